@@ -1,0 +1,129 @@
+"""How values and names are compared, ordered and quoted."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairsect.errors import FairsectError
+
+Names = str | Iterable[str] | None
+
+# Spelled out, because each engine strips other characters by default.
+SPACES = " \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
+
+_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
+_LEADING_NUMBER = re.compile(r"(<|>=)?(-?[0-9]+(?:\.[0-9]+)?)")
+
+
+def as_text(value: object) -> str | None:
+    """A cell as text, or None if it is empty, null or NaN."""
+    if isinstance(value, float | np.floating):
+        return None if np.isnan(value) else number_text(value)
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return None if value is None else unicodedata.normalize("NFC", str(value)).strip(SPACES) or None
+
+
+def number_text(number: float | np.floating) -> str:
+    """The shortest text that reads back as the same number: 5, not 5.0."""
+    return str(number + 0.0).removesuffix(".0")
+
+
+def fold(text: str, *, keep_case: bool = False) -> str:
+    """What the spellings of one value have in common."""
+    text = unicodedata.normalize("NFKC", text).strip(SPACES)
+    if whole := _WHOLE_WITH_POINT.fullmatch(text):
+        return whole[1]
+    return text if keep_case else text.casefold()
+
+
+def loosely(text: str, *, keep_case: bool = False) -> str:
+    """What values that only look like one value share: `high risk`, `high_risk`, `high risk.`"""
+    return re.sub(r"[\s_]|\.$", "", fold(text, keep_case=keep_case))
+
+
+def commonest_spellings(counts: Mapping[str, float], *, keep_case: bool) -> dict[str, str]:
+    """For each spelling, the commonest spelling of the same value."""
+    chosen: dict[str, str] = {}
+    return {
+        spelling: chosen.setdefault(fold(spelling, keep_case=keep_case), spelling)
+        for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling))
+    }
+
+
+def natural_order(value: str | None) -> tuple[int, float, bool, str, str]:
+    """A sort key: numbers and bands by size, then words, then the missing value."""
+    if value is None:
+        return 2, 0, False, "", ""
+    if number := _LEADING_NUMBER.match(value):
+        return 0, float(number[2]), number[1] != "<", value.casefold(), value
+    return 1, 0, False, value.casefold(), value
+
+
+def matching(name: str, names: Sequence[str]) -> list[int]:
+    """Where `name` stands in `names`: exactly, or else apart from case and spaces."""
+    exact = [position for position, other in enumerate(names) if other == name]
+    wanted = fold(name)
+    return exact or [position for position, other in enumerate(names) if fold(other) == wanted]
+
+
+def find(name: str, names: Sequence[str], kind: str) -> int:
+    """The position of the one `kind` of thing called `name`."""
+    found = matching(name, names)
+    if len(found) != 1:
+        raise FairsectError(f"there is no {kind} {quote(name)}.", suggestion(name, names))
+    return found[0]
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A hint that offers the nearest choice, or else lists them."""
+    by_folded = {fold(choice): choice for choice in choices if choice}
+    if nearest := difflib.get_close_matches(fold(name), by_folded, n=1):
+        return f"did you mean {quote(by_folded[nearest[0]])}?"
+    return f"choose from {listing(by_folded.values(), most=20)}."
+
+
+def quote(text: str, longest: int = 200) -> str:
+    """Text in quotes, with control characters made visible."""
+    return repr(text if len(text) <= longest else text[:longest] + "...")
+
+
+def listing(values: Iterable[str], most: int = 6) -> str:
+    """The first few values, quoted."""
+    values = list(values)
+    shown = ", ".join(quote(value, longest=60) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def counted(number: float, one: str, many: str | None = None) -> str:
+    """A number with its noun: "1 row", "1,200 rows"."""
+    return f"{number:,.0f} {one if round(number) == 1 else many or one + 's'}"
+
+
+def as_tuple(value: object) -> tuple[Any, ...]:
+    """The values of an option that may be given once, several times or not at all."""
+    if value is None:
+        return ()
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return tuple(value)
+    return (value,)
+
+
+def assignments(value: object, option: str, example: str) -> dict[str, Any]:
+    """An option given as a mapping, or as one or more `NAME=VALUE` texts."""
+    if isinstance(value, Mapping):
+        return {str(name): item for name, item in value.items()}
+    assigned = {}
+    for text in map(str, as_tuple(value)):
+        name, equals, item = text.partition("=")
+        if not equals or name in assigned:
+            raise FairsectError(
+                f"{option} cannot take {quote(text)}.",
+                f"give it once for each column, as in {option} {example}.",
+            )
+        assigned[name] = item
+    return assigned
