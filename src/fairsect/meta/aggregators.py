@@ -1,0 +1,268 @@
+"""Aggregators: how many gaps become one score."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairsect.errors import FairsectError
+from fairsect.meta.arrays import (
+    ROUNDING,
+    Array,
+    like,
+    namespace,
+    one_where,
+    power,
+    rounding,
+    scale,
+    zero_where,
+)
+from fairsect.meta.part import Part, checked, settle
+from fairsect.subgroups import Floats
+from fairsect.text import counted, number_text
+
+
+class Aggregator(Part, ABC):
+    """Reduces the gaps to a score. A subclass writes `aggregate`."""
+
+    @property
+    def phrase(self) -> str:
+        """How a description starts. `{gap}` stands for the gaps' noun."""
+        return f"The {self.name} of the {{gap}}s"
+
+    @abstractmethod
+    def aggregate(self, gaps: Array) -> Array:
+        """Reduce the last axis of the weighted gaps."""
+
+    def weighted(self, gaps: Array, weights: Array | None) -> Array:
+        """The terms to aggregate, given weights with a mean of 1."""
+        return gaps if weights is None else scale(gaps, weights)
+
+    def influence(self, gaps: Floats, score: float) -> Floats:
+        """How much of a finite, positive score is due to each weighted gap, in any unit."""
+        return gaps
+
+
+class Mergeable(Aggregator):
+    """An aggregator that can work block by block, so that the gaps are never all in memory."""
+
+    def merge(self, scores: Array, shares: Array) -> Array:
+        """The score of all gaps, from each block's score and its share of the gaps."""
+        return self.aggregate(scores)
+
+
+@dataclass(frozen=True)
+class Norm(Mergeable):
+    """(Σ gap^q)^(1/q). It grows with the number of subgroups; a larger q stresses large gaps."""
+
+    q: float
+
+    def __post_init__(self) -> None:
+        settle(self, q=checked(self.q, lambda q: q > 0, "the q of a norm", "above 0"))
+
+    @property
+    def name(self) -> str:
+        return f"l{number_text(self.q)}"
+
+    @property
+    def phrase(self) -> str:
+        if self.q == 1:
+            return "The sum of the {gap}s"
+        return f"The L{number_text(self.q)} norm, {_stress(self.q)}, of the {{gap}}s"
+
+    def aggregate(self, gaps: Array) -> Array:
+        return _root_of_powers(gaps, self.q, 1.0)
+
+    def influence(self, gaps: Floats, score: float) -> Floats:
+        return (gaps / score) ** self.q
+
+
+@dataclass(frozen=True)
+class PowerMean(Mergeable):
+    """(mean of gap^q)^(1/q): comparable between audits with different numbers of subgroups."""
+
+    q: float
+
+    def __post_init__(self) -> None:
+        settle(self, q=checked(self.q, lambda q: q > 0, "the q of a power mean", "above 0"))
+
+    @property
+    def phrase(self) -> str:
+        return f"The mean of order {number_text(self.q)}, {_stress(self.q)}, of the {{gap}}s"
+
+    def aggregate(self, gaps: Array) -> Array:
+        return _root_of_powers(gaps, self.q, 1 / gaps.shape[-1])
+
+    def merge(self, scores: Array, shares: Array) -> Array:
+        return _root_of_powers(scores, self.q, shares)
+
+    def influence(self, gaps: Floats, score: float) -> Floats:
+        return (gaps / score) ** self.q
+
+
+@dataclass(frozen=True)
+class Max(Mergeable):
+    """The largest gap: the worst case, blind to all the others."""
+
+    phrase = "The largest {gap}"
+
+    def aggregate(self, gaps: Array) -> Array:
+        return namespace(gaps).max(gaps, axis=-1)
+
+    def influence(self, gaps: Floats, score: float) -> Floats:
+        return tied(gaps, score)
+
+
+@dataclass(frozen=True)
+class Min(Mergeable):
+    """The smallest gap."""
+
+    phrase = "The smallest {gap}"
+
+    def aggregate(self, gaps: Array) -> Array:
+        return namespace(gaps).min(gaps, axis=-1)
+
+    def influence(self, gaps: Floats, score: float) -> Floats:
+        return tied(gaps, score)
+
+
+class _Average(Mergeable):
+    def aggregate(self, gaps: Array) -> Array:
+        return namespace(gaps).mean(gaps, axis=-1)
+
+    def merge(self, scores: Array, shares: Array) -> Array:
+        return namespace(scores).sum(scores * shares, axis=-1)
+
+
+@dataclass(frozen=True)
+class Mean(_Average):
+    """The mean gap."""
+
+    phrase = "The average {gap}"
+
+
+@dataclass(frozen=True)
+class Threshold(_Average):
+    """The share of gaps above `epsilon`: how often subgroups differ, not by how much."""
+
+    epsilon: float
+
+    def __post_init__(self) -> None:
+        epsilon = checked(self.epsilon, lambda e: e >= 0, "a threshold's ε", "of 0 or more")
+        settle(self, epsilon=epsilon)
+
+    @property
+    def phrase(self) -> str:
+        return f"The share above {number_text(self.epsilon)} of the {{gap}}s"
+
+    def cutoff(self, gaps: Array) -> float:
+        """ε, with room for rounding: 0.9 − 0.7 is not above 0.2."""
+        return self.epsilon + rounding(gaps) * max(1.0, self.epsilon)
+
+    def weighted(self, gaps: Array, weights: Array | None) -> Array:
+        # The weights scale the votes and not the gaps, so that ε keeps its meaning.
+        above = namespace(gaps).astype(gaps > self.cutoff(gaps), gaps.dtype)
+        return above if weights is None else above * weights
+
+
+class Ordered(Aggregator):
+    """A weighted mean of the gaps, whose weights go by rank."""
+
+    @abstractmethod
+    def rank_weights(self, count: int) -> Floats:
+        """The weights of the `count` gaps in ascending order."""
+
+    def aggregate(self, gaps: Array) -> Array:
+        xp = namespace(gaps)
+        weights = like(self.rank_weights(gaps.shape[-1]), gaps)
+        return xp.sum(scale(xp.sort(gaps, axis=-1), weights), axis=-1)
+
+    def influence(self, gaps: Floats, score: float) -> Floats:
+        order = np.argsort(gaps)
+        ordered = gaps[order]
+        # Tied gaps share their ranks' weights, so that the order of the subgroups has no say.
+        tie = np.cumsum(np.diff(ordered, prepend=0) > ROUNDING * score)
+        totals = np.bincount(tie, scale(ordered, self.rank_weights(len(gaps))))
+        influence = np.empty_like(gaps)
+        influence[order] = totals[tie] / np.bincount(tie)[tie]
+        return influence
+
+
+@dataclass(frozen=True)
+class OWA(Ordered):
+    """The ordered weighted average: one weight for each gap, from the smallest to the largest."""
+
+    weights: tuple[float, ...]
+
+    phrase = "An average, weighted by rank, of the {gap}s"
+
+    def __post_init__(self) -> None:
+        weights = tuple(
+            checked(weight, lambda w: w >= 0, "an OWA weight", "of 0 or more")
+            for weight in self.weights
+        )
+        if not math.isclose(sum(weights), 1, abs_tol=1e-6):
+            raise FairsectError(
+                f"the OWA weights sum to {sum(weights):g}.", "give weights that sum to 1."
+            )
+        settle(self, weights=weights)
+
+    @property
+    def name(self) -> str:
+        return f"owa={','.join(map(number_text, self.weights))}"
+
+    def rank_weights(self, count: int) -> Floats:
+        if count != len(self.weights):
+            raise FairsectError(
+                f"owa has {counted(len(self.weights), 'weight')}, but the subgroups that take "
+                f"part have {counted(count, 'gap')}.",
+                "give one weight for each gap, or use top=0.25, which fits any number of them.",
+            )
+        return np.array(self.weights)
+
+
+@dataclass(frozen=True)
+class Top(Ordered):
+    """The mean of the largest `fraction` of the gaps, rounded up to a whole number of them."""
+
+    fraction: float
+
+    def __post_init__(self) -> None:
+        fraction = checked(
+            self.fraction, lambda f: 0 < f <= 1, "the fraction of top", "above 0 and at most 1"
+        )
+        settle(self, fraction=fraction)
+
+    @property
+    def phrase(self) -> str:
+        return f"The average of the largest {100 * self.fraction:g}% of the {{gap}}s"
+
+    def rank_weights(self, count: int) -> Floats:
+        largest = math.ceil(self.fraction * count * (1 - ROUNDING))
+        weights = np.zeros(count)
+        weights[-largest:] = 1 / largest
+        return weights
+
+
+def tied(values: Floats, extreme: float) -> Floats:
+    """1 where a value equals the extreme but for rounding, and 0 elsewhere."""
+    return np.isclose(values, extreme, rtol=1000 * ROUNDING, atol=0).astype(float)
+
+
+def _stress(q: float) -> str:
+    if q == 1:
+        return "which counts all alike"
+    return "which stresses the large ones" if q > 1 else "which stresses the many small ones"
+
+
+def _root_of_powers(gaps: Array, q: float, weights: Array) -> Array:
+    """(Σ weight·gap^q)^(1/q), in units of the largest gap so that no power overflows."""
+    xp = namespace(gaps)
+    largest = xp.max(gaps, axis=-1, keepdims=True)
+    infinite = xp.isinf(largest)
+    unit = one_where(infinite | (largest == 0), largest)
+    total = xp.sum(weights * power(zero_where(infinite, gaps) / unit, q), axis=-1)
+    with np.errstate(over="ignore"):  # A tiny q can take the true score past the largest float.
+        root = unit[..., 0] * power(total, 1 / q)
+    return xp.where(infinite[..., 0], largest[..., 0], root)

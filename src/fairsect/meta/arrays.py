@@ -1,0 +1,78 @@
+"""Arithmetic that runs on NumPy arrays and on any other array API library, such as torch.
+
+The helpers mask their input as well as their output, so that gradients stay finite at 0.
+"""
+
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace
+
+Array = Any
+
+# Two numbers this close, relative to their size, differ only by rounding.
+ROUNDING = 1e-12
+
+
+def namespace(array: Array) -> Any:
+    """The array API functions for this array."""
+    # NumPy's own functions follow the standard, and its wrapper is slow to import.
+    return np if isinstance(array, np.ndarray | np.generic) else array_namespace(array)
+
+
+def like(values: object, model: Array) -> Array:
+    """`values` as floats of the same library, precision and device as `model`."""
+    if isinstance(values, type(model)):
+        return namespace(model).astype(values, model.dtype, copy=False)
+    return namespace(model).asarray(values, dtype=model.dtype, device=model.device)
+
+
+def take(array: Array, indices: Array, axis: int = -1) -> Array:
+    """The entries at NumPy `indices` along an axis."""
+    xp = namespace(array)
+    return xp.take(array, xp.asarray(indices, device=array.device), axis=axis % array.ndim)
+
+
+def rounding(array: Array) -> float:
+    """The relative error that is put down to rounding at this array's precision."""
+    return max(ROUNDING, 4 * float(namespace(array).finfo(array.dtype).eps))
+
+
+def same(a: Array, b: Array) -> Array:
+    """Where two finite, non-negative arrays differ by rounding at most."""
+    xp = namespace(a)
+    return xp.abs(a - b) <= rounding(a) * xp.maximum(a, b)
+
+
+def zero_where(mask: Array, values: Array) -> Array:
+    xp = namespace(values)
+    return xp.where(mask, xp.zeros_like(values), values)
+
+
+def one_where(mask: Array, values: Array) -> Array:
+    xp = namespace(values)
+    return xp.where(mask, xp.ones_like(values), values)
+
+
+def power(values: Array, exponent: float) -> Array:
+    """Non-negative values to a positive power."""
+    zero = values == 0
+    return zero_where(zero, one_where(zero, values) ** exponent)
+
+
+def log(values: Array) -> Array:
+    """The logarithm, with 0 in place of the logarithm of 0."""
+    return namespace(values).log(one_where(values == 0, values))
+
+
+def scale(values: Array, weights: Array) -> Array:
+    """Values times weights, where a weight of 0 silences even an infinite value."""
+    return zero_where((weights == 0) & namespace(values).isinf(values), values) * weights
+
+
+def weighted_mean(values: Array, weights: Array, axis: int = -1) -> Array:
+    """The mean along an axis, which stays as length 1. Exact where all values are equal."""
+    xp = namespace(values)
+    least = xp.min(values, axis=axis, keepdims=True)
+    excess = xp.sum((values - least) * weights, axis=axis, keepdims=True)
+    return least + excess / xp.sum(weights, axis=axis, keepdims=True)

@@ -1,0 +1,147 @@
+"""The protocol of all meta-metrics, and the call that scores bare rates."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+import numpy as np
+from array_api_compat import is_array_api_obj
+
+from fairsect.errors import FairsectError
+from fairsect.meta.arrays import Array, like, namespace, take
+from fairsect.meta.part import Part
+from fairsect.meta.profile import Profile
+from fairsect.subgroups import Floats, Subgroups
+
+
+class MetaMetric(Part, ABC):
+    """Folds the subgroups' rates into one score, which is 0 at parity and grows with disparity."""
+
+    # Whether it reads each subgroup's whole outcome distribution, and so takes many classes.
+    direct: ClassVar[bool] = True
+
+    @property
+    def description(self) -> str:
+        """What it measures, in one sentence."""
+        return f"The meta-metric {self.name}."
+
+    @property
+    def needs_sizes(self) -> bool:
+        """Whether the sizes themselves matter, and not only their proportions."""
+        return False
+
+    @property
+    def needs_reference(self) -> bool:
+        return False
+
+    @abstractmethod
+    def evaluate(self, profile: Profile) -> Array:
+        """The score of each profile, shaped like the batch."""
+
+    def contributions(self, profile: Profile) -> Floats:
+        """How much of one profile's score is due to each subgroup, in any unit."""
+        return np.zeros(len(profile))
+
+    def __call__(
+        self,
+        rates: Array,
+        sizes: Array | None = None,
+        *,
+        keys: Iterable[object] | None = None,
+        attributes: Sequence[str] | None = None,
+        reference: int | None = None,
+    ) -> Array:
+        """Score one profile of rates, giving a float, or a batch of them along leading axes.
+
+        A subgroup whose rate is NaN or whose size is 0 takes no part, and the score of fewer than
+        two subgroups is NaN. A torch tensor gives a tensor, with gradients.
+
+        Args:
+            rates: One rate for each subgroup, along the last axis.
+            sizes: The rates' denominators. Equal by default.
+            keys: A tuple or a mapping for each subgroup, for the parts that need them.
+            attributes: The names of the values in tuple keys.
+            reference: The position of the subgroup for one-vs-reference.
+        """
+        subgroups = None if keys is None else Subgroups.from_keys(keys, attributes)
+        if subgroups is not None:
+            self.check(subgroups)
+        if sizes is None and self.needs_sizes:
+            raise FairsectError(f"{self.name} needs the subgroups' sizes.", "pass sizes=.")
+        if reference is None and self.needs_reference:
+            raise FairsectError(
+                f"{self.name} needs a reference subgroup.", "pass its position as reference=."
+            )
+        profile = _profile(rates, sizes, subgroups, reference, most=1 if self.direct else math.inf)
+        scores = self._evaluate_defined(profile)
+        return float(scores) if namespace(scores) is np and scores.ndim == 0 else scores
+
+    def _evaluate_defined(self, profile: Profile) -> Array:
+        """Score each profile of a batch over the subgroups that are defined in it."""
+        xp = namespace(profile.shares)
+        flat = profile.flat()
+        defined = ~xp.isnan(flat.rates) & (flat.sizes > 0)
+        if flat.rates.shape[0] == 0:
+            return xp.sum(profile.rates, axis=-1)
+        if len(profile) >= 2 and bool(xp.all(defined)):
+            return self.evaluate(profile)
+        patterns, pattern_of = np.unique(defined.tolist(), axis=0, return_inverse=True)
+        order = np.argsort(pattern_of, kind="stable")
+        batches = np.split(order, np.cumsum(np.bincount(pattern_of))[:-1])
+        scores = []
+        for pattern, rows in zip(patterns, batches, strict=True):
+            part = flat.rows(rows).only(np.flatnonzero(pattern))
+            if len(part) < 2 or (self.needs_reference and part.reference is None):
+                scores.append(like([math.nan] * len(rows), profile.shares))
+            else:
+                scores.append(self.evaluate(part))
+        return xp.reshape(take(xp.concat(scores), np.argsort(order)), profile.batch_shape)
+
+
+def _profile(
+    rates: Array,
+    sizes: Array | None,
+    subgroups: Subgroups | None,
+    reference: int | None,
+    most: float,
+) -> Profile:
+    rates = _floats(rates, "rates")
+    xp = namespace(rates)
+    count = rates.shape[-1]
+    if bool(xp.any((rates < 0) | (rates > most) | xp.isinf(rates))):
+        span = "from 0 to 1" if most == 1 else "finite and not negative"
+        raise FairsectError("a rate is out of range.", f"give rates that are {span}, or NaN.")
+    sizes = like(np.ones(count) if sizes is None else _floats(sizes, "sizes"), rates)
+    if tuple(sizes.shape) not in ((count,), tuple(rates.shape)):
+        raise FairsectError(
+            f"the sizes are shaped {tuple(sizes.shape)} and the rates {tuple(rates.shape)}.",
+            "give one size for each subgroup, or one for each rate.",
+        )
+    if not bool(xp.all(xp.isfinite(sizes) & (sizes >= 0))):
+        raise FairsectError("a size is negative, infinite or missing.", "give sizes of 0 or more.")
+    if subgroups is not None and len(subgroups) != count:
+        raise FairsectError(
+            f"there are {len(subgroups)} keys for {count} subgroups.", "give one key for each."
+        )
+    if reference is not None and reference not in range(count):
+        raise FairsectError(
+            f"there is no subgroup at position {reference!r}.",
+            f"give a reference from 0 to {count - 1}.",
+        )
+    return Profile(rates[..., None], sizes, subgroups, reference)
+
+
+def _floats(values: Array, what: str) -> Array:
+    """Numbers as an array with a subgroup axis. Single precision stays, to know its rounding."""
+    hint = "give one number for each subgroup."
+    try:
+        array = values if is_array_api_obj(values) else np.asarray(values)
+        xp = namespace(array)
+        if array.dtype not in (xp.float32, xp.float64):
+            array = xp.astype(array, xp.float64)
+    except (TypeError, ValueError):
+        raise FairsectError(f"the {what} are not an array of numbers.", hint) from None
+    if array.ndim == 0 or array.shape[-1] == 0:
+        raise FairsectError(f"the {what} have no axis of subgroups.", hint)
+    return array

@@ -1,0 +1,178 @@
+"""The composed meta-metric: aggregate ∘ weight ∘ compare."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairsect.errors import FairsectError
+from fairsect.meta.aggregators import Aggregator, Mergeable
+from fairsect.meta.arrays import Array, like, namespace, one_where
+from fairsect.meta.base import MetaMetric
+from fairsect.meta.comparisons import BLOCK, Baseline, Comparison, OneVsAll, OneVsReference, Pairs
+from fairsect.meta.gaps import Difference, Gap
+from fairsect.meta.part import settle
+from fairsect.meta.profile import Profile
+from fairsect.meta.shortcuts import Shortcut, shortcut
+from fairsect.meta.weights import Distance, InverseSize, Size, Weight
+from fairsect.subgroups import Floats, Subgroups
+from fairsect.text import as_tuple
+
+# Past these, a score with no closed form is refused. They are the pairs of about 30,000 subgroups
+# and, for an aggregator that must hold all its gaps at once, of about 7,000.
+MAX_GAPS = 450_000_000
+MAX_GAPS_AT_ONCE = 25_000_000
+
+_WEIGHT_ORDER: dict[type[Weight], int] = {Size: 0, InverseSize: 1, Distance: 2}
+
+GapsOf = Callable[[Profile, Pairs], Array]
+
+
+@dataclass(frozen=True)
+class Composed(MetaMetric):
+    """Compares the subgroups, weights the gaps, and aggregates them.
+
+    `Composed(Norm(2), OneVsMean(), weights=[Size()])` is `l2:one-vs-mean:size`.
+    """
+
+    aggregator: Aggregator
+    comparison: Comparison
+    gap: Gap = field(default_factory=Difference)
+    weights: Sequence[Weight] = ()
+
+    direct = False
+
+    def __post_init__(self) -> None:
+        weights = as_tuple(self.weights)
+        slots = [(self.aggregator, Aggregator), (self.comparison, Comparison), (self.gap, Gap)]
+        for part, kind in [*slots, *((weight, Weight) for weight in weights)]:
+            if not isinstance(part, kind):
+                raise FairsectError(
+                    f"{part!r} is not an instance of {kind.__name__}.",
+                    "write Composed(Max(), OneVsAll(), gap=Ratio(), weights=[Size()]).",
+                )
+        for weight in weights:
+            if weight.pairs_only and isinstance(self.comparison, Baseline):
+                raise FairsectError(
+                    f"the weight {weight.name} is for pairs of subgroups, "
+                    f"and {self.comparison.name} compares no pairs.",
+                    "use one-vs-all or one-vs-reference, or leave the weight out.",
+                )
+        last = len(_WEIGHT_ORDER)
+        ordered = sorted(weights, key=lambda w: (_WEIGHT_ORDER.get(type(w), last), w.name))
+        settle(self, weights=tuple(ordered))
+
+    @property
+    def name(self) -> str:
+        gap = () if self.gap == Difference() else (self.gap,)
+        return ":".join(p.name for p in (self.aggregator, self.comparison, *gap, *self.weights))
+
+    @property
+    def description(self) -> str:
+        what = self.aggregator.phrase.replace("{gap}", self.gap.noun)
+        weights = " and by ".join(weight.phrase for weight in self.weights)
+        return f"{what} {self.comparison.phrase}{weights and ', weighted by '}{weights}."
+
+    @property
+    def needs_reference(self) -> bool:
+        return isinstance(self.comparison, OneVsReference)
+
+    @property
+    def shortcut(self) -> Shortcut | None:
+        if self.weights or self.comparison != OneVsAll():
+            return None
+        return shortcut(self.aggregator, self.gap)
+
+    def check(self, subgroups: Subgroups) -> None:
+        for part in (self.aggregator, self.comparison, self.gap, *self.weights):
+            part.check(subgroups)
+
+    def evaluate(self, profile: Profile) -> Array:
+        if fast := self.shortcut:
+            return fast.score(profile.rates)
+        xp = namespace(profile.shares)
+        flat = profile.flat()
+        rows = np.arange(flat.batch_shape[0])
+        step = max(1, BLOCK // max(1, self.comparison.count(profile)))
+        scores = [
+            self.fold(flat.rows(rows[start : start + step]), self._gaps)
+            for start in range(0, len(rows), step)
+        ]
+        return xp.reshape(xp.concat(scores), profile.batch_shape)
+
+    def fold(self, profile: Profile, gaps_of: GapsOf) -> Array:
+        """Weight and aggregate the gaps that `gaps_of` gives for each block of pairs."""
+        xp = namespace(profile.shares)
+        count = self._checked_count(profile)
+        if count == 0:
+            return like(np.full(profile.batch_shape, math.nan), profile.shares)
+        mean_weight = self._mean_weight(profile, count)
+        blocks = (terms for _, terms in self._terms(profile, gaps_of, mean_weight))
+        if isinstance(self.aggregator, Mergeable):
+            parts = [(self.aggregator.aggregate(t), t.shape[-1] / count) for t in blocks]
+            scores = xp.stack([score for score, _ in parts], axis=-1)
+            score = self.aggregator.merge(scores, like([share for _, share in parts], scores))
+        else:
+            score = self.aggregator.aggregate(xp.concat(list(blocks), axis=-1))
+        # Weights that are all 0 cannot be rescaled to a mean of 1.
+        return xp.where(mean_weight[..., 0] == 0, xp.full_like(score, math.nan), score)
+
+    def contributions(self, profile: Profile) -> Floats:
+        if fast := self.shortcut:
+            return fast.contributions(profile.rates)
+        score = float(self.evaluate(profile))
+        mean_weight = self._mean_weight(profile, self.comparison.count(profile))
+        blocks = self._terms(profile, self._gaps, mean_weight)
+        credits: Iterator[tuple[Pairs, Floats]]
+        if math.isinf(score):
+            credits = ((pairs, np.isinf(terms).astype(float)) for pairs, terms in blocks)
+        elif isinstance(self.aggregator, Mergeable):
+            credits = ((pairs, self.aggregator.influence(t, score)) for pairs, t in blocks)
+        else:
+            every_term = np.concatenate([terms for _, terms in blocks])
+            credits = self._by_block(profile, self.aggregator.influence(every_term, score))
+        totals = np.zeros(len(profile))
+        for pairs, credit in credits:
+            totals += np.bincount(pairs.first, credit, len(profile))
+            # The reference is in every gap, so naming it would say nothing.
+            if pairs.second is not None and not self.needs_reference:
+                totals += np.bincount(pairs.second, credit, len(profile))
+        return totals
+
+    def _by_block(self, profile: Profile, values: Floats) -> Iterator[tuple[Pairs, Floats]]:
+        for pairs in self.comparison.pairs(profile):
+            yield pairs, values[: len(pairs)]
+            values = values[len(pairs) :]
+
+    def _gaps(self, profile: Profile, pairs: Pairs) -> Array:
+        return self.gap(*self.comparison.sides(profile, pairs))
+
+    def _terms(
+        self, profile: Profile, gaps_of: GapsOf, mean_weight: Array
+    ) -> Iterator[tuple[Pairs, Array]]:
+        unit = one_where(mean_weight == 0, mean_weight)
+        for pairs in self.comparison.pairs(profile):
+            weights = self._weights(profile, pairs) / unit if self.weights else None
+            yield pairs, self.aggregator.weighted(gaps_of(profile, pairs), weights)
+
+    def _weights(self, profile: Profile, pairs: Pairs) -> Array:
+        return math.prod(like(w.weigh(profile, pairs), profile.shares) for w in self.weights)
+
+    def _mean_weight(self, profile: Profile, count: int) -> Array:
+        if not self.weights:
+            return like([1.0], profile.shares)
+        xp = namespace(profile.shares)
+        blocks = (self._weights(profile, pairs) for pairs in self.comparison.pairs(profile))
+        return sum(xp.sum(block, axis=-1, keepdims=True) for block in blocks) / count
+
+    def _checked_count(self, profile: Profile) -> int:
+        count = self.comparison.count(profile)
+        limit = MAX_GAPS if isinstance(self.aggregator, Mergeable) else MAX_GAPS_AT_ONCE
+        if count > limit:
+            raise FairsectError(
+                f"{self.name} has {count:,} gaps for these {len(profile):,} subgroups, "
+                f"and its limit is {limit:,}.",
+                "compare with one-vs-mean, or use fewer subgroups.",
+            )
+        return count

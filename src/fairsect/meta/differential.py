@@ -1,0 +1,90 @@
+"""Differential fairness (Foulds, Islam, Keya and Pan, ICDE 2020)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fairsect.meta.aggregators import tied
+from fairsect.meta.arrays import Array, namespace
+from fairsect.meta.base import MetaMetric
+from fairsect.meta.gaps import LogRatio
+from fairsect.meta.part import checked, settle
+from fairsect.meta.profile import Profile
+from fairsect.subgroups import Floats
+from fairsect.text import number_text
+
+
+class Extremes(NamedTuple):
+    """The outcome that sets ε, and the subgroups least and most likely to get it, by position."""
+
+    outcome: int
+    lower: int
+    higher: int
+
+
+@dataclass(frozen=True)
+class DifferentialFairness(MetaMetric):
+    """ε: the largest |ln P(y|sᵢ) − ln P(y|sⱼ)| over all pairs of subgroups and all outcomes.
+
+    With `smoothing` c, P(y|s) = (N_ys + c/K) / (N_s + c) over K outcomes. That keeps ε finite,
+    but it is then above 0 at parity wherever the sizes are unequal.
+    """
+
+    smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        smoothing = checked(self.smoothing, lambda c: c >= 0, "the smoothing of ε", "of 0 or more")
+        settle(self, smoothing=smoothing)
+
+    @property
+    def name(self) -> str:
+        smoothing = f"={number_text(self.smoothing)}" if self.smoothing else ""
+        return f"differential-fairness{smoothing}"
+
+    @property
+    def description(self) -> str:
+        smoothed = ", smoothed toward equal chances" if self.smoothing else ""
+        return f"The largest log ratio of two subgroups' chances of any outcome{smoothed}."
+
+    @property
+    def needs_sizes(self) -> bool:
+        return self.smoothing > 0
+
+    def evaluate(self, profile: Profile) -> Array:
+        return namespace(profile.shares).max(_by_outcome(self._chances(profile)), axis=-1)
+
+    def by_subgroup(self, profile: Profile) -> Floats:
+        """Each subgroup's own ε: its largest against any other."""
+        chances = self._chances(profile)
+        ends = [LogRatio()(chances, end) for end in (chances.min(axis=0), chances.max(axis=0))]
+        own: Floats = np.max(ends, axis=(0, 2))
+        return own
+
+    def extremes(self, profile: Profile) -> Extremes:
+        """The pair that sets ε. Of tied subgroups it takes the largest, which is the surest."""
+        chances = self._chances(profile)
+        by_outcome = _by_outcome(chances)
+        outcome = int(tied(by_outcome, by_outcome.max()).argmax())
+        column = chances[:, outcome]
+        lower, higher = (
+            int((tied(column, end) * profile.sizes).argmax())
+            for end in (column.min(), column.max())
+        )
+        return Extremes(outcome, lower, higher)
+
+    def contributions(self, profile: Profile) -> Floats:
+        _, lower, higher = self.extremes(profile)
+        return np.bincount([lower, higher], minlength=len(profile)).astype(float)
+
+    def _chances(self, profile: Profile) -> Array:
+        outcomes = profile.outcomes
+        if not self.smoothing:
+            return outcomes
+        sizes = profile.sizes[..., None]
+        return (outcomes * sizes + self.smoothing / outcomes.shape[-1]) / (sizes + self.smoothing)
+
+
+def _by_outcome(chances: Array) -> Array:
+    xp = namespace(chances)
+    return LogRatio()(xp.max(chances, axis=-2), xp.min(chances, axis=-2))

@@ -1,0 +1,60 @@
+"""What meta-metrics and their parts share: a name, and the grammar of its arguments."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Callable
+from urllib.parse import unquote
+
+from fairsect.errors import FairsectError
+from fairsect.subgroups import Subgroups
+from fairsect.text import number_text, quote
+
+
+class Part:
+    """A frozen piece of a meta-metric, named after its class and its dataclass fields.
+
+    `TrimmedMean(0.1)` is `trimmed-mean=0.1`, unless the class sets `name` itself.
+    """
+
+    @property
+    def name(self) -> str:
+        """The canonical name."""
+        word = re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
+        values: tuple[object, ...] = (
+            dataclasses.astuple(self) if dataclasses.is_dataclass(self) else ()
+        )
+        texts = [number_text(v) if isinstance(v, int | float) else escape(str(v)) for v in values]
+        return f"{word}={','.join(texts)}" if texts else word
+
+    def check(self, subgroups: Subgroups) -> None:
+        """Refuse to go on if this names an attribute or a subgroup that is not in the data."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def escape(text: str | None) -> str:
+    """An attribute or a value inside a name. The missing value is empty."""
+    return re.sub("[%:,@&+=]", lambda mark: f"%{ord(mark[0]):02X}", text or "")
+
+
+def unescape(text: str) -> str | None:
+    return unquote(text.strip()) or None
+
+
+def checked(value: object, valid: Callable[[float], bool], what: str, expected: str) -> float:
+    """A part's numeric argument, as a finite float."""
+    try:
+        number = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        number = math.nan
+    if not (math.isfinite(number) and valid(number)):
+        raise FairsectError(f"{what} cannot be {quote(str(value))}.", f"give a number {expected}.")
+    return number
+
+
+def settle(part: Part, **fields: object) -> None:
+    """Put a frozen part's fields in their normal form, so that equal parts compare equal."""
+    for field, value in fields.items():
+        object.__setattr__(part, field, value)

@@ -1,0 +1,86 @@
+"""A profile: the subgroups' rates, which is all that a meta-metric sees of a model."""
+
+from dataclasses import dataclass, replace
+
+from fairsect.errors import FairsectError
+from fairsect.meta.arrays import Array, namespace, take, weighted_mean
+from fairsect.subgroups import Indices, Subgroups
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Two or more subgroups with defined rates, or a batch of such along leading axes.
+
+    `shares` is shaped (..., subgroup, class). Its last axis holds one rate, or the share of every
+    class of a multiclass prediction. `sizes` is shaped (subgroup,) or (..., subgroup).
+    """
+
+    shares: Array
+    sizes: Array
+    subgroups: Subgroups | None = None
+    # The place of the subgroup for one-vs-reference.
+    reference: int | None = None
+
+    def __len__(self) -> int:
+        return int(self.shares.shape[-2])
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return tuple(self.shares.shape[:-2])
+
+    @property
+    def rates(self) -> Array:
+        """One rate for each subgroup, shaped (..., subgroup)."""
+        if self.shares.shape[-1] != 1:
+            raise FairsectError(
+                "this meta-metric compares one rate, and cannot take several classes at once.",
+                "score each class against the rest, or use a direct meta-metric.",
+            )
+        return self.shares[..., 0]
+
+    @property
+    def outcomes(self) -> Array:
+        """The probability of every outcome, shaped (..., subgroup, outcome)."""
+        if self.shares.shape[-1] > 1:
+            return self.shares
+        return namespace(self.shares).concat([self.shares, 1 - self.shares], axis=-1)
+
+    @property
+    def population_shares(self) -> Array:
+        """Each subgroup's share of the denominator."""
+        return self.sizes / namespace(self.sizes).sum(self.sizes, axis=-1, keepdims=True)
+
+    def pooled(self, by_outcome: Array) -> Array:
+        """The size-weighted mean over subgroups of an array shaped (..., subgroup, outcome)."""
+        return weighted_mean(by_outcome, self.sizes[..., None], axis=-2)
+
+    def keyed(self, needed_by: str) -> Subgroups:
+        """The subgroups' keys, for a part that cannot work without them."""
+        if self.subgroups is None:
+            raise FairsectError(
+                f"{needed_by} needs to know which subgroup is which.",
+                "pass keys=[{'sex': 'F', 'race': 'A'}, ...] with the rates.",
+            )
+        return self.subgroups
+
+    def flat(self) -> "Profile":
+        """The same profiles along exactly one leading axis."""
+        xp = namespace(self.shares)
+        shares = xp.reshape(self.shares, (-1, *self.shares.shape[-2:]))
+        sizes = self.sizes if self.sizes.ndim == 1 else xp.reshape(self.sizes, (-1, len(self)))
+        return replace(self, shares=shares, sizes=sizes)
+
+    def rows(self, rows: Indices) -> "Profile":
+        """Some profiles of a flat batch."""
+        sizes = self.sizes if self.sizes.ndim == 1 else take(self.sizes, rows, axis=0)
+        return replace(self, shares=take(self.shares, rows, axis=0), sizes=sizes)
+
+    def only(self, indices: Indices) -> "Profile":
+        """The profile of some subgroups. It has no reference if that is not among them."""
+        kept = indices.tolist()
+        return Profile(
+            take(self.shares, indices, axis=-2),
+            take(self.sizes, indices),
+            None if self.subgroups is None else self.subgroups.take(kept),
+            kept.index(self.reference) if self.reference in kept else None,
+        )

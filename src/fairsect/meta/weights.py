@@ -1,0 +1,146 @@
+"""Weights: how much each gap counts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fairsect.errors import FairsectError
+from fairsect.meta.arrays import Array, like
+from fairsect.meta.comparisons import Pairs
+from fairsect.meta.part import Part, checked, escape, settle, unescape
+from fairsect.meta.profile import Profile
+from fairsect.subgroups import Key, Subgroups, describe
+from fairsect.text import fold, number_text, quote, suggestion
+
+
+class Weight(Part, ABC):
+    """A factor for each gap. A subclass writes `weigh`; the result is rescaled to a mean of 1."""
+
+    pairs_only: ClassVar[bool] = False
+
+    @property
+    def phrase(self) -> str:
+        """What follows "weighted by" in a description."""
+        return self.name
+
+    @abstractmethod
+    def weigh(self, profile: Profile, pairs: Pairs) -> Array:
+        """A weight of 0 or more for each of these gaps."""
+
+
+@dataclass(frozen=True)
+class Size(Weight):
+    """A subgroup's denominator, or the product of a pair's."""
+
+    phrase = "size"
+
+    def weigh(self, profile: Profile, pairs: Pairs) -> Array:
+        return pairs.product(profile.population_shares)
+
+
+@dataclass(frozen=True)
+class InverseSize(Weight):
+    """The reciprocal of `Size`, so that small subgroups count most."""
+
+    phrase = "inverse size"
+
+    def weigh(self, profile: Profile, pairs: Pairs) -> Array:
+        return 1 / pairs.product(profile.population_shares)
+
+
+@dataclass(frozen=True, init=False)
+class Distance(Weight):
+    """The number of attributes on which a pair differs, each counting its salience (default 1)."""
+
+    saliences: tuple[tuple[str, float], ...]
+
+    pairs_only = True
+    phrase = "the attributes on which the two differ"
+
+    def __init__(self, saliences: Mapping[str, float | str] | None = None) -> None:
+        settle(self, saliences=tuple(sorted(_numbers((saliences or {}).items(), "a salience"))))
+
+    @classmethod
+    def parse(cls, argument: str) -> Self:
+        items = _split(argument, "distance=race@2")
+        return cls({unescape(attribute) or "": salience for attribute, salience in items})
+
+    @property
+    def name(self) -> str:
+        items = [f"{escape(name)}@{number_text(salience)}" for name, salience in self.saliences]
+        return f"distance={','.join(items)}" if items else "distance"
+
+    def check(self, subgroups: Subgroups) -> None:
+        for attribute, _ in self.saliences:
+            subgroups.position(attribute)
+
+    def weigh(self, profile: Profile, pairs: Pairs) -> Array:
+        subgroups = profile.keyed("the distance weight")
+        saliences = {subgroups.position(name): salience for name, salience in self.saliences}
+        distance = np.zeros(len(pairs))
+        for position, codes in enumerate(subgroups.codes.T):
+            distance += saliences.get(position, 1.0) * (codes[pairs.first] != codes[pairs.second])
+        return like(distance, profile.shares)
+
+
+@dataclass(frozen=True, init=False)
+class BySubgroup(Weight):
+    """Your own weights, by subgroup key. Others get 1, and a pair gets the product of its two."""
+
+    weights: tuple[tuple[Key, float], ...]
+
+    phrase = "the weight given to each subgroup"
+
+    def __init__(self, weights: Mapping[Any, float | str]) -> None:
+        if not isinstance(weights, Mapping) or not weights:
+            raise FairsectError(
+                "weights by subgroup must be a mapping that is not empty.",
+                "write BySubgroup({('F', 'A'): 2}).",
+            )
+        items = zip(Subgroups.from_keys(weights).keys, weights.values(), strict=True)
+        settle(self, weights=tuple(sorted(_numbers(items, "a subgroup's weight"), key=repr)))
+
+    @classmethod
+    def parse(cls, argument: str) -> Self:
+        items = _split(argument, "by-subgroup=F&A@2")
+        return cls({tuple(map(unescape, key.split("&"))): weight for key, weight in items})
+
+    @property
+    def name(self) -> str:
+        items = [f"{'&'.join(map(escape, key))}@{number_text(w)}" for key, w in self.weights]
+        return f"by-subgroup={','.join(items)}"
+
+    def check(self, subgroups: Subgroups) -> None:
+        observed = set(map(_folded, subgroups.keys))
+        for key, _ in self.weights:
+            if _folded(key) not in observed:
+                raise FairsectError(
+                    f"there is no subgroup {quote(describe(key))} to give a weight to.",
+                    suggestion(describe(key), map(describe, subgroups.keys[:1000])),
+                )
+
+    def weigh(self, profile: Profile, pairs: Pairs) -> Array:
+        keys = profile.keyed("a weight by subgroup").keys
+        exact, observed = dict(self.weights), set(keys)
+        respelled = {_folded(key): weight for key, weight in self.weights if key not in observed}
+        weights = [exact.get(key, respelled.get(_folded(key), 1.0)) for key in keys]
+        return pairs.product(like(weights, profile.shares))
+
+
+def _folded(key: Key) -> Key:
+    return tuple(value and fold(value) for value in key)
+
+
+def _numbers(items: Iterable[tuple[Any, object]], what: str) -> list[tuple[Any, float]]:
+    return [(key, checked(value, lambda w: w >= 0, what, "of 0 or more")) for key, value in items]
+
+
+def _split(argument: str, example: str) -> list[tuple[str, str]]:
+    """The items of `what@number,what@number`."""
+    items = [item.rpartition("@") for item in argument.split(",")]
+    if not all(mark for _, mark, _ in items):
+        raise FairsectError(f"{quote(argument)} lacks an @ and a number.", f"write {example}.")
+    return [(what, number) for what, _, number in items]
