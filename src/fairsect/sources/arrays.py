@@ -1,0 +1,89 @@
+"""Plain arrays as a source of rows."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from fairsect.errors import FairsectError
+from fairsect.sources.source import Source, frame_source
+from fairsect.text import counted, quote
+
+NamedArrays = Sequence[tuple[str, Any]]
+
+
+def array_source(arrays: NamedArrays) -> Source:
+    """Arrays, lists or series of one length, paired by position."""
+    import pandas as pd
+
+    _check_same_order([(name, a) for name, a in arrays if isinstance(a, pd.Series | pd.DataFrame)])
+    columns = [_series(name, array) for name, array in arrays]
+    for (name, _), column in zip(arrays, columns, strict=True):
+        if len(column) != len(columns[0]):
+            raise FairsectError(
+                f"{quote(name)} has {counted(len(column), 'value')} and "
+                f"{quote(arrays[0][0])} has {len(columns[0]):,}.",
+                "give each array one value for each row.",
+            )
+    frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    frame.columns = [name for name, _ in arrays]
+    return frame_source(frame, "the data")
+
+
+def feature_columns(features: Any) -> NamedArrays:
+    """The columns of `sensitive_features`: one array, a table of them, or a mapping of them."""
+    import pandas as pd
+
+    if isinstance(features, np.ndarray) and features.dtype.names:
+        features = {name: features[name] for name in features.dtype.names}
+    if isinstance(features, Mapping | pd.DataFrame):
+        return [(str(name), column) for name, column in features.items()]
+    wrapped = nw.from_native(features, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame):
+        return [(column.name, column.to_native()) for column in wrapped.iter_columns()]
+    if isinstance(wrapped, nw.Series):
+        return [(str(wrapped.name or "sensitive_feature_0"), features)]
+    table = _as_array(features)
+    columns = table.T if table.ndim == 2 else [table]
+    return [(f"sensitive_feature_{position}", column) for position, column in enumerate(columns)]
+
+
+def _as_array(values: Any) -> Any:
+    if isinstance(values, Sequence):
+        # As objects, or NumPy would turn a NaN among strings into the word "nan".
+        return np.array(values, dtype=object)
+    return values if hasattr(values, "isna") else np.asanyarray(values)
+
+
+def _series(name: str, values: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        return values.reset_index(drop=True)
+    wrapped = nw.from_native(values, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.Series) and wrapped.dtype in (nw.Categorical, nw.Enum):
+        return pd.Series(wrapped.cast(nw.String).to_numpy(), dtype="category")
+    array = _as_array(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise FairsectError(
+            f"{quote(name)} is shaped {tuple(array.shape)}.", "give one value for each row."
+        )
+    return pd.Series(array, copy=False).infer_objects()
+
+
+def _check_same_order(series: NamedArrays) -> None:
+    """Refuse series that pandas would pair one way and their positions another."""
+    for (name, first), (other, second) in combinations(series, 2):
+        a, b = first.index, second.index
+        if len(a) == len(b) and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
+            raise FairsectError(
+                f"{quote(name)} and {quote(other)} have the same index labels in different "
+                "orders, so it is unclear which rows belong together.",
+                "align them with .reindex(), or pass .to_numpy() to pair them by position.",
+            )

@@ -1,0 +1,40 @@
+"""Telling an attribute that is a category from one that is a measurement."""
+
+import shlex
+from collections.abc import Mapping
+
+from fairsect.errors import FairsectError
+from fairsect.sources.expressions import is_missing_word
+from fairsect.sources.outcomes import number_in
+from fairsect.text import counted, number_text, quote
+
+MAX_NUMERIC_LEVELS = 20
+
+
+def check_not_continuous(name: str, people_by_value: Mapping[str, float]) -> None:
+    """Refuse ages, incomes and the like, whose every value would be a tiny subgroup."""
+    people: dict[float, float] = {}
+    for value, count in people_by_value.items():
+        number = number_in(value)
+        if number is not None:
+            people[number] = people.get(number, 0) + count
+        elif not is_missing_word(value):
+            return
+    if len(people) < 3:
+        return
+    low, high = min(people), max(people)
+    many = len(people) > MAX_NUMERIC_LEVELS
+    whole = all(number.is_integer() for number in people)
+    # Categories are often numbered from 0 or 1, with few numbers unused.
+    codes = whole and low in (0, 1) and high <= 2 * len(people)
+    nobody_shares = max(people.values()) <= 1
+    if (many and not codes) or (nobody_shares and (many or not whole)):
+        ordered = sorted(people)
+        edges = dict.fromkeys(number_text(ordered[len(ordered) * i // 3]) for i in (1, 2))
+        example = shlex.quote(f"{name}={','.join(edges)}")
+        raise FairsectError(
+            f"attribute {quote(name)} looks continuous: it holds "
+            f"{counted(len(people), 'number')} from {low:g} to {high:g}.",
+            f"cut it into bands, as in --bin {example}, "
+            f"or keep each value apart with --categorical {shlex.quote(name)}.",
+        )

@@ -1,0 +1,209 @@
+"""The one group-by over the rows, and the small table of cells that it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress, pairwise
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from fairsect.errors import FairsectError
+from fairsect.sources.expressions import Field, is_missing_word
+from fairsect.sources.layout import Layout
+from fairsect.sources.plan import INCOMPLETE, LABEL, Plan, sum_name
+from fairsect.sources.source import Frame, Source, alias
+from fairsect.subgroups import Floats, Key, factorize
+from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT
+from fairsect.text import as_text, counted, number_text, quote
+
+# Grouping by more decisions at once would make the cells grow with the rows.
+MAX_JOINT_DECISIONS = 8
+MAX_CELLS = 2_000_000
+
+ROWS = "rows"
+Fetched = dict[str, list[object]]
+Texts = list[str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Sums for each combination of raw values. Each list and last axis has one entry a cell."""
+
+    keys: list[Key]
+    # By column: the label and some of the predictions, with None for missing.
+    outcomes: Mapping[str, Texts]
+    # By score column: how many of the sorted thresholds the score reaches.
+    bands: Mapping[str, NDArray[np.int64]]
+    complete: NDArray[np.bool_]
+    rows: Floats
+    # Shaped (measure, cell), and by soft score (measure, negative or positive, cell).
+    sums: Floats
+    soft: Mapping[str, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One source's cells. Each of the `groupings` covers all rows, and some of the models."""
+
+    name: str
+    groupings: Sequence[Cells]
+    blank_rows: int
+    categorical: frozenset[str]
+
+
+def scan(source: Source, layout: Layout) -> Scan:
+    plan = Plan(source, layout)
+    results = _group_jointly(plan) or _group_by_decision(plan)
+    groupings = [_cells(result, layout) for result in results]
+    first = groupings[0]
+    # Telling a blank row from an incomplete one needs every column, so look only on suspicion.
+    suspects = (not any(key) for key in compress(first.keys, ~first.complete))
+    blank_rows = _count_blank_rows(source) if any(suspects) else 0
+    if first.rows.sum() == blank_rows:
+        raise FairsectError(f"{source.name} is empty: it has no rows.", "give it some rows.")
+    _run_checks(plan, results[0], blank_rows)
+    categorical = [a for a in layout.attributes if plan.field(a).dtype in (nw.Categorical, nw.Enum)]
+    return Scan(source.name, groupings, blank_rows, frozenset(categorical))
+
+
+def _group(plan: Plan, rows: Frame, keys: Sequence[str]) -> Fetched:
+    totals = [nw.col(name).sum() for name in (*plan.sums, *(check.name for check in plan.checks))]
+    cells = rows.group_by(*plan.attributes, *plan.label, *keys).agg(nw.len().alias(ROWS), *totals)
+    return plan.source.fetch(cells.head(MAX_CELLS + 1))
+
+
+def _group_jointly(plan: Plan) -> list[Fetched] | None:
+    """All decisions in one grouping, unless that makes too many cells."""
+    if len(plan.decisions) > MAX_JOINT_DECISIONS:
+        return None
+    soft = plan.layout.soft
+    keys = [*plan.decisions, *([INCOMPLETE] if soft else [])]
+    result = _group(plan, plan.rows(flag_incomplete=soft), keys)
+    if len(result[ROWS]) > MAX_CELLS and len(plan.decisions) > 1:
+        return None
+    return [_within_limit(result, plan)]
+
+
+def _group_by_decision(plan: Plan) -> list[Fetched]:
+    """One grouping for each decision. An engine that streams its rows still reads them once."""
+    rows = plan.rows(flag_incomplete=True)
+    if isinstance(rows, nw.DataFrame):
+        return [_within_limit(_group(plan, rows, [d, INCOMPLETE]), plan) for d in plan.decisions]
+    stacked = rows.with_columns(nw.col(*plan.decisions).cast(nw.String).fill_null("")).unpivot(
+        list(plan.decisions),
+        index=[name for name in rows.collect_schema() if name not in plan.decisions],
+        variable_name="decision",
+        value_name="value",
+    )
+    result = _group(plan, stacked, ["decision", "value", INCOMPLETE])
+    too_many, decided_by = len(result[ROWS]) > MAX_CELLS, result.pop("decision")
+    results = []
+    for decision in plan.decisions:
+        own = [name == decision for name in decided_by]
+        results.append({name: list(compress(cells, own)) for name, cells in result.items()})
+        results[-1][decision] = results[-1].pop("value")
+    if too_many:
+        raise _too_many_cells(max(results, key=lambda part: len(part[ROWS])), plan)
+    return results
+
+
+def _within_limit(result: Fetched, plan: Plan) -> Fetched:
+    if len(result[ROWS]) > MAX_CELLS:
+        raise _too_many_cells(result, plan)
+    return result
+
+
+def _too_many_cells(result: Fetched, plan: Plan) -> FairsectError:
+    layout = plan.layout
+    columns: dict[str, str | None] = dict(zip(plan.attributes, layout.attributes, strict=True))
+    columns |= {LABEL: layout.label} | dict(zip(plan.decisions, layout.predictions, strict=False))
+    values = {name: len(set(result[name])) for name in columns if name in result}
+    widest = max(values, key=values.__getitem__)
+    return FairsectError(
+        f"there are more than {MAX_CELLS:,} combinations of values, which is the limit: "
+        f"column {quote(str(columns[widest]))} holds at least {values[widest]:,} values.",
+        "leave it out if it identifies people, or cut it into bands with --bin."
+        if widest in plan.attributes
+        else "if these are scores, read them with --score and --threshold.",
+    )
+
+
+def _count_blank_rows(source: Source) -> int:
+    schema = source.frame.collect_schema()
+    empty = [Field(alias(i), schema[alias(i)]).is_empty for i in range(len(source.columns))]
+    blank = source.frame.filter(nw.all_horizontal(empty, ignore_nulls=True))
+    return int(_floats(source.fetch(blank.select(nw.len().alias(ROWS)))[ROWS])[0])
+
+
+def _run_checks(plan: Plan, result: Fetched, blank_rows: int) -> None:
+    for check in plan.checks:
+        flagged = _floats(result[check.name]).sum() - blank_rows * check.flags_blank_rows
+        if flagged > 0:
+            raw = plan.field(check.column).raw.alias("example")
+            found = plan.source.fetch(plan.parsed().filter(check.flag).select(raw).head(1))
+            problem = check.problem.format(example=quote(as_text(found["example"][0]) or "", 40))
+            raise FairsectError(
+                f"column {quote(check.column)} of {plan.source.name} {problem} "
+                f"in {counted(flagged, 'row')}.",
+                check.hint,
+            )
+
+
+def _cells(result: Fetched, layout: Layout) -> Cells:
+    attributes = [
+        _bands(result[f"a{i}"], layout.bins[name])
+        if name in layout.bins
+        else _texts(result[f"a{i}"])
+        for i, name in enumerate(layout.attributes)
+    ]
+    outcomes, bands = {}, {}
+    if layout.label is not None:
+        outcomes[layout.label] = _outcomes(result[LABEL])
+    for index, column in enumerate(layout.predictions + layout.scores):
+        if (values := result.get(f"d{index}")) is None:
+            continue
+        if index < len(layout.predictions):
+            outcomes[column] = _outcomes(values)
+        else:
+            bands[column] = np.array(values).astype(np.int64)
+
+    rows = _floats(result[ROWS])
+    complete = ~np.array(result.get(INCOMPLETE, np.zeros(len(rows))), bool)
+    for texts in outcomes.values():
+        complete &= np.array([text is not None for text in texts], bool)
+    for reached in bands.values():
+        complete &= reached >= 0
+
+    def measures(soft: int | None = None, side: int = 0) -> Floats:
+        people = result.get(sum_name(PEOPLE, soft, side), result[ROWS])
+        others = [result.get(sum_name(m, soft, side), people) for m in (WEIGHT, SQUARED_WEIGHT)]
+        return np.stack([_floats(values) for values in (people, *others)])
+
+    soft = {
+        column: np.stack([measures(index, side) for side in (0, 1)], axis=1)
+        for index, column in enumerate(layout.scores if layout.soft else ())
+    }
+    keys = list(zip(*attributes, strict=True))
+    return Cells(keys, outcomes, bands, complete, rows, measures(), soft)
+
+
+def _floats(values: Sequence[object]) -> Floats:
+    return np.array(values, np.float64)
+
+
+def _texts(values: Sequence[object]) -> Texts:
+    codes, distinct = factorize(values)
+    texts = [as_text(value) for value in distinct]
+    return [texts[code] for code in codes.tolist()]
+
+
+def _outcomes(values: Sequence[object]) -> Texts:
+    return [None if is_missing_word(text) else text for text in _texts(values)]
+
+
+def _bands(reached: Sequence[object], edges: Sequence[float]) -> Texts:
+    texts = [number_text(edge) for edge in edges]
+    between = [f"{low} to <{high}" for low, high in pairwise(texts)]
+    names = [f"<{texts[0]}", *between, f">={texts[-1]}", None]  # A missing number has band −1.
+    return [names[int(band)] for band in _floats(reached)]

@@ -1,0 +1,82 @@
+"""Where a delimited file's header is, and what separates its cells.
+
+DuckDB's own sniffer is not used: where a later row has more cells, or a name holds commas, it
+takes the rows above for a title and drops them unreported. The names that the user asked for say
+which row is the header.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fairsect.text import SPACES, fold
+
+SEPARATORS = ",\t;|"
+BLANKS = SPACES + SEPARATORS
+MAX_TITLE_ROWS = 100
+
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+")
+_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Header:
+    separator: str
+    rows_above: int
+    columns: tuple[str, ...]
+    # The columns where some comma can only be a decimal mark: 0,5 but not 1,000.
+    decimal_commas: frozenset[int]
+
+
+def find_header(text: str, wanted: Sequence[str]) -> Header | None:
+    """The first row that holds the most `wanted` names, or None if there is no row at all."""
+    names = set(map(fold, wanted))
+
+    def fit(candidate: tuple[str, int]) -> tuple[int, int]:
+        separator, index = candidate
+        cells = [fold(cell) for cell in readings[separator][index] if cell.strip(SPACES)]
+        return len(names.intersection(cells)), min(len(cells), 2)
+
+    readings = {separator: _rows(text, separator) for separator in SEPARATORS}
+    candidates = [
+        (separator, index)
+        for index in range(MAX_TITLE_ROWS + 1)
+        for separator, rows in readings.items()
+        if index < len(rows) and _filled(rows[index])
+    ]
+    if not candidates:
+        return None
+    separator, index = max(candidates, key=fit)
+    header, *sample = readings[separator][index:]
+    # Spreadsheets pad the header with empty cells that the other rows may lack.
+    width = min(len(header), max(map(_filled, [header, *sample])))
+    if all(len(row) >= len(header) for row in sample[:-1] if _filled(row)) and len(sample) > 1:
+        width = len(header)
+    commas = {
+        position
+        for row in sample[:-1] or sample
+        for position, cell in enumerate(row)
+        if "," in cell
+        and _DECIMAL_COMMA.fullmatch(cell.strip(SPACES))
+        and not _THOUSANDS.fullmatch(cell.strip(SPACES))
+    }
+    columns = tuple(name.strip(SPACES) for name in header[:width])
+    return Header(separator, index, columns, frozenset(commas))
+
+
+def _rows(text: str, separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    # The sample may end inside a long quoted cell. The rows before that are enough.
+    with suppress(csv.Error):
+        rows += csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+    return rows
+
+
+def _filled(row: Sequence[str]) -> int:
+    """The number of cells up to the last that is not empty."""
+    return max((count for count, cell in enumerate(row, 1) if cell.strip(BLANKS)), default=0)

@@ -1,0 +1,150 @@
+"""Which values of the label and prediction columns count as positive."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from fairsect.errors import FairsectError
+from fairsect.table import Meaning
+from fairsect.text import counted, fold, listing, loosely, natural_order, number_text, quote
+
+_YES = frozenset({"1", "true", "yes"})
+_NO = frozenset({"0", "false", "no"})
+_SHORT = {"y": "yes", "n": "no", "t": "true", "f": "false"}
+
+# A comma before exactly three digits may mark thousands, so that is left as a word.
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+|[0-9]+,(?![0-9]{3}$)[0-9]+)(e[+-]?[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class OutcomeColumn:
+    """The values of one label or prediction column in one source."""
+
+    name: str
+    source: str
+    values: frozenset[str]
+    # The positive values that the user named for it, and the option that named them.
+    named: tuple[str, ...]
+    option: str
+
+    def __str__(self) -> str:
+        return f"column {quote(self.name)}{self.source and ' of ' + self.source}"
+
+    @property
+    def contents(self) -> str:
+        ordered = sorted(self.values, key=natural_order)
+        return f"{counted(len(ordered), 'value')} ({listing(ordered)})"
+
+
+def number_in(value: str) -> float | None:
+    """The number that a value spells, if it does."""
+    text = fold(value).replace("−", "-")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def check_not_scores(column: OutcomeColumn) -> None:
+    if _has_fraction(column.values) and not _has_fraction(column.named):
+        raise FairsectError(
+            f"{column} holds {column.contents}, and fractions are not classes.",
+            "read a model's scores with --score, and --threshold or --soft.",
+        )
+
+
+def resolve(columns: Sequence[OutcomeColumn], *, keep_case: bool) -> list[Meaning]:
+    """Each column's meaning. One that holds none of its named positives leans on the others."""
+
+    token = partial(_token, keep_case=keep_case)
+
+    def matched(column: OutcomeColumn, named: Iterable[str]) -> frozenset[str]:
+        wanted = set(map(token, named))
+        if _is_standard(column.values):
+            wanted.update(*(family for family in (_YES, _NO) if wanted & family))
+        return frozenset(value for value in column.values if token(value) in wanted)
+
+    for column in columns:
+        check_not_scores(column)
+    positives = [matched(column, column.named) for column in columns]
+    for option, value in dict.fromkeys((c.option, v) for c in columns for v in c.named):
+        searched = [column for column in columns if column.option == option]
+        if not any(matched(column, [value]) for column in searched):
+            raise FairsectError(
+                f"{option} names {quote(value)}, but "
+                + ", and ".join(f"{column} holds {column.contents}" for column in searched[:3])
+                + ".",
+                "name a value that is in the data.",
+            )
+    negatives = {
+        token(value)
+        for column, positive in zip(columns, positives, strict=True)
+        if positive
+        for value in column.values - positive
+    }
+
+    meanings = []
+    for column, positive in zip(columns, positives, strict=True):
+        tokens, named = set(map(token, column.values)), set(map(token, column.named))
+        known_negative = negatives | (_YES if named & (_NO | {"-1"}) else set())
+        if positive:
+            _check_no_near_miss(column, positive, keep_case=keep_case)
+        elif named and tokens <= known_negative:
+            pass
+        elif _is_standard(column.values):
+            positive = frozenset(value for value in column.values if token(value) in _YES)
+        else:
+            raise _unclear(column)
+        meanings.append(Meaning(positive, column.values - positive))
+    return meanings
+
+
+def _token(value: str, *, keep_case: bool = False) -> str:
+    """What the spellings of one number, or of one of the words yes, no, true, false, share."""
+    number = number_in(value)
+    if number is not None:
+        return number_text(number)
+    word = _SHORT.get(fold(value), fold(value))
+    return word if word in _YES | _NO else fold(value, keep_case=keep_case)
+
+
+def _is_standard(values: Collection[str]) -> bool:
+    """Whether the values say by themselves which is positive."""
+    tokens, letters = set(map(_token, values)), set(map(fold, values)) & _SHORT.keys()
+    # F beside N is more likely a pair of grades than two ways to say no.
+    one_pair = letters <= {"y", "n"} or letters <= {"t", "f"}
+    return (tokens <= _YES | _NO and one_pair) or tokens <= {"1", "-1"}
+
+
+def _has_fraction(values: Collection[str]) -> bool:
+    return any((number_in(value) or 0) % 1 for value in values)
+
+
+def _check_no_near_miss(column: OutcomeColumn, positive: frozenset[str], keep_case: bool) -> None:
+    """Refuse to count `>50K.` as negative beside a positive `>50K`."""
+    stems = {loosely(value, keep_case=keep_case) for value in positive}
+    for value in sorted(column.values - positive):
+        if loosely(value, keep_case=keep_case) in stems:
+            raise FairsectError(
+                f"{column} holds {column.contents}, and {quote(value)} looks like another "
+                "spelling of the positive one.",
+                f"add {column.option} {_argument(value)}, or spell the two alike.",
+            )
+
+
+def _unclear(column: OutcomeColumn) -> FairsectError:
+    ordered = sorted(column.values, key=natural_order)
+    example = f"{column.option} {_argument(ordered[-1])}"
+    if column.named:
+        return FairsectError(
+            f"{column} holds {column.contents}, and none is the positive {listing(column.named)}.",
+            "name its own positive value too, with --label-positive for labels "
+            "or another --positive for predictions.",
+        )
+    hint = f"name it, as in {example}, or audit each class with --multiclass."
+    if len(ordered) > 2 and all(number_in(value) is not None for value in ordered):
+        hint += " If these are scores, use --score and --threshold."
+    return FairsectError(f"{column} holds {column.contents}, so the positive one is unclear.", hint)
+
+
+def _argument(value: str) -> str:
+    return shlex.quote(value) if value.isprintable() and len(value) < 60 else "VALUE"

@@ -1,0 +1,90 @@
+"""Reading one or several sources into one table of sums."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from fairsect.errors import FairsectError
+from fairsect.sources.arrays import array_source
+from fairsect.sources.assemble import assemble
+from fairsect.sources.attributes import check_not_continuous
+from fairsect.sources.cells import Scan, scan
+from fairsect.sources.layout import Layout
+from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve
+from fairsect.sources.source import Source, frame_source
+from fairsect.table import PEOPLE, Meaning, Table, merge
+from fairsect.text import listing, quote
+
+
+def read_table(parts: Sequence[Any], layout: Layout) -> Table:
+    """The table of all rows in `parts`: paths, frames, mappings of arrays, or sources."""
+    _check_distinct_files([Path(part) for part in parts if isinstance(part, str | os.PathLike)])
+    scans = [_scan(part, layout) for part in parts]
+    meanings = _meanings(scans, layout)
+    table = merge([assemble(s, layout, m) for s, m in zip(scans, meanings, strict=True)])
+    exempt = {*layout.bins, *layout.categorical}.union(*(each.categorical for each in scans))
+    for name in layout.attributes:
+        if name not in exempt:
+            check_not_continuous(name, table.intake.spellings[name])
+    return table
+
+
+def _scan(part: Any, layout: Layout) -> Scan:
+    if isinstance(part, str | os.PathLike):
+        from fairsect.sources.files import file_source  # DuckDB is slow to import.
+
+        with file_source(Path(part).expanduser(), layout.columns) as source:
+            return scan(source, layout)
+    if isinstance(part, Mapping):
+        part = array_source([(str(name), array) for name, array in part.items()])
+    return scan(part if isinstance(part, Source) else frame_source(part), layout)
+
+
+def _check_distinct_files(paths: Sequence[Path]) -> None:
+    seen = set()
+    for path in paths:
+        if (resolved := path.resolve()) in seen:
+            raise FairsectError(
+                f"file {quote(str(path))} is given twice, which would count its people twice.",
+                "give it once.",
+            )
+        seen.add(resolved)
+
+
+def _meanings(scans: Sequence[Scan], layout: Layout) -> list[dict[str, Meaning]]:
+    """For each scan, what each of its label and prediction columns means."""
+    owned = [
+        (index, column)
+        for index, each in enumerate(scans)
+        for column in _outcome_columns(each, layout, source=each.name if len(scans) > 1 else "")
+    ]
+    columns = [column for _, column in owned]
+    meanings: list[dict[str, Meaning]] = [{} for _ in scans]
+    if layout.multiclass:
+        for column in columns:
+            check_not_scores(column)
+        return meanings
+    if layout.positive and not any(column.option == "--positive" for column in columns):
+        raise FairsectError(
+            f"--positive names {listing(layout.positive)}, but applies to no column.",
+            "leave it out: a score is positive from its threshold up.",
+        )
+    resolved = resolve(columns, keep_case=layout.keep_case)
+    for (index, column), meaning in zip(owned, resolved, strict=True):
+        meanings[index][column.name] = meaning
+    return meanings
+
+
+def _outcome_columns(each: Scan, layout: Layout, source: str) -> Iterator[OutcomeColumn]:
+    values = {
+        name: frozenset(filter(None, compress(texts, cells.sums[PEOPLE] > 0)))
+        for cells in each.groupings
+        for name, texts in cells.outcomes.items()
+    }
+    for name, held in values.items():
+        if name == layout.label and layout.label_positive:
+            yield OutcomeColumn(name, source, held, layout.label_positive, "--label-positive")
+        else:
+            yield OutcomeColumn(name, source, held, layout.positive, "--positive")
