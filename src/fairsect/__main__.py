@@ -1,0 +1,5 @@
+import sys
+
+from fairsect.cli import main
+
+sys.exit(main())

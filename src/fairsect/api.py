@@ -1,0 +1,173 @@
+"""The public functions."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal, Unpack
+
+from fairsect.auditing.audit import audit_table
+from fairsect.auditing.distributions import Epsilon, epsilon_over
+from fairsect.auditing.provenance import left_out_note, provenance
+from fairsect.auditing.settings import Metas, Reference, read_settings
+from fairsect.errors import FairsectError, FairsectWarning
+from fairsect.inputs import Input
+from fairsect.meta import MetaMetric
+from fairsect.report import Report
+from fairsect.saving import StrPath, check_destination
+from fairsect.sources.arrays import array_source, feature_columns
+from fairsect.sources.layout import ReadOptions
+from fairsect.table import Table
+from fairsect.text import as_tuple
+
+
+def tabulate(data: Any, **options: Unpack[ReadOptions]) -> Table:
+    """Read the rows once into a table of sums, which can be added, rolled up and audited.
+
+    Args:
+        data: A path to a CSV, TSV or Parquet file; a pandas, Polars or Arrow frame; a dict of
+            arrays by column name; or a list of any of these.
+        **options: The columns and how to read them, named as on the command line: `sensitive`,
+            `label`, `prediction`, `score`, `threshold`, `soft`, `positive`, `label_positive`,
+            `multiclass`, `weight`, `count`, `control`, `bin`, `categorical` and `keep_case`.
+    """
+    return Input(data, options).read()
+
+
+def audit(
+    data: Any,
+    *,
+    metric: str | Iterable[str] | None = None,
+    meta: Metas = None,
+    adverse: bool = False,
+    reference: Reference = None,
+    min_size: int = 1,
+    uncertainty: Literal["none"] = "none",
+    json: StrPath | None = None,
+    **options: Unpack[ReadOptions],
+) -> Report:
+    """Each subgroup's rate, and the fairness score under each meta-metric.
+
+    Args:
+        data: Anything that `tabulate` takes, or one or several tables of sums.
+        metric: Base metrics. By default the selection rate, and TPR and FPR if there is a label.
+        meta: Meta-metrics, as names or objects. By default a panel of eight.
+        adverse: Whether the positive decision harms the person.
+        reference: The subgroup for one-vs-reference, such as `{"sex": "Male"}`.
+        min_size: Leave subgroups whose denominator holds fewer people out of the scores.
+        uncertainty: Only "none": the scores are point estimates.
+        json: A path to write the JSON to.
+        **options: The options of `tabulate`.
+    """
+    if uncertainty != "none":
+        raise FairsectError(f"--uncertainty cannot be {uncertainty!r}.", "give none.")
+    source = Input(data, options)
+    settings = read_settings(
+        source.design,
+        metric=metric,
+        meta=meta,
+        adverse=adverse,
+        reference=reference,
+        min_size=min_size,
+    )
+    if json is not None:
+        check_destination(json, source.parts)
+    report = Report(**vars(audit_table(source.read(), settings)))
+    if json is not None:
+        report.to_json(json)
+    return report
+
+
+def score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sensitive_features: Any,
+    meta: str | MetaMetric,
+    metric: str = "selection_rate",
+    sample_weight: Any = None,
+    pos_label: object = None,
+    threshold: float | None = None,
+    soft: bool = False,
+    multiclass: bool = False,
+    reference: Reference = None,
+    min_size: int = 1,
+) -> float:
+    """One model's score under one meta-metric: 0 at parity, and larger is less fair.
+
+    An undefined score is NaN, with a warning that gives the reason. Where the metric has several
+    scores (`equalized_odds`, or one for each class), the result is the largest.
+
+    Args:
+        y_true: The labels, or None for a selection rate.
+        y_pred: The decisions or, with `threshold` or `soft`, the scores. None audits the labels.
+        sensitive_features: One attribute, or several as a frame, a dict or a 2-D array.
+        meta: The meta-metric, as a name or an object. There is no default.
+        metric: The base metric.
+        sample_weight: A weight for each row.
+        pos_label: The positive value or values, unless they are 1, true or yes.
+        threshold: The score from which a decision is positive.
+        soft: Read the scores as probabilities, for expected rates.
+        multiclass: Take every class, and not one positive value.
+        reference: The subgroup for one-vs-reference, such as `{"sex": "Male"}`.
+        min_size: Leave out subgroups whose denominator holds fewer people.
+    """
+    features = feature_columns(sensitive_features)
+    named = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
+    arrays = {name: array for name, array in named.items() if array is not None}
+    model = "y_pred" if "y_pred" in arrays else None
+    scored = soft or threshold is not None
+    source = Input(
+        array_source([*features, *arrays.items()]),
+        ReadOptions(
+            sensitive=[name for name, _ in features],
+            label="y_true" if "y_true" in arrays else None,
+            prediction=None if scored else model,
+            score=model if scored else None,
+            threshold=threshold,
+            soft=soft,
+            positive=pos_label,
+            multiclass=multiclass,
+            weight="sample_weight" if "sample_weight" in arrays else None,
+        ),
+    )
+    if len(as_tuple(meta)) != 1 or len(as_tuple(metric)) != 1 or len(source.design.models) != 1:
+        raise FairsectError(
+            "score takes one metric, one meta-metric and one model.", "use audit for several."
+        )
+    settings = read_settings(
+        source.design, metric=metric, meta=meta, reference=reference, min_size=min_size
+    )
+    table = source.read()
+    if left_out := provenance(table, adverse=False).left_out:
+        warnings.warn(left_out_note(left_out), FairsectWarning, stacklevel=2)
+    [chosen] = settings.metas
+    values = []
+    for rates in settings.rates(table):
+        if rates.takes(chosen):
+            value, undefined = rates.score(chosen)
+            if value is None:
+                message = f"The score of {rates.metric.name} is undefined, because {undefined}."
+                warnings.warn(message, FairsectWarning, stacklevel=2)
+                return math.nan
+            values.append(value)
+    return max(values)
+
+
+def differential_fairness(
+    tables: Table | Iterable[Table],
+    *,
+    metric: str = "selection_rate",
+    smoothing: float = 0.0,
+    model: str | None = None,
+    min_size: int = 1,
+) -> Epsilon:
+    """ε over a set of distributions: the largest in any of the tables, which are never pooled.
+
+    Args:
+        tables: One table of sums for each distribution, from `tabulate` with the same options.
+        metric: The base metric, whose outcomes are compared.
+        smoothing: The c of the smoothed estimate.
+        model: Which model, where the tables hold several.
+        min_size: Leave out subgroups whose denominator holds fewer people.
+    """
+    return epsilon_over(as_tuple(tables), metric, smoothing, model, min_size)

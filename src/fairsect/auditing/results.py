@@ -1,0 +1,185 @@
+"""What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairsect.base_metrics import Side
+from fairsect.subgroups import NamedKey
+
+OPTIONAL = "optional"
+
+
+def optional() -> Any:
+    """A field that applies only to some results, and is left out of the JSON of the others."""
+    return field(default=None, metadata={OPTIONAL: True})
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """One subgroup's rate. `excluded` is the reason why it takes no part in the scores."""
+
+    key: NamedKey
+    numerator: float | None
+    denominator: float
+    people: float
+    value: float | None
+    excluded: str | None
+    distribution: dict[str, float | None] | None = optional()
+
+
+@dataclass(frozen=True)
+class SelectedSubgroup(Subgroup):
+    """A subgroup's selection rate, with its standing under the 80% rule."""
+
+    impact_ratio: float | None = None
+    below_four_fifths: bool | None = None
+
+
+@dataclass(frozen=True)
+class ImpactReference:
+    """The subgroup with the highest rate of the favourable decision, which the ratios divide by."""
+
+    key: NamedKey | None
+    favourable_rate: float | None
+    people: float | None
+    undefined: str | None
+
+
+@dataclass(frozen=True)
+class Contributor:
+    """A subgroup, and the share of a score that is due to it."""
+
+    key: NamedKey
+    share: float
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The outcome that sets ε, and the subgroups least and most likely to get it."""
+
+    outcome: str
+    lower: NamedKey
+    higher: NamedKey
+
+
+@dataclass(frozen=True)
+class GroupScore:
+    """One group's own ε or γ, and its share of the denominator."""
+
+    key: NamedKey
+    share: float
+    value: float
+    # The further keys of a group of your own that is a union.
+    or_keys: tuple[NamedKey, ...] | None = optional()
+
+
+@dataclass(frozen=True)
+class Amplification:
+    """ε of the predictions minus ε of the labels: above 0, the model adds to the data's bias."""
+
+    value: float | None
+    labels: float | None
+    undefined: str | None
+
+
+@dataclass(frozen=True)
+class Score:
+    """One meta-metric's score, or the reason why it is `undefined`."""
+
+    meta: str
+    description: str
+    value: float | None
+    undefined: str | None
+    contributors: tuple[Contributor, ...] = ()
+    pair: Pair | None = optional()
+    groups: tuple[GroupScore, ...] | None = optional()
+    bias_amplification: Amplification | None = optional()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The subgroup to look at first, on one `side` of the overall rate."""
+
+    key: NamedKey
+    side: Side
+    # Its rate minus the overall rate.
+    difference: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """One model under one base metric in one stratum, and for multiclass data one class."""
+
+    model: str
+    metric: str
+    stratum: NamedKey
+    class_: str | None
+    overall: float | None
+    worse: Side | None
+    findings: tuple[Finding, ...]
+    subgroups: tuple[Subgroup, ...]
+    scores: tuple[Score, ...]
+    impact_reference: ImpactReference | None = optional()
+
+    def subgroup(self, key: NamedKey) -> Subgroup:
+        """The subgroup with exactly this key."""
+        for subgroup in self.subgroups:
+            if subgroup.key == key:
+                return subgroup
+        raise KeyError(key)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The models under one meta-metric. Rank 1 is the fairest; an undefined score has none."""
+
+    metric: str
+    stratum: NamedKey
+    class_: str | None
+    meta: str
+    ranks: dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Usage:
+    read: int
+    used: int
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The rows of one subgroup that lacked their label or a prediction."""
+
+    key: NamedKey
+    rows: int
+
+
+@dataclass(frozen=True)
+class Values:
+    """What counted as positive and as negative in one column."""
+
+    column: str
+    positive: tuple[str, ...]
+    negative: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What every output says of the data behind it."""
+
+    sensitive: tuple[str, ...]
+    control: tuple[str, ...]
+    rows: Usage
+    people: Usage
+    left_out: tuple[LeftOut, ...]
+    values: tuple[Values, ...]
+    classes: tuple[str, ...] | None
+    weighted: bool
+    adverse: bool
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Audit(Provenance):
+    results: tuple[Result, ...]
+    rankings: tuple[Ranking, ...]

@@ -1,0 +1,5 @@
+"""The command line: parsing and exit codes."""
+
+from fairsect.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,78 @@
+"""The options that the commands share. The docstrings are their help."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+_COLUMNS = Group("Columns", sort_key=1)
+_READING = Group("Reading values", sort_key=2)
+_SCORING = Group("Scoring", sort_key=3)
+_OUTPUT = Group("Output", sort_key=4)
+
+Column = Annotated[str | None, Parameter(metavar="COL", group=_COLUMNS)]
+Columns = Annotated[list[str] | None, Parameter(metavar="COL", group=_COLUMNS)]
+Values = Annotated[list[str] | None, Parameter(metavar="VALUE", group=_READING)]
+Switch = Annotated[bool, Parameter(group=_READING)]
+Names = Annotated[list[str] | None, Parameter(metavar="NAME")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    sensitive: Columns = None
+    """A sensitive attribute. Repeat it for intersections."""
+    label: Column = None
+    """The true outcome. With no model, the labels themselves are audited."""
+    prediction: Columns = None
+    """One model's decisions. Repeat it for several models."""
+    score: Columns = None
+    """One model's scores, which need --threshold or --soft. May be repeated."""
+    weight: Column = None
+    """Sample weights."""
+    count: Column = None
+    """How many people each row stands for."""
+    control: Columns = None
+    """Compare subgroups only within its values. May be repeated."""
+    threshold: Annotated[list[float] | None, Parameter(metavar="T", group=_READING)] = None
+    """The score from which a decision is positive. May be repeated."""
+    soft: Switch = False
+    """Read scores as probabilities, for expected rates."""
+    positive: Values = None
+    """A positive value, unless that is 1, true or yes. May be repeated."""
+    label_positive: Values = None
+    """The same for labels, where they use other words than the predictions."""
+    multiclass: Switch = False
+    """Audit each class against the rest, and all classes together."""
+    bin: Annotated[list[str] | None, Parameter(metavar="COL=E1,E2", group=_READING)] = None
+    """Cut a numeric attribute. An edge belongs to the band above it."""
+    categorical: Annotated[list[str] | None, Parameter(metavar="COL", group=_READING)] = None
+    """Keep each number of this attribute as a value of its own."""
+    keep_case: Switch = False
+    """Keep values apart that differ only in letter case."""
+
+
+@Parameter(name="*", group=_SCORING)
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    metric: Names = None
+    """A base metric, such as tpr, fpr, ppv or accuracy. May be repeated."""
+    meta: Names = None
+    """A meta-metric, such as max:one-vs-mean:ratio or mutual-information. May be repeated."""
+    adverse: bool = False
+    """The positive decision harms the person."""
+    reference: Annotated[list[str] | None, Parameter(metavar="COL=VALUE")] = None
+    """The subgroup for one-vs-reference: once for each attribute."""
+    min_size: Annotated[int, Parameter(metavar="N")] = 1
+    """Leave subgroups with a smaller denominator out of the scores."""
+    uncertainty: str = "none"
+    """Only none: the scores are point estimates."""
+
+
+@Parameter(name="*", group=_OUTPUT)
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    json: Annotated[str | None, Parameter(metavar="PATH", allow_leading_hyphen=True)] = None
+    """Also write JSON here. With -, JSON is all that goes to standard output."""
+    all: bool = False
+    """Show every subgroup of every result."""

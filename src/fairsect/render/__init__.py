@@ -1,0 +1,1 @@
+"""Results as text, JSON and frames. Nothing here computes a figure."""
