@@ -1,0 +1,64 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from fairsect.cli import main
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The public data's raw rows, which are not in the repository."""
+    folder = os.environ.get("FAIRSECT_DATA")
+    if not folder:
+        pytest.skip("FAIRSECT_DATA does not name a folder with the Adult and COMPAS files")
+    return Path(folder)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not strict JSON")
+
+        return json.loads(self.out, parse_constant=refuse)
+
+    @property
+    def words(self):
+        """The output without its line breaks."""
+        return " ".join(self.out.split())
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """Run the command line. Text arguments are split at spaces; paths and lists stay whole."""
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def run(*arguments):
+        words = []
+        for each in arguments:
+            words += (
+                each.split() if isinstance(each, str) else each if type(each) is list else [each]
+            )
+        status = main([str(word) for word in words])
+        return Run(status, *capsys.readouterr())
+
+    return run

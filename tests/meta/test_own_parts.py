@@ -1,0 +1,111 @@
+"""Parts, weights and groups that a user adds. The worked rates are 0.1, 0.3, 0.5 and 0.9."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from samples import worked_table
+
+import fairsect
+from fairsect import FairsectError, meta, meta_metric
+
+
+@dataclass(frozen=True)
+class Quantile(meta.Aggregator):
+    q: float
+
+    def aggregate(self, gaps):
+        return np.quantile(gaps, self.q, axis=-1)
+
+
+@dataclass(frozen=True)
+class OneVsBest(meta.Baseline):
+    def baseline(self, profile):
+        return profile.rates.max(axis=-1)
+
+
+@dataclass(frozen=True)
+class Neighbours(meta.Comparison):
+    def pairs(self, profile):
+        yield meta.Pairs(np.arange(len(profile) - 1), np.arange(1, len(profile)))
+
+
+@dataclass(frozen=True)
+class Squared(meta.Gap):
+    def between(self, a, b):
+        return (a - b) ** 2
+
+
+@dataclass(frozen=True)
+class SquaredSize(meta.Weight):
+    def weigh(self, profile, pairs):
+        return pairs.product(profile.sizes) ** 2
+
+
+@dataclass(frozen=True)
+class Variance(meta.MetaMetric):
+    def evaluate(self, profile):
+        return profile.rates.var(axis=-1)
+
+
+PARTS = [Quantile(0.5), OneVsBest(), Neighbours(), Squared(), SquaredSize(), Variance()]
+
+
+def audited(meta):
+    report = fairsect.audit(
+        worked_table(), sensitive=["sex", "race"], prediction="p", count="n", meta=meta
+    )
+    return report.results[0].scores[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("quantile=0.5:one-vs-all", 0.4),
+        ("l1:one-vs-best", 0.8 + 0.6 + 0.4),
+        ("max:neighbours", 0.4),
+        ("l1:one-vs-mean:squared", 0.16 + 0.04 + 0 + 0.16),
+        ("mean:one-vs-mean:squared-size", (100 * 0.4 + 1600 * 0.2 + 900 * 0.4) / 3000),
+        ("variance", 0.0875),
+    ],
+)
+def test_own_parts_work_wherever_built_in_ones_do(name, expected):
+    own = meta_metric(name, parts=PARTS)
+    batch = own(np.tile([0.1, 0.3, 0.5, 0.9], (2, 3, 1)), sizes=[10, 40, 20, 30])
+    assert batch == pytest.approx(np.full((2, 3), expected))
+    score = audited(own)
+    assert (score.meta, score.value) == (name, pytest.approx(expected))
+
+
+def test_own_weights_by_subgroup():
+    weights = meta.BySubgroup({("F", "A"): 5, ("m", "b"): 0})
+    score = audited(meta.Composed(meta.Mean(), meta.OneVsMean(), weights=[weights]))
+    assert score.value == pytest.approx((5 * 0.4 + 0.2 + 0 + 0) / 7)
+
+
+def test_weights_that_are_all_zero_leave_the_score_undefined():
+    score = audited("max:one-vs-all:distance=sex@0,race@0")
+    assert (score.value, score.undefined) == (None, "no gap has any weight")
+
+
+def test_own_groups_replace_the_usual_ones():
+    diagonal = [{"sex": "F", "race": "B"}, {"sex": "M", "race": "A"}]
+    score = audited(meta.SubgroupFairness([diagonal, {"race": "A"}]))
+    assert score.value == pytest.approx(0.6 * (0.5 - 22 / 60))
+    assert [g.share for g in score.groups] == pytest.approx([0.6, 0.3])
+    assert [g.value for g in score.groups] == pytest.approx([0.08, 0.04])
+    assert [score.groups[0].key, *score.groups[0].or_keys] == diagonal[::-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("max:one-vs-all:distance=rase@2", "did you mean 'race'"),
+        ("max:one-vs-all:by-subgroup=F&C@2", "no subgroup 'F / C'"),
+        ("subgroup-fairness=race@C", "no subgroup whose race is 'C'"),
+        ("owa=0.5,0.5:one-vs-all", "2 weights.*6 gaps"),
+    ],
+)
+def test_a_meta_metric_that_does_not_fit_the_data(name, message):
+    with pytest.raises(FairsectError, match=message):
+        audited(name)

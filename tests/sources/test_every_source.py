@@ -1,0 +1,255 @@
+"""One reading policy: each test runs on every kind of file, frame and array."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from samples import audit, by_key, random_rows, result, tallies
+
+import fairsect
+from fairsect import FairsectError
+
+KINDS = [
+    *("csv", "tsv", "parquet", "arrow", "polars", "polars lazy", "lists"),
+    *("pandas", "pandas nullable", "pandas arrow", "pandas object"),
+]
+
+
+@pytest.fixture(params=KINDS)
+def source(request, tmp_path):
+    """Turns columns, given as lists, into one kind of source."""
+
+    def source(**columns):
+        kind, table = request.param, pa.table(columns)
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.{kind}"
+        if kind in ("csv", "tsv"):
+            pd.DataFrame(columns).to_csv(path, sep="," if kind == "csv" else "\t", index=False)
+        elif kind == "parquet":
+            pq.write_table(table, path)
+        return {
+            "arrow": lambda: table,
+            "polars": lambda: pl.DataFrame(table),
+            "polars lazy": lambda: pl.DataFrame(table).lazy(),
+            "lists": lambda: columns,
+            "pandas": lambda: pd.DataFrame(columns),
+            "pandas nullable": lambda: pd.DataFrame(columns).convert_dtypes(),
+            "pandas arrow": lambda: table.to_pandas(types_mapper=pd.ArrowDtype),
+            "pandas object": lambda: pd.DataFrame(columns, dtype=object),
+        }.get(kind, lambda: path)()
+
+    return source
+
+
+def test_sums_equal_those_of_a_plain_group_by(source):
+    frame = random_rows(0)
+    report = audit(
+        source(**frame.to_dict("list")),
+        sensitive=["sex", "race"],
+        score="s",
+        threshold=[0.5, 0.3],
+        weight="w",
+        count="n",
+        metric="tpr",
+    )
+    positives = frame[frame.y == 1]
+    weights, keys = positives.w * positives.n, [positives.sex, positives.race]
+    decisions = {"p": positives.p, "s>=0.5": positives.s >= 0.5, "s>=0.3": positives.s >= 0.3}
+    assert [each.model for each in report.results] == list(decisions)
+    for each in report.results:
+        numerators = (weights * decisions[each.model]).groupby(keys).sum()
+        assert by_key(each, "numerator") == pytest.approx(numerators.to_dict())
+        assert by_key(each, "denominator") == pytest.approx(weights.groupby(keys).sum().to_dict())
+        assert by_key(each, "people") == positives.n.groupby(keys).sum().to_dict()
+
+
+def test_soft_counts(source):
+    data = source(
+        g=list("aaabb"), y=[1, 1, 0, 1, 1], s=[0.9, 0.5, 0.2, 1.0, None], w=[1, 3, 1, 2, 1]
+    )
+    options = {"prediction": None, "score": "s", "soft": True, "metric": ["tpr", "ppv"]}
+    tpr, ppv = audit(data, **options).results
+    assert by_key(tpr) == pytest.approx({"a": 0.7, "b": 1})
+    assert by_key(ppv) == pytest.approx({"a": 1.4 / 1.6, "b": 1})
+    assert by_key(audit(data, weight="w", **options).results[0])["a"] == pytest.approx(2.4 / 4)
+
+
+def test_a_score_at_the_threshold_is_positive(source):
+    data = source(g=["a"] * 4, y=[1, 1, 1, 0], s=[0.9, 0.7, 0.2, 0.1])
+    tpr, fpr = audit(data, prediction=None, score="s", threshold=0.7, metric=["tpr", "fpr"]).results
+    assert (tallies(tpr), tallies(fpr)) == ({"a": (2, 3)}, {"a": (0, 1)})
+
+
+def test_sample_weights(source):
+    report = audit(source(g=list("aabb"), p=[1, 0, 1, 0], w=[4, 1, 1, 4]), label=None, weight="w")
+    assert report.results[0].scores[0].value == pytest.approx(3 / 5)
+
+
+def test_missing_is_a_level_and_words_for_it_are_values(source):
+    report = audit(source(g=["NA", "None", "", None, " ", "?"], p=[1, 0, 1, 0, 0, 1]), label=None)
+    assert tallies(result(report)) == {"?": (1, 1), "NA": (1, 1), "None": (0, 1), None: (1, 3)}
+
+
+def test_null_and_nan_are_one_missing_level(source):
+    report = audit(source(g=[1.0, math.nan, None, 2.0], p=[1, 0, 1, 0]), label=None)
+    found = {key and float(key): tally for key, tally in tallies(result(report)).items()}
+    assert found == {1: (1, 1), 2: (0, 1), None: (1, 2)}
+
+
+def test_codes_keep_their_zeros(source):
+    report = audit(source(g=["01", "1", "F"], p=[1, 0, 1]), label=None)
+    assert by_key(result(report)) == {"01": 1, "1": 0, "F": 1}
+
+
+@pytest.mark.parametrize("mark", ["_", "&", ",", " ", " / "])
+def test_keys_are_never_joined(source, mark):
+    data = source(a=[f"p{mark}q", "p"], b=["r", f"q{mark}r"], p=[1, 0])
+    [only] = audit(data, sensitive=["a", "b"], label=None).results
+    assert (len(only.subgroups), only.scores[0].value) == (2, 1)
+
+
+def test_spellings_merge_into_the_commonest(source):
+    data = source(g=["male", "Male ", " Male", "MALE", "Jose\u0301", "José"], p=[1, 1, 0, 0, 1, 0])
+    report = audit(data, label=None)
+    assert tallies(result(report)) == {"José": (1, 2), "Male": (2, 4)}
+    [note] = report.notes
+    assert "'MALE', 'male' into 'Male'" in note
+    apart = audit(data, label=None, keep_case=True)
+    assert set(by_key(result(apart))) == {"José", "MALE", "Male", "male"}
+    assert apart.notes == ()
+
+
+def test_column_names_match_apart_from_case_and_spaces(source):
+    report = audit(source(**{" G ": ["a", "b"], "P": [1, 0]}), label=None)
+    assert [subgroup.key for subgroup in result(report).subgroups] == [{"g": "a"}, {"g": "b"}]
+
+
+@pytest.mark.parametrize("name", ['a"; DROP TABLE x; --', "^.*$", "*", "c1", "rows", "a.b"])
+def test_a_column_name_stays_a_name(source, name):
+    report = audit(source(**{name: ["a", "b"], "p": [1, 0]}), sensitive=name, label=None)
+    assert by_key(result(report)) == {"a": 1, "b": 0}
+
+
+def test_an_edge_belongs_to_the_band_above(source):
+    data = source(g=[100, 9, 9.5, 10, 99.9, None], p=[1, 0, 1, 1, 1, 0])
+    report = audit(data, label=None, bin={"g": [9.5, 100]})
+    assert list(tallies(result(report)).items()) == [
+        ("<9.5", (0, 1)),
+        ("9.5 to <100", (3, 3)),
+        (">=100", (1, 1)),
+        (None, (0, 1)),
+    ]
+
+
+@pytest.mark.parametrize("models", [2, 11])
+def test_a_row_that_lacks_anything_is_left_out_for_every_model(source, models):
+    predictions = {f"m{i}": [1, 0, 1, 1, i % 2, 1] for i in range(models - 1)}
+    predictions["last"] = ["1", "0", " N/A ", "1", "0", "1"]
+    data = source(
+        g=list("aaabbc"), y=[1, 0, 1, None, 1, 1], s=[0.9, 0.1, 0.9, 0.9, 0.9, None], **predictions
+    )
+    report = audit(
+        data, prediction=list(predictions), score="s", threshold=0.5, metric="selection_rate"
+    )
+    assert (report.rows.read, report.rows.used) == (6, 3)
+    assert [(each.key["g"], each.rows) for each in report.left_out] == [
+        ("a", 1),
+        ("b", 1),
+        ("c", 1),
+    ]
+    assert "Left out 3 rows" in report.notes[0]
+    selected_in_b = [i % 2 for i in range(models - 1)] + [0, 1]
+    expected = [{"a": (1, 2), "b": (k, 1)} for k in selected_in_b]
+    assert [tallies(each) for each in report.results] == expected
+
+
+def test_a_blank_row_is_skipped_but_one_with_an_id_is_left_out(source):
+    data = source(
+        id=["1", None, "3", "4"], g=["a", None, None, "b"], p=[1, None, None, 0], w=[1, None, 1, 1]
+    )
+    report = audit(data, label=None, weight="w")
+    assert (report.rows.read, report.rows.used, report.people.read) == (3, 2, 3)
+    assert "Skipped 1 blank row." in report.notes
+    assert by_key(result(report)) == {"a": 1, "b": 0}
+
+
+@pytest.mark.parametrize(
+    ("option", "values", "message"),
+    [
+        ("weight", [1, -1], "impossible weight, such as '-1'"),
+        ("weight", [1, math.inf], "impossible weight, such as 'inf'"),
+        ("weight", [1, None], "has no weight in 1 row"),
+        ("weight", [1, math.nan], "has no weight in 1 row"),
+        ("weight", ["1", "NA"], "has no weight in 1 row"),
+        ("weight", ["1", "heavy"], "not a number, such as 'heavy'"),
+        ("count", [1, 1.5], "impossible count, such as '1.5'"),
+        ("count", [1, math.inf], "impossible count"),
+        ("count", [1, None], "has no count"),
+    ],
+)
+def test_bad_weights_and_counts(source, option, values, message):
+    with pytest.raises(FairsectError, match=f"column 'w' .*{message}"):
+        audit(source(g=["a", "b"], p=[1, 0], w=values), label=None, **{option: "w"})
+
+
+def test_numbers_written_as_text(source):
+    data = source(g=["a"] * 6, s=[" .5", "+1.", "5E-1", "0.49", "NA", "-inf"])
+    report = audit(data, label=None, prediction=None, score="s", threshold=0.5)
+    assert (tallies(result(report)), report.rows.used) == ({"a": (3, 5)}, 5)
+
+
+def test_soft_scores_must_be_probabilities(source):
+    with pytest.raises(FairsectError, match="no probability, such as '7'"):
+        audit(source(g=["a", "b"], y=[1, 0], s=[1, 7]), prediction=None, score="s", soft=True)
+
+
+def test_no_rows(source):
+    with pytest.raises(FairsectError, match="empty"):
+        audit(source(g=[], y=[], p=[]))
+
+
+def test_an_unknown_column_gets_the_nearest(source):
+    with pytest.raises(FairsectError, match=r"no column 'rase'\.\nhint: did you mean 'race'"):
+        audit(source(race=["a"], y=[1], p=[1]), sensitive="rase")
+
+
+def test_several_sources_are_one(source):
+    frame = random_rows(1)
+    parts = [source(**part.to_dict("list")) for part in (frame[:100], frame[100:].iloc[:, ::-1])]
+    options = {"sensitive": ["sex", "race"], "label": "y", "prediction": "p"}
+    assert fairsect.tabulate(parts, **options) == fairsect.tabulate(frame, **options)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_single_precision_scores_reach_their_threshold(convert):
+    data = convert({"g": ["a", "a"], "s": np.float32([0.7, 0.6])})
+    report = audit(data, label=None, prediction=None, score="s", threshold=0.7)
+    assert tallies(result(report)) == {"a": (1, 2)}
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_an_unused_category_makes_no_subgroup(convert):
+    frame = pd.DataFrame(
+        {
+            "g": pd.Categorical(["a", "b", None, "a"], categories=["a", "b", "unused"]),
+            "p": pd.Categorical(["yes", "no", "no", None]),
+        }
+    )
+    assert by_key(result(audit(convert(frame), label=None))) == {"a": 1, "b": 0, None: 0}
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "pandas", "arrow"])
+def test_a_repeated_column_is_used_only_if_the_two_agree(kind, tmp_path):
+    def source(second):
+        table = pa.table([["a", "b"], [1, 0], second, [0, 0]], names=["g", "p", "p", "p_1"])
+        frame = pd.DataFrame(zip("ab", [1, 0], second, strict=True), columns=["g", "p", "p"])
+        frame.to_csv(tmp_path / "csv", index=False)
+        pq.write_table(table, tmp_path / "parquet")
+        return {"pandas": frame, "arrow": table}.get(kind, tmp_path / kind)
+
+    assert by_key(result(audit(source([1, 0]), label=None))) == {"a": 1, "b": 0}
+    with pytest.raises(FairsectError, match=r"column 'p' .* appears twice, and the two differ"):
+        audit(source([1, 1]), label=None)

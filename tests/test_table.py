@@ -1,0 +1,75 @@
+import pickle
+
+import pandas as pd
+import pytest
+from samples import by_key, random_rows, result, rows, tallies
+
+import fairsect
+from fairsect import FairsectError, tabulate
+
+BINARY = {"sensitive": "g", "label": "y", "prediction": "p"}
+
+
+def test_tables_add_up_to_the_table_of_all_rows():
+    first, second = rows("a: 11 10; b: 00"), rows("b: 01 11; missing: 10")
+    total = tabulate(first, **BINARY) + tabulate(second, **BINARY)
+    assert total == tabulate(pd.concat([first, second]), **BINARY)
+    assert total != tabulate(first, **BINARY)
+    assert tallies(result(fairsect.audit(total))) == {"a": (1, 2), "b": (2, 3), None: (0, 1)}
+
+
+def test_shards_give_the_same_report_as_the_whole():
+    frame = random_rows(0).astype({"y": float})
+    frame.loc[::17, "y"] = None
+    frame.loc[:40, "race"] = frame.race.str.lower()
+    options = {"sensitive": "race", "control": "sex", "label": "y", "prediction": "p", "count": "n"}
+    total = sum(tabulate(frame[start : start + 30], **options) for start in range(0, 300, 30))
+    assert fairsect.audit(total).to_dict() == fairsect.audit(frame, **options).to_dict()
+
+
+def test_tables_with_other_classes_add():
+    first = pd.DataFrame({"g": list("aab"), "y": list("rsr"), "p": list("rrs")})
+    second = pd.DataFrame({"g": list("bbc"), "y": list("tSs"), "p": list("tts")})
+    options = BINARY | {"multiclass": True}
+    total = tabulate(first, **options) + tabulate(second, **options)
+    assert total == tabulate(pd.concat([first, second]), **options)
+    report = fairsect.audit(total, metric="fpr")
+    assert tallies(result(report, "false_positive_rate", class_="t")) == {
+        "a": (0, 2),
+        "b": (1, 2),
+        "c": (0, 1),
+    }
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        {"sensitive": ["sex"]},
+        {"sensitive": ["race", "sex"]},
+        {"sensitive": ["race"], "control": ["sex"]},
+    ],
+)
+def test_rolling_up_equals_reading_fewer_attributes(kept):
+    frame, options = random_rows(1), {"label": "y", "prediction": "p", "weight": "w"}
+    table = tabulate(frame, sensitive=["sex", "race"], **options)
+    assert table.roll_up(**kept) == tabulate(frame, **kept, **options)
+    from_rows = fairsect.audit(frame, **kept, **options).results[0]
+    assert by_key(fairsect.audit(table, **kept).results[0]) == pytest.approx(by_key(from_rows))
+
+
+def test_a_table_pickles():
+    table = tabulate(rows("a: 11 10; b: 00"), **BINARY)
+    assert pickle.loads(pickle.dumps(table)) == table
+
+
+def test_tables_that_do_not_match():
+    frame = rows("a: 11 10; b: 00")
+    table = tabulate(frame, **BINARY)
+    with pytest.raises(FairsectError, match="do not match: models"):
+        table + tabulate(frame, sensitive="g", label="y")
+    with pytest.raises(FairsectError, match="positive in one part of the data and negative"):
+        table + tabulate(frame, **BINARY, positive=0)
+    with pytest.raises(FairsectError, match="cannot take 'positive'"):
+        fairsect.audit(table, positive=0)
+    with pytest.raises(FairsectError, match="no attribute 'h'"):
+        table.roll_up("h")
