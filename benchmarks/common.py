@@ -2,6 +2,8 @@
 
 import os
 import platform
+import resource
+import sys
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -13,14 +15,14 @@ LEVELS = {"sex": 2, "race": 6, "age": 5}
 SENSITIVE = list(LEVELS)
 
 
-def decisions(rows: int, seed: int = 0) -> pd.DataFrame:
-    """Labels `y` and predictions `p` for people in 60 subgroups, with text attributes."""
+def decisions(rows: int, levels: dict[str, int] = LEVELS, seed: int = 0) -> pd.DataFrame:
+    """Labels `y` and predictions `p` for people with text attributes."""
     rng = np.random.default_rng(seed)
     columns = {
         name: np.array([f"{name} {level}" for level in range(count)])[
             rng.integers(count, size=rows)
         ]
-        for name, count in LEVELS.items()
+        for name, count in levels.items()
     }
     y = rng.random(rows) < 0.4
     p = rng.random(rows) < 0.2 + 0.5 * y
@@ -37,6 +39,12 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return float(np.median(times))
 
 
+def peak_megabytes() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
 def machine(*packages: str) -> str:
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
-    return f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}, {versions}"
+    hardware = f"{os.cpu_count()} cores ({platform.machine()})"
+    return f"{hardware}, Python {platform.python_version()}, {versions}"

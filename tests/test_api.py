@@ -67,6 +67,8 @@ def test_series_in_different_orders_are_never_paired_by_position():
             gap(None, shuffled, **arrays)
     with pytest.raises(FairsectError, match="same index labels in different orders"):
         gap(pd.Series(Y), shuffled.to_frame())
+    with pytest.raises(FairsectError, match="same index labels in different orders"):
+        fairsect.meta_metric(GAP)(shuffled, sizes=pd.Series(Y))
 
 
 def test_a_test_split_pairs_with_fresh_predictions():

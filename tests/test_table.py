@@ -69,7 +69,7 @@ def test_tables_that_do_not_match():
         table + tabulate(frame, sensitive="g", label="y")
     with pytest.raises(FairsectError, match="positive in one part of the data and negative"):
         table + tabulate(frame, **BINARY, positive=0)
-    with pytest.raises(FairsectError, match="cannot take 'positive'"):
+    with pytest.raises(FairsectError, match="not read with positive = 0"):
         fairsect.audit(table, positive=0)
     with pytest.raises(FairsectError, match="no attribute 'h'"):
         table.roll_up("h")

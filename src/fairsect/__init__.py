@@ -4,30 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fairsect.errors import FairsectError, FairsectWarning
+from fairsect.version import VERSION
 
 if TYPE_CHECKING:
     from fairsect import meta
-    from fairsect.api import audit, differential_fairness, score, tabulate
+    from fairsect.api import audit, check, differential_fairness, score, search, tabulate
     from fairsect.meta import meta_metric
-    from fairsect.report import Report
+    from fairsect.report import CheckReport, Report, SearchReport
     from fairsect.table import Table
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
+    "CheckReport",
     "FairsectError",
     "FairsectWarning",
     "Report",
+    "SearchReport",
     "Table",
     "audit",
+    "check",
     "differential_fairness",
     "meta",
     "meta_metric",
     "score",
+    "search",
     "tabulate",
 ]
 
-_HOMES = {"meta_metric": "meta", "Report": "report", "Table": "table"}
+_HOMES = {
+    "meta_metric": "meta",
+    "Table": "table",
+    **dict.fromkeys(["Report", "SearchReport", "CheckReport"], "report"),
+}
 
 
 def __getattr__(name: str) -> Any:

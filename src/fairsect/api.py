@@ -2,22 +2,34 @@
 
 import math
 import warnings
-from collections.abc import Iterable
-from typing import Any, Literal, Unpack
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Unpack
 
 from fairsect.auditing.audit import audit_table
+from fairsect.auditing.check import check_table, policy_settings
 from fairsect.auditing.distributions import Epsilon, epsilon_over
-from fairsect.auditing.provenance import left_out_note, provenance
-from fairsect.auditing.settings import Metas, Reference, read_settings
+from fairsect.auditing.policy import read_policy
+from fairsect.auditing.provenance import left_out_note, left_out_of
+from fairsect.auditing.search import search_table
+from fairsect.auditing.settings import (
+    SCORING_OPTIONS,
+    Metas,
+    Reference,
+    read_settings,
+    whole_number,
+)
+from fairsect.auditing.subsets import Scope
 from fairsect.errors import FairsectError, FairsectWarning
+from fairsect.inference.evidence import DEFAULT_SEED, Method
 from fairsect.inputs import Input
 from fairsect.meta import MetaMetric
-from fairsect.report import Report
-from fairsect.saving import StrPath, check_destination
+from fairsect.report import CheckReport, Outputs, Report, SearchReport
+from fairsect.saving import StrPath
 from fairsect.sources.arrays import array_source, feature_columns
 from fairsect.sources.layout import ReadOptions
 from fairsect.table import Table
-from fairsect.text import as_tuple
+from fairsect.text import Names, as_tuple
 
 
 def tabulate(data: Any, **options: Unpack[ReadOptions]) -> Table:
@@ -30,7 +42,7 @@ def tabulate(data: Any, **options: Unpack[ReadOptions]) -> Table:
             `label`, `prediction`, `score`, `threshold`, `soft`, `positive`, `label_positive`,
             `multiclass`, `weight`, `count`, `control`, `bin`, `categorical` and `keep_case`.
     """
-    return Input(data, options).read()
+    return Input(data, options, tabulate).read()
 
 
 def audit(
@@ -41,7 +53,9 @@ def audit(
     adverse: bool = False,
     reference: Reference = None,
     min_size: int = 1,
-    uncertainty: Literal["none"] = "none",
+    uncertainty: Method = "auto",
+    seed: int = DEFAULT_SEED,
+    subsets: Scope = "auto",
     json: StrPath | None = None,
     **options: Unpack[ReadOptions],
 ) -> Report:
@@ -54,13 +68,13 @@ def audit(
         adverse: Whether the positive decision harms the person.
         reference: The subgroup for one-vs-reference, such as `{"sex": "Male"}`.
         min_size: Leave subgroups whose denominator holds fewer people out of the scores.
-        uncertainty: Only "none": the scores are point estimates.
+        uncertainty: "auto", "exact" for the bounds that rest on no simulation, or "none".
+        seed: Fixes the random draws.
+        subsets: Which subsets of the attributes to audit too: "auto", "all" or "none".
         json: A path to write the JSON to.
         **options: The options of `tabulate`.
     """
-    if uncertainty != "none":
-        raise FairsectError(f"--uncertainty cannot be {uncertainty!r}.", "give none.")
-    source = Input(data, options)
+    source = Input(data, options, audit)
     settings = read_settings(
         source.design,
         metric=metric,
@@ -68,13 +82,68 @@ def audit(
         adverse=adverse,
         reference=reference,
         min_size=min_size,
+        uncertainty=uncertainty,
+        seed=seed,
+        subsets=subsets,
     )
-    if json is not None:
-        check_destination(json, source.parts)
-    report = Report(**vars(audit_table(source.read(), settings)))
-    if json is not None:
-        report.to_json(json)
-    return report
+    outputs = Outputs(json, inputs=source.parts)
+    return outputs.write(Report(**vars(audit_table(source.read(), settings))))
+
+
+def search(
+    data: Any,
+    *,
+    depth: int = 3,
+    metric: str | Iterable[str] | None = None,
+    adverse: bool = False,
+    min_size: int = 1,
+    seed: int = DEFAULT_SEED,
+    json: StrPath | None = None,
+    **options: Unpack[ReadOptions],
+) -> SearchReport:
+    """The groups whose rate really differs from everyone else's, strongest first.
+
+    The p-values are corrected for every group that was tried, over all models, metrics and strata.
+
+    Args:
+        data: As for `audit`, like the other options.
+        depth: How many attributes a group fixes at most.
+        min_size: Do not try groups whose denominator holds fewer people.
+    """
+    source = Input(data, options, search)
+    settings = read_settings(
+        source.design, metric=metric, adverse=adverse, min_size=min_size, seed=seed
+    )
+    depth = whole_number(depth, "--depth", least=1)
+    outputs = Outputs(json, inputs=source.parts)
+    found = search_table(source.read(), replace(settings, metas=()), depth)
+    return outputs.write(SearchReport(**vars(found)))
+
+
+def check(
+    data: Any,
+    policy: StrPath | Mapping[str, Any],
+    *,
+    json: StrPath | None = None,
+    **options: Any,
+) -> CheckReport:
+    """Whether a model meets a policy. The report's `verdict` is pass, fail or inconclusive.
+
+    Args:
+        data: As for `audit`.
+        policy: The path of a TOML policy, or the same as a dict.
+        json: A path to write the JSON to.
+        **options: Options of `audit`, which replace the policy's own. The report says so.
+    """
+    stated = read_policy(policy, [*ReadOptions.__annotations__, *SCORING_OPTIONS])
+    changed = [name for name in options if stated.options.get(name, options[name]) != options[name]]
+    notes = [f"The policy's {name} was replaced by the one given with it." for name in changed]
+    applied = replace(stated, options={**stated.options, **options})
+    reading: Any = {k: v for k, v in applied.options.items() if k not in SCORING_OPTIONS}
+    source = Input(data, reading, audit)
+    settings = policy_settings(applied, source.design)
+    outputs = Outputs(json, inputs=[*source.parts, policy])
+    return outputs.write(CheckReport(**vars(check_table(source.read(), applied, settings, notes))))
 
 
 def score(
@@ -89,6 +158,8 @@ def score(
     threshold: float | None = None,
     soft: bool = False,
     multiclass: bool = False,
+    bin: Mapping[str, Iterable[float]] | None = None,
+    categorical: Names = None,
     reference: Reference = None,
     min_size: int = 1,
 ) -> float:
@@ -108,6 +179,8 @@ def score(
         threshold: The score from which a decision is positive.
         soft: Read the scores as probabilities, for expected rates.
         multiclass: Take every class, and not one positive value.
+        bin: The edges at which to cut numeric attributes, by name.
+        categorical: Numeric attributes whose every value is a level of its own.
         reference: The subgroup for one-vs-reference, such as `{"sex": "Male"}`.
         min_size: Leave out subgroups whose denominator holds fewer people.
     """
@@ -128,7 +201,10 @@ def score(
             positive=pos_label,
             multiclass=multiclass,
             weight="sample_weight" if "sample_weight" in arrays else None,
+            bin=bin,
+            categorical=categorical,
         ),
+        score,
     )
     if len(as_tuple(meta)) != 1 or len(as_tuple(metric)) != 1 or len(source.design.models) != 1:
         raise FairsectError(
@@ -137,8 +213,13 @@ def score(
     settings = read_settings(
         source.design, metric=metric, meta=meta, reference=reference, min_size=min_size
     )
-    table = source.read()
-    if left_out := provenance(table, adverse=False).left_out:
+    try:
+        table = source.read()
+    except FairsectError as error:
+        raise FairsectError(
+            error.problem, error.hint.replace("--positive ", "pos_label=")
+        ) from None
+    if left_out := left_out_of(table):
         warnings.warn(left_out_note(left_out), FairsectWarning, stacklevel=2)
     [chosen] = settings.metas
     values = []

@@ -1,18 +1,23 @@
 """What a public function is given as data: rows to read, or tables of sums."""
 
+from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 from fairsect.errors import FairsectError
 from fairsect.sources.layout import ReadOptions, read_layout
 from fairsect.sources.tabulate import read_table
 from fairsect.table import Design, Table, merge
-from fairsect.text import listing
+from fairsect.text import quote, suggestion
 
 
 class Input:
     """Knows its design at once, so that the other options can be checked before it is read."""
 
-    def __init__(self, data: Any, options: ReadOptions) -> None:
+    def __init__(self, data: Any, options: ReadOptions, caller: Callable[..., object]) -> None:
+        known = [*ReadOptions.__annotations__, *signature(caller).parameters]
+        for option in options.keys() - known:
+            raise FairsectError(f"there is no option {quote(option)}.", suggestion(option, known))
         self.parts = list(data) if isinstance(data, list | tuple) else [data]
         tables = [part for part in self.parts if isinstance(part, Table)]
         if not self.parts:
@@ -21,7 +26,7 @@ class Input:
             raise FairsectError(
                 "tables of sums and rows cannot be mixed.", "tabulate the rows first."
             )
-        self._content = _rolled_up(merge(tables), options) if tables else read_layout(options)
+        self._content = _as_asked(merge(tables), options) if tables else read_layout(options)
 
     @property
     def design(self) -> Design:
@@ -33,13 +38,20 @@ class Input:
         return read_table(self.parts, self._content)
 
 
-def _rolled_up(table: Table, options: ReadOptions) -> Table:
-    given = [name for name, value in options.items() if value is not None and value is not False]
-    if fixed := [name for name in given if name not in ("sensitive", "control")]:
-        raise FairsectError(
-            f"a table of sums has already been read, so it cannot take {listing(fixed)}.",
-            "give such options to tabulate.",
-        )
-    if not given:
+def _as_asked(table: Table, options: ReadOptions) -> Table:
+    """A table can be rolled up. Any other option must be one that it was read with."""
+    given: Any = {name: value for name, value in options.items() if value is not None}
+    sensitive, control = given.pop("sensitive", None), given.pop("control", None)
+    given.pop("categorical", None)
+    if given:
+        used: Any = {**table.intake.options, "bin": table.design.bins}
+        asked = read_layout(used | given | {"sensitive": table.design.attributes})
+        for name, value in {**asked.options, "bin": asked.bins}.items():
+            if name in given and value != used.get(name):
+                raise FairsectError(
+                    f"the table of sums was not read with {name} = {given[name]!r}.",
+                    "leave the option out, or tabulate the rows again with it.",
+                )
+    if sensitive is None and control is None:
         return table
-    return table.roll_up(options.get("sensitive"), control=options.get("control"))
+    return table.roll_up(sensitive, control=control)

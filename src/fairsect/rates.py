@@ -1,17 +1,19 @@
 """From the table of sums to the subgroups' rates under one base metric."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairsect.base_metrics import ACCURACY, BASE_RATE, ERROR_RATE, SELECTION_RATE, BaseMetric, Side
 from fairsect.errors import FairsectError
 from fairsect.meta import MetaMetric, Profile
 from fairsect.subgroups import Floats, Indices, Key, NamedKey, Subgroups, describe
-from fairsect.table import PEOPLE, WEIGHT, Table
-from fairsect.text import as_text, counted, listing, quote
+from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT, Table
+from fairsect.text import as_text, counted, listing, natural_order, quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,22 @@ class Rates:
     @cached_property
     def excluded(self) -> list[str | None]:
         """Why each subgroup takes no part in the scores, or None if it does."""
-        pairs = zip(self.sums[PEOPLE].any(axis=-1), self.people, self.denominators, strict=True)
-        return [self._exclusion(*each) for each in pairs]
+        anyone, too_small = self.sums[PEOPLE].any(axis=-1), self.is_too_small(self.people)
+        among = self.metric.among and f" {self.metric.among}"
+        reasons = [
+            f"nobody{among}",
+            "a total weight of 0",
+            f"fewer than {counted(self.min_size, 'person', 'people')}{among}",
+            None,
+        ]
+        cause = np.select([~anyone, self.denominators == 0, too_small], [0, 1, 2], 3)
+        return [reasons[index] for index in cause.tolist()]
+
+    @cached_property
+    def unequal_weights(self) -> bool:
+        """Whether the sample weights differ at all. Equal ones change nothing."""
+        people, weight, squares = self.sums[[PEOPLE, WEIGHT, SQUARED_WEIGHT]].sum(axis=(1, 2))
+        return self.weighted and not math.isclose(weight * weight, people * squares, rel_tol=1e-12)
 
     @cached_property
     def included(self) -> Indices:
@@ -95,7 +111,26 @@ class Rates:
         """Direct meta-metrics see a multiclass distribution whole; the others go class by class."""
         if self.all_classes:
             return meta.direct
-        return not (meta.direct and self.class_ is not None and _is_distribution(self.metric))
+        return not (meta.direct and self.direct_is_elsewhere)
+
+    @property
+    def direct_is_elsewhere(self) -> bool:
+        return self.class_ is not None and _is_distribution(self.metric)
+
+    def is_too_small(self, people: Floats) -> NDArray[np.bool_]:
+        # At the default of 1 nobody is too few, not even the fraction of a soft count.
+        return people < (self.min_size if self.min_size > 1 else 0)
+
+    def roll_up(self, positions: Sequence[int]) -> "Rates":
+        """The same rates for the groups that fix only the attributes at these positions."""
+        group_of, members = self.subgroups.partition(positions)
+        keys = [tuple(self.subgroups.keys[member][p] for p in positions) for member in members]
+        order = sorted(range(len(keys)), key=lambda index: tuple(map(natural_order, keys[index])))
+        sums = np.zeros((len(keys), *self.sums[:, 0].shape))
+        np.add.at(sums, group_of, self.sums.swapaxes(0, 1))
+        attributes = tuple(self.subgroups.attributes[position] for position in positions)
+        subgroups = Subgroups(attributes, tuple(keys)).take(order)
+        return replace(self, subgroups=subgroups, sums=sums[order].swapaxes(0, 1), reference=None)
 
     def score(self, meta: MetaMetric) -> tuple[float, None] | tuple[None, str]:
         """The score, or the reason why there is none."""
@@ -113,16 +148,6 @@ class Rates:
             return "there is only one subgroup, and a comparison needs two"
         causes = " or ".join(dict.fromkeys(filter(None, self.excluded)))
         return f"fewer than two subgroups take part: the others have {causes}"
-
-    def _exclusion(self, anyone: bool, people: float, denominator: float) -> str | None:
-        among = self.metric.among and f" {self.metric.among}"
-        if not anyone:
-            return f"nobody{among}"
-        if denominator == 0:
-            return "a total weight of 0"
-        if people < self.min_size and self.min_size > 1:
-            return f"fewer than {counted(self.min_size, 'person', 'people')}{among}"
-        return None
 
 
 def rates_of(

@@ -1,24 +1,24 @@
-"""The report: an audit's results, and the forms that they can take."""
+"""Reports: results, and the forms that they can take."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, TypeVar
 
+from fairsect.auditing.check import Check
 from fairsect.auditing.results import Audit
+from fairsect.auditing.search import Search
 from fairsect.errors import FairsectError
-from fairsect.render import plain
-from fairsect.render.console import render
-from fairsect.render.terminal import audit_parts
-from fairsect.saving import StrPath, write_whole
+from fairsect.render import plain, records
+from fairsect.render.audit_text import audit_parts
+from fairsect.render.check_text import check_parts
+from fairsect.render.console import Parts, render
+from fairsect.render.search_text import search_parts
+from fairsect.saving import StrPath, check_destination, write_whole
 from fairsect.text import quote, suggestion
 
-Rows = Literal["subgroups", "scores"]
 
-_RECORDS = {"subgroups": plain.subgroup_records, "scores": plain.score_records}
-
-
-@dataclass(frozen=True, repr=False)
-class Report(Audit):
-    """What `fairsect.audit` returns. Its fields are those of the JSON; print it to read it."""
+class Document:
+    """A report's fields are those of its JSON. Print it to read it."""
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON, as Python data."""
@@ -32,27 +32,73 @@ class Report(Audit):
         return content
 
     def to_text(self, *, all: bool = False, width: int = 80, styled: bool = False) -> str:
-        """What the command line prints. `all` shows every subgroup of every result."""
-        return render(audit_parts(self, everything=all), width=width, styled=styled)
+        """What the command line prints. With `all`, nothing is cut short."""
+        return render(self._parts(all), width=width, styled=styled)
 
-    def to_pandas(self, rows: Rows = "subgroups") -> Any:
-        """A pandas frame with a row for each subgroup, or each score, of each result."""
+    def to_pandas(self, rows: str | None = None) -> Any:
+        """A pandas frame. The class says which `rows` it can have."""
         import pandas as pd
 
-        return pd.DataFrame(self._records(rows))
+        return pd.DataFrame(self._columns(rows))
 
-    def to_polars(self, rows: Rows = "subgroups") -> Any:
-        """A Polars frame with a row for each subgroup, or each score, of each result."""
+    def to_polars(self, rows: str | None = None) -> Any:
+        """A Polars frame. The class says which `rows` it can have."""
         try:
             import polars as pl
         except ImportError:
             raise FairsectError("Polars is not installed.", "run pip install polars.") from None
-        return pl.DataFrame(self._records(rows), infer_schema_length=None)
+        return pl.DataFrame(self._columns(rows), strict=False)
 
     def __repr__(self) -> str:
         return self.to_text().rstrip()
 
-    def _records(self, rows: Rows) -> list[dict[str, Any]]:
-        if rows not in _RECORDS:
-            raise FairsectError(f"there are no rows {quote(rows)}.", suggestion(rows, _RECORDS))
-        return _RECORDS[rows](self)
+    def _parts(self, everything: bool) -> Parts:
+        raise NotImplementedError
+
+    def _columns(self, rows: str | None) -> records.Columns:
+        kinds = records.kinds(self)
+        rows = rows or next(iter(kinds))
+        if rows not in kinds:
+            raise FairsectError(f"there are no rows {quote(rows)}.", suggestion(rows, kinds))
+        return kinds[rows](self)
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Document, Audit):
+    """What `fairsect.audit` returns. Its frames have rows of "subgroups" or of "scores"."""
+
+    def _parts(self, everything: bool) -> Parts:
+        return audit_parts(self, everything)
+
+
+@dataclass(frozen=True, repr=False)
+class SearchReport(Document, Search):
+    """What `fairsect.search` returns. Its frames have rows of "groups"."""
+
+    def _parts(self, everything: bool) -> Parts:
+        return search_parts(self, everything)
+
+
+@dataclass(frozen=True, repr=False)
+class CheckReport(Document, Check):
+    """What `fairsect.check` returns. Its frames have rows of "rules", "subgroups" or "scores"."""
+
+    def _parts(self, everything: bool) -> Parts:
+        return check_parts(self, everything)
+
+
+D = TypeVar("D", bound=Document)
+
+
+class Outputs:
+    """The files that a report will go to, checked before any long work."""
+
+    def __init__(self, json: StrPath | None, *, inputs: Iterable[object]) -> None:
+        self.json = json
+        if json is not None:
+            check_destination(json, inputs)
+
+    def write(self, report: D) -> D:
+        if self.json is not None:
+            report.to_json(self.json)
+        return report

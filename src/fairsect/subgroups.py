@@ -25,8 +25,9 @@ def factorize(values: Sequence[H]) -> tuple[Indices, list[H]]:
 
 
 def totals(bins: Indices, amounts: Floats, size: int) -> Floats:
-    """Amounts added up by bin."""
-    return np.bincount(bins, amounts, size).astype(np.float64, copy=False)
+    """Amounts added up by bin, from the smallest, so that their order cannot change a digit."""
+    order = np.argsort(amounts)
+    return np.bincount(bins[order], amounts[order], size).astype(np.float64, copy=False)
 
 
 def describe(key: Iterable[str | None]) -> str:

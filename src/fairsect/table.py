@@ -1,8 +1,10 @@
 """The table of sums: all that fairsect keeps of the rows."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -69,6 +71,9 @@ class Intake:
     # How many people had each spelling, so that a sum of tables still shows the commonest.
     spellings: Mapping[str, Counter[str]]
     class_spellings: Counter[str]
+    # The reading options that all its parts share.
+    options: Mapping[str, object]
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,6 +129,18 @@ class Table:
             intake=replace(self.intake, spellings=spellings),
         )
         return merge([narrowed])
+
+    def sha256(self) -> str:
+        """A hash of what the sums are of, and of the sums. The order of the rows has no say."""
+        about = [asdict(self.design), self.subgroups.keys, self.classes]
+        digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
+        for numbers in (self.sums, self.left_out):
+            # Fractions keep 24 bits, since their last ones depend on the order of adding.
+            mantissas, exponents = np.frexp(numbers)
+            rounded = np.ldexp(np.round(mantissas * 2**24), exponents - 24)
+            exact = not (self.design.weighted or self.design.soft_models)
+            digest.update(np.ascontiguousarray(numbers if exact else rounded, "<f8").tobytes())
+        return digest.hexdigest()
 
     def __add__(self, other: "Table") -> "Table":
         return merge([self, other]) if isinstance(other, Table) else NotImplemented
@@ -230,7 +247,13 @@ def _add_intakes(intakes: Sequence[Intake], design: Design) -> Intake:
             )
     rows = sum(intake.rows for intake in intakes)
     blank_rows = sum(intake.blank_rows for intake in intakes)
-    return Intake(rows, blank_rows, meanings, spellings, class_spellings)
+    options = {
+        name: value
+        for name, value in intakes[0].options.items()
+        if all(intake.options.get(name) == value for intake in intakes)
+    }
+    notes = tuple(dict.fromkeys(note for intake in intakes for note in intake.notes))
+    return Intake(rows, blank_rows, meanings, spellings, class_spellings, options, notes)
 
 
 def _distinct_keys(

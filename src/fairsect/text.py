@@ -82,6 +82,8 @@ def find(name: str, names: Sequence[str], kind: str) -> int:
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A hint that offers the nearest choice, or else lists them."""
     by_folded = {fold(choice): choice for choice in choices if choice}
+    if "," in name and all(fold(part) in by_folded for part in name.split(",")):
+        return "give one at a time: repeat the option, or in Python pass a list."
     if nearest := difflib.get_close_matches(fold(name), by_folded, n=1):
         return f"did you mean {quote(by_folded[nearest[0]])}?"
     return f"choose from {listing(by_folded.values(), most=20)}."
@@ -127,3 +129,10 @@ def assignments(value: object, option: str, example: str) -> dict[str, Any]:
             )
         assigned[name] = item
     return assigned
+
+
+def switch(value: object, option: str) -> bool:
+    """An option that is on or off. The word "false" must not switch it on."""
+    if value not in (None, True, False):
+        raise FairsectError(f"{option} cannot be {value!r}.", "give true or false, without quotes.")
+    return bool(value)

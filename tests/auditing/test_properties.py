@@ -15,7 +15,7 @@ OPTIONS = {"sensitive": ["sex", "race"], "metric": "tpr", "reference": {"sex": "
 
 
 def every_score(frame, **options):
-    return audit(frame, meta=METAS, **OPTIONS, **options).results[0]
+    return audit(frame, meta=METAS, subsets="none", **OPTIONS, **options).results[0]
 
 
 @pytest.fixture(scope="module", params=[0, 1])

@@ -120,7 +120,7 @@ def test_it_fits_80_columns(run, save, count):
     assert max(map(cell_len, (short + whole).splitlines())) <= 80
     assert "…" not in whole
     assert len(short.splitlines()) < 130
-    assert ("285 more" in short) == (count == 300)
+    assert ("287 more" in short) == (count == 300)
     assert all(f"{k / 1e7:.2%}" in whole for k in selected)
 
 
@@ -133,6 +133,19 @@ def test_left_out_rows_and_undefined_subgroups_are_shown(run, write):
     assert "undefined, because fewer than two subgroups take part" in words
 
 
+def test_a_finding_is_held_against_those_who_are_scored(run, save):
+    frame = counts("abc", [500, 600, 0], [1000, 1000, 900], "g")
+    words = run("audit", save(frame), "--sensitive g --prediction p --count n --min-size 950").words
+    assert "5.0 points below the 55.00% of all who are scored" in words
+    assert "--min-size set 1 subgroup aside." in words
+
+
+def test_rare_rates_are_not_rounded_away(run, save):
+    frame = counts("ab", [100, 400], [10**7] * 2, "g")
+    words = run("audit", save(frame), "--sensitive g --prediction p --count n").words
+    assert "at 0.0010% (100 of 10,000,000 people): 0.0015 points below" in words
+
+
 def test_a_weighted_score_is_no_percentage(run, save):
     out = run("audit", save(worked_table()), WORKED, "--meta l2:one-vs-all:size").out
     assert re.search(r"l2:one-vs-all:size +1\.4053\b", out)
@@ -143,7 +156,7 @@ def test_multiclass_and_strata(run, write):
         "c,g,y,p\n" + "".join(f"{c},{g},r,r\n{c},{g},s,t\n" for c in range(5) for g in "ab")
     )
     done = run("audit", path, SMALL, "--multiclass --control c")
-    assert "Selection rate of p, all classes, where c = 0" in done.out
+    assert "Selection rate of p, where c = 0, all classes together" in done.out
     assert "more results" in done.out
 
 

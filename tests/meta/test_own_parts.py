@@ -77,6 +77,25 @@ def test_own_parts_work_wherever_built_in_ones_do(name, expected):
     assert (score.meta, score.value) == (name, pytest.approx(expected))
 
 
+@dataclass(frozen=True)
+class Signed(meta.Gap):
+    def between(self, a, b):
+        return a - b
+
+
+@dataclass(frozen=True)
+class Unreduced(meta.Aggregator):
+    def aggregate(self, gaps):
+        return gaps
+
+
+def test_own_parts_that_break_their_contract():
+    with pytest.raises(FairsectError, match="the gap signed is negative"):
+        audited(meta.Composed(meta.Mean(), meta.OneVsAll(), Signed()))
+    with pytest.raises(FairsectError, match="axis=-1"):
+        audited(meta.Composed(Unreduced(), meta.OneVsAll()))
+
+
 def test_own_weights_by_subgroup():
     weights = meta.BySubgroup({("F", "A"): 5, ("m", "b"): 0})
     score = audited(meta.Composed(meta.Mean(), meta.OneVsMean(), weights=[weights]))

@@ -47,6 +47,12 @@ def test_same_result_as_the_clean_file(write, content):
     assert tallies(result(report, "false_positive_rate")) == {"a": (0, 1), "b": (0, 0)}
 
 
+def test_lines_above_the_header_are_reported(write):
+    assert audit(write("b,1,0.3\n\n" + CLEAN), **OPTIONS).notes == (
+        "Skipped 1 line above a header.",
+    )
+
+
 def test_odd_text_is_a_value(write):
     path = write('g,p\n#1,1\n"x, ""y""\nz",0\n\'q,1\n5" disk,0\n')
     assert by_key(result(audit(path, label=None))) == {
@@ -92,6 +98,10 @@ def test_parquet_with_nested_columns(tmp_path):
         ("g,y,s\na,1,50%\n", "not a number, such as '50%'"),
         ("g,y,s\na,,1\nb,NA,1\n", "nobody is left to audit"),
         (CLEAN.split("\n", 1)[1], "has no column 'g'"),
+        ('g,y,s,z\na,1,1,"hi\nb,1,1,bye"\nb,0,0,\n', "what look like whole rows"),
+        ('g\ty\ts\n"a\t1\t1\nb\t1\t1\nb"\t0\t0\n', "what look like whole rows"),
+        (CLEAN + CLEAN, "repeats its header"),
+        ("g;y;s\na;1;500\na;1;1.000\n", "not a number, such as '1.000'"),
         (b"PAR1 cut short", "cannot be read"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is not"),
         (CLEAN.replace("a", "é").encode("cp1252"), "line 2 .* not UTF-8"),

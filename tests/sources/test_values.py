@@ -115,6 +115,25 @@ def test_a_continuous_attribute_points_to_bins(values):
 def test_codes_and_few_numbers_are_categories(values):
     report = audit({"g": values, "p": np.arange(len(values)) % 2}, label=None)
     assert [float(key) for key in by_key(result(report))] == sorted(set(values))
+    assert any("--bin" in note for note in report.notes) == (len(set(values)) > 20)
+
+
+def test_rows_left_out_are_counted_in_people():
+    report = audit({"g": list("aab"), "p": [1, None, 0], "n": [5, 700, 5]}, label=None, count="n")
+    assert (report.people.read, report.left_out[0].people) == (710, 700)
+    assert (
+        "1 row, for 700 people, with a missing label or prediction: 700 from a" in report.notes[0]
+    )
+
+
+def test_a_threshold_outside_the_scores_is_pointed_out():
+    report = audit(rows("a: 11 10; b: 00"), prediction=None, score="p", threshold=50)
+    assert report.notes == ("'p>=50' is negative for everyone.",)
+
+
+def test_a_pandas_column_of_lists():
+    with pytest.raises(FairsectError, match="holds lists or records"):
+        audit(rows("a: 11 10").assign(g=[["a"], ["b"]]))
 
 
 def test_values_that_only_look_alike_are_pointed_out():
@@ -164,6 +183,9 @@ def test_models_are_grouped_apart_when_together_they_make_too_many_cells(monkeyp
         ({"prediction": None, "metric": "tpr"}, "needs a model's decisions"),
         ({"metric": "recal"}, "did you mean 'recall'"),
         ({"min_size": -1}, "--min-size cannot be"),
+        ({"metrics": "tpr"}, "did you mean 'metric'"),
+        ({"metric": "tpr,fpr"}, "repeat the option"),
+        ({"uncertainty": "bootstrap"}, "'auto', 'exact', 'none'"),
         ({"predictions": "p"}, "did you mean 'prediction'"),
         ({"label": rows("a: 11").y}, "by name, not by their values"),
     ],

@@ -1,76 +1,81 @@
 """The audit of a table of sums."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from fairsect.auditing.findings import findings_of
-from fairsect.auditing.impact import with_impact_ratios
 from fairsect.auditing.provenance import provenance
 from fairsect.auditing.rankings import rankings_of
-from fairsect.auditing.results import Audit, Result, Subgroup
+from fairsect.auditing.results import Audit, Result
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import Settings
+from fairsect.auditing.subgroups import subgroups_of
+from fairsect.auditing.subsets import subsets_of
 from fairsect.base_metrics import BASE_RATE, SELECTION_RATE
+from fairsect.inference.evidence import Evidence
 from fairsect.rates import Rates
-from fairsect.table import WEIGHT, Table
+from fairsect.table import Table
 
 
 def audit_table(table: Table, settings: Settings) -> Audit:
-    design = table.design
-    # Base rates come in the same order as selection rates, so the two pair off.
-    has_labels = design.labelled and not design.labels_alone
-    labels = replace(settings, metrics=(BASE_RATE,)).rates(table) if has_labels else None
-    results = tuple(
-        _result(
-            rates, settings, next(labels) if labels and rates.metric == SELECTION_RATE else None
-        )
-        for rates in settings.rates(table)
-    )
+    return as_audit(table, settings, list(results_of(table, settings)))
+
+
+def as_audit(
+    table: Table, settings: Settings, results: Sequence[Result], notes: Iterable[str] = ()
+) -> Audit:
+    notes = [*settings.notes(table.design), *_interval_notes(results), *notes]
     return Audit(
-        **vars(provenance(table, adverse=settings.adverse, notes=settings.notes)),
-        results=results,
+        **vars(provenance(table, adverse=settings.adverse, seed=settings.seed, notes=notes)),
+        uncertainty=settings.uncertainty,
+        min_size=settings.min_size,
+        results=tuple(results),
         rankings=tuple(rankings_of(results)),
     )
 
 
-def _result(rates: Rates, settings: Settings, labels: Rates | None) -> Result:
-    subgroups: Sequence[Subgroup] = list(_subgroups(rates))
-    impact_reference = None
-    if rates.metric == SELECTION_RATE:
-        subgroups, impact_reference = with_impact_ratios(rates, subgroups, adverse=settings.adverse)
+def results_of(table: Table, settings: Settings) -> Iterator[Result]:
+    design = table.design
+    # Base rates come in the same order as selection rates, so the two pair off.
+    has_labels = design.labelled and not design.labels_alone
+    labels = replace(settings, metrics=(BASE_RATE,)).rates(table) if has_labels else None
+    for rates in settings.rates(table):
+        own_labels = next(labels) if labels and rates.metric == SELECTION_RATE else None
+        yield _result(Evidence(rates, settings.uncertainty, settings.seed), settings, own_labels)
+
+
+def _result(evidence: Evidence, settings: Settings, labels: Rates | None) -> Result:
+    rates = evidence.rates
+    subgroups, impact_reference = subgroups_of(evidence, adverse=settings.adverse)
     worse = rates.worse(adverse=settings.adverse)
-    return Result(
+    p_value, untested = evidence.equality()
+    result = Result(
         model=rates.model,
         metric=rates.metric.name,
         stratum=rates.stratum,
         class_=rates.class_,
         overall=rates.overall,
+        p_value=p_value,
+        p_value_undefined=untested,
         worse=worse,
-        findings=findings_of(rates, worse),
-        subgroups=tuple(subgroups),
-        scores=tuple(score_of(rates, meta, labels) for meta in settings.metas if rates.takes(meta)),
+        findings=tuple(findings_of(evidence, worse)),
+        subgroups=subgroups,
+        scores=tuple(score_of(evidence, m, labels) for m in settings.metas if rates.takes(m)),
         impact_reference=impact_reference,
     )
+    if rates.direct_is_elsewhere:
+        return result
+    subsets = subsets_of(evidence, result, settings.largest_subset, settings.adverse)
+    return replace(result, subsets=tuple(subsets))
 
 
-def _subgroups(rates: Rates) -> Iterator[Subgroup]:
-    numerators, denominators = rates.sums[WEIGHT, :, 0].tolist(), rates.denominators.tolist()
-    people = rates.people.tolist()
-    for index, shares in enumerate(rates.shares.tolist()):
-        defined = [None if math.isnan(share) else share for share in shares]
-        by_class = dict(zip(rates.outcomes, defined, strict=True)) if rates.all_classes else None
-        yield Subgroup(
-            key=rates.subgroups.named(index),
-            numerator=None if rates.all_classes else _plain(numerators[index]),
-            denominator=_plain(denominators[index]),
-            people=_plain(people[index]),
-            value=None if rates.all_classes else defined[0],
-            excluded=rates.excluded[index],
-            distribution=by_class,
-        )
-
-
-def _plain(number: float) -> float:
-    """Counts as integers."""
-    return int(number) if number.is_integer() and number < 2**53 else number
+def _interval_notes(results: Iterable[Result]) -> Iterator[str]:
+    """Each reason why some interval is not the usual one."""
+    reasons: dict[tuple[str | None, str], dict[str, None]] = {}
+    for score in (score for result in results for score in result.scores):
+        if score.interval_note:
+            reasons.setdefault((score.interval_basis, score.interval_note), {})[score.meta] = None
+    for (basis, note), metas in reasons.items():
+        state = {"approximate": "approximate", "exact": "wider than usual"}.get(basis or "")
+        which = f" for {', '.join(metas)}" if len(metas) <= 3 or basis is None else ""
+        yield f"Intervals{which} are {state or 'left out'}: {note}."

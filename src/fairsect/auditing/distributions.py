@@ -7,6 +7,7 @@ from fairsect.auditing.results import Pair
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import read_settings
 from fairsect.errors import FairsectError
+from fairsect.inference.evidence import Evidence
 from fairsect.meta import DifferentialFairness
 from fairsect.subgroups import Key
 from fairsect.table import Table, shared_design
@@ -43,7 +44,7 @@ def epsilon_over(
     meta = DifferentialFairness(smoothing)
     settings = read_settings(design, metric=metric, meta=meta, min_size=min_size)
     scores = [
-        (index, score_of(rates, meta))
+        (index, score_of(Evidence(rates, "none"), meta))
         for index, table in enumerate(tables)
         for rates in settings.rates(table)
         if rates.model == chosen and rates.takes(meta)

@@ -1,24 +1,48 @@
-"""Which subgroup to look at first."""
+"""Which subgroup to look at first, going by the evidence and not by the most extreme rate."""
+
+from collections.abc import Iterator
+
+import numpy as np
 
 from fairsect.auditing.results import Finding
 from fairsect.base_metrics import Side
-from fairsect.meta import Difference
-from fairsect.meta.aggregators import tied
-from fairsect.rates import Rates
+from fairsect.inference.evidence import Evidence
+from fairsect.inference.standouts import standouts
+from fairsect.meta import Difference, OneVsMean
 
 
-def findings_of(rates: Rates, worse: Side | None) -> tuple[Finding, ...]:
-    """The subgroup furthest to the worse side or, where neither side is worse, to each."""
-    overall = rates.overall
-    if overall is None or len(rates.included) < 2:
-        return ()
+def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
+    """One subgroup on the worse side or, where neither side is worse, one on each."""
+    rates = evidence.rates
+    if rates.all_classes or len(rates.included) < 2:
+        return
     values = rates.profile.rates
     if Difference()(values.max(), values.min()) == 0:
-        return ()
-    findings = []
+        return
+    pooled = float(OneVsMean().baseline(rates.profile)[0])
+    tested = standouts(evidence)
+    # One person's outcome says nothing of a subgroup, however rare that outcome is.
+    several = rates.people[rates.included] > 1
     sides: tuple[Side, ...] = (worse,) if worse else ("lower", "higher")
     for side in sides:
-        extreme = values.min() if side == "lower" else values.max()
-        place = int((tied(values, extreme) * rates.people[rates.included]).argmax())
-        findings.append(Finding(rates.named(place), side, float(extreme) - overall))
-    return tuple(findings)
+        sign = 1 if side == "higher" else -1
+        strength = sign * tested.signed_statistic
+        candidates = several & (strength > 0)
+        if not candidates.any():
+            continue
+        clear = candidates & tested.significant
+        if clear.any():
+            surely = tested.at_least if side == "higher" else -tested.at_most
+            place = int(np.where(clear, surely, -np.inf).argmax())
+        else:
+            place = int(np.where(candidates, strength, -np.inf).argmax())
+        beyond = np.flatnonzero(sign * (values - values[place]) > 1e-12)
+        beyond = beyond[np.argsort(-sign * values[beyond], kind="stable")]
+        yield Finding(
+            key=rates.named(place),
+            side=side,
+            pooled=pooled,
+            difference=float(values[place]) - pooled,
+            clear=bool(clear.any()),
+            more_extreme=tuple(map(rates.named, beyond.tolist())),
+        )

@@ -6,19 +6,15 @@ import numpy as np
 
 from fairsect.auditing.results import LeftOut, Provenance, Usage, Values
 from fairsect.subgroups import describe
-from fairsect.table import Table
+from fairsect.table import PEOPLE, Table
 from fairsect.text import commonest_spellings, counted, fold, listing, loosely, natural_order, quote
 
 _SHOWN = 5
 
 
-def provenance(table: Table, *, adverse: bool, notes: Iterable[str] = ()) -> Provenance:
+def provenance(table: Table, *, adverse: bool, seed: int, notes: Iterable[str]) -> Provenance:
     rows_lost, people_lost = (int(total) for total in table.left_out.sum(axis=0))
-    lost = table.left_out[:, 0]
-    left_out = tuple(
-        LeftOut(table.subgroups.named(index), int(lost[index]))
-        for index in np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)]
-    )
+    left_out = left_out_of(table)
     people = int(table.people.sum())
     return Provenance(
         sensitive=table.design.sensitive,
@@ -33,16 +29,28 @@ def provenance(table: Table, *, adverse: bool, notes: Iterable[str] = ()) -> Pro
         classes=table.classes if table.design.multiclass else None,
         weighted=table.design.weighted,
         adverse=adverse,
+        seed=seed,
         notes=(*_notes(table, left_out), *notes),
     )
 
 
+def left_out_of(table: Table) -> tuple[LeftOut, ...]:
+    lost = table.left_out[:, 0]
+    return tuple(
+        LeftOut(table.subgroups.named(index), *map(int, table.left_out[index]))
+        for index in np.lexsort(-table.left_out.T)[: np.count_nonzero(lost)]
+    )
+
+
 def left_out_note(left_out: tuple[LeftOut, ...]) -> str:
-    shown = [f"{each.rows:,} from {describe(each.key.values())}" for each in left_out[:_SHOWN]]
+    shown = [f"{each.people:,} from {describe(each.key.values())}" for each in left_out[:_SHOWN]]
     if rest := left_out[_SHOWN:]:
-        rows = sum(each.rows for each in rest)
-        shown.append(f"{rows:,} from {counted(len(rest), 'other subgroup')}")
-    total = counted(sum(each.rows for each in left_out), "row")
+        others = sum(each.people for each in rest)
+        shown.append(f"{others:,} from {counted(len(rest), 'other subgroup')}")
+    rows, people = sum(each.rows for each in left_out), sum(each.people for each in left_out)
+    total = counted(rows, "row")
+    if people != rows:
+        total += f", for {counted(people, 'person', 'people')},"
     return f"Left out {total} with a missing label or prediction: {'; '.join(shown)}."
 
 
@@ -58,8 +66,19 @@ def _notes(table: Table, left_out: tuple[LeftOut, ...]) -> Iterator[str]:
         yield from _case_note("Among the classes", intake.class_spellings)
     for name, spellings in intake.spellings.items():
         yield from _lookalike_note(name, spellings, keep_case=table.design.keep_case)
+    yield from intake.notes
+    yield from _constant_models(table)
     if table.design.soft_models:
         yield "Scores were read as probabilities, so the rates are expected rates."
+
+
+def _constant_models(table: Table) -> Iterator[str]:
+    """Treating everyone alike scores as perfectly fair, and is usually a mistaken threshold."""
+    if not table.design.multiclass:
+        by_decision = table.sums[PEOPLE].sum(axis=(1, 2, 3))
+        for model, (negatives, positives) in zip(table.design.models, by_decision, strict=True):
+            if not (negatives and positives):
+                yield f"{quote(model)} is {'positive' if positives else 'negative'} for everyone."
 
 
 def _case_note(where: str, spellings: Mapping[str, int]) -> Iterator[str]:

@@ -1,17 +1,26 @@
 """What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from fairsect.base_metrics import Side
+from fairsect.inference.bounds import Interval
+from fairsect.inference.evidence import Basis, Method
 from fairsect.subgroups import NamedKey
 
 OPTIONAL = "optional"
+
+FourFifths = Literal["breach", "met", "inconclusive"]
 
 
 def optional() -> Any:
     """A field that applies only to some results, and is left out of the JSON of the others."""
     return field(default=None, metadata={OPTIONAL: True})
+
+
+def plain_number(number: float) -> float:
+    """A sum for a result, as an integer if it is a count."""
+    return int(number) if float(number).is_integer() and number < 2**53 else float(number)
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class Subgroup:
     denominator: float
     people: float
     value: float | None
+    interval: Interval | None
     excluded: str | None
     distribution: dict[str, float | None] | None = optional()
 
@@ -33,6 +43,8 @@ class SelectedSubgroup(Subgroup):
 
     impact_ratio: float | None = None
     below_four_fifths: bool | None = None
+    impact_interval: Interval | None = None
+    four_fifths: FourFifths | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +95,14 @@ class Amplification:
 
 
 @dataclass(frozen=True)
+class Wide:
+    """The subgroups that make an interval wide or infinite, and what would narrow it."""
+
+    subgroups: tuple[NamedKey, ...]
+    remedy: str
+
+
+@dataclass(frozen=True)
 class Score:
     """One meta-metric's score, or the reason why it is `undefined`."""
 
@@ -90,6 +110,11 @@ class Score:
     description: str
     value: float | None
     undefined: str | None
+    interval: Interval | None = None
+    interval_basis: Basis | None = None
+    interval_note: str | None = None
+    noise_floor: float | None = None
+    wide: Wide | None = None
     contributors: tuple[Contributor, ...] = ()
     pair: Pair | None = optional()
     groups: tuple[GroupScore, ...] | None = optional()
@@ -98,12 +123,29 @@ class Score:
 
 @dataclass(frozen=True)
 class Finding:
-    """The subgroup to look at first, on one `side` of the overall rate."""
+    """The subgroup to look at first, on one `side` of the pooled rate."""
 
     key: NamedKey
     side: Side
-    # Its rate minus the overall rate.
+    # The rate of all who take part, and this subgroup's rate minus that.
+    pooled: float
     difference: float
+    # Whether it differs from everyone else by more than chance.
+    clear: bool
+    # Those with a rate further out, but on weaker evidence.
+    more_extreme: tuple[NamedKey, ...]
+
+
+@dataclass(frozen=True)
+class Subset:
+    """ε, γ and the rates when only some of the attributes make the subgroups."""
+
+    attributes: tuple[str, ...]
+    # The worst of the subgroups' verdicts.
+    four_fifths: FourFifths | None
+    scores: tuple[Score, ...]
+    subgroups: tuple[Subgroup, ...]
+    impact_reference: ImpactReference | None = optional()
 
 
 @dataclass(frozen=True)
@@ -115,11 +157,19 @@ class Result:
     stratum: NamedKey
     class_: str | None
     overall: float | None
+    p_value: float | None
+    p_value_undefined: str | None
     worse: Side | None
     findings: tuple[Finding, ...]
     subgroups: tuple[Subgroup, ...]
     scores: tuple[Score, ...]
     impact_reference: ImpactReference | None = optional()
+    subsets: tuple[Subset, ...] = ()
+
+    @property
+    def is_all_classes(self) -> bool:
+        """Whether this is a multiclass distribution as a whole, which has no single rate."""
+        return self.subgroups[0].distribution is not None
 
     def subgroup(self, key: NamedKey) -> Subgroup:
         """The subgroup with exactly this key."""
@@ -152,6 +202,7 @@ class LeftOut:
 
     key: NamedKey
     rows: int
+    people: int
 
 
 @dataclass(frozen=True)
@@ -176,10 +227,13 @@ class Provenance:
     classes: tuple[str, ...] | None
     weighted: bool
     adverse: bool
+    seed: int
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Audit(Provenance):
+    uncertainty: Method
+    min_size: int
     results: tuple[Result, ...]
     rankings: tuple[Ranking, ...]

@@ -5,7 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairsect.auditing.results import Amplification, Contributor, GroupScore, Pair, Score
+from fairsect.auditing.results import Amplification, Contributor, GroupScore, Pair, Score, Wide
+from fairsect.inference.evidence import Evidence
+from fairsect.inference.shapes import counts_by_size
+from fairsect.inference.width import widened_by
 from fairsect.meta import DifferentialFairness, MetaMetric, SubgroupFairness
 from fairsect.rates import Rates
 
@@ -14,11 +17,18 @@ CONTRIBUTORS = 3
 MAX_GROUPS = 10_000
 
 
-def score_of(rates: Rates, meta: MetaMetric, labels: Rates | None = None) -> Score:
-    """`labels` are the base rates of the same people, for bias amplification."""
+def score_of(
+    evidence: Evidence, meta: MetaMetric, labels: Rates | None = None, *, brief: bool = False
+) -> Score:
+    """`labels` are base rates, for bias amplification. `brief` leaves out the groups of γ."""
+    rates = evidence.rates
     value, undefined = rates.score(meta)
     score = Score(meta.name, meta.description, value, undefined)
     if value is None:
+        return score
+    if evidence.method != "none":
+        score = _with_uncertainty(score, evidence, meta, value)
+    if brief and not isinstance(meta, DifferentialFairness):
         return score
     if value > 0:
         score = replace(score, contributors=_contributors(rates, meta))
@@ -36,6 +46,26 @@ def score_of(rates: Rates, meta: MetaMetric, labels: Rates | None = None) -> Sco
         )
         return replace(score, groups=groups)
     return score
+
+
+def _with_uncertainty(score: Score, evidence: Evidence, meta: MetaMetric, value: float) -> Score:
+    estimate, floor = evidence.estimate(meta, value), evidence.noise_floor(meta)
+    culprits = widened_by(evidence, meta, estimate.interval) if estimate.interval else None
+    wide = None
+    if culprits is not None:
+        remedy = "more rows from these subgroups"
+        if not counts_by_size(meta):
+            remedy += ", or a score with size weights, such as mean:one-vs-mean:size"
+        wide = Wide(tuple(map(evidence.rates.named, culprits)), remedy)
+    no_floor = "there are too many terms for a noise floor" if floor is None else None
+    return replace(
+        score,
+        interval=estimate.interval,
+        interval_basis=estimate.basis,
+        interval_note="; ".join(filter(None, (estimate.note, no_floor))) or None,
+        noise_floor=floor,
+        wide=wide,
+    )
 
 
 def _contributors(rates: Rates, meta: MetaMetric) -> tuple[Contributor, ...]:

@@ -3,16 +3,25 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any, get_args
 
+from fairsect.auditing.subsets import Scope, largest_subset
 from fairsect.base_metrics import BaseMetric, choose_metrics
 from fairsect.errors import FairsectError
+from fairsect.inference.evidence import DEFAULT_SEED, Method
 from fairsect.meta import PANEL, MetaMetric, meta_metric
+from fairsect.meta.subgroup_fairness import MAX_ATTRIBUTES
 from fairsect.rates import Rates, find_reference, rates_of, sensitive_subgroups
 from fairsect.table import Design, Table
-from fairsect.text import as_tuple, assignments, quote
+from fairsect.text import as_tuple, assignments, counted, listing, switch
 
 Metas = str | MetaMetric | Iterable[str | MetaMetric] | None
 Reference = Mapping[str, object] | str | Iterable[str] | None
+
+SCORING_OPTIONS = (
+    *("metric", "meta", "adverse", "reference", "min_size"),
+    *("uncertainty", "seed", "subsets"),
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,9 @@ class Settings:
     adverse: bool
     reference: Mapping[str, object]
     min_size: int
+    uncertainty: Method
+    seed: int
+    largest_subset: int
 
     def rates(self, table: Table) -> Iterator[Rates]:
         subgroups = sensitive_subgroups(table)
@@ -30,11 +42,14 @@ class Settings:
         reference = find_reference(subgroups, self.reference) if self.reference else None
         return rates_of(table, self.metrics, self.min_size, reference)
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, design: Design) -> Iterator[str]:
         if self.reference and not any(meta.needs_reference for meta in self.metas):
-            return ["--reference had no effect: it needs a meta-metric with one-vs-reference."]
-        return []
+            yield "--reference had no effect: it needs a meta-metric with one-vs-reference."
+        if 0 < self.largest_subset < len(design.sensitive) - 1:
+            yield (
+                f"Subsets of up to {counted(self.largest_subset, 'attribute')} were audited. "
+                "--subsets all takes the larger ones too."
+            )
 
 
 def read_settings(
@@ -45,6 +60,9 @@ def read_settings(
     adverse: bool = False,
     reference: Reference = None,
     min_size: int = 1,
+    uncertainty: Method = "auto",
+    seed: int = DEFAULT_SEED,
+    subsets: Scope = "auto",
 ) -> Settings:
     """Needs only the design, so that a mistake is found before any row is read."""
     metas: list[MetaMetric] = []
@@ -58,13 +76,37 @@ def read_settings(
                 f"{each.name} needs a reference subgroup.",
                 "name it with --reference COLUMN=VALUE, once for each sensitive attribute.",
             )
-    if not isinstance(min_size, Integral) or min_size < 0:
-        raise FairsectError(
-            f"--min-size cannot be {quote(str(min_size))}.", "give a whole number of people."
-        )
     if adverse and design.multiclass:
         raise FairsectError(
             "--adverse speaks of the positive decision, and --multiclass has none.",
             "name the adverse classes with --positive, and leave out --multiclass.",
         )
-    return Settings(choose_metrics(metric, design), tuple(metas), adverse, named, int(min_size))
+    scope: Scope = _choice(subsets, "--subsets", get_args(Scope))
+    if scope == "all" and len(design.sensitive) > MAX_ATTRIBUTES:
+        raise FairsectError(
+            f"--subsets all takes at most {MAX_ATTRIBUTES} sensitive attributes.", "use fewer."
+        )
+    return Settings(
+        metrics=choose_metrics(metric, design),
+        metas=tuple(metas),
+        adverse=switch(adverse, "--adverse"),
+        reference=named,
+        min_size=whole_number(min_size, "--min-size"),
+        uncertainty=_choice(uncertainty, "--uncertainty", get_args(Method)),
+        seed=whole_number(seed, "--seed"),
+        largest_subset=largest_subset(len(design.sensitive), scope),
+    )
+
+
+def whole_number(value: Any, option: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise FairsectError(
+            f"{option} cannot be {value!r}.", f"give a whole number, {least} or more."
+        )
+    return int(value)
+
+
+def _choice(value: object, option: str, choices: tuple[str, ...]) -> Any:
+    if value not in choices:
+        raise FairsectError(f"{option} cannot be {value!r}.", f"choose from {listing(choices)}.")
+    return value

@@ -1,22 +1,22 @@
 """The commands."""
 
 import io
-import os
 import sys
 import textwrap
 from collections.abc import Sequence
 from itertools import chain
 from typing import Annotated
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 import fairsect
 from fairsect.cli import demo as demos
-from fairsect.cli.options import Output, Reading, Scoring
-from fairsect.cli.output import json_path, show, width
+from fairsect.cli.options import Output, Rating, Reading, Scoring, given
+from fairsect.cli.output import emit, json_path, show, width
 from fairsect.errors import FairsectError
 
 DONE, BAD_INPUT = 0, 2
+STATUS = {"pass": DONE, "fail": 1, "inconclusive": 3}
 
 app = App(
     name="fairsect",
@@ -47,8 +47,50 @@ def audit(
     Args:
         files: CSV, TSV or Parquet files, whose rows are audited together.
     """
-    show(fairsect.audit(files, **vars(reading), **vars(scoring), json=json_path(output)), output)
+    show(fairsect.audit(files, **given(reading, scoring), json=json_path(output)), output)
     return DONE
+
+
+@app.command
+def search(
+    files: Files,
+    /,
+    *,
+    depth: Annotated[int, Parameter(metavar="N")] = 3,
+    reading: Reading = Reading(),
+    rating: Rating = Rating(),
+    output: Output = Output(),
+) -> int:
+    """Find the groups whose rate really differs from everyone else's.
+
+    Args:
+        files: As for audit.
+        depth: How many attributes a group fixes at most. The default is 3.
+    """
+    options = given(reading, rating)
+    show(fairsect.search(files, depth=depth, **options, json=json_path(output)), output)
+    return DONE
+
+
+@app.command
+def check(
+    files: Files,
+    /,
+    *,
+    policy: Annotated[str, Parameter(metavar="PATH")],
+    reading: Reading = Reading(),
+    scoring: Scoring = Scoring(),
+    output: Output = Output(),
+) -> int:
+    """Hold a model to a policy. Exit with 0 for pass, 1 for fail, 3 for inconclusive.
+
+    Args:
+        files: As for audit.
+        policy: A TOML file of options and rules. Options given here replace its own.
+    """
+    report = fairsect.check(files, policy, **given(reading, scoring), json=json_path(output))
+    show(report, output)
+    return STATUS[report.verdict]
 
 
 @app.command
@@ -56,16 +98,9 @@ def demo(*, output: Output = Output()) -> int:
     """Audit ProPublica's COMPAS scores by sex, race and age band, offline."""
     _, arguments, _ = app.parse_args(list(chain(*demos.COMMAND)))
     status = audit(*arguments.args, **arguments.kwargs, output=output)
-    print(
-        "",
-        textwrap.fill(demos.CREDIT, width()),
-        "",
-        "To audit your own data, adapt the command that this ran:",
-        "",
-        demos.printed_command(),
-        sep="\n",
-        file=sys.stderr if output.json == "-" else sys.stdout,
-    )
+    intro = "To audit your own data, adapt the command that this ran:"
+    closing = f"\n{textwrap.fill(demos.CREDIT, width())}\n\n{intro}\n\n{demos.printed_command()}\n"
+    (sys.stderr.write if output.json == "-" else emit)(closing)
     return status
 
 
@@ -75,15 +110,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int | None = app(sys.argv[1:] if arguments is None else list(arguments))
-        sys.stdout.flush()
+    except UnusedCliTokensError as error:
+        return _refuse(str(error), "an option takes one value: repeat it for each.")
     except CycloptsError as error:
         return _refuse(str(error), "see the command's --help.")
     except FairsectError as error:
         return _refuse(error.problem, error.hint)
-    except BrokenPipeError:
-        # The reader has had enough. Python would complain again as it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return DONE
     return status or DONE
 
 

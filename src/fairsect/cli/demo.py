@@ -16,6 +16,7 @@ COMMAND = (
     ("audit", str(DATA / "compas.csv")),
     ("--count", "people", "--sensitive", "sex", "--sensitive", "race", "--sensitive", "age_cat"),
     ("--label", "two_year_recid", "--score", "decile_score", "--threshold", "5", "--adverse"),
+    ("--metric", "fpr", "--metric", "selection_rate"),
 )
 
 

@@ -1,7 +1,7 @@
 """The options that the commands share. The docstrings are their help."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -54,19 +54,28 @@ class Reading:
 
 @Parameter(name="*", group=_SCORING)
 @dataclass(frozen=True, kw_only=True)
-class Scoring:
+class Rating:
     metric: Names = None
     """A base metric, such as tpr, fpr, ppv or accuracy. May be repeated."""
-    meta: Names = None
-    """A meta-metric, such as max:one-vs-mean:ratio or mutual-information. May be repeated."""
     adverse: bool = False
     """The positive decision harms the person."""
+    min_size: Annotated[int | None, Parameter(metavar="N")] = None
+    """Leave out subgroups with a smaller denominator."""
+    seed: Annotated[int | None, Parameter(metavar="N")] = None
+    """Fixes the random draws. The default is 0."""
+
+
+@Parameter(name="*", group=_SCORING)
+@dataclass(frozen=True, kw_only=True)
+class Scoring(Rating):
+    meta: Names = None
+    """A meta-metric, such as max:one-vs-mean:ratio or mutual-information. May be repeated."""
     reference: Annotated[list[str] | None, Parameter(metavar="COL=VALUE")] = None
     """The subgroup for one-vs-reference: once for each attribute."""
-    min_size: Annotated[int, Parameter(metavar="N")] = 1
-    """Leave subgroups with a smaller denominator out of the scores."""
-    uncertainty: str = "none"
-    """Only none: the scores are point estimates."""
+    uncertainty: Annotated[Literal["auto", "exact", "none"] | None, Parameter(metavar="HOW")] = None
+    """exact gives wider intervals that rest on no simulation."""
+    subsets: Annotated[Literal["auto", "all", "none"] | None, Parameter(metavar="WHICH")] = None
+    """The subsets of the attributes to audit too. auto takes all of up to six."""
 
 
 @Parameter(name="*", group=_OUTPUT)
@@ -76,3 +85,11 @@ class Output:
     """Also write JSON here. With -, JSON is all that goes to standard output."""
     all: bool = False
     """Show every subgroup of every result."""
+
+
+def given(*groups: object) -> dict[str, Any]:
+    """The options that were given, so that the library's defaults or a policy supply the rest."""
+    options = {name: value for group in groups for name, value in vars(group).items()}
+    return {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fairsect.cli.options import Output
 
 if TYPE_CHECKING:
-    from fairsect.report import Report
+    from fairsect.report import Document
 
 # Longer lines are hard to read, however wide the terminal.
 MAX_WIDTH = 100
@@ -22,9 +22,19 @@ def width() -> int:
     return max(60, min(shutil.get_terminal_size().columns, MAX_WIDTH))
 
 
-def show(report: "Report", output: Output) -> None:
+def emit(content: str) -> None:
+    """Write to standard output. A reader that stops early must not change the exit status."""
+    try:
+        sys.stdout.write(content)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def show(report: "Document", output: Output) -> None:
     if output.json == "-":
-        sys.stdout.write(report.to_json())
+        emit(report.to_json())
         return
     styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    sys.stdout.write(report.to_text(all=output.all, width=width(), styled=styled))
+    emit(report.to_text(all=output.all, width=width(), styled=styled))

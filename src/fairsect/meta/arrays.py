@@ -45,13 +45,11 @@ def same(a: Array, b: Array) -> Array:
 
 
 def zero_where(mask: Array, values: Array) -> Array:
-    xp = namespace(values)
-    return xp.where(mask, xp.zeros_like(values), values)
+    return namespace(values).where(mask, like(0, values), values)
 
 
 def one_where(mask: Array, values: Array) -> Array:
-    xp = namespace(values)
-    return xp.where(mask, xp.ones_like(values), values)
+    return namespace(values).where(mask, like(1, values), values)
 
 
 def power(values: Array, exponent: float) -> Array:
@@ -67,7 +65,10 @@ def log(values: Array) -> Array:
 
 def scale(values: Array, weights: Array) -> Array:
     """Values times weights, where a weight of 0 silences even an infinite value."""
-    return zero_where((weights == 0) & namespace(values).isinf(values), values) * weights
+    xp = namespace(values)
+    if bool(xp.any(weights == 0)):
+        values = zero_where((weights == 0) & xp.isinf(values), values)
+    return values * weights
 
 
 def weighted_mean(values: Array, weights: Array, axis: int = -1) -> Array:

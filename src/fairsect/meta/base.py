@@ -12,6 +12,7 @@ from fairsect.errors import FairsectError
 from fairsect.meta.arrays import Array, like, namespace, take
 from fairsect.meta.part import Part
 from fairsect.meta.profile import Profile
+from fairsect.pairing import check_same_order
 from fairsect.subgroups import Floats, Subgroups
 
 
@@ -64,6 +65,7 @@ class MetaMetric(Part, ABC):
             attributes: The names of the values in tuple keys.
             reference: The position of the subgroup for one-vs-reference.
         """
+        check_same_order([("rates", rates), ("sizes", sizes)])
         subgroups = None if keys is None else Subgroups.from_keys(keys, attributes)
         if subgroups is not None:
             self.check(subgroups)

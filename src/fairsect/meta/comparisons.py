@@ -12,7 +12,7 @@ from fairsect.meta.profile import Profile
 from fairsect.subgroups import Indices
 
 # How many gaps are worked on at once.
-BLOCK = 1 << 18
+BLOCK = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)

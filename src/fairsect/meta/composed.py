@@ -12,7 +12,7 @@ from fairsect.meta.arrays import Array, like, namespace, one_where
 from fairsect.meta.base import MetaMetric
 from fairsect.meta.comparisons import BLOCK, Baseline, Comparison, OneVsAll, OneVsReference, Pairs
 from fairsect.meta.gaps import Difference, Gap
-from fairsect.meta.part import settle
+from fairsect.meta.part import Part, settle
 from fairsect.meta.profile import Profile
 from fairsect.meta.shortcuts import Shortcut, shortcut
 from fairsect.meta.weights import Distance, InverseSize, Size, Weight
@@ -64,9 +64,12 @@ class Composed(MetaMetric):
         settle(self, weights=tuple(ordered))
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        return self.aggregator, self.comparison, self.gap, *self.weights
+
+    @property
     def name(self) -> str:
-        gap = () if self.gap == Difference() else (self.gap,)
-        return ":".join(p.name for p in (self.aggregator, self.comparison, *gap, *self.weights))
+        return ":".join(part.name for part in self.parts if part != Difference())
 
     @property
     def description(self) -> str:
@@ -85,7 +88,7 @@ class Composed(MetaMetric):
         return shortcut(self.aggregator, self.gap)
 
     def check(self, subgroups: Subgroups) -> None:
-        for part in (self.aggregator, self.comparison, self.gap, *self.weights):
+        for part in self.parts:
             part.check(subgroups)
 
     def evaluate(self, profile: Profile) -> Array:
@@ -99,6 +102,11 @@ class Composed(MetaMetric):
             self.fold(flat.rows(rows[start : start + step]), self._gaps)
             for start in range(0, len(rows), step)
         ]
+        if tuple(scores[0].shape) != (min(step, len(rows)),):
+            raise FairsectError(
+                f"the aggregator {self.aggregator.name} does not give one score for each profile.",
+                "reduce the last axis of the gaps, and only that, with axis=-1.",
+            )
         return xp.reshape(xp.concat(scores), profile.batch_shape)
 
     def fold(self, profile: Profile, gaps_of: GapsOf) -> Array:
@@ -116,7 +124,11 @@ class Composed(MetaMetric):
         else:
             score = self.aggregator.aggregate(xp.concat(list(blocks), axis=-1))
         # Weights that are all 0 cannot be rescaled to a mean of 1.
-        return xp.where(mean_weight[..., 0] == 0, xp.full_like(score, math.nan), score)
+        return (
+            xp.where(mean_weight[..., 0] == 0, like(math.nan, score), score)
+            if self.weights
+            else score
+        )
 
     def contributions(self, profile: Profile) -> Floats:
         if fast := self.shortcut:
@@ -146,7 +158,12 @@ class Composed(MetaMetric):
             values = values[len(pairs) :]
 
     def _gaps(self, profile: Profile, pairs: Pairs) -> Array:
-        return self.gap(*self.comparison.sides(profile, pairs))
+        gaps = self.gap(*self.comparison.sides(profile, pairs))
+        if bool(namespace(gaps).any(gaps < 0)):
+            raise FairsectError(
+                f"the gap {self.gap.name} is negative.", "return its absolute value."
+            )
+        return gaps
 
     def _terms(
         self, profile: Profile, gaps_of: GapsOf, mean_weight: Array

@@ -43,7 +43,9 @@ class Profile:
         """The probability of every outcome, shaped (..., subgroup, outcome)."""
         if self.shares.shape[-1] > 1:
             return self.shares
-        return namespace(self.shares).concat([self.shares, 1 - self.shares], axis=-1)
+        # Each outcome is kept in one piece, since NumPy reduces slowly past a short last axis.
+        xp = namespace(self.shares)
+        return xp.moveaxis(xp.stack([self.rates, 1 - self.rates]), 0, -1)
 
     @property
     def population_shares(self) -> Array:

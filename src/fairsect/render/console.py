@@ -2,9 +2,11 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from rich.console import Console, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -13,6 +15,8 @@ from rich.text import Text
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 BLANK = Text("")
+
+Parts = Iterator[RenderableType]
 
 
 def printable(words: str) -> str:
@@ -40,15 +44,41 @@ def bullet(*parts: Text) -> Table:
     return grid
 
 
-def columns(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    """A first column that wraps, and figures that stay whole."""
-    table = Table(box=None, padding=(0, 0, 0, 2), pad_edge=False, header_style="underline")
-    table.add_column(text(headers[0]), overflow="fold")
-    for header in headers[1:]:
-        table.add_column(text(header), justify="right", no_wrap=True, overflow="fold")
-    for row in rows:
-        table.add_row(*map(text, row))
-    return table
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[str]
+    # Shown indented under the row.
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A first column that wraps with an indent, and figures that stay whole. Empty ones go."""
+
+    headers: Sequence[str]
+    rows: Sequence[Row]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Parts:
+        table = [[*map(printable, row.cells), *[""] * len(self.headers)] for row in self.rows]
+        table.insert(0, list(map(printable, self.headers)))
+        used = [i for i in range(1, len(self.headers)) if any(cells[i] for cells in table[1:])]
+        widths = {i: max(cell_len(cells[i]) for cells in table) + 2 for i in used}
+        room = max(options.max_width - sum(widths.values()), 12)
+        first = min(room, max(cell_len(cells[0]) for cells in table))
+        for cells, row in zip(table, [None, *self.rows], strict=True):
+            name, *rest = _hanging(cells[0], first, console)
+            figures = "".join(" " * (widths[i] - cell_len(cells[i])) + cells[i] for i in used)
+            yield text(name + " " * (first - cell_len(name)) + figures, "" if row else "underline")
+            yield from map(text, rest)
+            if row and row.remark:
+                yield indented(row.remark, "dim")
+
+
+def _hanging(words: str, width: int, console: Console) -> list[str]:
+    if cell_len(words) <= width:
+        return [words]
+    first, *rest = (line.plain.rstrip() for line in text(words).wrap(console, width - 2))
+    return [first, *(f"  {line}" for line in rest)]
 
 
 def render(parts: Iterable[RenderableType], *, width: int = 80, styled: bool = False) -> str:

@@ -1,74 +1,55 @@
-"""Results in plain words, for any medium."""
+"""An audit in plain words, for any medium."""
 
 import math
-import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from fairsect.auditing.results import Finding, Provenance, Result, Score, Subgroup
-from fairsect.base_metrics import named_metrics
-from fairsect.subgroups import NamedKey, describe
+from fairsect.auditing.results import Finding, Provenance, Result, Score, SelectedSubgroup
+from fairsect.inference.counts import ALPHA
+from fairsect.render import figures
+from fairsect.render.figures import amount, crossed, figure, percent, persons, where, who
+from fairsect.subgroups import NamedKey
 from fairsect.text import counted, listing
 
-
-def percent(rate: float | None) -> str:
-    return "undefined" if rate is None else f"{rate:.2%}"
-
-
-def figure(value: float | None) -> str:
-    """A score. It is never shown as a percentage, since a weighted one is not a rate."""
-    if value is None:
-        return "undefined"
-    if math.isinf(value):
-        return "infinite" if value > 0 else "-infinite"
-    return f"{value:.4f}" if value == 0 or 1e-4 <= abs(value) < 1e5 else f"{value:.1e}"
+# A subgroup with a more extreme rate is named beside the finding only from this size.
+_WORTH_NAMING = 10
 
 
-def amount(number: float) -> str:
-    """A count, or a sum of weights or probabilities."""
-    return f"{number:,.0f}" if float(number).is_integer() or number >= 1000 else f"{number:.4g}"
+def title(result: Result, *, with_model: bool = True) -> str:
+    words = figures.topic(result, with_model=with_model)
+    return f"{words}, all classes together" if result.is_all_classes else words
 
 
-def who(key: NamedKey) -> str:
-    """A subgroup. A value that says nothing by itself, such as 1 or yes, gets its attribute."""
-    return " / ".join(
-        f"{name} {describe([value])}" if _needs_attribute(value) else describe([value])
-        for name, value in key.items()
-    )
-
-
-def where(key: NamedKey) -> str:
-    """A stratum, or a group that fixes only some attributes."""
-    return ", ".join(f"{name} = {describe([value])}" for name, value in key.items())
-
-
-def topic(result: Result, *, with_model: bool = True) -> str:
-    """What a result is about, as in "False positive rate of model_a, where region = North"."""
-    words = named_metrics(result.metric)[0].words.capitalize()
-    if with_model:
-        words += f" of {result.model}"
-    if result.class_ is not None:
-        words += f", class {describe([result.class_])}"
-    elif is_all_classes(result):
-        words += ", all classes"
-    return f"{words}, where {where(result.stratum)}" if result.stratum else words
-
-
-def is_all_classes(result: Result) -> bool:
-    return result.subgroups[0].distribution is not None
-
-
-def finding(result: Result, *, weighted: bool) -> str:
-    """Who is worst off, by how much, and out of how many people."""
+def findings(result: Result, *, weighted: bool) -> Iterator[str]:
+    """Who is worst off, by how much, out of how many people, and how sure that is."""
+    scored = [subgroup for subgroup in result.subgroups if subgroup.excluded is None]
+    if len(scored) < 2:
+        yield "Fewer than two subgroups take part, so there is nothing to compare."
+        return
+    if result.is_all_classes:
+        yield from equality(result)
+        return
+    for finding in result.findings:
+        yield from _finding(result, finding, weighted)
     if result.findings:
-        return " ".join(_finding(result, each, weighted) for each in result.findings)
-    taking_part = [subgroup for subgroup in result.subgroups if subgroup.excluded is None]
-    if len(taking_part) < 2:
-        return "Fewer than two subgroups take part, so there is nothing to compare."
-    people = _people(sum(subgroup.people for subgroup in taking_part), result)
-    return (
-        f"All {len(taking_part):,} subgroups that take part have the same rate, "
-        f"{percent(taking_part[0].value)} ({people})."
-    )
+        if not any(finding.clear for finding in result.findings) and _unequal(result):
+            yield from equality(result)
+    elif math.isclose(min(s.value or 0 for s in scored), max(s.value or 0 for s in scored)):
+        everyone = persons(sum(subgroup.people for subgroup in scored), result.metric)
+        rate = percent(scored[0].value)
+        yield f"All {len(scored):,} scored subgroups have the same rate, {rate} ({everyone})."
+    else:
+        yield "The data cannot tell who is worse off: the subgroups behind have one person each."
+    yield from _breaches(result)
+    if set_aside := [s for s in result.subgroups if s.excluded and s.value is not None]:
+        yield f"--min-size set {counted(len(set_aside), 'subgroup')} aside."
+
+
+def equality(result: Result) -> Iterator[str]:
+    if result.p_value is not None:
+        differ = "differ" if _unequal(result) else "do not differ"
+        test = figures.p_value(result.p_value)
+        yield f"Taken together, the subgroups {differ} by more than chance ({test})."
 
 
 def drivers(score: Score) -> Iterator[str]:
@@ -76,15 +57,14 @@ def drivers(score: Score) -> Iterator[str]:
     if score.undefined:
         yield f"Because {score.undefined}."
     elif pair := score.pair:
-        gets = "never" if score.value == math.inf else "least often"
-        yield f"Set by {who(pair.lower)} ({gets} {pair.outcome}) against {who(pair.higher)}."
+        how_often = "never" if score.value == math.inf else "least often"
+        yield f"Set by {who(pair.lower)} ({how_often} {pair.outcome}) against {who(pair.higher)}."
     elif score.groups and score.value:
         group = score.groups[0]
-        keys = " or ".join(map(where, (group.key, *(group.or_keys or ()))))
-        yield f"Set by the group {keys}."
+        yield f"Set by the group {' or '.join(map(where, (group.key, *(group.or_keys or ()))))}."
     elif score.contributors:
-        shares = (f"{who(each.key)} ({_share(each.share)})" for each in score.contributors)
-        yield f"Most from {'; '.join(shares)}."
+        shares = (f"{who(each.key)} ({_share(each.share)})" for each in score.contributors[:2])
+        yield f"Most from {' and '.join(shares)}."
     if amplification := score.bias_amplification:
         if amplification.undefined:
             yield f"Bias amplification is undefined: {amplification.undefined}."
@@ -95,29 +75,54 @@ def drivers(score: Score) -> Iterator[str]:
             )
 
 
-def impact(result: Result) -> Iterator[str]:
+def wide_intervals(result: Result, scores: Sequence[Score]) -> Iterator[str]:
+    """Which intervals are wide, whose doing that is, and what would help."""
+    by_remedy: dict[str, list[Score]] = {}
+    for score in scores:
+        if score.wide:
+            by_remedy.setdefault(score.wide.remedy, []).append(score)
+    for remedy, wide in by_remedy.items():
+        blamed = Counter(tuple(k.items()) for s in wide if s.wide for k in s.wide.subgroups)
+        names = "; ".join(_with_size(result, dict(key)) for key, _ in blamed.most_common(3))
+        metas = ", ".join(score.meta for score in wide)
+        yield (
+            f"The interval is wide for {metas}, most of all because of {names}. "
+            f"What would help: {remedy}."
+        )
+
+
+def impact_reference(result: Result) -> str:
     """What the impact ratios divide by."""
     reference = result.impact_reference
-    if reference is None or result.worse is None:
-        return
-    if reference.key is None:
-        yield f"Impact ratios are undefined: {reference.undefined}."
-    else:
-        yield (
-            f"An impact ratio is a subgroup's rate of the favourable decision over the highest: "
-            f"{percent(reference.favourable_rate)}, in {who(reference.key)} "
-            f"({_people(reference.people or 0, result)}). * marks a ratio below four-fifths."
+    if reference is None or reference.key is None:
+        return f"Impact ratios are undefined: {reference and reference.undefined}."
+    return (
+        "An impact ratio is the rate of the favourable decision over the highest one: "
+        f"{percent(reference.favourable_rate)}, in {_with_size(result, reference.key)}."
+    )
+
+
+def hidden_intersections(result: Result) -> Iterator[str]:
+    """Where no attribute breaches the 80% rule alone, and an intersection does."""
+    alone = {subset.four_fifths for subset in result.subsets if len(subset.attributes) == 1}
+    breached = [subset for subset in result.subsets if subset.four_fifths == "breach"]
+    if breached and "breach" not in alone:
+        each = (
+            "Each attribute meets the 80% rule"
+            if alone == {"met"}
+            else "No attribute breaches the 80% rule"
         )
+        yield f"{each} alone, but {crossed(breached[0].attributes)} breaches it."
 
 
 def data_summary(data: Provenance) -> Iterator[str]:
     """What was read and how."""
     used = "all" if data.rows.used == data.rows.read else f"{data.rows.used:,}"
-    people = "" if data.people == data.rows else f", for {_persons(data.people.used)}"
-    within = f", within each {' × '.join(data.control)}" if data.control else ""
+    people = "" if data.people == data.rows else f", for {persons(data.people.used)}"
+    within = f", within each {crossed(data.control)}" if data.control else ""
     yield (
         f"Read {counted(data.rows.read, 'row')} and used {used}{people}. "
-        f"Subgroups are by {' × '.join(data.sensitive)}{within}."
+        f"Subgroups are by {crossed(data.sensitive)}{within}."
     )
     for values in data.values:
         positive, negative = (listing(v, 20) or "none" for v in (values.positive, values.negative))
@@ -130,35 +135,52 @@ def data_summary(data: Provenance) -> Iterator[str]:
         yield "Rates are weighted by the sample weights."
 
 
-def _finding(result: Result, each: Finding, weighted: bool) -> str:
-    subgroup = result.subgroup(each.key)
-    standing = "worst off" if result.worse else {"lower": "lowest", "higher": "highest"}[each.side]
-    direction = "above" if each.difference > 0 else "below"
-    return (
-        f"{who(each.key)} is {standing}, at {percent(subgroup.value)} "
-        f"({_tally(subgroup, result, weighted)}): {100 * abs(each.difference):.1f} points "
-        f"{direction} the overall {percent(result.overall)}."
+def tally(numerator: float | None, people: float, metric: str, weighted: bool) -> str:
+    everyone = persons(people, metric)
+    return f"weighted, of {everyone}" if weighted else f"{amount(numerator or 0)} of {everyone}"
+
+
+def _finding(result: Result, finding: Finding, weighted: bool) -> Iterator[str]:
+    subgroup = result.subgroup(finding.key)
+    count = tally(subgroup.numerator, subgroup.people, result.metric, weighted)
+    everyone = math.isclose(finding.pooled, result.overall or 0)
+    pooled = percent(finding.pooled)
+    pooled = f"the overall {pooled}" if everyone else f"the {pooled} of all who are scored"
+    facts = f"at {percent(subgroup.value)} ({count}): {figures.points(finding.difference)} {pooled}"
+    if not finding.clear:
+        yield f"No subgroup is clearly {'worse off' if result.worse else finding.side}."
+        yield f"The strongest sign is in {who(finding.key)}, {facts}, which could be chance."
+        return
+    standing = (
+        "worst off" if result.worse else {"lower": "lowest", "higher": "highest"}[finding.side]
     )
+    yield f"{who(finding.key)} is {standing}, {facts}, which is more than chance."
+    if finding.more_extreme:
+        first, more = result.subgroup(finding.more_extreme[0]), len(finding.more_extreme)
+        others = f"{counted(more, 'smaller subgroup')} {'has' if more == 1 else 'have'}"
+        if more == 1 and first.people >= _WORTH_NAMING:
+            others = f"{_with_size(result, first.key)} has"
+        yield f"{others} a {finding.side} rate, on weaker evidence."
 
 
-def _tally(subgroup: Subgroup, result: Result, weighted: bool) -> str:
-    people = _people(subgroup.people, result)
-    return (
-        f"weighted, of {people}" if weighted else f"{amount(subgroup.numerator or 0)} of {people}"
-    )
+def _breaches(result: Result) -> Iterator[str]:
+    """Only a breach is a finding: a ratio below four-fifths may be one lucky person's doing."""
+    selected = [s for s in result.subgroups if isinstance(s, SelectedSubgroup)]
+    breaching = [s for s in selected if s.four_fifths == "breach"]
+    if breaching:
+        yield f"The 80% rule is breached for {counted(len(breaching), 'subgroup')}."
+    elif coarser := [s for s in result.subsets if s.four_fifths == "breach"]:
+        yield f"The 80% rule is breached by {crossed(coarser[0].attributes)}."
+    yield from hidden_intersections(result)
 
 
-def _people(count: float, result: Result) -> str:
-    return f"{_persons(count)} {named_metrics(result.metric)[0].among}".rstrip()
+def _unequal(result: Result) -> bool:
+    return result.p_value is not None and result.p_value <= ALPHA
 
 
-def _persons(count: float) -> str:
-    return f"{amount(count)} {'person' if count == 1 else 'people'}"
+def _with_size(result: Result, key: NamedKey) -> str:
+    return f"{who(key)} ({persons(result.subgroup(key).people)})"
 
 
 def _share(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 else "under 1%"
-
-
-def _needs_attribute(value: str | None) -> bool:
-    return value is None or bool(re.fullmatch(r"(?i)[-0-9.]+|.*[<>].*|yes|no|true|false", value))

@@ -1,24 +1,24 @@
 """Plain arrays as a source of rows."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from fairsect.errors import FairsectError
+from fairsect.pairing import check_same_order
 from fairsect.sources.source import Source, frame_source
 from fairsect.text import counted, quote
 
 NamedArrays = Sequence[tuple[str, Any]]
 
 
-def array_source(arrays: NamedArrays) -> Source:
+def array_source(arrays: NamedArrays, title: str = "the data") -> Source:
     """Arrays, lists or series of one length, paired by position."""
     import pandas as pd
 
-    _check_same_order([(name, a) for name, a in arrays if isinstance(a, pd.Series | pd.DataFrame)])
+    check_same_order(arrays)
     columns = [_series(name, array) for name, array in arrays]
     for (name, _), column in zip(arrays, columns, strict=True):
         if len(column) != len(columns[0]):
@@ -29,7 +29,7 @@ def array_source(arrays: NamedArrays) -> Source:
             )
     frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
     frame.columns = [name for name, _ in arrays]
-    return frame_source(frame, "the data")
+    return frame_source(frame, title)
 
 
 def feature_columns(features: Any) -> NamedArrays:
@@ -75,15 +75,3 @@ def _series(name: str, values: Any) -> Any:
             f"{quote(name)} is shaped {tuple(array.shape)}.", "give one value for each row."
         )
     return pd.Series(array, copy=False).infer_objects()
-
-
-def _check_same_order(series: NamedArrays) -> None:
-    """Refuse series that pandas would pair one way and their positions another."""
-    for (name, first), (other, second) in combinations(series, 2):
-        a, b = first.index, second.index
-        if len(a) == len(b) and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
-            raise FairsectError(
-                f"{quote(name)} and {quote(other)} have the same index labels in different "
-                "orders, so it is unclear which rows belong together.",
-                "align them with .reindex(), or pass .to_numpy() to pair them by position.",
-            )

@@ -66,7 +66,9 @@ def assemble(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) -> Tab
         classes,
         sums[:, :, observed],
         left_out[observed],
-        Intake(rows, scan.blank_rows, meanings, spellings, class_spellings),
+        Intake(
+            rows, scan.blank_rows, meanings, spellings, class_spellings, layout.options, scan.notes
+        ),
     )
 
 

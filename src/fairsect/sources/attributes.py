@@ -11,17 +11,20 @@ from fairsect.text import counted, number_text, quote
 MAX_NUMERIC_LEVELS = 20
 
 
-def check_not_continuous(name: str, people_by_value: Mapping[str, float]) -> None:
-    """Refuse ages, incomes and the like, whose every value would be a tiny subgroup."""
+def check_not_continuous(name: str, people_by_value: Mapping[str, float]) -> str | None:
+    """Refuse ages, incomes and the like, whose every value would be a tiny subgroup.
+
+    Many numbers that may be codes pass, with the note that this returns.
+    """
     people: dict[float, float] = {}
     for value, count in people_by_value.items():
         number = number_in(value)
         if number is not None:
             people[number] = people.get(number, 0) + count
         elif not is_missing_word(value):
-            return
+            return None
     if len(people) < 3:
-        return
+        return None
     low, high = min(people), max(people)
     many = len(people) > MAX_NUMERIC_LEVELS
     whole = all(number.is_integer() for number in people)
@@ -38,3 +41,8 @@ def check_not_continuous(name: str, people_by_value: Mapping[str, float]) -> Non
             f"cut it into bands, as in --bin {example}, "
             f"or keep each value apart with --categorical {shlex.quote(name)}.",
         )
+    if many:
+        return (
+            f"{quote(name)} holds {len(people):,} numbers. If it is a quantity, cut it with --bin."
+        )
+    return None

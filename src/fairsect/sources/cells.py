@@ -15,7 +15,7 @@ from fairsect.sources.plan import INCOMPLETE, LABEL, Plan, sum_name
 from fairsect.sources.source import Frame, Source, alias
 from fairsect.subgroups import Floats, Key, factorize
 from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT
-from fairsect.text import as_text, counted, number_text, quote
+from fairsect.text import as_text, counted, fold, number_text, quote
 
 # Grouping by more decisions at once would make the cells grow with the rows.
 MAX_JOINT_DECISIONS = 8
@@ -50,6 +50,7 @@ class Scan:
     groupings: Sequence[Cells]
     blank_rows: int
     categorical: frozenset[str]
+    notes: tuple[str, ...]
 
 
 def scan(source: Source, layout: Layout) -> Scan:
@@ -62,9 +63,11 @@ def scan(source: Source, layout: Layout) -> Scan:
     blank_rows = _count_blank_rows(source) if any(suspects) else 0
     if first.rows.sum() == blank_rows:
         raise FairsectError(f"{source.name} is empty: it has no rows.", "give it some rows.")
+    source.check_complete(int(first.rows.sum()))
+    _check_no_second_header(first, plan)
     _run_checks(plan, results[0], blank_rows)
     categorical = [a for a in layout.attributes if plan.field(a).dtype in (nw.Categorical, nw.Enum)]
-    return Scan(source.name, groupings, blank_rows, frozenset(categorical))
+    return Scan(source.name, groupings, blank_rows, frozenset(categorical), tuple(source.notes))
 
 
 def _group(plan: Plan, rows: Frame, keys: Sequence[str]) -> Fetched:
@@ -134,6 +137,18 @@ def _count_blank_rows(source: Source) -> int:
     empty = [Field(alias(i), schema[alias(i)]).is_empty for i in range(len(source.columns))]
     blank = source.frame.filter(nw.all_horizontal(empty, ignore_nulls=True))
     return int(_floats(source.fetch(blank.select(nw.len().alias(ROWS)))[ROWS])[0])
+
+
+def _check_no_second_header(cells: Cells, plan: Plan) -> None:
+    """Joining two files by hand leaves a header that would pass for a person."""
+    for name, values in cells.outcomes.items():
+        headers = {value for value in set(values) if value and fold(value) == fold(name)}
+        for key, value in zip(cells.keys, values, strict=True) if headers else ():
+            if value in headers and fold(key[0] or "") == fold(plan.layout.attributes[0]):
+                raise FairsectError(
+                    f"{plan.source.name} repeats its header among the rows.",
+                    "remove that line, or give the files that were joined one by one.",
+                )
 
 
 def _run_checks(plan: Plan, result: Fetched, blank_rows: int) -> None:

@@ -11,6 +11,7 @@ import narwhals as nw
 
 from fairsect.errors import FairsectError
 from fairsect.sources.header import BLANKS, find_header
+from fairsect.sources.layout import Layout
 from fairsect.sources.source import Frame, Source, alias
 from fairsect.text import counted, quote
 
@@ -21,8 +22,8 @@ _SAVE_AS_UTF8 = "save it as CSV in UTF-8, or as Parquet."
 
 
 @contextmanager
-def file_source(path: Path, wanted: Sequence[str]) -> Iterator[Source]:
-    """The file's rows. `wanted` are the columns to be read, which help to find the header."""
+def file_source(path: Path, layout: Layout) -> Iterator[Source]:
+    """The file's rows, for as long as the context lasts."""
     name = f"file {quote(str(path))}"
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
@@ -38,17 +39,23 @@ def file_source(path: Path, wanted: Sequence[str]) -> Iterator[Source]:
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
     }
+    if layout.weight or layout.soft:
+        # Threads would add fractions in a different order each time, and change the last digits.
+        config["threads"] = 1
     with duckdb.connect(config=config) as connection:
         connection.execute("SET enable_progress_bar = false")
-        # DuckDB reads every path as a pattern.
-        pattern = glob.escape(str(path.absolute()))
         try:
             if sample.startswith(b"PAR1"):
-                yield _parquet_source(connection, name, pattern)
+                yield _parquet_source(connection, name, _pattern(path))
             else:
-                yield DelimitedSource(connection, name, pattern, sample, wanted)
+                yield DelimitedSource(connection, name, path, sample, layout.columns)
         except duckdb.Error as error:
             raise _unreadable(name, error) from None
+
+
+def _pattern(path: Path) -> str:
+    """DuckDB reads every path as a pattern."""
+    return glob.escape(str(path.absolute()))
 
 
 def _parquet_source(connection: duckdb.DuckDBPyConnection, name: str, pattern: str) -> Source:
@@ -71,7 +78,7 @@ class DelimitedSource(Source):
         self,
         connection: duckdb.DuckDBPyConnection,
         name: str,
-        pattern: str,
+        path: Path,
         sample: bytes,
         wanted: Sequence[str],
     ) -> None:
@@ -81,7 +88,7 @@ class DelimitedSource(Source):
         if header is None:
             raise FairsectError(f"{name} is empty.", "give a file with a header and some rows.")
         relation = connection.read_csv(
-            pattern,
+            _pattern(path),
             auto_detect=False,
             header=True,
             skiprows=header.rows_above,
@@ -95,11 +102,41 @@ class DelimitedSource(Source):
             rejects_limit=MAX_REJECTED_LINES,
         )
         super().__init__(name, header.columns, nw.from_native(relation))
-        self._connection = connection
-        self._decimal_commas = {alias(position) for position in header.decimal_commas}
+        self._connection, self._path, self._header = connection, path, header
+        if header.title_rows:
+            self.notes.append(f"Skipped {counted(header.title_rows, 'line')} above a header.")
 
     def has_decimal_commas(self, column: str) -> bool:
-        return self.locate(column)[0] in self._decimal_commas
+        return self.locate(column)[0] in map(alias, self._header.decimal_commas)
+
+    def check_complete(self, rows: int) -> None:
+        """Two stray quotation marks make one valid cell of all the rows between them."""
+        with self._path.open("rb") as file:
+            lines = sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 22), b""))
+        if lines <= self._header.rows_above + 1 + rows:
+            return
+        separator, last = self._header.separator, len(self.columns) - 1
+        cell = f"[^{separator}\n]*"
+        flags = []
+        for position in range(last + 1):
+            start, whole, end = (
+                f"{cell}(?:[{separator}]{cell}){{{count}}}"
+                for count in (last - position, last, position)
+            )
+            # A few commas around one line break are more likely an address.
+            least = 0 if separator == "\t" or last >= 3 else 1
+            flags.append(
+                nw.col(alias(position)).str.contains(f"^{start}\n(?:{whole}\n){{{least},}}{end}$")
+            )
+        if last and last < 1000:
+            suspects = self.frame.filter(nw.any_horizontal(flags, ignore_nulls=True))
+            for [text] in filter(None, self.fetch(suspects.head(1)).values()):
+                if "\n" in str(text):
+                    raise FairsectError(
+                        f"in {self.name}, a quoted cell holds what look like whole rows: "
+                        f"{quote(str(text), longest=60)}.",
+                        "remove the stray quotation mark at its start, or quote that cell alone.",
+                    )
 
     def fetch(self, query: Frame) -> dict[str, list[object]]:
         result = super().fetch(query)

@@ -26,8 +26,10 @@ _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
 class Header:
     separator: str
     rows_above: int
+    # How many of those are not blank.
+    title_rows: int
     columns: tuple[str, ...]
-    # The columns where some comma can only be a decimal mark: 0,5 but not 1,000.
+    # The columns whose decimal mark is a comma, as 0,5 shows and 1,000 does not.
     decimal_commas: frozenset[int]
 
 
@@ -64,7 +66,19 @@ def find_header(text: str, wanted: Sequence[str]) -> Header | None:
         and not _THOUSANDS.fullmatch(cell.strip(SPACES))
     }
     columns = tuple(name.strip(SPACES) for name in header[:width])
-    return Header(separator, index, columns, frozenset(commas))
+    if separator == ";":
+        commas |= {
+            i for i in range(width) if _has_thousands_points([r[i] for r in sample if r[i:]])
+        }
+    title_rows = sum(bool(_filled(row)) for row in readings[separator][:index])
+    return Header(separator, index, title_rows, columns, frozenset(commas))
+
+
+def _has_thousands_points(cells: Sequence[str]) -> bool:
+    """500 beside 1.000, and no point that must be a decimal one."""
+    pointed = [cell.strip(SPACES).replace(".", ",") for cell in cells if "." in cell]
+    whole = any(cell.strip(SPACES).isdigit() for cell in cells)
+    return whole and bool(pointed) and all(map(_THOUSANDS.fullmatch, pointed))
 
 
 def _rows(text: str, separator: str) -> list[list[str]]:

@@ -16,7 +16,7 @@ from fairsect.text import (
     matching,
     number_text,
     quote,
-    suggestion,
+    switch,
 )
 
 
@@ -72,6 +72,23 @@ class Layout:
     def labels_alone(self) -> bool:
         return not self.predictions and not self.scores
 
+    @property
+    def options(self) -> dict[str, object]:
+        """The options that say how rows become sums, in the form that two layouts compare by."""
+        return {
+            "label": self.label,
+            "prediction": self.predictions,
+            "score": self.scores,
+            "threshold": self.thresholds,
+            "soft": self.soft,
+            "positive": tuple(sorted(self.positive)),
+            "label_positive": tuple(sorted(self.label_positive)),
+            "multiclass": self.multiclass,
+            "weight": self.weight,
+            "count": self.count,
+            "keep_case": self.keep_case,
+        }
+
     def threshold_model(self, score: str, threshold: float) -> str:
         return f"{score}>={number_text(threshold)}"
 
@@ -94,10 +111,6 @@ class Layout:
 
 
 def read_layout(options: ReadOptions) -> Layout:
-    for option in options.keys() - ReadOptions.__optional_keys__:
-        raise FairsectError(
-            f"there is no option {quote(option)}.", suggestion(option, ReadOptions.__annotations__)
-        )
     sensitive, control = _names(options.get("sensitive")), _names(options.get("control"))
     if not sensitive:
         raise FairsectError(
@@ -111,10 +124,10 @@ def read_layout(options: ReadOptions) -> Layout:
         predictions=_names(options.get("prediction")),
         scores=_names(options.get("score")),
         thresholds=_numbers(options.get("threshold"), "--threshold"),
-        soft=bool(options.get("soft")),
+        soft=switch(options.get("soft"), "--soft"),
         positive=_values(options.get("positive")),
         label_positive=_values(options.get("label_positive")),
-        multiclass=bool(options.get("multiclass")),
+        multiclass=switch(options.get("multiclass"), "--multiclass"),
         weight=_one_name(options.get("weight"), "--weight"),
         count=_one_name(options.get("count"), "--count"),
         bins={
@@ -125,7 +138,7 @@ def read_layout(options: ReadOptions) -> Layout:
             _attribute(name, attributes, "--categorical")
             for name in _names(options.get("categorical"))
         ),
-        keep_case=bool(options.get("keep_case")),
+        keep_case=switch(options.get("keep_case"), "--keep-case"),
     )
     _check_consistent(layout)
     return layout
@@ -183,7 +196,7 @@ def _check_consistent(layout: Layout) -> None:
 
 def _names(names: Any) -> tuple[str, ...]:
     given = as_tuple(names)
-    if any(not isinstance(name, str | int) for name in given) or hasattr(names, "to_frame"):
+    if any(not isinstance(name, str | int) for name in given) or hasattr(names, "iloc"):
         raise FairsectError(
             "columns are given by name, not by their values.",
             "pass the arrays in a dict: audit({'sex': a, 'y': y}, sensitive='sex', label='y').",

@@ -1,6 +1,7 @@
 """The columns that a layout asks of a source's rows: keys to group by, sums, and checks."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import narwhals as nw
@@ -63,12 +64,18 @@ class Plan:
 
     def field(self, column: str) -> Field:
         alias = self.source.locate(column)[0]
-        if self._schema[alias].is_nested():
+        if self._schema[alias].is_nested() or self._holds_containers(alias):
             raise FairsectError(
                 f"column {quote(column)} of {self.source.name} holds lists or records.",
                 "give it one plain value in each row.",
             )
         return Field(alias, self._schema[alias], self.source.has_decimal_commas(column))
+
+    def _holds_containers(self, alias: str) -> bool:
+        """pandas has no type for them, so look at a few cells."""
+        if self._schema[alias] != nw.Object:
+            return False
+        return not all(isinstance(cell, Hashable) for cell in self.frame[alias].head(100))
 
     def parsed(self) -> Frame:
         """The used columns, with those that hold numbers parsed once."""

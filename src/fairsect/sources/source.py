@@ -23,6 +23,7 @@ class Source:
         self.name = name
         self.columns = tuple(columns)
         self.frame = frame
+        self.notes: list[str] = []
 
     def locate(self, column: str) -> list[str]:
         """The aliases of the columns of that name: one, unless the name appears twice."""
@@ -34,6 +35,9 @@ class Source:
 
     def has_decimal_commas(self, column: str) -> bool:
         return False
+
+    def check_complete(self, rows: int) -> None:
+        """Refuse to go on if the `rows` that a query saw are not all that there are."""
 
     def fetch(self, query: Frame) -> dict[str, list[object]]:
         """Run a query whose result is small. Null is None."""
@@ -51,7 +55,7 @@ class Source:
         }
 
 
-def frame_source(data: Any, name: str = "the data frame") -> Source:
+def frame_source(data: Any, name: str) -> Source:
     """A pandas, Polars or Arrow frame. Narwhals refuses repeated names, so the aliases go first."""
     if nw.dependencies.is_pandas_dataframe(data):
         columns = list(data.columns)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -21,25 +22,30 @@ from fairsect.text import listing, quote
 def read_table(parts: Sequence[Any], layout: Layout) -> Table:
     """The table of all rows in `parts`: paths, frames, mappings of arrays, or sources."""
     _check_distinct_files([Path(part) for part in parts if isinstance(part, str | os.PathLike)])
-    scans = [_scan(part, layout) for part in parts]
+    titles = (
+        ["the data"]
+        if len(parts) == 1
+        else [f"part {n} of the data" for n, _ in enumerate(parts, 1)]
+    )
+    scans = [_scan(part, layout, title) for part, title in zip(parts, titles, strict=True)]
     meanings = _meanings(scans, layout)
     table = merge([assemble(s, layout, m) for s, m in zip(scans, meanings, strict=True)])
     exempt = {*layout.bins, *layout.categorical}.union(*(each.categorical for each in scans))
-    for name in layout.attributes:
-        if name not in exempt:
-            check_not_continuous(name, table.intake.spellings[name])
-    return table
+    spellings = table.intake.spellings
+    notes = (check_not_continuous(a, spellings[a]) for a in layout.attributes if a not in exempt)
+    intake = replace(table.intake, notes=(*table.intake.notes, *filter(None, notes)))
+    return replace(table, intake=intake)
 
 
-def _scan(part: Any, layout: Layout) -> Scan:
+def _scan(part: Any, layout: Layout, title: str) -> Scan:
     if isinstance(part, str | os.PathLike):
         from fairsect.sources.files import file_source  # DuckDB is slow to import.
 
-        with file_source(Path(part).expanduser(), layout.columns) as source:
+        with file_source(Path(part).expanduser(), layout) as source:
             return scan(source, layout)
     if isinstance(part, Mapping):
-        part = array_source([(str(name), array) for name, array in part.items()])
-    return scan(part if isinstance(part, Source) else frame_source(part), layout)
+        part = array_source([(str(name), array) for name, array in part.items()], title)
+    return scan(part if isinstance(part, Source) else frame_source(part, title), layout)
 
 
 def _check_distinct_files(paths: Sequence[Path]) -> None:

@@ -1,0 +1,56 @@
+"""The same audit at each subset of the sensitive attributes."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, combinations
+from typing import Literal
+
+from fairsect.auditing.results import FourFifths, Result, SelectedSubgroup, Subgroup, Subset
+from fairsect.auditing.scores import score_of
+from fairsect.auditing.subgroups import subgroups_of
+from fairsect.inference.evidence import Evidence
+from fairsect.meta import DifferentialFairness, SubgroupFairness
+from fairsect.meta.subgroup_fairness import MAX_ATTRIBUTES
+
+Scope = Literal["auto", "all", "none"]
+
+# All the subsets of 6 attributes. With more, `auto` takes the smallest ones.
+MAX_AUTO_SUBSETS = 62
+
+_MEASURES = (DifferentialFairness(), SubgroupFairness())
+
+
+def largest_subset(attributes: int, scope: Scope) -> int:
+    """How many attributes the proper subsets that are audited have at most."""
+    if attributes > MAX_ATTRIBUTES:
+        return 0
+    if scope != "auto":
+        return attributes - 1 if scope == "all" else 0
+    totals = accumulate(math.comb(attributes, size) for size in range(1, attributes))
+    return sum(total <= MAX_AUTO_SUBSETS for total in totals)
+
+
+def subsets_of(evidence: Evidence, whole: Result, largest: int, adverse: bool) -> list[Subset]:
+    """The proper subsets, smallest first, and then all the attributes together."""
+    attributes = evidence.rates.subgroups.attributes
+    subsets = []
+    for size in range(1, largest + 1):
+        for positions in combinations(range(len(attributes)), size):
+            part = Evidence(evidence.rates.roll_up(positions), evidence.method, evidence.seed)
+            subgroups, reference = subgroups_of(part, adverse=adverse)
+            scores = tuple(score_of(part, meta, brief=True) for meta in _MEASURES)
+            names = part.rates.subgroups.attributes
+            subsets.append(Subset(names, _verdict(subgroups), scores, subgroups, reference))
+    if subsets:
+        known = {score.meta: score for score in whole.scores}
+        scores = tuple(known.get(m.name) or score_of(evidence, m) for m in _MEASURES)
+        verdict = _verdict(whole.subgroups)
+        subsets.append(Subset(attributes, verdict, scores, whole.subgroups, whole.impact_reference))
+    return subsets
+
+
+def _verdict(subgroups: Sequence[Subgroup]) -> FourFifths | None:
+    """The worst of the subgroups' verdicts."""
+    verdicts = {each.four_fifths for each in subgroups if isinstance(each, SelectedSubgroup)}
+    order: tuple[FourFifths, ...] = ("breach", "inconclusive", "met")
+    return next((verdict for verdict in order if verdict in verdicts), None)

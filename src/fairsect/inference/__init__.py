@@ -1,0 +1,1 @@
+"""How sure a rate or a score is. docs/uncertainty.md gives the method and its evidence."""

@@ -1,0 +1,88 @@
+"""The random draws behind intervals and tests. Each is shaped (draw, subgroup, ...)."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+from numpy.random import Generator
+
+from fairsect.subgroups import Floats
+
+DRAWS = 1000
+
+# NumPy's hypergeometric sampler refuses this many people or more.
+_HYPERGEOMETRIC_LIMIT = 10**9
+# How many numbers are drawn at once where the draws need not be kept.
+_CHUNK = 1 << 22
+
+Sampler = Callable[[Floats, Generator, int], Floats]
+
+
+def draw(sampler: Sampler, counts: Floats, rng: Generator, draws: int) -> Floats:
+    """Sample with the subgroups in order of their counts, so that their names have no say."""
+    order = np.lexsort(counts.T)
+    return np.take(sampler(counts[order], rng, draws), np.argsort(order), axis=1)
+
+
+def in_chunks(sampler: Sampler, counts: Floats, rng: Generator, width: int) -> Iterator[Floats]:
+    """All the draws, a few at a time, where each draw takes `width` numbers to process."""
+    step = max(1, _CHUNK // width)
+    for start in range(0, DRAWS, step):
+        yield draw(sampler, counts, rng, min(step, DRAWS - start))
+
+
+def whole(counts: Floats) -> Floats:
+    """The nearest whole counts, with someone in each subgroup, for a deal of effective counts."""
+    sizes = counts.sum(axis=-1, keepdims=True)
+    bounds = np.round(counts.cumsum(axis=-1) / sizes * np.maximum(sizes.round(), 1))
+    rounded: Floats = np.diff(bounds, axis=-1, prepend=0)
+    return rounded
+
+
+def deal(counts: Floats, rng: Generator, draws: int) -> Floats:
+    """What a fair model could give: the same outcomes, dealt out over the same people at random."""
+    sizes, totals = (counts.sum(axis=axis).astype(np.int64) for axis in (1, 0))
+    if sizes.sum() >= _HYPERGEOMETRIC_LIMIT:
+        return rng.multinomial(sizes, totals / totals.sum(), (draws, len(sizes))).astype(float)
+    dealt = np.empty((draws, *counts.shape))
+    # With few people in each subgroup, shuffling them all is the quicker way.
+    method: Literal["count", "marginals"] = "count" if sizes.mean() < 25 else "marginals"
+    dealt[..., 0] = rng.multivariate_hypergeometric(sizes, totals[0], draws, method)
+    free = sizes - dealt[..., 0].astype(np.int64)
+    for outcome, total in enumerate(totals[1:-1], start=1):
+        hands = np.array([rng.multivariate_hypergeometric(places, total) for places in free])
+        dealt[..., outcome] = hands
+        free -= hands
+    dealt[..., -1] = free
+    return dealt
+
+
+def plausible_rates(counts: Floats, rng: Generator, draws: int) -> Floats:
+    """Rates that could lie behind the counts: an even mix of Clopper and Pearson's two betas."""
+    shape = (draws, len(counts))
+    hits, misses = (rng.standard_gamma(counts[:, outcome], shape) for outcome in (0, 1))
+    extra = rng.standard_exponential(shape)
+    rates: Floats = (hits + extra * (rng.random(shape) < 0.5)) / (hits + misses + extra)
+    return rates
+
+
+def sampling_errors(counts: Floats, rng: Generator, draws: int) -> Floats:
+    """How far a rate falls from the truth. Pulling the truth inward gives 0 of n an error too."""
+    sizes = whole(counts).sum(axis=1).astype(np.int64)
+    truth = (counts[:, 0] + 1) / (counts.sum(axis=1) + 2)
+    errors: Floats = rng.binomial(sizes, truth, (draws, len(counts))) / sizes - truth
+    return errors
+
+
+def quantile(draws: Floats, level: float) -> float:
+    """The ⌈level · (B + 1)⌉-th smallest of B draws."""
+    rank = math.ceil(level * (len(draws) + 1) - 1e-9)
+    return float(np.sort(draws)[min(rank, len(draws)) - 1])
+
+
+def p_values(observed: Floats, null: Floats) -> Floats:
+    """The share of draws, counting the observed one, that reach each observed statistic."""
+    # The same counts in another order must reach the observed value, whatever the rounding.
+    below = np.searchsorted(np.sort(null), observed * (1 - 1e-9))
+    return (1.0 + len(null) - below) / (len(null) + 1)

@@ -1,0 +1,202 @@
+"""The intervals, noise floors and equality test of one set of rates."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from fairsect.inference import draws, shapes
+from fairsect.inference.bounds import Box, Interval, exact_bounds, explored_bounds
+from fairsect.inference.counts import ALPHA, Ends, clopper_pearson, effective_counts
+from fairsect.inference.draws import DRAWS, Sampler, quantile
+from fairsect.meta import Composed, DifferentialFairness, MetaMetric, MutualInformation
+from fairsect.rates import Rates
+from fairsect.subgroups import Floats
+from fairsect.table import PEOPLE
+
+Method = Literal["auto", "exact", "none"]
+Basis = Literal["exact", "simulated", "approximate"]
+
+DEFAULT_SEED = 0
+
+# Past these, an interval keeps to the exact bounds.
+MAX_SIMULATED_SUBGROUPS = 2_000
+MAX_SIMULATED_TERMS = 50_000
+# Past this, there are no bounds: the pairs of 10,000 subgroups.
+MAX_BOUNDED_GAPS = 50_000_000
+# Fewer deals are made of a large table, and a costly score's noise floor uses fewer still.
+MAX_DEALT_CELLS, MIN_DEALS = 5_000_000, 99
+MAX_FLOOR_TERMS, MIN_FLOOR_DEALS = 20_000_000, 5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score's interval and what it rests on. The `note` says why it is not the usual one."""
+
+    interval: Interval | None
+    basis: Basis | None
+    note: str | None = None
+
+
+class Evidence:
+    """Draws are made on first use, shared by all meta-metrics, and fixed by the seed alone."""
+
+    def __init__(self, rates: Rates, method: Method = "auto", seed: int = DEFAULT_SEED) -> None:
+        self.rates = rates
+        self.method = method
+        self.seed = seed
+        self._scores: dict[tuple[str, str], Floats] = {}
+
+    @property
+    def approximation(self) -> str | None:
+        """Why the counts are not plain counts of people, if they are not."""
+        if self.rates.soft:
+            return "soft counts are treated as counts of people"
+        if self.rates.unequal_weights:
+            return "sample weights are replaced by effective sizes"
+        return None
+
+    def counts_of(self, sums: Floats) -> Floats:
+        return effective_counts(sums) if self.rates.unequal_weights else sums[PEOPLE]
+
+    @cached_property
+    def counts(self) -> Floats:
+        """The counts of the subgroups that take part, shaped (subgroup, outcome)."""
+        return self.counts_of(self.rates.sums[:, self.rates.included])
+
+    def subgroup_intervals(self) -> Ends:
+        """Each subgroup's own interval, whether or not it takes part."""
+        low, high = clopper_pearson(self.counts_of(self.rates.sums), ALPHA)
+        return low[:, 0], high[:, 0]
+
+    def box(self, alpha: float = ALPHA) -> Box:
+        return self._usual_box if alpha == ALPHA else self._box(alpha)
+
+    def estimate(self, meta: MetaMetric, value: float, alpha: float = ALPHA) -> Estimate:
+        """The interval of a score that is defined."""
+        profile = self.rates.profile
+        if isinstance(meta, Composed) and meta.comparison.count(profile) > MAX_BOUNDED_GAPS:
+            return Estimate(None, None, f"there are more than {MAX_BOUNDED_GAPS:,} gaps to bound")
+        if not shapes.is_built_in(meta):
+            estimate = self._explored(meta, alpha)
+        elif isinstance(meta, DifferentialFairness) and meta.smoothing:
+            # Smoothed ε is an estimate of plain ε.
+            plain = DifferentialFairness()
+            estimate = self._bounded(plain, float(plain.evaluate(profile)), alpha)
+        else:
+            estimate = self._bounded(meta, value, alpha)
+        if estimate.interval is None:
+            return estimate
+        low, high = estimate.interval
+        estimate = replace(estimate, interval=(min(low, value), max(high, value)))
+        if self.approximation:
+            note = "; ".join(filter(None, (self.approximation, estimate.note)))
+            return replace(estimate, basis="approximate", note=note)
+        return estimate
+
+    def noise_floor(self, meta: MetaMetric) -> float | None:
+        """The median score of a fair model on these sizes, unless that is too much work."""
+        most = MAX_FLOOR_TERMS // shapes.terms(meta, self.rates.profile)
+        if most < MIN_FLOOR_DEALS:
+            return None
+        floor = quantile(self._under_equality(meta, most), 0.5)
+        return None if math.isnan(floor) else floor
+
+    def equality(self) -> tuple[float, None] | tuple[None, str]:
+        """The p-value of "all subgroups are equal", or why there is none."""
+        if len(self.rates.included) < 2:
+            return None, self.rates.too_few
+        if self.method == "none":
+            return None, "uncertainty is none"
+        if self.approximation:
+            kind = "soft counts" if self.rates.soft else "sample weights"
+            return None, f"there is no exact test for {kind}"
+        information = MutualInformation()
+        observed = np.array(information.evaluate(self.rates.profile))
+        return float(draws.p_values(observed, self._under_equality(information))), None
+
+    @cached_property
+    def deals(self) -> Floats:
+        """Counts that a fair model could give, shaped (draw, subgroup, outcome)."""
+        count = min(DRAWS, max(MIN_DEALS, MAX_DEALT_CELLS // self.counts.size))
+        return self._draw(draws.deal, 0, draws.whole(self.counts), count)
+
+    @cached_property
+    def _dealt_shares(self) -> Floats:
+        shares: Floats = self.deals / self.deals[0].sum(axis=-1, keepdims=True)
+        return shares if self.rates.all_classes else shares[..., :1]
+
+    @cached_property
+    def _plausible(self) -> Floats:
+        count = DRAWS if len(self.counts) <= MAX_SIMULATED_SUBGROUPS else MIN_DEALS
+        return self._draw(draws.plausible_rates, 1, self.counts, count)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return self._draw(draws.sampling_errors, 2, self.counts, DRAWS)
+
+    @cached_property
+    def _usual_box(self) -> Box:
+        return self._box(ALPHA)
+
+    def _box(self, alpha: float) -> Box:
+        pooled = self.counts_of(self.rates.sums[:, self.rates.included].sum(axis=1))
+        return Box.around(self.counts, pooled, alpha)
+
+    def _draw(self, sampler: Sampler, stream: int, counts: Floats, count: int) -> Floats:
+        return draws.draw(sampler, counts, np.random.default_rng([self.seed, stream]), count)
+
+    def _evaluate(self, meta: MetaMetric, kind: str, shares: Floats) -> Floats:
+        if (meta.name, kind) not in self._scores:
+            self._scores[meta.name, kind] = meta.evaluate(
+                replace(self.rates.profile, shares=shares)
+            )
+        return self._scores[meta.name, kind]
+
+    def _under_equality(self, meta: MetaMetric, most: int = DRAWS) -> Floats:
+        shares = self._dealt_shares[:most]
+        return self._evaluate(meta, f"{len(shares)} deals", shares)
+
+    def _explored(self, meta: MetaMetric, alpha: float) -> Estimate:
+        profile = self.rates.profile
+        if self.rates.all_classes:
+            return Estimate(None, None, "your own meta-metric has no bounds over many classes")
+        if shapes.terms(meta, profile) > MAX_SIMULATED_TERMS:
+            return Estimate(None, None, "your own part has too many terms here to explore")
+        low, high = explored_bounds(meta, profile, self.box(alpha), self._plausible)
+        if math.isnan(low) or math.isnan(high):
+            return Estimate(None, None, "your own part is undefined for some plausible rates")
+        note = "your own part is bounded by trying rates within the exact intervals"
+        return Estimate((low, high), "approximate", note)
+
+    def _bounded(self, meta: MetaMetric, value: float, alpha: float) -> Estimate:
+        profile = self.rates.profile
+        low, high = exact_bounds(meta, profile, self.box(alpha))
+        seminorm = shapes.is_seminorm(meta)
+        tightens = seminorm or isinstance(meta, MutualInformation | DifferentialFairness)
+        if self.method == "exact" or self.rates.all_classes or not tightens or math.isinf(value):
+            return Estimate((low, high), "exact")
+        if (
+            len(profile) > MAX_SIMULATED_SUBGROUPS
+            or shapes.terms(meta, profile) > MAX_SIMULATED_TERMS
+        ):
+            note = (
+                "there are too many subgroups or groups to tighten the exact bounds by simulation"
+            )
+            return Estimate((low, high), "exact", note)
+
+        plausible = self._evaluate(meta, "plausible", self._plausible[..., None])
+        if np.isfinite(plausible).all():
+            # Plausible rates are pulled inward, which can put their scores below the estimate.
+            high = min(high, quantile(plausible, 1 - alpha / 2) + max(0, value - plausible.mean()))
+        if seminorm:
+            # A seminorm ignores a common shift, so adding 1 makes errors valid rates.
+            errors = {"errors": self._errors, "deviations": self._plausible - profile.rates}
+            scores = (self._evaluate(meta, kind, 1 + e[..., None]) for kind, e in errors.items())
+            low = max(low, value - max(quantile(each, 1 - alpha / 4) for each in scores))
+        elif isinstance(meta, MutualInformation):
+            noise = quantile(self._under_equality(meta), 1 - alpha / 4)
+            low = max(low, max(0, math.sqrt(value) - math.sqrt(noise)) ** 2)
+        return Estimate((low, float(high)), "simulated")

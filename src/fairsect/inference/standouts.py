@@ -1,0 +1,59 @@
+"""Which subgroups differ from everyone else by more than chance would give the most extreme."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairsect.inference import draws
+from fairsect.inference.counts import ALPHA, divide, g_statistic
+from fairsect.inference.evidence import Evidence
+from fairsect.subgroups import Floats
+
+_Z = 1.96
+
+
+@dataclass(frozen=True, eq=False)
+class Standouts:
+    """For each subgroup that takes part."""
+
+    # Positive where its rate is above everyone else's.
+    signed_statistic: Floats
+    significant: NDArray[np.bool_]
+    # Wilson's bounds, which need no SciPy: how far its rate can be trusted to go.
+    at_least: Floats
+    at_most: Floats
+
+
+def against_the_rest(evidence: Evidence, part: Floats, whole: Floats) -> Floats:
+    """The G statistic of each part against the rest of a whole, with the sign of the difference.
+
+    Both are sums shaped (measure, part, outcome).
+    """
+    own, rest = (evidence.counts_of(sums) for sums in (part, np.maximum(whole - part, 0)))
+    k, n, rest_k, rest_n = own[..., 0], own.sum(axis=-1), rest[..., 0], rest.sum(axis=-1)
+    signed: Floats = g_statistic(k, n, rest_k, rest_n) * np.sign(k * rest_n - rest_k * n)
+    return signed
+
+
+def largest_statistics(hits: Floats, sizes: Floats, all_hits: Floats, everyone: float) -> Floats:
+    """For each deal of hits shaped (deal, group), the largest G of any group against the rest."""
+    statistics = g_statistic(hits, sizes, all_hits[:, None] - hits, everyone - sizes)
+    largest: Floats = statistics.max(axis=1, initial=0)
+    return largest
+
+
+def standouts(evidence: Evidence) -> Standouts:
+    sums = evidence.rates.sums[:, evidence.rates.included]
+    signed = against_the_rest(evidence, sums, sums.sum(axis=1, keepdims=True))
+    if evidence.method == "none":
+        # Without draws, Chernoff's bound for each subgroup gives a stricter test.
+        p_values = 2 * len(signed) * np.exp(-np.abs(signed) / 2)
+    else:
+        hits, sizes = evidence.deals[..., 0], evidence.deals[0].sum(axis=-1)
+        null = largest_statistics(hits, sizes, hits.sum(axis=1), sizes.sum())
+        p_values = draws.p_values(np.abs(signed), null)
+    k, n = evidence.counts[:, 0], evidence.counts.sum(axis=1)
+    centre = (k + _Z**2 / 2) / (n + _Z**2)
+    margin = _Z * np.sqrt(divide(k * (n - k), n) + _Z**2 / 4) / (n + _Z**2)
+    return Standouts(signed, p_values <= ALPHA, centre - margin, centre + margin)

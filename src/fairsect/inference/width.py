@@ -1,0 +1,43 @@
+"""Whether an interval is too wide to say much, and whose fault that is."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fairsect.inference import shapes
+from fairsect.inference.bounds import Interval
+from fairsect.inference.evidence import Evidence
+from fairsect.meta import DifferentialFairness, MetaMetric, MutualInformation
+from fairsect.subgroups import Indices
+
+# Scores have no common unit, so a width is held against the score of rates spread over this range.
+YARDSTICK = (0.4, 0.6)
+MOST_NAMED = 5
+
+
+def widened_by(evidence: Evidence, meta: MetaMetric, interval: Interval) -> Indices | None:
+    """The places of the subgroups that make an interval wide, or None if it is not wide."""
+    low, high = interval
+    # Mutual information grows as the square of a gap.
+    factor = 4 if isinstance(meta, MutualInformation) else 2
+    if math.isfinite(high) and (high <= factor * low or high - low <= _yardstick(evidence, meta)):
+        return None
+    box, profile = evidence.box(), evidence.rates.profile
+    every_outcome = evidence.rates.all_classes or isinstance(meta, DifferentialFairness)
+    outcomes = slice(None if every_outcome else 1)
+    doubt = (box.high - box.low)[:, outcomes]
+    if math.isinf(high) and not box.low[:, outcomes].all():
+        doubt = doubt * (box.low[:, outcomes] == 0)
+    elif shapes.is_relative(meta):
+        doubt = np.log(box.high / np.maximum(box.low, 1e-300))[:, outcomes]
+    blame = doubt.max(axis=1) * (profile.sizes if shapes.counts_by_size(meta) else 1)
+    named = np.argsort(-blame.round(9), kind="stable")[:MOST_NAMED]
+    return np.compress(blame[named] > (0 if math.isinf(high) else blame.max() / 2), named)
+
+
+def _yardstick(evidence: Evidence, meta: MetaMetric) -> float:
+    profile = evidence.rates.profile
+    spread = np.empty(len(profile))
+    spread[np.lexsort((profile.sizes, profile.shares[:, 0]))] = np.linspace(*YARDSTICK, len(spread))
+    return float(meta.evaluate(replace(profile, shares=spread[:, None])))

@@ -1,0 +1,60 @@
+"""A check for the terminal: the verdict, and each rule's reason."""
+
+from collections import Counter
+
+from fairsect.auditing.check import Case, Check, RuleVerdict, Verdict
+from fairsect.render import figures, sentences
+from fairsect.render.audit_text import data_parts, result_parts
+from fairsect.render.console import BLANK, Parts, bullet, heading, indented, text
+from fairsect.render.figures import figure
+from fairsect.text import counted
+
+MOST_CASES = 8
+
+_PAST: dict[Verdict, str] = {"fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
+
+
+def check_parts(check: Check, everything: bool) -> Parts:
+    yield heading(headline(check))
+    for rule in check.rules:
+        yield BLANK
+        yield heading(f"{rule.verdict.upper()}: {statement(rule)}")
+        yield indented(f"Rationale: {' '.join(rule.rationale.split())}")
+        cases = sorted(rule.cases, key=lambda case: list(_PAST).index(case.verdict))
+        shown = cases if everything else cases[:MOST_CASES]
+        for case in shown:
+            yield bullet(text(explanation(check, rule, case)))
+        if hidden := len(cases) - len(shown):
+            yield bullet(text(f"{hidden:,} more: see --all."))
+    yield BLANK
+    yield from data_parts(check)
+    yield text(f"fairsect {check.version}, seed {check.seed}. The SHA-256 of the table of sums is")
+    yield text(check.table_sha256)
+    for result in check.results if everything else ():
+        yield from result_parts(result, check, everything)
+
+
+def headline(check: Check) -> str:
+    verdicts = Counter(rule.verdict for rule in check.rules)
+    tally = ", ".join(f"{verdicts[v]} {past}" for v, past in _PAST.items() if verdicts[v])
+    return f"{check.verdict.upper()}. Of {counted(len(check.rules), 'rule')}: {tally}."
+
+
+def statement(rule: RuleVerdict) -> str:
+    return f"{rule.name}, that {rule.meta} of {rule.metric} is at most {rule.at_most:g}"
+
+
+def explanation(check: Check, rule: RuleVerdict, case: Case) -> str:
+    result = next(each for each in check.results if figures.same_topic(each, case))
+    score = next(each for each in result.scores if each.meta == rule.meta)
+    verdict = f" ({case.verdict})" if len(rule.cases) > 1 else ""
+    words = [f"{sentences.title(result)}{verdict}:"]
+    if score.value is not None:
+        floor = "" if score.noise_floor is None else f", noise floor {figure(score.noise_floor)}"
+        words.append(f"score {figure(score.value)}{floor}.")
+    words.append(f"{case.reason[0].upper()}{case.reason[1:]}.")
+    if case.verdict != "pass" and score.value is not None:
+        words += sentences.drivers(score)
+    if case.verdict == "inconclusive" and score.interval:
+        words += list(sentences.wide_intervals(result, [score])) or ["More rows would settle it."]
+    return " ".join(words)

@@ -1,0 +1,112 @@
+"""Numbers and subgroups as people read them."""
+
+import math
+import re
+from typing import Protocol
+
+from fairsect.base_metrics import named_metrics
+from fairsect.inference.bounds import Interval
+from fairsect.subgroups import NamedKey, describe
+
+
+class About(Protocol):
+    """Anything that belongs to one model, base metric, stratum and class."""
+
+    @property
+    def model(self) -> str: ...
+    @property
+    def metric(self) -> str: ...
+    @property
+    def stratum(self) -> NamedKey: ...
+    @property
+    def class_(self) -> str | None: ...
+
+
+def percent(rate: float | None, decimals: int = 2) -> str:
+    return "undefined" if rate is None else f"{_hundredths(rate, decimals)}%"
+
+
+def points(difference: float) -> str:
+    return f"{_hundredths(abs(difference), 1)} points {'above' if difference > 0 else 'below'}"
+
+
+def rate_interval(interval: Interval | None) -> str:
+    return "" if interval is None else f"{_hundredths(interval[0], 1)}-{percent(interval[1], 1)}"
+
+
+def figure(value: float | None, decimals: int = 4) -> str:
+    """A score. It is never shown as a percentage, since a weighted one is not a rate."""
+    if value is None:
+        return "undefined"
+    if math.isinf(value):
+        return "infinite" if value > 0 else "-infinite"
+    plain = abs(value) < 1e5 and (value == 0 or abs(value) >= 1e-4 or decimals < 4)
+    return f"{value:.{decimals}f}" if plain else f"{value:.1e}"
+
+
+def score_interval(interval: Interval | None, decimals: int = 4) -> str:
+    if interval is None:
+        return ""
+    return " to ".join("inf" if math.isinf(end) else figure(end, decimals) for end in interval)
+
+
+def ratio(value: float) -> str:
+    """An impact ratio. One just below four-fifths is not rounded up to it."""
+    return "0.79" if 0.795 <= value < 0.8 - 1e-12 else f"{value:.2f}"
+
+
+def amount(number: float) -> str:
+    """A count, or a sum of weights or probabilities."""
+    return f"{number:,.0f}" if float(number).is_integer() or number >= 1000 else f"{number:.4g}"
+
+
+def persons(count: float, metric: str | None = None) -> str:
+    """Some people and, given a metric, what puts them in its denominator."""
+    among = named_metrics(metric)[0].among if metric else ""
+    return f"{amount(count)} {'person' if count == 1 else 'people'} {among}".rstrip()
+
+
+def p_value(value: float) -> str:
+    return f"p = {value:.3f}"
+
+
+def who(key: NamedKey) -> str:
+    """A subgroup. A value that says nothing by itself, such as 1 or yes, gets its attribute."""
+    return " / ".join(
+        f"{name} {describe([value])}" if _needs_attribute(value) else describe([value])
+        for name, value in key.items()
+    )
+
+
+def where(key: NamedKey) -> str:
+    """A stratum, or a group that fixes only some attributes."""
+    return ", ".join(f"{name} = {describe([value])}" for name, value in key.items())
+
+
+def crossed(attributes: tuple[str, ...]) -> str:
+    return " × ".join(attributes)
+
+
+def topic(about: About, *, with_model: bool = True) -> str:
+    """As in "False positive rate of model_a, where region = North"."""
+    words = named_metrics(about.metric)[0].words.capitalize()
+    if with_model:
+        words += f" of {about.model}"
+    if about.class_ is not None:
+        words += f", class {describe([about.class_])}"
+    return f"{words}, where {where(about.stratum)}" if about.stratum else words
+
+
+def same_topic(a: About, b: About) -> bool:
+    return (a.model, a.metric, a.stratum, a.class_) == (b.model, b.metric, b.stratum, b.class_)
+
+
+def _hundredths(rate: float, decimals: int) -> str:
+    """With more decimals where fewer would round a rate to none or all."""
+    if 1e-12 < (margin := 100 * min(rate, abs(1 - rate))) < 10**-decimals:
+        decimals = min(1 - math.floor(math.log10(margin)), 7)
+    return f"{100 * rate:.{decimals}f}"
+
+
+def _needs_attribute(value: str | None) -> bool:
+    return value is None or bool(re.fullmatch(r"(?i)[-0-9.]+|.*[<>].*|yes|no|true|false", value))

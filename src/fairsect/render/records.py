@@ -1,0 +1,74 @@
+"""Results as columns for a data frame."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from fairsect.auditing.check import Check
+from fairsect.auditing.results import Audit, Provenance
+from fairsect.auditing.search import Search
+
+Columns = dict[str, list[Any]]
+# What a row is about, its key, and the objects that its figures are fields of.
+Row = tuple[Any, Mapping[str, str | None], Sequence[object]]
+
+_RATE = ("numerator", "denominator", "people", "value", "low", "high")
+
+
+def kinds(report: object) -> dict[str, Callable[[Any], Columns]]:
+    """The kinds of row that a report has, the default first."""
+    if isinstance(report, Search):
+        return {"groups": _groups}
+    audit: dict[str, Callable[[Any], Columns]] = {"subgroups": _subgroups, "scores": _scores}
+    return {"rules": _rules, **audit} if isinstance(report, Check) else audit
+
+
+def _subgroups(audit: Audit) -> Columns:
+    rows = (
+        (result, subgroup.key, [subgroup])
+        for result in audit.results
+        for subgroup in result.subgroups
+        # The results for each class hold the same rates, one to a row.
+        if subgroup.distribution is None
+    )
+    figures = (*_RATE, "excluded", "impact_ratio", "below_four_fifths", "four_fifths")
+    return _columns(audit, rows, audit.sensitive, figures)
+
+
+def _scores(audit: Audit) -> Columns:
+    rows: list[Row] = [(r, {}, [score, r]) for r in audit.results for score in r.scores]
+    figures = ("meta", "value", "low", "high", "noise_floor", "p_value", "undefined")
+    return _columns(audit, rows, (), figures)
+
+
+def _groups(search: Search) -> Columns:
+    # Null is the missing value, so an attribute that a group leaves free needs a word.
+    free = dict.fromkeys(search.sensitive, "(any)")
+    rows = ((group, free | group.key, [group]) for group in search.groups)
+    return _columns(search, rows, search.sensitive, (*_RATE, "rest", "worse_off", "p_value"))
+
+
+def _rules(check: Check) -> Columns:
+    rows: list[Row] = [(case, {}, [case, rule]) for rule in check.rules for case in rule.cases]
+    figures = ("name", "meta", "at_most", "value", "low", "high", "verdict", "reason")
+    return _columns(check, rows, (), figures)
+
+
+def _columns(
+    data: Provenance, rows: Iterable[Row], attributes: Sequence[str], figures: Sequence[str]
+) -> Columns:
+    rows = list(rows)
+    topics = ("model", "metric", "class_") if data.classes else ("model", "metric")
+    columns = {name.rstrip("_"): [getattr(row[0], name) for row in rows] for name in topics}
+    for name in (*data.control, *attributes):
+        values = [(about.stratum | key)[name] for about, key, _ in rows]
+        # An attribute called "model" or "value" must not overwrite that column.
+        while name in columns or name in figures:
+            name += "_"
+        columns[name] = values
+    return columns | {name: [_figure(name, row[2]) for row in rows] for name in figures}
+
+
+def _figure(name: str, holders: Sequence[Any]) -> object:
+    if name in ("low", "high"):
+        return (holders[0].interval or (None, None))[name == "high"]
+    return next((getattr(each, name) for each in holders if hasattr(each, name)), None)

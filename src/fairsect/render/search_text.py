@@ -1,0 +1,75 @@
+"""A search for the terminal."""
+
+from collections.abc import Sequence
+
+from fairsect.auditing.search import Group, Search
+from fairsect.render import figures, sentences
+from fairsect.render.audit_text import data_parts
+from fairsect.render.console import BLANK, Columns, Parts, Row, heading, text
+from fairsect.render.figures import amount, percent, where
+from fairsect.text import counted
+
+MOST_GROUPS = 15
+
+
+def search_parts(search: Search, everything: bool) -> Parts:
+    yield text(headline(search))
+    yield BLANK
+    yield from data_parts(search)
+    for topic, groups in by_topic(search.groups).items():
+        yield BLANK
+        yield heading(topic)
+        shown = groups if everything else groups[:MOST_GROUPS]
+        rows = [row for group in shown for row in _rows(group, everything)]
+        if hidden := len(groups) - len(shown):
+            rows.append(Row([f"... {hidden:,} more: see --all"]))
+        yield Columns(["group, strongest first", "", "rate", "others", "people", "p"], rows)
+    if search.groups:
+        yield BLANK
+        yield text(
+            "Each p is corrected for all the groups tried. (+n) counts the narrower groups that "
+            "add nothing to a group, and are folded under it."
+        )
+
+
+def by_topic(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    topics: dict[str, list[Group]] = {}
+    for group in groups:
+        topics.setdefault(figures.topic(group), []).append(group)
+    return topics
+
+
+def headline(search: Search) -> str:
+    tried = sum(each.tried for each in search.searched)
+    scope = (
+        f"{counted(tried, 'test')} of groups that fix up to {counted(search.depth, 'attribute')}"
+    )
+    if not tried:
+        return "No group could be set against anyone else, so nothing was tested."
+    if not search.groups:
+        return (
+            f"In {scope}, none differs from everyone else by more than chance. That does not "
+            "show the model to be fair: a small group can differ a lot and go unseen."
+        )
+    first = next((group for group in search.groups if group.worse_off), search.groups[0])
+    count = sentences.tally(first.numerator, first.people, first.metric, search.weighted)
+    topic = figures.topic(first)
+    return (
+        f"The clearest {'disadvantage' if first.worse_off else 'difference'} is for "
+        f"{where(first.key)}. {topic}: {percent(first.value)} ({count}), against "
+        f"{percent(first.rest)} for everyone else. In {scope}, {len(search.groups):,} "
+        f"{'stands' if len(search.groups) == 1 else 'stand'} out."
+    )
+
+
+def standing(group: Group) -> str:
+    return group.side if group.worse_off is None else "worse" if group.worse_off else "better"
+
+
+def _rows(group: Group, everything: bool, prefix: str = "") -> list[Row]:
+    name = prefix + where(group.key) + (f" (+{len(group.folded)})" if group.folded else "")
+    numbers = [percent(group.value), percent(group.rest), amount(group.people)]
+    rows = [Row([name, standing(group), *numbers, f"{group.p_value:.3f}"])]
+    for narrower in group.folded if everything else ():
+        rows += _rows(narrower, everything, "+ ")
+    return rows

@@ -1,0 +1,127 @@
+import itertools
+
+import numpy as np
+import pytest
+from inference_speed import PLANTED, gerrymandered
+from samples import counts, random_rows, rows
+from scipy import stats
+
+import fairsect
+from fairsect import FairsectError
+from fairsect.inference import groups
+
+KEYS = list(itertools.product("FM", "ABCD", "yo"))
+ATTRIBUTES = ["sex", "race", "age"]
+
+
+def search(rate_of, size=1000, **options):
+    frame = counts(KEYS, [round(size * rate_of(*key)) for key in KEYS], [size] * 16, ATTRIBUTES)
+    return fairsect.search(frame, sensitive=ATTRIBUTES, prediction="p", count="n", **options)
+
+
+def worse(report):
+    return [group for group in report.groups if group.worse_off]
+
+
+def test_a_fair_model_has_no_groups():
+    report = search(lambda *key: 0.4)
+    assert report.to_dict()["groups"] == []
+    assert report.searched[0].tried == (2 + 4 + 2) + (8 + 4 + 8) + 16
+    assert report.to_pandas().empty
+    assert "none differs" in str(report)
+
+
+def test_narrower_groups_that_add_nothing_are_folded():
+    [group] = worse(search(lambda sex, race, age: 0.3 if race == "B" else 0.5))
+    assert (group.key, group.numerator, group.denominator) == ({"race": "B"}, 1200, 4000)
+    assert (group.value, group.rest, group.p_value) == (0.3, 0.5, 1 / 1001)
+    table = [[1200, 2800], [6000, 6000]]
+    g_test = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood")
+    assert group.statistic == pytest.approx(g_test.statistic)
+    assert len(group.folded) == 2 + 2 + 4
+    assert all(each.key["race"] == "B" for each in group.folded)
+
+
+def test_a_narrower_group_that_adds_something_stands_alone():
+    report = search(lambda sex, race, age: 0.5 - 0.2 * (race == "B") * (1 + 0.5 * (sex == "F")))
+    assert [group.key for group in worse(report)][:2] == [{"race": "B"}, {"sex": "F", "race": "B"}]
+    statistics = [group.statistic for group in report.groups]
+    assert statistics == sorted(statistics, reverse=True)
+
+
+def test_a_planted_group_whose_margins_look_fair():
+    frame = gerrymandered(300_000)
+    options = {"sensitive": ["a0", *PLANTED], "prediction": "p"}
+    assert fairsect.search(frame, **options).groups[0].key == PLANTED
+    assert fairsect.search(frame, depth=2, **options).groups == ()
+
+
+def test_the_correction_covers_every_group_tried():
+    """Alone, the odd subgroup's p-value is about 0.004. Among 44 groups that is no surprise."""
+    assert stats.fisher_exact([[455, 545], [7500, 7500]]).pvalue < 0.01
+    assert search(lambda *key: 0.455 if key == KEYS[0] else 0.5).groups == ()
+
+
+def test_the_correction_covers_every_metric_and_stratum():
+    def alarm(seed):
+        rng = np.random.default_rng(seed)
+        data = {
+            name: rng.integers(levels, size=1500)
+            for name, levels in zip("gcyp", (3, 4, 2, 2), strict=True)
+        }
+        return bool(
+            fairsect.search(data, sensitive="g", control="c", label="y", prediction="p").groups
+        )
+
+    # Twelve searches at 5% each would raise one about 40% of the time.
+    assert np.mean([alarm(seed) for seed in range(60)]) <= 0.12
+
+
+def test_min_size_skips_small_groups_but_keeps_their_people():
+    report = search(lambda sex, race, age: 0.3 if race == "B" else 0.5, min_size=3000, adverse=True)
+    [group] = [each for each in report.groups if not each.worse_off]
+    assert (group.key, group.people, group.folded) == ({"race": "B"}, 4000, ())
+
+
+def test_weights_decide_the_rates_and_make_it_approximate():
+    frame = random_rows(0, size=3000)
+    report = fairsect.search(frame, sensitive=["sex", "race"], prediction="p", weight="w")
+    [women] = [group for group in report.groups if group.key == {"sex": "F"}]
+    own = frame[frame.sex == "F"]
+    assert women.value == pytest.approx(np.average(own.p, weights=own.w))
+    assert any("approximate" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("text", ["a: 11 00", "a: 00; b: 00", "a: 11; b: 11"])
+def test_nothing_to_compare(text):
+    assert fairsect.search(rows(text), sensitive="g", label="y", prediction="p").groups == ()
+
+
+def test_bad_depths(monkeypatch):
+    with pytest.raises(FairsectError, match="--depth cannot be 0"):
+        search(lambda *key: 0.4, depth=0)
+    monkeypatch.setattr(groups, "MAX_GROUPS", 40)
+    with pytest.raises(FairsectError, match="lower --depth"):
+        search(lambda *key: 0.4)
+
+
+def test_the_command(run, write):
+    frame = counts(
+        KEYS, [300 if key[:2] == ("F", "B") else 500 for key in KEYS], [1000] * 16, ATTRIBUTES
+    )
+    arguments = (
+        write(frame.to_csv(index=False)),
+        "--sensitive sex --sensitive race --sensitive age --prediction p --count n",
+    )
+    done = run("search", *arguments)
+    assert done.status == 0
+    assert done.words.startswith("The clearest disadvantage is for sex = F, race = B.")
+    assert "+ sex = F, race = B, age = y" in run("search", *arguments, "--all").out
+    first = run("search", *arguments, "--depth 2 --json -").json["groups"][0]
+    expected = {
+        "key": {"sex": "F", "race": "B"},
+        "numerator": 600,
+        "denominator": 2000,
+        "value": 0.3,
+    }
+    assert expected.items() <= first.items()

@@ -1,0 +1,57 @@
+"""A quick slice of benchmarks/calibration.py. The margins allow for its few replications."""
+
+import numpy as np
+import pytest
+from scenarios import FAMILIES, Scenario, replicate
+
+SLICE = [
+    Scenario(4, "50", "fair"),
+    Scenario(10, "skewed", "fair"),
+    Scenario(4, "1000", "blocks"),
+    Scenario(10, "skewed", "small off"),
+    Scenario(10, "50", "rare"),
+    Scenario(10, "1000", "spread"),
+]
+
+
+@pytest.fixture(scope="module")
+def measured():
+    return [replicate(scenario, 40) for scenario in SLICE]
+
+
+def mean(measured, what, name):
+    return np.mean([each[what, name] for each in measured if (what, name) in each])
+
+
+@pytest.mark.parametrize("name", [family.name for family in FAMILIES])
+def test_coverage(measured, name):
+    assert mean(measured, "auto covers", name) >= 0.95
+    assert min(each["auto covers", name] for each in measured) >= 0.875
+    assert mean(measured[:2], "auto excludes 0", name) <= 0.05
+
+
+def test_the_percentile_bootstrap_fails_the_same_check(measured):
+    assert mean(measured, "bootstrap covers", "mean:one-vs-all") < 0.7
+    assert mean(measured[:2], "bootstrap excludes 0", "mean:one-vs-all") > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [("mean:one-vs-all", 0.45), ("mean:one-vs-mean:size", 0.35), ("mutual-information", 0.25)],
+)
+def test_width(name, most):
+    families = [family for family in FAMILIES if family.name == name]
+    found = replicate(Scenario(40, "50", "spread"), 10, families, bootstrap=False)
+    assert found["auto width", name] / found["exact width", name] <= most
+
+
+def test_false_alarms():
+    measured = [replicate(scenario, 250, families=[]) for scenario in SLICE[:2]]
+    for test in ("equality test", "search"):
+        assert 0.01 <= mean(measured, "alarm", test) <= 0.07
+
+
+@pytest.mark.parametrize("kind", ["classes", "soft", "weights"])
+def test_other_kinds_of_count(kind):
+    found = replicate(Scenario(4, "50", "blocks", kind), 40, FAMILIES[:8])
+    assert min(value for (what, _), value in found.items() if what == "auto covers") >= 0.875

@@ -1,0 +1,288 @@
+"""Intervals, noise floors and the equality test, against SciPy and second implementations."""
+
+import itertools
+import math
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from samples import (
+    GAP,
+    WORKED_KEYS,
+    WORKED_SELECTED,
+    WORKED_SIZES,
+    audit,
+    by_key,
+    counts,
+    random_rows,
+    result,
+    rows,
+)
+from scenarios import Median, Variance
+from scipy import stats
+
+import fairsect
+from fairsect import meta
+from fairsect.inference import evidence
+
+
+def audited(selected, sizes, keys=None, **options):
+    keys = keys or [(f"g{i:03}", "x") for i in range(len(sizes))]
+    options = {"uncertainty": "auto", "subsets": "none"} | options
+    frame = counts(keys, selected, sizes)
+    return result(audit(frame, sensitive=["sex", "race"], label=None, count="n", **options))
+
+
+def exact(k, n, error=0.05):
+    return tuple(stats.binomtest(int(k), int(n)).proportion_ci(1 - error))
+
+
+def test_a_subgroups_interval_is_clopper_pearsons():
+    selected, sizes = [0, 2, 7, 1], [5, 22, 7, 1]
+    found = audited(selected, sizes, min_size=5)
+    for subgroup, k, n in zip(found.subgroups, selected, sizes, strict=True):
+        assert subgroup.interval == pytest.approx(exact(k, n))
+
+
+def worked_boxes():
+    boxes = [exact(k, n, 0.01) for k, n in zip(WORKED_SELECTED, WORKED_SIZES, strict=True)]
+    return boxes, exact(50, 100, 0.01)
+
+
+def extremes(gap, a, b):
+    least = 0 if a[0] <= b[1] and b[0] <= a[1] else min(gap(a[0], b[1]), gap(a[1], b[0]))
+    return least, max(gap(a[0], b[1]), gap(a[1], b[0]))
+
+
+@pytest.mark.parametrize("gap", ["difference", "ratio", "log-ratio"])
+@pytest.mark.parametrize("comparison", ["one-vs-all", "one-vs-mean"])
+def test_exact_bounds_follow_their_definition(comparison, gap):
+    boxes, pooled = worked_boxes()
+    pairs = (
+        itertools.combinations(boxes, 2) if "all" in comparison else [(b, pooled) for b in boxes]
+    )
+    ends = zip(
+        *(extremes(lambda a, b: naive.gap([gap], a, b), *pair) for pair in pairs), strict=True
+    )
+    least, greatest = ends
+    names = [f"{aggregator}:{comparison}:{gap}" for aggregator in naive.AGGREGATORS]
+    found = audited(WORKED_SELECTED, WORKED_SIZES, WORKED_KEYS, meta=names, uncertainty="exact")
+    for aggregator, score in zip(naive.AGGREGATORS, found.scores, strict=True):
+        expected = [
+            naive.aggregate(aggregator, gaps, [1] * len(gaps)) for gaps in (least, greatest)
+        ]
+        assert score.interval == pytest.approx(expected), score.meta
+        assert score.interval_basis == "exact"
+
+
+def test_exact_bounds_of_the_direct_meta_metrics():
+    boxes, pooled = worked_boxes()
+    information, epsilon = audited(
+        WORKED_SELECTED, WORKED_SIZES, WORKED_KEYS, meta=naive.DIRECT[:2], uncertainty="exact"
+    ).scores
+    divergences = [
+        extremes(lambda a, b: stats.entropy([a, 1 - a], [b, 1 - b]), b, pooled) for b in boxes
+    ]
+    assert information.interval == pytest.approx(WORKED_SIZES / 100 @ np.array(divergences))
+    log_ratios = [
+        extremes(lambda a, b: abs(math.log(a / b)), *pair)
+        for outcome in (boxes, [(1 - high, 1 - low) for low, high in boxes])
+        for pair in itertools.combinations(outcome, 2)
+    ]
+    assert epsilon.interval == pytest.approx(np.max(log_ratios, axis=0))
+
+
+def test_exact_bounds_hold_wherever_the_rates_are_in_their_intervals():
+    boxes, pooled = worked_boxes()
+    points = np.random.default_rng(0).uniform(*np.transpose(boxes), (300, 4))
+    points = np.concatenate([points, list(itertools.product(*boxes))])
+    points = points[np.abs(points @ WORKED_SIZES / 100 - 0.5) <= pooled[1] - 0.5]
+    names = [name for name in naive.EVERY_META if name != "differential-fairness=1"]
+    found = audited(
+        WORKED_SELECTED,
+        WORKED_SIZES,
+        WORKED_KEYS,
+        meta=names,
+        uncertainty="exact",
+        reference=["sex=F", "race=A"],
+    )
+    for score in found.scores:
+        keyed = {"keys": WORKED_KEYS, "attributes": naive.ATTRIBUTES, "reference": 0}
+        values = fairsect.meta_metric(score.meta)(points, WORKED_SIZES, **keyed)
+        assert score.interval[0] - 1e-9 <= values.min(), score.meta
+        assert values.max() <= score.interval[1] + 1e-9, score.meta
+
+
+def test_auto_holds_the_estimate_and_lies_within_the_exact_bounds():
+    names = naive.COMPOSED[::7] + naive.DIRECT
+    options = {"meta": names, "reference": ["sex=F", "race=A"]}
+    auto, bounds = (
+        audited(WORKED_SELECTED, WORKED_SIZES, WORKED_KEYS, uncertainty=how, **options).scores
+        for how in ("auto", "exact")
+    )
+    for tight, loose in zip(auto, bounds, strict=True):
+        assert loose.interval[0] <= tight.interval[0] <= tight.value, tight.meta
+        assert tight.value <= tight.interval[1] <= loose.interval[1], tight.meta
+
+
+def test_two_large_subgroups_get_about_the_textbook_interval():
+    [score] = audited([60_000, 50_000], [100_000] * 2).scores
+    error = math.sqrt(0.24 / 1e5 + 0.25 / 1e5)
+    # The lower end uses the 1 − α/4 quantile of the error's size, and the upper the 1 − α/2 one.
+    assert (0.1 - score.interval[0]) / error == pytest.approx(stats.norm.isf(0.05 / 8), abs=0.3)
+    assert (score.interval[1] - 0.1) / error == pytest.approx(stats.norm.isf(0.05 / 2), abs=0.2)
+
+
+def test_smoothed_epsilon_takes_the_plain_bounds():
+    plain, smoothed = audited([30, 50], [100, 100], meta=naive.DIRECT[1:3]).scores
+    assert smoothed.interval == plain.interval
+
+
+def test_the_noise_floor_and_the_p_value_come_from_the_hypergeometric_deal():
+    found = audited([7, 12], [20, 20])
+    chances = stats.hypergeom(40, 19, 20)
+    gaps = np.abs(2 * np.arange(20) - 19) / 20
+    order = np.argsort(gaps)
+    median = gaps[order][np.cumsum(chances.pmf(np.arange(20))[order]).searchsorted(0.5)]
+    assert found.scores[0].noise_floor == pytest.approx(median)
+    fisher = stats.fisher_exact([[7, 13], [12, 8]]).pvalue
+    assert found.p_value == pytest.approx(fisher, abs=0.04)
+
+
+def test_the_ends_of_the_p_value():
+    assert audited([5, 5], [10, 10]).p_value == 1
+    assert audited([0, 0], [10, 10]).p_value == 1
+    assert audited([100, 900], [1000, 1000]).p_value == 1 / 1001
+
+
+def test_billions_of_people():
+    found = audited([2 * 10**9, 2 * 10**9 + 10**4], [4 * 10**9] * 2)
+    error = math.sqrt(0.5 / 4e9)
+    assert found.p_value == pytest.approx(2 * stats.norm.sf(2.5e-6 / error), abs=0.05)
+    assert found.scores[0].noise_floor == pytest.approx(stats.norm.isf(0.25) * error, rel=0.15)
+
+
+def test_the_same_input_gives_the_same_output():
+    frame = random_rows(0)
+    options = {"sensitive": ["sex", "race"], "meta": None, "uncertainty": "auto"}
+    first = audit(frame, **options)
+    assert audit(frame[::-1], **options).to_dict() == first.to_dict()
+    assert audit(frame, seed=1, **options).to_dict()["results"] != first.to_dict()["results"]
+    alone = audit(frame, **options | {"meta": GAP, "metric": "fpr"})
+    assert alone.results[0].scores[0] == first.results[2].scores[0]
+
+
+def test_none_leaves_everything_out():
+    found = audited([7, 12], [20, 20], uncertainty="none")
+    [score], subgroup = found.scores, found.subgroups[0]
+    assert {
+        score.interval,
+        score.noise_floor,
+        found.p_value,
+        subgroup.interval,
+        subgroup.four_fifths,
+    } == {None}
+
+
+class TestWeights:
+    def audit(self, frame, **options):
+        return audit(frame, uncertainty="auto", metric="selection_rate", **options)
+
+    def test_equal_weights_change_nothing(self):
+        frame = rows("a: 11 10 10 10; b: 11 11 10")
+        plain, weighted = (result(self.audit(frame.assign(w=0.3), weight=w)) for w in (None, "w"))
+        assert weighted.scores[0].interval == pytest.approx(plain.scores[0].interval)
+        assert weighted.p_value == plain.p_value
+
+    @pytest.mark.parametrize("heavy", [0, 5])
+    def test_the_effective_size(self, heavy):
+        p, w = np.array([1, 0, 0, 0, 0, 0]), np.ones(6)
+        w[heavy] = 4
+        report = self.audit(
+            pd.DataFrame({"g": ["a"] * 6 + ["b"], "p": [*p, 1], "w": [*w, 1]}),
+            label=None,
+            weight="w",
+        )
+        rate = w @ p / w.sum()
+        variance = w**2 @ (p - rate) ** 2 / w.sum() ** 2
+        n = min(w.sum() ** 2 / (w @ w), rate * (1 - rate) / variance)
+        k = rate * n
+        expected = stats.beta.ppf(0.025, k, n - k + 1), stats.beta.ppf(0.975, k + 1, n - k)
+        found = result(report)
+        assert by_key(found, "interval")["a"] == pytest.approx(expected)
+        assert (found.p_value, found.scores[0].interval_basis) == (None, "approximate")
+        assert "no exact test" in found.p_value_undefined
+        assert any("approximate: sample weights" in note for note in report.notes)
+
+    def test_soft_counts_are_approximate(self):
+        report = self.audit(random_rows(0), sensitive="sex", prediction=None, score="s", soft=True)
+        assert result(report).scores[0].interval_basis == "approximate"
+        assert "soft counts" in result(report).p_value_undefined
+
+
+@pytest.mark.parametrize("own", [meta.Composed(Median(), meta.OneVsAll()), Variance()])
+def test_an_own_part_gets_an_approximate_interval(own):
+    fair, unfair = (
+        audited(k, [1000] * 3, meta=own).scores[0] for k in ([490, 500, 515], [200, 500, 800])
+    )
+    assert fair.interval_basis == "approximate"
+    assert fair.interval[0] == 0
+    assert 0 < unfair.interval[0] < own([0.2, 0.5, 0.8]) < unfair.interval[1]
+
+
+def test_past_the_limits_it_says_what_it_leaves_out(monkeypatch):
+    frame, options = counts("abc", [20, 50, 80], [100] * 3, "g"), {"label": None, "count": "n"}
+    [bounds] = result(audit(frame, uncertainty="exact", **options)).scores
+    monkeypatch.setattr(evidence, "MAX_SIMULATED_SUBGROUPS", 2)
+    report = audit(frame, uncertainty="auto", **options)
+    assert result(report).scores[0].interval == bounds.interval
+    assert "too many subgroups" in report.notes[0]
+    monkeypatch.setattr(evidence, "MAX_BOUNDED_GAPS", 2)
+    report = audit(frame, uncertainty="auto", **options)
+    assert result(report).scores[0].interval is None
+    assert "left out: there are more than 2 gaps" in report.notes[0]
+
+
+def test_a_wide_interval_names_the_subgroups_that_make_it_so():
+    names = [GAP, "differential-fairness", "mean:one-vs-mean:size"]
+    largest, epsilon, weighted = audited(
+        [5000, 5000, 2, 0], [10_000, 10_000, 4, 3], meta=names
+    ).scores
+    assert [key["sex"] for key in largest.wide.subgroups] == ["g002", "g003"]
+    assert "more rows" in largest.wide.remedy
+    assert "size weights" in largest.wide.remedy
+    assert [key["sex"] for key in epsilon.wide.subgroups] == ["g003"]
+    assert weighted.wide is None
+
+
+class TestFindings:
+    @pytest.mark.parametrize("uncertainty", ["auto", "none"])
+    def test_the_evidence_decides_and_not_the_lowest_rate(self, uncertainty):
+        [finding] = audited([0, 0, 300, 500], [1, 4, 1000, 1000], uncertainty=uncertainty).findings
+        assert (finding.key["sex"], finding.clear) == ("g002", True)
+        assert len(finding.more_extreme) == 2
+
+    def test_one_person_is_never_named_however_rare_the_outcome(self):
+        assert audited([0, 10**6, 10**6], [1, 10**6, 10**6]).findings == ()
+
+    def test_noise_is_not_a_finding(self):
+        [finding] = audited([4, 6], [10, 10]).findings
+        assert not finding.clear
+
+
+class TestFourFifths:
+    def test_the_ratios_interval_comes_from_the_exact_bounds(self):
+        low, high = exact(300, 1000, 0.05 / 3), exact(500, 1000, 0.05 / 3)
+        behind, ahead = audited([300, 500], [1000, 1000]).subgroups
+        assert behind.impact_interval == pytest.approx((low[0] / high[1], low[1] / high[0]))
+        assert ahead.impact_interval == (1, 1)
+
+    def test_verdicts(self):
+        found = audited([3000, 3990, 4900, 5000], [10_000] * 4)
+        assert [s.four_fifths for s in found.subgroups] == ["breach", "inconclusive", "met", "met"]
+
+    def test_one_lucky_person_makes_no_breach(self):
+        found = audited([1, 500, 500], [1, 1000, 1000])
+        assert [s.below_four_fifths for s in found.subgroups] == [False, True, True]
+        assert {s.four_fifths for s in found.subgroups} == {"inconclusive"}
