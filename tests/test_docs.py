@@ -37,6 +37,8 @@ def loans(tmp_path, monkeypatch):
     frame["approved"] = (frame.score > 0.5).astype(int)
     monkeypatch.chdir(tmp_path)
     frame.to_csv("loans.csv", index=False)
+    [policy] = blocks(ROOT / "docs" / "gate.md", "toml")
+    Path("policy.toml").write_text(policy)
 
 
 @pages_with("python")

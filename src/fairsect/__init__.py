@@ -7,42 +7,46 @@ from fairsect.errors import FairsectError, FairsectWarning
 from fairsect.version import VERSION
 
 if TYPE_CHECKING:
-    from fairsect import meta
-    from fairsect.api import audit, check, differential_fairness, score, search, tabulate
+    from fairsect import datasets, meta, study
+    from fairsect.api import advise, audit, check, differential_fairness, score, search, tabulate
     from fairsect.meta import meta_metric
-    from fairsect.report import CheckReport, Report, SearchReport
+    from fairsect.report import AdviceReport, CheckReport, Report, SearchReport
     from fairsect.table import Table
 
 __version__ = VERSION
 
 __all__ = [
+    "AdviceReport",
     "CheckReport",
     "FairsectError",
     "FairsectWarning",
     "Report",
     "SearchReport",
     "Table",
+    "advise",
     "audit",
     "check",
+    "datasets",
     "differential_fairness",
     "meta",
     "meta_metric",
     "score",
     "search",
+    "study",
     "tabulate",
 ]
 
 _HOMES = {
     "meta_metric": "meta",
     "Table": "table",
-    **dict.fromkeys(["Report", "SearchReport", "CheckReport"], "report"),
+    **dict.fromkeys(["Report", "SearchReport", "CheckReport", "AdviceReport"], "report"),
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `fairsect --help` need not wait for NumPy."""
-    if name == "meta":
-        return import_module("fairsect.meta")
+    if name in ("datasets", "meta", "study"):
+        return import_module(f"fairsect.{name}")
     if name in __all__:
         return getattr(import_module(f"fairsect.{_HOMES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'fairsect' has no attribute {name!r}")

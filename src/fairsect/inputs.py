@@ -1,9 +1,10 @@
 """What a public function is given as data: rows to read, or tables of sums."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import signature
 from typing import Any
 
+from fairsect.auditing.settings import SCORING_OPTIONS
 from fairsect.errors import FairsectError
 from fairsect.sources.layout import ReadOptions, read_layout
 from fairsect.sources.tabulate import read_table
@@ -15,10 +16,8 @@ class Input:
     """Knows its design at once, so that the other options can be checked before it is read."""
 
     def __init__(self, data: Any, options: ReadOptions, caller: Callable[..., object]) -> None:
-        known = [*ReadOptions.__annotations__, *signature(caller).parameters]
-        for option in options.keys() - known:
-            raise FairsectError(f"there is no option {quote(option)}.", suggestion(option, known))
-        self.parts = list(data) if isinstance(data, list | tuple) else [data]
+        check_known(options, [*ReadOptions.__annotations__, *signature(caller).parameters])
+        self.parts = as_parts(data)
         tables = [part for part in self.parts if isinstance(part, Table)]
         if not self.parts:
             raise FairsectError("there is no data.", "give at least one file or frame.")
@@ -36,6 +35,21 @@ class Input:
         if isinstance(self._content, Table):
             return self._content
         return read_table(self.parts, self._content)
+
+
+def as_parts(data: Any) -> list[Any]:
+    return list(data) if isinstance(data, list | tuple) else [data]
+
+
+def check_known(options: Iterable[str], known: Sequence[str]) -> None:
+    for option in options:
+        if option not in known:
+            raise FairsectError(f"there is no option {quote(option)}.", suggestion(option, known))
+
+
+def reading_options(options: Mapping[str, Any]) -> Any:
+    """Those of an audit's options that say how to read."""
+    return {name: value for name, value in options.items() if name not in SCORING_OPTIONS}
 
 
 def _as_asked(table: Table, options: ReadOptions) -> Table:

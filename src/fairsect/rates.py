@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,8 @@ class Rates:
     soft: bool
     min_size: int
     reference: Key | None
+    # The subgroups' places in the table that the sums came from.
+    members: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
     @cached_property
     def people(self) -> Floats:
@@ -171,6 +173,7 @@ def rates_of(
                         soft=model in design.soft_models and metric != BASE_RATE,
                         min_size=min_size,
                         reference=reference,
+                        members=members,
                     )
 
 

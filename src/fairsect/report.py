@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from fairsect.auditing.advice import Advice
 from fairsect.auditing.check import Check
 from fairsect.auditing.results import Audit
 from fairsect.auditing.search import Search
 from fairsect.errors import FairsectError
 from fairsect.render import plain, records
+from fairsect.render.advice_text import advice_parts
 from fairsect.render.audit_text import audit_parts
 from fairsect.render.check_text import check_parts
 from fairsect.render.console import Parts, render
@@ -35,6 +37,14 @@ class Document:
         """What the command line prints. With `all`, nothing is cut short."""
         return render(self._parts(all), width=width, styled=styled)
 
+    def __repr__(self) -> str:
+        return self.to_text().rstrip()
+
+    def _parts(self, everything: bool) -> Parts:
+        raise NotImplementedError
+
+
+class Tabular(Document):
     def to_pandas(self, rows: str | None = None) -> Any:
         """A pandas frame. The class says which `rows` it can have."""
         import pandas as pd
@@ -49,12 +59,6 @@ class Document:
             raise FairsectError("Polars is not installed.", "run pip install polars.") from None
         return pl.DataFrame(self._columns(rows), strict=False)
 
-    def __repr__(self) -> str:
-        return self.to_text().rstrip()
-
-    def _parts(self, everything: bool) -> Parts:
-        raise NotImplementedError
-
     def _columns(self, rows: str | None) -> records.Columns:
         kinds = records.kinds(self)
         rows = rows or next(iter(kinds))
@@ -64,7 +68,7 @@ class Document:
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Document, Audit):
+class Report(Tabular, Audit):
     """What `fairsect.audit` returns. Its frames have rows of "subgroups" or of "scores"."""
 
     def _parts(self, everything: bool) -> Parts:
@@ -72,7 +76,7 @@ class Report(Document, Audit):
 
 
 @dataclass(frozen=True, repr=False)
-class SearchReport(Document, Search):
+class SearchReport(Tabular, Search):
     """What `fairsect.search` returns. Its frames have rows of "groups"."""
 
     def _parts(self, everything: bool) -> Parts:
@@ -80,11 +84,19 @@ class SearchReport(Document, Search):
 
 
 @dataclass(frozen=True, repr=False)
-class CheckReport(Document, Check):
+class CheckReport(Tabular, Check):
     """What `fairsect.check` returns. Its frames have rows of "rules", "subgroups" or "scores"."""
 
     def _parts(self, everything: bool) -> Parts:
         return check_parts(self, everything)
+
+
+@dataclass(frozen=True, repr=False)
+class AdviceReport(Document, Advice):
+    """What `fairsect.advise` returns."""
+
+    def _parts(self, everything: bool) -> Parts:
+        return advice_parts(self)
 
 
 D = TypeVar("D", bound=Document)

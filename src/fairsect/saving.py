@@ -12,12 +12,18 @@ from fairsect.text import quote
 StrPath = str | os.PathLike[str]
 
 
-def check_destination(path: StrPath, inputs: Iterable[object] = ()) -> None:
+def check_destination(
+    path: StrPath, inputs: Iterable[object] = (), *, overwrite: bool = True
+) -> None:
     """Find out before any long work that the output cannot be written, or would replace input."""
     target = Path(path)
     if target.is_dir() or not target.resolve().parent.is_dir():
         problem = "it is a folder" if target.is_dir() else "its folder does not exist"
         raise FairsectError(f"cannot write {quote(str(path))}: {problem}.", "choose another path.")
+    if not overwrite and target.exists():
+        raise FairsectError(
+            f"{quote(str(path))} exists.", "choose another path, or add --overwrite."
+        )
     for source in inputs:
         if isinstance(source, str | os.PathLike) and _same_file(target, Path(source).expanduser()):
             raise FairsectError(

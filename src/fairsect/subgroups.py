@@ -24,6 +24,18 @@ def factorize(values: Sequence[H]) -> tuple[Indices, list[H]]:
     return np.fromiter(map(codes.__getitem__, values), np.intp, len(values)), list(codes)
 
 
+def combine(columns: Iterable[Indices], length: int) -> tuple[Indices, Indices]:
+    """A code for each row of these codes, in the rows' sorted order, and one row with each."""
+    codes, span = np.zeros(length, np.intp), 1
+    for column in columns:
+        levels = int(column.max(initial=0)) + 1
+        if span * levels >= 2**62:
+            codes, span = np.unique(codes, return_inverse=True)[1], length
+        codes, span = codes * levels + column, span * levels
+    _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+    return codes, first
+
+
 def totals(bins: Indices, amounts: Floats, size: int) -> Floats:
     """Amounts added up by bin, from the smallest, so that their order cannot change a digit."""
     order = np.argsort(amounts)
@@ -90,13 +102,7 @@ class Subgroups:
 
     def partition(self, positions: Iterable[int]) -> tuple[Indices, Indices]:
         """Group by the attributes at `positions`: each subgroup's group, and a member of each."""
-        groups = np.zeros(len(self), np.intp)
-        members = np.zeros(1, np.intp)
-        for position in positions:
-            # Renumbering after each attribute keeps the codes below the number of subgroups.
-            combined = groups * len(self) + self.codes[:, position]
-            _, members, groups = np.unique(combined, return_index=True, return_inverse=True)
-        return groups, members
+        return combine([self.codes[:, position] for position in positions], len(self))
 
     def where(self, values: Mapping[str, str | None]) -> NDArray[np.bool_]:
         """Which subgroups have all these values."""

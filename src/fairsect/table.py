@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from fairsect.errors import FairsectError
-from fairsect.subgroups import Floats, Indices, Key, Subgroups, factorize
+from fairsect.joint import Joint
+from fairsect.subgroups import Floats, Indices, Key, Subgroups, combine, factorize
 from fairsect.text import (
     Names,
     as_tuple,
@@ -92,6 +93,8 @@ class Table:
     sums: Floats
     left_out: Floats
     intake: Intake
+    # For two to eight models with hard decisions.
+    joint: Joint | None = None
 
     @property
     def people(self) -> Floats:
@@ -180,13 +183,19 @@ def merge(tables: Sequence[Table]) -> Table:
     sums = np.zeros((len(MEASURES), len(design.models), len(keys), len(classes), 2, 2))
     left_out = np.zeros((len(keys), 2))
     ends = np.cumsum([len(table.subgroups) for table in tables])
+    joints = []
     for table, target in zip(tables, np.split(targets, ends[:-1]), strict=True):
         np.add.at(left_out, target, table.left_out)
         if table.sums.any():
             own_classes = [class_of.get(name, name) for name in table.classes]
             aligned = _for_classes(table.sums, own_classes, classes)
             np.add.at(np.moveaxis(sums, 2, 0), target, np.moveaxis(aligned, 2, 0))
-    return Table(design, Subgroups(design.attributes, keys), classes, sums, left_out, intake)
+            places = [classes.index(name) for name in own_classes] if design.multiclass else [0, 1]
+            joints.append(table.joint and table.joint.renumbered(target, np.array(places)))
+    kept = [joint for joint in joints if joint]
+    joint = Joint.add(kept) if kept and len(kept) == len(joints) else None
+    subgroups = Subgroups(design.attributes, keys)
+    return Table(design, subgroups, classes, sums, left_out, intake, joint)
 
 
 def check_size(design: Design, keys: Sequence[Key], classes: Sequence[str]) -> None:
@@ -269,10 +278,10 @@ def _distinct_keys(
         levels.append(sorted(set(values), key=natural_order))
         rank = {value: place for place, value in enumerate(levels[-1])}
         ranks[:, position] = np.array([rank[value] for value in values], np.intp)[codes]
-    distinct, targets = np.unique(ranks, axis=0, return_inverse=True)
+    targets, first = combine(ranks.T, len(keys))
     return targets, tuple(
         tuple(level[rank] for level, rank in zip(levels, row, strict=True))
-        for row in distinct.tolist()
+        for row in ranks[first].tolist()
     )
 
 

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -136,3 +137,11 @@ def switch(value: object, option: str) -> bool:
     if value not in (None, True, False):
         raise FairsectError(f"{option} cannot be {value!r}.", "give true or false, without quotes.")
     return bool(value)
+
+
+def whole_number(value: Any, option: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise FairsectError(
+            f"{option} cannot be {value!r}.", f"give a whole number, {least} or more."
+        )
+    return int(value)

@@ -3,45 +3,58 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from fairsect.auditing.comparison import Entry, compare, contests, rankings_of
 from fairsect.auditing.findings import findings_of
+from fairsect.auditing.patterns import pattern_of
 from fairsect.auditing.provenance import provenance
-from fairsect.auditing.rankings import rankings_of
 from fairsect.auditing.results import Audit, Result
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import Settings
 from fairsect.auditing.subgroups import subgroups_of
 from fairsect.auditing.subsets import subsets_of
 from fairsect.base_metrics import BASE_RATE, SELECTION_RATE
+from fairsect.inference.counts import ALPHA
 from fairsect.inference.evidence import Evidence
 from fairsect.rates import Rates
 from fairsect.table import Table
 
 
 def audit_table(table: Table, settings: Settings) -> Audit:
-    return as_audit(table, settings, list(results_of(table, settings)))
+    return as_audit(table, settings, list(entries_of(table, settings)))
 
 
 def as_audit(
-    table: Table, settings: Settings, results: Sequence[Result], notes: Iterable[str] = ()
+    table: Table, settings: Settings, entries: Sequence[Entry], notes: Iterable[str] = ()
 ) -> Audit:
+    results, rivalries = tuple(entry.result for entry in entries), contests(entries)
     notes = [*settings.notes(table.design), *_interval_notes(results), *notes]
     return Audit(
         **vars(provenance(table, adverse=settings.adverse, seed=settings.seed, notes=notes)),
         uncertainty=settings.uncertainty,
         min_size=settings.min_size,
-        results=tuple(results),
-        rankings=tuple(rankings_of(results)),
+        results=results,
+        rankings=tuple(ranking for rivals in rivalries for ranking in rankings_of(rivals)),
+        comparisons=tuple(compare(rivals, table, settings) for rivals in rivalries),
     )
 
 
-def results_of(table: Table, settings: Settings) -> Iterator[Result]:
+def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
     design = table.design
     # Base rates come in the same order as selection rates, so the two pair off.
     has_labels = design.labelled and not design.labels_alone
     labels = replace(settings, metrics=(BASE_RATE,)).rates(table) if has_labels else None
     for rates in settings.rates(table):
         own_labels = next(labels) if labels and rates.metric == SELECTION_RATE else None
-        yield _result(Evidence(rates, settings.uncertainty, settings.seed), settings, own_labels)
+        evidence = Evidence(rates, settings.uncertainty, settings.seed)
+        result = _result(evidence, settings, own_labels)
+        metas = list(filter(rates.takes, settings.metas))
+        strict = {
+            meta.name: interval
+            for meta, score in zip(metas, result.scores, strict=True)
+            if len(design.models) > 1 and score.value is not None and score.interval
+            if (interval := evidence.estimate(meta, score.value, ALPHA / 2).interval)
+        }
+        yield Entry(rates, result, metas, strict)
 
 
 def _result(evidence: Evidence, settings: Settings, labels: Rates | None) -> Result:
@@ -49,6 +62,7 @@ def _result(evidence: Evidence, settings: Settings, labels: Rates | None) -> Res
     subgroups, impact_reference = subgroups_of(evidence, adverse=settings.adverse)
     worse = rates.worse(adverse=settings.adverse)
     p_value, untested = evidence.equality()
+    findings = tuple(findings_of(evidence, worse))
     result = Result(
         model=rates.model,
         metric=rates.metric.name,
@@ -58,7 +72,8 @@ def _result(evidence: Evidence, settings: Settings, labels: Rates | None) -> Res
         p_value=p_value,
         p_value_undefined=untested,
         worse=worse,
-        findings=tuple(findings_of(evidence, worse)),
+        findings=findings,
+        pattern=pattern_of(evidence, p_value, findings),
         subgroups=subgroups,
         scores=tuple(score_of(evidence, m, labels) for m in settings.metas if rates.takes(m)),
         impact_reference=impact_reference,

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from fairsect.auditing.audit import as_audit, results_of
+from fairsect.auditing.audit import as_audit, entries_of
+from fairsect.auditing.comparison import Entry
 from fairsect.auditing.policy import Judge, Policy, Rule
 from fairsect.auditing.results import Audit, Result, Score
 from fairsect.auditing.settings import SCORING_OPTIONS, Settings, read_settings
@@ -73,15 +74,16 @@ def policy_settings(policy: Policy, design: Design) -> Settings:
 
 def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterable[str]) -> Check:
     in_rules = [rule.meta for rule in policy.rules]
-    results: list[Result] = []
+    entries: list[Entry] = []
     for metric in settings.metrics:
         # A rule's meta-metric may not fit another metric's subgroups, as with OWA weights.
         own = [rule.meta for rule in policy.rules if metric in rule.metrics]
         metas = tuple(meta for meta in settings.metas if meta in own or meta not in in_rules)
-        results += results_of(table, replace(settings, metrics=(metric,), metas=metas))
-    rules = tuple(_rule_verdict(rule, results) for rule in policy.rules)
+        entries += entries_of(table, replace(settings, metrics=(metric,), metas=metas))
+    audit = as_audit(table, settings, entries, notes)
+    rules = tuple(_rule_verdict(rule, audit.results) for rule in policy.rules)
     return Check(
-        **vars(as_audit(table, settings, results, notes)),
+        **vars(audit),
         verdict=_worst(rule.verdict for rule in rules),
         rules=rules,
         policy=policy.as_data(),

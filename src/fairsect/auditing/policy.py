@@ -47,6 +47,14 @@ class Policy:
         """The policy as plain data, which `read_policy` takes back."""
         return {**_plain(self.options), "rule": _plain([vars(rule) for rule in self.rules])}
 
+    def as_toml(self) -> str:
+        import tomli_w
+
+        options = {name: value for name, value in _plain(self.options).items() if value is not None}
+        rules = [f"[[rule]]\n{tomli_w.dumps(rule)}" for rule in self.as_data()["rule"]]
+        comment = "# A policy for fairsect check. Rewrite the rationale in your own words.\n"
+        return "\n".join([comment + tomli_w.dumps(options), *rules])
+
 
 def read_policy(source: StrPath | Mapping[str, Any], known_options: Iterable[str]) -> Policy:
     options = dict(source) if isinstance(source, Mapping) else _load(Path(source))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fairsect.base_metrics import Side
+from fairsect.guidance.patterns import Shape
 from fairsect.inference.bounds import Interval
 from fairsect.inference.evidence import Basis, Method
 from fairsect.subgroups import NamedKey
@@ -137,6 +138,24 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Role:
+    """The subgroups that play one part in a pattern, and their pooled rate."""
+
+    role: str
+    rate: float
+    subgroups: tuple[NamedKey, ...]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The shape of a disparity. It is `sure` where no other shape fits nearly as well."""
+
+    name: Shape
+    sure: bool
+    roles: tuple[Role, ...]
+
+
+@dataclass(frozen=True)
 class Subset:
     """ε, γ and the rates when only some of the attributes make the subgroups."""
 
@@ -161,6 +180,7 @@ class Result:
     p_value_undefined: str | None
     worse: Side | None
     findings: tuple[Finding, ...]
+    pattern: Pattern | None
     subgroups: tuple[Subgroup, ...]
     scores: tuple[Score, ...]
     impact_reference: ImpactReference | None = optional()
@@ -188,6 +208,63 @@ class Ranking:
     class_: str | None
     meta: str
     ranks: dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class ClearlyFairer:
+    """Two models whose intervals, each at α/2, do not overlap."""
+
+    meta: str
+    fairer: str
+    than: str
+
+
+@dataclass(frozen=True)
+class Preference:
+    """The meta-metrics that prefer `model` to another, the keenest first, and that one's reasons.
+
+    `because_of` are the subgroups that add most to the other model's score.
+    """
+
+    model: str
+    metas: tuple[str, ...]
+    because_of: tuple[NamedKey, ...]
+
+
+@dataclass(frozen=True)
+class Reversal:
+    """Two models that some meta-metrics put in one order, and some in the other."""
+
+    first: Preference
+    second: Preference
+
+
+@dataclass(frozen=True)
+class WinnersAt:
+    """Each meta-metric's winners at another `min_size`, and those whose winner has `changed`."""
+
+    min_size: int
+    winners: dict[str, tuple[str, ...]]
+    changed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How far the meta-metrics agree on the models, for one metric, stratum and class."""
+
+    metric: str
+    stratum: NamedKey
+    class_: str | None
+    accuracy: dict[str, float | None]
+    winners: dict[str, tuple[str, ...]]
+    # The models that rank first under every meta-metric.
+    unbeaten: tuple[str, ...]
+    clearly_fairer: tuple[ClearlyFairer, ...]
+    reversals: tuple[Reversal, ...]
+    kendall_tau: dict[str, dict[str, float | None]]
+    share_first: dict[str, dict[str, float]]
+    share_first_undefined: str | None
+    by_min_size: tuple[WinnersAt, ...]
 
 
 @dataclass(frozen=True)
@@ -237,3 +314,4 @@ class Audit(Provenance):
     min_size: int
     results: tuple[Result, ...]
     rankings: tuple[Ranking, ...]
+    comparisons: tuple[Comparison, ...]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, get_args
 
 from fairsect.auditing.subsets import Scope, largest_subset
@@ -13,7 +12,7 @@ from fairsect.meta import PANEL, MetaMetric, meta_metric
 from fairsect.meta.subgroup_fairness import MAX_ATTRIBUTES
 from fairsect.rates import Rates, find_reference, rates_of, sensitive_subgroups
 from fairsect.table import Design, Table
-from fairsect.text import as_tuple, assignments, counted, listing, switch
+from fairsect.text import as_tuple, assignments, counted, listing, switch, whole_number
 
 Metas = str | MetaMetric | Iterable[str | MetaMetric] | None
 Reference = Mapping[str, object] | str | Iterable[str] | None
@@ -96,14 +95,6 @@ def read_settings(
         seed=whole_number(seed, "--seed"),
         largest_subset=largest_subset(len(design.sensitive), scope),
     )
-
-
-def whole_number(value: Any, option: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise FairsectError(
-            f"{option} cannot be {value!r}.", f"give a whole number, {least} or more."
-        )
-    return int(value)
 
 
 def _choice(value: object, option: str, choices: tuple[str, ...]) -> Any:

@@ -4,14 +4,13 @@ import io
 import sys
 import textwrap
 from collections.abc import Sequence
-from itertools import chain
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 import fairsect
-from fairsect.cli import demo as demos
-from fairsect.cli.options import Output, Rating, Reading, Scoring, given
+from fairsect.cli.demo import DEMOS
+from fairsect.cli.options import Answers, Framing, Output, Rating, Reading, Scoring, given
 from fairsect.cli.output import emit, json_path, show, width
 from fairsect.errors import FairsectError
 
@@ -94,12 +93,39 @@ def check(
 
 
 @app.command
-def demo(*, output: Output = Output()) -> int:
-    """Audit ProPublica's COMPAS scores by sex, race and age band, offline."""
-    _, arguments, _ = app.parse_args(list(chain(*demos.COMMAND)))
+def advise(
+    files: Annotated[list[str] | None, Parameter(name="FILE")] = None,
+    /,
+    *,
+    answers: Answers = Answers(),
+    reading: Reading = Reading(),
+    framing: Framing = Framing(),
+    output: Output = Output(),
+) -> int:
+    """Choose a meta-metric, and write the policy. At a terminal it asks for what is missing.
+
+    Args:
+        files: Your data, to see whether its sizes can settle the rule.
+    """
+    from fairsect.cli.interview import complete
+
+    options = complete(given(answers, reading, framing), has_data=bool(files))
+    show(fairsect.advise(files, **options, json=json_path(output)), output)
+    return DONE
+
+
+@app.command
+def demo(name: Literal["compas", "adult"] = "compas", /, *, output: Output = Output()) -> int:
+    """Audit bundled data, offline.
+
+    Args:
+        name: compas for ProPublica's risk scores, or adult for seven models compared.
+    """
+    chosen = DEMOS[name]
+    _, arguments, _ = app.parse_args(chosen.arguments)
     status = audit(*arguments.args, **arguments.kwargs, output=output)
     intro = "To audit your own data, adapt the command that this ran:"
-    closing = f"\n{textwrap.fill(demos.CREDIT, width())}\n\n{intro}\n\n{demos.printed_command()}\n"
+    closing = f"\n{textwrap.fill(chosen.credit, width())}\n\n{intro}\n\n{chosen.command}\n"
     (sys.stderr.write if output.json == "-" else emit)(closing)
     return status
 

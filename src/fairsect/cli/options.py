@@ -14,6 +14,7 @@ Column = Annotated[str | None, Parameter(metavar="COL", group=_COLUMNS)]
 Columns = Annotated[list[str] | None, Parameter(metavar="COL", group=_COLUMNS)]
 Values = Annotated[list[str] | None, Parameter(metavar="VALUE", group=_READING)]
 Switch = Annotated[bool, Parameter(group=_READING)]
+Answer = Annotated[str | None, Parameter(metavar="WORD")]
 Names = Annotated[list[str] | None, Parameter(metavar="NAME")]
 
 
@@ -54,15 +55,20 @@ class Reading:
 
 @Parameter(name="*", group=_SCORING)
 @dataclass(frozen=True, kw_only=True)
-class Rating:
-    metric: Names = None
-    """A base metric, such as tpr, fpr, ppv or accuracy. May be repeated."""
+class Framing:
     adverse: bool = False
     """The positive decision harms the person."""
     min_size: Annotated[int | None, Parameter(metavar="N")] = None
     """Leave out subgroups with a smaller denominator."""
     seed: Annotated[int | None, Parameter(metavar="N")] = None
     """Fixes the random draws. The default is 0."""
+
+
+@Parameter(name="*", group=_SCORING)
+@dataclass(frozen=True, kw_only=True)
+class Rating(Framing):
+    metric: Names = None
+    """A base metric, such as tpr, fpr, ppv or accuracy. May be repeated."""
 
 
 @Parameter(name="*", group=_SCORING)
@@ -76,6 +82,27 @@ class Scoring(Rating):
     """exact gives wider intervals that rest on no simulation."""
     subsets: Annotated[Literal["auto", "all", "none"] | None, Parameter(metavar="WHICH")] = None
     """The subsets of the attributes to audit too. auto takes all of up to six."""
+
+
+@Parameter(name="*", group=Group("Answers", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    harm: Answer = None
+    """unequal-access, denied, flagged, both-errors, unreliable or worse-service."""
+    pattern: Answer = None
+    """The pattern to prevent: isolated, blocks or spread."""
+    gap: Answer = None
+    """absolute or relative."""
+    size: Answer = None
+    """How a small subgroup counts: equal, by-size or favour-small."""
+    distance: bool = False
+    """Pairs that differ on more attributes count more."""
+    at_most: Annotated[float | None, Parameter(metavar="LIMIT")] = None
+    """The largest acceptable score."""
+    policy: Annotated[str | None, Parameter(metavar="PATH")] = None
+    """Write a policy for fairsect check here."""
+    overwrite: bool = False
+    """Let the policy replace a file."""
 
 
 @Parameter(name="*", group=_OUTPUT)

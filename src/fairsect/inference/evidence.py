@@ -48,6 +48,7 @@ class Evidence:
         self.method = method
         self.seed = seed
         self._scores: dict[tuple[str, str], Floats] = {}
+        self._boxes: dict[float, Box] = {}
 
     @property
     def approximation(self) -> str | None:
@@ -72,7 +73,10 @@ class Evidence:
         return low[:, 0], high[:, 0]
 
     def box(self, alpha: float = ALPHA) -> Box:
-        return self._usual_box if alpha == ALPHA else self._box(alpha)
+        if alpha not in self._boxes:
+            pooled = self.counts_of(self.rates.sums[:, self.rates.included].sum(axis=1))
+            self._boxes[alpha] = Box.around(self.counts, pooled, alpha)
+        return self._boxes[alpha]
 
     def estimate(self, meta: MetaMetric, value: float, alpha: float = ALPHA) -> Estimate:
         """The interval of a score that is defined."""
@@ -136,14 +140,6 @@ class Evidence:
     @cached_property
     def _errors(self) -> Floats:
         return self._draw(draws.sampling_errors, 2, self.counts, DRAWS)
-
-    @cached_property
-    def _usual_box(self) -> Box:
-        return self._box(ALPHA)
-
-    def _box(self, alpha: float) -> Box:
-        pooled = self.counts_of(self.rates.sums[:, self.rates.included].sum(axis=1))
-        return Box.around(self.counts, pooled, alpha)
 
     def _draw(self, sampler: Sampler, stream: int, counts: Floats, count: int) -> Floats:
         return draws.draw(sampler, counts, np.random.default_rng([self.seed, stream]), count)

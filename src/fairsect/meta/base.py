@@ -76,16 +76,16 @@ class MetaMetric(Part, ABC):
                 f"{self.name} needs a reference subgroup.", "pass its position as reference=."
             )
         profile = _profile(rates, sizes, subgroups, reference, most=1 if self.direct else math.inf)
-        scores = self._evaluate_defined(profile)
+        scores = self.evaluate_defined(profile)
         return float(scores) if namespace(scores) is np and scores.ndim == 0 else scores
 
-    def _evaluate_defined(self, profile: Profile) -> Array:
+    def evaluate_defined(self, profile: Profile) -> Array:
         """Score each profile of a batch over the subgroups that are defined in it."""
         xp = namespace(profile.shares)
         flat = profile.flat()
-        defined = ~xp.isnan(flat.rates) & (flat.sizes > 0)
-        if flat.rates.shape[0] == 0:
-            return xp.sum(profile.rates, axis=-1)
+        defined = ~xp.isnan(flat.shares[..., 0]) & (flat.sizes > 0)
+        if flat.batch_shape == (0,):
+            return xp.sum(profile.shares, axis=(-2, -1))
         if len(profile) >= 2 and bool(xp.all(defined)):
             return self.evaluate(profile)
         patterns, pattern_of = np.unique(defined.tolist(), axis=0, return_inverse=True)

@@ -4,22 +4,32 @@ from collections.abc import Iterator, Sequence
 
 from fairsect.auditing.results import Audit, Provenance, Result, SelectedSubgroup, Subgroup, Subset
 from fairsect.render import figures, sentences
+from fairsect.render.comparison_text import comparison_parts, verdict
 from fairsect.render.console import BLANK, Columns, Parts, Row, bullet, heading, text
 from fairsect.render.figures import amount, figure, percent, score_interval, who
 from fairsect.subgroups import describe
 from fairsect.text import counted
 
 # What is shown without --all.
-MOST_FINDINGS = 12
-MOST_RESULTS = 6
+MOST_FINDINGS, MOST_FINDINGS_BESIDE_COMPARISONS = 12, 4
+MOST_RESULTS, MOST_RESULTS_BESIDE_COMPARISONS = 6, 2
+MOST_COMPARISONS = 3
 MOST_SUBGROUPS = 20
-FIRST_SUBGROUPS, LAST_SUBGROUPS = 10, 3
+WORST_SUBGROUPS, BEST_SUBGROUPS = 10, 4
 MOST_IMPACT_RATIOS = 6
 MOST_EXCLUDED = 5
 
 
 def audit_parts(audit: Audit, everything: bool) -> Parts:
-    headlined = audit.results if everything else _most_telling(audit.results, MOST_FINDINGS)
+    compared = audit.comparisons if everything else audit.comparisons[:MOST_COMPARISONS]
+    for comparison in compared:
+        yield bullet(
+            heading(f"{figures.subject(comparison)}: "), text(" ".join(verdict(comparison)))
+        )
+    if hidden := len(audit.comparisons) - len(compared):
+        yield bullet(text(f"{counted(hidden, 'more comparison')}: see --all."))
+    most = MOST_FINDINGS_BESIDE_COMPARISONS if compared else MOST_FINDINGS
+    headlined = audit.results if everything else most_telling(audit.results, most)
     for result in headlined:
         if found := " ".join(sentences.findings(result, weighted=audit.weighted)):
             yield bullet(heading(f"{sentences.title(result)}: "), text(found))
@@ -27,13 +37,15 @@ def audit_parts(audit: Audit, everything: bool) -> Parts:
         yield bullet(text(f"{counted(hidden, 'more result')}, with weaker findings: see --all."))
     yield BLANK
     yield from data_parts(audit)
-    shown = headlined if everything else _most_telling(headlined, MOST_RESULTS)
+    for comparison in compared:
+        yield from comparison_parts(audit, comparison, everything)
+    most = MOST_RESULTS_BESIDE_COMPARISONS if compared else MOST_RESULTS
+    shown = headlined if everything else most_telling(headlined, most)
     for result in shown:
         yield from result_parts(result, audit, everything)
     if hidden := len(audit.results) - len(shown):
         yield BLANK
         yield text(f"--all shows the tables of {counted(hidden, 'more result')}.")
-    yield from _rankings(audit, shown)
     yield from _glossary(audit)
 
 
@@ -59,7 +71,7 @@ def result_parts(result: Result, audit: Audit, everything: bool) -> Parts:
         yield Columns(headers, [_subset_row(subset) for subset in result.subsets])
 
 
-def _most_telling(results: Sequence[Result], most: int) -> list[Result]:
+def most_telling(results: Sequence[Result], most: int) -> list[Result]:
     """The results with the strongest findings, in their own order."""
 
     def strength(index: int) -> tuple[bool, tuple[bool, float]]:
@@ -70,35 +82,50 @@ def _most_telling(results: Sequence[Result], most: int) -> list[Result]:
     return [results[index] for index in sorted(kept)]
 
 
-def _subgroups(result: Result, audit: Audit, everything: bool) -> Parts:
+def worst_first(result: Result) -> list[Subgroup]:
+    """The subgroups that take part, or the lowest first where neither side is worse."""
     sign = -1 if result.worse == "higher" else 1
-    ranked = sorted(
-        (subgroup for subgroup in result.subgroups if subgroup.excluded is None),
-        key=lambda subgroup: (sign * (subgroup.value or 0), -subgroup.people),
+    scored = (subgroup for subgroup in result.subgroups if subgroup.excluded is None)
+    return sorted(scored, key=lambda subgroup: (sign * (subgroup.value or 0), -subgroup.people))
+
+
+def notable(result: Result, ranked: Sequence[Subgroup]) -> list[Subgroup]:
+    """Of many subgroups, those surest to be at either end. The most extreme are mostly tiny."""
+    if len(ranked) <= MOST_SUBGROUPS:
+        return list(ranked)
+    ends = [subgroup.interval or (subgroup.value or 0,) * 2 for subgroup in ranked]
+    lowest = sorted(range(len(ranked)), key=lambda place: ends[place][1])
+    highest = sorted(range(len(ranked)), key=lambda place: -ends[place][0])
+    worst, best = (highest, lowest) if result.worse == "higher" else (lowest, highest)
+    kept, found = (
+        {*worst[:WORST_SUBGROUPS], *best[:BEST_SUBGROUPS]},
+        [f.key for f in result.findings],
     )
+    return [each for place, each in enumerate(ranked) if place in kept or each.key in found]
+
+
+def _subgroups(result: Result, audit: Audit, everything: bool) -> Parts:
+    ranked = worst_first(result)
     worse = [f"{result.worse.capitalize()} is worse."] if result.worse else []
     yield text(
         " ".join([f"Overall {percent(result.overall)}.", *worse, *sentences.equality(result)])
     )
 
-    found = [finding.key for finding in result.findings]
-    cut = len(ranked) > MOST_SUBGROUPS and not everything
-    middle = range(FIRST_SUBGROUPS, len(ranked) - LAST_SUBGROUPS) if cut else range(0)
-    rows, hidden = [], 0
-    for place, subgroup in enumerate(ranked):
-        if place in middle and subgroup.key not in found:
-            hidden += 1
-            continue
-        if hidden:
-            rows.append(Row([f"... {hidden:,} more: see --all"]))
-        rows.append(_subgroup_row(subgroup, audit.weighted))
-        hidden = 0
+    shown = ranked if everything else notable(result, ranked)
+    rows = [_subgroup_row(subgroup, audit.weighted) for subgroup in shown]
+    if hidden := len(ranked) - len(shown):
+        rows.append(
+            Row([f"... {hidden:,} more: see --all"], "They are smaller, or nearer the middle.")
+        )
     if rows:
         yield BLANK
         count = "people" if audit.weighted else "count"
         yield Columns([" / ".join(audit.sensitive), "rate", "95% interval", count], rows)
     for remark in _excluded(result, everything):
         yield text(remark)
+    if pattern := " ".join(sentences.pattern(result)):
+        yield BLANK
+        yield text(pattern)
 
 
 def _subgroup_row(subgroup: Subgroup, weighted: bool) -> Row:
@@ -197,20 +224,6 @@ def _subset_row(subset: Subset) -> Row:
             subset.four_fifths or "",
         ]
     )
-
-
-def _rankings(audit: Audit, shown: Sequence[Result]) -> Parts:
-    contests = {sentences.title(result, with_model=False): result for result in shown}
-    for topic, result in contests.items():
-        contest = (result.metric, result.stratum, result.class_)
-        rankings = [r for r in audit.rankings if (r.metric, r.stratum, r.class_) == contest]
-        if rankings:
-            yield BLANK
-            yield heading(f"{topic}: the models from fairest to least fair")
-        for ranking in rankings:
-            ranked = sorted((rank, model) for model, rank in ranking.ranks.items() if rank)
-            order = ", ".join(f"{rank}. {model}" for rank, model in ranked) or "undefined"
-            yield bullet(text(f"{ranking.meta}: {order}"))
 
 
 def _glossary(audit: Audit) -> Parts:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Protocol
 
 from fairsect.base_metrics import named_metrics
@@ -9,17 +10,22 @@ from fairsect.inference.bounds import Interval
 from fairsect.subgroups import NamedKey, describe
 
 
-class About(Protocol):
-    """Anything that belongs to one model, base metric, stratum and class."""
+class Contest(Protocol):
+    """Anything that belongs to one base metric, stratum and class."""
 
-    @property
-    def model(self) -> str: ...
     @property
     def metric(self) -> str: ...
     @property
     def stratum(self) -> NamedKey: ...
     @property
     def class_(self) -> str | None: ...
+
+
+class About(Contest, Protocol):
+    """The same, for one model."""
+
+    @property
+    def model(self) -> str: ...
 
 
 def percent(rate: float | None, decimals: int = 2) -> str:
@@ -83,22 +89,34 @@ def where(key: NamedKey) -> str:
     return ", ".join(f"{name} = {describe([value])}" for name, value in key.items())
 
 
+def joined(words: Sequence[str], last: str = "and") -> str:
+    return (
+        f" {last} ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
+    )
+
+
 def crossed(attributes: tuple[str, ...]) -> str:
     return " × ".join(attributes)
 
 
-def topic(about: About, *, with_model: bool = True) -> str:
+def topic(about: About) -> str:
     """As in "False positive rate of model_a, where region = North"."""
-    words = named_metrics(about.metric)[0].words.capitalize()
-    if with_model:
-        words += f" of {about.model}"
+    return subject(about, f" of {about.model}")
+
+
+def subject(about: Contest, of_model: str = "") -> str:
+    words = named_metrics(about.metric)[0].words.capitalize() + of_model
     if about.class_ is not None:
         words += f", class {describe([about.class_])}"
     return f"{words}, where {where(about.stratum)}" if about.stratum else words
 
 
+def contest(about: Contest) -> tuple[str, NamedKey, str | None]:
+    return about.metric, about.stratum, about.class_
+
+
 def same_topic(a: About, b: About) -> bool:
-    return (a.model, a.metric, a.stratum, a.class_) == (b.model, b.metric, b.stratum, b.class_)
+    return a.model == b.model and contest(a) == contest(b)
 
 
 def _hundredths(rate: float, decimals: int) -> str:

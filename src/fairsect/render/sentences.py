@@ -15,8 +15,8 @@ from fairsect.text import counted, listing
 _WORTH_NAMING = 10
 
 
-def title(result: Result, *, with_model: bool = True) -> str:
-    words = figures.topic(result, with_model=with_model)
+def title(result: Result) -> str:
+    words = figures.topic(result)
     return f"{words}, all classes together" if result.is_all_classes else words
 
 
@@ -50,6 +50,36 @@ def equality(result: Result) -> Iterator[str]:
         differ = "differ" if _unequal(result) else "do not differ"
         test = figures.p_value(result.p_value)
         yield f"Taken together, the subgroups {differ} by more than chance ({test})."
+
+
+def pattern(result: Result) -> Iterator[str]:
+    """The shape of the disparity, and who plays which part in it."""
+    if (found := result.pattern) is None:
+        return
+    if found.name == "noise":
+        yield "Pattern: nothing that can be told from noise."
+        return
+    shape = {
+        "isolated": "an isolated subgroup",
+        "blocks": "blocks",
+        "spread": "a continuous spread",
+    }
+    parts = []
+    for role in found.roles:
+        keys = role.subgroups
+        names = "; ".join(map(who, keys[:2])) + (
+            f"; and {len(keys) - 2:,} more" if keys[2:] else ""
+        )
+        if role.role in ("block", "isolated"):
+            parts.append(f"{role.role.capitalize()} at {percent(role.rate, 0)}: {names}.")
+        elif role.role.endswith(" end"):
+            parts.append(f"The {role.role} is {names} ({percent(role.rate, 0)}).")
+        elif role.role == "unplaced":
+            parts.append(f"Too small to place: {counted(len(keys), 'subgroup')}.")
+        elif found.name == "isolated":
+            parts.append(f"The other {len(keys):,} are near {percent(role.rate, 0)}.")
+    yield f"Pattern: {'' if found.sure else 'most likely '}{shape[found.name]}."
+    yield from parts
 
 
 def drivers(score: Score) -> Iterator[str]:
@@ -124,9 +154,12 @@ def data_summary(data: Provenance) -> Iterator[str]:
         f"Read {counted(data.rows.read, 'row')} and used {used}{people}. "
         f"Subgroups are by {crossed(data.sensitive)}{within}."
     )
+    alike: dict[tuple[tuple[str, ...], ...], list[str]] = {}
     for values in data.values:
-        positive, negative = (listing(v, 20) or "none" for v in (values.positive, values.negative))
-        yield f"In {values.column}, positive is {positive} and negative is {negative}."
+        alike.setdefault((values.positive, values.negative), []).append(values.column)
+    for sides, columns in alike.items():
+        positive, negative = (listing(side, 20) or "none" for side in sides)
+        yield f"In {figures.joined(columns)}, positive is {positive} and negative is {negative}."
     if data.classes:
         yield f"The classes are {listing(data.classes, 20)}."
     if data.adverse:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect.errors import FairsectError
+from fairsect.joint import MAX_JOINT_MODELS, Joint
 from fairsect.sources.cells import Cells, Scan, Texts
 from fairsect.sources.layout import Layout
 from fairsect.subgroups import Floats, Indices, Subgroups, factorize, totals
@@ -15,6 +16,7 @@ from fairsect.table import (
     MEASURES,
     ONE_CLASS,
     PEOPLE,
+    WEIGHT,
     Intake,
     Meaning,
     Table,
@@ -35,10 +37,10 @@ def assemble(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) -> Tab
 
     place = {key: index for index, key in enumerate(keys)}
     sums = np.zeros((len(MEASURES), len(design.models), len(keys), len(classes), 2, 2))
+    codes = {spelling: classes.index(name) for spelling, name in class_of.items()}
     for cells in scan.groupings:
         subgroups = np.array([place[key] for key in cells.keys], np.intp)
         if layout.multiclass:
-            codes = {spelling: classes.index(name) for spelling, name in class_of.items()}
             by_model = _multiclass_sums(cells, layout, codes, subgroups, sums.shape[2:4])
         else:
             by_model = _binary_sums(cells, layout, meanings, subgroups, len(keys))
@@ -55,6 +57,9 @@ def assemble(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) -> Tab
     # A row with a count of 0 stands for nobody, so it makes no subgroup.
     observed = (people > 0) | (left_out[:, 0] > 0)
     keys = list(compress(keys, observed))
+    joint = None
+    if len(scan.groupings) == 1 and 2 <= len(design.models) <= MAX_JOINT_MODELS and not layout.soft:
+        joint = _joint(first, layout, meanings, codes, (np.cumsum(observed) - 1)[subgroup_of])
     spellings = {
         name: _tally([key[position] for key in keys], people[observed])
         for position, name in enumerate(design.attributes)
@@ -69,7 +74,26 @@ def assemble(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) -> Tab
         Intake(
             rows, scan.blank_rows, meanings, spellings, class_spellings, layout.options, scan.notes
         ),
+        joint,
     )
+
+
+def _joint(
+    cells: Cells,
+    layout: Layout,
+    meanings: Mapping[str, Meaning],
+    class_codes: Mapping[str, int],
+    subgroups: Indices,
+) -> Joint:
+    def coded(column: str) -> list[int]:
+        codes = class_codes if layout.multiclass else dict.fromkeys(meanings[column].positive, 1)
+        return [codes.get(value or "", 0) for value in cells.outcomes[column]]
+
+    labels = np.zeros_like(subgroups) if layout.label is None else coded(layout.label)
+    ranks = [sorted(layout.thresholds).index(threshold) for threshold in layout.thresholds]
+    cut = [cells.bands[column] > rank for column in layout.scores for rank in ranks]
+    codes = np.column_stack([subgroups, labels, *map(coded, layout.predictions), *cut])
+    return Joint.of(codes, cells.sums[WEIGHT] * cells.complete)
 
 
 def _by_bin(bins: Indices, amounts: Floats, size: int) -> Floats:

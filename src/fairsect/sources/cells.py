@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect.errors import FairsectError
+from fairsect.joint import MAX_JOINT_MODELS
 from fairsect.sources.expressions import Field, is_missing_word
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import INCOMPLETE, LABEL, Plan, sum_name
@@ -17,8 +18,6 @@ from fairsect.subgroups import Floats, Key, factorize
 from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT
 from fairsect.text import as_text, counted, fold, number_text, quote
 
-# Grouping by more decisions at once would make the cells grow with the rows.
-MAX_JOINT_DECISIONS = 8
 MAX_CELLS = 2_000_000
 
 ROWS = "rows"
@@ -78,7 +77,7 @@ def _group(plan: Plan, rows: Frame, keys: Sequence[str]) -> Fetched:
 
 def _group_jointly(plan: Plan) -> list[Fetched] | None:
     """All decisions in one grouping, unless that makes too many cells."""
-    if len(plan.decisions) > MAX_JOINT_DECISIONS:
+    if len(plan.decisions) > MAX_JOINT_MODELS:
         return None
     soft = plan.layout.soft
     keys = [*plan.decisions, *([INCOMPLETE] if soft else [])]

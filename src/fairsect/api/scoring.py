@@ -1,0 +1,106 @@
+"""One score from arrays."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fairsect.auditing.provenance import left_out_note, left_out_of
+from fairsect.auditing.settings import (
+    Reference,
+    read_settings,
+)
+from fairsect.errors import FairsectError, FairsectWarning
+from fairsect.inputs import Input
+from fairsect.meta import MetaMetric
+from fairsect.sources.arrays import array_source, feature_columns
+from fairsect.sources.layout import ReadOptions
+from fairsect.text import Names, as_tuple
+
+
+def score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sensitive_features: Any,
+    meta: str | MetaMetric,
+    metric: str = "selection_rate",
+    sample_weight: Any = None,
+    pos_label: object = None,
+    threshold: float | None = None,
+    soft: bool = False,
+    multiclass: bool = False,
+    bin: Mapping[str, Iterable[float]] | None = None,
+    categorical: Names = None,
+    reference: Reference = None,
+    min_size: int = 1,
+) -> float:
+    """One model's score under one meta-metric: 0 at parity, and larger is less fair.
+
+    An undefined score is NaN, with a warning that gives the reason. Where the metric has several
+    scores (`equalized_odds`, or one for each class), the result is the largest.
+
+    Args:
+        y_true: The labels, or None for a selection rate.
+        y_pred: The decisions or, with `threshold` or `soft`, the scores. None audits the labels.
+        sensitive_features: One attribute, or several as a frame, a dict or a 2-D array.
+        meta: The meta-metric, as a name or an object. There is no default.
+        metric: The base metric.
+        sample_weight: A weight for each row.
+        pos_label: The positive value or values, unless they are 1, true or yes.
+        threshold: The score from which a decision is positive.
+        soft: Read the scores as probabilities, for expected rates.
+        multiclass: Take every class, and not one positive value.
+        bin: The edges at which to cut numeric attributes, by name.
+        categorical: Numeric attributes whose every value is a level of its own.
+        reference: The subgroup for one-vs-reference, such as `{"sex": "Male"}`.
+        min_size: Leave out subgroups whose denominator holds fewer people.
+    """
+    features = feature_columns(sensitive_features)
+    named = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
+    arrays = {name: array for name, array in named.items() if array is not None}
+    model = "y_pred" if "y_pred" in arrays else None
+    scored = soft or threshold is not None
+    source = Input(
+        array_source([*features, *arrays.items()]),
+        ReadOptions(
+            sensitive=[name for name, _ in features],
+            label="y_true" if "y_true" in arrays else None,
+            prediction=None if scored else model,
+            score=model if scored else None,
+            threshold=threshold,
+            soft=soft,
+            positive=pos_label,
+            multiclass=multiclass,
+            weight="sample_weight" if "sample_weight" in arrays else None,
+            bin=bin,
+            categorical=categorical,
+        ),
+        score,
+    )
+    if len(as_tuple(meta)) != 1 or len(as_tuple(metric)) != 1 or len(source.design.models) != 1:
+        raise FairsectError(
+            "score takes one metric, one meta-metric and one model.", "use audit for several."
+        )
+    settings = read_settings(
+        source.design, metric=metric, meta=meta, reference=reference, min_size=min_size
+    )
+    try:
+        table = source.read()
+    except FairsectError as error:
+        raise FairsectError(
+            error.problem, error.hint.replace("--positive ", "pos_label=")
+        ) from None
+    if left_out := left_out_of(table):
+        warnings.warn(left_out_note(left_out), FairsectWarning, stacklevel=2)
+    [chosen] = settings.metas
+    values = []
+    for rates in settings.rates(table):
+        if rates.takes(chosen):
+            value, undefined = rates.score(chosen)
+            if value is None:
+                message = f"The score of {rates.metric.name} is undefined, because {undefined}."
+                warnings.warn(message, FairsectWarning, stacklevel=2)
+                return math.nan
+            values.append(value)
+    return max(values)

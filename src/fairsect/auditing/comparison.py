@@ -1,0 +1,189 @@
+"""Several models side by side: their ranks, and how far those can be trusted."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations, permutations
+
+import numpy as np
+
+from fairsect.auditing.results import (
+    ClearlyFairer,
+    Comparison,
+    Preference,
+    Ranking,
+    Result,
+    Reversal,
+    WinnersAt,
+)
+from fairsect.auditing.settings import Settings
+from fairsect.errors import FairsectError
+from fairsect.guidance.ranks import kendall_taus, ranks
+from fairsect.guidance.resampling import shares_first, why_not_resampled
+from fairsect.inference.bounds import Interval
+from fairsect.meta import MetaMetric
+from fairsect.rates import Rates
+from fairsect.subgroups import Floats
+from fairsect.table import WEIGHT, Table
+
+OTHER_MIN_SIZES = (1, 10, 30, 100)
+MOST_BLAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One model's result, with what a comparison needs beyond it."""
+
+    rates: Rates
+    result: Result
+    metas: Sequence[MetaMetric]
+    # By meta-metric, the interval at α/2: two of these hold together as often as one at α.
+    strict_intervals: Mapping[str, Interval]
+
+
+def contests(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """The entries of different models on the same metric, stratum and class."""
+    rivals: dict[object, list[Entry]] = {}
+    for entry in entries:
+        result = entry.result
+        rivals.setdefault((result.metric, *result.stratum.values(), result.class_), []).append(
+            entry
+        )
+    return [each for each in rivals.values() if len(each) > 1 and each[0].metas]
+
+
+def rankings_of(rivals: Sequence[Entry]) -> Iterator[Ranking]:
+    first = rivals[0].result
+    for meta, places in zip(rivals[0].metas, ranks(_scores(rivals)).tolist(), strict=True):
+        by_model = {
+            entry.result.model: None if math.isnan(place) else int(place)
+            for entry, place in zip(rivals, places, strict=True)
+        }
+        yield Ranking(first.metric, first.stratum, first.class_, meta.name, by_model)
+
+
+def compare(rivals: Sequence[Entry], table: Table, settings: Settings) -> Comparison:
+    first, metas = rivals[0].result, rivals[0].metas
+    names, models = [meta.name for meta in metas], [entry.result.model for entry in rivals]
+    scores = _scores(rivals)
+    places = ranks(scores)
+    decided = ~np.isnan(places).all(axis=1)
+    unbeaten = (places[decided] == 1).all(axis=0) & decided.any()
+
+    every_rates = [entry.rates for entry in rivals]
+    unsampled = "uncertainty is none" if settings.uncertainty == "none" else None
+    unsampled = unsampled or why_not_resampled(table, every_rates)
+    shares = {} if unsampled else shares_first(table, every_rates, metas, settings.seed)
+    return Comparison(
+        metric=first.metric,
+        stratum=first.stratum,
+        class_=first.class_,
+        accuracy={entry.result.model: _accuracy(table, entry.rates) for entry in rivals},
+        winners=_winners(names, models, places),
+        unbeaten=tuple(model for model, is_first in zip(models, unbeaten, strict=True) if is_first),
+        clearly_fairer=tuple(_clearly_fairer(rivals)),
+        reversals=tuple(_reversals(rivals, scores, places)),
+        kendall_tau={
+            name: {
+                other: None if math.isnan(tau) else tau
+                for other, tau in zip(names, row, strict=True)
+            }
+            for name, row in zip(names, kendall_taus(scores).tolist(), strict=True)
+        },
+        share_first={
+            name: dict(zip(models, own.tolist(), strict=True)) for name, own in shares.items()
+        },
+        share_first_undefined=unsampled,
+        by_min_size=tuple(_at_other_min_sizes(rivals, _winners(names, models, places))),
+    )
+
+
+def _scores(rivals: Sequence[Entry]) -> Floats:
+    """Shaped (meta-metric, model), with NaN for undefined."""
+    return np.array([[score.value for score in e.result.scores] for e in rivals], float).T
+
+
+def _winners(
+    names: Sequence[str], models: Sequence[str], places: Floats
+) -> dict[str, tuple[str, ...]]:
+    return {
+        name: tuple(models[index] for index in np.flatnonzero(row == 1).tolist())
+        for name, row in zip(names, places, strict=True)
+    }
+
+
+def _accuracy(table: Table, rates: Rates) -> float | None:
+    confusion = table.sums[WEIGHT, table.design.models.index(rates.model), rates.members].sum(
+        axis=0
+    )
+    everyone = confusion[0].sum()
+    if not table.design.labelled or everyone == 0:
+        return None
+    right = confusion[:, 1, 1].sum() if table.design.multiclass else confusion[0].trace()
+    return float(right / everyone)
+
+
+def _clearly_fairer(rivals: Sequence[Entry]) -> Iterator[ClearlyFairer]:
+    for meta in rivals[0].metas:
+        for a, b in permutations(rivals, 2):
+            own, other = (entry.strict_intervals.get(meta.name) for entry in (a, b))
+            if own and other and own[1] < other[0]:
+                yield ClearlyFairer(meta.name, a.result.model, b.result.model)
+
+
+def _reversals(rivals: Sequence[Entry], scores: Floats, places: Floats) -> Iterator[Reversal]:
+    metas = rivals[0].metas
+
+    @cache
+    def parts(meta: int, model: int) -> Floats:
+        """The score, split among all the stratum's subgroups."""
+        rates, split = rivals[model].rates, np.zeros(len(rivals[model].rates.subgroups))
+        if scores[meta, model] > 0:
+            own = metas[meta].contributions(rates.profile)
+            split[rates.included] = own / (own.sum() or 1) * min(scores[meta, model], 1e100)
+        return split
+
+    def preference(fairer: int, other: int) -> Preference:
+        agreeing = np.flatnonzero(places[:, fairer] < places[:, other]).tolist()
+        keenest = int(min(agreeing, key=lambda m: scores[m, fairer] / scores[m, other]))
+        excess = parts(keenest, other) - parts(keenest, fairer)
+        blamed = np.argsort(-excess, kind="stable")[:MOST_BLAMED]
+        blamed = blamed[excess[blamed] > max(excess.max() / 3, 0)]
+        names = sorted((metas[m].name for m in agreeing), key=lambda n: n != metas[keenest].name)
+        because = tuple(map(rivals[other].rates.subgroups.named, blamed.tolist()))
+        return Preference(rivals[fairer].result.model, tuple(names), because)
+
+    for a, b in combinations(range(len(rivals)), 2):
+        if (places[:, a] < places[:, b]).any() and (places[:, b] < places[:, a]).any():
+            yield Reversal(preference(a, b), preference(b, a))
+
+
+def _at_other_min_sizes(
+    rivals: Sequence[Entry], winners: Mapping[str, tuple[str, ...]]
+) -> Iterator[WinnersAt]:
+    """The winners at each usual `min_size` that changes who takes part."""
+    metas, models = rivals[0].metas, [entry.result.model for entry in rivals]
+    seen = [[len(entry.rates.included) for entry in rivals]]
+    for min_size in OTHER_MIN_SIZES:
+        every_rates = [replace(entry.rates, min_size=min_size) for entry in rivals]
+        taking_part = [len(rates.included) for rates in every_rates]
+        if taking_part in seen or max(taking_part) < 2:
+            continue
+        seen.append(taking_part)
+        scores = np.array([[_score(rates, meta) for rates in every_rates] for meta in metas], float)
+        there = _winners(list(winners), models, ranks(scores))
+        # A meta-metric that tied all the models had no winner to change.
+        changed = tuple(
+            name
+            for name, now in there.items()
+            if now and winners[name] and not set(now) & set(winners[name])
+        )
+        yield WinnersAt(min_size, there, changed)
+
+
+def _score(rates: Rates, meta: MetaMetric) -> float | None:
+    try:
+        return rates.score(meta)[0]
+    except FairsectError:  # OWA weights fit only one number of subgroups.
+        return None

@@ -1,0 +1,90 @@
+"""Asking at a terminal for the answers that `fairsect advise` was not given."""
+
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from fairsect.cli.output import width
+from fairsect.errors import FairsectError
+from fairsect.guidance.advice import DISTANCE, QUESTIONS, Question
+from fairsect.render.console import printable
+
+
+def complete(options: dict[str, Any], *, has_data: bool) -> dict[str, Any]:
+    """Without a terminal nothing is asked, and the library then names the missing option."""
+    unanswered = [question for question in QUESTIONS if question.name not in options]
+    if not (sys.stdin and sys.stdin.isatty() and unanswered):
+        return options
+    options = options | {question.name: _choose(question) for question in unanswered}
+    if options["pattern"] == "spread" and "distance" not in options:
+        options["distance"] = _choose(DISTANCE) == "yes"
+    if "at_most" not in options and (limit := _limit()) is not None:
+        options["at_most"] = limit
+    if "at_most" in options and "policy" not in options:
+        options |= _policy_file(overwrite=options.get("overwrite", False))
+    if has_data or "policy" in options:
+        options |= _columns(options)
+    return options
+
+
+def _ask(prompt: str, option: str) -> str:
+    print(prompt, end=" ", file=sys.stderr, flush=True)
+    if line := sys.stdin.readline():
+        return line.strip()
+    print(file=sys.stderr)
+    raise FairsectError(f"the input ended before --{option} was answered.", "give it as an option.")
+
+
+def _say(words: str, indent: str = "") -> None:
+    lines = textwrap.fill(words, width(), initial_indent=indent, subsequent_indent=indent * 3)
+    print(lines, file=sys.stderr)
+
+
+def _choose(question: Question) -> str:
+    _say("")
+    _say(question.text)
+    by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+    for number, choice in by_number.items():
+        _say(f"{number}. {question.choices[choice]} ({choice})", "  ")
+    while True:
+        answer = _ask(f"Choose 1 to {len(by_number)}:", question.name).lower()
+        if (choice := by_number.get(answer, answer)) in question.choices:
+            return choice
+
+
+def _limit() -> float | None:
+    _say("")
+    while answer := _ask("The largest acceptable score, such as 0.1 (Enter for none):", "at-most"):
+        try:
+            if 0 <= float(answer) < float("inf"):
+                return float(answer)
+        except ValueError:
+            continue
+    return None
+
+
+def _policy_file(*, overwrite: bool) -> dict[str, Any]:
+    while path := _ask("A policy file to write (Enter for none):", "policy"):
+        if overwrite or not Path(path).exists():
+            return {"policy": path}
+        if _ask(f"{printable(path)} exists. Overwrite it? (y/N)", "overwrite").lower() in (
+            "y",
+            "yes",
+        ):
+            return {"policy": path, "overwrite": True}
+    return {}
+
+
+def _columns(options: dict[str, Any]) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    if "sensitive" not in options:
+        names = _ask("The columns of the sensitive attributes, with commas between:", "sensitive")
+        columns["sensitive"] = [name.strip() for name in names.split(",") if name.strip()]
+    if "prediction" not in options and "score" not in options:
+        columns["prediction"] = _ask("The column of the model's decisions:", "prediction") or None
+    if "label" not in options:
+        columns["label"] = (
+            _ask("The column of the true outcomes (Enter for none):", "label") or None
+        )
+    return columns

@@ -1,0 +1,1 @@
+"""What the scores say together: ranks and their agreement, patterns, and advice."""

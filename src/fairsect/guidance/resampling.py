@@ -1,0 +1,108 @@
+"""How often each model ranks first when the same rows are drawn again.
+
+This describes how stable a ranking is. It is no test: see docs/compare.md.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairsect.base_metrics import ACCURACY, BASE_RATE, ERROR_RATE
+from fairsect.guidance.ranks import ranks
+from fairsect.inference import shapes
+from fairsect.inference.counts import divide
+from fairsect.inference.draws import DRAWS
+from fairsect.inference.evidence import MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS
+from fairsect.joint import MAX_JOINT_MODELS
+from fairsect.meta import MetaMetric, Profile
+from fairsect.rates import Rates
+from fairsect.subgroups import Floats, Indices, combine
+from fairsect.table import SQUARED_WEIGHT, WEIGHT, Table
+
+MAX_COMBINATIONS = 20_000
+
+
+def why_not_resampled(table: Table, rivals: Sequence[Rates]) -> str | None:
+    if any(len(rates.included) < 2 for rates in rivals):
+        return "some model has fewer than two subgroups that take part"
+    if table.joint is None:
+        if table.design.soft_models:
+            return "soft counts keep no decisions to resample"
+        return f"joint decisions are kept for at most {MAX_JOINT_MODELS} models and a limited size"
+    combinations = np.isin(table.joint.codes[:, 0], rivals[0].members).sum()
+    if combinations > MAX_COMBINATIONS or len(rivals[0].subgroups) > MAX_SIMULATED_SUBGROUPS:
+        return "there are too many combinations of subgroups and decisions to resample"
+    return None
+
+
+def shares_first(
+    table: Table, rivals: Sequence[Rates], metas: Sequence[MetaMetric], seed: int
+) -> dict[str, Floats]:
+    """By meta-metric, each model's share of first places. Models that tie split the place."""
+    codes, weights = _resample(table, rivals[0].members, np.random.default_rng([seed, 3]))
+    profiles = [_profile(table, rates, codes, weights) for rates in rivals]
+    shares = {}
+    for meta in metas:
+        if all(shapes.terms(meta, p) <= MAX_SIMULATED_TERMS for p in profiles):
+            first = ranks(np.stack([meta.evaluate_defined(each) for each in profiles], axis=1)) == 1
+            if first.any():
+                wins = divide(first * 1.0, first.sum(axis=1, keepdims=True)).sum(axis=0)
+                shares[meta.name] = wins / wins.sum()
+    return shares
+
+
+def _resample(table: Table, members: Indices, rng: np.random.Generator) -> tuple[Indices, Floats]:
+    """The stratum's combinations, and their weights shaped (draw, combination).
+
+    Each subgroup keeps its number of people with each label, as in the intervals.
+    """
+    assert table.joint is not None
+    own = np.isin(table.joint.codes[:, 0], members)
+    codes, weights = table.joint.codes[own], table.joint.weights[own]
+    _, starts = combine(codes[:, :2].T, len(codes))
+    drawn = np.empty((DRAWS, len(codes)))
+    for cells in np.split(np.arange(len(codes)), starts[1:]):
+        subgroup, label = codes[cells[0], :2]
+        sums = table.sums[:, 0, subgroup].sum(axis=-1)
+        by_class = table.design.multiclass and table.design.labelled
+        sums = sums[:, label, 1] if by_class else sums[:, 0, label if table.design.labelled else 0]
+        size = max(1, round(sums[WEIGHT] ** 2 / sums[SQUARED_WEIGHT]))
+        chances = weights[cells] / weights[cells].sum()
+        drawn[:, cells] = rng.multinomial(size, chances, DRAWS) * (sums[WEIGHT] / size)
+    return codes, drawn
+
+
+def _profile(table: Table, rates: Rates, codes: Indices, weights: Floats) -> Profile:
+    """One model's rates in each draw, for the subgroups that take part."""
+    from scipy import sparse  # Slow to import.
+
+    outcome = _outcomes(
+        table, rates, codes[:, 1], codes[:, 2 + table.design.models.index(rates.model)]
+    )
+    counted = np.flatnonzero(outcome >= 0)
+    shape = rates.sums.shape[1:]
+    bins = np.searchsorted(rates.members, codes[counted, 0]) * shape[1] + outcome[counted]
+    adder = sparse.csr_array(
+        (np.ones(len(bins)), (counted, bins)), (len(codes), shape[0] * shape[1])
+    )
+    sums = (weights @ adder).reshape(DRAWS, *shape)[:, rates.included]
+    sizes = sums.sum(axis=-1)
+    shares = divide(sums, sizes[..., None])
+    in_people = divide(rates.profile.sizes.sum(), rates.denominators[rates.included].sum())
+    shares = shares if rates.all_classes else shares[..., :1]
+    return replace(rates.profile, shares=shares, sizes=sizes * in_people)
+
+
+def _outcomes(table: Table, rates: Rates, labels: Indices, decisions: Indices) -> Indices:
+    """Each combination's outcome under the metric, or −1 if it is outside the denominator."""
+    if rates.all_classes:
+        return labels if rates.metric == BASE_RATE else decisions
+    if rates.metric in (ACCURACY, ERROR_RATE):
+        return np.where((labels == decisions) == (rates.metric == ACCURACY), 0, 1)
+    positive = 1 if rates.class_ is None else table.classes.index(rates.class_)
+    outcome_of = np.full((2, 2), -1)
+    for outcome, cells in enumerate((rates.metric.numerator, rates.metric.rest)):
+        outcome_of[tuple(zip(*cells, strict=True))] = outcome
+    outcomes: Indices = outcome_of[(labels == positive) * 1, (decisions == positive) * 1]
+    return outcomes

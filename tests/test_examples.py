@@ -1,0 +1,18 @@
+import adult_models
+import reproduce_paper
+
+from fairsect.datasets import load_adult
+
+
+def test_the_reproduction(data_folder, tmp_path, capsys):
+    reproduce_paper.main(["--bundled", "--out", str(tmp_path)])
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        f"figure-{n}.png" for n in range(2, 7)
+    ]
+    assert "Read 7,214 rows" in capsys.readouterr().out
+
+
+def test_the_seven_models_on_a_few_rows(data_folder):
+    counts = adult_models.joint_predictions(load_adult("train")[:500], load_adult("test")[:200])
+    assert counts.people.sum() == 200
+    assert ",".join(counts.columns) == adult_models.BUNDLED.read_text().splitlines()[0]
