@@ -85,3 +85,14 @@ def tallies(result):
 
 def scores(result):
     return {score.meta: score.value for score in result.scores}
+
+
+def biased_rows(seed=0, size=1500):
+    """Features that leak the attributes, labels that depend on them, and the attributes."""
+    rng = np.random.default_rng(seed)
+    A = pd.DataFrame({"sex": rng.choice(["F", "M"], size), "race": rng.choice(["A", "B"], size, p=[0.7, 0.3])})
+    merit = rng.normal(size=(size, 2))
+    leaks = np.column_stack([A.sex == "M", A.race == "B"]) + 0.3 * rng.normal(size=(size, 2))
+    logits = merit @ [1.5, 1] + 1.5 * (A.sex == "M") - 1.2 * (A.race == "B") - 0.4
+    y = (rng.random(size) < 1 / (1 + np.exp(-logits))).to_numpy().astype(int)
+    return np.column_stack([merit, leaks]), y, A

@@ -1,4 +1,5 @@
 import adult_models
+import differential_fairness
 import reproduce_paper
 
 from fairsect.datasets import load_adult
@@ -16,3 +17,9 @@ def test_the_seven_models_on_a_few_rows(data_folder):
     counts = adult_models.joint_predictions(load_adult("train")[:500], load_adult("test")[:200])
     assert counts.people.sum() == 200
     assert ",".join(counts.columns) == adult_models.BUNDLED.read_text().splitlines()[0]
+
+
+def test_the_slides_experiment(data_folder, tmp_path, capsys):
+    differential_fairness.main(["--out", str(tmp_path)], warmup_epochs=1, patience=1, batch_size=1024)
+    assert (tmp_path / "differential-fairness.png").exists()
+    assert "| DF |" in capsys.readouterr().out

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -49,11 +49,15 @@ class BaseMetric:
 
     def split(self, confusion: Floats) -> Floats:
         """Sums shaped (..., label, prediction) as (..., 2): the numerator, then the rest."""
-        sides = [
-            np.sum([confusion[..., label, prediction] for label, prediction in cells], axis=0)
+        return np.stack(self.sides(confusion), axis=-1)
+
+    def sides(self, confusion: Any) -> tuple[Any, Any]:
+        """The numerator and the rest, from an array of any library."""
+        numerator, rest = (
+            sum(confusion[..., label, prediction] for label, prediction in cells)
             for cells in (self.numerator, self.rest)
-        ]
-        return np.stack(sides, axis=-1)
+        )
+        return numerator, rest
 
     def worse(self, *, adverse: bool) -> Side | None:
         """The side on which a subgroup is worse off, if there is one."""

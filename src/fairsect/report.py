@@ -90,6 +90,10 @@ class CheckReport(Tabular, Check):
     def _parts(self, everything: bool) -> Parts:
         return check_parts(self, everything)
 
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `assert fairsect.check(...)` is a gate."""
+        return self.verdict == "pass"
+
 
 @dataclass(frozen=True, repr=False)
 class AdviceReport(Document, Advice):

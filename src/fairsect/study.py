@@ -96,9 +96,9 @@ def disagreements(
 
 
 def _scores(meta: Meta, profiles: Any, context: dict[str, Any]) -> Floats:
-    if np.ndim(profiles) != 2:
+    scores: Floats = meta_metric(meta)(profiles, **context)
+    if np.ndim(scores) != 1:
         raise FairsectError(
             "the profiles are not shaped (profile, subgroup).", "make some with random_profiles."
         )
-    scores: Floats = meta_metric(meta)(np.asarray(profiles), **context)
     return scores

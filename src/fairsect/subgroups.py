@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect.errors import FairsectError
-from fairsect.text import as_text, as_tuple, find, matching
+from fairsect.text import as_text, as_tuple, find, fold, matching
 
 H = TypeVar("H", bound=Hashable)
 Indices = NDArray[np.intp]
@@ -40,6 +40,11 @@ def totals(bins: Indices, amounts: Floats, size: int) -> Floats:
     """Amounts added up by bin, from the smallest, so that their order cannot change a digit."""
     order = np.argsort(amounts)
     return np.bincount(bins[order], amounts[order], size).astype(np.float64, copy=False)
+
+
+def folded(key: Key) -> Key:
+    """What the spellings of one key have in common."""
+    return tuple(value and fold(value) for value in key)
 
 
 def describe(key: Iterable[str | None]) -> str:

@@ -87,7 +87,17 @@ def test_a_pass_says_who_took_no_part():
     data = counts("abc", [5000, 5000, 0], [10_000, 10_000, 20], "g")
     [verdict] = check(rule(0.1), data=data, min_size=30).rules
     assert verdict.verdict == "pass"
-    assert "1 subgroup took no part" in verdict.reason
+    assert "1 subgroup took no part: c (fewer than 30 people)" in verdict.reason
+
+
+def test_a_subgroup_that_lost_every_row_is_named_too():
+    data = counts("abc", [5000, 5000, 45], [10_000, 10_000, 90], "g").astype({"p": float})
+    data.loc[data.g == "c", "p"] = None
+    assert "c (every row left out)" in check(rule(0.1), data=data).rules[0].reason
+
+
+def test_a_report_is_true_only_if_it_passed():
+    assert [bool(check(rule(limit))) for limit in (0.25, 0.2, 0.15)] == [True, False, False]
 
 
 def test_each_rules_meta_metric_meets_only_its_own_metric():
@@ -141,7 +151,9 @@ def test_an_option_that_replaces_the_policys_is_reported(run, write):
         "--prediction q --json -",
     ).json
     assert (report["verdict"], report["policy"]["prediction"]) == ("pass", ["q"])
-    assert any("prediction was replaced" in note for note in report["notes"])
+    assert (
+        "prediction = ['q'] was given beside the policy, and replaced its own." in report["notes"]
+    )
 
 
 @pytest.mark.parametrize(

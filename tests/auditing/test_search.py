@@ -81,6 +81,14 @@ def test_min_size_skips_small_groups_but_keeps_their_people():
     report = search(lambda sex, race, age: 0.3 if race == "B" else 0.5, min_size=3000, adverse=True)
     [group] = [each for each in report.groups if not each.worse_off]
     assert (group.key, group.people, group.folded) == ({"race": "B"}, 4000, ())
+    assert report.notes == ("--min-size kept 32 groups from being tested.",)
+
+
+def test_the_headline_never_names_one_person():
+    frame = counts("abc", [9990, 9990, 0], [10_000, 10_000, 1], "g")
+    report = fairsect.search(frame, sensitive="g", prediction="p", count="n")
+    assert [group.key for group in report.groups] == [{"g": "c"}]
+    assert "g = c" not in str(report).split("\n\n")[0]
 
 
 def test_weights_decide_the_rates_and_make_it_approximate():

@@ -168,6 +168,13 @@ class TestFeasibility:
     def test_a_limit_that_nothing_can_break(self):
         assert not self.tried([5000] * 3, at_most=1).feasibility.can_fail
 
+    def test_a_spread_can_break_a_rule_that_blocks_cannot(self):
+        frame = counts("abcdefghij", [5000] * 10, [10_000] * 10, "g")
+        options = {"sensitive": "g", "prediction": "p", "count": "n", "at_most": 0.65}
+        assert advise(
+            frame, harm="unequal-access", pattern="spread", **options
+        ).feasibility.can_fail
+
     def test_an_undefined_score(self):
         assert (
             "fewer than two"
@@ -187,6 +194,7 @@ class TestFeasibility:
         (f"{FLAGS} --adverse", "--harm denied takes the positive decision for a benefit"),
         (f"{FLAGS} {COLUMNS} --policy p.toml", "--at-most is missing"),
         (f"{FLAGS} {COLUMNS} --policy p.toml --at-most -1", "--at-most cannot be"),
+        (f"{FLAGS} {COLUMNS} --policy p --json p --at-most 1", "the same file"),
         (f"{FLAGS} --policy p.toml --at-most 1", "--sensitive"),
         (f"{FLAGS} --policy p.toml --at-most 1 --sensitive g --prediction p", "--label"),
     ],
@@ -239,6 +247,14 @@ def test_the_interview(run, write, data, monkeypatch):
     assert "What harm is at stake?" in done.err
     assert taken.read_text() == "mine"
     assert fairsect.check(data, policy).rules[0].at_most == 0.9
+
+
+def test_a_mistyped_column_is_asked_for_again(run, data, monkeypatch):
+    typed = ["2", "1", "1", "1", "0.5", "", "rase", "p", "y", "race", "p", "y"]
+    monkeypatch.setattr(sys, "stdin", Terminal("".join(f"{line}\n" for line in typed)))
+    done = run("advise", data)
+    assert done.status == 0
+    assert "did you mean 'race'?" in done.err
 
 
 def test_an_interview_that_is_cut_short(run, monkeypatch):

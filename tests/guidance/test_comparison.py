@@ -159,6 +159,12 @@ def test_undefined_scores_have_no_winner():
     assert "cannot be ranked" in " ".join(str(report).split())
 
 
+def test_one_scored_model_is_no_winner():
+    report, found = compared(decisions(lone=ISOLATED, never=(0, 0, 0, 0)), metric="ppv")
+    assert found.unscored == ("never",)
+    assert "No score is defined for never. That leaves nothing" in " ".join(str(report).split())
+
+
 def test_the_adult_demo_has_several_winners(run):
     report = run("demo adult --json -").json
     assert report["people"]["used"] == 16_281

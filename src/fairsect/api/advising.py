@@ -1,6 +1,7 @@
 """The choice of a meta-metric, and its policy."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fairsect.auditing.advice import draft_policy
@@ -56,6 +57,8 @@ def advise(
     outputs = Outputs(json, inputs=parts)
     if policy is not None:
         check_destination(policy, parts, overwrite=overwrite)
+        if json is not None and Path(json).resolve() == Path(policy).resolve():
+            raise FairsectError("--policy and --json name the same file.", "give each its own.")
     report = AdviceReport(**vars(advice))
     if at_most is None:
         if parts or policy is not None:

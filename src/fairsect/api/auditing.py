@@ -129,8 +129,12 @@ def check(
         **options: Options of `audit`, which replace the policy's own. The report says so.
     """
     stated = read_policy(policy, [*ReadOptions.__annotations__, *SCORING_OPTIONS])
-    changed = [name for name in options if stated.options.get(name, options[name]) != options[name]]
-    notes = [f"The policy's {name} was replaced by the one given with it." for name in changed]
+    notes = [
+        f"{name} = {value!r} was given beside the policy"
+        + (", and replaced its own." if name in stated.options else ".")
+        for name, value in options.items()
+        if as_tuple(stated.options.get(name)) != as_tuple(value)
+    ]
     applied = replace(stated, options={**stated.options, **options})
     source = Input(data, reading_options(applied.options), audit)
     settings = policy_settings(applied, source.design)

@@ -14,7 +14,7 @@ from fairsect.auditing.subgroups import subgroups_of
 from fairsect.auditing.subsets import subsets_of
 from fairsect.base_metrics import BASE_RATE, SELECTION_RATE
 from fairsect.inference.counts import ALPHA
-from fairsect.inference.evidence import Evidence
+from fairsect.inference.evidence import Evidence, Method
 from fairsect.rates import Rates
 from fairsect.table import Table
 
@@ -27,7 +27,7 @@ def as_audit(
     table: Table, settings: Settings, entries: Sequence[Entry], notes: Iterable[str] = ()
 ) -> Audit:
     results, rivalries = tuple(entry.result for entry in entries), contests(entries)
-    notes = [*settings.notes(table.design), *_interval_notes(results), *notes]
+    notes = [*settings.notes(table.design), *_interval_notes(entries, settings.uncertainty), *notes]
     return Audit(
         **vars(provenance(table, adverse=settings.adverse, seed=settings.seed, notes=notes)),
         uncertainty=settings.uncertainty,
@@ -84,13 +84,20 @@ def _result(evidence: Evidence, settings: Settings, labels: Rates | None) -> Res
     return replace(result, subsets=tuple(subsets))
 
 
-def _interval_notes(results: Iterable[Result]) -> Iterator[str]:
+def _interval_notes(entries: Iterable[Entry], method: Method) -> Iterator[str]:
     """Each reason why some interval is not the usual one."""
-    reasons: dict[tuple[str | None, str], dict[str, None]] = {}
-    for score in (score for result in results for score in result.scores):
-        if score.interval_note:
-            reasons.setdefault((score.interval_basis, score.interval_note), {})[score.meta] = None
-    for (basis, note), metas in reasons.items():
+    general: dict[str, None] = {}
+    particular: dict[tuple[str | None, str], dict[str, None]] = {}
+    for entry in entries if method != "none" else ():
+        if approximation := Evidence(entry.rates).approximation:
+            general[approximation] = None
+        for score in entry.result.scores:
+            if score.interval_note and score.interval_note != approximation:
+                particular.setdefault((score.interval_basis, score.interval_note), {})[
+                    score.meta
+                ] = None
+    for note in general:
+        yield f"Intervals, and the findings and verdicts that rest on them, are approximate: {note}."
+    for (basis, note), metas in particular.items():
         state = {"approximate": "approximate", "exact": "wider than usual"}.get(basis or "")
-        which = f" for {', '.join(metas)}" if len(metas) <= 3 or basis is None else ""
-        yield f"Intervals{which} are {state or 'left out'}: {note}."
+        yield f"Intervals for {', '.join(metas)} are {state or 'left out'}: {note}."

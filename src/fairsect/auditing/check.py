@@ -1,6 +1,6 @@
 """The gate: each rule's verdict on a table of sums."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from fairsect.auditing.settings import SCORING_OPTIONS, Settings, read_settings
 from fairsect.errors import FairsectError
 from fairsect.inference.bounds import Interval
 from fairsect.meta.arrays import ROUNDING
-from fairsect.subgroups import NamedKey
+from fairsect.subgroups import NamedKey, describe
 from fairsect.table import Design, Table
 from fairsect.text import as_tuple, counted
 from fairsect.version import VERSION
@@ -81,7 +81,7 @@ def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterabl
         metas = tuple(meta for meta in settings.metas if meta in own or meta not in in_rules)
         entries += entries_of(table, replace(settings, metrics=(metric,), metas=metas))
     audit = as_audit(table, settings, entries, notes)
-    rules = tuple(_rule_verdict(rule, audit.results) for rule in policy.rules)
+    rules = tuple(_rule_verdict(rule, audit) for rule in policy.rules)
     return Check(
         **vars(audit),
         verdict=_worst(rule.verdict for rule in rules),
@@ -96,25 +96,36 @@ def _worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=("fail", "inconclusive", "pass").index)
 
 
-def _rule_verdict(rule: Rule, results: Sequence[Result]) -> RuleVerdict:
-    cases = tuple(_cases(rule, results))
+def _rule_verdict(rule: Rule, audit: Audit) -> RuleVerdict:
+    cases = tuple(_cases(rule, audit))
     verdict = _worst(case.verdict for case in cases)
     deciding = max((c for c in cases if c.verdict == verdict), key=lambda case: case.value or 0)
     fields: dict[str, Any] = vars(rule) | {"meta": rule.meta.name}
     return RuleVerdict(**fields, verdict=verdict, reason=deciding.reason, cases=cases)
 
 
-def _cases(rule: Rule, results: Sequence[Result]) -> Iterator[Case]:
+def _cases(rule: Rule, audit: Audit) -> Iterator[Case]:
     metrics = [metric.name for metric in rule.metrics]
-    for result in results:
+    for result in audit.results:
         for score in result.scores:
             if result.metric in metrics and score.meta == rule.meta.name:
                 verdict, reason = _judge(rule, score)
-                excluded = sum(subgroup.excluded is not None for subgroup in result.subgroups)
-                if excluded and score.value is not None:
-                    reason += f"; {counted(excluded, 'subgroup')} took no part"
+                if score.value is not None and (absent := _absent(result, audit)):
+                    more = f", and {len(absent) - 3:,} more" if absent[3:] else ""
+                    reason += f"; {counted(len(absent), 'subgroup')} took no part: {', '.join(absent[:3])}{more}"
                 about = (result.model, result.metric, result.stratum, result.class_)
                 yield Case(*about, score.value, score.interval, verdict, reason)
+
+
+def _absent(result: Result, audit: Audit) -> list[str]:
+    """The stratum's subgroups that the score says nothing of, each with the reason."""
+    reasons = {tuple(subgroup.key.values()): subgroup.excluded for subgroup in result.subgroups}
+    for lost in audit.left_out:
+        if result.stratum.items() <= lost.key.items():
+            reasons.setdefault(
+                tuple(lost.key[name] for name in audit.sensitive), "every row left out"
+            )
+    return [f"{describe(key)} ({reason})" for key, reason in reasons.items() if reason]
 
 
 def _judge(rule: Rule, score: Score) -> tuple[Verdict, str]:

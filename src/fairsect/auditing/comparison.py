@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations, permutations
+from itertools import combinations, compress, permutations
 
 import numpy as np
 
@@ -81,7 +81,8 @@ def compare(rivals: Sequence[Entry], table: Table, settings: Settings) -> Compar
         class_=first.class_,
         accuracy={entry.result.model: _accuracy(table, entry.rates) for entry in rivals},
         winners=_winners(names, models, places),
-        unbeaten=tuple(model for model, is_first in zip(models, unbeaten, strict=True) if is_first),
+        unscored=tuple(compress(models, np.isnan(places).all(axis=0))),
+        unbeaten=tuple(compress(models, unbeaten)),
         clearly_fairer=tuple(_clearly_fairer(rivals)),
         reversals=tuple(_reversals(rivals, scores, places)),
         kendall_tau={

@@ -45,4 +45,5 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
             difference=float(values[place]) - pooled,
             clear=bool(clear.any()),
             more_extreme=tuple(map(rates.named, beyond.tolist())),
+            ties=int((evidence.counts == evidence.counts[place]).all(axis=1).sum()) - 1,
         )

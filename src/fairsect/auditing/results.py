@@ -135,6 +135,8 @@ class Finding:
     clear: bool
     # Those with a rate further out, but on weaker evidence.
     more_extreme: tuple[NamedKey, ...]
+    # How many others have the very same counts.
+    ties: int
 
 
 @dataclass(frozen=True)
@@ -257,6 +259,8 @@ class Comparison:
     class_: str | None
     accuracy: dict[str, float | None]
     winners: dict[str, tuple[str, ...]]
+    # The models with no defined score.
+    unscored: tuple[str, ...]
     # The models that rank first under every meta-metric.
     unbeaten: tuple[str, ...]
     clearly_fairer: tuple[ClearlyFairer, ...]

@@ -18,6 +18,7 @@ from fairsect.inference.groups import Groups
 from fairsect.inference.standouts import against_the_rest
 from fairsect.subgroups import Floats, NamedKey
 from fairsect.table import PEOPLE, WEIGHT, Table
+from fairsect.text import counted
 
 # The G statistic of a single test at the 1% level.
 _ONE_TEST = 6.63
@@ -66,7 +67,7 @@ class Search(Provenance):
 
 def search_table(table: Table, settings: Settings, depth: int) -> Search:
     rng = np.random.default_rng(settings.seed)
-    searched, candidates = [], []
+    searched, candidates, too_small = [], [], 0
     notes: dict[str, None] = {}
     # The largest over all models, metrics and strata, so that the correction covers them all.
     by_chance = np.zeros(draws.DRAWS)
@@ -76,11 +77,14 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
         groups = Groups(Evidence(rates), depth)
         about = (rates.model, rates.metric.name, rates.stratum, rates.class_)
         searched.append(Searched(*about, rates.overall, len(groups)))
+        too_small += groups.too_small
         if len(groups):
             by_chance = np.maximum(by_chance, groups.largest_by_chance(rng))
             candidates.append(groups)
         if approximation := groups.evidence.approximation:
             notes[f"The p-values and intervals are approximate: {approximation}."] = None
+    if too_small:
+        notes[f"--min-size kept {counted(too_small, 'group')} from being tested."] = None
     found = [g for groups in candidates for g in _significant(groups, by_chance, settings.adverse)]
     return Search(
         **vars(provenance(table, adverse=settings.adverse, seed=settings.seed, notes=notes)),

@@ -109,7 +109,7 @@ def advise(
     """
     from fairsect.cli.interview import complete
 
-    options = complete(given(answers, reading, framing), has_data=bool(files))
+    options = complete(given(answers, reading, framing), files)
     show(fairsect.advise(files, **options, json=json_path(output)), output)
     return DONE
 

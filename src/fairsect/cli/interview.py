@@ -5,13 +5,17 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from fairsect.api import tabulate
+from fairsect.base_metrics import choose_metrics
 from fairsect.cli.output import width
 from fairsect.errors import FairsectError
-from fairsect.guidance.advice import DISTANCE, QUESTIONS, Question
+from fairsect.guidance.advice import DISTANCE, QUESTIONS, Question, recommend
+from fairsect.meta.part import checked
 from fairsect.render.console import printable
+from fairsect.sources.layout import ReadOptions, read_layout
 
 
-def complete(options: dict[str, Any], *, has_data: bool) -> dict[str, Any]:
+def complete(options: dict[str, Any], files: list[str] | None) -> dict[str, Any]:
     """Without a terminal nothing is asked, and the library then names the missing option."""
     unanswered = [question for question in QUESTIONS if question.name not in options]
     if not (sys.stdin and sys.stdin.isatty() and unanswered):
@@ -19,13 +23,32 @@ def complete(options: dict[str, Any], *, has_data: bool) -> dict[str, Any]:
     options = options | {question.name: _choose(question) for question in unanswered}
     if options["pattern"] == "spread" and "distance" not in options:
         options["distance"] = _choose(DISTANCE) == "yes"
+    advice = recommend(options, adverse=options.get("adverse"))
+    _say("")
+    _say(f"The score is {advice.meta}, on {advice.metric}. {advice.description}")
     if "at_most" not in options and (limit := _limit()) is not None:
         options["at_most"] = limit
     if "at_most" in options and "policy" not in options:
         options |= _policy_file(overwrite=options.get("overwrite", False))
-    if has_data or "policy" in options:
-        options |= _columns(options)
+    while files or "policy" in options:
+        columns = _columns(options)
+        if not columns or _works(options | columns, files):
+            return options | columns
     return options
+
+
+def _works(options: dict[str, Any], files: list[str] | None) -> bool:
+    """Try the columns now, so that a slip does not cost all the other answers."""
+    reading = {
+        name: value for name, value in options.items() if name in ReadOptions.__annotations__
+    }
+    try:
+        design = tabulate(files, **reading).design if files else read_layout(reading).design  # type: ignore[arg-type]
+        choose_metrics(recommend(options).metric, design)
+    except FairsectError as error:
+        _say(printable(f"{error.problem} {error.hint}"))
+        return False
+    return True
 
 
 def _ask(prompt: str, option: str) -> str:
@@ -51,16 +74,15 @@ def _choose(question: Question) -> str:
         answer = _ask(f"Choose 1 to {len(by_number)}:", question.name).lower()
         if (choice := by_number.get(answer, answer)) in question.choices:
             return choice
+        _say("That is not one of the choices.")
 
 
 def _limit() -> float | None:
-    _say("")
-    while answer := _ask("The largest acceptable score, such as 0.1 (Enter for none):", "at-most"):
+    while answer := _ask("The largest acceptable score (Enter for none):", "at-most"):
         try:
-            if 0 <= float(answer) < float("inf"):
-                return float(answer)
-        except ValueError:
-            continue
+            return checked(answer, lambda limit: limit >= 0, "The limit", "such as 0.1")
+        except FairsectError as error:
+            _say(printable(f"{error.problem} {error.hint.capitalize()}"))
     return None
 
 

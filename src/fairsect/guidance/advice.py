@@ -134,8 +134,8 @@ _HARMS = {
 _PATTERNS = {
     "isolated": _Step(
         "max:one-vs-mean",
-        "An isolated subgroup lies further from the pooled rate than any member of a block or a "
-        "spread of the same range, and the maximum looks only at it.",
+        "Among subgroups of like size, an isolated one lies further from the pooled rate than any "
+        "member of a block or a spread of the same range, and the maximum takes the furthest.",
         "every subgroup but the furthest, and a subgroup so large that it sets the pooled rate",
     ),
     "blocks": _Step(
@@ -159,8 +159,9 @@ _GAPS = {
     ),
     "relative": _Step(
         "ratio",
-        "Ratios see a gap between rare outcomes, and above 0.2 is below four-fifths.",
-        "gaps between rates near 100%, and much of a gap above the others' rate",
+        "Ratios see a gap between rare outcomes.",
+        "gaps between rates near 100%, much of a gap above the others' rate, and the 80% rule, "
+        "which holds favourable rates against the highest one",
     ),
 }
 _SIZES = {
@@ -172,7 +173,7 @@ _SIZES = {
     "by-size": _Step(
         "size",
         "Size weights count people, and quiet the noise of small subgroups.",
-        "a small subgroup that is treated badly",
+        "a small subgroup that is treated badly, even an isolated one",
     ),
     "favour-small": _Step(
         "inverse-size",
@@ -191,7 +192,7 @@ _EPSILONS = {"absolute": "0.05", "relative": "0.1"}
 _ALTERNATIVES = {
     "isolated": (
         ("top=0.05:one-vs-mean", "averages the furthest twentieth, for when there are many"),
-        ("max:one-vs-all", "is the usual largest gap, and ties all patterns of one range"),
+        ("max:one-vs-all", "takes the largest gap of any pair, which says nothing of the pattern"),
     ),
     "blocks": (
         ("l1:one-vs-mean", "is the same as a sum, which grows with the number of subgroups"),

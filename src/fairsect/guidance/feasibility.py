@@ -82,11 +82,22 @@ class _Trial:
         return np.array([self._interval(counts)[1] for counts in deals])
 
     def highest_lower_end(self) -> float:
-        """Over the starkest models: all or nothing, for the largest subgroup or for every other."""
+        """Over the starkest models: each of the patterns, over the whole range of rates."""
         sizes = self._counts.sum(axis=1)
         by_size = np.argsort(np.argsort(-sizes))
-        splits = (by_size == 0, by_size == 1, by_size % 2 == 0, by_size == len(sizes) - 1)
-        stark = [np.column_stack([sizes * ~split, sizes * split]) for split in splits]
+        lone = [by_size == place for place in (0, 1, len(sizes) - 1)]
+        even = by_size / (len(sizes) - 1)
+        profiles = [
+            *lone,
+            *(~each for each in lone),
+            by_size % 2,
+            even,
+            1 - even,
+            0.5 ** (by_size + 1.0),
+        ]
+        hits = [np.round(sizes * rates) for rates in profiles]
+        stark = [np.column_stack([each, sizes - each]) for each in hits]
+        stark.append(self._counts)
         return max(self._interval(counts)[0] for counts in stark)
 
     def _interval(self, counts: Floats) -> Interval:

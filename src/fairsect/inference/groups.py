@@ -52,6 +52,7 @@ class Groups:
         people = sums[PEOPLE].sum(axis=-1).round(6)
         has_rest = np.diff(membership.indptr) < len(defined)
         tried = np.flatnonzero(has_rest & ~rates.is_too_small(people))
+        self.too_small = int(has_rest.sum()) - len(tried)
         self._groups = [self._groups[index] for index in tried]
         self._membership = membership[tried].tocsc()
         # Shaped (measure, group, outcome).

@@ -43,6 +43,10 @@ class Aggregator(Part, ABC):
         """How much of a finite, positive score is due to each weighted gap, in any unit."""
         return gaps
 
+    def relaxed(self) -> "Aggregator":
+        """The form to train on. Override it if this one has no gradient."""
+        return self
+
 
 class Mergeable(Aggregator):
     """An aggregator that can work block by block, so that the gaps are never all in memory."""
@@ -165,6 +169,20 @@ class Threshold(_Average):
         above = namespace(gaps).astype(gaps > self.cutoff(gaps), gaps.dtype)
         return above if weights is None else above * weights
 
+    def relaxed(self) -> Aggregator:
+        return _SoftThreshold(max(self.epsilon, 0.01))
+
+
+@dataclass(frozen=True)
+class _SoftThreshold(_Average):
+    """Votes that rise from 0 through ½ at ε. Unlike a sigmoid's, their slope dies away slowly."""
+
+    epsilon: float
+
+    def weighted(self, gaps: Array, weights: Array | None) -> Array:
+        votes = 1 - 1 / (1 + (gaps / self.epsilon) ** 2)
+        return votes if weights is None else votes * weights
+
 
 class Ordered(Aggregator):
     """A weighted mean of the gaps, whose weights go by rank."""
@@ -220,6 +238,21 @@ class OWA(Ordered):
                 "give one weight for each gap, or use top=0.25, which fits any number of them.",
             )
         return np.array(self.weights)
+
+    def relaxed(self) -> Aggregator:
+        return _StretchedOWA(self.weights)
+
+
+@dataclass(frozen=True)
+class _StretchedOWA(Ordered):
+    """OWA weights shared out over any number of gaps, for a batch that lacks some subgroups."""
+
+    weights: tuple[float, ...]
+
+    def rank_weights(self, count: int) -> Floats:
+        ranks, running = np.linspace(0, 1, len(self.weights) + 1), np.cumsum([0, *self.weights])
+        weights: Floats = np.diff(np.interp(np.linspace(0, 1, count + 1), ranks, running))
+        return weights
 
 
 @dataclass(frozen=True)

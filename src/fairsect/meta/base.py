@@ -40,6 +40,10 @@ class MetaMetric(Part, ABC):
     def evaluate(self, profile: Profile) -> Array:
         """The score of each profile, shaped like the batch."""
 
+    def relaxed(self) -> "MetaMetric":
+        """The form to train on: itself, unless a part has no gradient."""
+        return self
+
     def contributions(self, profile: Profile) -> Floats:
         """How much of one profile's score is due to each subgroup, in any unit."""
         return np.zeros(len(profile))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -90,6 +90,9 @@ class Composed(MetaMetric):
     def check(self, subgroups: Subgroups) -> None:
         for part in self.parts:
             part.check(subgroups)
+
+    def relaxed(self) -> "Composed":
+        return replace(self, aggregator=self.aggregator.relaxed())
 
     def evaluate(self, profile: Profile) -> Array:
         if fast := self.shortcut:

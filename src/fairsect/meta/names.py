@@ -81,7 +81,10 @@ def meta_metric(name: str | MetaMetric, *, parts: Iterable[Part] = ()) -> MetaMe
     if isinstance(name, MetaMetric):
         return name
     if not isinstance(name, str):
-        raise FairsectError(f"{name!r} is not a meta-metric or the name of one.", _GRAMMAR)
+        raise FairsectError(
+            f"{name!r} is not a meta-metric or the name of one.",
+            "for one of your own, subclass fairsect.meta.MetaMetric or a part.",
+        )
     known = _PLAIN | {part.name: part for part in parts}
     first, *rest = (_part(word.strip(), known) for word in name.split(":"))
     if isinstance(first, MetaMetric):

@@ -12,8 +12,8 @@ from fairsect.meta.arrays import Array, like
 from fairsect.meta.comparisons import Pairs
 from fairsect.meta.part import Part, checked, escape, settle, unescape
 from fairsect.meta.profile import Profile
-from fairsect.subgroups import Key, Subgroups, describe
-from fairsect.text import fold, number_text, quote, suggestion
+from fairsect.subgroups import Key, Subgroups, describe, folded
+from fairsect.text import number_text, quote, suggestion
 
 
 class Weight(Part, ABC):
@@ -114,9 +114,9 @@ class BySubgroup(Weight):
         return f"by-subgroup={','.join(items)}"
 
     def check(self, subgroups: Subgroups) -> None:
-        observed = set(map(_folded, subgroups.keys))
+        observed = set(map(folded, subgroups.keys))
         for key, _ in self.weights:
-            if _folded(key) not in observed:
+            if folded(key) not in observed:
                 raise FairsectError(
                     f"there is no subgroup {quote(describe(key))} to give a weight to.",
                     suggestion(describe(key), map(describe, subgroups.keys[:1000])),
@@ -125,13 +125,9 @@ class BySubgroup(Weight):
     def weigh(self, profile: Profile, pairs: Pairs) -> Array:
         keys = profile.keyed("a weight by subgroup").keys
         exact, observed = dict(self.weights), set(keys)
-        respelled = {_folded(key): weight for key, weight in self.weights if key not in observed}
-        weights = [exact.get(key, respelled.get(_folded(key), 1.0)) for key in keys]
+        respelled = {folded(key): weight for key, weight in self.weights if key not in observed}
+        weights = [exact.get(key, respelled.get(folded(key), 1.0)) for key in keys]
         return pairs.product(like(weights, profile.shares))
-
-
-def _folded(key: Key) -> Key:
-    return tuple(value and fold(value) for value in key)
 
 
 def _numbers(items: Iterable[tuple[Any, object]], what: str) -> list[tuple[Any, float]]:

@@ -46,7 +46,7 @@ def _feasibility(found: Feasibility) -> Iterator[str]:
         (
             True,
             False,
-        ): "The rule cannot fail: even a starkly unfair model would not be shown to break it.",
+        ): "The rule can hardly fail: none of the starkly unfair models tried would break it.",
         (
             False,
             True,

@@ -23,6 +23,13 @@ def verdict(comparison: Comparison) -> Iterator[str]:
     if not any(comparison.winners.values()):
         yield "No score is defined, so the models cannot be ranked."
         return
+    if unscored := comparison.unscored:
+        yield f"No score is defined for {joined(unscored)}."
+        if models - len(unscored) < 2:
+            yield "That leaves nothing to compare."
+            return
+        models -= len(unscored)
+        deciding = {meta: first for meta, first in deciding.items() if len(first) < models}
     if not deciding:
         yield "The models tie under every meta-metric."
     elif comparison.unbeaten:
@@ -40,8 +47,8 @@ def verdict(comparison: Comparison) -> Iterator[str]:
             f"{model} under {n}" for model, n in sorted(wins.items(), key=lambda w: -w[1]) if n
         ]
         yield (
-            f"The meta-metrics disagree on the fairest model. Of {len(comparison.winners)}, "
-            f"first place goes to {joined(tally)}. Every model is beaten under some meta-metric."
+            "The meta-metrics disagree on the fairest model. First place, alone or shared, goes "
+            f"to {joined(tally)}. Every model is beaten under some meta-metric."
         )
     yield from _clearly(comparison)
     if changing := [each for each in comparison.by_min_size if each.changed]:
@@ -106,7 +113,7 @@ def comparison_parts(audit: Audit, comparison: Comparison, everything: bool) -> 
         yield from _grid("first in resamples", [letters[meta] for meta in shares], cells)
     elif comparison.share_first_undefined and audit.uncertainty != "none":
         yield text(f"The rows were not resampled: {comparison.share_first_undefined}.")
-    if len(letters) > 1:
+    if sum(row[meta] is not None for meta, row in comparison.kendall_tau.items()) > 1:
         taus = {
             letters[meta]: ["-" if tau is None else f"{tau:.2f}" for tau in row.values()]
             for meta, row in comparison.kendall_tau.items()

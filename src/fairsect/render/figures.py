@@ -37,7 +37,13 @@ def points(difference: float) -> str:
 
 
 def rate_interval(interval: Interval | None) -> str:
-    return "" if interval is None else f"{_hundredths(interval[0], 1)}-{percent(interval[1], 1)}"
+    if interval is None:
+        return ""
+    low, high = interval
+    decimals = (
+        1 if high - low > 0.005 else min(1 - math.floor(math.log10(100 * (high - low) or 1)), 7)
+    )
+    return f"{100 * low:.{decimals}f}-{100 * high:.{decimals}f}%"
 
 
 def figure(value: float | None, decimals: int = 4) -> str:

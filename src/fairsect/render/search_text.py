@@ -41,9 +41,7 @@ def by_topic(groups: Sequence[Group]) -> dict[str, list[Group]]:
 
 def headline(search: Search) -> str:
     tried = sum(each.tried for each in search.searched)
-    scope = (
-        f"{counted(tried, 'test')} of groups that fix up to {counted(search.depth, 'attribute')}"
-    )
+    scope = f"{counted(tried, 'test')} of groups that fix up to {counted(min(search.depth, len(search.sensitive)), 'attribute')}"
     if not tried:
         return "No group could be set against anyone else, so nothing was tested."
     if not search.groups:
@@ -51,7 +49,11 @@ def headline(search: Search) -> str:
             f"In {scope}, none differs from everyone else by more than chance. That does not "
             "show the model to be fair: a small group can differ a lot and go unseen."
         )
-    first = next((group for group in search.groups if group.worse_off), search.groups[0])
+    # One person's outcome says nothing of a group, however rare that outcome is.
+    several = [group for group in search.groups if group.people > 1]
+    if not several:
+        return f"In {scope}, only groups of one person stand out."
+    first = next((group for group in several if group.worse_off), several[0])
     count = sentences.tally(first.numerator, first.people, first.metric, search.weighted)
     topic = figures.topic(first)
     return (

@@ -50,6 +50,8 @@ def equality(result: Result) -> Iterator[str]:
         differ = "differ" if _unequal(result) else "do not differ"
         test = figures.p_value(result.p_value)
         yield f"Taken together, the subgroups {differ} by more than chance ({test})."
+    elif "no exact test" in (result.p_value_undefined or ""):
+        yield f"There is no p-value, since {result.p_value_undefined}."
 
 
 def pattern(result: Result) -> Iterator[str]:
@@ -64,20 +66,24 @@ def pattern(result: Result) -> Iterator[str]:
         "blocks": "blocks",
         "spread": "a continuous spread",
     }
+    rates = [role.rate for role in found.roles]
+    decimals = 0 if max(rates) - min(rates) > 0.05 else 2
     parts = []
     for role in found.roles:
         keys = role.subgroups
-        names = "; ".join(map(who, keys[:2])) + (
-            f"; and {len(keys) - 2:,} more" if keys[2:] else ""
+        names = "; ".join(map(who, keys[:4])) + (
+            f"; and {len(keys) - 4:,} more" if keys[4:] else ""
         )
         if role.role in ("block", "isolated"):
-            parts.append(f"{role.role.capitalize()} at {percent(role.rate, 0)}: {names}.")
+            parts.append(f"{role.role.capitalize()} at {percent(role.rate, decimals)}: {names}.")
         elif role.role.endswith(" end"):
-            parts.append(f"The {role.role} is {names} ({percent(role.rate, 0)}).")
+            parts.append(f"The {role.role} is {names} ({percent(role.rate, decimals)}).")
         elif role.role == "unplaced":
             parts.append(f"Too small to place: {counted(len(keys), 'subgroup')}.")
         elif found.name == "isolated":
-            parts.append(f"The other {len(keys):,} are near {percent(role.rate, 0)}.")
+            parts.append(f"The other {len(keys):,} are near {percent(role.rate, decimals)}.")
+    if sum(len(role.subgroups) for role in found.roles if role.role == "isolated") > 1:
+        shape["isolated"] = "isolated subgroups"
     yield f"Pattern: {'' if found.sure else 'most likely '}{shape[found.name]}."
     yield from parts
 
@@ -187,7 +193,9 @@ def _finding(result: Result, finding: Finding, weighted: bool) -> Iterator[str]:
     standing = (
         "worst off" if result.worse else {"lower": "lowest", "higher": "highest"}[finding.side]
     )
-    yield f"{who(finding.key)} is {standing}, {facts}, which is more than chance."
+    tie = f", tied with {counted(finding.ties, 'other')}" if finding.ties else ""
+    chance = ", which is more than chance" if subgroup.interval else ""
+    yield f"{who(finding.key)} is {standing}{tie}, {facts}{chance}."
     if finding.more_extreme:
         first, more = result.subgroup(finding.more_extreme[0]), len(finding.more_extreme)
         others = f"{counted(more, 'smaller subgroup')} {'has' if more == 1 else 'have'}"
@@ -201,7 +209,9 @@ def _breaches(result: Result) -> Iterator[str]:
     selected = [s for s in result.subgroups if isinstance(s, SelectedSubgroup)]
     breaching = [s for s in selected if s.four_fifths == "breach"]
     if breaching:
-        yield f"The 80% rule is breached for {counted(len(breaching), 'subgroup')}."
+        best = max(selected, key=lambda s: (s.impact_interval or (0, 0))[0])
+        breached = counted(len(breaching), "subgroup")
+        yield f"The 80% rule is breached for {breached}, who fall far short of {who(best.key)}."
     elif coarser := [s for s in result.subsets if s.four_fifths == "breach"]:
         yield f"The 80% rule is breached by {crossed(coarser[0].attributes)}."
     yield from hidden_intersections(result)

@@ -18,6 +18,13 @@ def array_source(arrays: NamedArrays, title: str = "the data") -> Source:
     """Arrays, lists or series of one length, paired by position."""
     import pandas as pd
 
+    frame = pd.DataFrame(dict(enumerate(paired_columns(arrays))), copy=False)
+    frame.columns = [name for name, _ in arrays]
+    return frame_source(frame, title)
+
+
+def paired_columns(arrays: NamedArrays) -> list[Any]:
+    """The arrays as pandas series of one length."""
     check_same_order(arrays)
     columns = [_series(name, array) for name, array in arrays]
     for (name, _), column in zip(arrays, columns, strict=True):
@@ -27,9 +34,7 @@ def array_source(arrays: NamedArrays, title: str = "the data") -> Source:
                 f"{quote(arrays[0][0])} has {len(columns[0]):,}.",
                 "give each array one value for each row.",
             )
-    frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
-    frame.columns = [name for name, _ in arrays]
-    return frame_source(frame, title)
+    return columns
 
 
 def feature_columns(features: Any) -> NamedArrays:

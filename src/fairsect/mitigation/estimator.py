@@ -1,0 +1,138 @@
+"""What the penalised classifiers share: their input, their predictions and their report."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fairsect.errors import FairsectError, FairsectWarning
+from fairsect.meta import MetaMetric
+from fairsect.meta.part import checked
+from fairsect.mitigation.goal import Goal, People, check_aligned
+from fairsect.mitigation.measuring import fairness, measure
+from fairsect.mitigation.penalty import Penalty, Target, check_target
+from fairsect.subgroups import Floats
+
+
+def two_classes(y: NDArray[Any]) -> NDArray[Any]:
+    check_classification_targets(y)
+    classes = np.unique(y)
+    if len(classes) == 1:
+        raise FairsectError("y holds only one class.", "give rows of both classes.")
+    if len(classes) > 2:
+        raise FairsectError(
+            f"Only binary classification is supported. y holds {len(classes):,} classes.",
+            "merge them into two.",
+        )
+    return classes
+
+
+def warn_if_constant(decisions: NDArray[np.bool_], remedy: str) -> None:
+    if decisions.all() or not decisions.any():
+        message = (
+            f"The model gives everyone the same decision, which is fair but useless: {remedy}."
+        )
+        warnings.warn(message, FairsectWarning, stacklevel=3)
+
+
+class PenalisedClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """Minimises the mean log loss + strength · max(0, score − tolerance)."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+    _accept_sparse: ClassVar[str | bool] = False
+
+    metric: str
+    meta: str | MetaMetric
+    strength: float
+    tolerance: float
+    target: Target
+    reference: object
+    pos_label: object
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> Self:
+        """Fit, and set `fairness_` to the score on these rows, of decisions and of probabilities.
+
+        Args:
+            X: The features.
+            y: Labels of two classes.
+            sample_weight: A weight for each row, which counts like that many copies of it.
+            sensitive_features: As for `fairsect.score`. Needed unless `strength` is 0.
+        """
+        goal = Goal.read(self.metric, self.meta, self.reference)
+        strength = checked(self.strength, lambda s: s >= 0, "strength", "of 0 or more")
+        check_target(self.target)
+        check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
+        X, y = validate_data(
+            self, X, y, accept_sparse=self._accept_sparse, dtype=[np.float64, np.float32]
+        )
+        self.classes_ = two_classes(y)
+        if strength > 0 and sensitive_features is None:
+            raise FairsectError(
+                "a strength above 0 needs sensitive_features, or the model would not be made fair.",
+                "pass them to fit. In a Pipeline or a search, turn on metadata routing with "
+                "sklearn.set_config(enable_metadata_routing=True).",
+            )
+        positive = goal.positive_class(self.classes_, self.pos_label)
+        people = People.read(sensitive_features, y == positive, sample_weight)
+        if not people.by_cell(people.weights).sum(axis=0).all():
+            raise FairsectError("only one class has any weight.", "give rows of both classes.")
+
+        penalty = None
+        if strength > 0:
+            if undefined := measure(goal, people, np.full(len(y), 0.5), method="none").undefined:
+                raise FairsectError(
+                    f"the penalty is undefined, because {undefined}.", "check sensitive_features."
+                )
+            penalty = Penalty.of(goal, people.subgroups, self.tolerance)
+        # Training sees logits of the positive class, and scikit-learn those of the last class.
+        sign = 1.0 if positive == self.classes_[1] else -1.0
+        if advice := self._train(X, people, penalty, sign):
+            warnings.warn(f"The fit did not converge: {advice}.", ConvergenceWarning, stacklevel=2)
+
+        logits = self._logits(X)
+        decisions = (logits > 0) == (sign > 0)
+        self.fairness_ = None
+        if sensitive_features is not None:
+            self.fairness_ = fairness(goal, people, decisions, expit(sign * logits))
+        if penalty:
+            warn_if_constant(decisions, "lower strength, or raise tolerance")
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The logit of `classes_[1]`. No prediction needs the sensitive attributes."""
+        check_is_fitted(self)
+        accepted = {"accept_sparse": self._accept_sparse, "dtype": [np.float64, np.float32]}
+        return self._logits(validate_data(self, X, reset=False, **accepted))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability."""
+        logits = self.decision_function(X)
+        return np.column_stack([expit(-logits), expit(logits)])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likelier class."""
+        last = self.decision_function(X) > 0
+        predictions: NDArray[Any] = self.classes_[last.astype(int)]
+        return predictions
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = bool(self._accept_sparse)
+        return tags
+
+    @abstractmethod
+    def _train(self, X: Any, people: People, penalty: Penalty | None, sign: float) -> str | None:
+        """Set the fitted attributes. If the fit did not converge, say what would help."""
+
+    @abstractmethod
+    def _logits(self, X: Any) -> Floats: ...

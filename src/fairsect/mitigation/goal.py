@@ -1,0 +1,148 @@
+"""What a model is held to, and the rows that it is held to it on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairsect.base_metrics import (
+    ACCURACY,
+    BASE_RATE,
+    ERROR_RATE,
+    FPR,
+    SELECTION_RATE,
+    TPR,
+    BaseMetric,
+    named_metrics,
+)
+from fairsect.errors import FairsectError
+from fairsect.inference import shapes
+from fairsect.meta import Composed, Difference, MetaMetric, meta_metric
+from fairsect.pairing import check_same_order
+from fairsect.rates import find_reference
+from fairsect.sources.arrays import feature_columns
+from fairsect.sources.outcomes import OutcomeColumn, resolve
+from fairsect.sources.rows import subgroups_of_rows
+from fairsect.subgroups import Floats, Indices, Key, Subgroups
+from fairsect.text import as_text, as_tuple, assignments, counted
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A meta-metric of a base metric, or the larger of two for equalized odds."""
+
+    metrics: tuple[BaseMetric, ...]
+    meta: MetaMetric
+    reference: Mapping[str, object]
+
+    @classmethod
+    def read(cls, metric: str, meta: str | MetaMetric, reference: object = None) -> Self:
+        goal = cls(
+            named_metrics(metric), meta_metric(meta), assignments(reference, "reference", "sex=M")
+        )
+        if BASE_RATE in goal.metrics:
+            raise FairsectError(
+                "the base rate does not depend on the model.", "use selection_rate."
+            )
+        if goal.meta.needs_reference and not goal.reference:
+            raise FairsectError(
+                f"{goal.meta.name} needs a reference subgroup.", "pass reference={'sex': 'M'}."
+            )
+        return goal
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the score is the same whichever class is called positive."""
+        either_way = self.metrics in ((SELECTION_RATE,), (ACCURACY,), (ERROR_RATE,), (TPR, FPR))
+        by_ratio = isinstance(self.meta, Composed) and self.meta.gap != Difference()
+        return either_way and not by_ratio and shapes.is_built_in(self.meta)
+
+    def reference_in(self, subgroups: Subgroups) -> Key | None:
+        """Also checks that the meta-metric names only what these subgroups have."""
+        self.meta.check(subgroups)
+        return find_reference(subgroups, self.reference) if self.reference else None
+
+    def positive_class(self, classes: NDArray[Any], pos_label: object) -> Any:
+        """As in an audit, unclear labels need `pos_label`, wherever it would change the score."""
+        if pos_label is None and self.is_symmetric:
+            return classes[-1]
+        texts = [as_text(each) or "" for each in classes]
+        named = tuple(as_text(each) or "" for each in as_tuple(pos_label))
+        try:
+            [meaning] = resolve(
+                [OutcomeColumn("y", "", frozenset(texts), named, "pos_label")], keep_case=True
+            )
+        except FairsectError as error:
+            raise FairsectError(error.problem, "name the positive class with pos_label.") from None
+        positive = [
+            each for each, text in zip(classes, texts, strict=True) if text in meaning.positive
+        ]
+        # Labels may be all negative, as in a small fold.
+        return positive[0] if positive else None
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Each row's subgroup, whether its label is positive, and its weight."""
+
+    subgroups: Subgroups
+    subgroup_of: Indices
+    positive: NDArray[np.bool_]
+    weights: Floats
+    weighted: bool
+
+    @classmethod
+    def read(cls, features: Any, positive: NDArray[np.bool_], sample_weight: Any) -> Self:
+        if features is None:
+            subgroup_of, subgroups = np.zeros(len(positive), np.intp), Subgroups((), ((),))
+        else:
+            subgroup_of, subgroups = subgroups_of_rows(features)
+        check_length("sensitive_features", len(subgroup_of), len(positive))
+        weights = read_weights(sample_weight, len(positive))
+        return cls(subgroups, subgroup_of, positive, weights, sample_weight is not None)
+
+    @property
+    def cell_of(self) -> Indices:
+        """Each row's place among the (subgroup, label) cells."""
+        return 2 * self.subgroup_of + self.positive
+
+    def by_cell(self, amounts: Floats) -> Floats:
+        """Amounts added up, shaped (subgroup, label)."""
+        sums = np.bincount(self.cell_of, amounts, 2 * len(self.subgroups))
+        return sums.astype(np.float64, copy=False).reshape(-1, 2)
+
+    def take(self, rows: Indices) -> "People":
+        parts = (self.subgroup_of[rows], self.positive[rows], self.weights[rows])
+        return People(self.subgroups, *parts, self.weighted)
+
+
+def read_weights(sample_weight: Any, rows: int) -> Floats:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise FairsectError(
+            f"sample_weight is shaped {weights.shape}, and there are {rows:,} rows.",
+            "give one weight for each row.",
+        )
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise FairsectError(
+            "a sample weight is negative, infinite or missing, or all the weights are zero.",
+            "give finite weights of 0 or more.",
+        )
+    return weights
+
+
+def check_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise FairsectError(
+            f"{name} has {counted(length, 'row')}, and the others have {rows:,}.",
+            "give each array one value for each row.",
+        )
+
+
+def check_aligned(features: Any, **arrays: Any) -> None:
+    columns = [] if features is None else feature_columns(features)
+    check_same_order([*arrays.items(), *columns])

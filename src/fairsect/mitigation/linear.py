@@ -1,0 +1,167 @@
+"""Logistic regression under a fairness penalty, without torch."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import expit
+
+from fairsect.meta import MetaMetric
+from fairsect.meta.part import checked
+from fairsect.mitigation.descent import Preconditioner, descend
+from fairsect.mitigation.estimator import PenalisedClassifier
+from fairsect.mitigation.goal import People
+from fairsect.mitigation.penalty import DECISION_WIDTH, Penalty, Target, logit_unit
+from fairsect.subgroups import Floats, combine, totals
+from fairsect.text import whole_number
+
+# With more features than this, only the diagonal of the curvature guides the descent.
+MAX_DENSE_FEATURES = 1500
+
+
+class FairLogisticRegression(PenalisedClassifier):
+    """Logistic regression that minimises mean log loss + strength · max(0, score − tolerance).
+
+    Args:
+        metric: The base metric.
+        meta: The meta-metric, as a name or an object.
+        strength: λ. At 0 this is scikit-learn's `LogisticRegression`.
+        tolerance: ε₁, the score up to which there is no penalty.
+        target: Penalise the score of the "decisions", or of the "probabilities".
+        reference: The subgroup for one-vs-reference.
+        pos_label: The positive class, where that is unclear and matters.
+        C: The inverse of the L2 penalty's strength, as in scikit-learn.
+        max_iter: The most steps of the descent.
+        tol: The descent has converged once ten steps gain less than this.
+        random_state: Unused, since the fit draws nothing at random.
+    """
+
+    _accept_sparse = "csr"
+
+    def __init__(
+        self,
+        *,
+        metric: str = "selection_rate",
+        meta: str | MetaMetric = "differential-fairness",
+        strength: float = 0.1,
+        tolerance: float = 0.0,
+        target: Target = "decisions",
+        reference: object = None,
+        pos_label: object = None,
+        C: float = 1.0,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        random_state: Any = None,
+    ) -> None:
+        self.metric = metric
+        self.meta = meta
+        self.strength = strength
+        self.tolerance = tolerance
+        self.target = target
+        self.reference = reference
+        self.pos_label = pos_label
+        self.C = C
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _logits(self, X: Any) -> Floats:
+        logits: Floats = X @ self.coef_[0] + self.intercept_[0]
+        return logits
+
+    def _train(self, X: Any, people: People, penalty: Penalty | None, sign: float) -> str | None:
+        X, people = _distinct_rows(X.astype(np.float64, copy=False), people)
+        ridge = 1 / checked(self.C, lambda c: c > 0, "C", "above 0") / people.weights.sum()
+        steps = whole_number(self.max_iter, "max_iter", least=1)
+        plain = _Objective(X, people, ridge)
+        stages = [(plain, self.tol / 1e5)]
+        if penalty:
+            penalty.check_differences_affordable()
+            width = DECISION_WIDTH if self.target == "decisions" else None
+            penalised = replace(plain, penalty=penalty, strength=float(self.strength), width=width)
+            stages.append((penalised, self.tol))
+
+        parameters, self.n_iter_ = np.zeros(X.shape[1] + 1), 0
+        for objective, tolerance in stages:
+            guide = plain.preconditioner(parameters)
+            parameters, taken, converged = descend(objective, parameters, guide, steps, tolerance)
+            self.n_iter_ += taken
+        self.coef_, self.intercept_ = sign * parameters[None, :-1], sign * parameters[-1:]
+        return None if converged else "raise max_iter or tol"
+
+
+def _distinct_rows(X: Any, people: People) -> tuple[Any, People]:
+    """Equal rows as one weighted row, in a fixed order.
+
+    A descent along kinks magnifies rounding, so the order of the rows would change the model.
+    """
+    rows = np.flatnonzero(people.weights)
+    marks = [np.random.default_rng(seed).random(X.shape[1]) for seed in (0, 1)]
+    prints = [X @ m if sparse.issparse(X) else np.einsum("ij,j->i", X, m) for m in marks]
+    codes = [np.unique(each[rows], return_inverse=True)[1] for each in prints]
+    distinct, first = combine([people.cell_of[rows], *codes], len(rows))
+    weights = totals(distinct, people.weights[rows], len(first))
+    return X[rows[first]], replace(people.take(rows[first]), weights=weights)
+
+
+@dataclass(frozen=True, eq=False)
+class _Objective:
+    """A function of the coefficients followed by the intercept."""
+
+    X: Any
+    people: People
+    ridge: float
+    penalty: Penalty | None = None
+    strength: float = 0.0
+    # None for the probabilities themselves.
+    width: float | None = None
+
+    def __call__(self, parameters: Floats) -> tuple[float, Floats]:
+        """The value and the gradient."""
+        coefficients, labels = parameters[:-1], self.people.positive
+        logits = self.X @ coefficients + parameters[-1]
+        shares = self.people.weights / self.people.weights.sum()
+        value = shares @ (np.logaddexp(0, logits) - labels * logits)
+        value += self.ridge / 2 * coefficients @ coefficients
+        by_logit = shares * (expit(logits) - labels)
+        if self.penalty:
+            extra, slopes = self._penalised(self.penalty, logits, shares)
+            value, by_logit = value + self.strength * extra, by_logit + self.strength * slopes
+        return value, np.append(self.X.T @ by_logit + self.ridge * coefficients, by_logit.sum())
+
+    def preconditioner(self, parameters: Floats) -> Preconditioner:
+        """The inverse curvature of the plain loss, which makes the features' units irrelevant."""
+        chances = expit(self.X @ parameters[:-1] + parameters[-1])
+        curvatures = (
+            self.people.weights / self.people.weights.sum() * (chances * (1 - chances) + 0.01)
+        )
+        ridge = np.append(np.full(self.X.shape[1], self.ridge), 0)
+        weighted = sparse.diags_array(curvatures) @ self.X
+        if self.X.shape[1] > MAX_DENSE_FEATURES:
+            squares = self.X.multiply(weighted) if sparse.issparse(self.X) else self.X * weighted
+            diagonal = np.append(np.ravel(squares.sum(axis=0)), curvatures.sum()) + ridge
+            return lambda gradient: gradient / diagonal
+        inner, edge = self.X.T @ weighted, np.ravel(weighted.sum(axis=0))[:, None]
+        inner = inner.toarray() if sparse.issparse(inner) else inner
+        hessian = np.block([[inner, edge], [edge.T, curvatures.sum()]])
+        factor = linalg.cho_factor(hessian + np.diag(ridge + 1e-10 * hessian.diagonal()))
+        return lambda gradient: linalg.cho_solve(factor, gradient)
+
+    def _penalised(self, penalty: Penalty, logits: Floats, shares: Floats) -> tuple[float, Floats]:
+        """The penalty, and its gradient in the logits."""
+        people = self.people
+        scale = logit_unit(logits, people.weights)
+        unit = 1.0 if self.width is None else self.width * scale
+        chances = expit(logits / unit)
+        selected, everyone = (
+            people.by_cell(people.weights * chances),
+            people.by_cell(people.weights),
+        )
+        by_cell = penalty.slopes(selected, everyone).ravel()
+        slopes = by_cell[people.cell_of] * people.weights * chances * (1 - chances) / unit
+        if self.width is not None:
+            # Each logit also moves the unit, and through it all the others.
+            growth = (1 - scale**2) ** 2 / scale**2
+            slopes -= (slopes @ logits) * shares * (logits - shares @ logits) * growth
+        return float(penalty(selected, everyone)), slopes

@@ -1,0 +1,114 @@
+"""A neural network under a fairness penalty. Only fitting needs torch."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from fairsect.meta import MetaMetric
+from fairsect.meta.part import checked
+from fairsect.mitigation.estimator import PenalisedClassifier
+from fairsect.mitigation.goal import People
+from fairsect.mitigation.penalty import Penalty, Target
+from fairsect.subgroups import Floats
+from fairsect.text import as_tuple, whole_number
+
+
+class FairMLPClassifier(PenalisedClassifier):
+    """A ReLU network, trained by Adam on mean log loss + strength · max(0, score − tolerance).
+
+    It trains without the penalty at first. It stops once the held-out loss plus the penalty has
+    not improved for `patience` epochs, and keeps the best weights. Features are standardised.
+
+    Args:
+        metric: The base metric. This and the next six are as for `FairLogisticRegression`.
+        hidden_layer_sizes: The width of each hidden layer.
+        batch_size: The rows in a minibatch.
+        learning_rate: Adam's step size.
+        alpha: The weight decay.
+        warmup_epochs: How long it trains without the penalty.
+        max_epochs: How long it trains after that, at most.
+        validation_fraction: The share of rows held out for stopping, if that is 20 rows or more.
+        patience: How many epochs without improvement end the training.
+        device: Where torch trains. The fitted model predicts with NumPy.
+        random_state: Fixes the first weights, the held-out rows and the batches.
+    """
+
+    def __init__(
+        self,
+        *,
+        metric: str = "selection_rate",
+        meta: str | MetaMetric = "differential-fairness",
+        strength: float = 0.1,
+        tolerance: float = 0.0,
+        target: Target = "decisions",
+        reference: object = None,
+        pos_label: object = None,
+        hidden_layer_sizes: Sequence[int] = (16, 16, 16),
+        batch_size: int = 256,
+        learning_rate: float = 0.003,
+        alpha: float = 1e-4,
+        warmup_epochs: int = 10,
+        max_epochs: int = 500,
+        validation_fraction: float = 0.1,
+        patience: int = 15,
+        device: Any = "cpu",
+        random_state: Any = None,
+    ) -> None:
+        self.metric = metric
+        self.meta = meta
+        self.strength = strength
+        self.tolerance = tolerance
+        self.target = target
+        self.reference = reference
+        self.pos_label = pos_label
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.warmup_epochs = warmup_epochs
+        self.max_epochs = max_epochs
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.device = device
+        self.random_state = random_state
+
+    def _logits(self, X: Any) -> Floats:
+        layer = (X - self.mean_) / self.scale_
+        for weights, biases in zip(self.coefs_[:-1], self.intercepts_[:-1], strict=True):
+            layer = np.maximum(layer @ weights + biases, 0)
+        logits: Floats = layer @ self.coefs_[-1][:, 0] + self.intercepts_[-1]
+        return logits
+
+    def _train(self, X: Any, people: People, penalty: Penalty | None, sign: float) -> str | None:
+        import_module("fairsect.mitigation.torch")  # Says what to install if torch is missing.
+        from fairsect.mitigation.training import Schedule, train_network
+
+        schedule = Schedule(
+            hidden=[
+                whole_number(n, "a layer's size", 1) for n in as_tuple(self.hidden_layer_sizes)
+            ],
+            batch_size=whole_number(self.batch_size, "batch_size", 1),
+            learning_rate=checked(self.learning_rate, lambda r: r > 0, "learning_rate", "above 0"),
+            weight_decay=checked(self.alpha, lambda a: a >= 0, "alpha", "of 0 or more"),
+            warmup_epochs=whole_number(self.warmup_epochs, "warmup_epochs"),
+            max_epochs=whole_number(self.max_epochs, "max_epochs", 1),
+            held_out=checked(
+                self.validation_fraction,
+                lambda f: 0 <= f < 1,
+                "validation_fraction",
+                "from 0 to below 1",
+            ),
+            patience=whole_number(self.patience, "patience", 1),
+            strength=float(self.strength),
+            target=self.target,
+        )
+        self.mean_ = np.average(X, axis=0, weights=people.weights)
+        deviation = np.sqrt(np.average((X - self.mean_) ** 2, axis=0, weights=people.weights))
+        self.scale_ = np.where(deviation > 1e-12 * np.abs(self.mean_), deviation, 1.0)
+        standard = ((X - self.mean_) / self.scale_).astype(X.dtype)
+        fitted = train_network(standard, people, penalty, schedule, self.device, self.random_state)
+        self.coefs_, self.intercepts_, self.n_iter_ = fitted.weights, fitted.biases, fitted.epochs
+        self.coefs_[-1], self.intercepts_[-1] = sign * self.coefs_[-1], sign * self.intercepts_[-1]
+        return None if fitted.converged else "raise max_epochs or learning_rate"

@@ -1,0 +1,72 @@
+"""A meta-metric as a scikit-learn scorer."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+from fairsect.errors import FairsectError, FairsectWarning
+from fairsect.meta import MetaMetric
+from fairsect.mitigation.goal import Goal, People, check_aligned
+from fairsect.mitigation.measuring import measure
+
+
+@dataclass(frozen=True)
+class FairnessScorer:
+    goal: Goal
+    pos_label: object
+    min_size: int
+    weighted: bool
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
+        if sensitive_features is None:
+            raise FairsectError(
+                "the scorer was given no sensitive_features.",
+                "pass them to fit, after sklearn.set_config(enable_metadata_routing=True).",
+            )
+        check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
+        needed = get_routing_for_object(estimator).consumes("predict", ["sensitive_features"])
+        predictions = estimator.predict(X, **dict.fromkeys(needed, sensitive_features))
+        positive = self.goal.positive_class(estimator.classes_, self.pos_label)
+        if len(estimator.classes_) != 2:
+            raise FairsectError("the scorer takes two classes.", "use fairsect.score for more.")
+        people = People.read(sensitive_features, np.ravel(y) == positive, sample_weight)
+        found = measure(
+            self.goal, people, predictions == positive, min_size=self.min_size, method="none"
+        )
+        if found.undefined:
+            warnings.warn(f"The score is undefined, because {found.undefined}.", FairsectWarning, 2)
+        return -found.value
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sensitive_features", alias=True)
+        request.score.add_request(param="sample_weight", alias=self.weighted)
+        return request
+
+
+def fairness_scorer(
+    meta: str | MetaMetric,
+    *,
+    metric: str = "selection_rate",
+    pos_label: object = None,
+    reference: object = None,
+    min_size: int = 1,
+    weighted: bool = True,
+) -> FairnessScorer:
+    """A scorer of a binary classifier's decisions: minus the score, so that higher is fairer.
+
+    It asks for `sensitive_features` through metadata routing and, if `weighted`, for any
+    `sample_weight`. The other arguments are as for `fairsect.score`.
+    """
+    return FairnessScorer(Goal.read(metric, meta, reference), pos_label, min_size, weighted)
