@@ -7,16 +7,18 @@ import sys
 import time
 from collections.abc import Callable
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 LEVELS = {"sex": 2, "race": 6, "age": 5}
 SENSITIVE = list(LEVELS)
 
 
-def decisions(rows: int, levels: dict[str, int] = LEVELS, seed: int = 0) -> pd.DataFrame:
+def decisions(rows: int, levels: dict[str, int] = LEVELS, seed: int = 0) -> Any:
     """Labels `y` and predictions `p` for people with text attributes."""
+    import pandas as pd  # Not at the top, where it would count toward every child's memory.
+
     rng = np.random.default_rng(seed)
     columns = {
         name: np.array([f"{name} {level}" for level in range(count)])[

@@ -34,14 +34,18 @@ def adult() -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
         four_races=frame.race.replace("Amer-Indian-Eskimo", "Other"),
         nationality=frame.native_country == "United-States",
     )
-    features = frame.drop(columns=["income", "fnlwgt"]).assign(native_country=attributes.nationality)
+    features = frame.drop(columns=["income", "fnlwgt"]).assign(
+        native_country=attributes.nationality
+    )
     return pd.get_dummies(features, dtype=float), (frame.income == ">50K") * 1, attributes
 
 
 def compas() -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
     frame = load_compas()
     counts = ["juv_fel_count", "juv_misd_count", "juv_other_count", "priors_count"]
-    features = pd.get_dummies(frame[["age", "c_charge_degree", "race", "sex", *counts]], dtype=float)
+    features = pd.get_dummies(
+        frame[["age", "c_charge_degree", "race", "sex", *counts]], dtype=float
+    )
     return features, frame.two_year_recid, frame[["race", "sex"]]
 
 
@@ -52,9 +56,9 @@ def split(X, y, A, seed: int):
     return ((X - mean) / deviation, y, A), ((X_test - mean) / deviation, y_test, A_test)
 
 
-def timed(work):
+def timed(work, *arrays, **options):
     start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    return work(*arrays, **options), time.perf_counter() - start
 
 
 def measured(decisions, y, A, meta: str, chances=None) -> dict:
@@ -79,6 +83,16 @@ def show(title: str, rows: list[dict]) -> pd.DataFrame:
     return means
 
 
+def weakest_sufficient(X, y, A) -> tuple[FairLogisticRegression, float]:
+    """The first strength that takes the training rows' score to their noise floor, and its time."""
+    for strength in (0.05, 0.1, 0.2, 0.4):
+        model = FairLogisticRegression(meta=EPSILON, strength=strength)
+        _, seconds = timed(model.fit, X, y, sensitive_features=A)
+        if model.fairness_.decisions.value <= model.fairness_.decisions.noise_floor:
+            break
+    return model, seconds
+
+
 def linear() -> None:
     X, y, A = adult()
     rows = []
@@ -87,56 +101,32 @@ def linear() -> None:
             X, y, A[["four_races", "sex", "nationality"]], seed
         )
         plain = LogisticRegression(max_iter=1000).fit(X_train, y_train)
-        rows.append(
-            {
-                "model": "plain",
-                **measured(
-                    plain.predict(X_test), *held_out, EPSILON, plain.predict_proba(X_test)[:, 1]
-                ),
-            }
+        figures = measured(
+            plain.predict(X_test), *held_out, EPSILON, plain.predict_proba(X_test)[:, 1]
         )
+        rows.append({"model": "plain", **figures})
 
         peer = ExponentiatedGradient(LogisticRegression(max_iter=1000), DemographicParity())
-        _, seconds = timed(lambda: peer.fit(X_train, y_train, sensitive_features=A_train))
-        decisions = peer.predict(X_test, random_state=seed)
-        rows.append(
-            {
-                "model": "ExponentiatedGradient",
-                **measured(decisions, *held_out, EPSILON),
-                "seconds": seconds,
-            }
-        )
+        _, seconds = timed(peer.fit, X_train, y_train, sensitive_features=A_train)
+        figures = measured(peer.predict(X_test, random_state=seed), *held_out, EPSILON)
+        rows.append({"model": "ExponentiatedGradient", **figures, "seconds": seconds})
 
-        # The weakest strength that brings the training rows' score down to their noise floor.
-        def choose():
-            for strength in (0.01, 0.02, 0.04, 0.08, 0.16):
-                model = FairLogisticRegression(meta=EPSILON, strength=strength)
-                _, seconds = timed(
-                    lambda model=model: model.fit(X_train, y_train, sensitive_features=A_train)
-                )
-                if model.fairness_.decisions.value <= model.fairness_.decisions.noise_floor:
-                    break
-            return model, seconds
-
-        (model, seconds), choosing = timed(choose)
+        (model, seconds), choosing = timed(weakest_sufficient, X_train, y_train, A_train)
         figures = measured(
             model.predict(X_test), *held_out, EPSILON, model.predict_proba(X_test)[:, 1]
         )
-        rows.append(
-            {
-                "model": "FairLogisticRegression",
-                **figures,
-                "seconds": seconds,
-                "with the choice": choosing,
-                "strength": model.strength,
-            }
-        )
+        times = {"seconds": seconds, "with the choice": choosing, "strength": model.strength}
+        rows.append({"model": "FairLogisticRegression", **figures, **times})
     means = show(f"Adult by race × sex × nationality, {EPSILON}", rows)
+    print(
+        pd.DataFrame(rows)
+        .groupby("model", sort=False)
+        .decisions.agg(lambda each: each.round(2).tolist())
+    )
     ours, theirs = means.loc["FairLogisticRegression"], means.loc["ExponentiatedGradient"]
     print(f"{100 * (ours.accuracy - theirs.accuracy):.2f} points more accurate")
-    print(
-        f"{theirs.seconds / ours.seconds:.1f} times as fast, or {theirs.seconds / ours['with the choice']:.1f} with the choice of strength"
-    )
+    print(f"{theirs.seconds / ours.seconds:.1f} times as fast")
+    print(f"{theirs.seconds / ours['with the choice']:.1f} times with the choice of strength")
 
 
 def network() -> None:
@@ -144,7 +134,7 @@ def network() -> None:
     for seed in SPLITS:
         (X, y, A), (X_test, *held_out) = split(*compas(), seed)
         model = FairMLPClassifier(meta=EPSILON, target="probabilities", random_state=seed)
-        # The strongest that costs at most one point on validation rows, taken from the training rows.
+        # The strongest that costs at most one point on a part of the training rows.
         plain, *others = tradeoff(
             model, X, y, sensitive_features=A, strengths=(0, 0.03, 0.06, 0.1, 0.2)
         ).points
@@ -182,9 +172,7 @@ def thresholds() -> None:
             {"model": "plain", **measured(scorer.predict(X_test), y_test, A_test[pair], GAP)}
         )
         for name, (model, columns, options) in models.items():
-            _, seconds = timed(
-                lambda m=model, c=columns: m.fit(X_train, y_train, sensitive_features=A_train[c])
-            )
+            _, seconds = timed(model.fit, X_train, y_train, sensitive_features=A_train[columns])
             decisions = model.predict(X_test, sensitive_features=A_test[columns], **options)
             subgroups = A_train.groupby(columns).ngroups
             rows.append(

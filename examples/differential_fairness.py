@@ -53,7 +53,7 @@ def audit(rows: pd.DataFrame, sensitive: list[str], **reading) -> list:
 
 
 def by_group(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each group's own ε and γ of the probabilities. A top-level group is held against its peers."""
+    """Each group's own ε and γ of the probabilities. A top-level one is held against its peers."""
     return pd.DataFrame(
         {
             "model": result.model,
@@ -77,7 +77,9 @@ def draw(groups: pd.DataFrame) -> Figure:
             colour = f"C{list(CLASSIFIERS).index(model)}"
             style = {"marker": "o"} if level == "intersection" else {"marker": "s", "mfc": "none"}
             axes.plot(own.share, own.value, ls="", color=colour, label=f"{model}, {level}", **style)
-        axes.set(xscale="log", xlabel="the group's share of the people", ylabel=f"its own {measure}")
+        axes.set(
+            xscale="log", xlabel="the group's share of the people", ylabel=f"its own {measure}"
+        )
     axes.legend(fontsize=8)
     return figure
 
@@ -90,12 +92,18 @@ def main(arguments: list[str] | None = None, **training) -> None:
     groups = by_group(rows)
     small = groups.query("measure == 'ε' and level == 'intersection' and share < 0.02")
     soft, hard = audit(rows, SENSITIVE, soft=True), audit(rows, SENSITIVE, threshold=0.5)
-    print("| model | accuracy | ε, γ of probabilities | ε, γ of decisions | their noise floors ", end="")
+    print(
+        "| model | accuracy | ε, γ of probabilities | ε, γ of decisions | their noise floors ",
+        end="",
+    )
     print("| mean own ε of intersections under 2% |")
     for name, probabilities, decisions in zip(CLASSIFIERS, soft, hard, strict=True):
         cells = (
             f"{((rows[name] >= 0.5) == rows.two_year_recid).mean():.3f}",
-            *(", ".join(f"{s.value:.3f}" for s in each.scores) for each in (probabilities, decisions)),
+            *(
+                ", ".join(f"{s.value:.3f}" for s in each.scores)
+                for each in (probabilities, decisions)
+            ),
             ", ".join(f"{score.noise_floor:.3f}" for score in decisions.scores),
             f"{small[small.model == name].value.mean():.3f}",
         )

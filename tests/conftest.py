@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,25 @@ def data_folder():
     if not folder:
         pytest.skip("FAIRSECT_DATA does not name a folder with the Adult and COMPAS files")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A real Spark, in local mode. CI must have Java, and elsewhere its absence is a skip."""
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME") or os.environ.get("CI")):
+        pytest.skip("Spark needs Java")
+    from pyspark.sql import SparkSession
+
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    settings = {
+        "spark.sql.shuffle.partitions": 2,
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+    }
+    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    yield session
+    session.stop()
 
 
 @pytest.fixture

@@ -90,7 +90,9 @@ def scores(result):
 def biased_rows(seed=0, size=1500):
     """Features that leak the attributes, labels that depend on them, and the attributes."""
     rng = np.random.default_rng(seed)
-    A = pd.DataFrame({"sex": rng.choice(["F", "M"], size), "race": rng.choice(["A", "B"], size, p=[0.7, 0.3])})
+    A = pd.DataFrame(
+        {"sex": rng.choice(["F", "M"], size), "race": rng.choice(["A", "B"], size, p=[0.7, 0.3])}
+    )
     merit = rng.normal(size=(size, 2))
     leaks = np.column_stack([A.sex == "M", A.race == "B"]) + 0.3 * rng.normal(size=(size, 2))
     logits = merit @ [1.5, 1] + 1.5 * (A.sex == "M") - 1.2 * (A.race == "B") - 0.4

@@ -20,6 +20,8 @@ def test_the_seven_models_on_a_few_rows(data_folder):
 
 
 def test_the_slides_experiment(data_folder, tmp_path, capsys):
-    differential_fairness.main(["--out", str(tmp_path)], warmup_epochs=1, patience=1, batch_size=1024)
+    differential_fairness.main(
+        ["--out", str(tmp_path)], warmup_epochs=1, patience=1, batch_size=1024
+    )
     assert (tmp_path / "differential-fairness.png").exists()
     assert "| DF |" in capsys.readouterr().out

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairsect.meta import meta_metric
     from fairsect.report import AdviceReport, CheckReport, Report, SearchReport
     from fairsect.table import Table
+    from fairsect.table_file import load_table, save_table
 
 __version__ = VERSION
 
@@ -28,9 +29,11 @@ __all__ = [
     "check",
     "datasets",
     "differential_fairness",
+    "load_table",
     "meta",
     "meta_metric",
     "mitigation",
+    "save_table",
     "score",
     "search",
     "study",
@@ -40,6 +43,7 @@ __all__ = [
 _HOMES = {
     "meta_metric": "meta",
     "Table": "table",
+    **dict.fromkeys(["load_table", "save_table"], "table_file"),
     **dict.fromkeys(["Report", "SearchReport", "CheckReport", "AdviceReport"], "report"),
 }
 

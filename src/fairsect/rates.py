@@ -8,7 +8,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect.base_metrics import ACCURACY, BASE_RATE, ERROR_RATE, SELECTION_RATE, BaseMetric, Side
+from fairsect.base_metrics import (
+    ACCURACY,
+    BASE_RATE,
+    ERROR_RATE,
+    SELECTION_RATE,
+    Metric,
+    RateMetric,
+    Side,
+)
 from fairsect.errors import FairsectError
 from fairsect.meta import MetaMetric, Profile
 from fairsect.subgroups import Floats, Indices, Key, NamedKey, Subgroups, describe
@@ -25,7 +33,7 @@ class Rates:
     """
 
     model: str
-    metric: BaseMetric
+    metric: Metric
     stratum: NamedKey
     class_: str | None
     all_classes: bool
@@ -67,6 +75,9 @@ class Rates:
     @cached_property
     def excluded(self) -> list[str | None]:
         """Why each subgroup takes no part in the scores, or None if it does."""
+        return self._usual_exclusions()
+
+    def _usual_exclusions(self) -> list[str | None]:
         anyone, too_small = self.sums[PEOPLE].any(axis=-1), self.is_too_small(self.people)
         among = self.metric.among and f" {self.metric.among}"
         reasons = [
@@ -153,18 +164,18 @@ class Rates:
 
 
 def rates_of(
-    table: Table, metrics: Sequence[BaseMetric], min_size: int = 1, reference: Key | None = None
+    table: Table, metrics: Sequence[RateMetric], min_size: int = 1, reference: Key | None = None
 ) -> Iterator[Rates]:
     """The rates of every model, under every metric, in every stratum."""
     design = table.design
-    strata = list(_strata(table))
+    every_stratum = list(strata(table))
     if design.multiclass and len(table.classes) < 2:
         raise FairsectError(
             f"there is only one class, {listing(table.classes)}.", "--multiclass needs two or more."
         )
     for index, model in enumerate(design.models):
         for metric in metrics:
-            for stratum, members, subgroups in strata:
+            for stratum, members, subgroups in every_stratum:
                 confusion = table.sums[:, index][:, members]
                 for class_, all_classes, outcomes, sums in _views(table, metric, confusion):
                     yield Rates(
@@ -213,7 +224,7 @@ def _populated(table: Table) -> Indices:
     return np.flatnonzero(table.people)
 
 
-def _strata(table: Table) -> Iterator[tuple[NamedKey, Indices, Subgroups]]:
+def strata(table: Table) -> Iterator[tuple[NamedKey, Indices, Subgroups]]:
     controls = range(len(table.design.control))
     populated = _populated(table)
     subgroups = table.subgroups.take(populated)
@@ -225,13 +236,13 @@ def _strata(table: Table) -> Iterator[tuple[NamedKey, Indices, Subgroups]]:
         yield stratum, populated[run], Subgroups(table.design.sensitive, keys)
 
 
-def _is_distribution(metric: BaseMetric) -> bool:
+def _is_distribution(metric: Metric) -> bool:
     """Whether a subgroup's rates for all the classes add up to 1."""
     return metric in (SELECTION_RATE, BASE_RATE)
 
 
 def _views(
-    table: Table, metric: BaseMetric, confusion: Floats
+    table: Table, metric: RateMetric, confusion: Floats
 ) -> Iterator[tuple[str | None, bool, tuple[str, ...], Floats]]:
     """Each (class, whether it is all classes, outcomes, sums) that a metric has."""
     sums = metric.split(confusion)

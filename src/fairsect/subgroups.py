@@ -17,6 +17,8 @@ Floats = NDArray[np.float64]
 Key = tuple[str | None, ...]
 NamedKey = dict[str, str | None]
 
+_KEPT_PARTITIONS = 16
+
 
 def factorize(values: Sequence[H]) -> tuple[Indices, list[H]]:
     """A code for each value, and the distinct values in order of first appearance."""
@@ -103,11 +105,22 @@ class Subgroups:
         return {self.attributes[position]: self.keys[index][position] for position in positions}
 
     def take(self, indices: Iterable[int]) -> "Subgroups":
-        return Subgroups(self.attributes, tuple(self.keys[index] for index in indices))
+        keys = tuple(self.keys[index] for index in indices)
+        return self if keys == self.keys else Subgroups(self.attributes, keys)
 
     def partition(self, positions: Iterable[int]) -> tuple[Indices, Indices]:
         """Group by the attributes at `positions`: each subgroup's group, and a member of each."""
-        return combine([self.codes[:, position] for position in positions], len(self))
+        positions = tuple(positions)
+        if (found := self._partitions.get(positions)) is None:
+            found = combine([self.codes[:, position] for position in positions], len(self))
+            if len(self._partitions) < _KEPT_PARTITIONS:
+                self._partitions[positions] = found
+        return found
+
+    @cached_property
+    def _partitions(self) -> dict[tuple[int, ...], tuple[Indices, Indices]]:
+        """Every metric and draw asks for the same ones."""
+        return {}
 
     def where(self, values: Mapping[str, str | None]) -> NDArray[np.bool_]:
         """Which subgroups have all these values."""

@@ -5,8 +5,10 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairsect.errors import FairsectError
 from fairsect.joint import Joint
@@ -32,6 +34,8 @@ ONE_CLASS = ("",)
 
 # The first axis of `Table.sums`.
 PEOPLE, WEIGHT, SQUARED_WEIGHT = MEASURES = range(3)
+# The first axis of `Table.moments`: the sums of w·v, w²·v and w²·v².
+MOMENTS = 3
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,9 @@ class Design:
     multiclass: bool
     weighted: bool
     keep_case: bool
+    # Each model and base metric whose mean is kept.
+    means: tuple[tuple[str, str], ...] = ()
+    keeps_rows: bool = False
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -77,6 +84,21 @@ class Intake:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The complete rows, in order of subgroup, for one audit with a metric that needs them."""
+
+    subgroups: Indices
+    labels: NDArray[Any]
+    positive: NDArray[np.bool_]
+    # By column: every model's output, and those of them that are numbers.
+    outputs: Mapping[str, NDArray[Any]]
+    scores: Mapping[str, Floats]
+    weights: Floats
+    weighted: bool
+    counts: Indices
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """Each observed subgroup's confusion sums for each model. Make one with `fairsect.tabulate`.
@@ -90,16 +112,21 @@ class Table:
     design: Design
     subgroups: Subgroups
     classes: tuple[str, ...]
+    # Everyone, shaped (measure, subgroup).
+    heads: Floats
     sums: Floats
+    # Shaped (moment, mean, subgroup).
+    moments: Floats
     left_out: Floats
     intake: Intake
     # For two to eight models with hard decisions.
     joint: Joint | None = None
+    rows: Rows | None = None
 
     @property
     def people(self) -> Floats:
         """How many people each subgroup holds."""
-        people: Floats = self.sums[PEOPLE, 0, :, 0].sum(axis=(-2, -1)).round()
+        people: Floats = self.heads[PEOPLE].round()
         return people
 
     def roll_up(self, sensitive: Names = None, *, control: Names = None) -> "Table":
@@ -137,11 +164,11 @@ class Table:
         """A hash of what the sums are of, and of the sums. The order of the rows has no say."""
         about = [asdict(self.design), self.subgroups.keys, self.classes]
         digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
-        for numbers in (self.sums, self.left_out):
+        for numbers in (self.heads, self.sums, self.moments, self.left_out):
             # Fractions keep 24 bits, since their last ones depend on the order of adding.
             mantissas, exponents = np.frexp(numbers)
             rounded = np.ldexp(np.round(mantissas * 2**24), exponents - 24)
-            exact = not (self.design.weighted or self.design.soft_models)
+            exact = not (self.design.weighted or self.design.soft_models or self.design.means)
             digest.update(np.ascontiguousarray(numbers if exact else rounded, "<f8").tobytes())
         return digest.hexdigest()
 
@@ -159,13 +186,16 @@ class Table:
             and self.classes == other.classes
             and np.array_equal(self.left_out, other.left_out)
             # Sums of weights depend, in their last digits, on the order of the rows.
-            and np.allclose(self.sums, other.sums, rtol=1e-12, atol=0)
+            and all(
+                np.allclose(getattr(self, name), getattr(other, name), rtol=1e-10, atol=0)
+                for name in ("heads", "sums", "moments")
+            )
         )
 
     def __repr__(self) -> str:
         return (
             f"<Table of {len(self.subgroups):,} subgroups by {listing(self.design.attributes)}, "
-            f"for {listing(self.design.models)}>"
+            f"for {listing(self.design.models or (model for model, _ in self.design.means))}>"
         )
 
 
@@ -182,10 +212,16 @@ def merge(tables: Sequence[Table]) -> Table:
 
     sums = np.zeros((len(MEASURES), len(design.models), len(keys), len(classes), 2, 2))
     left_out = np.zeros((len(keys), 2))
+    heads, moments = (
+        np.zeros((len(MEASURES), len(keys))),
+        np.zeros((MOMENTS, len(design.means), len(keys))),
+    )
     ends = np.cumsum([len(table.subgroups) for table in tables])
     joints = []
     for table, target in zip(tables, np.split(targets, ends[:-1]), strict=True):
         np.add.at(left_out, target, table.left_out)
+        np.add.at(heads.T, target, table.heads.T)
+        np.add.at(moments.T, target, table.moments.T)
         if table.sums.any():
             own_classes = [class_of.get(name, name) for name in table.classes]
             aligned = _for_classes(table.sums, own_classes, classes)
@@ -195,7 +231,7 @@ def merge(tables: Sequence[Table]) -> Table:
     kept = [joint for joint in joints if joint]
     joint = Joint.add(kept) if kept and len(kept) == len(joints) else None
     subgroups = Subgroups(design.attributes, keys)
-    return Table(design, subgroups, classes, sums, left_out, intake, joint)
+    return Table(design, subgroups, classes, heads, sums, moments, left_out, intake, joint)
 
 
 def check_size(design: Design, keys: Sequence[Key], classes: Sequence[str]) -> None:

@@ -166,7 +166,7 @@ def test_too_many_pairs_are_refused(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("max:one-vs-all", {"rates": [0.1, -0.2]}, "out of range"),
+        ("max:one-vs-all:ratio", {"rates": [0.1, -0.2]}, "out of range"),
         ("mutual-information", {"rates": [0.1, 1.2]}, "from 0 to 1"),
         ("max:one-vs-all", {"rates": 0.1}, "no axis of subgroups"),
         ("max:one-vs-all", {"rates": ["a", "b"]}, "not an array of numbers"),

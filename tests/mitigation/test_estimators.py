@@ -35,7 +35,9 @@ both = pytest.mark.parametrize("make", [FairLogisticRegression, small_network])
 
 def audited(model, name=None, metric="selection_rate", **options):
     name = name or model.meta
-    return fairsect.score(Y, model.predict(X), sensitive_features=A, meta=name, metric=metric, **options)
+    return fairsect.score(
+        Y, model.predict(X), sensitive_features=A, meta=name, metric=metric, **options
+    )
 
 
 class SuppliesAttributes:
@@ -44,7 +46,11 @@ class SuppliesAttributes:
     def fit(self, X, y, sample_weight=None):
         try:
             first = np.asarray(X.toarray() if sparse.issparse(X) else X).real.astype(float)[:, 0]
-            attribute = (first * 1000).round() % 2 if len(set((first * 1000).round() % 2)) > 1 else first > first.min()
+            attribute = (
+                (first * 1000).round() % 2
+                if len(set((first * 1000).round() % 2)) > 1
+                else first > first.min()
+            )
         except (ValueError, IndexError, TypeError):
             attribute = None  # The estimator must be the one to refuse bad features.
         return super().fit(X, y, sample_weight, sensitive_features=attribute)
@@ -59,7 +65,9 @@ class CheckedNetwork(SuppliesAttributes, FairMLPClassifier):
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([CheckedLinear(), CheckedNetwork(**small_network(max_epochs=6).get_params())])
+@parametrize_with_checks(
+    [CheckedLinear(), CheckedNetwork(**small_network(max_epochs=6).get_params())]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -68,7 +76,9 @@ def test_scikit_learns_checks(estimator, check):
 def test_without_a_penalty_it_is_logistic_regression(convert):
     features, weights = convert(X), np.random.default_rng(0).uniform(0.5, 2, len(Y))
     ours = FairLogisticRegression(strength=0, C=0.1).fit(features, Y, weights)
-    theirs = LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-10).fit(features, Y, weights)
+    theirs = LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-10).fit(
+        features, Y, weights
+    )
     assert ours.predict_proba(features) == pytest.approx(theirs.predict_proba(features), abs=1e-4)
     assert ours.fairness_ is None
 
@@ -77,7 +87,9 @@ def test_many_features_give_the_same_fit(monkeypatch):
     dense = FairLogisticRegression(strength=0).fit(X, Y)
     monkeypatch.setattr(linear, "MAX_DENSE_FEATURES", 1)
     for features in (X, sparse.csr_array(X)):
-        assert FairLogisticRegression(strength=0).fit(features, Y).coef_ == pytest.approx(dense.coef_, abs=1e-3)
+        assert FairLogisticRegression(strength=0).fit(features, Y).coef_ == pytest.approx(
+            dense.coef_, abs=1e-3
+        )
 
 
 def test_the_soft_fit_minimises_the_slides_objective():
@@ -94,7 +106,9 @@ def test_the_soft_fit_minimises_the_slides_objective():
     model = FairLogisticRegression(strength=0.2, tolerance=0.1, target="probabilities")
     model.fit(X, Y, sensitive_features=A)
     ours = np.append(model.coef_, model.intercept_)
-    other = optimize.minimize(objective, np.zeros(5), method="Nelder-Mead", options={"maxfev": 5000})
+    other = optimize.minimize(
+        objective, np.zeros(5), method="Nelder-Mead", options={"maxfev": 5000}
+    )
     assert objective(ours) <= other.fun + 2e-4
 
 
@@ -133,33 +147,50 @@ def test_training_on_a_meta_metric_lowers_it(make, name):
 
 @pytest.mark.parametrize("metric", ["tpr", "fpr", "ppv", "equalized_odds"])
 def test_any_base_metric(metric):
-    plain, fair = (FairLogisticRegression(meta=GAP, metric=metric, strength=s).fit(X, Y, sensitive_features=A) for s in (0, 1))
+    plain, fair = (
+        FairLogisticRegression(meta=GAP, metric=metric, strength=s).fit(X, Y, sensitive_features=A)
+        for s in (0, 1)
+    )
     assert audited(fair, metric=metric) < 0.6 * audited(plain, metric=metric)
 
 
 def test_a_part_of_your_own_in_plain_numpy():
     own = meta.Composed(Median(), meta.OneVsAll())
-    plain, fair = (FairLogisticRegression(meta=own, strength=s).fit(X, Y, sensitive_features=A) for s in (0, 1))
+    plain, fair = (
+        FairLogisticRegression(meta=own, strength=s).fit(X, Y, sensitive_features=A) for s in (0, 1)
+    )
     assert audited(fair) < audited(plain) / 2
 
 
 def test_the_tolerance_is_where_the_penalty_stops():
-    model = FairLogisticRegression(meta=GAP, strength=3, tolerance=0.2).fit(X, Y, sensitive_features=A)
+    model = FairLogisticRegression(meta=GAP, strength=3, tolerance=0.2).fit(
+        X, Y, sensitive_features=A
+    )
     assert audited(model) == pytest.approx(0.2, abs=0.03)
 
 
 def test_both_scores_are_reported_with_the_noise_floor():
     model = FairLogisticRegression(target="probabilities").fit(X, Y, sensitive_features=A)
     frame = A.assign(p=model.predict(X), s=model.predict_proba(X)[:, 1])
-    options = {"sensitive": list(A), "prediction": "p", "score": "s", "soft": True, "meta": model.meta}
-    for found, result in zip(vars(model.fairness_).values(), fairsect.audit(frame, **options).results, strict=True):
+    options = {
+        "sensitive": list(A),
+        "prediction": "p",
+        "score": "s",
+        "soft": True,
+        "meta": model.meta,
+    }
+    for found, result in zip(
+        vars(model.fairness_).values(), fairsect.audit(frame, **options).results, strict=True
+    ):
         [score] = result.scores
         assert (found.value, found.noise_floor) == pytest.approx((score.value, score.noise_floor))
 
 
 def test_a_constant_classifier_is_not_punished_for_unequal_sizes():
     people = People.read(A, Y == 1, None)
-    penalty = Penalty.of(Goal.read("selection_rate", "differential-fairness=1"), people.subgroups, 0)
+    penalty = Penalty.of(
+        Goal.read("selection_rate", "differential-fairness=1"), people.subgroups, 0
+    )
     everyone = np.array([[2.0, 1], [900, 100], [30, 30], [5000, 1]])
     assert [float(penalty(share * everyone, everyone)) for share in (0, 0.01, 1)] == [0, 0, 0]
 
@@ -186,7 +217,9 @@ def test_in_a_pipeline_and_a_grid_search(make):
     grid = {f"{pipeline.steps[-1][0]}__strength": [0, 1]}
     scoring = {"fairness": fairness_scorer(GAP), "accuracy": "accuracy"}
     with sklearn.config_context(enable_metadata_routing=True):
-        search = GridSearchCV(pipeline, grid, scoring=scoring, refit="fairness", cv=KFold(2), error_score="raise")
+        search = GridSearchCV(
+            pipeline, grid, scoring=scoring, refit="fairness", cv=KFold(2), error_score="raise"
+        )
         search.fit(X, Y, sensitive_features=A)
     assert list(search.best_params_.values()) == [1]
     half = len(Y) // 2

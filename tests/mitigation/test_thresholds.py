@@ -21,7 +21,11 @@ SCORER = LogisticRegression().fit(X, Y)
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("name", "metric", "limit"),
-    [(GAP, "selection_rate", 0.1), ("mean:one-vs-mean:size", "tpr", 0.04), ("mutual-information", "selection_rate", 0.005)],
+    [
+        (GAP, "selection_rate", 0.1),
+        ("mean:one-vs-mean:size", "tpr", 0.04),
+        ("mutual-information", "selection_rate", 0.005),
+    ],
 )
 def test_it_finds_the_best_of_all_cut_offs(seed, name, metric, limit):
     X, y, _ = biased_rows(seed, 600)
@@ -53,7 +57,11 @@ def test_the_audit_agrees_that_the_limit_is_met(name, metric, limit):
     model = FairThresholds(SCORER, meta=name, metric=metric, at_most=limit)
     decisions = model.fit(X, Y, weights, sensitive_features=A).predict(X, sensitive_features=A)
     options = {"sensitive_features": A, "meta": name, "metric": metric, "sample_weight": weights}
-    assert fairsect.score(Y, decisions, **options) <= limit + 1e-12 < fairsect.score(Y, SCORER.predict(X), **options)
+    assert (
+        fairsect.score(Y, decisions, **options)
+        <= limit + 1e-12
+        < fairsect.score(Y, SCORER.predict(X), **options)
+    )
     assert model.fairness_.decisions.value == pytest.approx(fairsect.score(Y, decisions, **options))
     assert np.mean(decisions == Y) > 0.72
 
@@ -66,20 +74,27 @@ def test_small_subgroups_shrink_to_the_common_cut_off_and_unseen_ones_use_it():
 
     def fitted(shrinkage):
         with pytest.warns(FairsectWarning, match="1 subgroup had too few people.*'tiny'"):
-            return FairThresholds(meta=GAP, at_most=1, shrinkage=shrinkage).fit(scores, y, sensitive_features=group)
+            return FairThresholds(meta=GAP, at_most=1, shrinkage=shrinkage).fit(
+                scores, y, sensitive_features=group
+            )
 
     assert fitted(0).thresholds_["tiny",] < 0.35
     model = fitted(50)
     common = model.common_threshold_
     assert model.thresholds_["tiny",] == common
-    assert model.predict([common, common - 1e-6], sensitive_features=["new", None]).tolist() == [1, 0]
+    assert model.predict([common, common - 1e-6], sensitive_features=["new", None]).tolist() == [
+        1,
+        0,
+    ]
 
 
 def test_attributes_are_matched_by_name_and_apart_from_case():
     model = FairThresholds(SCORER, meta=GAP, at_most=0.05).fit(X, Y, sensitive_features=A)
     expected = model.predict(X, sensitive_features=A)
     respelled = pd.DataFrame({"race": A.race.str.lower(), "sex": A.sex + " "})
-    assert (pickle.loads(pickle.dumps(model)).predict(X, sensitive_features=respelled) == expected).all()
+    assert (
+        pickle.loads(pickle.dumps(model)).predict(X, sensitive_features=respelled) == expected
+    ).all()
     with pytest.raises(FairsectError, match="were 'sex', 'race' in fit"):
         model.predict(X, sensitive_features=A.sex)
     with pytest.raises(FairsectError, match="needs sensitive_features"):
@@ -88,16 +103,25 @@ def test_attributes_are_matched_by_name_and_apart_from_case():
 
 def test_a_decision_function_whose_positive_class_comes_first():
     words = np.where(Y, "granted", "refused")
-    model = FairThresholds(LinearSVC().fit(X, words), meta=GAP, metric="tpr", at_most=0.05, pos_label="granted")
+    model = FairThresholds(
+        LinearSVC().fit(X, words), meta=GAP, metric="tpr", at_most=0.05, pos_label="granted"
+    )
     decisions = model.fit(X, words, sensitive_features=A).predict(X, sensitive_features=A)
-    assert fairsect.score(words, decisions, sensitive_features=A, meta=GAP, metric="tpr", pos_label="granted") <= 0.05
+    assert (
+        fairsect.score(
+            words, decisions, sensitive_features=A, meta=GAP, metric="tpr", pos_label="granted"
+        )
+        <= 0.05
+    )
     assert np.mean(decisions == words) > 0.75
 
 
 def test_an_unfitted_scorer_in_cross_validation():
     model = FairThresholds(LogisticRegression(), meta=GAP, at_most=0.02)
     with sklearn.config_context(enable_metadata_routing=True):
-        scores = cross_val_score(model, X, Y, scoring=fairness_scorer(GAP), params={"sensitive_features": A}, cv=2)
+        scores = cross_val_score(
+            model, X, Y, scoring=fairness_scorer(GAP), params={"sensitive_features": A}, cv=2
+        )
     plain = fairsect.score(Y, SCORER.predict(X), sensitive_features=A, meta=GAP)
     assert (-plain / 2 < scores).all()
 
@@ -105,7 +129,9 @@ def test_an_unfitted_scorer_in_cross_validation():
 def test_a_limit_that_cannot_be_met():
     y, group = [1] * 30 + [0] * 10 + [1] * 10 + [0] * 10, ["a"] * 40 + ["b"] * 20
     with pytest.raises(FairsectError, match=r"no cut-offs were found.*the lowest is 0\.25"):
-        FairThresholds(meta=GAP, metric="accuracy", at_most=0.1).fit(np.zeros(60), y, sensitive_features=group)
+        FairThresholds(meta=GAP, metric="accuracy", at_most=0.1).fit(
+            np.zeros(60), y, sensitive_features=group
+        )
 
 
 def test_a_limit_that_only_a_constant_meets():

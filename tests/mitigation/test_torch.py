@@ -23,7 +23,9 @@ def test_gradcheck(target):
     for name in METAS:
         penalty = module(name, metric="equalized_odds", target=target).eval()
         logits = LOGITS.clone().requires_grad_()
-        assert torch.autograd.gradcheck(penalty, (logits, penalty.codes, torch.tensor(Y)), fast_mode=True), name
+        assert torch.autograd.gradcheck(
+            penalty, (logits, penalty.codes, torch.tensor(Y)), fast_mode=True
+        ), name
 
 
 @pytest.mark.parametrize("metric", ["selection_rate", "tpr", "ppv"])
@@ -31,7 +33,10 @@ def test_gradcheck(target):
 def test_finite_at_parity_and_with_empty_subgroups(metric, logit):
     for name in METAS:
         for kept in (40, 3, 1):
-            penalty, logits = module(name, metric=metric), torch.full((kept,), logit, requires_grad=True)
+            penalty, logits = (
+                module(name, metric=metric),
+                torch.full((kept,), logit, requires_grad=True),
+            )
             value = penalty(logits, penalty.codes[:kept], torch.ones(kept))
             value.backward()
             assert value.item() < 1e-4, name
@@ -39,7 +44,9 @@ def test_finite_at_parity_and_with_empty_subgroups(metric, logit):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", [GAP, "mutual-information", "differential-fairness", "subgroup-fairness"])
+@pytest.mark.parametrize(
+    "name", [GAP, "mutual-information", "differential-fairness", "subgroup-fairness"]
+)
 def test_with_many_rows_it_is_the_audits_score(name, device):
     X, y, A = biased_rows(size=20_000)
     logits, weights = X[:, :3].sum(axis=1), np.linspace(1, 2, len(y))
@@ -60,7 +67,10 @@ def test_running_counts_follow_the_authors_rule_and_outlast_a_batch_that_lacks_a
     penalty(torch.logit(torch.tensor([0.8, 0.2])), torch.tensor([0, 1]))
     value = penalty(torch.logit(torch.tensor([0.6, 0.6])), torch.tensor([0, 0]))
     # N ← 0.9 N + 0.1 · (1000 rows / 2) · N_batch, over the 0.19 of the average that is filled.
-    selected, sizes = np.array([0.09 * 400 + 0.1 * 600, 0.09 * 100]) / 0.19, np.array([145, 45]) / 0.19
+    selected, sizes = (
+        np.array([0.09 * 400 + 0.1 * 600, 0.09 * 100]) / 0.19,
+        np.array([145, 45]) / 0.19,
+    )
     rates = (selected + selected.sum() / 1000) / (sizes + 1)
     assert value.item() == pytest.approx(rates[0] - rates[1], abs=1e-3)
 

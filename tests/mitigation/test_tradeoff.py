@@ -28,14 +28,19 @@ def test_it_measures_on_rows_that_it_did_not_fit(swept):
     for point in swept.points:
         decisions = point.model.predict(X[test])
         exact = stats.binomtest(int((decisions == Y[test]).sum()), len(test))
-        assert (point.accuracy, *point.accuracy_interval) == pytest.approx((exact.statistic, *exact.proportion_ci()))
+        assert (point.accuracy, *point.accuracy_interval) == pytest.approx(
+            (exact.statistic, *exact.proportion_ci())
+        )
         gap = np.ptp(A.iloc[test].assign(p=decisions).groupby(list(A)).p.mean())
         assert point.decisions.value == pytest.approx(gap)
 
 
 def test_the_frontier_and_the_best(swept):
     def beaten(point):
-        return any(o.accuracy >= point.accuracy and o.decisions.value < point.decisions.value for o in swept.points)
+        return any(
+            o.accuracy >= point.accuracy and o.decisions.value < point.decisions.value
+            for o in swept.points
+        )
 
     assert set(swept.frontier) == {point for point in swept.points if not beaten(point)}
     within = [point for point in swept.points if point.decisions.value <= 0.3]
@@ -60,9 +65,13 @@ def test_a_limit_that_no_strength_meets():
 def test_weights_and_a_missing_attribute():
     attributes = A.assign(race=A.race.replace("B", None))
     weights = np.where(Y, 3.0, 1.0)
-    [point] = tradeoff(MODEL, X, Y, sensitive_features=attributes, strengths=[0], sample_weight=weights).points
+    [point] = tradeoff(
+        MODEL, X, Y, sensitive_features=attributes, strengths=[0], sample_weight=weights
+    ).points
     assert point.model.predict(X).mean() > Y.mean() + 0.1
-    whole = fairsect.score(Y, point.model.predict(X), sensitive_features=attributes, meta=GAP, sample_weight=weights)
+    whole = fairsect.score(
+        Y, point.model.predict(X), sensitive_features=attributes, meta=GAP, sample_weight=weights
+    )
     assert point.decisions.interval[0] < whole < point.decisions.interval[1]
 
 

@@ -1,7 +1,10 @@
 """One reading policy: each test runs on every kind of file, frame and array."""
 
+import json
 import math
 
+import duckdb
+import ibis
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,13 +18,26 @@ from fairsect import FairsectError
 
 KINDS = [
     *("csv", "tsv", "parquet", "arrow", "polars", "polars lazy", "lists"),
+    *("jsonl", "xlsx", "duckdb", "ibis", "spark"),
     *("pandas", "pandas nullable", "pandas arrow", "pandas object"),
 ]
+
+
+def with_types(table):
+    """Some engines refuse a column that has no type."""
+    return table.cast(
+        pa.schema(
+            field.with_type(pa.string()) if field.type == pa.null() else field
+            for field in table.schema
+        )
+    )
 
 
 @pytest.fixture(params=KINDS)
 def source(request, tmp_path):
     """Turns columns, given as lists, into one kind of source."""
+
+    connection = duckdb.connect()
 
     def source(**columns):
         kind, table = request.param, pa.table(columns)
@@ -30,7 +46,16 @@ def source(request, tmp_path):
             pd.DataFrame(columns).to_csv(path, sep="," if kind == "csv" else "\t", index=False)
         elif kind == "parquet":
             pq.write_table(table, path)
+        elif kind == "jsonl":
+            path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+        elif kind == "xlsx":
+            pd.DataFrame(columns).to_excel(path, index=False)
         return {
+            "duckdb": lambda: connection.from_arrow(table),
+            "ibis": lambda: ibis.memtable(with_types(table)),
+            "spark": lambda: (
+                request.getfixturevalue("spark").createDataFrame(with_types(table)).repartition(3)
+            ),
             "arrow": lambda: table,
             "polars": lambda: pl.DataFrame(table),
             "polars lazy": lambda: pl.DataFrame(table).lazy(),
@@ -75,6 +100,31 @@ def test_soft_counts(source):
     assert by_key(tpr) == pytest.approx({"a": 0.7, "b": 1})
     assert by_key(ppv) == pytest.approx({"a": 1.4 / 1.6, "b": 1})
     assert by_key(audit(data, weight="w", **options).results[0])["a"] == pytest.approx(2.4 / 4)
+
+
+def test_means(source):
+    data = source(
+        g=list("aaabbb"),
+        y=[1, 0, 1, 0, None, 1],
+        s=[0.9, 0.5, 0.0, 0.2, 0.3, math.nan],
+        w=[1, 3, 2, 2, 1, 1],
+    )
+    metrics = ["mean_score", "mae", "mse", "brier", "log_loss", "mean=w"]
+    report = audit(data, prediction=None, score="s", weight="w", metric=metrics)
+    squares = (0.01 + 3 * 0.25 + 2) / 6
+    losses = -(math.log(0.9) + 3 * math.log(0.5) + 2 * math.log(2**-52)) / 6
+    expected = [
+        (2.4 / 6, 0.2),
+        (3.6 / 6, 0.2),
+        (squares, 0.04),
+        (squares, 0.04),
+        (losses, -math.log(0.8)),
+        (14 / 6, 2),
+    ]
+    assert np.array([list(by_key(each).values()) for each in report.results]) == pytest.approx(
+        np.array(expected)
+    )
+    assert report.rows.used == 4
 
 
 def test_a_score_at_the_threshold_is_positive(source):
@@ -180,7 +230,7 @@ def test_a_blank_row_is_skipped_but_one_with_an_id_is_left_out(source):
     ("option", "values", "message"),
     [
         ("weight", [1, -1], "impossible weight, such as '-1'"),
-        ("weight", [1, math.inf], "impossible weight, such as 'inf'"),
+        ("weight", [1, math.inf], "impossible weight, such as '(inf|Infinity)'"),
         ("weight", [1, None], "has no weight in 1 row"),
         ("weight", [1, math.nan], "has no weight in 1 row"),
         ("weight", ["1", "NA"], "has no weight in 1 row"),

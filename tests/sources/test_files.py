@@ -1,14 +1,27 @@
 """Files as people save them."""
 
+import gzip
+import io
+import sys
+
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from samples import audit, by_key, result, tallies
 
 from fairsect import FairsectError
+from fairsect.sources import cells, files
 
 CLEAN = "g,y,s\na,1,0.9\na,0,0.25\nb,1,0.5\nb,1,0.1\n"
 OPTIONS = {"prediction": None, "score": "s", "threshold": 0.5}
+
+JSON_LINES = """{"g": "a", "y": 1, "s": 0.9}
+{"s": "0.25", "g": "a", "y": false, "more": {"g": [1]}}
+{"g": "b", "y": true, "s": 0.5}
+{"g": "b", "y": 1.0, "s": 1e-1}
+"""
 
 SAVED = {
     "clean": CLEAN,
@@ -31,6 +44,14 @@ SAVED = {
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
     "labels as floats": CLEAN.replace(",1,", ",1.0,"),
     "labels as words": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",false,"),
+    "mixed line ends": CLEAN.replace("\nb", "\r\nb"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),
+    "JSON Lines": JSON_LINES,
+    "JSON Lines with a mark and blank lines": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
+    "gzip of JSON Lines": gzip.compress(JSON_LINES.encode()),
+    "JSON array": "[\n" + JSON_LINES.strip().replace("\n", ",\n") + "\n]",
     "index column": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())),
     "commas in another column": "".join(
         line.replace(",", "\t") + ("\tw,x,y,z,z,z\n" if i else "\tnote\n")
@@ -49,8 +70,120 @@ def test_same_result_as_the_clean_file(write, content):
 
 def test_lines_above_the_header_are_reported(write):
     assert audit(write("b,1,0.3\n\n" + CLEAN), **OPTIONS).notes == (
-        "Skipped 1 line above a header.",
+        "Skipped 1 line above the table.",
     )
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+@pytest.mark.parametrize(("encoding", "shown"), [("cp1252", "Windows-1252"), ("utf-16", "UTF-16")])
+def test_other_encodings(write, encoding, shown, padding):
+    content = "g,p\r\n" + "a,1\r\n" * padding + "Ñandú – €,1\r\nMüller,0\r\n"
+    report = audit(write(content.encode(encoding)), label=None)
+    assert {"Ñandú – €": 1, "Müller": 0}.items() <= by_key(result(report)).items()
+    assert report.notes == (f"Text was read as {shown}.",)
+
+
+def test_a_header_in_windows_1252(write):
+    path = write("género;p\na;1\n".encode("cp1252"))
+    assert by_key(result(audit(path, sensitive="género", label=None))) == {"a": 1}
+
+
+def test_standard_input(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16"))))
+    report = run("audit - --sensitive g --score s --threshold 0.5 --json -").json
+    assert [subgroup["value"] for subgroup in report["results"][0]["subgroups"]] == [0.5, 0.5]
+
+
+def test_a_file_with_no_header(write):
+    path = write("|1x3 Cross validator\n" + CLEAN.split("\n", 1)[1].replace(",", ", "))
+    report = audit(path, columns="g, y, s", **OPTIONS)
+    assert tallies(result(report, "true_positive_rate")) == {"a": (1, 1), "b": (1, 2)}
+    assert report.notes == ("Skipped 1 line above the table.",)
+    with pytest.raises(FairsectError, match="header"):
+        audit(write(CLEAN), columns=["g", "y", "s"], **OPTIONS)
+    with pytest.raises(FairsectError, match="3 cells in a row, and --columns names 4"):
+        audit(path, columns="g,y,s,z", **OPTIONS)
+
+
+def test_adult_as_it_is_published(run, data_folder):
+    names = "age,work,fnlwgt,edu,years,marital,job,role,race,sex,gain,loss,hours,country,income"
+    paths = data_folder / "adult.data", data_folder / "adult.test"
+    options = f"--columns {names} --sensitive sex --label income --positive >50K --positive >50K."
+    report = run("audit", *paths, options, "--json -").json
+    assert report["rows"]["used"] == 48_842
+    assert report["results"][0]["overall"] == pytest.approx(
+        0.2393, abs=5e-5
+    )  # As adult.names says.
+
+
+class TestWorkbooks:
+    def workbook(self, path, **sheets):
+        book = openpyxl.Workbook()
+        book.active.append(["Read me: g and y are described here"])
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in [["Decisions"], [], [None, "G ", "p"], *([None, *row] for row in rows)]:
+                sheet.append(row)
+        book.save(path)
+        return path
+
+    def test_the_sheet_that_fits_is_found(self, tmp_path):
+        path = self.workbook(tmp_path / "a.xlsx", data=[["01", True], [1, 0.0], [], ['x,"\ny', 1]])
+        report = audit(path, label=None)
+        assert by_key(result(report)) == {"01": 1, "1": 0, 'x,"\ny': 1}
+        assert "Read the sheet 'data'." in report.notes
+
+    def test_a_cell_merged_down_belongs_to_each_row(self, tmp_path):
+        path = self.workbook(tmp_path / "a.xlsx", data=[["a", 1], [None, 0], [None, 1]])
+        book = openpyxl.load_workbook(path)
+        book["data"].merge_cells("B4:B5")
+        book.save(path)
+        assert tallies(result(audit(path, label=None))) == {"a": (1, 2), None: (1, 1)}
+
+    def test_two_that_fit_need_a_name(self, tmp_path):
+        path = self.workbook(tmp_path / "a.xlsx", May=[["a", 1]], June=[["b", 0]])
+        with pytest.raises(FairsectError, match=r"'May', 'June'\.\nhint: name one with --sheet"):
+            audit(path, label=None)
+        assert by_key(result(audit(path, label=None, sheet="june"))) == {"b": 0}
+        with pytest.raises(FairsectError, match="did you mean 'June'"):
+            audit(path, label=None, sheet="Jun")
+
+
+class TestFolders:
+    @pytest.fixture
+    def folder(self, tmp_path):
+        frame = pd.DataFrame({"g": ["a/b", "a/b", "c", None], "h": list("xyxy"), "p": [1, 0, 1, 1]})
+        frame.to_parquet(tmp_path / "out", partition_cols=["g"])
+        frame[:0].drop(columns="g").to_parquet(tmp_path / "out" / "g=c" / "empty.parquet")
+        (tmp_path / "out" / "_SUCCESS").touch()
+        return tmp_path / "out"
+
+    @pytest.mark.parametrize("pattern", ["", "*/*.parquet", "**", "g=*"])
+    def test_partitions_are_columns(self, folder, pattern):
+        assert tallies(result(audit(folder / pattern, label=None))) == {
+            "a/b": (1, 2),
+            "c": (1, 1),
+            None: (1, 1),
+        }
+
+    def test_what_is_refused(self, folder):
+        with pytest.raises(FairsectError, match="does not exist"):
+            audit(folder / "*.csv", label=None)
+        (folder / "_delta_log").mkdir()
+        with pytest.raises(FairsectError, match="Delta table"):
+            audit(folder, label=None)
+
+
+def test_an_id_column_is_refused_from_the_first_rows(write, monkeypatch):
+    monkeypatch.setattr(files, "LARGE_BYTES", 0)
+    monkeypatch.setattr(cells, "MAX_SUBGROUPS", 50)
+    monkeypatch.setattr(cells, "_group", None)  # The whole file is never grouped.
+    with pytest.raises(FairsectError, match="column 'id' holds at least 100 values"):
+        audit(
+            write("g,id,p\n" + "".join(f"a,u{i},1\n" for i in range(100))),
+            sensitive=["g", "id"],
+            label=None,
+        )
 
 
 def test_odd_text_is_a_value(write):
@@ -97,15 +230,16 @@ def test_parquet_with_nested_columns(tmp_path):
         ("g;y;s\na;1;0,5\na;1;1.000\n", "not a number, such as '1.000'"),
         ("g,y,s\na,1,50%\n", "not a number, such as '50%'"),
         ("g,y,s\na,,1\nb,NA,1\n", "nobody is left to audit"),
-        (CLEAN.split("\n", 1)[1], "has no column 'g'"),
+        (CLEAN.split("\n", 1)[1], "(?s)has no column 'g'.*--columns"),
         ('g,y,s,z\na,1,1,"hi\nb,1,1,bye"\nb,0,0,\n', "what look like whole rows"),
         ('g\ty\ts\n"a\t1\t1\nb\t1\t1\nb"\t0\t0\n', "what look like whole rows"),
         (CLEAN + CLEAN, "repeats its header"),
         ("g;y;s\na;1;500\na;1;1.000\n", "not a number, such as '1.000'"),
         (b"PAR1 cut short", "cannot be read"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is not"),
-        (CLEAN.replace("a", "é").encode("cp1252"), "line 2 .* not UTF-8"),
-        (CLEAN.replace("\nb", "\r\nb"), "mixes different line ends"),
+        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (JSON_LINES + '{"g": ', "cannot be read"),
+        (b"PK\x03\x04 not a workbook", "not a workbook"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(write, content, message):

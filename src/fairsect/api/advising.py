@@ -18,7 +18,7 @@ from fairsect.inputs import Input, as_parts, check_known, reading_options
 from fairsect.meta.part import checked
 from fairsect.report import AdviceReport, Outputs
 from fairsect.saving import StrPath, check_destination, write_whole
-from fairsect.sources.layout import ReadOptions, read_layout
+from fairsect.sources.options import ReadOptions, read_layout
 
 
 def advise(

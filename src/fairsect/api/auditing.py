@@ -16,32 +16,42 @@ from fairsect.auditing.settings import (
     read_settings,
 )
 from fairsect.auditing.subsets import Scope
+from fairsect.base_metrics import named_rates
+from fairsect.errors import FairsectError
 from fairsect.inference.evidence import DEFAULT_SEED, Method
 from fairsect.inputs import Input, reading_options
 from fairsect.report import CheckReport, Outputs, Report, SearchReport
 from fairsect.saving import StrPath
-from fairsect.sources.layout import ReadOptions
+from fairsect.sources.options import ReadOptions
 from fairsect.table import Table
 from fairsect.text import as_tuple, whole_number
+from fairsect.value_metrics import Metrics, RowMetric, read_metrics
 
 
-def tabulate(data: Any, **options: Unpack[ReadOptions]) -> Table:
+def tabulate(data: Any, *, metric: Metrics = None, **options: Unpack[ReadOptions]) -> Table:
     """Read the rows once into a table of sums, which can be added, rolled up and audited.
 
     Args:
-        data: A path to a CSV, TSV or Parquet file; a pandas, Polars or Arrow frame; a dict of
-            arrays by column name; or a list of any of these.
+        data: A file, folder or pattern; a frame of pandas, Polars, Arrow, DuckDB, Ibis or PySpark;
+            a dict of arrays by column name; a table of sums; or a list of any one of these kinds.
+        metric: The means to keep, if any. With no rate among them, predictions are read as numbers.
         **options: The columns and how to read them, named as on the command line: `sensitive`,
             `label`, `prediction`, `score`, `threshold`, `soft`, `positive`, `label_positive`,
-            `multiclass`, `weight`, `count`, `control`, `bin`, `categorical` and `keep_case`.
+            `multiclass`, `weight`, `count`, `control`, `bin`, `categorical`, `keep_case`,
+            `columns` and `sheet`.
     """
-    return Input(data, options, tabulate).read()
+    for each in read_metrics(metric):
+        if isinstance(each, RowMetric):
+            raise FairsectError(
+                f"{each.name} needs the rows, so no table of sums can keep it.", "audit the rows."
+            )
+    return Input(data, options, tabulate, metric).read()
 
 
 def audit(
     data: Any,
     *,
-    metric: str | Iterable[str] | None = None,
+    metric: Metrics = None,
     meta: Metas = None,
     adverse: bool = False,
     reference: Reference = None,
@@ -55,8 +65,9 @@ def audit(
     """Each subgroup's rate, and the fairness score under each meta-metric.
 
     Args:
-        data: Anything that `tabulate` takes, or one or several tables of sums.
-        metric: Base metrics. By default the selection rate, and TPR and FPR if there is a label.
+        data: As for `tabulate`.
+        metric: Base metrics, as names or as functions of (y_true, y_pred). By default the
+            selection rate, and TPR and FPR if there is a label.
         meta: Meta-metrics, as names or objects. By default a panel of eight.
         adverse: Whether the positive decision harms the person.
         reference: The subgroup for one-vs-reference, such as `{"sex": "Male"}`.
@@ -67,7 +78,7 @@ def audit(
         json: A path to write the JSON to.
         **options: The options of `tabulate`.
     """
-    source = Input(data, options, audit)
+    source = Input(data, options, audit, metric)
     settings = read_settings(
         source.design,
         metric=metric,
@@ -103,6 +114,7 @@ def search(
         depth: How many attributes a group fixes at most.
         min_size: Do not try groups whose denominator holds fewer people.
     """
+    metric = [rate.name for name in as_tuple(metric) for rate in named_rates(name)]
     source = Input(data, options, search)
     settings = read_settings(
         source.design, metric=metric, adverse=adverse, min_size=min_size, seed=seed
@@ -136,7 +148,7 @@ def check(
         if as_tuple(stated.options.get(name)) != as_tuple(value)
     ]
     applied = replace(stated, options={**stated.options, **options})
-    source = Input(data, reading_options(applied.options), audit)
+    source = Input(data, reading_options(applied.options), audit, applied.metrics)
     settings = policy_settings(applied, source.design)
     outputs = Outputs(json, inputs=[*source.parts, policy])
     return outputs.write(CheckReport(**vars(check_table(source.read(), applied, settings, notes))))

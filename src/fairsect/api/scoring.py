@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fairsect.auditing.provenance import left_out_note, left_out_of
@@ -14,7 +14,7 @@ from fairsect.errors import FairsectError, FairsectWarning
 from fairsect.inputs import Input
 from fairsect.meta import MetaMetric
 from fairsect.sources.arrays import array_source, feature_columns
-from fairsect.sources.layout import ReadOptions
+from fairsect.sources.options import ReadOptions
 from fairsect.text import Names, as_tuple
 
 
@@ -24,7 +24,7 @@ def score(
     *,
     sensitive_features: Any,
     meta: str | MetaMetric,
-    metric: str = "selection_rate",
+    metric: str | Callable[..., float] = "selection_rate",
     sample_weight: Any = None,
     pos_label: object = None,
     threshold: float | None = None,
@@ -77,8 +77,9 @@ def score(
             categorical=categorical,
         ),
         score,
+        metric,
     )
-    if len(as_tuple(meta)) != 1 or len(as_tuple(metric)) != 1 or len(source.design.models) != 1:
+    if len(as_tuple(meta)) != 1 or len(as_tuple(metric)) != 1 or len(source.design.models) > 1:
         raise FairsectError(
             "score takes one metric, one meta-metric and one model.", "use audit for several."
         )

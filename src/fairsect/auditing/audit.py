@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from fairsect import progress
 from fairsect.auditing.comparison import Entry, compare, contests, rankings_of
 from fairsect.auditing.findings import findings_of
 from fairsect.auditing.patterns import pattern_of
@@ -15,8 +16,10 @@ from fairsect.auditing.subsets import subsets_of
 from fairsect.base_metrics import BASE_RATE, SELECTION_RATE
 from fairsect.inference.counts import ALPHA
 from fairsect.inference.evidence import Evidence, Method
+from fairsect.inference.normal import evidence_for
 from fairsect.rates import Rates
 from fairsect.table import Table
+from fairsect.values import Values
 
 
 def audit_table(table: Table, settings: Settings) -> Audit:
@@ -41,17 +44,19 @@ def as_audit(
 def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
     design = table.design
     # Base rates come in the same order as selection rates, so the two pair off.
-    has_labels = design.labelled and not design.labels_alone
+    has_labels = design.models and design.labelled and not design.labels_alone
     labels = replace(settings, metrics=(BASE_RATE,)).rates(table) if has_labels else None
-    for rates in settings.rates(table):
+    every_rates = list(settings.rates(table))
+    rivalled = len({rates.model for rates in every_rates}) > 1
+    for rates in progress.through("Scoring", every_rates):
         own_labels = next(labels) if labels and rates.metric == SELECTION_RATE else None
-        evidence = Evidence(rates, settings.uncertainty, settings.seed)
+        evidence = evidence_for(rates, settings.uncertainty, settings.seed)
         result = _result(evidence, settings, own_labels)
         metas = list(filter(rates.takes, settings.metas))
         strict = {
             meta.name: interval
             for meta, score in zip(metas, result.scores, strict=True)
-            if len(design.models) > 1 and score.value is not None and score.interval
+            if rivalled and score.value is not None and score.interval
             if (interval := evidence.estimate(meta, score.value, ALPHA / 2).interval)
         }
         yield Entry(rates, result, metas, strict)
@@ -78,7 +83,7 @@ def _result(evidence: Evidence, settings: Settings, labels: Rates | None) -> Res
         scores=tuple(score_of(evidence, m, labels) for m in settings.metas if rates.takes(m)),
         impact_reference=impact_reference,
     )
-    if rates.direct_is_elsewhere:
+    if rates.direct_is_elsewhere or isinstance(rates, Values):
         return result
     subsets = subsets_of(evidence, result, settings.largest_subset, settings.adverse)
     return replace(result, subsets=tuple(subsets))
@@ -89,7 +94,7 @@ def _interval_notes(entries: Iterable[Entry], method: Method) -> Iterator[str]:
     general: dict[str, None] = {}
     particular: dict[tuple[str | None, str], dict[str, None]] = {}
     for entry in entries if method != "none" else ():
-        if approximation := Evidence(entry.rates).approximation:
+        if approximation := evidence_for(entry.rates, method, 0).approximation:
             general[approximation] = None
         for score in entry.result.scores:
             if score.interval_note and score.interval_note != approximation:
@@ -97,7 +102,7 @@ def _interval_notes(entries: Iterable[Entry], method: Method) -> Iterator[str]:
                     score.meta
                 ] = None
     for note in general:
-        yield f"Intervals, and the findings and verdicts that rest on them, are approximate: {note}."
+        yield f"Intervals, and all that rests on them, are approximate: {note}."
     for (basis, note), metas in particular.items():
         state = {"approximate": "approximate", "exact": "wider than usual"}.get(basis or "")
         yield f"Intervals for {', '.join(metas)} are {state or 'left out'}: {note}."

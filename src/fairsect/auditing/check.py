@@ -61,7 +61,7 @@ class Check(Audit):
 def policy_settings(policy: Policy, design: Design) -> Settings:
     """The audit's settings, with every metric and meta-metric that the policy names anywhere."""
     options = {name: policy.options[name] for name in SCORING_OPTIONS if name in policy.options}
-    options["metric"] = [*(rule.metric for rule in policy.rules), *as_tuple(options.get("metric"))]
+    options["metric"] = policy.metrics
     options["meta"] = [*(rule.meta for rule in policy.rules), *as_tuple(options.get("meta"))]
     settings = read_settings(design, **options)
     if settings.uncertainty == "none" and any(rule.judge == "interval" for rule in policy.rules):
@@ -111,8 +111,8 @@ def _cases(rule: Rule, audit: Audit) -> Iterator[Case]:
             if result.metric in metrics and score.meta == rule.meta.name:
                 verdict, reason = _judge(rule, score)
                 if score.value is not None and (absent := _absent(result, audit)):
-                    more = f", and {len(absent) - 3:,} more" if absent[3:] else ""
-                    reason += f"; {counted(len(absent), 'subgroup')} took no part: {', '.join(absent[:3])}{more}"
+                    names = ", ".join(absent[:3]) + (", and more" if absent[3:] else "")
+                    reason += f"; {counted(len(absent), 'subgroup')} took no part: {names}"
                 about = (result.model, result.metric, result.stratum, result.class_)
                 yield Case(*about, score.value, score.interval, verdict, reason)
 

@@ -81,7 +81,7 @@ def compare(rivals: Sequence[Entry], table: Table, settings: Settings) -> Compar
         class_=first.class_,
         accuracy={entry.result.model: _accuracy(table, entry.rates) for entry in rivals},
         winners=_winners(names, models, places),
-        unscored=tuple(compress(models, np.isnan(places).all(axis=0))),
+        unscored=tuple(compress(models, np.isnan(places).sum(axis=0) == len(metas))),
         unbeaten=tuple(compress(models, unbeaten)),
         clearly_fairer=tuple(_clearly_fairer(rivals)),
         reversals=tuple(_reversals(rivals, scores, places)),
@@ -115,6 +115,8 @@ def _winners(
 
 
 def _accuracy(table: Table, rates: Rates) -> float | None:
+    if rates.model not in table.design.models:
+        return None
     confusion = table.sums[WEIGHT, table.design.models.index(rates.model), rates.members].sum(
         axis=0
     )

@@ -7,7 +7,7 @@ import numpy as np
 from fairsect.auditing.results import Finding
 from fairsect.base_metrics import Side
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.standouts import standouts
+from fairsect.inference.standouts import Standouts
 from fairsect.meta import Difference, OneVsMean
 
 
@@ -20,9 +20,11 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
     if Difference()(values.max(), values.min()) == 0:
         return
     pooled = float(OneVsMean().baseline(rates.profile)[0])
-    tested = standouts(evidence)
+    untested = Standouts(values - pooled, np.zeros(len(values), bool), values, values)
+    tested = untested if evidence.lacking else evidence.standouts()
     # One person's outcome says nothing of a subgroup, however rare that outcome is.
-    several = rates.people[rates.included] > 1
+    people = rates.people[rates.included]
+    several = people > 1
     sides: tuple[Side, ...] = (worse,) if worse else ("lower", "higher")
     for side in sides:
         sign = 1 if side == "higher" else -1
@@ -43,7 +45,7 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
             side=side,
             pooled=pooled,
             difference=float(values[place]) - pooled,
-            clear=bool(clear.any()),
+            clear=None if evidence.lacking else bool(clear.any()),
             more_extreme=tuple(map(rates.named, beyond.tolist())),
-            ties=int((evidence.counts == evidence.counts[place]).all(axis=1).sum()) - 1,
+            ties=int(np.sum((values == values[place]) & (people == people[place]))) - 1,
         )

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from fairsect.base_metrics import BaseMetric, named_metrics
+from fairsect.base_metrics import Metric
 from fairsect.errors import FairsectError
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.saving import StrPath
 from fairsect.text import as_tuple, quote, suggestion
+from fairsect.value_metrics import read_metrics
 
 Judge = Literal["interval", "estimate"]
 
@@ -34,14 +35,19 @@ class Rule:
     judge: Judge
 
     @property
-    def metrics(self) -> tuple[BaseMetric, ...]:
-        return named_metrics(self.metric)
+    def metrics(self) -> tuple[Metric, ...]:
+        return read_metrics(self.metric)
 
 
 @dataclass(frozen=True)
 class Policy:
     options: Mapping[str, Any]
     rules: tuple[Rule, ...]
+
+    @property
+    def metrics(self) -> list[Any]:
+        """Every base metric that it names anywhere."""
+        return [*(rule.metric for rule in self.rules), *as_tuple(self.options.get("metric"))]
 
     def as_data(self) -> dict[str, Any]:
         """The policy as plain data, which `read_policy` takes back."""
@@ -109,7 +115,7 @@ def _rule(table: Any, number: int) -> Rule:
             f"in {where}, judge cannot be {judge!r}.", 'write "interval" or "estimate".'
         )
     try:
-        first, *others = named_metrics(table["metric"])
+        first, *others = read_metrics(table["metric"])
         meta = meta_metric(table["meta"])
     except FairsectError as error:
         raise FairsectError(f"in {where}, {error.problem}", error.hint) from None

@@ -131,8 +131,8 @@ class Finding:
     # The rate of all who take part, and this subgroup's rate minus that.
     pooled: float
     difference: float
-    # Whether it differs from everyone else by more than chance.
-    clear: bool
+    # Whether it differs from everyone else by more than chance, if that can be tested.
+    clear: bool | None
     # Those with a rate further out, but on weaker evidence.
     more_extreme: tuple[NamedKey, ...]
     # How many others have the very same counts.

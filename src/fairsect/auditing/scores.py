@@ -20,7 +20,7 @@ MAX_GROUPS = 10_000
 def score_of(
     evidence: Evidence, meta: MetaMetric, labels: Rates | None = None, *, brief: bool = False
 ) -> Score:
-    """`labels` are base rates, for bias amplification. `brief` leaves out the groups of γ."""
+    """`labels` are base rates, for bias amplification. `brief` leaves out whom it is due to."""
     rates = evidence.rates
     value, undefined = rates.score(meta)
     score = Score(meta.name, meta.description, value, undefined)
@@ -30,7 +30,7 @@ def score_of(
         score = _with_uncertainty(score, evidence, meta, value)
     if brief and not isinstance(meta, DifferentialFairness):
         return score
-    if value > 0:
+    if value > 0 and not brief:
         score = replace(score, contributors=_contributors(rates, meta))
     if isinstance(meta, DifferentialFairness):
         return replace(
@@ -57,7 +57,11 @@ def _with_uncertainty(score: Score, evidence: Evidence, meta: MetaMetric, value:
         if not counts_by_size(meta):
             remedy += ", or a score with size weights, such as mean:one-vs-mean:size"
         wide = Wide(tuple(map(evidence.rates.named, culprits)), remedy)
-    no_floor = "there are too many terms for a noise floor" if floor is None else None
+    no_floor = (
+        "there are too many terms for a noise floor"
+        if floor is None and not evidence.lacking
+        else None
+    )
     return replace(
         score,
         interval=estimate.interval,

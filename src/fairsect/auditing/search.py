@@ -6,10 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
+from fairsect import progress
 from fairsect.auditing.provenance import provenance
 from fairsect.auditing.results import Provenance, plain_number
 from fairsect.auditing.settings import Settings
-from fairsect.base_metrics import Side
+from fairsect.base_metrics import RateMetric, Side
 from fairsect.inference import draws
 from fairsect.inference.bounds import Interval
 from fairsect.inference.counts import ALPHA, clopper_pearson
@@ -71,8 +72,8 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
     notes: dict[str, None] = {}
     # The largest over all models, metrics and strata, so that the correction covers them all.
     by_chance = np.zeros(draws.DRAWS)
-    for rates in settings.rates(table):
-        if rates.all_classes:
+    for rates in progress.through("Searching", list(settings.rates(table))):
+        if rates.all_classes or not isinstance(rates.metric, RateMetric):
             continue
         groups = Groups(Evidence(rates), depth)
         about = (rates.model, rates.metric.name, rates.stratum, rates.class_)
@@ -127,7 +128,9 @@ def _adds_nothing(groups: Groups, narrow: int, broad: int, critical: float) -> b
     own, other = groups.signed_statistics[[narrow, broad]]
     if own * other < 0:
         return False
-    within = against_the_rest(groups.evidence, groups.sums[:, narrow], groups.sums[:, broad])
+    within = against_the_rest(
+        groups.evidence.counts_of, groups.sums[:, narrow], groups.sums[:, broad]
+    )
     # Stronger evidence than the broader group's is not hidden under it lightly.
     return bool(np.sign(own) * within <= (_ONE_TEST if abs(own) > abs(other) else critical))
 

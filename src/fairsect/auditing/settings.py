@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, get_args
 
 from fairsect.auditing.subsets import Scope, largest_subset
-from fairsect.base_metrics import BaseMetric, choose_metrics
+from fairsect.base_metrics import Metric, RateMetric
 from fairsect.errors import FairsectError
 from fairsect.inference.evidence import DEFAULT_SEED, Method
 from fairsect.meta import PANEL, MetaMetric, meta_metric
@@ -13,6 +14,8 @@ from fairsect.meta.subgroup_fairness import MAX_ATTRIBUTES
 from fairsect.rates import Rates, find_reference, rates_of, sensitive_subgroups
 from fairsect.table import Design, Table
 from fairsect.text import as_tuple, assignments, counted, listing, switch, whole_number
+from fairsect.value_metrics import MeanMetric, Metrics, RowMetric, choose_metrics
+from fairsect.values import values_of
 
 Metas = str | MetaMetric | Iterable[str | MetaMetric] | None
 Reference = Mapping[str, object] | str | Iterable[str] | None
@@ -25,7 +28,7 @@ SCORING_OPTIONS = (
 
 @dataclass(frozen=True)
 class Settings:
-    metrics: tuple[BaseMetric, ...]
+    metrics: tuple[Metric, ...]
     metas: tuple[MetaMetric, ...]
     adverse: bool
     reference: Mapping[str, object]
@@ -39,7 +42,13 @@ class Settings:
         for meta in self.metas:
             meta.check(subgroups)
         reference = find_reference(subgroups, self.reference) if self.reference else None
-        return rates_of(table, self.metrics, self.min_size, reference)
+        rates = [metric for metric in self.metrics if isinstance(metric, RateMetric)]
+        values = (
+            values_of(table, metric, self.min_size, reference)
+            for metric in self.metrics
+            if isinstance(metric, MeanMetric | RowMetric)
+        )
+        return chain(rates_of(table, rates, self.min_size, reference), *values)
 
     def notes(self, design: Design) -> Iterator[str]:
         if self.reference and not any(meta.needs_reference for meta in self.metas):
@@ -54,7 +63,7 @@ class Settings:
 def read_settings(
     design: Design,
     *,
-    metric: str | Iterable[str] | None = None,
+    metric: Metrics = None,
     meta: Metas = None,
     adverse: bool = False,
     reference: Reference = None,
@@ -69,6 +78,15 @@ def read_settings(
         if each not in metas:
             metas.append(each)
     named = assignments(reference, "--reference", "sex=Male")
+    metrics = choose_metrics(metric, design)
+    if not any(isinstance(each, RateMetric) for each in metrics):
+        if meta is None:
+            metas = [each for each in metas if not each.direct]
+        for direct in (each for each in metas if each.direct):
+            raise FairsectError(
+                f"{direct.name} needs outcome probabilities, and {metrics[0].name} has none.",
+                "use a meta-metric that compares values, such as mean:one-vs-mean:size.",
+            )
     for each in metas:
         if each.needs_reference and not named:
             raise FairsectError(
@@ -86,7 +104,7 @@ def read_settings(
             f"--subsets all takes at most {MAX_ATTRIBUTES} sensitive attributes.", "use fewer."
         )
     return Settings(
-        metrics=choose_metrics(metric, design),
+        metrics=metrics,
         metas=tuple(metas),
         adverse=switch(adverse, "--adverse"),
         reference=named,

@@ -8,6 +8,7 @@ from fairsect.auditing.results import ImpactReference, SelectedSubgroup, Subgrou
 from fairsect.base_metrics import SELECTION_RATE
 from fairsect.inference.evidence import Evidence
 from fairsect.table import WEIGHT
+from fairsect.values import Values
 
 
 def subgroups_of(
@@ -20,7 +21,7 @@ def subgroups_of(
         kind = SelectedSubgroup
         reference, impacts = impact_ratios(evidence, adverse=adverse)
     intervals = []
-    if evidence.method != "none":
+    if evidence.method != "none" and not evidence.lacking:
         lows, highs = evidence.subgroup_intervals()
         intervals = list(zip(lows.tolist(), highs.tolist(), strict=True))
 
@@ -33,7 +34,9 @@ def subgroups_of(
         by_class = dict(zip(rates.outcomes, defined, strict=True)) if rates.all_classes else None
         subgroup = kind(
             key=rates.subgroups.named(index),
-            numerator=None if rates.all_classes else plain_number(numerators[index]),
+            numerator=None
+            if rates.all_classes or isinstance(rates, Values)
+            else plain_number(numerators[index]),
             denominator=plain_number(denominators[index]),
             people=plain_number(people[index]),
             value=value,

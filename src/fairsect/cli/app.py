@@ -10,8 +10,9 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 import fairsect
 from fairsect.cli.demo import DEMOS
-from fairsect.cli.options import Answers, Framing, Output, Rating, Reading, Scoring, given
+from fairsect.cli.options import Answers, Framing, Names, Output, Rating, Reading, Scoring, given
 from fairsect.cli.output import emit, json_path, show, width
+from fairsect.cli.progress import progress_line
 from fairsect.errors import FairsectError
 
 DONE, BAD_INPUT = 0, 2
@@ -44,9 +45,11 @@ def audit(
     """Show each subgroup's rate, and the fairness score under each meta-metric.
 
     Args:
-        files: CSV, TSV or Parquet files, whose rows are audited together.
+        files: Files, folders or saved tables, audited together. - is standard input.
     """
-    show(fairsect.audit(files, **given(reading, scoring), json=json_path(output)), output)
+    with progress_line():
+        report = fairsect.audit(files, **given(reading, scoring), json=json_path(output))
+    show(report, output)
     return DONE
 
 
@@ -66,8 +69,11 @@ def search(
         files: As for audit.
         depth: How many attributes a group fixes at most. The default is 3.
     """
-    options = given(reading, rating)
-    show(fairsect.search(files, depth=depth, **options, json=json_path(output)), output)
+    with progress_line():
+        report = fairsect.search(
+            files, depth=depth, **given(reading, rating), json=json_path(output)
+        )
+    show(report, output)
     return DONE
 
 
@@ -87,7 +93,8 @@ def check(
         files: As for audit.
         policy: A TOML file of options and rules. Options given here replace its own.
     """
-    report = fairsect.check(files, policy, **given(reading, scoring), json=json_path(output))
+    with progress_line():
+        report = fairsect.check(files, policy, **given(reading, scoring), json=json_path(output))
     show(report, output)
     return STATUS[report.verdict]
 
@@ -110,7 +117,38 @@ def advise(
     from fairsect.cli.interview import complete
 
     options = complete(given(answers, reading, framing), files)
-    show(fairsect.advise(files, **options, json=json_path(output)), output)
+    with progress_line():
+        report = fairsect.advise(files, **options, json=json_path(output))
+    show(report, output)
+    return DONE
+
+
+@app.command
+def tabulate(
+    files: Files,
+    /,
+    *,
+    output: Annotated[str, Parameter(name=["--output", "-o"], metavar="PATH")],
+    metric: Names = None,
+    reading: Reading = Reading(),
+) -> int:
+    """Save the table of sums, which the other commands read in place of the rows.
+
+    Args:
+        files: As for audit. Saved tables are added up.
+        output: Where to write it.
+        metric: A mean to keep, such as brier or mean=COL. May be repeated.
+    """
+    from fairsect.inputs import as_parts
+    from fairsect.render.table_text import table_text
+    from fairsect.saving import check_destination
+
+    parts = as_parts(files)
+    check_destination(output, parts)
+    with progress_line():
+        table = fairsect.tabulate(parts, metric=metric, **given(reading))
+    fairsect.save_table(table, output)
+    emit(table_text(table, output, width()))
     return DONE
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from fairsect.api import tabulate
-from fairsect.base_metrics import choose_metrics
 from fairsect.cli.output import width
 from fairsect.errors import FairsectError
 from fairsect.guidance.advice import DISTANCE, QUESTIONS, Question, recommend
 from fairsect.meta.part import checked
 from fairsect.render.console import printable
-from fairsect.sources.layout import ReadOptions, read_layout
+from fairsect.sources.options import ReadOptions, read_layout
+from fairsect.value_metrics import choose_metrics
 
 
 def complete(options: dict[str, Any], files: list[str] | None) -> dict[str, Any]:

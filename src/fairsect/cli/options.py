@@ -51,6 +51,10 @@ class Reading:
     """Keep each number of this attribute as a value of its own."""
     keep_case: Switch = False
     """Keep values apart that differ only in letter case."""
+    columns: Annotated[str | None, Parameter(metavar="A,B,C", group=_READING)] = None
+    """The names of all the columns, for a file with no header."""
+    sheet: Annotated[str | None, Parameter(metavar="NAME", group=_READING)] = None
+    """The sheet of a workbook, where more than one would fit."""
 
 
 @Parameter(name="*", group=_SCORING)
@@ -68,7 +72,7 @@ class Framing:
 @dataclass(frozen=True, kw_only=True)
 class Rating(Framing):
     metric: Names = None
-    """A base metric, such as tpr, fpr, ppv or accuracy. May be repeated."""
+    """A base metric, such as tpr, accuracy, brier, auc or mean=COL. May be repeated."""
 
 
 @Parameter(name="*", group=_SCORING)

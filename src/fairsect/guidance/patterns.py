@@ -32,14 +32,10 @@ class Fit:
     levels: Indices
 
 
-def fit_shape(counts: Floats) -> Fit:
-    """The shape of counts, shaped (subgroup, 2), that are known to differ by more than noise."""
-    hits, sizes = counts[:, 0], counts.sum(axis=1)
-    if len(counts) == 2:
-        return Fit("blocks", True, np.argsort(np.argsort(hits / sizes)))
-    # On Anscombe's scale the noise is close to normal, and depends on the size alone.
-    values = np.arcsin(np.sqrt((hits + 3 / 8) / (sizes + 3 / 4)))
-    noise = 1 / np.sqrt(4 * sizes + 2)
+def fit_shape(values: Floats, noise: Floats) -> Fit:
+    """The shape of values with normal noise, which are known to differ by more than that."""
+    if len(values) == 2:
+        return Fit("blocks", True, np.argsort(np.argsort(values)))
     low, high = sorted([(values + noise).min(), (values - noise).max()])
     span = max(high - low, 2 * noise.min())
     narrow, wide = (noise**2 + (width * span) ** 2 for width in LEVEL_WIDTHS)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairsect.base_metrics import ACCURACY, BASE_RATE, ERROR_RATE
+from fairsect.base_metrics import ACCURACY, BASE_RATE, ERROR_RATE, RateMetric
 from fairsect.guidance.ranks import ranks
 from fairsect.inference import shapes
 from fairsect.inference.counts import divide
@@ -24,6 +24,8 @@ MAX_COMBINATIONS = 20_000
 
 
 def why_not_resampled(table: Table, rivals: Sequence[Rates]) -> str | None:
+    if not isinstance(rivals[0].metric, RateMetric):
+        return "only rates can be resampled from the sums"
     if any(len(rates.included) < 2 for rates in rivals):
         return "some model has fewer than two subgroups that take part"
     if table.joint is None:
@@ -100,6 +102,7 @@ def _outcomes(table: Table, rates: Rates, labels: Indices, decisions: Indices) -
         return labels if rates.metric == BASE_RATE else decisions
     if rates.metric in (ACCURACY, ERROR_RATE):
         return np.where((labels == decisions) == (rates.metric == ACCURACY), 0, 1)
+    assert isinstance(rates.metric, RateMetric)
     positive = 1 if rates.class_ is None else table.classes.index(rates.class_)
     outcome_of = np.full((2, 2), -1)
     for outcome, cells in enumerate((rates.metric.numerator, rates.metric.rest)):

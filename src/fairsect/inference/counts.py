@@ -1,5 +1,7 @@
 """How much evidence some sums hold, as counts of people."""
 
+import math
+
 import numpy as np
 
 from fairsect.subgroups import Floats
@@ -46,6 +48,11 @@ def g_statistic(k: Floats, n: Floats, rest_k: Floats, rest_n: Floats) -> Floats:
             ratio = divide(observed, expected)
             statistic += 2 * observed * np.log(np.where(ratio > 0, ratio, 1))
     return np.maximum(statistic, 0)
+
+
+def chi_squared_limit(freedom: int) -> float:
+    """The 99th percentile of χ², by Wilson and Hilferty's formula, which needs no SciPy."""
+    return freedom * (1 - 2 / (9 * freedom) + 2.326 * math.sqrt(2 / (9 * freedom))) ** 3
 
 
 def divide(numerators: Floats, denominators: Floats) -> Floats:

@@ -9,9 +9,16 @@ import numpy as np
 
 from fairsect.inference import draws, shapes
 from fairsect.inference.bounds import Box, Interval, exact_bounds, explored_bounds
-from fairsect.inference.counts import ALPHA, Ends, clopper_pearson, effective_counts
+from fairsect.inference.counts import (
+    ALPHA,
+    Ends,
+    chi_squared_limit,
+    clopper_pearson,
+    effective_counts,
+)
 from fairsect.inference.draws import DRAWS, Sampler, quantile
-from fairsect.meta import Composed, DifferentialFairness, MetaMetric, MutualInformation
+from fairsect.inference.standouts import Standouts, against_the_rest, counted_standouts
+from fairsect.meta import Composed, DifferentialFairness, MetaMetric, MutualInformation, Profile
 from fairsect.rates import Rates
 from fairsect.subgroups import Floats
 from fairsect.table import PEOPLE
@@ -59,6 +66,16 @@ class Evidence:
             return "sample weights are replaced by effective sizes"
         return None
 
+    @property
+    def lacking(self) -> str | None:
+        """Why nothing can be said of the noise, if so."""
+        return None
+
+    @property
+    def yardstick(self) -> tuple[float, float]:
+        """A range of rates that is clearly a disparity, for telling what is a wide interval."""
+        return 0.4, 0.6
+
     def counts_of(self, sums: Floats) -> Floats:
         return effective_counts(sums) if self.rates.unequal_weights else sums[PEOPLE]
 
@@ -85,6 +102,8 @@ class Evidence:
             return Estimate(None, None, f"there are more than {MAX_BOUNDED_GAPS:,} gaps to bound")
         if not shapes.is_built_in(meta):
             estimate = self._explored(meta, alpha)
+        elif shapes.is_relative(meta) and (self.box(alpha).low < 0).any():
+            return Estimate(None, None, "a value may be negative, and then has no ratio")
         elif isinstance(meta, DifferentialFairness) and meta.smoothing:
             # Smoothed ε is an estimate of plain ε.
             plain = DifferentialFairness()
@@ -120,6 +139,27 @@ class Evidence:
         information = MutualInformation()
         observed = np.array(information.evaluate(self.rates.profile))
         return float(draws.p_values(observed, self._under_equality(information))), None
+
+    def looks_unequal(self) -> bool:
+        """The G-test, for want of an exact one. Being approximate, it is held to the 1% level."""
+        sizes, pooled = self.counts.sum(axis=1), self.counts.sum(axis=0) / self.counts.sum()
+        if not pooled.all():
+            return False
+        profile, freedom = Profile(self.counts[:, :1] / sizes[:, None], sizes), len(sizes) - 1
+        statistic = 2 * sizes.sum() * MutualInformation().evaluate(profile)
+        # Williams's correction for small subgroups.
+        excess = min(np.sum(1 / sizes) * (np.sum(1 / pooled) - 1) / (6 * freedom), 0.5)
+        return bool(statistic / (1 + excess) > chi_squared_limit(freedom))
+
+    def on_even_scale(self) -> Ends:
+        """The rates and their noise on Anscombe's scale, where it depends on the size alone."""
+        hits, sizes = self.counts[:, 0], self.counts.sum(axis=1)
+        return np.arcsin(np.sqrt((hits + 3 / 8) / (sizes + 3 / 4))), 1 / np.sqrt(4 * sizes + 2)
+
+    def standouts(self) -> Standouts:
+        sums = self.rates.sums[:, self.rates.included]
+        signed = against_the_rest(self.counts_of, sums, sums.sum(axis=1, keepdims=True))
+        return counted_standouts(self.counts, signed, None if self.method == "none" else self.deals)
 
     @cached_property
     def deals(self) -> Floats:
@@ -188,9 +228,8 @@ class Evidence:
             # Plausible rates are pulled inward, which can put their scores below the estimate.
             high = min(high, quantile(plausible, 1 - alpha / 2) + max(0, value - plausible.mean()))
         if seminorm:
-            # A seminorm ignores a common shift, so adding 1 makes errors valid rates.
             errors = {"errors": self._errors, "deviations": self._plausible - profile.rates}
-            scores = (self._evaluate(meta, kind, 1 + e[..., None]) for kind, e in errors.items())
+            scores = (self._evaluate(meta, kind, e[..., None]) for kind, e in errors.items())
             low = max(low, value - max(quantile(each, 1 - alpha / 4) for each in scores))
         elif isinstance(meta, MutualInformation):
             noise = quantile(self._under_equality(meta), 1 - alpha / 4)

@@ -68,7 +68,7 @@ class Groups:
 
     @cached_property
     def signed_statistics(self) -> Floats:
-        return against_the_rest(self.evidence, self.sums, self.everyone)
+        return against_the_rest(self.evidence.counts_of, self.sums, self.everyone)
 
     def largest_by_chance(self, rng: Generator) -> Floats:
         """The largest statistic of any group, in each deal of a fair model."""

@@ -1,5 +1,6 @@
 """Which subgroups differ from everyone else by more than chance would give the most extreme."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ from numpy.typing import NDArray
 
 from fairsect.inference import draws
 from fairsect.inference.counts import ALPHA, divide, g_statistic
-from fairsect.inference.evidence import Evidence
 from fairsect.subgroups import Floats
 
 _Z = 1.96
@@ -25,12 +25,12 @@ class Standouts:
     at_most: Floats
 
 
-def against_the_rest(evidence: Evidence, part: Floats, whole: Floats) -> Floats:
+def against_the_rest(counts_of: Callable[[Floats], Floats], part: Floats, whole: Floats) -> Floats:
     """The G statistic of each part against the rest of a whole, with the sign of the difference.
 
     Both are sums shaped (measure, part, outcome).
     """
-    own, rest = (evidence.counts_of(sums) for sums in (part, np.maximum(whole - part, 0)))
+    own, rest = (counts_of(sums) for sums in (part, np.maximum(whole - part, 0)))
     k, n, rest_k, rest_n = own[..., 0], own.sum(axis=-1), rest[..., 0], rest.sum(axis=-1)
     signed: Floats = g_statistic(k, n, rest_k, rest_n) * np.sign(k * rest_n - rest_k * n)
     return signed
@@ -43,17 +43,15 @@ def largest_statistics(hits: Floats, sizes: Floats, all_hits: Floats, everyone: 
     return largest
 
 
-def standouts(evidence: Evidence) -> Standouts:
-    sums = evidence.rates.sums[:, evidence.rates.included]
-    signed = against_the_rest(evidence, sums, sums.sum(axis=1, keepdims=True))
-    if evidence.method == "none":
+def counted_standouts(counts: Floats, signed: Floats, deals: Floats | None) -> Standouts:
+    if deals is None:
         # Without draws, Chernoff's bound for each subgroup gives a stricter test.
         p_values = 2 * len(signed) * np.exp(-np.abs(signed) / 2)
     else:
-        hits, sizes = evidence.deals[..., 0], evidence.deals[0].sum(axis=-1)
+        hits, sizes = deals[..., 0], deals[0].sum(axis=-1)
         null = largest_statistics(hits, sizes, hits.sum(axis=1), sizes.sum())
         p_values = draws.p_values(np.abs(signed), null)
-    k, n = evidence.counts[:, 0], evidence.counts.sum(axis=1)
+    k, n = counts[:, 0], counts.sum(axis=1)
     centre = (k + _Z**2 / 2) / (n + _Z**2)
     margin = _Z * np.sqrt(divide(k * (n - k), n) + _Z**2 / 4) / (n + _Z**2)
     return Standouts(signed, p_values <= ALPHA, centre - margin, centre + margin)

@@ -11,8 +11,6 @@ from fairsect.inference.evidence import Evidence
 from fairsect.meta import DifferentialFairness, MetaMetric, MutualInformation
 from fairsect.subgroups import Indices
 
-# Scores have no common unit, so a width is held against the score of rates spread over this range.
-YARDSTICK = (0.4, 0.6)
 MOST_NAMED = 5
 
 
@@ -37,7 +35,10 @@ def widened_by(evidence: Evidence, meta: MetaMetric, interval: Interval) -> Indi
 
 
 def _yardstick(evidence: Evidence, meta: MetaMetric) -> float:
+    """Scores have no common unit, so a width is held against the score of a clear disparity."""
     profile = evidence.rates.profile
     spread = np.empty(len(profile))
-    spread[np.lexsort((profile.sizes, profile.shares[:, 0]))] = np.linspace(*YARDSTICK, len(spread))
+    spread[np.lexsort((profile.sizes, profile.shares[:, 0]))] = np.linspace(
+        *evidence.yardstick, len(spread)
+    )
     return float(meta.evaluate(replace(profile, shares=spread[:, None])))

@@ -280,7 +280,8 @@ class Top(Ordered):
 
 def tied(values: Floats, extreme: float) -> Floats:
     """1 where a value equals the extreme but for rounding, and 0 elsewhere."""
-    return np.isclose(values, extreme, rtol=1000 * ROUNDING, atol=0).astype(float)
+    low, high = sorted([extreme * (1 - 1000 * ROUNDING), extreme * (1 + 1000 * ROUNDING)])
+    return ((values >= low) & (values <= high)).astype(float)
 
 
 def _stress(q: float) -> str:

@@ -39,9 +39,9 @@ def rounding(array: Array) -> float:
 
 
 def same(a: Array, b: Array) -> Array:
-    """Where two finite, non-negative arrays differ by rounding at most."""
+    """Where two finite arrays differ by rounding at most."""
     xp = namespace(a)
-    return xp.abs(a - b) <= rounding(a) * xp.maximum(a, b)
+    return xp.abs(a - b) <= rounding(a) * xp.abs(a)
 
 
 def zero_where(mask: Array, values: Array) -> Array:

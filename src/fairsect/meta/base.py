@@ -36,6 +36,11 @@ class MetaMetric(Part, ABC):
     def needs_reference(self) -> bool:
         return False
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """The least and the greatest rate that it can take."""
+        return 0, 1
+
     @abstractmethod
     def evaluate(self, profile: Profile) -> Array:
         """The score of each profile, shaped like the batch."""
@@ -79,7 +84,7 @@ class MetaMetric(Part, ABC):
             raise FairsectError(
                 f"{self.name} needs a reference subgroup.", "pass its position as reference=."
             )
-        profile = _profile(rates, sizes, subgroups, reference, most=1 if self.direct else math.inf)
+        profile = _profile(rates, sizes, subgroups, reference, *self.span)
         scores = self.evaluate_defined(profile)
         return float(scores) if namespace(scores) is np and scores.ndim == 0 else scores
 
@@ -110,13 +115,14 @@ def _profile(
     sizes: Array | None,
     subgroups: Subgroups | None,
     reference: int | None,
+    least: float,
     most: float,
 ) -> Profile:
     rates = _floats(rates, "rates")
     xp = namespace(rates)
     count = rates.shape[-1]
-    if bool(xp.any((rates < 0) | (rates > most) | xp.isinf(rates))):
-        span = "from 0 to 1" if most == 1 else "finite and not negative"
+    if bool(xp.any((rates < least) | (rates > most) | xp.isinf(rates))):
+        span = "from 0 to 1" if most == 1 else "finite" if least else "finite and not negative"
         raise FairsectError("a rate is out of range.", f"give rates that are {span}, or NaN.")
     sizes = like(np.ones(count) if sizes is None else _floats(sizes, "sizes"), rates)
     if tuple(sizes.shape) not in ((count,), tuple(rates.shape)):

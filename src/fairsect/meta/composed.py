@@ -82,6 +82,10 @@ class Composed(MetaMetric):
         return isinstance(self.comparison, OneVsReference)
 
     @property
+    def span(self) -> tuple[float, float]:
+        return -math.inf if self.gap == Difference() else 0, math.inf
+
+    @property
     def shortcut(self) -> Shortcut | None:
         if self.weights or self.comparison != OneVsAll():
             return None

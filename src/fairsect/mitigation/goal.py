@@ -14,8 +14,8 @@ from fairsect.base_metrics import (
     FPR,
     SELECTION_RATE,
     TPR,
-    BaseMetric,
-    named_metrics,
+    RateMetric,
+    named_rates,
 )
 from fairsect.errors import FairsectError
 from fairsect.inference import shapes
@@ -33,14 +33,14 @@ from fairsect.text import as_text, as_tuple, assignments, counted
 class Goal:
     """A meta-metric of a base metric, or the larger of two for equalized odds."""
 
-    metrics: tuple[BaseMetric, ...]
+    metrics: tuple[RateMetric, ...]
     meta: MetaMetric
     reference: Mapping[str, object]
 
     @classmethod
     def read(cls, metric: str, meta: str | MetaMetric, reference: object = None) -> Self:
         goal = cls(
-            named_metrics(metric), meta_metric(meta), assignments(reference, "reference", "sex=M")
+            named_rates(metric), meta_metric(meta), assignments(reference, "reference", "sex=M")
         )
         if BASE_RATE in goal.metrics:
             raise FairsectError(

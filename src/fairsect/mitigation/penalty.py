@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairsect.base_metrics import BaseMetric
+from fairsect.base_metrics import RateMetric
 from fairsect.errors import FairsectError
 from fairsect.inference import shapes
 from fairsect.meta import DifferentialFairness, MetaMetric, Profile
@@ -31,7 +31,7 @@ MAX_GRADIENT_TERMS = 10_000_000
 
 @dataclass(frozen=True)
 class Penalty:
-    metrics: tuple[BaseMetric, ...]
+    metrics: tuple[RateMetric, ...]
     meta: MetaMetric
     subgroups: Subgroups
     reference: int | None
@@ -76,7 +76,7 @@ class Penalty:
                 "use fewer, or FairMLPClassifier(hidden_layer_sizes=()), which is linear too.",
             )
 
-    def _score(self, metric: BaseMetric, confusion: Array, everyone: Array) -> Array:
+    def _score(self, metric: RateMetric, confusion: Array, everyone: Array) -> Array:
         xp = namespace(confusion)
         hits, rest = metric.sides(confusion)
         sizes = hits + rest

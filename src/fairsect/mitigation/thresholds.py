@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from fairsect.base_metrics import ACCURACY, BaseMetric
+from fairsect.base_metrics import ACCURACY, RateMetric
 from fairsect.errors import FairsectError, FairsectWarning
 from fairsect.inference import shapes
 from fairsect.inference.counts import divide
@@ -243,7 +243,7 @@ def _confusions(people: People, scores: Floats, cutoffs: Floats, weights: Floats
 
 
 def _curves(
-    goal: Goal, metric: BaseMetric, people: People, confusion: Floats, heads: Floats, min_size: int
+    goal: Goal, metric: RateMetric, people: People, confusion: Floats, heads: Floats, min_size: int
 ) -> Curves:
     hits, rest = metric.sides(confusion)
     sizes, persons = hits + rest, np.add(*metric.sides(heads))

@@ -6,7 +6,7 @@ from fairsect.auditing.results import Audit, Provenance, Result, SelectedSubgrou
 from fairsect.render import figures, sentences
 from fairsect.render.comparison_text import comparison_parts, verdict
 from fairsect.render.console import BLANK, Columns, Parts, Row, bullet, heading, text
-from fairsect.render.figures import amount, figure, percent, score_interval, who
+from fairsect.render.figures import amount, figure, score_interval, who
 from fairsect.subgroups import describe
 from fairsect.text import counted
 
@@ -75,7 +75,7 @@ def most_telling(results: Sequence[Result], most: int) -> list[Result]:
     """The results with the strongest findings, in their own order."""
 
     def strength(index: int) -> tuple[bool, tuple[bool, float]]:
-        found = ((each.clear, abs(each.difference)) for each in results[index].findings)
+        found = ((bool(each.clear), abs(each.difference)) for each in results[index].findings)
         return results[index].is_all_classes, max(found, default=(False, 0))
 
     kept = sorted(range(len(results)), key=strength, reverse=True)[:most]
@@ -108,19 +108,28 @@ def _subgroups(result: Result, audit: Audit, everything: bool) -> Parts:
     ranked = worst_first(result)
     worse = [f"{result.worse.capitalize()} is worse."] if result.worse else []
     yield text(
-        " ".join([f"Overall {percent(result.overall)}.", *worse, *sentences.equality(result)])
+        " ".join(
+            [
+                f"Overall {figures.value_of(result.metric, result.overall)}.",
+                *worse,
+                *sentences.equality(result),
+            ]
+        )
     )
 
+    counted_out = figures.is_rate(result.metric) and not audit.weighted
     shown = ranked if everything else notable(result, ranked)
-    rows = [_subgroup_row(subgroup, audit.weighted) for subgroup in shown]
+    rows = [_subgroup_row(subgroup, result.metric, counted_out) for subgroup in shown]
     if hidden := len(ranked) - len(shown):
         rows.append(
             Row([f"... {hidden:,} more: see --all"], "They are smaller, or nearer the middle.")
         )
     if rows:
         yield BLANK
-        count = "people" if audit.weighted else "count"
-        yield Columns([" / ".join(audit.sensitive), "rate", "95% interval", count], rows)
+        count = "count" if counted_out else "people"
+        yield Columns(
+            [" / ".join(audit.sensitive), figures.noun(result.metric), "95% interval", count], rows
+        )
     for remark in _excluded(result, everything):
         yield text(remark)
     if pattern := " ".join(sentences.pattern(result)):
@@ -128,11 +137,14 @@ def _subgroups(result: Result, audit: Audit, everything: bool) -> Parts:
         yield text(pattern)
 
 
-def _subgroup_row(subgroup: Subgroup, weighted: bool) -> Row:
+def _subgroup_row(subgroup: Subgroup, metric: str, counted_out: bool) -> Row:
     people = amount(subgroup.people)
-    count = people if weighted else f"{amount(subgroup.numerator or 0)}/{people}"
-    interval = figures.rate_interval(subgroup.interval)
-    return Row([describe(subgroup.key.values()), percent(subgroup.value), interval, count])
+    count = f"{amount(subgroup.numerator or 0)}/{people}" if counted_out else people
+    value, interval = (
+        figures.value_of(metric, subgroup.value),
+        figures.interval_of(metric, subgroup.interval),
+    )
+    return Row([describe(subgroup.key.values()), value, interval, count])
 
 
 def _excluded(result: Result, everything: bool) -> Iterator[str]:
@@ -140,7 +152,7 @@ def _excluded(result: Result, everything: bool) -> Iterator[str]:
     for subgroup in result.subgroups:
         if subgroup.excluded:
             undefined = subgroup.value is None
-            rate = "" if undefined else f" ({percent(subgroup.value)})"
+            rate = "" if undefined else f" ({figures.value_of(result.metric, subgroup.value)})"
             by_reason.setdefault((subgroup.excluded, undefined), []).append(
                 who(subgroup.key) + rate
             )

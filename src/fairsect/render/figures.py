@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Protocol
 
-from fairsect.base_metrics import named_metrics
+from fairsect.base_metrics import RateMetric
 from fairsect.inference.bounds import Interval
 from fairsect.subgroups import NamedKey, describe
+from fairsect.value_metrics import metric_named
 
 
 class Contest(Protocol):
@@ -32,8 +33,34 @@ def percent(rate: float | None, decimals: int = 2) -> str:
     return "undefined" if rate is None else f"{_hundredths(rate, decimals)}%"
 
 
-def points(difference: float) -> str:
-    return f"{_hundredths(abs(difference), 1)} points {'above' if difference > 0 else 'below'}"
+def is_rate(metric: str) -> bool:
+    return isinstance(metric_named(metric), RateMetric)
+
+
+def noun(metric: str) -> str:
+    return "rate" if is_rate(metric) else "value"
+
+
+def value_of(metric: str, value: float | None, decimals: int = 2) -> str:
+    """A rate as a percentage, and any other metric's value as it is."""
+    if is_rate(metric) or value is None:
+        return percent(value, decimals)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}"
+
+
+def interval_of(metric: str, interval: Interval | None) -> str:
+    if is_rate(metric) or interval is None:
+        return rate_interval(interval)
+    return " to ".join(value_of(metric, end) for end in interval)
+
+
+def points(metric: str, difference: float) -> str:
+    size = (
+        f"{_hundredths(abs(difference), 1)} points"
+        if is_rate(metric)
+        else value_of(metric, abs(difference))
+    )
+    return f"{size} {'above' if difference > 0 else 'below'}"
 
 
 def rate_interval(interval: Interval | None) -> str:
@@ -74,7 +101,7 @@ def amount(number: float) -> str:
 
 def persons(count: float, metric: str | None = None) -> str:
     """Some people and, given a metric, what puts them in its denominator."""
-    among = named_metrics(metric)[0].among if metric else ""
+    among = known.among if (known := metric_named(metric or "")) else ""
     return f"{amount(count)} {'person' if count == 1 else 'people'} {among}".rstrip()
 
 
@@ -111,7 +138,10 @@ def topic(about: About) -> str:
 
 
 def subject(about: Contest, of_model: str = "") -> str:
-    words = named_metrics(about.metric)[0].words.capitalize() + of_model
+    known = metric_named(about.metric)
+    words = (
+        known.words.capitalize().replace("Roc auc", "ROC AUC") if known else about.metric
+    ) + of_model
     if about.class_ is not None:
         words += f", class {describe([about.class_])}"
     return f"{words}, where {where(about.stratum)}" if about.stratum else words

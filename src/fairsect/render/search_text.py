@@ -41,7 +41,8 @@ def by_topic(groups: Sequence[Group]) -> dict[str, list[Group]]:
 
 def headline(search: Search) -> str:
     tried = sum(each.tried for each in search.searched)
-    scope = f"{counted(tried, 'test')} of groups that fix up to {counted(min(search.depth, len(search.sensitive)), 'attribute')}"
+    depth = counted(min(search.depth, len(search.sensitive)), "attribute")
+    scope = f"{counted(tried, 'test')} of groups that fix up to {depth}"
     if not tried:
         return "No group could be set against anyone else, so nothing was tested."
     if not search.groups:

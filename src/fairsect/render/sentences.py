@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from fairsect.auditing.results import Finding, Provenance, Result, Score, SelectedSubgroup
 from fairsect.inference.counts import ALPHA
 from fairsect.render import figures
-from fairsect.render.figures import amount, crossed, figure, percent, persons, where, who
+from fairsect.render.figures import amount, crossed, figure, percent, persons, value_of, where, who
 from fairsect.subgroups import NamedKey
 from fairsect.text import counted, listing
 
 # A subgroup with a more extreme rate is named beside the finding only from this size.
 _WORTH_NAMING = 10
+_END = {"lower": "lowest", "higher": "highest"}
 
 
 def title(result: Result) -> str:
@@ -36,8 +37,9 @@ def findings(result: Result, *, weighted: bool) -> Iterator[str]:
             yield from equality(result)
     elif math.isclose(min(s.value or 0 for s in scored), max(s.value or 0 for s in scored)):
         everyone = persons(sum(subgroup.people for subgroup in scored), result.metric)
-        rate = percent(scored[0].value)
-        yield f"All {len(scored):,} scored subgroups have the same rate, {rate} ({everyone})."
+        rate = value_of(result.metric, scored[0].value)
+        noun = figures.noun(result.metric)
+        yield f"All {len(scored):,} scored subgroups have the same {noun}, {rate} ({everyone})."
     else:
         yield "The data cannot tell who is worse off: the subgroups behind have one person each."
     yield from _breaches(result)
@@ -74,14 +76,15 @@ def pattern(result: Result) -> Iterator[str]:
         names = "; ".join(map(who, keys[:4])) + (
             f"; and {len(keys) - 4:,} more" if keys[4:] else ""
         )
+        level = value_of(result.metric, role.rate, decimals)
         if role.role in ("block", "isolated"):
-            parts.append(f"{role.role.capitalize()} at {percent(role.rate, decimals)}: {names}.")
+            parts.append(f"{role.role.capitalize()} at {level}: {names}.")
         elif role.role.endswith(" end"):
-            parts.append(f"The {role.role} is {names} ({percent(role.rate, decimals)}).")
+            parts.append(f"The {role.role} is {names} ({level}).")
         elif role.role == "unplaced":
             parts.append(f"Too small to place: {counted(len(keys), 'subgroup')}.")
         elif found.name == "isolated":
-            parts.append(f"The other {len(keys):,} are near {percent(role.rate, decimals)}.")
+            parts.append(f"The other {len(keys):,} are near {level}.")
     if sum(len(role.subgroups) for role in found.roles if role.role == "isolated") > 1:
         shape["isolated"] = "isolated subgroups"
     yield f"Pattern: {'' if found.sure else 'most likely '}{shape[found.name]}."
@@ -176,6 +179,8 @@ def data_summary(data: Provenance) -> Iterator[str]:
 
 def tally(numerator: float | None, people: float, metric: str, weighted: bool) -> str:
     everyone = persons(people, metric)
+    if not figures.is_rate(metric):
+        return everyone
     return f"weighted, of {everyone}" if weighted else f"{amount(numerator or 0)} of {everyone}"
 
 
@@ -183,16 +188,18 @@ def _finding(result: Result, finding: Finding, weighted: bool) -> Iterator[str]:
     subgroup = result.subgroup(finding.key)
     count = tally(subgroup.numerator, subgroup.people, result.metric, weighted)
     everyone = math.isclose(finding.pooled, result.overall or 0)
-    pooled = percent(finding.pooled)
+    pooled = value_of(result.metric, finding.pooled)
     pooled = f"the overall {pooled}" if everyone else f"the {pooled} of all who are scored"
-    facts = f"at {percent(subgroup.value)} ({count}): {figures.points(finding.difference)} {pooled}"
+    margin = figures.points(result.metric, finding.difference)
+    facts = f"at {value_of(result.metric, subgroup.value)} ({count}): {margin} {pooled}"
+    if finding.clear is None:
+        yield f"{who(finding.key)} is {_END[finding.side]}, {facts}, which is untested."
+        return
     if not finding.clear:
         yield f"No subgroup is clearly {'worse off' if result.worse else finding.side}."
         yield f"The strongest sign is in {who(finding.key)}, {facts}, which could be chance."
         return
-    standing = (
-        "worst off" if result.worse else {"lower": "lowest", "higher": "highest"}[finding.side]
-    )
+    standing = "worst off" if result.worse else _END[finding.side]
     tie = f", tied with {counted(finding.ties, 'other')}" if finding.ties else ""
     chance = ", which is more than chance" if subgroup.interval else ""
     yield f"{who(finding.key)} is {standing}{tie}, {facts}{chance}."
@@ -201,7 +208,7 @@ def _finding(result: Result, finding: Finding, weighted: bool) -> Iterator[str]:
         others = f"{counted(more, 'smaller subgroup')} {'has' if more == 1 else 'have'}"
         if more == 1 and first.people >= _WORTH_NAMING:
             others = f"{_with_size(result, first.key)} has"
-        yield f"{others} a {finding.side} rate, on weaker evidence."
+        yield f"{others} a {finding.side} {figures.noun(result.metric)}, on weaker evidence."
 
 
 def _breaches(result: Result) -> Iterator[str]:

@@ -14,6 +14,7 @@ from fairsect.sources.layout import Layout
 from fairsect.subgroups import Floats, Indices, Subgroups, factorize, totals
 from fairsect.table import (
     MEASURES,
+    MOMENTS,
     ONE_CLASS,
     PEOPLE,
     WEIGHT,
@@ -53,7 +54,13 @@ def assemble(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) -> Tab
         blank_people = 0 if layout.count else scan.blank_rows
         left_out[place[(None,) * len(design.attributes)]] -= (scan.blank_rows, blank_people)
 
-    people = totals(subgroup_of, first.sums[PEOPLE] * first.complete, len(keys))
+    heads = _by_bin(subgroup_of, first.sums * first.complete, len(keys))
+    moments = np.zeros((MOMENTS, len(design.means), len(keys)))
+    for index, sides in enumerate(first.moments):
+        side = _positive(first, layout.label or "", meanings) * 1 if sides.shape[1] == 2 else 0
+        own = sides[:, side, np.arange(len(subgroup_of))]
+        moments[:, index] = _by_bin(subgroup_of, own * first.complete, len(keys))
+    people = heads[PEOPLE]
     # A row with a count of 0 stands for nobody, so it makes no subgroup.
     observed = (people > 0) | (left_out[:, 0] > 0)
     keys = list(compress(keys, observed))
@@ -69,7 +76,9 @@ def assemble(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) -> Tab
         design,
         Subgroups(design.attributes, tuple(keys)),
         classes,
+        heads[:, observed],
         sums[:, :, observed],
+        moments[..., observed],
         left_out[observed],
         Intake(
             rows, scan.blank_rows, meanings, spellings, class_spellings, layout.options, scan.notes
@@ -92,7 +101,7 @@ def _joint(
     labels = np.zeros_like(subgroups) if layout.label is None else coded(layout.label)
     ranks = [sorted(layout.thresholds).index(threshold) for threshold in layout.thresholds]
     cut = [cells.bands[column] > rank for column in layout.scores for rank in ranks]
-    codes = np.column_stack([subgroups, labels, *map(coded, layout.predictions), *cut])
+    codes = np.column_stack([subgroups, labels, *map(coded, layout.decisions), *cut])
     return Joint.of(codes, cells.sums[WEIGHT] * cells.complete)
 
 
@@ -107,15 +116,16 @@ def _tally(values: Texts, people: Floats) -> Counter[str]:
     return Counter({v: round(n) for v, n in zip(distinct, counts, strict=True) if v is not None})
 
 
+def _positive(cells: Cells, column: str, meanings: Mapping[str, Meaning]) -> NDArray[np.bool_]:
+    return np.array([value in meanings[column].positive for value in cells.outcomes[column]], bool)
+
+
 def _binary_sums(
     cells: Cells, layout: Layout, meanings: Mapping[str, Meaning], subgroups: Indices, size: int
 ) -> Iterator[tuple[str, Floats]]:
     """For each model in these cells, its sums shaped (measure, subgroup, 1, label, prediction)."""
-    positive = {
-        column: np.array([value in meanings[column].positive for value in values], bool)
-        for column, values in cells.outcomes.items()
-    }
-    row = 2 * subgroups + (0 if layout.label is None else positive[layout.label])
+    positive = {column: _positive(cells, column, meanings) for column in cells.outcomes}
+    row = 2 * subgroups + positive.get(layout.label or "", 0)
 
     def confusion(negatives: Floats, positives: Floats) -> Floats:
         sides = [_by_bin(row, side * cells.complete, 2 * size) for side in (negatives, positives)]
@@ -166,7 +176,7 @@ def _multiclass_sums(
 def _decision_columns(cells: Cells, layout: Layout) -> list[str]:
     if layout.labels_alone:
         return list(cells.outcomes)
-    return [column for column in layout.predictions if column in cells.outcomes]
+    return [column for column in layout.decisions if column in cells.outcomes]
 
 
 def _class_spellings(scan: Scan, layout: Layout) -> Counter[str]:

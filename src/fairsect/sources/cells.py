@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import compress
 
 import narwhals as nw
 import numpy as np
@@ -10,15 +10,25 @@ from numpy.typing import NDArray
 
 from fairsect.errors import FairsectError
 from fairsect.joint import MAX_JOINT_MODELS
-from fairsect.sources.expressions import Field, is_missing_word
+from fairsect.sources.expressions import is_missing_word
 from fairsect.sources.layout import Layout
-from fairsect.sources.plan import INCOMPLETE, LABEL, Plan, sum_name
+from fairsect.sources.plan import (
+    INCOMPLETE,
+    LABEL,
+    Plan,
+    as_texts,
+    attribute_texts,
+    moment_name,
+    sum_name,
+)
+from fairsect.sources.samples import Sample, take_sample
 from fairsect.sources.source import Frame, Source, alias
-from fairsect.subgroups import Floats, Key, factorize
-from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT
-from fairsect.text import as_text, counted, fold, number_text, quote
+from fairsect.subgroups import Floats, Key
+from fairsect.table import MAX_SUBGROUPS, MOMENTS, PEOPLE, SQUARED_WEIGHT, WEIGHT
+from fairsect.text import as_text, counted, fold, quote
 
 MAX_CELLS = 2_000_000
+PROBED_ROWS = 150_000
 
 ROWS = "rows"
 Fetched = dict[str, list[object]]
@@ -39,6 +49,8 @@ class Cells:
     # Shaped (measure, cell), and by soft score (measure, negative or positive, cell).
     sums: Floats
     soft: Mapping[str, Floats]
+    # For each mean, shaped (moment, side, cell): one side, or one for each class of the label.
+    moments: Sequence[Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,38 +62,79 @@ class Scan:
     blank_rows: int
     categorical: frozenset[str]
     notes: tuple[str, ...]
+    sample: Sample | None
 
 
-def scan(source: Source, layout: Layout) -> Scan:
+def scan(source: Source, layout: Layout) -> Scan | None:
+    """None for a source that has no rows and is allowed to."""
     plan = Plan(source, layout)
+    _probe(plan)
     results = _group_jointly(plan) or _group_by_decision(plan)
     groupings = [_cells(result, layout) for result in results]
     first = groupings[0]
     # Telling a blank row from an incomplete one needs every column, so look only on suspicion.
     suspects = (not any(key) for key in compress(first.keys, ~first.complete))
-    blank_rows = _count_blank_rows(source) if any(suspects) else 0
+    # A row in a partition has its folder's values, so it is never blank.
+    blank_rows = _count_blank_rows(source) if not source.is_partition and any(suspects) else 0
     if first.rows.sum() == blank_rows:
+        if source.may_be_empty:
+            return None
         raise FairsectError(f"{source.name} is empty: it has no rows.", "give it some rows.")
     source.check_complete(int(first.rows.sum()))
     _check_no_second_header(first, plan)
     _run_checks(plan, results[0], blank_rows)
     categorical = [a for a in layout.attributes if plan.field(a).dtype in (nw.Categorical, nw.Enum)]
-    return Scan(source.name, groupings, blank_rows, frozenset(categorical), tuple(source.notes))
+    sample = take_sample(plan, int(first.rows.sum())) if layout.row_metrics else None
+    return Scan(
+        source.name, groupings, blank_rows, frozenset(categorical), tuple(source.notes), sample
+    )
+
+
+def _probe(plan: Plan) -> None:
+    """Refuse a column of IDs from the first rows, without the cost of grouping them all."""
+    source = plan.source
+    if not (
+        source.is_large
+        or (isinstance(source.frame, nw.DataFrame) and len(source.frame) > MAX_CELLS)
+    ):
+        return
+    head = plan.rows(flag_incomplete=False).head(PROBED_ROWS)
+    keys = [*plan.attributes, *plan.label, *list(plan.decisions)[:1]]
+    cells = source.fetch(head.select(keys).unique())
+    subgroups = set(zip(*(cells[name] for name in plan.attributes), strict=True))
+    if max(len(subgroups), *(len(set(cells[name])) for name in keys)) > MAX_SUBGROUPS:
+        raise _too_many(cells, plan, f"{MAX_SUBGROUPS:,} subgroups or classes")
 
 
 def _group(plan: Plan, rows: Frame, keys: Sequence[str]) -> Fetched:
     totals = [nw.col(name).sum() for name in (*plan.sums, *(check.name for check in plan.checks))]
+    if not plan.sums:  # Arrow's threads would add fractions in no fixed order.
+        rows = _in_arrow(
+            rows.select(*plan.attributes, *plan.label, *keys, *(c.name for c in plan.checks))
+        )
     cells = rows.group_by(*plan.attributes, *plan.label, *keys).agg(nw.len().alias(ROWS), *totals)
     return plan.source.fetch(cells.head(MAX_CELLS + 1))
+
+
+def _in_arrow(rows: Frame) -> Frame:
+    """Where pandas keeps its text in Arrow, Arrow groups it without a copy, and in half the time."""
+    if rows.implementation.is_pandas() and len(rows) > PROBED_ROWS:
+        dtypes = rows.to_native().dtypes
+        in_arrow = [getattr(dtype, "storage", None) == "pyarrow" for dtype in dtypes]
+        if any(in_arrow) and all(
+            is_text or d.kind in "biu" for is_text, d in zip(in_arrow, dtypes, strict=True)
+        ):
+            return nw.from_native(rows.to_arrow())
+    return rows
 
 
 def _group_jointly(plan: Plan) -> list[Fetched] | None:
     """All decisions in one grouping, unless that makes too many cells."""
     if len(plan.decisions) > MAX_JOINT_MODELS:
         return None
-    soft = plan.layout.soft
-    keys = [*plan.decisions, *([INCOMPLETE] if soft else [])]
-    result = _group(plan, plan.rows(flag_incomplete=soft), keys)
+    flagged = not plan.keys_show_missing
+    keys = [*plan.decisions, *([INCOMPLETE] if flagged else [])]
+    result = _group(plan, plan.rows(flag_incomplete=flagged), keys)
     if len(result[ROWS]) > MAX_CELLS and len(plan.decisions) > 1:
         return None
     return [_within_limit(result, plan)]
@@ -106,24 +159,25 @@ def _group_by_decision(plan: Plan) -> list[Fetched]:
         results.append({name: list(compress(cells, own)) for name, cells in result.items()})
         results[-1][decision] = results[-1].pop("value")
     if too_many:
-        raise _too_many_cells(max(results, key=lambda part: len(part[ROWS])), plan)
+        raise _too_many(max(results, key=lambda part: len(part[ROWS])), plan)
     return results
 
 
 def _within_limit(result: Fetched, plan: Plan) -> Fetched:
     if len(result[ROWS]) > MAX_CELLS:
-        raise _too_many_cells(result, plan)
+        raise _too_many(result, plan)
     return result
 
 
-def _too_many_cells(result: Fetched, plan: Plan) -> FairsectError:
+def _too_many(result: Fetched, plan: Plan, limit: str = "") -> FairsectError:
+    limit = limit or f"{MAX_CELLS:,} combinations of values"
     layout = plan.layout
     columns: dict[str, str | None] = dict(zip(plan.attributes, layout.attributes, strict=True))
-    columns |= {LABEL: layout.label} | dict(zip(plan.decisions, layout.predictions, strict=False))
+    columns |= {LABEL: layout.label} | dict(zip(plan.decisions, layout.decisions, strict=False))
     values = {name: len(set(result[name])) for name in columns if name in result}
     widest = max(values, key=values.__getitem__)
     return FairsectError(
-        f"there are more than {MAX_CELLS:,} combinations of values, which is the limit: "
+        f"there are more than {limit}, which is the limit: "
         f"column {quote(str(columns[widest]))} holds at least {values[widest]:,} values.",
         "leave it out if it identifies people, or cut it into bands with --bin."
         if widest in plan.attributes
@@ -133,7 +187,7 @@ def _too_many_cells(result: Fetched, plan: Plan) -> FairsectError:
 
 def _count_blank_rows(source: Source) -> int:
     schema = source.frame.collect_schema()
-    empty = [Field(alias(i), schema[alias(i)]).is_empty for i in range(len(source.columns))]
+    empty = [source.field(alias(i), schema[alias(i)]).is_empty for i in range(len(source.columns))]
     blank = source.frame.filter(nw.all_horizontal(empty, ignore_nulls=True))
     return int(_floats(source.fetch(blank.select(nw.len().alias(ROWS)))[ROWS])[0])
 
@@ -166,18 +220,16 @@ def _run_checks(plan: Plan, result: Fetched, blank_rows: int) -> None:
 
 def _cells(result: Fetched, layout: Layout) -> Cells:
     attributes = [
-        _bands(result[f"a{i}"], layout.bins[name])
-        if name in layout.bins
-        else _texts(result[f"a{i}"])
+        attribute_texts(result[f"a{i}"], layout.bins.get(name))
         for i, name in enumerate(layout.attributes)
     ]
     outcomes, bands = {}, {}
-    if layout.label is not None:
-        outcomes[layout.label] = _outcomes(result[LABEL])
-    for index, column in enumerate(layout.predictions + layout.scores):
+    if LABEL in result:
+        outcomes[layout.label or ""] = _outcomes(result[LABEL])
+    for index, column in enumerate(layout.decisions + layout.scores):
         if (values := result.get(f"d{index}")) is None:
             continue
-        if index < len(layout.predictions):
+        if index < len(layout.decisions):
             outcomes[column] = _outcomes(values)
         else:
             bands[column] = np.array(values).astype(np.int64)
@@ -199,25 +251,25 @@ def _cells(result: Fetched, layout: Layout) -> Cells:
         for index, column in enumerate(layout.scores if layout.soft else ())
     }
     keys = list(zip(*attributes, strict=True))
-    return Cells(keys, outcomes, bands, complete, rows, measures(), soft)
+    moments = [
+        np.array(
+            [
+                [
+                    result[moment_name(m, index, side)]
+                    for side in range(1 + (metric.label == "class"))
+                ]
+                for m in range(MOMENTS)
+            ],
+            float,
+        )
+        for index, (_, metric) in enumerate(layout.means)
+    ]
+    return Cells(keys, outcomes, bands, complete, rows, measures(), soft, moments)
 
 
 def _floats(values: Sequence[object]) -> Floats:
     return np.array(values, np.float64)
 
 
-def _texts(values: Sequence[object]) -> Texts:
-    codes, distinct = factorize(values)
-    texts = [as_text(value) for value in distinct]
-    return [texts[code] for code in codes.tolist()]
-
-
 def _outcomes(values: Sequence[object]) -> Texts:
-    return [None if is_missing_word(text) else text for text in _texts(values)]
-
-
-def _bands(reached: Sequence[object], edges: Sequence[float]) -> Texts:
-    texts = [number_text(edge) for edge in edges]
-    between = [f"{low} to <{high}" for low, high in pairwise(texts)]
-    names = [f"<{texts[0]}", *between, f">={texts[-1]}", None]  # A missing number has band −1.
-    return [names[int(band)] for band in _floats(reached)]
+    return [None if is_missing_word(text) else text for text in as_texts(values)]

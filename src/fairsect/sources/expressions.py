@@ -22,6 +22,10 @@ class Field:
     alias: str
     dtype: DType
     decimal_commas: bool = False
+    # Ibis strips only its own choice of characters.
+    can_strip: bool = True
+    # A column where the engine has read the cells as numbers.
+    cast_alias: str | None = None
 
     @property
     def is_numeric(self) -> bool:
@@ -35,7 +39,12 @@ class Field:
     def text(self) -> nw.Expr:
         """The cells as trimmed text, with null as empty."""
         cells = self.raw.fill_nan(None) if self.dtype.is_float() else self.raw
-        return cells.cast(nw.String).fill_null("").str.strip_chars(SPACES)
+        text = cells.cast(nw.String).fill_null("").str
+        return (
+            text.strip_chars(SPACES)
+            if self.can_strip
+            else text.replace_all(f"^[{SPACES}]+|[{SPACES}]+$", "")
+        )
 
     @property
     def is_empty(self) -> nw.Expr:
@@ -49,13 +58,19 @@ class Field:
     def is_missing(self) -> nw.Expr:
         if self.is_numeric:
             return self.is_empty
-        return self.raw.is_null() | self.text.str.to_lowercase().is_in(MISSING_WORDS)
+        missing = self.raw.is_null() | self.text.str.to_lowercase().is_in(MISSING_WORDS)
+        if self.dtype != nw.String:
+            return missing
+        # A streaming engine then skips the work on text for the commonest values.
+        return nw.when(self.raw.is_in(["0", "1"]).fill_null(False)).then(False).otherwise(missing)
 
     @property
     def number(self) -> nw.Expr:
         """The cells as floats. Null where a cell is missing or is no number."""
         if self.is_numeric:
             return self.raw.cast(nw.Float64).fill_nan(None)
+        if self.cast_alias:
+            return nw.col(self.cast_alias).fill_nan(None)
         text = self.text.str.to_lowercase()
         readable = text.str.contains(_NUMBER.format(point="," if self.decimal_commas else r"\."))
         if self.decimal_commas:

@@ -1,176 +1,189 @@
-"""CSV, TSV and Parquet files as sources of rows, read by DuckDB."""
+"""Files as sources of rows. DuckDB reads them, in a private connection and scratch folder."""
 
-import glob
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import duckdb
 import narwhals as nw
 
+from fairsect import progress
 from fairsect.errors import FairsectError
-from fairsect.sources.header import BLANKS, find_header
+from fairsect.sources import conversions
+from fairsect.sources.delimited import (
+    DelimitedSource,
+    NotPlainTextError,
+    is_gzip,
+    open_bytes,
+    pattern,
+)
+from fairsect.sources.header import find_header
 from fairsect.sources.layout import Layout
-from fairsect.sources.source import Frame, Source, alias
-from fairsect.text import counted, quote
+from fairsect.sources.paths import File
+from fairsect.sources.source import Source, aliased
+from fairsect.text import counted, matching, quote
+
+T = TypeVar("T")
+Connection = duckdb.DuckDBPyConnection
 
 SAMPLE_BYTES = 1 << 18
-MAX_REJECTED_LINES = 100_000
+LARGE_BYTES = 1 << 22
+# Past this, DuckDB works in the scratch folder.
+MEMORY_MEGABYTES = max(1024, 256 * (os.cpu_count() or 1))
 
-_SAVE_AS_UTF8 = "save it as CSV in UTF-8, or as Parquet."
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 
 
-@contextmanager
-def file_source(path: Path, layout: Layout) -> Iterator[Source]:
-    """The file's rows, for as long as the context lasts."""
-    name = f"file {quote(str(path))}"
-    if not path.is_file():
-        problem = "is not a regular file" if path.exists() else "does not exist"
-        raise FairsectError(f"{name} {problem}.", "give the path of a CSV, TSV or Parquet file.")
-    try:
-        with path.open("rb") as file:
-            sample = file.read(SAMPLE_BYTES)
-    except OSError as error:
-        raise FairsectError(
-            f"{name} cannot be opened: {error.strerror}.", "check its permissions."
-        ) from None
+def read_file(file: File, layout: Layout, use: Callable[[Source], T]) -> T:
+    """What `use` makes of the file's rows, which last only as long as that call."""
+    with (
+        tempfile.TemporaryDirectory(prefix="fairsect-") as folder,
+        _connect(folder, layout) as connection,
+    ):
+        progress.stage(f"Reading {file.name}", lambda: _share_done(connection))
+        reader = _Reader(file, layout, connection, Path(folder))
+        try:
+            try:
+                return use(reader.source())
+            except NotPlainTextError:
+                reader.decode()
+                return use(reader.source())
+        except NotPlainTextError:
+            cause = "it is not plain text"
+        except OSError as error:
+            cause = error.strerror or str(error)
+        except (duckdb.Error, EOFError, zlib.error) as error:
+            cause = str(error).splitlines()[0].replace(str(reader.path.absolute()), str(file.path))
+    raise FairsectError(
+        f"{file.name} cannot be read: {cause.rstrip('.')}.", "check that it is whole and readable."
+    )
+
+
+def _connect(folder: str, layout: Layout) -> Connection:
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
+        "temp_directory": folder,
+        "memory_limit": f"{MEMORY_MEGABYTES}MB",
     }
-    if layout.weight or layout.soft:
+    if layout.weight or layout.soft or layout.means:
         # Threads would add fractions in a different order each time, and change the last digits.
         config["threads"] = 1
-    with duckdb.connect(config=config) as connection:
-        connection.execute("SET enable_progress_bar = false")
-        try:
-            if sample.startswith(b"PAR1"):
-                yield _parquet_source(connection, name, _pattern(path))
-            else:
-                yield DelimitedSource(connection, name, path, sample, layout.columns)
-        except duckdb.Error as error:
-            raise _unreadable(name, error) from None
+    connection = duckdb.connect(config=config)
+    connection.execute(f"SET enable_progress_bar = {progress.listener.get() is not None}")
+    connection.execute("SET enable_progress_bar_print = false")
+    return connection
 
 
-def _pattern(path: Path) -> str:
-    """DuckDB reads every path as a pattern."""
-    return glob.escape(str(path.absolute()))
+def _share_done(connection: Connection) -> float | None:
+    try:
+        percent = connection.query_progress()
+    except duckdb.Error:  # The work ended while the display was asking.
+        return None
+    return percent / 100 if percent >= 0 else None
 
 
-def _parquet_source(connection: duckdb.DuckDBPyConnection, name: str, pattern: str) -> Source:
-    relation = connection.read_parquet(pattern, hive_partitioning=False)
+class _Reader:
+    """`path` is the file itself, or a copy of it that DuckDB can read."""
+
+    def __init__(self, file: File, layout: Layout, connection: Connection, scratch: Path) -> None:
+        self.file, self.layout, self.connection, self.scratch = file, layout, connection, scratch
+        self.path, self.name = file.path, file.name
+        self.notes: list[str] = []
+
+    def decode(self) -> None:
+        with open_bytes(self.path) as stream:
+            self.path = self.scratch / "decoded"
+            if encoding := conversions.decode(stream, self.name, self.path):
+                self.notes.append(f"Text was read as {encoding}.")
+
+    def source(self) -> Source:
+        if self.path == self.file.path and (self.file.is_standard_input or not self.path.is_file()):
+            self.path = conversions.spool(self.file, self.scratch / "piped")
+        with open_bytes(self.path) as stream:
+            sample = stream.read(SAMPLE_BYTES)
+        if sample.startswith(_WORKBOOK):
+            workbook, self.path = self.path, self.scratch / "sheet"
+            sheet = conversions.sheet_as_text(
+                workbook, self.name, self.layout.sheet, self.layout.columns, self.path
+            )
+            if sheet is not None:
+                self.name = f"sheet {quote(sheet)} of {self.name}"
+                self.notes.append(f"Read the sheet {quote(sheet)}.")
+            return self.source()
+        if sample.startswith(b"PAR1"):
+            source = _parquet_source(self.connection, self.name, pattern(self.path))
+        elif b"\0" in sample[:100] or sample.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise NotPlainTextError
+        elif _JSON.match(sample):
+            source = self._json_source(sample)
+        else:
+            source = self._delimited_source(sample)
+        source.notes += self.notes
+        source.is_large = self.path.stat().st_size > LARGE_BYTES
+        source.may_be_empty = self.file.is_part
+        for name, value in self.file.partition:
+            if not matching(name, source.columns):
+                source.add_constant(name, value)
+        return source
+
+    def _delimited_source(self, sample: bytes) -> Source:
+        text = sample.decode("utf-8-sig", errors="replace")
+        header = find_header(text, self.layout.columns, self.layout.header)
+        if header is None:
+            raise FairsectError(
+                f"{self.name} is empty.", "give a file with a header and some rows."
+            )
+        if header.is_given and header.cells != len(header.columns):
+            raise FairsectError(
+                f"{self.name} has {counted(header.cells, 'cell')} in a row, "
+                f"and --columns names {len(header.columns)}.",
+                "name every column, in order.",
+            )
+        if "\ufffd" in "".join(header.columns) and self.path.name != "decoded":
+            raise NotPlainTextError
+        return DelimitedSource(self.connection, self.name, self.path, header)
+
+    def _json_source(self, sample: bytes) -> Source:
+        """Every value is read as text, as in a CSV file."""
+        if sample.startswith(b"\xef\xbb\xbf"):
+            raise NotPlainTextError
+        compression: Literal["gzip", "none"] = "gzip" if is_gzip(self.path) else "none"
+        objects = "read_json_objects($path, format = 'auto', compression = $compression)"
+        given = {"path": pattern(self.path), "compression": compression}
+        first_keys = (
+            f"SELECT DISTINCT unnest(json_keys(json)) FROM (FROM {objects} LIMIT 20000) ORDER BY 1"
+        )
+        keys = [key for (key,) in self.connection.execute(first_keys, given).fetchall()]
+        relation = self.connection.read_json(
+            pattern(self.path),
+            columns=dict.fromkeys(keys, "VARCHAR"),
+            format="auto",
+            compression=compression,
+            hive_partitioning=False,
+        )
+        # Python writes a missing number as NaN.
+        frame = aliased(relation)
+        cells = {name: nw.when(nw.col(name) != "NaN").then(name) for name in frame.columns}
+        return Source(self.name, keys, frame.select(**cells))
+
+
+def _parquet_source(connection: Connection, name: str, files: str) -> Source:
+    # A file's statistics leave NaN out, and DuckDB would otherwise trust them that there is none.
+    literal = duckdb.ConstantExpression(files)
+    relation = connection.sql(
+        f"FROM read_parquet({literal}, hive_partitioning = false, can_have_nan = true)"
+    )
     # DuckDB renames columns whose names repeat, so the names come from the file's own schema.
-    schema = connection.table_function("parquet_schema", [pattern]).select("name, num_children")
+    schema = connection.table_function("parquet_schema", [files]).select("name, num_children")
     columns, nested = [], 0
     for field, children in schema.fetchall()[1:]:
         if nested == 0:
             columns.append(field)
         nested = max(nested - 1, 0) + (children or 0)
-    aliased = relation.select(", ".join(f"#{i + 1} AS {alias(i)}" for i in range(len(columns))))
-    return Source(name, columns, nw.from_native(aliased))
-
-
-class DelimitedSource(Source):
-    """A text file, with every cell read as text: guessing types would merge codes 01 and 1."""
-
-    def __init__(
-        self,
-        connection: duckdb.DuckDBPyConnection,
-        name: str,
-        path: Path,
-        sample: bytes,
-        wanted: Sequence[str],
-    ) -> None:
-        if b"\0" in sample[:100]:
-            raise FairsectError(f"{name} is not UTF-8 text or Parquet.", _SAVE_AS_UTF8)
-        header = find_header(sample.decode("utf-8-sig", errors="replace"), wanted)
-        if header is None:
-            raise FairsectError(f"{name} is empty.", "give a file with a header and some rows.")
-        relation = connection.read_csv(
-            _pattern(path),
-            auto_detect=False,
-            header=True,
-            skiprows=header.rows_above,
-            sep=header.separator,
-            quotechar='"',
-            escapechar='"',
-            columns={alias(position): "VARCHAR" for position in range(len(header.columns))},
-            compression="none",
-            hive_partitioning=False,
-            store_rejects=True,
-            rejects_limit=MAX_REJECTED_LINES,
-        )
-        super().__init__(name, header.columns, nw.from_native(relation))
-        self._connection, self._path, self._header = connection, path, header
-        if header.title_rows:
-            self.notes.append(f"Skipped {counted(header.title_rows, 'line')} above a header.")
-
-    def has_decimal_commas(self, column: str) -> bool:
-        return self.locate(column)[0] in map(alias, self._header.decimal_commas)
-
-    def check_complete(self, rows: int) -> None:
-        """Two stray quotation marks make one valid cell of all the rows between them."""
-        with self._path.open("rb") as file:
-            lines = sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 22), b""))
-        if lines <= self._header.rows_above + 1 + rows:
-            return
-        separator, last = self._header.separator, len(self.columns) - 1
-        cell = f"[^{separator}\n]*"
-        flags = []
-        for position in range(last + 1):
-            start, whole, end = (
-                f"{cell}(?:[{separator}]{cell}){{{count}}}"
-                for count in (last - position, last, position)
-            )
-            # A few commas around one line break are more likely an address.
-            least = 0 if separator == "\t" or last >= 3 else 1
-            flags.append(
-                nw.col(alias(position)).str.contains(f"^{start}\n(?:{whole}\n){{{least},}}{end}$")
-            )
-        if last and last < 1000:
-            suspects = self.frame.filter(nw.any_horizontal(flags, ignore_nulls=True))
-            for [text] in filter(None, self.fetch(suspects.head(1)).values()):
-                if "\n" in str(text):
-                    raise FairsectError(
-                        f"in {self.name}, a quoted cell holds what look like whole rows: "
-                        f"{quote(str(text), longest=60)}.",
-                        "remove the stray quotation mark at its start, or quote that cell alone.",
-                    )
-
-    def fetch(self, query: Frame) -> dict[str, list[object]]:
-        result = super().fetch(query)
-        self._check_rejected_lines()
-        return result
-
-    def _check_rejected_lines(self) -> None:
-        """DuckDB sets aside the lines that do not fit. Only blank ones may be passed over."""
-        rejects = self._connection.sql(
-            "SELECT line, error_type, csv_line FROM reject_errors ORDER BY line"
-        ).fetchall()
-        for line, kind, text in rejects:
-            if not text.strip(BLANKS) and len(rejects) < MAX_REJECTED_LINES:
-                continue
-            where = f"line {line:,} of {self.name}"
-            cells = counted(len(self.columns), "cell")
-            if kind == "INVALID ENCODING":
-                raise FairsectError(f"{where} is not UTF-8 text.", _SAVE_AS_UTF8)
-            problem = {
-                "MISSING COLUMNS": f"has fewer than the header's {cells}",
-                "TOO MANY COLUMNS": f"has more than the header's {cells}",
-                "UNQUOTED VALUE": "has a quotation mark that is not closed at the end of its cell",
-            }.get(kind, f"cannot be read ({kind.lower()})")
-            raise FairsectError(
-                f"{where} {problem}: {quote(text.strip(), longest=60)}.",
-                "mend or remove that line. A value that holds the separator needs double quotes.",
-            )
-        self._connection.execute("DELETE FROM reject_errors")
-
-
-def _unreadable(name: str, error: duckdb.Error) -> FairsectError:
-    if "state machine reached an invalid state" in str(error):
-        return FairsectError(
-            f"{name} mixes different line ends.", "save it with one kind of line end."
-        )
-    cause = str(error).splitlines()[0]
-    return FairsectError(f"{name} cannot be read: {cause}", "check that it is whole.")
+    return Source(name, columns, aliased(relation))

@@ -11,12 +11,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from fairsect.text import SPACES, fold
 
 SEPARATORS = ",\t;|"
 BLANKS = SPACES + SEPARATORS
 MAX_TITLE_ROWS = 100
+SAMPLED_ROWS = 1000
 
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
@@ -29,16 +31,25 @@ class Header:
     # How many of those are not blank.
     title_rows: int
     columns: tuple[str, ...]
+    is_given: bool
+    # How many cells the first row of the table has, less any padding past the columns.
+    cells: int
     # The columns whose decimal mark is a comma, as 0,5 shows and 1,000 does not.
     decimal_commas: frozenset[int]
 
 
-def find_header(text: str, wanted: Sequence[str]) -> Header | None:
-    """The first row that holds the most `wanted` names, or None if there is no row at all."""
+def find_header(text: str, wanted: Sequence[str], given: Sequence[str] = ()) -> Header | None:
+    """The first row that holds the most `wanted` names, or None if there is no row at all.
+
+    With the columns `given`, there is no header, and the table starts at the first row that fits.
+    """
     names = set(map(fold, wanted))
 
     def fit(candidate: tuple[str, int]) -> tuple[int, int]:
         separator, index = candidate
+        if given:
+            row = readings[separator][index]
+            return _filled(row) <= len(given) <= len(row), min(len(row), 2)
         cells = [fold(cell) for cell in readings[separator][index] if cell.strip(SPACES)]
         return len(names.intersection(cells)), min(len(cells), 2)
 
@@ -52,7 +63,7 @@ def find_header(text: str, wanted: Sequence[str]) -> Header | None:
     if not candidates:
         return None
     separator, index = max(candidates, key=fit)
-    header, *sample = readings[separator][index:]
+    header, *sample = [*([list(given)] if given else []), *readings[separator][index:]]
     # Spreadsheets pad the header with empty cells that the other rows may lack.
     width = min(len(header), max(map(_filled, [header, *sample])))
     if all(len(row) >= len(header) for row in sample[:-1] if _filled(row)) and len(sample) > 1:
@@ -70,8 +81,10 @@ def find_header(text: str, wanted: Sequence[str]) -> Header | None:
         commas |= {
             i for i in range(width) if _has_thousands_points([r[i] for r in sample if r[i:]])
         }
+    first = readings[separator][index]
+    cells = max(_filled(first), min(len(first), width))
     title_rows = sum(bool(_filled(row)) for row in readings[separator][:index])
-    return Header(separator, index, title_rows, columns, frozenset(commas))
+    return Header(separator, index, title_rows, columns, bool(given), cells, frozenset(commas))
 
 
 def _has_thousands_points(cells: Sequence[str]) -> bool:
@@ -85,9 +98,8 @@ def _rows(text: str, separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
     # The sample may end inside a long quoted cell. The rows before that are enough.
     with suppress(csv.Error):
-        rows += csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
+        lines = io.StringIO(text, newline="")
+        rows += islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), SAMPLED_ROWS)
     return rows
 
 

@@ -1,30 +1,56 @@
 """The columns that a layout asks of a source's rows: keys to group by, sums, and checks."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import narwhals as nw
+import numpy as np
 
 from fairsect.errors import FairsectError
 from fairsect.sources.expressions import Field
 from fairsect.sources.layout import Layout
 from fairsect.sources.source import Frame, Source
+from fairsect.subgroups import factorize
 from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT
-from fairsect.text import quote
+from fairsect.text import as_text, number_text, quote
+from fairsect.value_metrics import ABSOLUTE_ERROR, BRIER_SCORE, MeanMetric
 
 LABEL = "label"
 INCOMPLETE = "incomplete"
 
 # Above this a float no longer counts exactly.
 MAX_COUNT = 2.0**53
-# The square of a weight must be a float too.
-MAX_WEIGHT = 1e100
+# Their squares and products must be floats too.
+MAX_WEIGHT = 1e50
+MAX_VALUE = 1e40
+_EPSILON = 2.0**-52
 
 
 def sum_name(measure: int, soft: int | None = None, side: int = 0) -> str:
     """The column for a measure, or for the part of it that a soft score sends to one side."""
     return f"sum{measure}" if soft is None else f"sum{measure}_{soft}_{side}"
+
+
+def moment_name(moment: int, mean: int, side: int) -> str:
+    return f"moment{moment}_{mean}_{side}"
+
+
+def attribute_texts(values: Sequence[object], edges: Sequence[float] | None) -> list[str | None]:
+    """What an attribute's column in `Plan.rows` holds, as text."""
+    if not edges:
+        return as_texts(values)
+    texts = [number_text(edge) for edge in edges]
+    between = [f"{low} to <{high}" for low, high in pairwise(texts)]
+    names = [f"<{texts[0]}", *between, f">={texts[-1]}", None]  # A missing number has band −1.
+    return [names[band] for band in np.array(values, np.intp).tolist()]
+
+
+def as_texts(values: Sequence[object]) -> list[str | None]:
+    codes, distinct = factorize(values)
+    texts = [as_text(value) for value in distinct]
+    return [texts[code] for code in codes.tolist()]
 
 
 @dataclass(frozen=True)
@@ -46,7 +72,8 @@ class Plan:
         self.source = source
         self.layout = layout
         aliases = dict.fromkeys(a for column in layout.columns for a in source.locate(column))
-        self.frame = source.frame.select(list(aliases))
+        casts = [source.field(each, nw.String()).cast_alias for each in aliases]
+        self.frame = source.frame.select(*aliases, *filter(None, casts))
         self._schema = self.frame.collect_schema()
         self._numbers: dict[str, nw.Expr] = {}
         self.checks: list[Check] = []
@@ -54,13 +81,14 @@ class Plan:
             self._check_copies_agree(column)
 
         self.attributes = {f"a{i}": self._attribute(a) for i, a in enumerate(layout.attributes)}
-        self.label = {} if layout.label is None else {LABEL: self.field(layout.label).raw}
+        self.label = {LABEL: self.field(layout.label or "").raw} if layout.label_is_class else {}
         cuts = sorted(layout.thresholds)
-        decisions = [self.field(column).raw for column in layout.predictions]
+        decisions = [self.field(column).raw for column in layout.decisions]
         if cuts:
             decisions += [self.field(s).band(self._number(s), cuts) for s in layout.scores]
         self.decisions = {f"d{i}": decision for i, decision in enumerate(decisions)}
         self.sums = self._sums()
+        self._lacking = self._missing_parts()
 
     def field(self, column: str) -> Field:
         alias = self.source.locate(column)[0]
@@ -69,7 +97,7 @@ class Plan:
                 f"column {quote(column)} of {self.source.name} holds lists or records.",
                 "give it one plain value in each row.",
             )
-        return Field(alias, self._schema[alias], self.source.has_decimal_commas(column))
+        return self.source.field(alias, self._schema[alias])
 
     def _holds_containers(self, alias: str) -> bool:
         """pandas has no type for them, so look at a few cells."""
@@ -81,15 +109,44 @@ class Plan:
         """The used columns, with those that hold numbers parsed once."""
         return self.frame.with_columns(**self._numbers) if self._numbers else self.frame
 
+    @property
+    def keys_show_missing(self) -> bool:
+        """Whether a grouping by all the decisions shows by itself which rows are incomplete."""
+        return not (self.layout.soft or self.layout.means or self.layout.row_metrics)
+
     def rows(self, *, flag_incomplete: bool) -> Frame:
-        """`flag_incomplete` marks the rows that lack a decision, for keys that do not show it."""
         columns = self.attributes | self.label | self.decisions | self.sums
         columns |= {check.name: check.flag.cast(nw.Int64) for check in self.checks}
         if flag_incomplete:
-            lacking = [self.field(column).is_missing for column in self.layout.predictions]
-            lacking += [self._number(column).is_null() for column in self.layout.scores]
-            columns[INCOMPLETE] = nw.any_horizontal(lacking, ignore_nulls=True)
+            columns[INCOMPLETE] = nw.any_horizontal(self._lacking, ignore_nulls=True)
         return self.parsed().select(**columns)
+
+    def complete_rows(self) -> Frame:
+        """What a metric of the rows needs, for the rows that are not left out."""
+        layout = self.layout
+        columns = self.attributes | {LABEL: self.field(layout.label or "").raw}
+        for index, column in enumerate(layout.outputs):
+            is_score = column in layout.scores or column in layout.measured_scores
+            columns[f"output{index}"] = self._number(column) if is_score else self.field(column).raw
+        for name, amounts in (("weight", layout.weight), ("count", layout.count)):
+            columns[name] = nw.lit(1.0) if amounts is None else self._number(amounts)
+        complete = ~nw.any_horizontal(self._lacking, ignore_nulls=True)
+        return self.parsed().filter(complete).select(**columns).filter(nw.col("count") > 0)
+
+    def _missing_parts(self) -> list[nw.Expr]:
+        layout = self.layout
+        numbers = dict.fromkeys(
+            [*layout.scores, *layout.measured_scores, *(c for c, _ in layout.means)]
+        )
+        others = [column for column in layout.predictions if column not in numbers]
+        if layout.label and any(
+            getattr(metric, "label", "none") != "none" for metric in layout.metrics
+        ):
+            others.append(layout.label)
+        return [
+            *(self._number(c).is_null() for c in numbers),
+            *(self.field(c).is_missing for c in others),
+        ]
 
     def _check(
         self, column: str, flag: nw.Expr, problem: str, hint: str, *, blanks: bool = False
@@ -100,7 +157,7 @@ class Plan:
     def _check_copies_agree(self, column: str) -> None:
         first = self.field(column)
         for alias in self.source.locate(column)[1:]:
-            copy = Field(alias, self._schema[alias])
+            copy = self.source.field(alias, self._schema[alias])
             if first.is_numeric and copy.is_numeric:
                 differ = first.number.fill_null(-math.inf) != copy.number.fill_null(-math.inf)
             else:
@@ -118,7 +175,7 @@ class Plan:
                 mark = "comma" if field.decimal_commas else "point"
                 self._check(
                     column,
-                    nw.col(name).is_null() & ~field.is_missing,
+                    nw.when(nw.col(name).is_null()).then(~field.is_missing).otherwise(False),
                     "holds a value that is not a number, such as {example},",
                     f"write plain numbers with a decimal {mark}, and no units or thousands marks.",
                 )
@@ -135,7 +192,7 @@ class Plan:
         bad = (filled < 0) | (filled > (MAX_COUNT if whole else MAX_WEIGHT))
         noun, expected = ("count", "a whole number") if whole else ("weight", "a finite number")
         if whole:
-            bad = bad | (filled != filled.round())
+            bad = bad | (filled != filled.clip(0.0, MAX_COUNT).round())
         hint = f"give every row {expected}, 0 or more."
         self._check(column, bad, f"holds an impossible {noun}, such as {{example}},", hint)
         self._check(column, number.is_null(), f"has no {noun}", hint, blanks=True)
@@ -153,15 +210,43 @@ class Plan:
             measures |= {WEIGHT: weight * people, SQUARED_WEIGHT: weight * weight * people}
         sums = {sum_name(measure): amount for measure, amount in measures.items()}
         for index, column in enumerate(layout.scores if layout.soft else ()):
-            score = self._number(column).fill_null(0.0)
-            self._check(
-                column,
-                (score < 0) | (score > 1),
-                "holds a score that is no probability, such as {example},",
-                "--soft needs scores from 0 to 1. Cut other scores with --threshold.",
-            )
-            chance = score.clip(0.0, 1.0)
+            chance = self._probability(column, "--soft")
             for measure, amount in ({PEOPLE: people} | measures).items():
                 sums[sum_name(measure, index, 0)] = (1 - chance) * amount
                 sums[sum_name(measure, index, 1)] = chance * amount
+        weight, squared = (measures.get(measure, people) for measure in (WEIGHT, SQUARED_WEIGHT))
+        for index, (column, metric) in enumerate(layout.means):
+            for side, value in enumerate(self._values(column, metric)):
+                moments = (value * weight, value * squared, value * value * squared)
+                sums |= {moment_name(m, index, side): each for m, each in enumerate(moments)}
         return sums
+
+    def _values(self, column: str, metric: MeanMetric) -> list[nw.Expr]:
+        """Each row's value or, where that depends on its class, its value for either class."""
+        if metric.label == "class":
+            chance = self._probability(column, metric.name)
+            if metric == BRIER_SCORE:
+                return [chance * chance, (1 - chance) * (1 - chance)]
+            # As in scikit-learn, a certain mistake costs much, but not infinitely much.
+            return [each.clip(_EPSILON, 1 - _EPSILON).log() * -1 for each in (1 - chance, chance)]
+        value = self._finite(column)
+        if metric.label == "number":
+            error = value - self._finite(self.layout.label or "")
+            value = error.abs() if metric == ABSOLUTE_ERROR else error * error
+        return [value]
+
+    def _finite(self, column: str) -> nw.Expr:
+        number = self._number(column).fill_null(0.0)
+        problem = "holds a number too large for a mean, such as {example},"
+        self._check(column, number.abs() > MAX_VALUE, problem, "mend it, or leave the cell empty.")
+        return number.clip(-MAX_VALUE, MAX_VALUE)
+
+    def _probability(self, column: str, needed_by: str) -> nw.Expr:
+        score = self._number(column).fill_null(0.0)
+        self._check(
+            column,
+            (score < 0) | (score > 1),
+            "holds a score that is no probability, such as {example},",
+            f"{needed_by} needs scores from 0 to 1. Cut other scores with --threshold.",
+        )
+        return score.clip(0.0, 1.0)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
+from narwhals.dtypes import DType
 
 from fairsect.errors import FairsectError
+from fairsect.sources.expressions import Field
 from fairsect.text import matching, quote, suggestion
 
 Frame = Any  # A Narwhals DataFrame or LazyFrame.
@@ -16,6 +18,12 @@ def alias(position: int) -> str:
     return f"c{position}"
 
 
+def aliased(relation: Any) -> Frame:
+    """A DuckDB relation, with its columns under their aliases."""
+    positions = range(len(relation.columns))
+    return nw.from_native(relation.select(", ".join(f"#{i + 1} AS {alias(i)}" for i in positions)))
+
+
 class Source:
     """Rows in a `frame` whose columns are aliased, and the names that those columns had."""
 
@@ -23,29 +31,48 @@ class Source:
         self.name = name
         self.columns = tuple(columns)
         self.frame = frame
+        self.is_partition = False
         self.notes: list[str] = []
+        # A file that is worth a look at its first rows, and one that may have none.
+        self.is_large = self.may_be_empty = False
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its rows live in an engine that they may not be able to leave."""
+        engine = self.frame.implementation
+        return bool(engine.is_ibis() or engine.is_spark_like())
+
+    def add_constant(self, name: str, value: str | None) -> None:
+        constant = nw.lit(value, nw.String).alias(alias(len(self.columns)))
+        self.frame, self.columns = self.frame.with_columns(constant), (*self.columns, name)
+        self.is_partition = True
 
     def locate(self, column: str) -> list[str]:
         """The aliases of the columns of that name: one, unless the name appears twice."""
         if found := matching(column, self.columns):
             return [alias(position) for position in found]
-        raise FairsectError(
-            f"{self.name} has no column {quote(column)}.", suggestion(column, self.columns)
-        )
+        raise FairsectError(f"{self.name} has no column {quote(column)}.", self._hint(column))
 
-    def has_decimal_commas(self, column: str) -> bool:
-        return False
+    def _hint(self, column: str) -> str:
+        return suggestion(column, self.columns)
+
+    def field(self, alias: str, dtype: DType) -> Field:
+        return Field(alias, dtype, can_strip=not self.frame.implementation.is_ibis())
 
     def check_complete(self, rows: int) -> None:
         """Refuse to go on if the `rows` that a query saw are not all that there are."""
 
     def fetch(self, query: Frame) -> dict[str, list[object]]:
         """Run a query whose result is small. Null is None."""
-        if query.implementation is nw.Implementation.DUCKDB:
-            # Collecting would need pyarrow.
-            rows = query.to_native().fetchall()
+        engine = query.implementation
+        if engine.is_duckdb() or engine.is_spark_like():
+            # Their own ways need no pyarrow.
+            native = query.to_native()
+            rows = native.fetchall() if engine.is_duckdb() else native.collect()
             return {name: [row[i] for row in rows] for i, name in enumerate(query.columns)}
-        result = query.collect() if isinstance(query, nw.LazyFrame) else query
+        result = query
+        if isinstance(query, nw.LazyFrame):
+            result = query.collect(engine="streaming") if engine.is_polars() else query.collect()
         return {
             column.name: [
                 None if null else value
@@ -56,13 +83,18 @@ class Source:
 
 
 def frame_source(data: Any, name: str) -> Source:
-    """A pandas, Polars or Arrow frame. Narwhals refuses repeated names, so the aliases go first."""
+    """A frame in any engine. Narwhals refuses repeated names, so the aliases go first."""
     if nw.dependencies.is_pandas_dataframe(data):
         columns = list(data.columns)
         data = data.copy(deep=False)
         data.columns = [alias(position) for position in range(len(columns))]
         data.index = range(len(data))
         frame = nw.from_native(data)
+    elif nw.dependencies.is_duckdb_relation(data):
+        columns, frame = data.columns, aliased(data)
+    elif hasattr(data, "toDF"):  # Spark
+        columns = data.columns
+        frame = nw.from_native(data.toDF(*map(alias, range(len(columns)))))
     elif hasattr(data, "rename_columns"):
         columns = data.column_names
         renamed = data.rename_columns([alias(position) for position in range(len(columns))])

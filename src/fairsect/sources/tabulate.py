@@ -1,10 +1,8 @@
 """Reading one or several sources into one table of sums."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 from fairsect.errors import FairsectError
@@ -14,22 +12,31 @@ from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.cells import Scan, scan
 from fairsect.sources.layout import Layout
 from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve
+from fairsect.sources.paths import File
+from fairsect.sources.samples import join_samples
 from fairsect.sources.source import Source, frame_source
 from fairsect.table import PEOPLE, Meaning, Table, merge
-from fairsect.text import listing, quote
+from fairsect.text import listing
 
 
 def read_table(parts: Sequence[Any], layout: Layout) -> Table:
-    """The table of all rows in `parts`: paths, frames, mappings of arrays, or sources."""
-    _check_distinct_files([Path(part) for part in parts if isinstance(part, str | os.PathLike)])
+    """The table of all rows in `parts`: files, frames, mappings of arrays, or sources."""
     titles = (
         ["the data"]
         if len(parts) == 1
         else [f"part {n} of the data" for n, _ in enumerate(parts, 1)]
     )
-    scans = [_scan(part, layout, title) for part, title in zip(parts, titles, strict=True)]
+    scans = [
+        each
+        for part, title in zip(parts, titles, strict=True)
+        if (each := _scan(part, layout, title))
+    ]
+    if not scans:
+        raise FairsectError("the files are empty: they have no rows.", "give them some rows.")
     meanings = _meanings(scans, layout)
     table = merge([assemble(s, layout, m) for s, m in zip(scans, meanings, strict=True)])
+    if samples := [each.sample for each in scans if each.sample]:
+        table = replace(table, rows=join_samples(samples, meanings, table, layout))
     exempt = {*layout.bins, *layout.categorical}.union(*(each.categorical for each in scans))
     spellings = table.intake.spellings
     notes = (check_not_continuous(a, spellings[a]) for a in layout.attributes if a not in exempt)
@@ -37,26 +44,14 @@ def read_table(parts: Sequence[Any], layout: Layout) -> Table:
     return replace(table, intake=intake)
 
 
-def _scan(part: Any, layout: Layout, title: str) -> Scan:
-    if isinstance(part, str | os.PathLike):
-        from fairsect.sources.files import file_source  # DuckDB is slow to import.
+def _scan(part: Any, layout: Layout, title: str) -> Scan | None:
+    if isinstance(part, File):
+        from fairsect.sources.files import read_file  # DuckDB is slow to import.
 
-        with file_source(Path(part).expanduser(), layout) as source:
-            return scan(source, layout)
+        return read_file(part, layout, lambda source: scan(source, layout))
     if isinstance(part, Mapping):
         part = array_source([(str(name), array) for name, array in part.items()], title)
     return scan(part if isinstance(part, Source) else frame_source(part, title), layout)
-
-
-def _check_distinct_files(paths: Sequence[Path]) -> None:
-    seen = set()
-    for path in paths:
-        if (resolved := path.resolve()) in seen:
-            raise FairsectError(
-                f"file {quote(str(path))} is given twice, which would count its people twice.",
-                "give it once.",
-            )
-        seen.add(resolved)
 
 
 def _meanings(scans: Sequence[Scan], layout: Layout) -> list[dict[str, Meaning]]:

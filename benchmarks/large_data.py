@@ -1,0 +1,128 @@
+"""Large files, many subgroups and many models, each in a process of its own.
+
+python benchmarks/large_data.py [files] [subgroups]
+
+It writes about 1.5 GB to a temporary folder.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import LEVELS, SENSITIVE, machine
+
+FAIRSECT = [sys.executable, "-m", "fairsect"]
+OPTIONS = [*(f"--sensitive={name}" for name in SENSITIVE), "--label=y", "--uncertainty=none"]
+
+
+def run(command: list, repeats: int = 3, status: int = 0) -> tuple[float, float]:
+    """The median seconds, and the peak megabytes."""
+    times, peaks = [], []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as child:
+            _, outcome, usage = os.wait4(child.pid, 0)
+        times.append(time.perf_counter() - start)
+        peaks.append(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+        if os.waitstatus_to_exitcode(outcome) != status:
+            raise RuntimeError(f"unexpected exit status from {command}")
+    return float(np.median(times)), max(peaks)
+
+
+def python(program: str) -> list:
+    return [sys.executable, "-c", program]
+
+
+def write(path: Path, rows: int, models: int = 1) -> Path:
+    """In a process of its own, since a child starts with its parent's peak memory."""
+    columns = [
+        f"'{name} ' || hash(i, '{name}') % {count} AS {name}" for name, count in LEVELS.items()
+    ]
+    columns += [
+        f"(hash(i, '{name}') % 5 < 2)::INT AS {name}"
+        for name in ("y", *(f"p{m}" for m in range(models)))
+    ]
+    columns += ["round(hash(i, 's') % 1000 / 1000, 3) AS s", "i AS id"]
+    query = f"COPY (SELECT {', '.join(columns)} FROM range({rows}) t(i)) TO '{path}'"
+    run(python(f"import duckdb; duckdb.sql({query!r})"), repeats=1)
+    return path
+
+
+def bare(path: Path, decision: str) -> list:
+    query = f"SELECT {', '.join(SENSITIVE)}, y, {decision}, count(*) FROM '{path}' GROUP BY ALL"
+    return python(f"import duckdb; duckdb.sql({query!r}).fetchall()")
+
+
+def files(folder: Path) -> None:
+    readings = {"p0": ["--prediction=p0"], "s >= 0.5": ["--score=s", "--threshold=0.5"]}
+    for suffix, rows in (("parquet", 100_000_000), ("csv", 20_000_000)):
+        tiny, tenth, whole = (write(folder / f"{n}.{suffix}", n) for n in (1000, rows // 10, rows))
+        for decision, reading in readings.items():
+            ours = {
+                path: run([*FAIRSECT, "audit", path, *OPTIONS, *reading])
+                for path in (tiny, tenth, whole)
+            }
+            theirs = {path: run(bare(path, decision))[0] for path in (tiny, whole)}
+            net, bare_net = ours[whole][0] - ours[tiny][0], theirs[whole] - theirs[tiny]
+            print(
+                f"{rows:,} rows of {suffix}, by {decision}: {net:.2f} s after {ours[tiny][0]:.2f} s "
+                f"of start-up, {net / bare_net:.2f} times a bare group-by's {bare_net:.2f} s; "
+                f"{ours[whole][1]:.0f} MB, and {ours[tenth][1]:.0f} MB for a tenth"
+            )
+        seconds, peak = run([*FAIRSECT, "audit", whole, *OPTIONS, "--sensitive=id"], status=2)
+        print(f"  an ID column is refused in {seconds:.1f} s and {peak:.0f} MB")
+    many = write(folder / "models.csv", 2_000_000, models=20)
+    ours, peak = run(
+        [
+            *FAIRSECT,
+            "tabulate",
+            many,
+            *OPTIONS[:-1],
+            *(f"--prediction=p{m}" for m in range(20)),
+            f"-o={folder}/table",
+        ]
+    )
+    theirs, _ = run(bare(many, "p0"))
+    print(f"20 models on 2,000,000 rows of csv: {ours:.1f} s and {peak:.0f} MB")
+    print(f"  {ours / theirs:.1f} times a bare group-by of one")
+    print(f"fairsect --help: {run([*FAIRSECT, '--help'], repeats=9)[0]:.2f} s")
+
+
+def subgroups() -> None:
+    setup = "import numpy as np, fairsect; rng = np.random.default_rng(0); "
+    sort, _ = run(python(setup + "np.sort(rng.random(10**6))"))
+    print(f"Each with start-up. A process that sorts 1,000,000 rates takes {sort:.2f} s")
+    for aggregator in ("l1", "l2", "mean", "max", "threshold=0.1"):
+        seconds, peak = run(
+            python(setup + f"fairsect.meta_metric('{aggregator}:one-vs-all')(rng.random(10**6))")
+        )
+        print(f"  1,000,000 subgroups, {aggregator}:one-vs-all: {seconds:.2f} s, {peak:.0f} MB")
+    keyed = "(rng.random(5000), rng.integers(1, 999, 5000), keys=list(np.ndindex(10, 20, 25)))"
+    for name in (
+        *(
+            "l0.5:one-vs-all:log-ratio:size:distance",
+            "top=0.1:one-vs-all:ratio:inverse-size:distance",
+        ),
+        *("min:one-vs-all", "threshold=0.1:one-vs-all:size", "subgroup-fairness"),
+    ):
+        seconds, peak = run(python(setup + f"fairsect.meta_metric('{name}'){keyed}"), repeats=1)
+        print(f"  5,000 subgroups, {name}: {seconds:.2f} s, {peak:.0f} MB")
+    columns = "{n: rng.integers(k, size=10**6) for n, k in zip('abcyp', (10, 20, 25, 2, 2))}"
+    audit = f"print(fairsect.audit({columns}, sensitive=list('abc'), label='y', prediction='p'))"
+    seconds, peak = run(python(setup + audit), repeats=1)
+    print(f"  5,000 subgroups, a whole default audit: {seconds:.1f} s, {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    print(machine("numpy", "duckdb"))
+    if "files" in sys.argv or len(sys.argv) == 1:
+        with tempfile.TemporaryDirectory() as folder:
+            files(Path(folder))
+    if "subgroups" in sys.argv or len(sys.argv) == 1:
+        subgroups()

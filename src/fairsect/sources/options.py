@@ -1,0 +1,235 @@
+"""The reading options, checked and put in the form of a layout."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any, TypedDict
+
+from fairsect.errors import FairsectError
+from fairsect.sources.layout import Layout, reads_scores
+from fairsect.text import (
+    Names,
+    as_text,
+    as_tuple,
+    assignments,
+    matching,
+    quote,
+    switch,
+)
+from fairsect.value_metrics import MeanMetric, RowMetric, read_metrics
+
+MAX_ATTRIBUTES = 32
+MAX_MODELS = 200
+
+
+class ReadOptions(TypedDict, total=False):
+    """The options that turn rows into a table of sums. docs/reading.md describes each."""
+
+    sensitive: Names
+    label: str | None
+    prediction: Names
+    score: Names
+    threshold: float | Iterable[float] | None
+    soft: bool
+    positive: object
+    label_positive: object
+    multiclass: bool
+    weight: str | None
+    count: str | None
+    control: Names
+    bin: Mapping[str, Iterable[float]] | Names
+    categorical: Names
+    keep_case: bool
+    columns: Names
+    sheet: str | None
+
+
+def read_layout(options: ReadOptions, metrics: object = None) -> Layout:
+    sensitive, control = _names(options.get("sensitive")), _names(options.get("control"))
+    if not sensitive:
+        raise FairsectError(
+            "no sensitive attribute is named.", "name each one's column with --sensitive."
+        )
+    attributes = control + sensitive
+    layout = Layout(
+        sensitive=sensitive,
+        control=control,
+        label=_one_name(options.get("label"), "--label"),
+        predictions=_names(options.get("prediction")),
+        scores=_names(options.get("score")),
+        thresholds=_numbers(options.get("threshold"), "--threshold"),
+        soft=switch(options.get("soft"), "--soft"),
+        positive=_values(options.get("positive")),
+        label_positive=_values(options.get("label_positive")),
+        multiclass=switch(options.get("multiclass"), "--multiclass"),
+        weight=_one_name(options.get("weight"), "--weight"),
+        count=_one_name(options.get("count"), "--count"),
+        bins={
+            _attribute(name, attributes, "--bin"): _edges(name, edges)
+            for name, edges in assignments(options.get("bin"), "--bin", "age=25,45").items()
+        },
+        categorical=tuple(
+            _attribute(name, attributes, "--categorical")
+            for name in _names(options.get("categorical"))
+        ),
+        keep_case=switch(options.get("keep_case"), "--keep-case"),
+        header=_header(options.get("columns")),
+        sheet=_one_name(options.get("sheet"), "--sheet"),
+        metrics=read_metrics(metrics),
+    )
+    _check_consistent(layout)
+    return layout
+
+
+def _check_consistent(layout: Layout) -> None:
+    twice = [name for name in layout.control if name in layout.sensitive]
+    models = layout.design.models
+    rules: list[tuple[object, str, str]] = [
+        (
+            twice,
+            f"column {quote(twice[0] if twice else '')} is both sensitive and a control.",
+            "name it with only one of --sensitive and --control.",
+        ),
+        (
+            layout.labels_alone and layout.label is None,
+            "there is nothing to audit.",
+            "name a model's column with --prediction or --score, or the outcomes with --label.",
+        ),
+        (
+            layout.wants_rates
+            and layout.scores
+            and not (
+                layout.thresholds or layout.soft or (layout.measured_scores and layout.decisions)
+            ),
+            "a score is not yet a decision.",
+            "cut it with --threshold, or read it as a probability with --soft.",
+        ),
+        (
+            layout.thresholds and layout.soft,
+            "--threshold and --soft read a score in two different ways.",
+            "use one of them.",
+        ),
+        (
+            (layout.thresholds or layout.soft) and not layout.scores,
+            "--threshold and --soft apply to scores, and none is named.",
+            "name the scores' column with --score.",
+        ),
+        (
+            layout.label_positive and layout.label is None,
+            "--label-positive applies to the labels, and none are named.",
+            "name their column with --label.",
+        ),
+        (
+            layout.multiclass and (layout.scores or layout.positive or layout.label_positive),
+            "--multiclass takes each class in turn, so it has no score and no positive value.",
+            "leave out --score, --positive and --label-positive, or leave out --multiclass.",
+        ),
+        (
+            len(set(models)) < len(models),
+            "two models have the same name.",
+            "name each column with only one of --prediction and --score.",
+        ),
+    ]
+    for metric in layout.metrics:
+        if not isinstance(metric, MeanMetric | RowMetric):
+            continue
+        lacks_scores = not (
+            layout.measured_scores
+            if reads_scores(metric)
+            else layout.outputs or isinstance(metric, MeanMetric)
+        )
+        rules += [
+            (
+                lacks_scores,
+                f"{metric.name} needs a model's scores.",
+                "name their column with --score.",
+            ),
+            (
+                metric.label != "none" and layout.label is None,
+                f"{metric.name} needs the true outcomes.",
+                "name their column with --label.",
+            ),
+            (
+                metric.label == "class" and layout.multiclass,
+                f"{metric.name} is for two classes.",
+                "leave out --multiclass, and name the positive class.",
+            ),
+        ]
+    rules += [
+        (
+            len(layout.attributes) > MAX_ATTRIBUTES,
+            f"there are {len(layout.attributes)} attributes, and the limit is {MAX_ATTRIBUTES}.",
+            "audit fewer at a time.",
+        ),
+        (
+            max(len(models), len(layout.outputs)) > MAX_MODELS,
+            f"there are more than {MAX_MODELS} models, which is the limit.",
+            "audit fewer at a time.",
+        ),
+    ]
+    for broken, problem, hint in rules:
+        if broken:
+            raise FairsectError(problem, hint)
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    given = as_tuple(names)
+    if any(not isinstance(name, str | int) for name in given) or hasattr(names, "iloc"):
+        raise FairsectError(
+            "columns are given by name, not by their values.",
+            "pass the arrays in a dict: audit({'sex': a, 'y': y}, sensitive='sex', label='y').",
+        )
+    return tuple(dict.fromkeys(map(str, given)))
+
+
+def _header(names: Any) -> tuple[str, ...]:
+    return tuple(
+        name.strip()
+        for each in as_tuple(names)
+        for name in (str(each).split(",") if len(as_tuple(names)) == 1 else [str(each)])
+    )
+
+
+def _one_name(name: str | None, option: str) -> str | None:
+    names = _names(name)
+    if len(names) > 1:
+        raise FairsectError(f"{option} takes one column.", "give one column's name.")
+    return names[0] if names else None
+
+
+def _values(values: object) -> tuple[str, ...]:
+    texts = [as_text(value) for value in as_tuple(values)]
+    if None in texts:
+        raise FairsectError("a positive value is empty.", "name a value that the column holds.")
+    return tuple(text for text in texts if text)
+
+
+def _numbers(values: Any, option: str) -> tuple[float, ...]:
+    numbers = []
+    for value in as_tuple(values):
+        try:
+            numbers.append(float(value))
+        except (TypeError, ValueError):
+            numbers.append(math.nan)
+        if not math.isfinite(numbers[-1]):
+            raise FairsectError(f"{option} cannot be {quote(str(value))}.", "give a finite number.")
+    return tuple(dict.fromkeys(numbers))
+
+
+def _edges(name: str, edges: Any) -> tuple[float, ...]:
+    numbers = _numbers(edges.split(",") if isinstance(edges, str) else edges, "an edge of --bin")
+    if not numbers or any(low >= high for low, high in pairwise(numbers)):
+        raise FairsectError(
+            f"the edges of --bin for {quote(name)} do not rise.",
+            "list them from low to high, as in --bin age=25,45.",
+        )
+    return numbers
+
+
+def _attribute(name: str, attributes: tuple[str, ...], option: str) -> str:
+    if found := matching(name, attributes):
+        return attributes[found[0]]
+    raise FairsectError(
+        f"{option} names {quote(name)}, which is not an attribute of this audit.",
+        "name it with --sensitive or --control as well.",
+    )

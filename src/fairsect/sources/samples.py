@@ -1,0 +1,102 @@
+"""The rows themselves, in memory, for the base metrics that cannot be had from sums."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from fairsect.errors import FairsectError
+from fairsect.sources.layout import Layout
+from fairsect.sources.plan import Plan, attribute_texts
+from fairsect.subgroups import Key, combine
+from fairsect.table import Meaning, Rows, Table
+from fairsect.text import as_text, fold
+
+MAX_ROWS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One source's complete rows, as a pandas frame. Its `subgroup` is a place in `keys`."""
+
+    frame: Any
+    keys: list[Key]
+
+
+def take_sample(plan: Plan, rows: int) -> Sample:
+    import pandas as pd
+
+    layout, source = plan.layout, plan.source
+    if source.is_remote or rows > MAX_ROWS:
+        place = (
+            f"they are in {source.frame.implementation}"
+            if source.is_remote
+            else f"the limit is {MAX_ROWS:,}"
+        )
+        raise FairsectError(
+            f"{layout.row_metrics[0].name} needs the rows in memory, and {place}.",
+            "audit a sample of them, or use a metric that is a rate or a mean.",
+        )
+    query = plan.complete_rows()
+    if query.implementation is nw.Implementation.DUCKDB:
+        frame = query.to_native().df()
+    else:
+        eager = query.collect() if isinstance(query, nw.LazyFrame) else query
+        frame = pd.DataFrame({column.name: column.to_numpy() for column in eager.iter_columns()})
+    codes, levels = [], []
+    for alias, name in zip(plan.attributes, layout.attributes, strict=True):
+        own, distinct = pd.factorize(frame[alias])
+        # pandas codes a missing value as −1.
+        levels.append([*attribute_texts(list(distinct), layout.bins.get(name)), None])
+        codes.append(own % len(levels[-1]))
+    subgroup, first = combine(codes, len(frame))
+    keys = [
+        tuple(level[own[row]] for level, own in zip(levels, codes, strict=True)) for row in first
+    ]
+    return Sample(frame.assign(subgroup=subgroup), keys)
+
+
+def join_samples(
+    samples: Sequence[Sample],
+    meanings: Sequence[Mapping[str, Meaning]],
+    table: Table,
+    layout: Layout,
+) -> Rows:
+    """All the sources' rows, in the order of the table's subgroups."""
+    import pandas as pd
+
+    def common(key: Key) -> Key:
+        return tuple(value and fold(value, keep_case=layout.keep_case) for value in key)
+
+    place = {common(key): index for index, key in enumerate(table.subgroups.keys)}
+    frames = []
+    for sample, meaning in zip(samples, meanings, strict=True):
+        places = np.array([place[common(key)] for key in sample.keys], np.intp)
+        codes, labels = pd.factorize(sample.frame["label"])
+        positives = meaning.get(layout.label or "", Meaning()).positive
+        positive = np.array([as_text(label) in positives for label in labels], bool)[codes]
+        frames.append(
+            sample.frame.assign(subgroup=places[sample.frame["subgroup"]], positive=positive)
+        )
+    frame = pd.concat(frames).sort_values("subgroup", kind="stable")
+
+    def typed(name: str) -> Any:
+        """Text that is all numbers, as a file's is, goes to a function as numbers."""
+        try:
+            return pd.to_numeric(frame[name]).to_numpy()
+        except (ValueError, TypeError):
+            return frame[name].to_numpy()
+
+    outputs = {column: typed(f"output{i}") for i, column in enumerate(layout.outputs)}
+    return Rows(
+        subgroups=frame["subgroup"].to_numpy(),
+        labels=typed("label"),
+        positive=frame["positive"].to_numpy(),
+        outputs=outputs,
+        scores={column: outputs[column] for column in layout.measured_scores},
+        weights=frame["weight"].to_numpy(float),
+        weighted=layout.weight is not None,
+        counts=frame["count"].to_numpy(np.int64),
+    )

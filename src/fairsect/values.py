@@ -1,0 +1,168 @@
+"""The subgroups' values under a base metric that is not a rate."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairsect.errors import FairsectError
+from fairsect.meta import Composed, Difference, MetaMetric
+from fairsect.rates import Rates, strata
+from fairsect.subgroups import Floats, Indices, Key
+from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT, Rows, Table
+from fairsect.value_metrics import MeanMetric, RowMetric
+
+# Below this many people, a subgroup's own variance is too often far too small to be trusted.
+FEW = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Values(Rates):
+    """`sums` has a single outcome, which is everyone."""
+
+    values: Floats = field(default_factory=lambda: np.empty(0))
+    # Standard errors and their degrees of freedom, where they can be had.
+    errors: Floats | None = None
+    freedom: Floats | None = None
+    undefined: tuple[str | None, ...] = ()
+    everyone: float = math.nan
+
+    @cached_property
+    def shares(self) -> Floats:
+        return self.values[:, None]
+
+    @property
+    def overall(self) -> float | None:
+        return self.everyone if math.isfinite(self.everyone) else None
+
+    @cached_property
+    def excluded(self) -> list[str | None]:
+        usual = self._usual_exclusions()
+        return [own or other for own, other in zip(self.undefined, usual, strict=True)]
+
+    def score(self, meta: MetaMetric) -> tuple[float, None] | tuple[None, str]:
+        if meta.direct:
+            return None, f"it needs outcome probabilities, and {self.metric.name} has none"
+        by_ratio = isinstance(meta, Composed) and meta.gap != Difference()
+        if by_ratio and (self.values[self.included] < 0).any():
+            return None, "a value is negative, so only differences can be taken"
+        return super().score(meta)
+
+
+def values_of(
+    table: Table, metric: MeanMetric | RowMetric, min_size: int, reference: Key | None
+) -> Iterator[Values]:
+    design = table.design
+    if isinstance(metric, MeanMetric):
+        models = [model for model, name in design.means if name == metric.name]
+    else:
+        assert table.rows is not None
+        models = list(table.rows.scores if metric.function is None else table.rows.outputs)
+    for model in models:
+        for stratum, members, subgroups in strata(table):
+            heads = table.heads[:, members]
+            if isinstance(metric, MeanMetric):
+                figures = _means(
+                    heads, table.moments[:, design.means.index((model, metric.name)), members]
+                )
+            else:
+                figures = _from_rows(table, metric, model, members)
+            yield Values(
+                *(model, metric, stratum, None, False, (), subgroups, heads[..., None]),
+                weighted=design.weighted,
+                soft=False,
+                min_size=min_size,
+                reference=reference,
+                members=members,
+                **figures,
+            )
+
+
+def _means(heads: Floats, moments: Floats) -> dict[str, Any]:
+    """`moments` are the sums of w·v, w²·v and w²·v²."""
+    weights, squares = (
+        np.where(heads[WEIGHT] > 0, heads[m], np.nan) for m in (WEIGHT, SQUARED_WEIGHT)
+    )
+    means, sizes = moments[0] / weights, weights**2 / squares
+    # The weighted squared deviations, in the unit of one person of average weight.
+    scatter = (
+        np.maximum(moments[2] - 2 * means * moments[1] + means**2 * squares, 0) * sizes / squares
+    )
+    freedom = np.nan_to_num(sizes - 1).round(9)
+    variances = scatter / np.where(freedom > 0, freedom, np.inf)
+    figures = {
+        "values": means,
+        "undefined": (None,) * len(means),
+        "everyone": float(moments[0].sum() / (heads[WEIGHT].sum() or math.nan)),
+    }
+    if freedom.sum() < 1:
+        return figures
+    shared = np.nansum(scatter) / freedom.sum()
+    few = sizes < FEW
+    variances = np.where(few, np.maximum(variances, shared), variances)
+    freedom = np.where(few, np.maximum(freedom, min(freedom.sum(), 5)), freedom)
+    return figures | {"errors": np.sqrt(variances / sizes), "freedom": freedom}
+
+
+def _from_rows(table: Table, metric: RowMetric, model: str, members: Indices) -> dict[str, Any]:
+    rows = table.rows
+    assert rows is not None
+    starts, ends = (np.searchsorted(rows.subgroups, members, side) for side in ("left", "right"))
+    spans = [*map(slice, starts, ends), slice(starts[0], ends[-1])]
+    measure = _auc if metric.function is None else _call
+    *own, (everyone, _, _) = (measure(rows, metric, model, span) for span in spans)
+    values, errors, undefined = zip(*own, strict=True)
+    if metric.function and all(undefined) and math.isnan(everyone):
+        raise FairsectError(
+            f"{metric.name} works on no subgroup, which all have {undefined[0]}.",
+            "give a function of (y_true, y_pred) that returns one number.",
+        )
+    figures = {"values": np.array(values), "undefined": undefined, "everyone": everyone}
+    if metric.function:
+        return figures
+    return figures | {
+        "errors": np.array(errors),
+        "freedom": np.maximum(table.heads[PEOPLE, members], 5),
+    }
+
+
+def _auc(rows: Rows, metric: RowMetric, model: str, span: slice) -> tuple[float, float, str | None]:
+    """The area, and Hanley and McNeil's standard error."""
+    positive, weights = rows.positive[span], rows.weights[span] * rows.counts[span]
+    _, rank = np.unique(rows.scores[model][span], return_inverse=True)
+    hits, misses = (np.bincount(rank, weights * side) for side in (positive, ~positive))
+    if not (hits.any() and misses.any()):
+        return math.nan, math.nan, f"nobody labelled {'negative' if hits.any() else 'positive'}"
+    area = float(hits @ (np.cumsum(misses) - misses / 2) / (hits.sum() * misses.sum()))
+    m, n = (
+        weights[s].sum() ** 2 / (weights * rows.weights[span])[s].sum()
+        for s in (positive, ~positive)
+    )
+    # Pulled inward, so that an area of 0 or 1 from a few people has an error too.
+    a = (area * min(m, n) + 1) / (min(m, n) + 2)
+    spreads = (
+        a * (1 - a) + (m - 1) * (a / (2 - a) - a * a) + (n - 1) * (2 * a * a / (1 + a) - a * a)
+    )
+    return area, math.sqrt(spreads / (m * n)), None
+
+
+def _call(
+    rows: Rows, metric: RowMetric, model: str, span: slice
+) -> tuple[float, float, str | None]:
+    assert metric.function is not None
+    each = np.repeat(np.arange(span.start, span.stop), rows.counts[span])
+    weights = {"sample_weight": rows.weights[each]} if rows.weighted else {}
+    try:
+        with warnings.catch_warnings():
+            # scikit-learn warns, and then returns 0, where a metric is undefined.
+            warnings.filterwarnings("error", ".*(ill-defined|not well-defined|not defined)")
+            value = float(metric.function(rows.labels[each], rows.outputs[model][each], **weights))
+    except (ValueError, TypeError, ArithmeticError, Warning) as error:
+        return math.nan, math.nan, f"no value ({str(error).splitlines()[0][:120].rstrip('.')})"
+    return (
+        (value, math.nan, None) if math.isfinite(value) else (math.nan, math.nan, "no finite value")
+    )

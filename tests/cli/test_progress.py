@@ -1,0 +1,28 @@
+import io
+import sys
+import threading
+
+from fairsect import progress
+from fairsect.cli import progress as display
+
+
+class Terminal(io.StringIO):
+    drawn = threading.Event()
+
+    def isatty(self):
+        return True
+
+    def flush(self):
+        if "50%" in self.getvalue():
+            self.drawn.set()
+
+
+def test_long_work_shows_its_stage_and_then_clears_the_line(monkeypatch):
+    terminal = Terminal()
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setattr(display, "PATIENCE_SECONDS", 0)
+    with display.progress_line():
+        for item in progress.through("Scoring", "ab"):
+            assert item == "a" or terminal.drawn.wait(30)
+    assert "50%  Scoring" in terminal.getvalue()
+    assert terminal.getvalue().endswith("\r\x1b[K")
