@@ -70,11 +70,10 @@ def files(folder: Path) -> None:
             }
             theirs = {path: run(bare(path, decision))[0] for path in (tiny, whole)}
             net, bare_net = ours[whole][0] - ours[tiny][0], theirs[whole] - theirs[tiny]
-            print(
-                f"{rows:,} rows of {suffix}, by {decision}: {net:.2f} s after {ours[tiny][0]:.2f} s "
-                f"of start-up, {net / bare_net:.2f} times a bare group-by's {bare_net:.2f} s; "
-                f"{ours[whole][1]:.0f} MB, and {ours[tenth][1]:.0f} MB for a tenth"
-            )
+            print(f"{rows:,} rows of {suffix}, by {decision}")
+            print(f"  {net:.2f} s after {ours[tiny][0]:.2f} s of start-up")
+            print(f"  {net / bare_net:.2f} times the bare group-by's {bare_net:.2f} s")
+            print(f"  {ours[whole][1]:.0f} MB, and {ours[tenth][1]:.0f} MB for a tenth")
         seconds, peak = run([*FAIRSECT, "audit", whole, *OPTIONS, "--sensitive=id"], status=2)
         print(f"  an ID column is refused in {seconds:.1f} s and {peak:.0f} MB")
     many = write(folder / "models.csv", 2_000_000, models=20)

@@ -22,7 +22,7 @@ from fairsect.sources.plan import (
     sum_name,
 )
 from fairsect.sources.samples import Sample, take_sample
-from fairsect.sources.source import Frame, Source, alias
+from fairsect.sources.source import Frame, Source, alias, in_arrow
 from fairsect.subgroups import Floats, Key
 from fairsect.table import MAX_SUBGROUPS, MOMENTS, PEOPLE, SQUARED_WEIGHT, WEIGHT
 from fairsect.text import as_text, counted, fold, quote
@@ -109,23 +109,11 @@ def _probe(plan: Plan) -> None:
 def _group(plan: Plan, rows: Frame, keys: Sequence[str]) -> Fetched:
     totals = [nw.col(name).sum() for name in (*plan.sums, *(check.name for check in plan.checks))]
     if not plan.sums:  # Arrow's threads would add fractions in no fixed order.
-        rows = _in_arrow(
+        rows = in_arrow(
             rows.select(*plan.attributes, *plan.label, *keys, *(c.name for c in plan.checks))
         )
     cells = rows.group_by(*plan.attributes, *plan.label, *keys).agg(nw.len().alias(ROWS), *totals)
     return plan.source.fetch(cells.head(MAX_CELLS + 1))
-
-
-def _in_arrow(rows: Frame) -> Frame:
-    """Where pandas keeps its text in Arrow, Arrow groups it without a copy, and in half the time."""
-    if rows.implementation.is_pandas() and len(rows) > PROBED_ROWS:
-        dtypes = rows.to_native().dtypes
-        in_arrow = [getattr(dtype, "storage", None) == "pyarrow" for dtype in dtypes]
-        if any(in_arrow) and all(
-            is_text or d.kind in "biu" for is_text, d in zip(in_arrow, dtypes, strict=True)
-        ):
-            return nw.from_native(rows.to_arrow())
-    return rows
 
 
 def _group_jointly(plan: Plan) -> list[Fetched] | None:

@@ -24,6 +24,23 @@ def aliased(relation: Any) -> Frame:
     return nw.from_native(relation.select(", ".join(f"#{i + 1} AS {alias(i)}" for i in positions)))
 
 
+def in_arrow(rows: Frame) -> Frame:
+    """Where pandas keeps its text in Arrow, Arrow groups it several times as fast."""
+    if not rows.implementation.is_pandas() or len(rows) < 100_000:
+        return rows
+    others = [d for d in rows.to_native().dtypes if getattr(d, "storage", None) != "pyarrow"]
+    if len(others) == len(rows.columns) or any(dtype.kind not in "biu" for dtype in others):
+        return rows
+    import pyarrow as pa
+
+    table = rows.to_arrow()
+    if table.nbytes >= 2**31:
+        return rows
+    # Only text with 32-bit offsets takes Arrow's fast path.
+    fields = (f.with_type(pa.string()) if f.type == pa.large_string() else f for f in table.schema)
+    return nw.from_native(table.cast(pa.schema(fields)))
+
+
 class Source:
     """Rows in a `frame` whose columns are aliased, and the names that those columns had."""
 
