@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format docs
 
 demo: .venv/.installed
-	@$(BIN)/fairsect demo
+	@$(BIN)/fairsect demo --html demo.html
 
 test: .venv/.installed-test
 	$(BIN)/pytest
@@ -19,6 +19,9 @@ lint: .venv/.installed-lint .venv/.installed-test
 format: .venv/.installed-lint
 	$(BIN)/ruff check --fix --exit-zero --quiet
 	$(BIN)/ruff format
+
+docs: .venv/.installed-test
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -2,14 +2,20 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
+
+import fairsect
 
 ROOT = Path(__file__).parent.parent
-PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -43,9 +49,11 @@ def loans(tmp_path, monkeypatch):
 
 @pages_with("python")
 def test_python_examples(page):
+    matplotlib.use("agg")
     names = {"__name__": __name__}
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), names)
-    assert "fairsect" in names
+    assert any("fairsect" in block for block in blocks(page, "python"))
+    pyplot.close("all")
 
 
 @pages_with("sh")
@@ -65,3 +73,22 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_site_builds_in_strict_mode(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path / "site"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("command", ["audit", "search", "check", "advise", "tabulate", "demo"])
+def test_the_reference_has_every_option(run, command):
+    options = set(re.findall(r"--[a-z-]+", run(command, "--help").out))
+    assert len(options) >= 3
+    assert options <= set(re.findall(r"--[a-z-]+", (ROOT / "docs" / "cli.md").read_text()))
+
+
+@pytest.mark.parametrize("module", ["", "meta", "study", "datasets", "charts", "mitigation"])
+def test_the_reference_has_every_public_name(module):
+    names = (getattr(fairsect, module) if module else fairsect).__all__
+    assert set(names) <= set(re.findall(r"\w+", (ROOT / "docs" / "python.md").read_text()))

@@ -7,7 +7,7 @@ from fairsect.errors import FairsectError, FairsectWarning
 from fairsect.version import VERSION
 
 if TYPE_CHECKING:
-    from fairsect import datasets, meta, mitigation, study
+    from fairsect import charts, datasets, meta, mitigation, study
     from fairsect.api import advise, audit, check, differential_fairness, score, search, tabulate
     from fairsect.meta import meta_metric
     from fairsect.report import AdviceReport, CheckReport, Report, SearchReport
@@ -26,6 +26,7 @@ __all__ = [
     "Table",
     "advise",
     "audit",
+    "charts",
     "check",
     "datasets",
     "differential_fairness",
@@ -50,7 +51,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `fairsect --help` need not wait for NumPy."""
-    if name in ("datasets", "meta", "mitigation", "study"):
+    if name in ("charts", "datasets", "meta", "mitigation", "study"):
         return import_module(f"fairsect.{name}")
     if name in __all__:
         return getattr(import_module(f"fairsect.{_HOMES.get(name, 'api')}"), name)

@@ -1,9 +1,11 @@
 """Reports: results, and the forms that they can take."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
 
+from fairsect import progress
 from fairsect.auditing.advice import Advice
 from fairsect.auditing.check import Check
 from fairsect.auditing.results import Audit
@@ -19,6 +21,12 @@ from fairsect.saving import StrPath, check_destination, write_whole
 from fairsect.text import quote, suggestion
 
 
+def _saved(content: str, path: StrPath | None) -> str:
+    if path is not None:
+        write_whole(path, content)
+    return content
+
+
 class Document:
     """A report's fields are those of its JSON. Print it to read it."""
 
@@ -28,10 +36,7 @@ class Document:
 
     def to_json(self, path: StrPath | None = None) -> str:
         """The JSON as text. With a `path`, it is written there too."""
-        content = plain.to_json(self)
-        if path is not None:
-            write_whole(path, content)
-        return content
+        return _saved(plain.to_json(self), path)
 
     def to_text(self, *, all: bool = False, width: int = 80, styled: bool = False) -> str:
         """What the command line prints. With `all`, nothing is cut short."""
@@ -45,6 +50,26 @@ class Document:
 
 
 class Tabular(Document):
+    """A report on data, which can also be a page or a table."""
+
+    _template: ClassVar[str] = "audit.html"
+    command: str | None
+
+    def to_html(self, path: StrPath | None = None) -> str:
+        """One page that needs no other file and no network. With a `path`, it is written there."""
+        from fairsect.render.html import page
+
+        return _saved(page(self._template, self, self.command), path)
+
+    def to_csv(self, path: StrPath | None = None, rows: str | None = None) -> str:
+        """The rows of `to_pandas`, safe to open in a spreadsheet."""
+        return _saved(records.as_csv(self._columns(rows)), path)
+
+    def _repr_html_(self) -> str:
+        from fairsect.render.html import fragment
+
+        return fragment(self)
+
     def to_pandas(self, rows: str | None = None) -> Any:
         """A pandas frame. The class says which `rows` it can have."""
         import pandas as pd
@@ -71,6 +96,8 @@ class Tabular(Document):
 class Report(Tabular, Audit):
     """What `fairsect.audit` returns. Its frames have rows of "subgroups" or of "scores"."""
 
+    command: str | None = field(default=None, compare=False)
+
     def _parts(self, everything: bool) -> Parts:
         return audit_parts(self, everything)
 
@@ -79,6 +106,9 @@ class Report(Tabular, Audit):
 class SearchReport(Tabular, Search):
     """What `fairsect.search` returns. Its frames have rows of "groups"."""
 
+    _template = "search.html"
+    command: str | None = field(default=None, compare=False)
+
     def _parts(self, everything: bool) -> Parts:
         return search_parts(self, everything)
 
@@ -86,6 +116,8 @@ class SearchReport(Tabular, Search):
 @dataclass(frozen=True, repr=False)
 class CheckReport(Tabular, Check):
     """What `fairsect.check` returns. Its frames have rows of "rules", "subgroups" or "scores"."""
+
+    command: str | None = field(default=None, compare=False)
 
     def _parts(self, everything: bool) -> Parts:
         return check_parts(self, everything)
@@ -109,12 +141,20 @@ D = TypeVar("D", bound=Document)
 class Outputs:
     """The files that a report will go to, checked before any long work."""
 
-    def __init__(self, json: StrPath | None, *, inputs: Iterable[object]) -> None:
-        self.json = json
-        if json is not None:
-            check_destination(json, inputs)
+    def __init__(
+        self, json: StrPath | None, html: StrPath | None = None, *, inputs: Sequence[object]
+    ) -> None:
+        self.json, self.html = json, html
+        paths = [Path(path) for path in (json, html) if path is not None]
+        for path in paths:
+            check_destination(path, inputs)
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise FairsectError("--json and --html name the same file.", "give each its own.")
 
     def write(self, report: D) -> D:
+        if self.html is not None and isinstance(report, Tabular):
+            progress.stage("Drawing the report")
+            report.to_html(self.html)
         if self.json is not None:
             report.to_json(self.json)
         return report

@@ -36,7 +36,7 @@ def write_whole(path: StrPath, content: str) -> None:
     try:
         if Path(path).exists() and not Path(path).is_file():
             # A pipe or a device cannot be replaced.
-            Path(path).write_text(content, encoding="utf-8")
+            Path(path).write_text(content, encoding="utf-8", newline="")
         else:
             _replace(Path(path).resolve(), content)
     except OSError as error:
@@ -51,7 +51,7 @@ def _replace(target: Path, content: str) -> None:
         draft.touch()
         if target.exists():
             shutil.copymode(target, draft)
-        draft.write_text(content, encoding="utf-8")
+        draft.write_text(content, encoding="utf-8", newline="")
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,7 +1,8 @@
 """The public functions that take data: tabulate, audit, search and check."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from inspect import signature
 from typing import Any, Unpack
 
 from fairsect.auditing.audit import audit_table
@@ -20,6 +21,7 @@ from fairsect.base_metrics import named_rates
 from fairsect.errors import FairsectError
 from fairsect.inference.evidence import DEFAULT_SEED, Method
 from fairsect.inputs import Input, reading_options
+from fairsect.render.command import command_line
 from fairsect.report import CheckReport, Outputs, Report, SearchReport
 from fairsect.saving import StrPath
 from fairsect.sources.options import ReadOptions
@@ -60,6 +62,7 @@ def audit(
     seed: int = DEFAULT_SEED,
     subsets: Scope = "auto",
     json: StrPath | None = None,
+    html: StrPath | None = None,
     **options: Unpack[ReadOptions],
 ) -> Report:
     """Each subgroup's rate, and the fairness score under each meta-metric.
@@ -76,6 +79,7 @@ def audit(
         seed: Fixes the random draws.
         subsets: Which subsets of the attributes to audit too: "auto", "all" or "none".
         json: A path to write the JSON to.
+        html: A path to write the report to, as one page.
         **options: The options of `tabulate`.
     """
     source = Input(data, options, audit, metric)
@@ -90,8 +94,11 @@ def audit(
         seed=seed,
         subsets=subsets,
     )
-    outputs = Outputs(json, inputs=source.parts)
-    return outputs.write(Report(**vars(audit_table(source.read(), settings))))
+    outputs = Outputs(json, html, inputs=source.parts)
+    asked = {"metric": metric, "meta": meta, "adverse": adverse, "reference": reference}
+    tuned = {"min_size": min_size, "uncertainty": uncertainty, "seed": seed, "subsets": subsets}
+    command = command_line("audit", data, {**options, **asked, **_changed(tuned, audit)})
+    return outputs.write(Report(**vars(audit_table(source.read(), settings)), command=command))
 
 
 def search(
@@ -103,6 +110,7 @@ def search(
     min_size: int = 1,
     seed: int = DEFAULT_SEED,
     json: StrPath | None = None,
+    html: StrPath | None = None,
     **options: Unpack[ReadOptions],
 ) -> SearchReport:
     """The groups whose rate really differs from everyone else's, strongest first.
@@ -120,9 +128,13 @@ def search(
         source.design, metric=metric, adverse=adverse, min_size=min_size, seed=seed
     )
     depth = whole_number(depth, "--depth", least=1)
-    outputs = Outputs(json, inputs=source.parts)
+    outputs = Outputs(json, html, inputs=source.parts)
     found = search_table(source.read(), replace(settings, metas=()), depth)
-    return outputs.write(SearchReport(**vars(found)))
+    tuned = _changed({"depth": depth, "min_size": min_size, "seed": seed}, search)
+    command = command_line(
+        "search", data, {**options, "metric": metric, "adverse": adverse, **tuned}
+    )
+    return outputs.write(SearchReport(**vars(found), command=command))
 
 
 def check(
@@ -130,6 +142,7 @@ def check(
     policy: StrPath | Mapping[str, Any],
     *,
     json: StrPath | None = None,
+    html: StrPath | None = None,
     **options: Any,
 ) -> CheckReport:
     """Whether a model meets a policy. The report's `verdict` is pass, fail or inconclusive.
@@ -138,6 +151,7 @@ def check(
         data: As for `audit`.
         policy: The path of a TOML policy, or the same as a dict.
         json: A path to write the JSON to.
+        html: A path to write the report to, as one page.
         **options: Options of `audit`, which replace the policy's own. The report says so.
     """
     stated = read_policy(policy, [*ReadOptions.__annotations__, *SCORING_OPTIONS])
@@ -150,8 +164,11 @@ def check(
     applied = replace(stated, options={**stated.options, **options})
     source = Input(data, reading_options(applied.options), audit, applied.metrics)
     settings = policy_settings(applied, source.design)
-    outputs = Outputs(json, inputs=[*source.parts, policy])
-    return outputs.write(CheckReport(**vars(check_table(source.read(), applied, settings, notes))))
+    outputs = Outputs(json, html, inputs=[*source.parts, policy])
+    named = "YOUR-POLICY.toml" if isinstance(policy, Mapping) else str(policy)
+    command = command_line("check", data, {"policy": named, **options})
+    checked = check_table(source.read(), applied, settings, notes)
+    return outputs.write(CheckReport(**vars(checked), command=command))
 
 
 def differential_fairness(
@@ -172,3 +189,8 @@ def differential_fairness(
         min_size: Leave out subgroups whose denominator holds fewer people.
     """
     return epsilon_over(as_tuple(tables), metric, smoothing, model, min_size)
+
+
+def _changed(options: Mapping[str, object], function: Callable[..., object]) -> dict[str, object]:
+    defaults = signature(function).parameters
+    return {name: value for name, value in options.items() if value != defaults[name].default}

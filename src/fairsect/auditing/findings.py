@@ -40,6 +40,9 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
             place = int(np.where(candidates, strength, -np.inf).argmax())
         beyond = np.flatnonzero(sign * (values - values[place]) > 1e-12)
         beyond = beyond[np.argsort(-sign * values[beyond], kind="stable")]
+        also = [
+            each for each in np.argsort(-people, kind="stable") if clear[each] and each != place
+        ]
         yield Finding(
             key=rates.named(place),
             side=side,
@@ -47,5 +50,6 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
             difference=float(values[place]) - pooled,
             clear=None if evidence.lacking else bool(clear.any()),
             more_extreme=tuple(map(rates.named, beyond.tolist())),
+            also=tuple(rates.named(int(each)) for each in also),
             ties=int(np.sum((values == values[place]) & (people == people[place]))) - 1,
         )

@@ -137,6 +137,8 @@ class Finding:
     more_extreme: tuple[NamedKey, ...]
     # How many others have the very same counts.
     ties: int
+    # The others that are clearly on the same side, the largest first.
+    also: tuple[NamedKey, ...]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,18 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 import fairsect
 from fairsect.cli.demo import DEMOS
-from fairsect.cli.options import Answers, Framing, Names, Output, Rating, Reading, Scoring, given
-from fairsect.cli.output import emit, json_path, show, width
+from fairsect.cli.options import (
+    Answers,
+    Framing,
+    Names,
+    Output,
+    Rating,
+    Reading,
+    Reporting,
+    Scoring,
+    given,
+)
+from fairsect.cli.output import announce, emit, files_of, json_path, show, width
 from fairsect.cli.progress import progress_line
 from fairsect.errors import FairsectError
 
@@ -40,7 +50,7 @@ def audit(
     *,
     reading: Reading = Reading(),
     scoring: Scoring = Scoring(),
-    output: Output = Output(),
+    output: Reporting = Reporting(),
 ) -> int:
     """Show each subgroup's rate, and the fairness score under each meta-metric.
 
@@ -48,8 +58,9 @@ def audit(
         files: Files, folders or saved tables, audited together. - is standard input.
     """
     with progress_line():
-        report = fairsect.audit(files, **given(reading, scoring), json=json_path(output))
+        report = fairsect.audit(files, **given(reading, scoring), **files_of(output))
     show(report, output)
+    announce(output)
     return DONE
 
 
@@ -61,7 +72,7 @@ def search(
     depth: Annotated[int, Parameter(metavar="N")] = 3,
     reading: Reading = Reading(),
     rating: Rating = Rating(),
-    output: Output = Output(),
+    output: Reporting = Reporting(),
 ) -> int:
     """Find the groups whose rate really differs from everyone else's.
 
@@ -70,10 +81,9 @@ def search(
         depth: How many attributes a group fixes at most. The default is 3.
     """
     with progress_line():
-        report = fairsect.search(
-            files, depth=depth, **given(reading, rating), json=json_path(output)
-        )
+        report = fairsect.search(files, depth=depth, **given(reading, rating), **files_of(output))
     show(report, output)
+    announce(output)
     return DONE
 
 
@@ -85,7 +95,7 @@ def check(
     policy: Annotated[str, Parameter(metavar="PATH")],
     reading: Reading = Reading(),
     scoring: Scoring = Scoring(),
-    output: Output = Output(),
+    output: Reporting = Reporting(),
 ) -> int:
     """Hold a model to a policy. Exit with 0 for pass, 1 for fail, 3 for inconclusive.
 
@@ -94,8 +104,9 @@ def check(
         policy: A TOML file of options and rules. Options given here replace its own.
     """
     with progress_line():
-        report = fairsect.check(files, policy, **given(reading, scoring), json=json_path(output))
+        report = fairsect.check(files, policy, **given(reading, scoring), **files_of(output))
     show(report, output)
+    announce(output)
     return STATUS[report.verdict]
 
 
@@ -153,7 +164,7 @@ def tabulate(
 
 
 @app.command
-def demo(name: Literal["compas", "adult"] = "compas", /, *, output: Output = Output()) -> int:
+def demo(name: Literal["compas", "adult"] = "compas", /, *, output: Reporting = Reporting()) -> int:
     """Audit bundled data, offline.
 
     Args:
@@ -161,11 +172,13 @@ def demo(name: Literal["compas", "adult"] = "compas", /, *, output: Output = Out
     """
     chosen = DEMOS[name]
     _, arguments, _ = app.parse_args(chosen.arguments)
-    status = audit(*arguments.args, **arguments.kwargs, output=output)
+    options = given(arguments.kwargs["reading"], arguments.kwargs["scoring"])
+    show(fairsect.audit(arguments.args[0], **options, **files_of(output)), output)
     intro = "To audit your own data, adapt the command that this ran:"
     closing = f"\n{textwrap.fill(chosen.credit, width())}\n\n{intro}\n\n{chosen.command}\n"
     (sys.stderr.write if output.json == "-" else emit)(closing)
-    return status
+    announce(output)
+    return DONE
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

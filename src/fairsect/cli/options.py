@@ -118,6 +118,13 @@ class Output:
     """Show every subgroup of every result."""
 
 
+@Parameter(name="*", group=_OUTPUT)
+@dataclass(frozen=True, kw_only=True)
+class Reporting(Output):
+    html: Annotated[str | None, Parameter(metavar="PATH")] = None
+    """Also write a report here, as one page that needs nothing else."""
+
+
 def given(*groups: object) -> dict[str, Any]:
     """The options that were given, so that the library's defaults or a policy supply the rest."""
     options = {name: value for group in groups for name, value in vars(group).items()}

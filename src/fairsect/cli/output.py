@@ -3,9 +3,11 @@
 import os
 import shutil
 import sys
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from fairsect.cli.options import Output
+from fairsect.cli.options import Output, Reporting
+from fairsect.errors import FairsectError
 
 if TYPE_CHECKING:
     from fairsect.report import Document
@@ -16,6 +18,19 @@ MAX_WIDTH = 100
 
 def json_path(output: Output) -> str | None:
     return None if output.json == "-" else output.json
+
+
+def files_of(output: Reporting) -> dict[str, Any]:
+    if output.html == "-":
+        raise FairsectError("--html cannot go to standard output.", "give it a file's path.")
+    return {"json": json_path(output), "html": output.html}
+
+
+def announce(output: Reporting) -> None:
+    if output.html is not None and output.json != "-":
+        from fairsect.render.console import printable
+
+        emit(f"\nThe report is in {printable(str(Path(output.html).absolute()))}\n")
 
 
 def width() -> int:

@@ -95,6 +95,9 @@ class Tradeoff:
 
         return plot_tradeoff(self.points, self.frontier, self.measured, self.at_most, ax)
 
+    def _repr_html_(self) -> str:
+        return str(self.to_pandas().to_html(index=False, float_format="{:.3f}".format))
+
     def __repr__(self) -> str:
         table = self.to_pandas().to_string(index=False, float_format="{:.3f}".format)
         chosen = "none" if self.best is None else f"strength {self.best.strength:g}"

@@ -1,12 +1,13 @@
 """An audit for the terminal: the findings, the data, then each result's subgroups and scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from fairsect.auditing.results import Audit, Provenance, Result, SelectedSubgroup, Subgroup, Subset
+from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Subset
 from fairsect.render import figures, sentences
 from fairsect.render.comparison_text import comparison_parts, verdict
 from fairsect.render.console import BLANK, Columns, Parts, Row, bullet, heading, text
 from fairsect.render.figures import amount, figure, score_interval, who
+from fairsect.render.selection import by_impact, lowest_impact, most_telling, notable, worst_first
 from fairsect.subgroups import describe
 from fairsect.text import counted
 
@@ -14,8 +15,6 @@ from fairsect.text import counted
 MOST_FINDINGS, MOST_FINDINGS_BESIDE_COMPARISONS = 12, 4
 MOST_RESULTS, MOST_RESULTS_BESIDE_COMPARISONS = 6, 2
 MOST_COMPARISONS = 3
-MOST_SUBGROUPS = 20
-WORST_SUBGROUPS, BEST_SUBGROUPS = 10, 4
 MOST_IMPACT_RATIOS = 6
 MOST_EXCLUDED = 5
 
@@ -69,39 +68,6 @@ def result_parts(result: Result, audit: Audit, everything: bool) -> Parts:
         yield BLANK
         headers = ["by fewer attributes", "epsilon", "95% interval", "gamma", "impact", "80% rule"]
         yield Columns(headers, [_subset_row(subset) for subset in result.subsets])
-
-
-def most_telling(results: Sequence[Result], most: int) -> list[Result]:
-    """The results with the strongest findings, in their own order."""
-
-    def strength(index: int) -> tuple[bool, tuple[bool, float]]:
-        found = ((bool(each.clear), abs(each.difference)) for each in results[index].findings)
-        return results[index].is_all_classes, max(found, default=(False, 0))
-
-    kept = sorted(range(len(results)), key=strength, reverse=True)[:most]
-    return [results[index] for index in sorted(kept)]
-
-
-def worst_first(result: Result) -> list[Subgroup]:
-    """The subgroups that take part, or the lowest first where neither side is worse."""
-    sign = -1 if result.worse == "higher" else 1
-    scored = (subgroup for subgroup in result.subgroups if subgroup.excluded is None)
-    return sorted(scored, key=lambda subgroup: (sign * (subgroup.value or 0), -subgroup.people))
-
-
-def notable(result: Result, ranked: Sequence[Subgroup]) -> list[Subgroup]:
-    """Of many subgroups, those surest to be at either end. The most extreme are mostly tiny."""
-    if len(ranked) <= MOST_SUBGROUPS:
-        return list(ranked)
-    ends = [subgroup.interval or (subgroup.value or 0,) * 2 for subgroup in ranked]
-    lowest = sorted(range(len(ranked)), key=lambda place: ends[place][1])
-    highest = sorted(range(len(ranked)), key=lambda place: -ends[place][0])
-    worst, best = (highest, lowest) if result.worse == "higher" else (lowest, highest)
-    kept, found = (
-        {*worst[:WORST_SUBGROUPS], *best[:BEST_SUBGROUPS]},
-        [f.key for f in result.findings],
-    )
-    return [each for place, each in enumerate(ranked) if place in kept or each.key in found]
 
 
 def _subgroups(result: Result, audit: Audit, everything: bool) -> Parts:
@@ -191,15 +157,7 @@ def _scores(result: Result, audit: Audit) -> Parts:
 def _impact_ratios(result: Result, everything: bool) -> Parts:
     yield BLANK
     yield text(sentences.impact_reference(result))
-    # Those surest to be low come first.
-    ratios = sorted(
-        (
-            s
-            for s in result.subgroups
-            if isinstance(s, SelectedSubgroup) and s.impact_ratio is not None
-        ),
-        key=lambda s: ((s.impact_interval or (0, 0))[1], s.impact_ratio),
-    )
+    ratios = by_impact(result.subgroups)
     shown = (
         ratios
         if everything or len(ratios) <= 2 * MOST_IMPACT_RATIOS
@@ -224,8 +182,7 @@ def _impact_ratios(result: Result, everything: bool) -> Parts:
 
 def _subset_row(subset: Subset) -> Row:
     epsilon, gamma = subset.scores
-    ratios = [s.impact_ratio for s in subset.subgroups if isinstance(s, SelectedSubgroup)]
-    lowest = min((each for each in ratios if each is not None), default=None)
+    lowest = lowest_impact(subset.subgroups)
     return Row(
         [
             figures.crossed(subset.attributes),

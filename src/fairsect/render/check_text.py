@@ -20,7 +20,7 @@ def check_parts(check: Check, everything: bool) -> Parts:
         yield BLANK
         yield heading(f"{rule.verdict.upper()}: {statement(rule)}")
         yield indented(f"Rationale: {' '.join(rule.rationale.split())}")
-        cases = sorted(rule.cases, key=lambda case: list(_PAST).index(case.verdict))
+        cases = worst_cases(rule)
         shown = cases if everything else cases[:MOST_CASES]
         for case in shown:
             yield bullet(text(explanation(check, rule, case)))
@@ -38,6 +38,10 @@ def headline(check: Check) -> str:
     verdicts = Counter(rule.verdict for rule in check.rules)
     tally = ", ".join(f"{verdicts[v]} {past}" for v, past in _PAST.items() if verdicts[v])
     return f"{check.verdict.upper()}. Of {counted(len(check.rules), 'rule')}: {tally}."
+
+
+def worst_cases(rule: RuleVerdict) -> list[Case]:
+    return sorted(rule.cases, key=lambda case: list(_PAST).index(case.verdict))
 
 
 def statement(rule: RuleVerdict) -> str:

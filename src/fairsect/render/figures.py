@@ -86,7 +86,7 @@ def figure(value: float | None, decimals: int = 4) -> str:
 def score_interval(interval: Interval | None, decimals: int = 4) -> str:
     if interval is None:
         return ""
-    return " to ".join("inf" if math.isinf(end) else figure(end, decimals) for end in interval)
+    return " to ".join("infinity" if math.isinf(end) else figure(end, decimals) for end in interval)
 
 
 def ratio(value: float) -> str:

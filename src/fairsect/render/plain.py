@@ -26,9 +26,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
     if is_dataclass(value):
+        # A field that is no part of a result's value, such as its command, is no part of its JSON.
         return {
             field.name.rstrip("_"): _plain(item)
             for field in fields(value)
+            if field.compare
             if (item := getattr(value, field.name)) is not None or OPTIONAL not in field.metadata
         }
     return value

@@ -1,5 +1,7 @@
 """Results as columns for a data frame."""
 
+import csv
+import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +22,22 @@ def kinds(report: object) -> dict[str, Callable[[Any], Columns]]:
         return {"groups": _groups}
     audit: dict[str, Callable[[Any], Columns]] = {"subgroups": _subgroups, "scores": _scores}
     return {"rules": _rules, **audit} if isinstance(report, Check) else audit
+
+
+def as_csv(columns: Columns) -> str:
+    """A spreadsheet runs text that starts like a formula, so such text gets a leading quote."""
+
+    def inert(cell: object) -> object:
+        return (
+            f"'{cell}"
+            if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+            else cell
+        )
+
+    page = io.StringIO()
+    rows = (columns, *zip(*columns.values(), strict=True))
+    csv.writer(page).writerows(map(inert, row) for row in rows)
+    return page.getvalue()
 
 
 def _subgroups(audit: Audit) -> Columns:

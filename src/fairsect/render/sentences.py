@@ -33,7 +33,7 @@ def findings(result: Result, *, weighted: bool) -> Iterator[str]:
     for finding in result.findings:
         yield from _finding(result, finding, weighted)
     if result.findings:
-        if not any(finding.clear for finding in result.findings) and _unequal(result):
+        if not any(finding.clear for finding in result.findings) and is_unequal(result):
             yield from equality(result)
     elif math.isclose(min(s.value or 0 for s in scored), max(s.value or 0 for s in scored)):
         everyone = persons(sum(subgroup.people for subgroup in scored), result.metric)
@@ -49,7 +49,7 @@ def findings(result: Result, *, weighted: bool) -> Iterator[str]:
 
 def equality(result: Result) -> Iterator[str]:
     if result.p_value is not None:
-        differ = "differ" if _unequal(result) else "do not differ"
+        differ = "differ" if is_unequal(result) else "do not differ"
         test = figures.p_value(result.p_value)
         yield f"Taken together, the subgroups {differ} by more than chance ({test})."
     elif "no exact test" in (result.p_value_undefined or ""):
@@ -203,10 +203,16 @@ def _finding(result: Result, finding: Finding, weighted: bool) -> Iterator[str]:
     tie = f", tied with {counted(finding.ties, 'other')}" if finding.ties else ""
     chance = ", which is more than chance" if subgroup.interval else ""
     yield f"{who(finding.key)} is {standing}{tie}, {facts}{chance}."
+    if len(finding.also) > finding.ties:
+        largest = result.subgroup(finding.also[0])
+        figures_of = f"{value_of(result.metric, largest.value)} of {persons(largest.people)}"
+        more = f", and {len(finding.also) - 1:,} more" if finding.also[1:] else ""
+        side = "worse off" if result.worse else finding.side
+        yield f"Also clearly {side}: {who(largest.key)} ({figures_of}){more}."
     if finding.more_extreme:
-        first, more = result.subgroup(finding.more_extreme[0]), len(finding.more_extreme)
-        others = f"{counted(more, 'smaller subgroup')} {'has' if more == 1 else 'have'}"
-        if more == 1 and first.people >= _WORTH_NAMING:
+        first, beyond = result.subgroup(finding.more_extreme[0]), len(finding.more_extreme)
+        others = f"{counted(beyond, 'smaller subgroup')} {'has' if beyond == 1 else 'have'}"
+        if beyond == 1 and first.people >= _WORTH_NAMING:
             others = f"{_with_size(result, first.key)} has"
         yield f"{others} a {finding.side} {figures.noun(result.metric)}, on weaker evidence."
 
@@ -224,7 +230,7 @@ def _breaches(result: Result) -> Iterator[str]:
     yield from hidden_intersections(result)
 
 
-def _unequal(result: Result) -> bool:
+def is_unequal(result: Result) -> bool:
     return result.p_value is not None and result.p_value <= ALPHA
 
 

@@ -1,0 +1,30 @@
+site_name: fairsect
+site_description: Intersectional fairness audits under a meta-metric that you choose.
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Start: index.md
+  - Tasks:
+      - audit.md
+      - choose.md
+      - uncertainty.md
+      - compare.md
+      - gate.md
+      - train.md
+      - large-data.md
+      - migrate.md
+  - Reference:
+      - definitions.md
+      - reading.md
+      - cli.md
+      - json.md
+      - python.md
+      - meta-metrics.md
+  - Background:
+      - reproduction.md
+      - architecture.md

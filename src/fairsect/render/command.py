@@ -1,0 +1,39 @@
+"""The command line that repeats a call."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fairsect.text import as_text, as_tuple
+
+PLACEHOLDER = "YOUR-DATA.csv"
+
+
+def command_line(name: str, data: Any, options: Mapping[str, Any]) -> str:
+    """Data that was not a file stands as a placeholder."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    files = [
+        os.fspath(part) if isinstance(part, str | os.PathLike) else PLACEHOLDER for part in parts
+    ]
+    files = [f"./{file}" if file.startswith("-") and file != "-" else file for file in files]
+    words = [word for option, value in options.items() for word in _words(option, value)]
+    return shlex.join(["fairsect", name, *dict.fromkeys(files), *words])
+
+
+def _words(option: str, value: Any) -> Iterator[str]:
+    flag = f"--{option.replace('_', '-')}"
+    if isinstance(value, bool) and "positive" not in option:
+        yield from [flag] * value
+        return
+    if isinstance(value, Mapping):
+        value = [f"{name}={_joined(item)}" for name, item in value.items()]
+    for each in [_joined(value)] if option == "columns" and value else as_tuple(value):
+        text = getattr(each, "__name__", None) or (
+            each if isinstance(each, str) else as_text(each) or ""
+        )
+        yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+
+
+def _joined(values: Any) -> str:
+    return ",".join(as_text(value) or "" for value in as_tuple(values))

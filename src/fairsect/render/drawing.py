@@ -1,0 +1,133 @@
+"""What the charts share. They are narrow, with names above their rows, so that they fit a phone."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from matplotlib import rc_context, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from rich.cells import cell_len, set_cell_size
+
+from fairsect.render.console import printable
+from fairsect.render.figures import is_rate
+
+WIDTH = 4.8
+FONT = 9
+# Marks the axes whose figure is ours to size.
+_OURS = "fairsect"
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes say the same.
+BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#767676", "#1A1A1A"
+GUIDE = "#E3E3E3"
+SERIES = tuple(
+    zip(
+        (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK, GREY),
+        "osD^vP*X",
+        strict=True,
+    )
+)
+
+
+def prepared(ax: Axes | None, height: float, margins: Sequence[float]) -> Axes:
+    """Axes to draw on. Only a figure that is made here is sized, with margins in inches."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure().subplots()
+        ax.set_gid(_OURS)
+    if ax.get_gid() == _OURS and isinstance(ax.figure, Figure):
+        left, bottom, right, top = margins
+        height += bottom + top
+        ax.figure.set_size_inches(WIDTH, height)
+        ax.set_position(
+            (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + top) / height)
+        )
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=FONT)
+    return ax
+
+
+def short(words: str, cells: int) -> str:
+    """A name that fits. The table beside the chart has it whole."""
+    words = printable(words)
+    return words if cell_len(words) <= cells else set_cell_size(words, cells - 1).rstrip() + "…"
+
+
+def write(ax: Axes, x: float, y: float, words: str, **options: Any) -> None:
+    """Users' text, which Matplotlib must not read as mathematics."""
+    ax.text(x, y, words, **{"fontsize": FONT, "color": INK, "parse_math": False, **options})
+
+
+def name_row(ax: Axes, row: float, name: str, figure: str = "", *, bold: bool = False) -> None:
+    """A name at the left above a row, and its figure at the right."""
+    options = {
+        "transform": ax.get_yaxis_transform(),
+        "va": "bottom",
+        "weight": "bold" if bold else None,
+    }
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+    write(
+        ax,
+        0,
+        row - 0.17,
+        short(name, (52 if bold else 58) - cell_len(figure)),
+        bbox=backing,
+        **options,
+    )
+    write(ax, 1, row - 0.17, figure, ha="right", bbox=backing, **options)
+
+
+def rows_down(ax: Axes, count: int) -> None:
+    ax.set(ylim=(count - 0.6, -0.75), yticks=[])
+    ax.spines["left"].set_visible(False)
+
+
+def value_axis(ax: Axes, metric: str, label: str) -> None:
+    ax.set_xlabel(short(label, 60), fontsize=FONT, parse_math=False)
+    ax.locator_params(axis="x", nbins=5)
+    if is_rate(metric):
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def legend_above(ax: Axes, columns: int, from_left: float = 0) -> None:
+    handles, labels = ax.get_legend_handles_labels()
+    legend = ax.legend(
+        handles,
+        labels,
+        loc="lower left",
+        bbox_to_anchor=(from_left, 1),
+        ncols=columns,
+        frameon=False,
+        fontsize=FONT,
+        borderaxespad=0.2,
+        borderpad=0,
+        columnspacing=1.2,
+        handletextpad=0.4,
+    )
+    for label in legend.get_texts():
+        label.set_parse_math(False)
+
+
+def as_svg(draw: Callable[[Axes], object], name: str) -> str:
+    """A chart for a page. Its text stays text, so the reader's own fonts draw any script."""
+    settings = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": name,
+        "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    }
+    with style.context("default"), rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, page = Figure(), io.StringIO()
+        ax = figure.subplots()
+        ax.set_gid(_OURS)
+        draw(ax)
+        figure.savefig(
+            page, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    svg = page.getvalue()
+    # Inside HTML it needs no prologue or namespaces, and its groups' ids would repeat.
+    svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)
+    return re.sub(r'<g id="[^"]*"', "<g", svg)

@@ -1,0 +1,112 @@
+"""The same figures in words for a reader who is no statistician."""
+
+from collections.abc import Iterator
+
+from fairsect.auditing.results import Finding, Result, Score
+from fairsect.render import figures, sentences
+from fairsect.render.figures import amount, value_of, who
+
+_SHARES = {
+    "selection_rate": "people who get the positive decision",
+    "true_positive_rate": "people with a positive true outcome whom the model also calls positive",
+    "false_positive_rate": "people with a negative true outcome whom the model calls positive",
+    "false_negative_rate": "people with a positive true outcome whom the model calls negative",
+    "true_negative_rate": "people with a negative true outcome whom the model also calls negative",
+    "positive_predictive_value": "positive decisions that are right",
+    "negative_predictive_value": "negative decisions that are right",
+    "false_discovery_rate": "positive decisions that are wrong",
+    "false_omission_rate": "negative decisions that are wrong",
+    "accuracy": "decisions that are right",
+    "error_rate": "decisions that are wrong",
+    "base_rate": "people with a positive true outcome",
+}
+_OTHERS = {
+    "mean_score": "The model's average score.",
+    "mean_absolute_error": "How far the model's numbers are from the truth, on average.",
+    "mean_squared_error": "The average of the squared errors, which stresses large ones.",
+    "brier_score": "How far the model's probabilities are from what happened. 0 is perfect.",
+    "log_loss": "How surprised the model is by what happened. 0 is perfect.",
+    "roc_auc": "How often the model scores a positive case above a negative one.",
+}
+
+
+_CARES = {
+    "max:one-vs-all": "Cares only about the two subgroups that are furthest apart.",
+    "mean:one-vs-all": "Cares how far apart two subgroups typically are, whatever their size.",
+    "threshold=0.1:one-vs-all": "Cares how many pairs of subgroups are more than 0.1 apart.",
+    "max:one-vs-mean": "Cares only about the one subgroup that is furthest from the overall rate.",
+    "mean:one-vs-mean:size": "Cares how far a typical person's subgroup is from the overall rate.",
+    "mutual-information": "Cares how well a person's outcome can be guessed from their subgroup.",
+    "differential-fairness": "Cares how many times likelier an outcome is in one subgroup than in "
+    "another, however small they are.",
+    "subgroup-fairness": "Cares about the group whose gap, times its size, is the largest.",
+}
+
+
+def cares_about(score: Score) -> str:
+    return _CARES.get(score.meta, score.description)
+
+
+def caveat(score: Score) -> str:
+    """A real gap with a score at its noise floor looks like a contradiction."""
+    is_real = score.interval is not None and score.interval[0] > 0
+    if is_real and (score.noise_floor or 0) >= (score.value or 0):
+        return "Tiny subgroups drown this score in noise, but the large ones alone show a gap."
+    return ""
+
+
+def meaning(metric: str) -> str:
+    return f"The share of {_SHARES[metric]}." if metric in _SHARES else _OTHERS.get(metric, "")
+
+
+def headline(result: Result) -> str:
+    """Who, in a few words."""
+    clear = [finding for finding in result.findings if finding.clear]
+    if clear:
+        standings = (
+            f"{who(each.key)} "
+            + ("is treated worse" if result.worse else f"is clearly {each.side}")
+            for each in clear
+        )
+        return f"{figures.joined(list(standings))}."
+    if sum(subgroup.excluded is None for subgroup in result.subgroups) < 2:
+        return "There is nothing to compare."
+    if sentences.is_unequal(result):
+        return "The subgroups differ, but none can be singled out."
+    return "The data shows no clear difference."
+
+
+def consequences(result: Result) -> Iterator[str]:
+    """How many people a clear finding is about, and how sure it is."""
+    for finding in result.findings:
+        if finding.clear:
+            yield from _consequence(result, finding)
+    if result.findings and not any(finding.clear for finding in result.findings):
+        yield "That does not show the model to be fair: in a small subgroup, a gap can go unseen."
+
+
+def reading(score: Score) -> str:
+    if score.value is None:
+        return "Undefined"
+    if score.interval is None:
+        return "Not tested"
+    return (
+        "A real gap"
+        if score.interval[0] > 0
+        else "Could be chance"
+        if score.value
+        else "No gap seen"
+    )
+
+
+def _consequence(result: Result, finding: Finding) -> Iterator[str]:
+    subgroup = result.subgroup(finding.key)
+    if subgroup.numerator is not None and (
+        excess := round(abs(finding.difference) * subgroup.people)
+    ):
+        more = "more" if finding.side == "higher" else "fewer"
+        yield f"That is about {amount(excess)} {more} of them than at the rate for everyone."
+    if subgroup.interval:
+        low, high = (value_of(result.metric, end, 0) for end in subgroup.interval)
+        noun = figures.noun(result.metric)
+        yield f"With 95% confidence, their true {noun} is between {low} and {high}."

@@ -1,0 +1,78 @@
+"""What to show first, where there is too much to show."""
+
+from collections.abc import Sequence
+
+from fairsect.auditing.results import (
+    Audit,
+    Comparison,
+    GroupScore,
+    Result,
+    Score,
+    SelectedSubgroup,
+    Subgroup,
+)
+from fairsect.errors import FairsectError
+from fairsect.render.figures import contest
+from fairsect.text import find
+
+MOST_SUBGROUPS = 20
+WORST_SUBGROUPS, BEST_SUBGROUPS = 10, 4
+
+
+def most_telling(results: Sequence[Result], most: int) -> list[Result]:
+    """The results with the strongest findings, in their own order."""
+
+    def strength(index: int) -> tuple[bool, tuple[bool, float]]:
+        found = ((bool(each.clear), abs(each.difference)) for each in results[index].findings)
+        return results[index].is_all_classes, max(found, default=(False, 0))
+
+    kept = sorted(range(len(results)), key=strength, reverse=True)[:most]
+    return [results[index] for index in sorted(kept)]
+
+
+def worst_first(result: Result) -> list[Subgroup]:
+    """The subgroups that take part, or the lowest first where neither side is worse."""
+    sign = -1 if result.worse == "higher" else 1
+    scored = (subgroup for subgroup in result.subgroups if subgroup.excluded is None)
+    return sorted(scored, key=lambda subgroup: (sign * (subgroup.value or 0), -subgroup.people))
+
+
+def notable(result: Result, ranked: Sequence[Subgroup]) -> list[Subgroup]:
+    """Of many subgroups, those surest to be at either end. The most extreme are mostly tiny."""
+    if len(ranked) <= MOST_SUBGROUPS:
+        return list(ranked)
+    ends = [subgroup.interval or (subgroup.value or 0,) * 2 for subgroup in ranked]
+    lowest = sorted(range(len(ranked)), key=lambda place: ends[place][1])
+    highest = sorted(range(len(ranked)), key=lambda place: -ends[place][0])
+    worst, best = (highest, lowest) if result.worse == "higher" else (lowest, highest)
+    kept, found = (
+        {*worst[:WORST_SUBGROUPS], *best[:BEST_SUBGROUPS]},
+        [f.key for f in result.findings],
+    )
+    return [each for place, each in enumerate(ranked) if place in kept or each.key in found]
+
+
+def by_impact(subgroups: Sequence[Subgroup]) -> list[SelectedSubgroup]:
+    """The subgroups that have an impact ratio, those surest to be low first."""
+    rated = (s for s in subgroups if isinstance(s, SelectedSubgroup) and s.impact_ratio is not None)
+    return sorted(rated, key=lambda s: ((s.impact_interval or (0, 0))[1], s.impact_ratio))
+
+
+def lowest_impact(subgroups: Sequence[Subgroup]) -> float | None:
+    return min((subgroup.impact_ratio or 0 for subgroup in by_impact(subgroups)), default=None)
+
+
+def own_scores(result: Result, measure: str) -> list[GroupScore]:
+    """Each group's own ε, among its peers at each subset of the attributes, or its own γ."""
+    wanted = {"epsilon": "differential-fairness", "gamma": "subgroup-fairness"}.get(measure)
+    if wanted is None:
+        raise FairsectError(f"there is no measure {measure!r}.", "give 'epsilon' or 'gamma'.")
+    levels = [subset.scores for subset in result.subsets] or [result.scores]
+    groups = (g for scores in levels for s in scores if s.meta == wanted for g in s.groups or ())
+    return sorted(groups, key=lambda group: (-group.value, -group.share))
+
+
+def scores_by_model(audit: Audit, comparison: Comparison, meta: str) -> dict[str, Score]:
+    find(meta, list(comparison.winners), "meta-metric")
+    rivals = (result for result in audit.results if contest(result) == contest(comparison))
+    return {result.model: s for result in rivals for s in result.scores if s.meta == meta}

@@ -1,0 +1,153 @@
+"""The report, as headless Chromium shows it."""
+
+import os
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+from samples import GAP, counts, random_rows, rows
+
+import fairsect
+from fairsect.cli import main
+
+AWKWARD = [
+    "<script>alert(1)</script>",
+    "$x_1$",
+    '"><img src=//a>',
+    "{{ 7 * 7 }} &amp;",
+    "非常に長い名前" * 9,
+    "مجموعة",
+    "w" * 300,
+]
+RULE = {"metric": "tpr", "meta": GAP, "at_most": 0.1, "rationale": "<b>Everyone</b> counts."}
+
+
+def awkward():
+    keys = [(name, other) for name in AWKWARD for other in ("$\\frac{", "_b")]
+    frame = counts(keys[:-1], np.arange(13) * 60 + 100, [1000] * 13, ["<i>g", "$h$"])
+    frame = frame.rename(columns={"p": "<u>p"}).assign(
+        **{"$q^$": lambda f: f.index % 3 == 0, "y": 1}
+    )
+    return frame, {
+        "sensitive": ["<i>g", "$h$"],
+        "prediction": ["<u>p", "$q^$"],
+        "count": "n",
+        "label": "y",
+    }
+
+
+def many():
+    selected = np.random.default_rng(0).binomial(200, np.linspace(0.2, 0.6, 500))
+    frame = counts(
+        [(f"region {i // 20}", f"job {i % 20}") for i in range(500)], selected, [200] * 500
+    )
+    return fairsect.audit(frame, sensitive=["sex", "race"], prediction="p", count="n")
+
+
+def small(text, **options):
+    return fairsect.audit(
+        rows(text), **{"sensitive": "g", "label": "y", "prediction": "p"} | options
+    )
+
+
+def of_random_rows(**options):
+    return fairsect.audit(random_rows(0), **{"sensitive": ["sex", "race"], "label": "y"} | options)
+
+
+REPORTS = {
+    "two subgroups": lambda: small("a: 11 10 00; b: 10 01"),
+    "one subgroup": lambda: small("a: 11 00"),
+    "nobody selected": lambda: small("a: 10; b: 00", uncertainty="none"),
+    "500 subgroups": many,
+    "awkward": lambda: fairsect.audit(awkward()[0], metric="tpr", **awkward()[1]),
+    "awkward search": lambda: fairsect.search(awkward()[0], **awkward()[1]),
+    "awkward check": lambda: fairsect.check(awkward()[0], awkward()[1] | {"rule": [RULE]}),
+    "empty search": lambda: fairsect.search(rows("a: 11; b: 11"), sensitive="g", prediction="p"),
+    "classes": lambda: of_random_rows(
+        prediction="p", multiclass=True, metric="selection_rate", weight="w"
+    ),
+    "means": lambda: of_random_rows(score=["s", "w"], metric=["mse", "auc"], meta=GAP),
+    "many models": lambda: of_random_rows(
+        sensitive="sex", score="s", threshold=np.arange(1, 10) / 10, metric="ppv", meta=GAP
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("chromium is not on PATH")
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+        "--disable-sync",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+def opened(browser, path):
+    """The page on a phone with everything unfolded, after the checks that every page must pass."""
+    page, trouble = browser.new_page(viewport={"width": 390, "height": 800}), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+    page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+    page.route(re.compile("^(?!file:)"), lambda route: route.abort())
+    page.goto(path.as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    assert trouble == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("script, img, u, main i:not(dd i, h2 + p i)").count() == 0
+    clipped = """[...document.querySelectorAll('svg text')].filter(text => {
+        const own = text.getBoundingClientRect(), chart = text.closest('svg').getBoundingClientRect();
+        return own.left < chart.left - 1 || own.right > chart.right + 1
+            || own.top < chart.top - 1 || own.bottom > chart.bottom + 1;
+    }).map(text => text.textContent)"""
+    assert page.evaluate(clipped) == []
+    return page
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_every_kind_of_report(browser, tmp_path, name):
+    REPORTS[name]().to_html(tmp_path / "report.html")
+    page = opened(browser, tmp_path / "report.html")
+    words = page.inner_text("body")
+    assert "Method and data" in words
+    assert not re.search(r"\b(None|nan)\b", words)
+    if "awkward" in name:
+        assert all(each in words for each in AWKWARD[:2])
+        assert "$x_1$" in " ".join(page.locator("svg text").all_text_contents())
+    if name == "awkward check":
+        assert "Why this rule: <b>Everyone</b> counts." in words
+        assert all(each in words for each in AWKWARD)
+    page.close()
+
+
+def test_the_demo(browser, tmp_path, capsys):
+    path = tmp_path / "demo.html"
+    assert main(["demo", "--html", str(path)]) == 0
+    assert capsys.readouterr().out.endswith(f"The report is in {path}\n")
+    assert path.stat().st_size < 1e6
+    page = opened(browser, path)
+    assert "42 of 60 people" in page.locator(".card").first.inner_text()
+    assert page.locator("h2").all_inner_texts() == [
+        *("The finding", "The subgroups", "The scores", "Attributes alone and together"),
+        "Method and data",
+    ]
+    again = tmp_path / "again.html"
+    assert main([*shlex.split(page.inner_text("pre"))[1:], "--html", str(again)]) == 0
+    assert again.read_bytes() == path.read_bytes()
+
+
+def test_folded_figures_are_printed(browser, tmp_path):
+    many().to_html(tmp_path / "report.html")
+    page = browser.new_page()
+    page.goto((tmp_path / "report.html").as_uri())
+    on_screen = page.evaluate("document.body.scrollHeight")
+    page.emulate_media(media="print")
+    assert on_screen < 8000 < page.evaluate("document.body.scrollHeight")
