@@ -64,16 +64,18 @@ def files(folder: Path) -> None:
     for suffix, rows in (("parquet", 100_000_000), ("csv", 20_000_000)):
         tiny, tenth, whole = (write(folder / f"{n}.{suffix}", n) for n in (1000, rows // 10, rows))
         for decision, reading in readings.items():
-            ours = {
-                path: run([*FAIRSECT, "audit", path, *OPTIONS, *reading])
-                for path in (tiny, tenth, whole)
-            }
-            theirs = {path: run(bare(path, decision))[0] for path in (tiny, whole)}
-            net, bare_net = ours[whole][0] - ours[tiny][0], theirs[whole] - theirs[tiny]
+            commands = [
+                [*FAIRSECT, "audit", path, *OPTIONS, *reading] for path in (tiny, tenth, whole)
+            ]
+            commands += [bare(path, decision) for path in (tiny, whole)]
+            # In turns, and the best of each, so that a busy moment does not fall on one side.
+            rounds = np.array([[run(command, repeats=1) for command in commands] for _ in range(5)])
+            start, _, ours, bare_start, theirs = rounds[..., 0].min(axis=0)
+            net, bare_net, peaks = ours - start, theirs - bare_start, rounds[..., 1].max(axis=0)
             print(f"{rows:,} rows of {suffix}, by {decision}")
-            print(f"  {net:.2f} s after {ours[tiny][0]:.2f} s of start-up")
+            print(f"  {net:.2f} s after {start:.2f} s of start-up")
             print(f"  {net / bare_net:.2f} times the bare group-by's {bare_net:.2f} s")
-            print(f"  {ours[whole][1]:.0f} MB, and {ours[tenth][1]:.0f} MB for a tenth")
+            print(f"  {peaks[2]:.0f} MB, and {peaks[1]:.0f} MB for a tenth")
         seconds, peak = run([*FAIRSECT, "audit", whole, *OPTIONS, "--sensitive=id"], status=2)
         print(f"  an ID column is refused in {seconds:.1f} s and {peak:.0f} MB")
     many = write(folder / "models.csv", 2_000_000, models=20)

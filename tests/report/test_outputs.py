@@ -74,7 +74,7 @@ def test_notebook_tables():
     options = {"sensitive": "g", "prediction": "p"}
     rule = {"metric": "selection_rate", "meta": "max:one-vs-all", "at_most": 1, "rationale": "Why."}
     shown = fairsect.audit(frame, **options)._repr_html_()
-    assert '<th scope="row">&lt;b&gt;' in shown
+    assert "&lt;b&gt;</th>" in shown
     assert "<style" not in shown
     assert "<table>" in fairsect.search(FRAME, **OPTIONS)._repr_html_()
     assert "<td>pass</td>" in fairsect.check(frame, options | {"rule": [rule]})._repr_html_()

@@ -92,7 +92,7 @@ def browser():
 
 
 def opened(browser, path):
-    """The page on a phone with everything unfolded, after the checks that every page must pass."""
+    """The page on a phone with everything unfolded, once it has passed the usual checks."""
     page, trouble = browser.new_page(viewport={"width": 390, "height": 800}), []
     page.on("console", lambda message: trouble.append(message.text))
     page.on("pageerror", trouble.append)

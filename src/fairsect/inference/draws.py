@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
 
-from fairsect.subgroups import Floats
+from fairsect.subgroups import Floats, Indices
 
 DRAWS = 1000
 
 # NumPy's hypergeometric sampler refuses this many people or more.
 _HYPERGEOMETRIC_LIMIT = 10**9
+_MANY_SUBGROUPS = 2_000
 # How many numbers are drawn at once where the draws need not be kept.
 _CHUNK = 1 << 22
 
@@ -46,9 +46,10 @@ def deal(counts: Floats, rng: Generator, draws: int) -> Floats:
     if sizes.sum() >= _HYPERGEOMETRIC_LIMIT:
         return rng.multinomial(sizes, totals / totals.sum(), (draws, len(sizes))).astype(float)
     dealt = np.empty((draws, *counts.shape))
-    # With few people in each subgroup, shuffling them all is the quicker way.
-    method: Literal["count", "marginals"] = "count" if sizes.mean() < 25 else "marginals"
-    dealt[..., 0] = rng.multivariate_hypergeometric(sizes, totals[0], draws, method)
+    if len(sizes) > _MANY_SUBGROUPS:
+        dealt[..., 0] = [_deal_by_coins(sizes, totals[0], rng) for _ in range(draws)]
+    else:
+        dealt[..., 0] = rng.multivariate_hypergeometric(sizes, totals[0], draws)
     free = sizes - dealt[..., 0].astype(np.int64)
     for outcome, total in enumerate(totals[1:-1], start=1):
         hands = np.array([rng.multivariate_hypergeometric(places, total) for places in free])
@@ -56,6 +57,16 @@ def deal(counts: Floats, rng: Generator, draws: int) -> Floats:
         free -= hands
     dealt[..., -1] = free
     return dealt
+
+
+def _deal_by_coins(sizes: Indices, total: int, rng: Generator) -> Indices:
+    """The same distribution in less time: a coin for everyone, then a few turned over at random."""
+    hits = rng.binomial(sizes, total / sizes.sum())
+    excess = int(hits.sum() - total)
+    ends = np.cumsum(hits if excess > 0 else sizes - hits)
+    turned = np.searchsorted(ends, rng.choice(ends[-1], abs(excess), replace=False), "right")
+    np.subtract.at(hits, turned, np.sign(excess))
+    return hits
 
 
 def plausible_rates(counts: Floats, rng: Generator, draws: int) -> Floats:

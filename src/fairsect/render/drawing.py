@@ -4,13 +4,15 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import accumulate
 from typing import Any
 
-from matplotlib import rc_context, style
+from matplotlib import font_manager, rc_context, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from fairsect.render.console import printable
 from fairsect.render.figures import is_rate
@@ -50,10 +52,20 @@ def prepared(ax: Axes | None, height: float, margins: Sequence[float]) -> Axes:
     return ax
 
 
-def short(words: str, cells: int) -> str:
-    """A name that fits. The table beside the chart has it whole."""
+def short(words: str, room: int) -> str:
+    """A name cut to the `room` of so many average letters. The chart's table has it whole."""
     words = printable(words)
-    return words if cell_len(words) <= cells else set_cell_size(words, cells - 1).rstrip() + "…"
+    fitting = sum(width <= room for width in accumulate(map(_width, words[: 3 * room])))
+    return words if fitting == len(words) else words[: fitting - 2].rstrip() + "…"
+
+
+@cache
+def _width(letter: str) -> float:
+    font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+    if not font.get_char_index(ord(letter)):
+        return cell_len(letter)
+    font.set_size(100, 72)
+    return font.load_char(ord(letter)).linearHoriAdvance / 65536 / 60
 
 
 def write(ax: Axes, x: float, y: float, words: str, **options: Any) -> None:
@@ -73,7 +85,7 @@ def name_row(ax: Axes, row: float, name: str, figure: str = "", *, bold: bool = 
         ax,
         0,
         row - 0.17,
-        short(name, (52 if bold else 58) - cell_len(figure)),
+        short(name, (48 if bold else 55) - cell_len(figure)),
         bbox=backing,
         **options,
     )
