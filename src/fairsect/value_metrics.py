@@ -81,6 +81,15 @@ def metric_named(name: str) -> Metric | None:
     return _read(name)[0] if known else None
 
 
+def require_rate(metric: object, who_takes: str) -> None:
+    for each in read_metrics(metric):
+        if isinstance(each, MeanMetric | RowMetric):
+            raise FairsectError(
+                f"{each.name} is not a rate of decisions, and {who_takes} only those.",
+                "use a rate such as tpr. audit, check and score take every kind of metric.",
+            )
+
+
 def choose_metrics(metrics: Any, design: Design) -> tuple[Metric, ...]:
     """The metrics asked for, or the default ones, checked against what the data holds."""
     chosen = read_metrics(metrics)

@@ -89,12 +89,12 @@ def _means(heads: Floats, moments: Floats) -> dict[str, Any]:
     )
     means, sizes = moments[0] / weights, weights**2 / squares
     # The weighted squared deviations, in the unit of one person of average weight.
-    scatter = (
-        np.maximum(moments[2] - 2 * means * moments[1] + means**2 * squares, 0) * sizes / squares
-    )
+    deviations = np.maximum(moments[2] - 2 * means * moments[1] + means**2 * squares, 0)
+    # The last term allows for rounding where the values are far larger than their spread.
+    scatter = (deviations + 1e-14 * moments[2]) * sizes / squares
     freedom = np.nan_to_num(sizes - 1).round(9)
     variances = scatter / np.where(freedom > 0, freedom, np.inf)
-    figures = {
+    figures: dict[str, Any] = {
         "values": means,
         "undefined": (None,) * len(means),
         "everyone": float(moments[0].sum() / (heads[WEIGHT].sum() or math.nan)),
@@ -104,6 +104,11 @@ def _means(heads: Floats, moments: Floats) -> dict[str, Any]:
     shared = np.nansum(scatter) / freedom.sum()
     few = sizes < FEW
     variances = np.where(few, np.maximum(variances, shared), variances)
+    # People who all agree do not prove that everyone would: allow for one who is like the others.
+    everyone = np.nansum(scatter + sizes * (means - figures["everyone"]) ** 2) / np.nansum(sizes)
+    variances = np.where(
+        deviations > 1e-14 * moments[2], variances, np.maximum(variances, everyone / sizes)
+    )
     freedom = np.where(few, np.maximum(freedom, min(freedom.sum(), 5)), freedom)
     return figures | {"errors": np.sqrt(variances / sizes), "freedom": freedom}
 
@@ -119,7 +124,7 @@ def _from_rows(table: Table, metric: RowMetric, model: str, members: Indices) ->
     if metric.function and all(undefined) and math.isnan(everyone):
         raise FairsectError(
             f"{metric.name} works on no subgroup, which all have {undefined[0]}.",
-            "give a function of (y_true, y_pred) that returns one number.",
+            "give a function of (y_true, y_pred), and any sample_weight, that gives a number.",
         )
     figures = {"values": np.array(values), "undefined": undefined, "everyone": everyone}
     if metric.function:

@@ -115,6 +115,33 @@ def test_a_real_gap_in_a_mean_is_found_and_gated():
     assert result.scores[0].interval[0] < 4000 < result.scores[0].interval[1]
 
 
+def test_values_that_do_not_vary_still_have_an_error():
+    options = {"label": None, "metric": "mean_score", "uncertainty": "auto"}
+    [result] = audit({"g": list("AABB"), "p": [1, 1, 2, 2]}, **options).results
+    assert (result.findings[0].clear, result.scores[0].interval[0]) == (False, 0)
+
+
+def test_a_large_offset_never_narrows_an_interval():
+    def width(offset):
+        frame = FRAME.assign(s=FRAME.s + offset)
+        return np.ptp(
+            audit(frame, metric="mean_score", uncertainty="auto", **OPTIONS)
+            .results[0]
+            .subgroups[0]
+            .interval
+        )
+
+    assert width(1e4) == pytest.approx(width(0), rel=1e-3)
+    assert width(1e9) >= width(0)
+
+
+def test_rows_lost_to_a_means_column_name_it():
+    report = audit(
+        FRAME.assign(w=FRAME.w.where(FRAME.n > 0)), sensitive="sex", metric=["tpr", "mean=w"]
+    )
+    assert "missing label, prediction or 'w'" in report.notes[0]
+
+
 def test_undefined_is_not_zero():
     data = {"g": list("aabbcc"), "y": [1, 0, 1, 0, 0, 0], "p": [1, 0, 1, 1, 0, 0]}
     for metric in ("auc", metrics.precision_score, partial(metrics.fbeta_score, beta=2)):

@@ -136,7 +136,7 @@ def test_left_out_rows_and_undefined_subgroups_are_shown(run, write):
 def test_a_finding_is_held_against_those_who_are_scored(run, save):
     frame = counts("abc", [500, 600, 0], [1000, 1000, 900], "g")
     words = run("audit", save(frame), "--sensitive g --prediction p --count n --min-size 950").words
-    assert "5.0 points below the 55.00% of all who are scored" in words
+    assert "5.0 points below the scored subgroups' average, 55.00%" in words
     assert "--min-size set 1 subgroup aside." in words
 
 

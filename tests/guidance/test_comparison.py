@@ -141,7 +141,7 @@ def test_the_winner_can_change_with_min_size():
         10,
         ("unlucky",),
     )
-    assert "With --min-size 10, the winner changes" in " ".join(str(report).split())
+    assert "subgroups of 10 or more changes the winner" in " ".join(str(report).split())
 
 
 def test_past_eight_models_it_says_why_it_does_not_resample():
@@ -163,6 +163,12 @@ def test_one_scored_model_is_no_winner():
     report, found = compared(decisions(lone=ISOLATED, never=(0, 0, 0, 0)), metric="ppv")
     assert found.unscored == ("never",)
     assert "No score is defined for never. That leaves nothing" in " ".join(str(report).split())
+
+
+def test_a_constant_winner_is_called_out():
+    report, found = compared(decisions(lone=ISOLATED, never=(0, 0, 0, 0)))
+    assert found.constant == found.unbeaten == ("never",)
+    assert "never wins only by giving everyone the same decision" in " ".join(str(report).split())
 
 
 def test_the_adult_demo_has_several_winners(run):

@@ -265,6 +265,21 @@ def test_a_constant_model_says_so():
         FairLogisticRegression(strength=1).fit(0 * X, Y, sensitive_features=A)
 
 
+@pytest.mark.filterwarnings("ignore:The model gives everyone")
+@pytest.mark.parametrize("strength", [0.2, 0.3, 1])
+def test_a_strong_penalty_is_never_worse_than_a_constant(data_folder, strength):
+    frame = fairsect.datasets.load_compas(folder=data_folder)
+    features, y = frame[["age", "priors_count", "juv_fel_count"]], frame.two_year_recid
+    model = FairLogisticRegression(strength=strength)
+    model.fit(features, y, sensitive_features=frame[["sex", "race"]])
+    assert model.score(features, y) >= 1 - y.mean() - 1e-9
+
+
+def test_a_metric_that_is_no_rate():
+    with pytest.raises(FairsectError, match="roc_auc is not a rate of decisions"):
+        fairness_scorer(GAP, metric="auc")
+
+
 def test_without_torch():
     program = """
 import sys

@@ -82,10 +82,10 @@ def test_small_subgroups_shrink_to_the_common_cut_off_and_unseen_ones_use_it():
     model = fitted(50)
     common = model.common_threshold_
     assert model.thresholds_["tiny",] == common
-    assert model.predict([common, common - 1e-6], sensitive_features=["new", None]).tolist() == [
-        1,
-        0,
-    ]
+    with pytest.warns(FairsectWarning, match="subgroups that fit did not see"):
+        assert model.predict(
+            [common, common - 1e-6], sensitive_features=["new", None]
+        ).tolist() == [1, 0]
 
 
 def test_attributes_are_matched_by_name_and_apart_from_case():

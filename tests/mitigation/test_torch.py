@@ -58,7 +58,9 @@ def test_with_many_rows_it_is_the_audits_score(name, device):
     }
     for target, score in expected.items():
         penalty = module(name, A, metric="tpr", target=target).to(device).eval()
-        value = penalty(torch.tensor(logits, device=device), penalty.codes, *arrays)
+        # The smooth step is the decision itself only where logits are far from 0.
+        given = logits * (20 if target == "decisions" else 1)
+        value = penalty(torch.tensor(given, device=device), penalty.codes, *arrays)
         assert value.item() == pytest.approx(score, rel=0.03)
 
 

@@ -104,7 +104,8 @@ def opened(browser, path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.locator("script, img, u, main i:not(dd i, h2 + p i)").count() == 0
     clipped = """[...document.querySelectorAll('svg text')].filter(text => {
-        const own = text.getBoundingClientRect(), chart = text.closest('svg').getBoundingClientRect();
+        const own = text.getBoundingClientRect();
+        const chart = text.closest('svg').getBoundingClientRect();
         return own.left < chart.left - 1 || own.right > chart.right + 1
             || own.top < chart.top - 1 || own.bottom > chart.bottom + 1;
     }).map(text => text.textContent)"""

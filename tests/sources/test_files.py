@@ -166,6 +166,11 @@ class TestFolders:
             None: (1, 1),
         }
 
+    def test_partitions_of_text_files(self, write, tmp_path):
+        write("p\n1\n0\n", "g=20/a.csv")
+        write("p\n1\n", "g=40/a.csv")
+        assert by_key(result(audit(tmp_path, label=None, bin="g=30"))) == {"<30": 0.5, ">=30": 1}
+
     def test_what_is_refused(self, folder):
         with pytest.raises(FairsectError, match="does not exist"):
             audit(folder / "*.csv", label=None)
@@ -231,7 +236,7 @@ def test_parquet_with_nested_columns(tmp_path):
         ("g,y,s\na,1,50%\n", "not a number, such as '50%'"),
         ("g,y,s\na,,1\nb,NA,1\n", "nobody is left to audit"),
         (CLEAN.split("\n", 1)[1], "(?s)has no column 'g'.*--columns"),
-        ('g,y,s,z\na,1,1,"hi\nb,1,1,bye"\nb,0,0,\n', "what look like whole rows"),
+        ('g,y,s,z\na,1,1,"hi\nb,1,1,bye"\nb,0,0,', "what look like whole rows"),
         ('g\ty\ts\n"a\t1\t1\nb\t1\t1\nb"\t0\t0\n', "what look like whole rows"),
         (CLEAN + CLEAN, "repeats its header"),
         ("g;y;s\na;1;500\na;1;1.000\n", "not a number, such as '1.000'"),

@@ -183,6 +183,8 @@ def test_models_are_grouped_apart_when_together_they_make_too_many_cells(monkeyp
         ({"prediction": None, "metric": "tpr"}, "needs a model's decisions"),
         ({"metric": "recal"}, "did you mean 'recall'"),
         ({"min_size": -1}, "--min-size cannot be"),
+        ({"sensitive": range(33)}, "33 attributes, and the limit is 32"),
+        ({"score": "p", "threshold": range(200)}, "201 models, and the limit is 200"),
         ({"metrics": "tpr"}, "did you mean 'metric'"),
         ({"metric": "tpr,fpr"}, "repeat the option"),
         ({"uncertainty": "bootstrap"}, "'auto', 'exact', 'none'"),

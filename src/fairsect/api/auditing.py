@@ -17,7 +17,6 @@ from fairsect.auditing.settings import (
     read_settings,
 )
 from fairsect.auditing.subsets import Scope
-from fairsect.base_metrics import named_rates
 from fairsect.errors import FairsectError
 from fairsect.inference.evidence import DEFAULT_SEED, Method
 from fairsect.inputs import Input, reading_options
@@ -27,7 +26,7 @@ from fairsect.saving import StrPath
 from fairsect.sources.options import ReadOptions
 from fairsect.table import Table
 from fairsect.text import as_tuple, whole_number
-from fairsect.value_metrics import Metrics, RowMetric, read_metrics
+from fairsect.value_metrics import Metrics, RowMetric, read_metrics, require_rate
 
 
 def tabulate(data: Any, *, metric: Metrics = None, **options: Unpack[ReadOptions]) -> Table:
@@ -122,7 +121,7 @@ def search(
         depth: How many attributes a group fixes at most.
         min_size: Do not try groups whose denominator holds fewer people.
     """
-    metric = [rate.name for name in as_tuple(metric) for rate in named_rates(name)]
+    require_rate(metric, "the search takes")
     source = Input(data, options, search)
     settings = read_settings(
         source.design, metric=metric, adverse=adverse, min_size=min_size, seed=seed

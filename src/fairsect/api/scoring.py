@@ -93,7 +93,7 @@ def score(
             error.problem, error.hint.replace("--positive ", "pos_label=")
         ) from None
     if left_out := left_out_of(table):
-        warnings.warn(left_out_note(left_out), FairsectWarning, stacklevel=2)
+        warnings.warn(left_out_note(left_out, table.design), FairsectWarning, stacklevel=2)
     [chosen] = settings.metas
     values = []
     for rates in settings.rates(table):

@@ -25,7 +25,7 @@ from fairsect.inference.bounds import Interval
 from fairsect.meta import MetaMetric
 from fairsect.rates import Rates
 from fairsect.subgroups import Floats
-from fairsect.table import WEIGHT, Table
+from fairsect.table import PEOPLE, WEIGHT, Table
 
 OTHER_MIN_SIZES = (1, 10, 30, 100)
 MOST_BLAMED = 3
@@ -81,6 +81,7 @@ def compare(rivals: Sequence[Entry], table: Table, settings: Settings) -> Compar
         class_=first.class_,
         accuracy={entry.result.model: _accuracy(table, entry.rates) for entry in rivals},
         winners=_winners(names, models, places),
+        constant=tuple(each.rates.model for each in rivals if _is_constant(table, each.rates)),
         unscored=tuple(compress(models, np.isnan(places).sum(axis=0) == len(metas))),
         unbeaten=tuple(compress(models, unbeaten)),
         clearly_fairer=tuple(_clearly_fairer(rivals)),
@@ -125,6 +126,13 @@ def _accuracy(table: Table, rates: Rates) -> float | None:
         return None
     right = confusion[:, 1, 1].sum() if table.design.multiclass else confusion[0].trace()
     return float(right / everyone)
+
+
+def _is_constant(table: Table, rates: Rates) -> bool:
+    if rates.model not in table.design.models:
+        return False
+    sums = table.sums[PEOPLE, table.design.models.index(rates.model), rates.members]
+    return not sums.sum(axis=(0, 2)).all(axis=1).any()
 
 
 def _clearly_fairer(rivals: Sequence[Entry]) -> Iterator[ClearlyFairer]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairsect.auditing.results import LeftOut, Provenance, Usage, Values
 from fairsect.subgroups import describe
-from fairsect.table import PEOPLE, Table
+from fairsect.table import PEOPLE, Design, Table
 from fairsect.text import commonest_spellings, counted, fold, listing, loosely, natural_order, quote
 
 _SHOWN = 5
@@ -28,6 +28,7 @@ def provenance(table: Table, *, adverse: bool, seed: int, notes: Iterable[str]) 
         ),
         classes=table.classes if table.design.multiclass else None,
         weighted=table.design.weighted,
+        labels_alone=table.design.labels_alone,
         adverse=adverse,
         seed=seed,
         notes=(*_notes(table, left_out), *notes),
@@ -42,7 +43,7 @@ def left_out_of(table: Table) -> tuple[LeftOut, ...]:
     )
 
 
-def left_out_note(left_out: tuple[LeftOut, ...]) -> str:
+def left_out_note(left_out: tuple[LeftOut, ...], design: Design) -> str:
     shown = [f"{each.people:,} from {describe(each.key.values())}" for each in left_out[:_SHOWN]]
     if rest := left_out[_SHOWN:]:
         others = sum(each.people for each in rest)
@@ -51,13 +52,15 @@ def left_out_note(left_out: tuple[LeftOut, ...]) -> str:
     total = counted(rows, "row")
     if people != rows:
         total += f", for {counted(people, 'person', 'people')},"
-    return f"Left out {total} with a missing label or prediction: {'; '.join(shown)}."
+    averaged = [column for column, metric in design.means if metric.startswith("mean=")]
+    what = f"label, prediction or {listing(averaged)}" if averaged else "label or prediction"
+    return f"Left out {total} with a missing {what}: {'; '.join(shown)}."
 
 
 def _notes(table: Table, left_out: tuple[LeftOut, ...]) -> Iterator[str]:
     intake = table.intake
     if left_out:
-        yield left_out_note(left_out)
+        yield left_out_note(left_out, table.design)
     if intake.blank_rows:
         yield f"Skipped {counted(intake.blank_rows, 'blank row')}."
     if not table.design.keep_case:

@@ -261,6 +261,8 @@ class Comparison:
     class_: str | None
     accuracy: dict[str, float | None]
     winners: dict[str, tuple[str, ...]]
+    # The models that give everyone the same decision, which is fair but useless.
+    constant: tuple[str, ...]
     # The models with no defined score.
     unscored: tuple[str, ...]
     # The models that rank first under every meta-metric.
@@ -309,6 +311,8 @@ class Provenance:
     values: tuple[Values, ...]
     classes: tuple[str, ...] | None
     weighted: bool
+    # Whether there is no model, and the recorded outcomes are audited.
+    labels_alone: bool
     adverse: bool
     seed: int
     notes: tuple[str, ...]

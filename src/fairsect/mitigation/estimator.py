@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,7 +17,7 @@ from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.goal import Goal, People, check_aligned
 from fairsect.mitigation.measuring import fairness, measure
-from fairsect.mitigation.penalty import Penalty, Target, check_target
+from fairsect.mitigation.penalty import DECISION_WIDTH, Penalty, Target, check_target, logit_unit
 from fairsect.subgroups import Floats
 
 
@@ -98,6 +98,8 @@ class PenalisedClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         if advice := self._train(X, people, penalty, sign):
             warnings.warn(f"The fit did not converge: {advice}.", ConvergenceWarning, stacklevel=2)
 
+        if penalty:
+            self._fall_back_to_constant(sign * self._logits(X), people, penalty, sign)
         logits = self._logits(X)
         decisions = (logits > 0) == (sign > 0)
         self.fairness_ = None
@@ -129,6 +131,34 @@ class PenalisedClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = bool(self._accept_sparse)
         return tags
+
+    def _fall_back_to_constant(
+        self, logits: Floats, people: People, penalty: Penalty, sign: float
+    ) -> None:
+        """A strong penalty can strand a descent near logits of 0, where decisions are arbitrary."""
+
+        def objective(logits: Floats) -> float:
+            losses = np.logaddexp(0, logits) - people.positive * logits
+            sharp = self.target == "decisions"
+            chances = expit(
+                logits / (DECISION_WIDTH * logit_unit(logits, people.weights) if sharp else 1)
+            )
+            extra = penalty(
+                people.by_cell(people.weights * chances), people.by_cell(people.weights)
+            )
+            return float(np.average(losses, weights=people.weights) + self.strength * extra)
+
+        share = np.average(people.positive, weights=people.weights)
+        constant = float(logit(share))
+        accuracy = np.average((logits > 0) == people.positive, weights=people.weights)
+        if objective(np.full(len(logits), constant)) < objective(logits):
+            self._make_constant(sign * constant)
+        elif accuracy < max(share, 1 - share) - 0.01:
+            message = "The model is less accurate than one decision for everyone: lower strength."
+            warnings.warn(message, FairsectWarning, stacklevel=3)
+
+    @abstractmethod
+    def _make_constant(self, logit: float) -> None: ...
 
     @abstractmethod
     def _train(self, X: Any, people: People, penalty: Penalty | None, sign: float) -> str | None:

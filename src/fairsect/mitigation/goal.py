@@ -27,6 +27,7 @@ from fairsect.sources.outcomes import OutcomeColumn, resolve
 from fairsect.sources.rows import subgroups_of_rows
 from fairsect.subgroups import Floats, Indices, Key, Subgroups
 from fairsect.text import as_text, as_tuple, assignments, counted
+from fairsect.value_metrics import require_rate
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Goal:
 
     @classmethod
     def read(cls, metric: str, meta: str | MetaMetric, reference: object = None) -> Self:
+        require_rate(metric, "training and its scorer take")
         goal = cls(
             named_rates(metric), meta_metric(meta), assignments(reference, "reference", "sex=M")
         )

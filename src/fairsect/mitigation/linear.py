@@ -70,6 +70,10 @@ class FairLogisticRegression(PenalisedClassifier):
         logits: Floats = X @ self.coef_[0] + self.intercept_[0]
         return logits
 
+    def _make_constant(self, logit: float) -> None:
+        self.coef_: Floats = np.zeros_like(self.coef_)
+        self.intercept_: Floats = np.array([logit])
+
     def _train(self, X: Any, people: People, penalty: Penalty | None, sign: float) -> str | None:
         X, people = _distinct_rows(X.astype(np.float64, copy=False), people)
         ridge = 1 / checked(self.C, lambda c: c > 0, "C", "above 0") / people.weights.sum()

@@ -81,6 +81,9 @@ class FairMLPClassifier(PenalisedClassifier):
         logits: Floats = layer @ self.coefs_[-1][:, 0] + self.intercepts_[-1]
         return logits
 
+    def _make_constant(self, logit: float) -> None:
+        self.coefs_[-1], self.intercepts_[-1] = 0 * self.coefs_[-1], np.array([logit])
+
     def _train(self, X: Any, people: People, penalty: Penalty | None, sign: float) -> str | None:
         import_module("fairsect.mitigation.torch")  # Says what to install if torch is missing.
         from fairsect.mitigation.training import Schedule, train_network

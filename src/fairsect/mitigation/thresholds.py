@@ -150,8 +150,14 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         order = range(len(names)) if unnamed else [names.index(name) for name in known]
         by_key: dict[Key, float] = {folded(key): cutoff for key, cutoff in self.thresholds_.items()}
-        keys = (folded(tuple(key[place] for place in order)) for key in subgroups.keys)
+        keys = [folded(tuple(key[place] for place in order)) for key in subgroups.keys]
         cutoffs = np.array([by_key.get(key, self.common_threshold_) for key in keys])
+        if np.array([key not in by_key for key in keys])[subgroup_of].mean() > 0.5:
+            message = (
+                "Most rows are in subgroups that fit did not see, and get the common cut-off. "
+                "Check the attributes' order and spelling."
+            )
+            warnings.warn(message, FairsectWarning, stacklevel=2)
         scores = self._scores(X)
         check_length("sensitive_features", len(subgroup_of), len(scores))
         predictions: NDArray[Any] = self.classes_[

@@ -67,6 +67,11 @@ class RunningPenalty(torch.nn.Module):
     ) -> Tensor:
         if y_true is None and self.penalty.metrics != (SELECTION_RATE,):
             raise FairsectError(f"{self.penalty.metrics[0].name} needs the labels.", "pass y_true.")
+        if logits.squeeze().ndim > 1:
+            raise FairsectError(
+                f"the logits are shaped {tuple(logits.shape)}.",
+                "give one for each row. From two columns, take logits[:, 1] - logits[:, 0].",
+            )
         # Half precision cannot count past a few hundred.
         logits = logits.reshape(-1).to(torch.promote_types(logits.dtype, torch.float32))
 

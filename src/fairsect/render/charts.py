@@ -18,7 +18,6 @@ from fairsect.render.drawing import (
     FONT,
     GREY,
     GUIDE,
-    INK,
     ORANGE,
     legend_above,
     name_row,
@@ -220,26 +219,12 @@ def group_scores(
     top = (
         1.15 * max((group.value for group in groups if math.isfinite(group.value)), default=0) or 1
     )
-    kinds = {
-        "intersection": ("o", BLUE, BLUE),
-        "one attribute": ("s", ORANGE, "none"),
-        "infinite": ("^", INK, INK),
-    }
-    for kind, (marker, colour, face) in kinds.items():
-        own = [
-            g
-            for g in groups
-            if kind
-            == (
-                "infinite"
-                if math.isinf(g.value)
-                else "intersection"
-                if len(g.key) > 1
-                else "one attribute"
-            )
-        ]
-        if own:
-            points = [g.share for g in own], [min(g.value, top) for g in own]
+    for kind, marker, colour, face in (
+        ("intersection", "o", BLUE, BLUE),
+        ("one attribute", "s", ORANGE, "none"),
+    ):
+        if own := [group for group in groups if (len(group.key) > 1) == (kind == "intersection")]:
+            points = [group.share for group in own], [min(group.value, top) for group in own]
             ax.plot(
                 *points,
                 marker,
@@ -248,10 +233,11 @@ def group_scores(
                 markersize=4.5,
                 alpha=0.75,
                 label=kind,
-                clip_on=False,
             )
+    if any(math.isinf(group.value) for group in groups):
+        ax.axhline(top, color=GREY, linestyle=":", linewidth=1, label="infinite", zorder=0)
     smallest = min((group.share for group in groups), default=0.1)
-    ax.set(xscale="log", xlim=(min(smallest / 1.5, 0.09), 1), ylim=(0, top))
+    ax.set(xscale="log", xlim=(min(smallest / 1.5, 0.09), 1), ylim=(-0.03 * top, 1.06 * top))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlabel("the group's share of the people", fontsize=FONT)

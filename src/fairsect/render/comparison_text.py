@@ -50,13 +50,16 @@ def verdict(comparison: Comparison) -> Iterator[str]:
             "The meta-metrics disagree on the fairest model. First place, alone or shared, goes "
             f"to {joined(tally)}. Every model is beaten under some meta-metric."
         )
+    if idle := [m for m in comparison.constant if any(m in first for first in deciding.values())]:
+        yield f"But {joined(idle)} wins only by giving everyone the same decision."
     yield from _clearly(comparison)
     if changing := [each for each in comparison.by_min_size if each.changed]:
+        least = changing[0].min_size
         changed = counted(len(changing[0].changed), "meta-metric")
-        yield f"With --min-size {changing[0].min_size}, the winner changes under {changed}."
+        yield f"Scoring only subgroups of {least} or more changes the winner under {changed}."
     elif comparison.by_min_size:
         sizes = joined([str(each.min_size) for each in comparison.by_min_size], "or")
-        yield f"No winner changes with --min-size {sizes}."
+        yield f"No winner changes if only subgroups of at least {sizes} people are scored."
 
 
 def reversal(each: Reversal) -> str:
@@ -147,7 +150,7 @@ def _clearly(comparison: Comparison) -> Iterator[str]:
         return
     (fairer, than), metas = max(pairs.items(), key=lambda pair: len(pair[1]))
     under = metas[0] if len(metas) == 1 else counted(len(metas), "meta-metric")
-    more = f" ({counted(len(pairs) - 1, 'more such pair')} in the JSON)" if len(pairs) > 1 else ""
+    more = f" ({counted(len(pairs) - 1, 'such pair')} besides)" if len(pairs) > 1 else ""
     yield f"{fairer} is clearly fairer than {than} under {under}{more}."
 
 

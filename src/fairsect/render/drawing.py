@@ -55,8 +55,15 @@ def prepared(ax: Axes | None, height: float, margins: Sequence[float]) -> Axes:
 def short(words: str, room: int) -> str:
     """A name cut to the `room` of so many average letters. The chart's table has it whole."""
     words = printable(words)
-    fitting = sum(width <= room for width in accumulate(map(_width, words[: 3 * room])))
-    return words if fitting == len(words) else words[: fitting - 2].rstrip() + "…"
+
+    def fitting(letters: str, space: float) -> int:
+        return sum(width <= space for width in accumulate(map(_width, letters[: 3 * room])))
+
+    if fitting(words, room) == len(words):
+        return words
+    # The middle goes, since subgroups often differ only in their last attribute.
+    head, tail = fitting(words, 0.6 * (room - 2)), fitting(words[::-1], 0.4 * (room - 2))
+    return f"{words[:head].rstrip()}…{words[len(words) - tail :].lstrip()}"
 
 
 @cache

@@ -163,4 +163,6 @@ def _hundredths(rate: float, decimals: int) -> str:
 
 
 def _needs_attribute(value: str | None) -> bool:
-    return value is None or bool(re.fullmatch(r"(?i)[-0-9.]+|.*[<>].*|yes|no|true|false", value))
+    return value is None or bool(
+        re.fullmatch(r"(?i)[-0-9.]+|[<>]=?[-0-9.]+|[-0-9.]+ to <[-0-9.]+|yes|no|true|false", value)
+    )

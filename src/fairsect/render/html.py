@@ -58,6 +58,7 @@ def _environment() -> Environment:
         finalize=_as_text,
         undefined=StrictUndefined,
     )
+    environment.tests["rate"] = figures.is_rate
     environment.globals.update(
         fig=figures,
         say=sentences,

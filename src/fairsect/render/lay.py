@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fairsect.auditing.results import Finding, Result, Score
 from fairsect.render import figures, sentences
-from fairsect.render.figures import amount, value_of, who
+from fairsect.render.figures import persons, value_of, who
 
 _SHARES = {
     "selection_rate": "people who get the positive decision",
@@ -55,17 +55,21 @@ def caveat(score: Score) -> str:
     return ""
 
 
-def meaning(metric: str) -> str:
+def meaning(metric: str, labels_alone: bool = False) -> str:
+    metric = "base_rate" if labels_alone and metric in _SHARES else metric
     return f"The share of {_SHARES[metric]}." if metric in _SHARES else _OTHERS.get(metric, "")
 
 
-def headline(result: Result) -> str:
+def headline(result: Result, labels_alone: bool) -> str:
     """Who, in a few words."""
     clear = [finding for finding in result.findings if finding.clear]
     if clear:
+        treated = (
+            figures.is_rate(result.metric) and result.metric != "base_rate" and not labels_alone
+        )
+        worse = "is treated worse" if treated else "fares worse"
         standings = (
-            f"{who(each.key)} "
-            + ("is treated worse" if result.worse else f"is clearly {each.side}")
+            f"{who(each.key)} " + (worse if result.worse else f"is clearly {each.side}")
             for each in clear
         )
         return f"{figures.joined(list(standings))}."
@@ -100,13 +104,13 @@ def reading(score: Score) -> str:
 
 
 def _consequence(result: Result, finding: Finding) -> Iterator[str]:
-    subgroup = result.subgroup(finding.key)
+    subgroup, name = result.subgroup(finding.key), who(finding.key)
     if subgroup.numerator is not None and (
         excess := round(abs(finding.difference) * subgroup.people)
     ):
         more = "more" if finding.side == "higher" else "fewer"
-        yield f"That is about {amount(excess)} {more} of them than at the rate for everyone."
+        yield f"In {name}, that is about {persons(excess)} {more} than at the rate for everyone."
     if subgroup.interval:
         low, high = (value_of(result.metric, end, 0) for end in subgroup.interval)
-        noun = figures.noun(result.metric)
-        yield f"With 95% confidence, their true {noun} is between {low} and {high}."
+        whose = f"the true {figures.noun(result.metric)} of {name}"
+        yield f"With 95% confidence, {whose} is between {low} and {high}."

@@ -102,7 +102,9 @@ def drivers(score: Score) -> Iterator[str]:
         group = score.groups[0]
         yield f"Set by the group {' or '.join(map(where, (group.key, *(group.or_keys or ()))))}."
     elif score.contributors:
-        shares = (f"{who(each.key)} ({_share(each.share)})" for each in score.contributors[:2])
+        shares = (
+            f"{who(each.key)} ({_share(each.share)} of it)" for each in score.contributors[:2]
+        )
         yield f"Most from {' and '.join(shares)}."
     if amplification := score.bias_amplification:
         if amplification.undefined:
@@ -169,10 +171,13 @@ def data_summary(data: Provenance) -> Iterator[str]:
     for sides, columns in alike.items():
         positive, negative = (listing(side, 20) or "none" for side in sides)
         yield f"In {figures.joined(columns)}, positive is {positive} and negative is {negative}."
+    if data.labels_alone:
+        yield "There is no model: the recorded outcomes themselves are audited."
     if data.classes:
         yield f"The classes are {listing(data.classes, 20)}."
     if data.adverse:
-        yield "A positive decision is adverse: it harms the person."
+        event = "outcome" if data.labels_alone else "decision"
+        yield f"A positive {event} is adverse: it harms the person."
     if data.weighted:
         yield "Rates are weighted by the sample weights."
 
@@ -189,7 +194,7 @@ def _finding(result: Result, finding: Finding, weighted: bool) -> Iterator[str]:
     count = tally(subgroup.numerator, subgroup.people, result.metric, weighted)
     everyone = math.isclose(finding.pooled, result.overall or 0)
     pooled = value_of(result.metric, finding.pooled)
-    pooled = f"the overall {pooled}" if everyone else f"the {pooled} of all who are scored"
+    pooled = f"the overall {pooled}" if everyone else f"the scored subgroups' average, {pooled}"
     margin = figures.points(result.metric, finding.difference)
     facts = f"at {value_of(result.metric, subgroup.value)} ({count}): {margin} {pooled}"
     if finding.clear is None:
@@ -224,7 +229,11 @@ def _breaches(result: Result) -> Iterator[str]:
     if breaching:
         best = max(selected, key=lambda s: (s.impact_interval or (0, 0))[0])
         breached = counted(len(breaching), "subgroup")
-        yield f"The 80% rule is breached for {breached}, who fall far short of {who(best.key)}."
+        surest = min(breaching, key=lambda s: (s.impact_interval or (0, 0))[1])
+        yield (
+            f"The 80% rule is breached for {breached}: most surely {who(surest.key)}, "
+            f"when set against {who(best.key)}."
+        )
     elif coarser := [s for s in result.subsets if s.four_fifths == "breach"]:
         yield f"The 80% rule is breached by {crossed(coarser[0].attributes)}."
     yield from hidden_intersections(result)

@@ -17,6 +17,8 @@ from fairsect.sources.source import Frame, Source, alias
 from fairsect.text import SPACES, counted, quote
 
 MAX_REJECTED_LINES = 100_000
+# The most that DuckDB lets a pattern repeat.
+_MAX_REPEATS = 1000
 
 
 class NotPlainTextError(Exception):
@@ -73,47 +75,39 @@ class DelimitedSource(Source):
 
     def _hint(self, column: str) -> str:
         hint = super()._hint(column)
-        looks_headless = hint.startswith("choose") and not self._header.is_given
-        return (
-            hint + " If the file has no header, name its columns with --columns." * looks_headless
-        )
+        if hint.startswith("choose") and not self._header.is_given:
+            hint += " If the file has no header, name its columns with --columns."
+        return hint
 
     def field(self, alias: str, dtype: DType) -> Field:
         if alias in self._decimal_commas:
             return Field(alias, dtype, decimal_commas=True)
-        return Field(alias, dtype, cast_alias=f"{alias}_cast")
+        # A partition's column is not in the file, and so has no cast.
+        cast_alias = f"{alias}_cast"
+        return Field(
+            alias, dtype, cast_alias=cast_alias if cast_alias in self.frame.columns else None
+        )
 
     def check_complete(self, rows: int) -> None:
         """Two stray quotation marks make one valid cell of all the rows between them."""
-        with open_bytes(self._path) as file:
-            chunks = iter(lambda: file.read(1 << 18), b"")
-            lines = sum(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10) for chunk in chunks)
-        if lines <= self._header.rows_above + (not self._header.is_given) + rows:
+        header = self._header
+        width = len(header.columns)
+        if not 1 < width <= _MAX_REPEATS or _count_lines(self._path) <= header.first_row + rows:
             return
-        separator, last = self._header.separator, len(self._header.columns) - 1
-        cell = f"[^{separator}\n]*"
-        flags = []
-        for position in range(last + 1):
-            start, whole, end = (
-                f"{cell}(?:[{separator}]{cell}){{{count}}}"
-                for count in (last - position, last, position)
+        cells = [nw.col(alias(position)) for position in range(width)]
+        suspects = [
+            nw.when(cell.str.contains(_swallowed_rows(header.separator, position, width))).then(
+                cell
             )
-            # A few commas around one line break are more likely an address.
-            least = 0 if separator == "\t" or last >= 3 else 1
-            flags.append(
-                nw.col(alias(position)).str.contains(f"^{start}\n(?:{whole}\n){{{least},}}{end}$")
+            for position, cell in enumerate(cells)
+        ]
+        found = self.frame.select(cell=nw.coalesce(suspects)).drop_nulls().head(1)
+        for text in self.fetch(found)["cell"]:
+            raise FairsectError(
+                f"in {self.name}, a quoted cell holds what look like whole rows: "
+                f"{quote(str(text), longest=60)}.",
+                "remove the stray quotation mark at its start, or quote that cell alone.",
             )
-        if last and last < 1000:
-            suspects = self.frame.filter(nw.any_horizontal(flags, ignore_nulls=True))
-            for [text] in filter(
-                None, self.fetch(suspects.select(*map(alias, range(last + 1))).head(1)).values()
-            ):
-                if "\n" in str(text):
-                    raise FairsectError(
-                        f"in {self.name}, a quoted cell holds what look like whole rows: "
-                        f"{quote(str(text), longest=60)}.",
-                        "remove the stray quotation mark at its start, or quote that cell alone.",
-                    )
 
     def fetch(self, query: Frame) -> dict[str, list[object]]:
         try:
@@ -148,3 +142,23 @@ class DelimitedSource(Source):
                 f"{where} {problem}: {quote(text.strip(), longest=60)}.",
                 "mend or remove that line. A value that holds the separator needs double quotes.",
             )
+
+
+def _count_lines(path: Path) -> int:
+    lines, chunk = 0, b""
+    with open_bytes(path) as file:
+        for chunk in iter(lambda: file.read(1 << 18), b""):
+            lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+    return lines + (not chunk.endswith(b"\n"))
+
+
+def _swallowed_rows(separator: str, position: int, width: int) -> str:
+    """The pattern of a cell that holds the end of its row, whole rows, and the start of another."""
+    cell = f"[^{separator}\n]*"
+    end, whole, start = (
+        f"{cell}(?:[{separator}]{cell}){{{separators}}}"
+        for separators in (width - 1 - position, width - 1, position)
+    )
+    # A few commas around one line break are more likely an address.
+    least = 0 if separator == "\t" or width > 3 else 1
+    return f"^{end}\n(?:{whole}\n){{{least},}}{start}$"

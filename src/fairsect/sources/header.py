@@ -37,6 +37,11 @@ class Header:
     # The columns whose decimal mark is a comma, as 0,5 shows and 1,000 does not.
     decimal_commas: frozenset[int]
 
+    @property
+    def first_row(self) -> int:
+        """How many lines come before the first row of data."""
+        return self.rows_above + (not self.is_given)
+
 
 def find_header(text: str, wanted: Sequence[str], given: Sequence[str] = ()) -> Header | None:
     """The first row that holds the most `wanted` names, or None if there is no row at all.

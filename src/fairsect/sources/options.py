@@ -1,7 +1,7 @@
 """The reading options, checked and put in the form of a layout."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, TypedDict
 
@@ -21,9 +21,12 @@ from fairsect.value_metrics import MeanMetric, RowMetric, read_metrics
 MAX_ATTRIBUTES = 32
 MAX_MODELS = 200
 
+# Whether it is broken, the problem, and the hint.
+Rule = tuple[object, str, str]
+
 
 class ReadOptions(TypedDict, total=False):
-    """The options that turn rows into a table of sums. docs/reading.md describes each."""
+    """The options that turn rows into a table of sums. docs/cli.md describes each."""
 
     sensitive: Names
     label: str | None
@@ -77,14 +80,17 @@ def read_layout(options: ReadOptions, metrics: object = None) -> Layout:
         sheet=_one_name(options.get("sheet"), "--sheet"),
         metrics=read_metrics(metrics),
     )
-    _check_consistent(layout)
+    rules = [*_contradictions(layout), *_needs_of_metrics(layout), *_limits(layout)]
+    for broken, problem, hint in rules:
+        if broken:
+            raise FairsectError(problem, hint)
     return layout
 
 
-def _check_consistent(layout: Layout) -> None:
+def _contradictions(layout: Layout) -> list[Rule]:
     twice = [name for name in layout.control if name in layout.sensitive]
     models = layout.design.models
-    rules: list[tuple[object, str, str]] = [
+    return [
         (
             twice,
             f"column {quote(twice[0] if twice else '')} is both sensitive and a control.",
@@ -130,46 +136,27 @@ def _check_consistent(layout: Layout) -> None:
             "name each column with only one of --prediction and --score.",
         ),
     ]
+
+
+def _needs_of_metrics(layout: Layout) -> Iterator[Rule]:
     for metric in layout.metrics:
         if not isinstance(metric, MeanMetric | RowMetric):
             continue
-        lacks_scores = not (
-            layout.measured_scores
-            if reads_scores(metric)
-            else layout.outputs or isinstance(metric, MeanMetric)
-        )
-        rules += [
-            (
-                lacks_scores,
-                f"{metric.name} needs a model's scores.",
-                "name their column with --score.",
-            ),
-            (
-                metric.label != "none" and layout.label is None,
-                f"{metric.name} needs the true outcomes.",
-                "name their column with --label.",
-            ),
-            (
-                metric.label == "class" and layout.multiclass,
-                f"{metric.name} is for two classes.",
-                "leave out --multiclass, and name the positive class.",
-            ),
-        ]
-    rules += [
-        (
-            len(layout.attributes) > MAX_ATTRIBUTES,
-            f"there are {len(layout.attributes)} attributes, and the limit is {MAX_ATTRIBUTES}.",
-            "audit fewer at a time.",
-        ),
-        (
-            max(len(models), len(layout.outputs)) > MAX_MODELS,
-            f"there are more than {MAX_MODELS} models, which is the limit.",
-            "audit fewer at a time.",
-        ),
-    ]
-    for broken, problem, hint in rules:
-        if broken:
-            raise FairsectError(problem, hint)
+        name = metric.name
+        if reads_scores(metric) or isinstance(metric, RowMetric):
+            outputs = layout.measured_scores if reads_scores(metric) else layout.outputs
+            yield not outputs, f"{name} needs a model's scores.", "name their column with --score."
+        if metric.label != "none":
+            yield not layout.label, f"{name} needs the true outcomes.", "name them with --label."
+        if metric.label == "class":
+            yield layout.multiclass, f"{name} is for two classes.", "leave out --multiclass."
+
+
+def _limits(layout: Layout) -> Iterator[Rule]:
+    models = max(len(layout.design.models), len(layout.outputs))
+    sizes = {"attributes": (len(layout.attributes), MAX_ATTRIBUTES), "models": (models, MAX_MODELS)}
+    for what, (count, limit) in sizes.items():
+        yield count > limit, f"there are {count} {what}, and the limit is {limit}.", "audit fewer."
 
 
 def _names(names: Any) -> tuple[str, ...]:
