@@ -257,3 +257,11 @@ def test_paths_that_are_not_files_to_read(write, tmp_path):
         audit(tmp_path / "absent.csv")
     with pytest.raises(FairsectError, match="given twice"):
         audit([write(CLEAN), tmp_path / "." / "data.csv"], **OPTIONS)
+
+
+def test_a_file_takes_hundreds_of_bins(tmp_path):
+    path = tmp_path / "ages.csv"
+    path.write_text("g,y,p\n0.5,1,1\n250,1,0\n499.5,1,1\n")
+    [selection] = audit(path, bin={"g": range(500)}, metric="selection_rate").results
+    rates = {group.key["g"]: group.value for group in selection.subgroups}
+    assert rates == {"0 to <1": 1, "250 to <251": 0, ">=499": 1}

@@ -82,9 +82,14 @@ class Field:
         if self.dtype == nw.Float32:
             # In single precision 0.7 is 0.69999999, which must still reach an edge of 0.7.
             edges = [float(np.float32(edge)) for edge in edges]
-        filled = number.fill_null(-np.inf)
-        reached = nw.sum_horizontal([(filled >= edge).cast(nw.Int32) for edge in edges])
-        return reached - number.is_null().cast(nw.Int32)
+        reached = _total([(number >= edge).cast(nw.Int32) for edge in edges])
+        return nw.when(number.is_null()).then(nw.lit(-1, nw.Int32)).otherwise(reached)
+
+
+def _total(terms: Sequence[nw.Expr]) -> nw.Expr:
+    """Added in halves. `sum_horizontal` is slower, and nests too deep for hundreds of terms."""
+    half = len(terms) // 2
+    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
 
 
 def is_missing_word(value: str | None) -> bool:
