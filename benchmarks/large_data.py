@@ -1,6 +1,6 @@
-"""Large files, many subgroups and many models, each in a process of its own.
+"""Large files, many subgroups, many models and the demo's report, each in a process of its own.
 
-python benchmarks/large_data.py [files] [subgroups]
+python benchmarks/large_data.py [files] [subgroups] [report]
 
 It writes about 1.5 GB to a temporary folder.
 """
@@ -120,10 +120,21 @@ def subgroups() -> None:
     print(f"  5,000 subgroups, a whole default audit: {seconds:.1f} s, {peak:.0f} MB")
 
 
+def report(folder: Path) -> None:
+    page = folder / "demo.html"
+    seconds, _ = run([*FAIRSECT, "demo", f"--html={page}"], repeats=5)
+    drawing, _ = run(python("import matplotlib.figure"), repeats=5)
+    print(f"The demo's report: {seconds:.1f} s, {page.stat().st_size / 1000:.0f} KB")
+    print(f"  {seconds / drawing:.1f} times a process that only imports Matplotlib")
+
+
 if __name__ == "__main__":
     print(machine("numpy", "duckdb"))
-    if "files" in sys.argv or len(sys.argv) == 1:
-        with tempfile.TemporaryDirectory() as folder:
+    asked = sys.argv[1:] or ["files", "subgroups", "report"]
+    with tempfile.TemporaryDirectory() as folder:
+        if "files" in asked:
             files(Path(folder))
-    if "subgroups" in sys.argv or len(sys.argv) == 1:
-        subgroups()
+        if "subgroups" in asked:
+            subgroups()
+        if "report" in asked:
+            report(Path(folder))
