@@ -47,6 +47,11 @@ class Rates:
     # The subgroups' places in the table that the sums came from.
     members: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
+    @property
+    def topic(self) -> tuple[str, str, NamedKey, str | None]:
+        """The model, metric, stratum and class: the first fields of a record about these rates."""
+        return self.model, self.metric.name, self.stratum, self.class_
+
     @cached_property
     def people(self) -> Floats:
         """How many people each denominator holds."""

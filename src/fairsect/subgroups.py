@@ -44,9 +44,9 @@ def totals(bins: Indices, amounts: Floats, size: int) -> Floats:
     return np.bincount(bins[order], amounts[order], size).astype(np.float64, copy=False)
 
 
-def folded(key: Key) -> Key:
+def folded(key: Key, *, keep_case: bool = False) -> Key:
     """What the spellings of one key have in common."""
-    return tuple(value and fold(value) for value in key)
+    return tuple(value and fold(value, keep_case=keep_case) for value in key)
 
 
 def describe(key: Iterable[str | None]) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fairsect.errors import FairsectError
-from fairsect.meta import Composed, Difference, MetaMetric
+from fairsect.meta import MetaMetric
+from fairsect.meta.composed import has_relative_gap
 from fairsect.rates import Rates, strata
 from fairsect.subgroups import Floats, Indices, Key
 from fairsect.table import PEOPLE, SQUARED_WEIGHT, WEIGHT, Rows, Table
@@ -47,8 +48,7 @@ class Values(Rates):
     def score(self, meta: MetaMetric) -> tuple[float, None] | tuple[None, str]:
         if meta.direct:
             return None, f"it needs outcome probabilities, and {self.metric.name} has none"
-        by_ratio = isinstance(meta, Composed) and meta.gap != Difference()
-        if by_ratio and (self.values[self.included] < 0).any():
+        if has_relative_gap(meta) and (self.values[self.included] < 0).any():
             return None, "a value is negative, so only differences can be taken"
         return super().score(meta)
 

@@ -68,6 +68,7 @@ def compare(rivals: Sequence[Entry], table: Table, settings: Settings) -> Compar
     names, models = [meta.name for meta in metas], [entry.result.model for entry in rivals]
     scores = _scores(rivals)
     places = ranks(scores)
+    winners = _winners(names, models, places)
     decided = ~np.isnan(places).all(axis=1)
     unbeaten = (places[decided] == 1).all(axis=0) & decided.any()
 
@@ -80,7 +81,7 @@ def compare(rivals: Sequence[Entry], table: Table, settings: Settings) -> Compar
         stratum=first.stratum,
         class_=first.class_,
         accuracy={entry.result.model: _accuracy(table, entry.rates) for entry in rivals},
-        winners=_winners(names, models, places),
+        winners=winners,
         constant=tuple(each.rates.model for each in rivals if _is_constant(table, each.rates)),
         unscored=tuple(compress(models, np.isnan(places).sum(axis=0) == len(metas))),
         unbeaten=tuple(compress(models, unbeaten)),
@@ -97,7 +98,7 @@ def compare(rivals: Sequence[Entry], table: Table, settings: Settings) -> Compar
             name: dict(zip(models, own.tolist(), strict=True)) for name, own in shares.items()
         },
         share_first_undefined=unsampled,
-        by_min_size=tuple(_at_other_min_sizes(rivals, _winners(names, models, places))),
+        by_min_size=tuple(_at_other_min_sizes(rivals, winners)),
     )
 
 

@@ -76,8 +76,7 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
         if rates.all_classes or not isinstance(rates.metric, RateMetric):
             continue
         groups = Groups(Evidence(rates), depth)
-        about = (rates.model, rates.metric.name, rates.stratum, rates.class_)
-        searched.append(Searched(*about, rates.overall, len(groups)))
+        searched.append(Searched(*rates.topic, rates.overall, len(groups)))
         too_small += groups.too_small
         if len(groups):
             by_chance = np.maximum(by_chance, groups.largest_by_chance(rng))
@@ -143,7 +142,8 @@ def _group(groups: Groups, index: int, p_value: float, adverse: bool) -> Group:
     side: Side = "higher" if signed > 0 else "lower"
     worse = rates.worse(adverse=adverse)
     return Group(
-        *(rates.model, rates.metric.name, rates.stratum, rates.class_, groups.key(index)),
+        *rates.topic,
+        key=groups.key(index),
         numerator=plain_number(own[0]),
         denominator=plain_number(own.sum()),
         people=plain_number(sums[PEOPLE].sum().round(6)),

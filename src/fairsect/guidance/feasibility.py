@@ -45,7 +45,7 @@ def feasibility(
     candidates = []
     for rates in filter(lambda rates: rates.takes(meta), every_rates):
         if undefined := rates.score(meta)[1]:
-            return Feasibility(*_about(rates), can_pass=False, can_fail=False, undefined=undefined)
+            return Feasibility(*rates.topic, can_pass=False, can_fail=False, undefined=undefined)
         candidates.append(_Trial(rates, meta, method, seed))
     hardest = max(candidates, key=lambda trial: trial.upper_ends(1, 1)[0])
     ends = hardest.upper_ends(1, TRIALS)
@@ -54,7 +54,7 @@ def feasibility(
     rates = hardest.rates
     smallest = int(rates.people[rates.included].argmin())
     return Feasibility(
-        *_about(rates),
+        *rates.topic,
         can_pass=passes >= RELIABLY,
         can_fail=hardest.highest_lower_end() > limit,
         fair_passes=passes,
@@ -63,10 +63,6 @@ def feasibility(
         smallest=rates.named(smallest),
         smallest_people=float(rates.people[rates.included[smallest]]),
     )
-
-
-def _about(rates: Rates) -> tuple[str, str, NamedKey, str | None]:
-    return rates.model, rates.metric.name, rates.stratum, rates.class_
 
 
 class _Trial:

@@ -164,7 +164,7 @@ class Evidence:
     @cached_property
     def deals(self) -> Floats:
         """Counts that a fair model could give, shaped (draw, subgroup, outcome)."""
-        count = min(DRAWS, max(MIN_DEALS, MAX_DEALT_CELLS // self.counts.size))
+        count = affordable_draws(self.counts.size)
         return self._draw(draws.deal, 0, draws.whole(self.counts), count)
 
     @cached_property
@@ -235,3 +235,8 @@ class Evidence:
             noise = quantile(self._under_equality(meta), 1 - alpha / 4)
             low = max(low, max(0, math.sqrt(value) - math.sqrt(noise)) ** 2)
         return Estimate((low, float(high)), "simulated")
+
+
+def affordable_draws(cells: int) -> int:
+    """How many draws to make of a table with so many cells."""
+    return min(DRAWS, max(MIN_DEALS, MAX_DEALT_CELLS // cells))

@@ -6,8 +6,12 @@ import numpy as np
 
 from fairsect.inference.bounds import Box
 from fairsect.inference.counts import ALPHA, Ends, chi_squared_limit, divide
-from fairsect.inference.draws import DRAWS
-from fairsect.inference.evidence import MAX_DEALT_CELLS, MIN_DEALS, Estimate, Evidence, Method
+from fairsect.inference.evidence import (
+    Estimate,
+    Evidence,
+    Method,
+    affordable_draws,
+)
 from fairsect.inference.standouts import Standouts
 from fairsect.meta import MetaMetric
 from fairsect.rates import Rates
@@ -93,7 +97,7 @@ class NormalEvidence(Evidence):
     def _errors(self) -> Floats:
         assert self.rates.freedom is not None
         freedom = self.rates.freedom[self.rates.included]
-        count = min(DRAWS, max(MIN_DEALS, MAX_DEALT_CELLS // len(freedom)))
+        count = affordable_draws(len(freedom))
         rng = np.random.default_rng([self.seed, 4])
         return rng.standard_t(freedom, (count, len(freedom))) * self._standard_errors
 

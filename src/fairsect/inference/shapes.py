@@ -18,6 +18,7 @@ from fairsect.meta import (
     SubgroupFairness,
     Top,
 )
+from fairsect.meta.composed import has_relative_gap
 
 
 def is_built_in(meta: MetaMetric) -> bool:
@@ -41,8 +42,7 @@ def is_seminorm(meta: MetaMetric) -> bool:
 
 def is_relative(meta: MetaMetric) -> bool:
     """Whether it compares rates by their ratio, so that a rate near 0 unsettles it."""
-    relative_gap = isinstance(meta, Composed) and meta.gap != Difference()
-    return relative_gap or isinstance(meta, DifferentialFairness)
+    return has_relative_gap(meta) or isinstance(meta, DifferentialFairness)
 
 
 def counts_by_size(meta: MetaMetric) -> bool:

@@ -200,3 +200,8 @@ class Composed(MetaMetric):
                 "compare with one-vs-mean, or use fewer subgroups.",
             )
         return count
+
+
+def has_relative_gap(meta: MetaMetric) -> bool:
+    """Whether it is composed with a gap other than the plain difference."""
+    return isinstance(meta, Composed) and meta.gap != Difference()

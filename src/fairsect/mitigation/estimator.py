@@ -17,7 +17,12 @@ from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.goal import Goal, People, check_aligned
 from fairsect.mitigation.measuring import fairness, measure
-from fairsect.mitigation.penalty import DECISION_WIDTH, Penalty, Target, check_target, logit_unit
+from fairsect.mitigation.penalty import (
+    Penalty,
+    Target,
+    check_target,
+    sharpened,
+)
 from fairsect.subgroups import Floats
 
 
@@ -139,10 +144,7 @@ class PenalisedClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[
 
         def objective(logits: Floats) -> float:
             losses = np.logaddexp(0, logits) - people.positive * logits
-            sharp = self.target == "decisions"
-            chances = expit(
-                logits / (DECISION_WIDTH * logit_unit(logits, people.weights) if sharp else 1)
-            )
+            chances = expit(sharpened(logits, people.weights, self.target))
             extra = penalty(
                 people.by_cell(people.weights * chances), people.by_cell(people.weights)
             )

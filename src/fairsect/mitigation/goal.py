@@ -19,7 +19,8 @@ from fairsect.base_metrics import (
 )
 from fairsect.errors import FairsectError
 from fairsect.inference import shapes
-from fairsect.meta import Composed, Difference, MetaMetric, meta_metric
+from fairsect.meta import MetaMetric, meta_metric
+from fairsect.meta.composed import has_relative_gap
 from fairsect.pairing import check_same_order
 from fairsect.rates import find_reference
 from fairsect.sources.arrays import feature_columns
@@ -58,8 +59,7 @@ class Goal:
     def is_symmetric(self) -> bool:
         """Whether the score is the same whichever class is called positive."""
         either_way = self.metrics in ((SELECTION_RATE,), (ACCURACY,), (ERROR_RATE,), (TPR, FPR))
-        by_ratio = isinstance(self.meta, Composed) and self.meta.gap != Difference()
-        return either_way and not by_ratio and shapes.is_built_in(self.meta)
+        return either_way and not has_relative_gap(self.meta) and shapes.is_built_in(self.meta)
 
     def reference_in(self, subgroups: Subgroups) -> Key | None:
         """Also checks that the meta-metric names only what these subgroups have."""

@@ -112,3 +112,10 @@ def logit_unit(logits: Array, weights: Array) -> Array:
     shares = weights / one_where(xp.sum(weights) == 0, xp.sum(weights))
     variance = xp.sum(shares * (logits - xp.sum(shares * logits)) ** 2) + 1e-4
     return xp.sqrt(variance / (1 + variance))
+
+
+def sharpened(logits: Array, weights: Array, target: Target) -> Array:
+    """The logits whose sigmoid the penalty counts: steeper, where it stands in for a decision."""
+    if target == "probabilities":
+        return logits
+    return logits / (DECISION_WIDTH * logit_unit(logits, weights))

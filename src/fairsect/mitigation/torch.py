@@ -9,7 +9,12 @@ from fairsect.errors import FairsectError
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.goal import Goal, check_length
-from fairsect.mitigation.penalty import DECISION_WIDTH, Penalty, Target, check_target, logit_unit
+from fairsect.mitigation.penalty import (
+    Penalty,
+    Target,
+    check_target,
+    sharpened,
+)
 from fairsect.sources.rows import subgroups_of_rows
 from fairsect.subgroups import Subgroups
 
@@ -90,8 +95,7 @@ class RunningPenalty(torch.nn.Module):
                 "a subgroup or a label is out of range.",
                 f"give subgroups from 0 to {count - 1}, as in `codes`, and labels of 0 or 1.",
             )
-        if self.target == "decisions":
-            logits = logits / (DECISION_WIDTH * logit_unit(logits, weights))
+        logits = sharpened(logits, weights, self.target)
         amounts = torch.stack([weights * torch.sigmoid(logits), weights])
         sums = amounts.new_zeros(2, 2 * count).index_add(1, 2 * codes + labels.long(), amounts)
         return sums.reshape(2, count, 2)

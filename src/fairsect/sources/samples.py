@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -10,9 +11,9 @@ import numpy as np
 from fairsect.errors import FairsectError
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import Plan, attribute_texts
-from fairsect.subgroups import Key, combine
+from fairsect.subgroups import Key, combine, folded
 from fairsect.table import Meaning, Rows, Table
-from fairsect.text import as_text, fold
+from fairsect.text import as_text
 
 MAX_ROWS = 20_000_000
 
@@ -67,9 +68,7 @@ def join_samples(
     """All the sources' rows, in the order of the table's subgroups."""
     import pandas as pd
 
-    def common(key: Key) -> Key:
-        return tuple(value and fold(value, keep_case=layout.keep_case) for value in key)
-
+    common = partial(folded, keep_case=layout.keep_case)
     place = {common(key): index for index, key in enumerate(table.subgroups.keys)}
     frames = []
     for sample, meaning in zip(samples, meanings, strict=True):
