@@ -24,6 +24,11 @@ def uses_spark(item):
     return "spark" in getattr(item, "fixturenames", ()) or str(source) == "spark"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must collect the same IDs, and bytes may hold the time, as gzip's and zip's do."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_collection_finish():
     """Or each full collection of garbage would walk through all that has been imported."""
     gc.freeze()
