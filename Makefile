@@ -4,29 +4,46 @@ LOWEST := .venv-lowest
 # The tests of accessibility skip without it, except in CI.
 AXE := $(if $(shell command -v npm),.axe/node_modules/axe-core)
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadgroup
+INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-lowest lint format docs
+# The version of a Python, such as 3.11, or nothing if it is too old or does not run.
+supported = $(shell $(1) -c 'import sys; v = sys.version_info; \
+  v >= (3, 11) and sys.stdout.write("%d.%d" % v[:2])' 2>/dev/null)
+REQUIRE_PYTHON = $(if $(call supported,$(PYTHON)),,$(error fairsect needs Python 3.11 or later, \
+  and $(PYTHON) is older or missing. Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.11))
+
+# .venv is made anew if it is unusable, or if PYTHON was given and names another version.
+FOUND := $(if $(wildcard $(BIN)/pip),$(call supported,$(BIN)/python))
+WANTED := $(if $(filter file,$(origin PYTHON)),$(FOUND),$(call supported,$(PYTHON)))
+VENV := $(if $(filter $(WANTED),$(FOUND)),,new-venv)
+
+.PHONY: demo test test-large test-lowest lint format docs new-venv
 
 demo: .venv/.installed
 	@$(BIN)/fairsect demo --html demo.html
 
-test: .venv/.installed-test $(AXE)
-	$(BIN)/pytest $(PARALLEL)
+test: .venv/.installed-test
+	$(BIN)/pytest $(PARALLEL) --large=skip
+
+# The tests that need PyTorch, Spark or a browser.
+test-large: .venv/.installed-test .venv/.installed-test-large $(AXE)
+	$(BIN)/pytest $(PARALLEL) --large=only
 
 # The core tests, on the oldest versions that pyproject.toml allows. They use what their own,
 # newer, dependencies have since deprecated. PySpark 4.0 leaves its sockets open, and LightGBM 4.6
 # warns of feature names that it made up itself.
 test-lowest: $(AXE)
+	@$(REQUIRE_PYTHON)
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) scripts/lowest_versions.py > $(LOWEST)/constraints.txt
-	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check \
-	  --constraint $(LOWEST)/constraints.txt --editable '.[test]'
+	$(LOWEST)/bin/python $(INSTALL) --constraint $(LOWEST)/constraints.txt \
+	  --editable '.[test,test-large]'
 	$(LOWEST)/bin/pytest $(PARALLEL) --ignore tests/test_docs.py --ignore tests/test_examples.py \
 	  -W ignore::DeprecationWarning -W 'ignore:unclosed <socket:ResourceWarning' \
 	  -W 'ignore:X does not have valid feature names, but LGBM:UserWarning'
 
-# mypy reads the types of the optional libraries, which the test extra installs.
-lint: .venv/.installed-lint .venv/.installed-test
+# mypy reads the types of the optional libraries, which the test extras install.
+lint: .venv/.installed-lint .venv/.installed-test .venv/.installed-test-large
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -44,13 +61,14 @@ docs: .venv/.installed-test
 	npm install --prefix .axe --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
 	  --loglevel error axe-core@4.14.1
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+new-venv:
+	@$(REQUIRE_PYTHON)
+	$(PYTHON) -m venv --clear .venv || { rm -rf .venv; exit 1; }
 
-.venv/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+.venv/.installed: pyproject.toml $(VENV)
+	$(BIN)/python $(INSTALL) --editable .
 	@touch $@
 
-.venv/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+.venv/.installed-%: pyproject.toml $(VENV)
+	$(BIN)/python $(INSTALL) --editable '.[$*]'
 	@touch $@

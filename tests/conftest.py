@@ -11,19 +11,6 @@ import pytest
 from fairsect.cli import main
 
 
-@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
-def pytest_collection_modifyitems(items):
-    """One worker runs all Spark's tests, so that one JVM starts. They are slow, and go first."""
-    for item in filter(uses_spark, items):
-        item.add_marker(pytest.mark.xdist_group("spark"))
-    items.sort(key=uses_spark, reverse=True)
-
-
-def uses_spark(item):
-    source = item.callspec.params.get("source") if hasattr(item, "callspec") else None
-    return "spark" in getattr(item, "fixturenames", ()) or str(source) == "spark"
-
-
 def pytest_make_parametrize_id(val, argname):
     """Workers must collect the same IDs, and bytes may hold the time, as gzip's and zip's do."""
     return argname if isinstance(val, bytes) else None

@@ -10,7 +10,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 from samples import GAP, audit, rows
 
 import fairsect
@@ -25,9 +24,18 @@ def gap(*arrays, **options):
     return fairsect.score(*arrays, **({"meta": GAP, "sensitive_features": SEX} | options))
 
 
+def tensor(values):
+    import torch
+
+    return torch.tensor(values)
+
+
 @pytest.mark.parametrize(
     "convert",
-    [list, tuple, np.array, pd.Series, pl.Series, pa.array, torch.tensor, pd.DataFrame, pd.array],
+    [
+        *(list, tuple, np.array, pd.Series, pl.Series, pa.array, pd.DataFrame, pd.array),
+        pytest.param(tensor, marks=pytest.mark.needs("torch")),
+    ],
 )
 def test_kinds_of_array(convert):
     score = gap(convert(Y), convert(P), sample_weight=convert([1, 1, 1, 5] * 2), metric="tpr")

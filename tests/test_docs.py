@@ -34,7 +34,13 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+    pages = [
+        pytest.param(page, marks=pytest.mark.needs("torch"))
+        if "import torch" in "".join(blocks(page, language))
+        else page
+        for page in PAGES
+        if blocks(page, language)
+    ]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 

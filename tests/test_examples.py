@@ -1,7 +1,7 @@
 import adult_models
 import differential_fairness
+import pytest
 import reproduce_paper
-import torch
 
 from fairsect.datasets import load_adult
 
@@ -20,8 +20,8 @@ def test_the_seven_models_on_a_few_rows(data_folder):
     assert ",".join(counts.columns) == adult_models.BUNDLED.read_text().splitlines()[0]
 
 
+@pytest.mark.needs("torch")
 def test_the_published_experiment(data_folder, tmp_path, capsys):
-    torch.set_num_threads(1)  # More only spin, and starve the other workers.
     differential_fairness.main(
         ["--out", str(tmp_path)], warmup_epochs=1, patience=1, batch_size=1024
     )

@@ -8,7 +8,6 @@ import tracemalloc
 import naive
 import numpy as np
 import pytest
-import torch
 from naive import ATTRIBUTES, EVERY_META
 
 from fairsect import FairsectError, meta_metric
@@ -114,7 +113,10 @@ def test_each_is_a_frozen_value_with_a_name_and_a_sentence(metas):
             meta.name = "other"
 
 
+@pytest.mark.needs("torch")
 def test_torch_gives_the_same_scores_with_finite_gradients(metas):
+    import torch
+
     selected, sizes = draw(4)
     rates = np.stack([selected[1] / sizes[1], np.full(6, 0.3)])
     for meta in metas:

@@ -1,11 +1,9 @@
 import pytest
-import torch
 from threadpoolctl import threadpool_limits
 
 
 @pytest.fixture(scope="session", autouse=True)
 def one_thread():
     """The models are tiny, so more threads only spin, and starve the other workers."""
-    torch.set_num_threads(1)
     with threadpool_limits(1):
         yield

@@ -35,7 +35,10 @@ def small_network(**options):
     return FairMLPClassifier(**quick | {"random_state": 0} | options)
 
 
-both = pytest.mark.parametrize("make", [FairLogisticRegression, small_network])
+needs_torch = pytest.mark.needs("torch")
+both = pytest.mark.parametrize(
+    "make", [FairLogisticRegression, pytest.param(small_network, marks=needs_torch)]
+)
 
 
 def audited(model, name=None, metric="selection_rate", **options):
@@ -54,10 +57,15 @@ class CheckedNetwork(SuppliesAttributes, FairMLPClassifier):
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(
-    [CheckedLinear(), CheckedNetwork(**small_network(max_epochs=6).get_params())]
-)
-def test_scikit_learns_checks(estimator, check):
+@parametrize_with_checks([CheckedLinear()])
+def test_scikit_learns_checks_of_the_linear_model(estimator, check):
+    check(estimator)
+
+
+@needs_torch
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([CheckedNetwork(**small_network(max_epochs=6).get_params())])
+def test_scikit_learns_checks_of_the_network(estimator, check):
     check(estimator)
 
 
@@ -232,12 +240,19 @@ def test_bad_input(make, arrays, message):
         make().fit(**{"X": X, "y": Y, "sensitive_features": A} | arrays)
 
 
+@needs_torch
 def test_a_device_that_is_not_there():
     with pytest.raises(FairsectError, match="cannot use the device"):
         small_network(device="abacus").fit(X, Y, sensitive_features=A)
 
 
-@pytest.mark.parametrize("model", [FairLogisticRegression(max_iter=2), small_network(max_epochs=2)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        FairLogisticRegression(max_iter=2),
+        pytest.param(small_network(max_epochs=2), marks=needs_torch),
+    ],
+)
 def test_a_fit_that_does_not_converge_says_so(model):
     with pytest.warns(ConvergenceWarning):
         model.fit(X, Y, sensitive_features=A)

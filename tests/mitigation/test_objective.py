@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from samples import GAP, biased_rows
 from scipy import optimize
 from scipy.special import expit
@@ -9,7 +8,6 @@ from sklearn.metrics import log_loss
 
 from fairsect import FairsectError
 from fairsect.mitigation import FairLogisticRegression, fair_objective
-from fairsect.mitigation.torch import FairnessPenalty
 
 X, Y, A = biased_rows(size=60)
 LOGITS = X[:, :3].sum(axis=1)
@@ -50,7 +48,12 @@ def test_the_gradient_against_finite_differences(metric, target):
 @targets
 @metrics
 @pytest.mark.parametrize("name", [GAP, "mutual-information", "differential-fairness=1"])
+@pytest.mark.needs("torch")
 def test_the_gradient_against_autograd(name, metric, target):
+    import torch
+
+    from fairsect.mitigation.torch import FairnessPenalty
+
     options = {"meta": name, "metric": metric, "target": target, "tolerance": 1e-4}
     ours, module = objective(**options), FairnessPenalty(A, **options).eval()
     value, gradient = ours(LOGITS)
@@ -63,7 +66,10 @@ def test_the_gradient_against_autograd(name, metric, target):
 
 
 @metrics
+@pytest.mark.needs("torch")
 def test_at_a_share_the_penalty_is_that_of_the_logits_less_their_cutoff(metric):
+    import torch
+
     options = {"meta": "l2:one-vs-all:size", "metric": metric}
     variance = np.cov(LOGITS, aweights=WEIGHTS, ddof=0)
     temperature = 0.2 * np.sqrt(variance / (1 + variance))

@@ -79,7 +79,9 @@ def network(**options):
     return FairMLPClassifier(random_state=0, **quick | options)
 
 
-both = pytest.mark.parametrize("make", [FairLogisticRegression, network])
+both = pytest.mark.parametrize(
+    "make", [FairLogisticRegression, pytest.param(network, marks=pytest.mark.needs("torch"))]
+)
 
 
 def gap(decisions):

@@ -129,9 +129,11 @@ def test_a_named_index_is_a_column():
     check(FRAME.set_index(["race", "sex"]), ["p"])
 
 
+@pytest.mark.needs("torch")
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
 def test_tensors_and_a_multiindex(dtype):
-    torch = pytest.importorskip("torch")
+    import torch
+
     scores = torch.tensor([0.9, 0.8, 0.9, 0.1], dtype=getattr(torch, dtype), requires_grad=True)
     index = pd.MultiIndex.from_arrays([list("aabb"), list("xxyy")], names=["g", None])
     for y_pred, features in [(scores, index), (list(scores), torch.tensor([0, 0, 1, 1]))]:
