@@ -120,10 +120,11 @@ def test_what_a_table_records():
             "keep_case",
             "where",
             "unknown",
+            "map",
         ),
     ]
     assert intake.options["where"] == ("age>1", "sex!=X")
-    assert intake.must_agree == ("label", "weight", "where", "unknown")
+    assert intake.must_agree == ("label", "weight", "where", "unknown", "map")
 
 
 def test_help_loads_no_heavy_library():

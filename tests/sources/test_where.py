@@ -130,7 +130,7 @@ def test_a_saved_table(write, tmp_path):
     with pytest.raises(FairsectError, match="not read with where"):
         audit(saved, label=None, where="action!=4")
     binned = fairsect.tabulate(write(LOANS), sensitive="action", prediction="p", bin="action=3")
-    with pytest.raises(FairsectError, match="not read with unknown"):
+    with pytest.raises(FairsectError, match="out of the bands of 'action'"):
         fairsect.audit(binned, unknown=5)
 
 

@@ -158,6 +158,17 @@ def assignments(value: object, option: str, example: str) -> dict[str, Any]:
     return assigned
 
 
+def split_renaming(text: str) -> tuple[str, str]:
+    """`COL:OLD=NEW` as `COL:OLD` and `NEW`. Either name may be a band, such as `>=45`."""
+    parts = re.fullmatch(r"(.*:.*[^<>])=(.*)", text, re.S) or re.fullmatch(r"(.*:.*)=(.*)", text)
+    if not parts:
+        raise FairsectError(
+            f"{option_name('map')} cannot take {quote(text)}.",
+            f"give a column, a value and its new name, as in {option_with('map', 'sex:1=Male')}.",
+        )
+    return parts[1], parts[2]
+
+
 def whole_number(value: Any, option: str, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise FairsectError(

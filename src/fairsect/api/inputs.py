@@ -4,21 +4,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fairsect._core.dates import looks_like_date
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple, fold
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions
 from fairsect.options.mechanism import Given
 from fairsect.sources.files.paths import File, check_no_copies, expand
-from fairsect.sources.filters.unknown import with_unknown
 from fairsect.sources.layout_rules import read_layout
-from fairsect.sources.outcomes import check_classes_spelled_alike, number_in
+from fairsect.sources.outcomes import check_classes_spelled_alike
+from fairsect.sources.renaming import renamed_further
 from fairsect.sources.samples import rows_worth_keeping
 from fairsect.sources.tabulate import read_table
 from fairsect.table.design import Design
 from fairsect.table.storage import load_table
 from fairsect.table.sums import Table, merge
+
+_RENAMING = ("unknown", "map")
 
 
 class Input:
@@ -74,17 +75,18 @@ def _added(tables: list[Table], options: Given) -> Table:
 
 
 def _as_asked(table: Table, options: Given) -> Table:
-    """A table can be rolled up, and have values made unknown. Other options must be its own."""
+    """A table can be rolled up, and have its values renamed. Other options must be its own."""
     # The table keeps its bins in its design. What it does not keep applied only to the files.
     given = {
         name: options[name]
         for name, option in ReadOptions.declared.items()
         if options.get(name) is not None and (option.in_table != "no" or name == "bin")
+        if name not in _RENAMING
     }
     if given:
-        used = {**table.intake.options, "bin": table.design.bins}
+        used = {name: v for name, v in table.intake.options.items() if name not in _RENAMING}
         asked = read_layout(
-            used | given | {"sensitive": table.design.attributes},
+            used | {"bin": table.design.bins} | given | {"sensitive": table.design.attributes},
             choose_metrics(None, table.design),
         )
         for name, value in {**asked.options, "bin": asked.bins}.items():
@@ -93,23 +95,16 @@ def _as_asked(table: Table, options: Given) -> Table:
                     f"the table of sums was not read with {name} = {given[name]!r}.",
                     "leave the option out, or tabulate the rows again with it.",
                 )
-        known = set(map(fold, as_tuple(used.get("unknown"))))
-        table = with_unknown(table, [value for value in asked.unknown if fold(value) not in known])
     sensitive, control = options.get("sensitive"), options.get("control")
-    if sensitive is None and control is None:
-        return table
-    return table.roll_up(sensitive, control=control)
+    if sensitive is not None or control is not None:
+        table = table.roll_up(sensitive, control=control)
+    new_names = ReadOptions.read({name: options.get(name) for name in _RENAMING})
+    return renamed_further(table, new_names.unknown, new_names.mappings)
 
 
 def _agrees(option: str, value: Any, table: Table) -> bool:
     used = table.design.bins if option == "bin" else table.intake.options.get(option)
-    if option not in ("where", "unknown"):
+    if option != "where":
         return bool(value == used)
     common = partial(fold, keep_case=table.design.keep_case)
-    asked, own = (set(map(common, as_tuple(values))) for values in (value, used))
-    if option == "where":
-        return asked == own
-    # A number or date that has gone into a band cannot be taken out again.
-    return not table.design.bins or all(
-        number_in(value) is None and not looks_like_date(value) for value in asked - own
-    )
+    return set(map(common, as_tuple(value))) == set(map(common, as_tuple(used)))

@@ -16,6 +16,7 @@ from fairsect.options.kinds import (
     Limit,
     MetaNames,
     MetricNames,
+    NewNames,
     Numbers,
     OneName,
     Phrase,
@@ -146,7 +147,17 @@ class ReadOptions(Options):
         in_table="must agree",
     )
     unknown: AttributeValues = option(
-        "An attribute's value that means not known.",
+        "A value that means not known: in one attribute, as in sex=3, or in any.",
+        in_python='May be a list, or a dict such as `{"sex": [3, 9]}`.',
+        default=None,
+        group=VALUES,
+        in_table="must agree",
+    )
+    mappings: NewNames = option(
+        "Rename a value of an attribute or control, as in sex:1=Male. Values that get one name "
+        "become one.",
+        in_python='May be a dict, such as `{"sex": {"1": "Male"}}`.',
+        alias="map",
         default=None,
         group=VALUES,
         in_table="must agree",

@@ -95,7 +95,11 @@ class PositiveValues(Kind[object, tuple[str, ...]]):
 
 
 class AttributeValues(Kind[object, tuple[str, ...]]):
-    parsed, metavar = list[str], "VALUE"
+    parsed, metavar = list[str], "[COL=]VALUE"
+
+
+class NewNames(Kind[Mapping[str, Mapping[Any, object]] | _Texts, tuple[str, ...]]):
+    parsed, metavar = list[str], "COL:OLD=NEW"
 
 
 class ValuesOrBlank(Kind[object, tuple[str, ...]]):

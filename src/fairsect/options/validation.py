@@ -3,7 +3,7 @@
 The schemas are those of pydantic's core, which is much quicker to load than its models.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,15 @@ from pydantic_core import core_schema as schema
 from fairsect._core.dates import PERIODS, Cut, Period
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
-from fairsect._core.text import as_meant, as_text, as_tuple, assignments, listing, quote
+from fairsect._core.text import (
+    as_meant,
+    as_text,
+    as_tuple,
+    assignments,
+    listing,
+    quote,
+    split_renaming,
+)
 from fairsect.options import kinds
 from fairsect.options.mechanism import Option
 
@@ -66,7 +74,9 @@ def validated(option: Option, value: Any) -> Any:
                 )
             return tuple(sorted(texts))
         case kinds.AttributeValues:
-            return tuple(sorted(set(filter(None, map(as_text, as_tuple(value))))))
+            return tuple(sorted(set(_attribute_values(value))))
+        case kinds.NewNames:
+            return tuple(sorted(set(_new_names(value, name))))
         case kinds.Conditions if isinstance(value, Mapping) or hasattr(value, "dtype"):
             # A mapping or a mask would be taken apart into something that the user never wrote.
             return (value,)
@@ -121,6 +131,37 @@ def _names(names: Any) -> tuple[str, ...]:
             "pass the arrays in a dict: audit({'sex': a, 'y': y}, sensitive='sex', label='y').",
         )
     return tuple(dict.fromkeys(map(str, given)))
+
+
+def _attribute_values(given: Any) -> Iterator[str]:
+    """As on the command line, where `{"sex": [3, 9]}` is `sex=3` and `sex=9`."""
+    if not isinstance(given, Mapping):
+        yield from filter(None, map(as_text, as_tuple(given)))
+        return
+    for column, values in given.items():
+        yield from (f"{column}={value}" for value in _attribute_values(values))
+
+
+def _new_names(given: Any, name: str) -> Iterator[str]:
+    """As on the command line, where `{"sex": {1: "Male"}}` is `sex:1=Male`."""
+    if not isinstance(given, Mapping):
+        for text in map(str, as_tuple(given)):
+            yield "=".join(split_renaming(text))
+        return
+    for column, names in given.items():
+        if not hasattr(names, "items"):
+            raise FairsectError(
+                f"{name} cannot take {names!r} for {quote(str(column))}.",
+                "give each column's values and their new names, as in {'sex': {'1': 'Male'}}.",
+            )
+        for old, new in ((as_text(old) or "", as_text(new) or "") for old, new in names.items()):
+            text = f"{column}:{old}={new}"
+            if split_renaming(text)[1] != new:
+                raise FairsectError(
+                    f"{name} cannot rename {quote(old)} to {quote(new)}.",
+                    "choose a new name without an equals sign.",
+                )
+            yield text
 
 
 def _edges(edges: Any, column: str, option: str) -> Cut:

@@ -9,8 +9,10 @@ from typing import Any
 
 from fairsect._core.option_names import as_flag
 from fairsect._core.text import as_text, as_tuple
+from fairsect.options import kinds
 from fairsect.options.declarations import FileOptions, MarkdownOptions
 from fairsect.options.mechanism import Given, Option, Options
+from fairsect.options.validation import validated
 
 PLACEHOLDER = "YOUR-DATA.csv"
 _DESTINATIONS = {*FileOptions.declared, *MarkdownOptions.declared}
@@ -66,7 +68,9 @@ def _words(option: Option, value: Any) -> Iterator[str]:
     if option.kind.parsed is bool:
         yield from [flag] * bool(value)
         return
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and option.kind in (kinds.AttributeValues, kinds.NewNames):
+        value = validated(option, value)
+    elif isinstance(value, Mapping):
         value = [f"{name}={_joined(item)}" for name, item in value.items()]
     values = as_tuple(value)
     for each in [_joined(values)] if option.kind.parsed is str and values[1:] else values:

@@ -11,5 +11,6 @@
     scan, summaries/, scale       refuse or note what the source shows by itself
     outcomes                      decide which values are positive
     assemble, summing             add the cells up by subgroup
+    renaming                      give the values of `map` and `unknown` their new names
     clusters/                     read the rows again, for the sums over clusters
 """

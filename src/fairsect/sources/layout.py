@@ -16,6 +16,7 @@ from fairsect.metrics.means import MeanMetric
 from fairsect.metrics.metric import Metric
 from fairsect.options.declarations import ReadOptions
 from fairsect.sources.filters.row_tests import RowTest
+from fairsect.sources.renaming import Renaming
 from fairsect.table.design import Design
 
 
@@ -31,6 +32,7 @@ class Layout(ReadOptions):
     """The reading options, and what follows from them."""
 
     where: tuple[RowTest, ...]
+    renaming: Renaming
     # The base metrics asked for, since they decide what is summed. None are the default rates.
     metrics: tuple[Metric, ...]
     # Whether each score is also cut above its median, as a hiring audit needs.

@@ -11,6 +11,7 @@ from fairsect.options.declarations import CutoffOptions, ReadOptions
 from fairsect.options.mechanism import Given
 from fairsect.sources.filters.row_tests import read_test
 from fairsect.sources.layout import Layout
+from fairsect.sources.renaming import Renaming
 from fairsect.sources.uncut_scores import for_uncut_scores
 
 MAX_ATTRIBUTES = 32
@@ -43,6 +44,9 @@ def read_layout(
         ),
         "conditions": tuple(map(str, tests)),
         "where": tests,
+        "renaming": Renaming.read(
+            attributes, unknown=asked.unknown, mappings=asked.mappings, keep_case=asked.keep_case
+        ),
         "metrics": read_metrics(metrics),
         "at_median": at_median,
     }

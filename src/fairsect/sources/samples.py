@@ -11,7 +11,6 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key, combine, folded
 from fairsect._core.text import as_text
-from fairsect.sources.filters.unknown import blank_unknown
 from fairsect.sources.layout import Layout
 from fairsect.sources.numbers import parse_number
 from fairsect.sources.plan import INCOMPLETE, Plan, attribute_texts
@@ -86,7 +85,7 @@ def join_samples(
     place = {common(key): index for index, key in enumerate(table.subgroups.keys)}
     frames = []
     for sample, meaning in zip(samples, meanings, strict=True):
-        keys = blank_unknown(sample.keys, layout.unknown, keep_case=layout.keep_case)
+        keys = layout.renaming.keys(sample.keys)
         places = np.array([place[common(key)] for key in keys], np.intp)
         codes, labels = pd.factorize(sample.frame["label"])
         positives = meaning.get(layout.label or "", Meaning()).positive

@@ -13,11 +13,11 @@ from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.bare_arrays import array_source
 from fairsect.sources.clusters.two_levels import with_clusters
 from fairsect.sources.files.paths import File, check_no_copies
-from fairsect.sources.filters.unknown import with_unknown
 from fairsect.sources.filters.where import Selection, check_selections, select_rows
 from fairsect.sources.frames import frame_source
 from fairsect.sources.layout import Layout
 from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve
+from fairsect.sources.renaming import renamed
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.samples import join_samples
 from fairsect.sources.scan import Scan, scan
@@ -78,7 +78,7 @@ def _read_once(
         check_named_totals(Labelled.join([each.labelled for each in scans]), layout)
     meanings = _meanings(scans, layout)
     table = merge(list(assemble(scans, layout, meanings)))
-    table = with_unknown(table, layout.unknown, (m for each in selections for m in each.matched))
+    table = renamed(table, layout.renaming, (m for each in selections for m in each.unknown))
     if len(samples := [each.sample for each in scans if each.sample]) == len(scans):
         table = replace(table, rows=join_samples(samples, meanings, table, layout))
     elif len(table.bands) < len(layout.banded):

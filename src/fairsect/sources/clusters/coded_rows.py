@@ -53,7 +53,7 @@ class SubgroupCodes:
         }
 
     def digit(self, position: int, value: str | None) -> int:
-        """A value that no subgroup has is unknown, or is of rows that count 0."""
+        """A value that no subgroup has is of rows that count 0."""
         return self._digits[position].get(self._fold(value or ""), 0)
 
 
@@ -178,7 +178,11 @@ class CodedRows:
 
     def _digit(self, position: int, name: str) -> nw.Expr:
         """Four bits at a time, so that many values take few tests, and no table of them."""
-        digits = {raw: self._codes.digit(position, t) for raw, t in self._readings[name].items()}
+        new_name = partial(self._layout.renaming.name, self._layout.attributes[position])
+        digits = {
+            raw: self._codes.digit(position, new_name(text))
+            for raw, text in self._readings[name].items()
+        }
         terms = []
         for shift in range(0, max(1, *digits.values()).bit_length(), 4):
             having = defaultdict(list)

@@ -1,1 +1,1 @@
-"""Choosing rows with `where`, and blanking the values of `unknown`."""
+"""Choosing rows with `where`, and keeping the values of `unknown` out of bands."""

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from fairsect.sources.filters.row_tests import RowTest, is_date
 from fairsect.sources.numbers import parse_number
 from fairsect.sources.outcomes import number_in
 from fairsect.sources.plan import MAX_COUNT, Plan
+from fairsect.sources.renaming import Match
 
 # What comparing a cell with a bound finds. A cell such as 65+ or $1,200 is unreadable.
 FAILS, PASSES, NO_VALUE, UNREADABLE = range(4)
@@ -42,11 +43,12 @@ class TestedColumn:
 
         self.tests = [test for test in layout.where if is_own(test.column)]
         self.orderings = [test for test in self.tests if test.is_ordering]
-        is_attribute, self.is_binned = (
-            any(map(is_own, c)) for c in (layout.attributes, layout.bins)
-        )
-        self.unknown = layout.unknown if is_attribute else ()
-        values = [*(t.value for t in self.tests if t.value and not t.is_ordering), *self.unknown]
+        self.attribute = next(filter(is_own, layout.attributes), None)
+        self.is_binned = self.attribute in layout.bins
+        unknown = layout.renaming.unknown_in(self.attribute) if self.attribute else ()
+        self.unknown = self._as_read(rename.old for rename in unknown)
+        tested = self._as_read(t.value for t in self.tests if t.value and not t.is_ordering)
+        values = [*tested, *self.unknown]
         # Long IDs are not exact as floats.
         self.by_number = self.field.is_numeric and not (
             self.field.dtype.is_integer()
@@ -57,7 +59,7 @@ class TestedColumn:
         self.missing, self.spelling = f"{self.alias}missing", f"{self.alias}spelling"
         missing = is_vacant(self.field)
         if any(not test.value for test in self.tests):
-            as_words = is_attribute and not self.is_binned
+            as_words = self.attribute and not self.is_binned
             missing = self.field.is_empty if as_words else self.field.is_missing
             if not self.field.is_numeric:  # Spares most cells the trimming.
                 is_figure = _string(self.field).str.contains("^[0-9]")
@@ -67,6 +69,13 @@ class TestedColumn:
             self.spelling: self._possible_spelling(values),
             **{self._state(test): self._compared(test) for test in self.orderings},
         }
+
+    def _as_read(self, values: Iterable[str]) -> list[str]:
+        """The cells' values that these stand for, since --map may have given them new names."""
+        if self.attribute is None or self.is_binned:
+            return list(values)
+        old_names = self.layout.renaming.old_names
+        return [old for value in values for old in old_names(self.attribute, value)]
 
     def _state(self, test: RowTest) -> str:
         return f"{self.alias}state{self.orderings.index(test)}"
@@ -124,14 +133,19 @@ class TestedColumn:
         for value, spellings in self.spellings.items():
             spellings |= seen.get(self._number(value) if self.by_number else meaning(value), set())
 
+    def _holds(self, among: Among, values: Iterable[str]) -> Any:
+        return among(self.spelling, {each for value in values for each in self.spellings[value]})
+
     def _is_any(self, among: Among, values: Collection[str]) -> Any:
-        named = [*filter(None, values), *(self.unknown if "" in values else ())]
-        found = among(self.spelling, {each for value in named for each in self.spellings[value]})
-        return found | among(self.missing, {1}) if "" in values else found
+        """Where the cell has one of the tests' values, of which an empty one is the missing."""
+        named = self._as_read(filter(None, values))
+        if "" in values:
+            return self._holds(among, [*named, *self.unknown]) | among(self.missing, {1})
+        return self._holds(among, named)
 
     def finds(self, among: Among, test: RowTest, *states: int) -> Any:
         """Where a comparison ends in one of the states. An unknown value has none to compare."""
-        found, unknown = among(self._state(test), states), self._is_any(among, self.unknown)
+        found, unknown = among(self._state(test), states), self._holds(among, self.unknown)
         return found | unknown if NO_VALUE in states else found & ~unknown
 
     def passing(self, among: Among, states: Sequence[int]) -> Any:
@@ -144,17 +158,20 @@ class TestedColumn:
             operator.and_, (self.finds(among, t, *states) for t in self.orderings), passes
         )
 
-    def matched(self, surveyed: Among, occupied: Any) -> Iterator[RowTest | str]:
+    def matched(self, surveyed: Among, occupied: Any) -> Iterator[RowTest]:
         for test in self.tests:
             if not test.is_ordering and self._is_any(surveyed, [test.value])[occupied].any():
                 yield test
-        yield from (value for value in self.unknown if self.spellings[value])
+
+    def unknown_matches(self) -> set[Match]:
+        found = [value for value in self.unknown if self.spellings[value]]
+        return self.layout.renaming.matches(self.attribute or "", found)
 
     def blanked(self) -> dict[str, nw.Expr]:
         """A binned attribute without its unknown values, which must not fall into a band."""
         if not (self.is_binned and any(self.spellings[value] for value in self.unknown)):
             return {}
-        known = ~self._is_any(in_engine, self.unknown)
+        known = ~self._holds(in_engine, self.unknown)
         aliases = filter(None, (self.alias, self.field.cast_alias))
         return {alias: nw.when(known).then(nw.col(alias)) for alias in aliases}
 

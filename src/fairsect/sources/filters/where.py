@@ -29,6 +29,7 @@ from fairsect.sources.filters.tested_column import (
 )
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import Plan
+from fairsect.sources.renaming import Match
 from fairsect.sources.scan import run_checks
 from fairsect.sources.source import FILE, Fetched, MustBeReadAloneError, Source
 
@@ -41,8 +42,10 @@ class Selection:
 
     rows_kept: int = 0
     rows_removed: int = 0
-    # The tests whose value a row has, and the values of --unknown that a tested column has.
-    matched: frozenset[RowTest | str] = frozenset()
+    # The tests whose value a row has.
+    matched: frozenset[RowTest] = frozenset()
+    # The values of --unknown that a tested column has, since the table may never see them.
+    unknown: frozenset[Match] = frozenset()
     # By column, the rows that were removed only for want of a number or a date.
     undecided: Counter[str] = field(default_factory=Counter)
     # Some values of the columns where an `=` found nothing.
@@ -58,7 +61,10 @@ def select_rows(source: Source, layout: Layout) -> list[Selection]:
 
     There is a selection for each of the source's parts.
     """
-    names = [*(test.column for test in layout.where), *(layout.bins if layout.unknown else ())]
+    names = [
+        *(test.column for test in layout.where),
+        *filter(layout.renaming.unknown_in, layout.bins),
+    ]
     if not names:
         return [Selection()] * source.parts
     plan = Plan(source, layout)
@@ -103,6 +109,7 @@ def select_rows(source: Source, layout: Layout) -> list[Selection]:
             undecided[test.column] = by_part(lacking)
 
     matched = frozenset(each for c in columns.values() for each in c.matched(surveyed, rows > 0))
+    unknown = frozenset(match for c in columns.values() for match in c.unknown_matches())
     examples = {
         test.column: column.examples(source.frame)
         for column in columns.values()
@@ -121,6 +128,7 @@ def select_rows(source: Source, layout: Layout) -> list[Selection]:
             kept[part],
             removed[part],
             matched,
+            unknown,
             +Counter({name: counts[part] for name, counts in undecided.items()}),
             {name: values[part] for name, values in examples.items()},
         )

@@ -1,0 +1,293 @@
+"""New names for the attributes' values: those of --map, and the missing value for --unknown."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple, Self
+
+from fairsect._core.dates import looks_like_date
+from fairsect._core.errors import FairsectError
+from fairsect._core.option_names import option_name, option_with
+from fairsect._core.subgroups import Key, Subgroups
+from fairsect._core.text import (
+    SPACES,
+    as_text,
+    as_tuple,
+    counted,
+    fold,
+    listing,
+    matching,
+    natural_order,
+    quote,
+    split_renaming,
+    suggestion,
+)
+from fairsect.sources.outcomes import number_in
+from fairsect.table.design import Design
+from fairsect.table.sums import Table, merge
+
+
+class Rename(NamedTuple):
+    """One value of --unknown or --map."""
+
+    option: str
+    # As the user wrote it.
+    text: str
+    # None for every attribute.
+    attribute: str | None
+    old: str
+    # None is the missing value.
+    new: str | None
+
+    def __str__(self) -> str:
+        return f"{option_name(self.option)} {quote(self.text)}"
+
+
+class Match(NamedTuple):
+    """An attribute that holds the value of a `Rename`."""
+
+    rename: Rename
+    attribute: str
+
+
+@dataclass(frozen=True)
+class Renaming:
+    """All the renames, which apply at once. A value is missing if either name of it is unknown."""
+
+    attributes: tuple[str, ...] = ()
+    renames: tuple[Rename, ...] = ()
+    keep_case: bool = False
+
+    @classmethod
+    def read(
+        cls,
+        attributes: tuple[str, ...],
+        *,
+        unknown: Iterable[str] = (),
+        mappings: Iterable[str] = (),
+        keep_case: bool = False,
+    ) -> Self:
+        renames = [_read_unknown(text, attributes) for text in unknown]
+        new_names: dict[tuple[str | None, str], Rename] = {}
+        for rename in (_read_mapping(text, attributes) for text in mappings):
+            value = rename.attribute, fold(rename.old, keep_case=keep_case)
+            if (first := new_names.setdefault(value, rename)).new != rename.new:
+                raise FairsectError(
+                    f"{first} and {quote(rename.text)} give one value two names.", "keep one."
+                )
+            renames.append(rename)
+        return cls(attributes, tuple(renames), keep_case)
+
+    def unknown_in(self, attribute: str) -> list[Rename]:
+        return [rename for rename in self._of(attribute) if rename.new is None]
+
+    def name(self, attribute: str, value: str | None) -> str | None:
+        """What a value is called from now on. None is the missing value."""
+        if value is None or self.matches(attribute, [value], only_unknown=True):
+            return None
+        return self._mapped(attribute, value)
+
+    def keys(self, keys: Sequence[Key]) -> list[Key]:
+        if not self.renames:
+            return list(keys)
+        name = cache(self.name)
+        return [tuple(map(name, self.attributes, key)) for key in keys]
+
+    def old_names(self, attribute: str, value: str) -> list[str]:
+        """The values as read that `value` stands for. As a new name, it hides an old one."""
+        mappings = [rename for rename in self._of(attribute) if rename.new]
+        olds = [rename.old for rename in mappings if self._same(rename.new or "", value)]
+        is_renamed = any(self._same(rename.old, value) for rename in mappings)
+        return olds if olds and is_renamed else [*olds, value]
+
+    def matches(
+        self, attribute: str, values: Collection[str], *, only_unknown: bool = False
+    ) -> set[Match]:
+        """The renames that apply to some of these values."""
+        if not (renames := self.unknown_in(attribute) if only_unknown else self._of(attribute)):
+            return set()
+        as_read = set(map(self._fold, values))
+        either = as_read | {self._fold(self._mapped(attribute, value)) for value in values}
+        return {
+            Match(rename, attribute)
+            for rename in renames
+            if self._fold(rename.old) in (as_read if rename.new else either)
+        }
+
+    def unmatched(self, matches: Collection[Match]) -> list[Rename]:
+        """The renames that found no value. It refuses those that cannot have been meant."""
+        unmatched = []
+        for rename in self.renames:
+            holders = [name for name in self.attributes if Match(rename, name) in matches]
+            if len(holders) > 1 and number_in(rename.old) is not None:
+                raise FairsectError(
+                    f"{rename} is a value of several attributes, {listing(holders)}, and may mean "
+                    "something else in each.",
+                    "name each column in which it means not known, as in "
+                    f"{option_with('unknown', f'{holders[0]}={rename.old}')}.",
+                )
+            if holders:
+                continue
+            column, equals, _ = rename.old.partition("=")
+            if rename.attribute is None and equals and column.strip("<>"):
+                raise _no_such_attribute(rename.option, column, self.attributes)
+            unmatched.append(rename)
+        return unmatched
+
+    def _of(self, attribute: str) -> list[Rename]:
+        return [rename for rename in self.renames if rename.attribute in (attribute, None)]
+
+    def _mapped(self, attribute: str, value: str) -> str:
+        """A value that is another spelling of a new name takes that name too."""
+        mappings = [(rename.old, rename.new) for rename in self._of(attribute) if rename.new]
+        mappings += [(new, new) for _, new in mappings]
+        return next((new for old, new in mappings if self._same(old, value)), value)
+
+    def _fold(self, value: str) -> str:
+        return fold(value, keep_case=self.keep_case)
+
+    def _same(self, first: str, second: str) -> bool:
+        return self._fold(first) == self._fold(second)
+
+
+def _read_unknown(text: str, attributes: Sequence[str]) -> Rename:
+    """Text that starts with no attribute's name is a bare value, as `<=50K` is."""
+    attribute, value = _split_at_attribute(text, "=", attributes) or (None, text)
+    return Rename("unknown", text, attribute, _value(value, "unknown", text), None)
+
+
+def _read_mapping(text: str, attributes: Sequence[str]) -> Rename:
+    column_and_old, new = split_renaming(text)
+    found = _split_at_attribute(column_and_old, ":", attributes)
+    if found is None:
+        raise _no_such_attribute("map", text.partition(":")[0], attributes)
+    attribute, old = found
+    return Rename("map", text, attribute, _value(old, "map", text), as_text(new))
+
+
+def _split_at_attribute(text: str, mark: str, attributes: Sequence[str]) -> tuple[str, str] | None:
+    """An attribute and the text after its `mark`. A name and a value may both hold the mark."""
+    for place in reversed([place for place, character in enumerate(text) if character == mark]):
+        if found := matching(text[:place].strip(SPACES), attributes):
+            return attributes[found[0]], text[place + 1 :]
+    return None
+
+
+def _value(value: str, option: str, text: str) -> str:
+    if not (cleaned := as_text(value)):
+        raise FairsectError(
+            f"{option_name(option)} {quote(text)} names no value.",
+            "name one that the column holds. An empty cell is always missing.",
+        )
+    return cleaned
+
+
+def _no_such_attribute(option: str, column: str, attributes: Sequence[str]) -> FairsectError:
+    return FairsectError(
+        f"{option_name(option)} names {quote(column)}, which is not an attribute of this audit.",
+        suggestion(column, attributes),
+    )
+
+
+def renamed(table: Table, renaming: Renaming, matched: Iterable[Match] = ()) -> Table:
+    """The table with the new names. `matched` are those that the filters found in the rows."""
+    if not renaming.renames:
+        return table
+    intake, matches = table.intake, set(matched)
+    spellings, notes = {}, []
+    for attribute, people in intake.spellings.items():
+        matches |= renaming.matches(attribute, people)
+        names = {value: renaming.name(attribute, value) for value in people}
+        _check_clusters_allow(table.design, attribute, names, table.subgroups)
+        spellings[attribute] = Counter[str]()
+        for value, name in names.items():
+            if name is not None:
+                spellings[attribute][name] += people[value]
+        notes += _renaming_note(attribute, names)
+    for rename in renaming.unmatched(matches):
+        if rename.new:
+            _check_not_in_a_band(rename, table.design)
+        rows = counted(intake.rows, "row")
+        notes.append(f"--{rename.option} {quote(rename.text)} matched none of {rows}.")
+    options = dict(intake.options)
+    for rename in renaming.renames:
+        options[rename.option] = tuple(sorted({*as_tuple(options.get(rename.option)), rename.text}))
+    intake = replace(intake, spellings=spellings, options=options, notes=(*intake.notes, *notes))
+    subgroups = Subgroups(table.design.attributes, tuple(renaming.keys(table.subgroups.keys)))
+    return merge([replace(table, subgroups=subgroups, intake=intake)])
+
+
+def renamed_further(table: Table, unknown: Iterable[str], mappings: Iterable[str]) -> Table:
+    """A saved table, with those of these renames that it was not read with."""
+    design, recorded = table.design, table.intake.options
+
+    def unapplied(option: str, texts: Iterable[str]) -> list[str]:
+        applied = {fold(t, keep_case=design.keep_case) for t in as_tuple(recorded.get(option))}
+        return [text for text in texts if fold(text, keep_case=design.keep_case) not in applied]
+
+    renaming = Renaming.read(
+        design.attributes,
+        unknown=unapplied("unknown", unknown),
+        mappings=unapplied("map", mappings),
+        keep_case=design.keep_case,
+    )
+    # The mappings of an attribute that was rolled up are recorded still.
+    earlier = [
+        _read_mapping(text, design.attributes)
+        for text in as_tuple(recorded.get("map"))
+        if _split_at_attribute(text, ":", design.attributes)
+    ]
+    for rename in renaming.renames:
+        _check_not_in_a_band(rename, design)
+        for first in earlier:
+            if rename.attribute in (first.attribute, None) and fold(first.old) == fold(rename.old):
+                raise FairsectError(
+                    f"the table of sums was read with {first}, so it is too late for {rename}.",
+                    "use the value's new name, or tabulate the rows again.",
+                )
+    return renamed(table, renaming)
+
+
+def _check_not_in_a_band(rename: Rename, design: Design) -> None:
+    """A table knows only the band of each number or date."""
+    for attribute, cut in design.bins.items():
+        if rename.attribute not in (attribute, None):
+            continue
+        if isinstance(cut, str):
+            is_in_a_band = cut != "day" and looks_like_date(rename.old)
+        else:
+            is_in_a_band = number_in(rename.old) is not None
+        if is_in_a_band:
+            raise FairsectError(
+                f"{rename} cannot take a value out of the bands of {quote(attribute)}.",
+                f"name a whole band or, if the value means not known, read the rows with "
+                f"{option_with('unknown', f'{attribute}={rename.old}')}.",
+            )
+
+
+def _check_clusters_allow(
+    design: Design, attribute: str, names: dict[str, str | None], subgroups: Subgroups
+) -> None:
+    """The sums of a cluster that has rows under two values cannot be added afterwards."""
+    if attribute not in design.varying:
+        return
+    position = design.attributes.index(attribute)
+    before = {key[position] for key in subgroups.keys}
+    after = {fold(names.get(value or "") or "", keep_case=design.keep_case) for value in before}
+    if len(after) < len(before):
+        raise FairsectError(
+            f"this table's clusters span subgroups of {quote(attribute)}, so two of its values "
+            "cannot become one.",
+            f"tabulate the rows again with {option_name('unknown')} or {option_name('map')}.",
+        )
+
+
+def _renaming_note(attribute: str, names: dict[str, str | None]) -> Iterator[str]:
+    changes = [
+        f"{quote(value, 60)} to {quote(name, 60)}"
+        for value in sorted(names, key=natural_order)
+        if (name := names[value]) and name != value
+    ]
+    if changes:
+        yield f"In {quote(attribute)}, renamed {', '.join(changes)}."
