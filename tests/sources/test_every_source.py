@@ -360,13 +360,24 @@ def test_where_keeps_the_rows_that_pass_every_test(source):
 def test_unknown_values_fall_into_no_band(source):
     data = source(g=["20", "50", "999", "refused", "NA"], h=[1, 999, 1, 1, 1], p=[1, 0, 1, 1, 0])
     options = {"label": None, "sensitive": ["g", "h"], "bin": {"g": [30], "h": [5]}}
-    report = audit(data, unknown=["999", "Refused"], subsets="none", **options)
+    report = audit(data, unknown=["g=999", "h=999", "Refused"], subsets="none", **options)
     assert tallies(result(report)) == {
         ("<30", "<5"): (1, 1),
         (">=30", None): (0, 1),
         (None, "<5"): (2, 3),
     }
     assert not any("--unknown" in note for note in report.notes)
+
+
+def test_codes_are_renamed_column_by_column(source):
+    data = source(g=[1, 2, 3, 1, None], h=[3, 3, 3, 4, 5], p=[1, 0, 1, 1, 0])
+    names = {"g": {1: "Male", 2: "Female"}, "h": {3: "Black", 4: "Black"}}
+    options = {"label": None, "sensitive": ["g", "h"], "where": "h=Black", "subsets": "none"}
+    assert tallies(result(audit(data, map=names, unknown="g=3", **options))) == {
+        ("Male", "Black"): (2, 2),
+        ("Female", "Black"): (0, 1),
+        (None, "Black"): (1, 1),
+    }
 
 
 def test_totals_in_a_column_that_is_not_read(source):
