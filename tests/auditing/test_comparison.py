@@ -41,7 +41,8 @@ def test_a_disagreement():
     assert (reversal.second.model, reversal.second.because_of) == ("split", ({"g": "a"},))
     assert list(found.kendall_tau["max:one-vs-mean"].values()) == [1, -1, None]
     words = in_full(report)
-    assert words.startswith("Choose which gap matters more: lone narrows one, and split another.")
+    # The largest gap is smaller under split only because b loses.
+    assert words.startswith("Of the 2 models, lone is the best choice.")
     assert "The meta-metrics disagree on the fairest model." in words
     assert "split is fairer under max:one-vs-mean, where most of lone's gap falls on a" in words
 

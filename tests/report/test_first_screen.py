@@ -43,7 +43,11 @@ def test_the_adult_demo_concludes(run):
     assert first.startswith("Of the 7 models, boost is the best choice. But all of them breach")
     rows = pd.read_csv(DATA / "adult.csv")
     accuracy = np.average(rows.boost == rows.high_income, weights=rows.people)
-    assert f"It is the most accurate ({accuracy:.1%})" in first
+    assert f"It is clearly the most accurate ({accuracy:.1%})" in first
+    assert "clearly fairer than rf" not in first
+    shut_out = rows[(rows.sex == "Female") & (rows.race == "Amer-Indian-Eskimo")]
+    selected = shut_out.people[shut_out.boost == 1].sum()
+    assert f"{selected} of {shut_out.people.sum()} for Female / Amer-Indian-Eskimo" in first
 
 
 def test_the_demo_says_what_propublica_found(run):

@@ -66,7 +66,9 @@ def test_the_charts_draw_the_figures():
         "nobody",
     ]
     assert sum(bool(patch.get_hatch()) for patch in grid.patches) == 1
-    tradeoff = charts.accuracy_against_fairness(REPORT, ax=Figure().subplots())
+    tradeoff = charts.accuracy_against_fairness(
+        REPORT, meta="max:one-vs-all", ax=Figure().subplots()
+    )
     assert [*sum(points(tradeoff, "os"), ())] == pytest.approx([0.4, 0.3, 0.9, 0.6])
 
 

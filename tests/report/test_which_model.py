@@ -7,6 +7,7 @@ from media import brief, cards
 from samples import GAP
 
 import fairsect
+from fairsect import charts
 
 pytestmark = pytest.mark.usefixtures("without_charts")
 
@@ -40,7 +41,6 @@ def test_the_model_that_is_both_accurate_and_fair_is_recommended():
     assert "skewed 80.0% 50.0% a at 30.0% breach 20.0" in words
     assert "It is clearly fairer than skewed" in words
     assert "Under skewed, people whose g is a got a positive decision less often" in words
-    assert "Nothing here calls for action." in words
 
 
 def test_where_accuracy_and_fairness_part_the_reader_is_given_that_choice():
@@ -65,15 +65,124 @@ def test_where_the_measures_part_each_is_given_its_model():
 
 def test_a_lower_score_that_could_be_chance_does_not_win():
     headline, words = answer(audit([300, 700], {"exact": [300, 700], "near": [301, 699]}))
-    assert headline == "Of the 2 models, exact is the best choice. But both breach the 80% rule."
-    assert "A gap remains under exact too." in words
+    assert headline == "The data cannot tell which model is best. But both breach the 80% rule."
+    assert "A gap remains under exact and near." in words
     headline, _ = answer(audit([500, 500], {"p": [499, 501], "q": [502, 500]}))
-    assert headline == "The data cannot tell which model is fairest."
+    assert headline == "The data cannot tell which model is best."
 
 
-def test_a_model_that_is_fairer_by_levelling_down_says_so():
-    _, words = answer(audit([300, 700], {"exact": [300, 700], "mean": [300, 300]}))
+@pytest.mark.parametrize("wrong", [0, 3, 5, 6, 8, 40])
+def test_an_accuracy_counts_only_where_mcnemars_test_is_clear(wrong):
+    """Bonett and Price add two discordant people."""
+    report = audit([500, 500], {"exact": [500, 500], "near": [500 - wrong, 500]})
+    is_clear = wrong / np.sqrt(wrong + 2) > 1.96
+    found = [(each.model, each.than) for each in report.comparisons[0].clearly_more_accurate]
+    assert found == ([("exact", "near")] if is_clear else [])
+    assert ("exact is the best choice" in answer(report)[0]) == is_clear
+
+
+@pytest.mark.parametrize("option", [{}, {"weight": "w"}, {"cluster": "id"}, {"control": "site"}])
+def test_equally_accurate_models_are_seldom_told_apart(option):
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(20):
+        people = pd.DataFrame({"id": range(300), "g": rng.choice(["a", "b"], 300)})
+        people["y"], people["site"] = rng.integers(2, size=(2, 300))
+        people["w"] = rng.exponential(size=300)
+        for model in "pqr":
+            people[model] = people.y ^ (rng.random(300) < 0.2)
+        rows = pd.concat([people] * (5 if "cluster" in option else 1))
+        columns = {"sensitive": "g", "label": "y", "prediction": list("pqr")}
+        report = fairsect.audit(rows, metric="selection_rate", meta=TYPICAL, **columns, **option)
+        found += bool((report.pooled_comparisons or report.comparisons)[0].clearly_more_accurate)
+    assert found <= 3
+
+
+def test_models_that_are_not_clearly_different_are_not_called_equally_fair():
+    report = audit([25, 25], {"p": [20, 27], "q": [23, 30]}, sizes=(50, 50))
+    low, high = report.comparisons[0].differences[0].interval
+    assert f"could differ by up to {100 * max(-low, high):.1f} points" in answer(report)[1]
+
+
+def test_a_beaten_model_is_not_left_in_the_running():
+    models = {"p": [499, 501], "q": [501, 499], "skewed": [300, 700]}
+    headline, words = answer(audit([500, 500], models))
+    assert headline == "The data cannot tell which of p and q is best."
+    assert "Clearly less accurate or less fair: skewed." in words
+
+
+@pytest.mark.parametrize(
+    ("options", "mean"),
+    [
+        ({}, [300, 300]),
+        ({"adverse": True}, [700, 700]),
+        ({"control": "site"}, [300, 300]),
+        ({"meta": [TYPICAL, GAP], "metric": ["selection_rate", "tpr"]}, [300, 300]),
+    ],
+)
+def test_levelling_down_is_no_reason_to_choose(options, mean):
+    headline, words = answer(audit([300, 700], {"exact": [300, 700], "mean": mean}, **options))
+    assert "exact is the best choice" in headline
     assert "mean scores better than exact only because people are worse off under it" in words
+    assert "Choose mean" not in words
+    assert "No other is clearly fairer" not in words
+
+
+def test_levelling_down_decides_nothing_without_labels():
+    models = {"wide": [300, 700], "mean": [300, 300]}
+    assert "best choice" not in answer(audit([300, 700], models, label=None))[0]
+
+
+def test_levelling_down_is_seen_among_many_models():
+    models = {f"m{k}": [200 + k, 800] for k in range(12)} | {
+        "exact": [300, 700],
+        "mean": [300, 300],
+    }
+    levelled = audit([300, 700], models).comparisons[0].levelled_down
+    assert ("mean", "exact") in {(each.model, each.than) for each in levelled}
+
+
+def test_a_model_that_levels_up_is_fairer():
+    headline, _ = answer(audit([300, 700], {"exact": [300, 700], "up": [700, 700]}))
+    assert headline == "Choose between accuracy (exact) and fairness (up)."
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        ([300, 700], [300, 300], "only because people are worse off"),
+        ([300, 300], [300, 700], "because some subgroups gain"),
+    ],
+)
+def test_levelling_down_is_no_reason_to_switch_or_to_keep(old, new, why):
+    headline, words = answer(audit([500, 500], {"old": old, "new": new}, baseline="old"))
+    assert why in headline
+    assert "clearly fairer" not in headline
+    assert "Keep old" not in words
+
+
+def test_a_switch_is_not_waved_through_where_a_subgroup_loses():
+    models = {"old": [300, 700, 30], "new": [302, 698, 0]}
+    words = answer(audit([300, 700, 30], models, (1000, 1000, 60), baseline="old", meta=GAP))[1]
+    assert "Worse off under new: c (-50.0 points)" in words
+    assert "largest plausible change" not in words
+
+
+def test_the_recommended_models_harms_are_stated():
+    models = {"exact": [500, 500, 0], "loose": [600, 600, 1]}
+    headline, words = answer(audit([500, 500, 0], models, (1000, 1000, 66)))
+    assert "exact is the best choice" in headline
+    assert "0 of 66 for c" in words
+
+
+@pytest.mark.parametrize("metas", [[GAP, TYPICAL], [TYPICAL, GAP]])
+def test_the_chart_and_the_table_show_the_score_that_the_advice_uses(metas):
+    # Only the largest gap tells them apart: the typical gap is about 4 points under both.
+    models = {"lone": [2000, 2000, 20], "split": [1830, 2170, 200]}
+    report = audit([2000, 2000, 20], models, (4000, 4000, 400), meta=metas)
+    assert {each.meta for each in report.comparisons[0].clearly_fairer} == {GAP}
+    assert "The score is the largest gap between two subgroups" in answer(report)[1]
+    dots, _ = charts.accuracy_against_fairness(report).get_legend_handles_labels()
+    assert [dot.get_xdata()[0] for dot in dots] == pytest.approx([0.45, 0.085])
 
 
 def test_without_intervals_no_model_is_recommended():
@@ -92,7 +201,7 @@ def test_no_model_with_a_finding_goes_unnamed():
     [
         ([300, 700], "new is clearly less fair than old.", "Keep old"),
         ([500, 500], "new is clearly fairer than old.", "A smaller gap is not always a gain"),
-        ([401, 601], "The data cannot tell whether new is less fair than old.", "If the largest"),
+        ([401, 601], "The data cannot tell whether new is less fair than old.", "Decide whether"),
     ],
 )
 def test_is_the_new_model_less_fair(new, headline, step):

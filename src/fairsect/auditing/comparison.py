@@ -14,6 +14,7 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.auditing.comparison_results import (
     ModelComparison,
+    MoreAccurate,
     Preference,
     Ranking,
     Reversal,
@@ -23,10 +24,13 @@ from fairsect.auditing.entry import Entry
 from fairsect.auditing.model_changes import ModelChanges
 from fairsect.auditing.settings import Settings
 from fairsect.inference.bootstrap import shares_first, why_not_resampled
+from fairsect.inference.paired.accuracy import clearly_higher
 from fairsect.inference.ranks import kendall_taus, ranks
 from fairsect.meta import MetaMetric
+from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.decisions import sole_decision, unlabelled_decision
 from fairsect.metrics.disaggregated import Disaggregated
+from fairsect.metrics.rates import ACCURACY
 from fairsect.table.statistics import MISSING, PEOPLE, POSITIVE, WEIGHT
 from fairsect.table.sums import Table
 
@@ -79,6 +83,7 @@ def compare(compared: Sequence[Entry], table: Table, settings: Settings) -> Mode
         baseline=changes.baseline,
         differences=changes.differences,
         clearly_fairer=tuple(changes.clearly_fairer()),
+        clearly_more_accurate=None if first.stratum else _clearly_more_accurate(table, settings),
         subgroup_changes=changes.subgroup_changes,
         levelled_down=tuple(changes.levelled_down()),
         reversals=tuple(_reversals(compared, scores, places)),
@@ -123,6 +128,16 @@ def accuracy_of(table: Table, rates: Disaggregated) -> float | None:
         return None
     right = confusion[:, 1, 1].sum() if table.design.multiclass else confusion[0].trace()
     return float(right / everyone)
+
+
+def _clearly_more_accurate(table: Table, settings: Settings) -> tuple[MoreAccurate, ...]:
+    if not table.design.labelled or settings.uncertainty == "none":
+        return ()
+    everyone = table.roll_up(control=()) if table.design.control else table
+    accuracies = rates_of(everyone, [ACCURACY], alpha=settings.alpha)
+    models = [settings.evidence(rates) for rates in accuracies if rates.overall is not None]
+    tested = [model for model in models if not model.sampling.unavailable_reason]
+    return tuple(MoreAccurate(*pair) for pair in clearly_higher(everyone, tested, settings.alpha))
 
 
 def share_selected(table: Table, rates: Disaggregated) -> float | None:

@@ -42,6 +42,14 @@ class ClearlyFairer:
 
 
 @dataclass(frozen=True)
+class MoreAccurate:
+    """A model whose accuracy is higher `than` another's by more than chance."""
+
+    model: str
+    than: str
+
+
+@dataclass(frozen=True)
 class SubgroupChange:
     """A subgroup's rate under the model, minus that under the baseline."""
 
@@ -117,6 +125,8 @@ class ModelComparison(Topic):
     baseline: str | None
     differences: tuple[ScoreDifference, ...]
     clearly_fairer: tuple[ClearlyFairer, ...]
+    # None within a stratum, where the accuracies are not tested.
+    clearly_more_accurate: tuple[MoreAccurate, ...] | None
     subgroup_changes: tuple[SubgroupChanges, ...]
     levelled_down: tuple[LevelledDown, ...]
     reversals: tuple[Reversal, ...]

@@ -32,7 +32,7 @@ class ModelChanges:
     def __init__(self, compared: Sequence[Entry], table: Table, settings: Settings) -> None:
         self._entries = {settings.evidence(entry.rates): entry for entry in compared}
         self._metas = compared[0].metas
-        by_model = {each.rates.model: each for each in self._entries}
+        by_model = self._by_model = {each.rates.model: each for each in self._entries}
         self.baseline = settings.baseline if settings.baseline in by_model else None
         if self.baseline is None:
             names, count = combinations(by_model, 2), math.comb(len(by_model), 2)
@@ -63,14 +63,29 @@ class ModelChanges:
 
     def levelled_down(self) -> Iterator[LevelledDown]:
         for pair, changed in zip(self._pairs, self.subgroup_changes, strict=True):
-            worse = self._entries[pair.model].result.worse
-            if worse is None or bool(changed.lost) == bool(changed.gained):
-                continue
-            model, than = pair.model.rates, pair.baseline.rates
-            if changed.gained:
-                model, than = than, model
-            if metas := [m.name for m in self._metas if fairer_by_loss(m, model, than, worse)]:
-                yield LevelledDown(model.model, than.model, tuple(metas))
+            yield from self._levelled_down(pair, changed, self._metas)
+        # A clear lead between models whose pair is not listed can be levelling down too.
+        listed = {frozenset((each.model, each.baseline)) for each in self.subgroup_changes}
+        leads: dict[tuple[str, str], set[str]] = {}
+        for lead in self.clearly_fairer():
+            if frozenset((lead.fairer, lead.than)) not in listed:
+                leads.setdefault((lead.fairer, lead.than), set()).add(lead.meta)
+        for (fairer, than), names in leads.items():
+            pair = ModelPair(self._by_model[fairer], self._by_model[than])
+            metas = [meta for meta in self._metas if meta.name in names]
+            yield from self._levelled_down(pair, self._subgroup_changes(pair), metas)
+
+    def _levelled_down(
+        self, pair: ModelPair, changed: SubgroupChanges, metas: Sequence[MetaMetric]
+    ) -> Iterator[LevelledDown]:
+        worse = self._entries[pair.model].result.worse
+        if worse is None or bool(changed.lost) == bool(changed.gained):
+            return
+        model, than = pair.model.rates, pair.baseline.rates
+        if changed.gained:
+            model, than = than, model
+        if names := [meta.name for meta in metas if fairer_by_loss(meta, model, than, worse)]:
+            yield LevelledDown(model.model, than.model, tuple(names))
 
     def _differences(self, meta: MetaMetric) -> Iterator[ScoreDifference]:
         own = {each: entry.strict_scores[meta.name] for each, entry in self._entries.items()}

@@ -4,21 +4,25 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import product
 
-from fairsect.auditing.comparison_results import LevelledDown, ModelComparison
-from fairsect.auditing.results import Audit, Result
+from fairsect.auditing.comparison_results import ModelComparison
+from fairsect.auditing.results import Audit, Result, Subgroup
 from fairsect.meta.names import STEADIEST
-from fairsect.render.concluding.conclusions import RuleStanding, four_fifths
+from fairsect.render.concluding.conclusions import RuleStanding, clear_findings, four_fifths
+from fairsect.render.concluding.selection import adversely_affected, worst_first
 
 
 @dataclass(frozen=True)
 class Edge:
-    """One model is clearly `fairer` `than` another, under one base metric and meta-metric."""
+    """One model scores `fairer` `than` another, under one base metric and meta-metric."""
 
     comparison: ModelComparison
     meta: str
     fairer: str
     than: str
+    # Some subgroup clearly loses and none clearly gains, so it is no reason to choose.
+    levels_down: bool = False
 
 
 class ChoiceKind(Enum):
@@ -26,8 +30,9 @@ class ChoiceKind(Enum):
     UNTESTED = auto()
     # The others give everyone the same decision.
     ONLY_ONE_DECIDES = auto()
-    # None is more accurate, and none is clearly fairer.
+    # One model has a clear advantage over each of the others, and none has one over it.
     ONE = auto()
+    # The data does not separate the models of the shortlist.
     ANY = auto()
     ACCURACY_OR_FAIRNESS = auto()
     ONE_MEASURE_OR_ANOTHER = auto()
@@ -45,7 +50,13 @@ class ModelChoice:
     edge: Edge | None = None
     rival: str = ""
     rivals_edge: Edge | None = None
-    is_most_accurate: bool = False
+    # The models that stay in the running where none is ahead, the most accurate first.
+    shortlist: tuple[str, ...] = ()
+
+    @property
+    def offered(self) -> list[str]:
+        """The models that the answer leaves the reader to use."""
+        return [*self.shortlist, *filter(None, (self.model, self.rival))]
 
 
 @dataclass(frozen=True)
@@ -56,9 +67,57 @@ class AgainstBaseline:
     worse: Edge | None
     better: Edge | None
 
+    @property
+    def is_step_back(self) -> bool:
+        """A gap that widens only because some people gain is none."""
+        return self.worse is not None and not self.worse.levels_down
 
-def shown_meta(comparison: ModelComparison) -> str:
-    """The one score that the table of models has room for."""
+    @property
+    def is_step_forward(self) -> bool:
+        return self.better is not None and not self.better.levels_down
+
+
+class _Advantages:
+    """The reasons to prefer one model to another. Neither noise nor levelling down is one."""
+
+    def __init__(self, audit: Audit) -> None:
+        first = audit.comparisons[0]
+        self.more_accurate = {(each.model, each.than) for each in first.clearly_more_accurate or ()}
+        self.edges: dict[tuple[str, str], Edge] = {}
+        for edge in edges_in(audit.comparisons):
+            if not edge.levels_down:
+                self.edges.setdefault((edge.fairer, edge.than), edge)
+        standings = rule_standings(audit.results)
+        meeting, breaching = (
+            [model for model, standing in standings.items() if standing == wanted]
+            for wanted in ("met", "breach")
+        )
+        of_selection = [each for each in audit.comparisons if each.base_metric.has_impact_ratios]
+        self._meets_rule = set(product(meeting, breaching)) - _levelled_down(of_selection)
+
+    def is_fairer(self, model: str, than: str) -> bool:
+        return (model, than) in self.edges or (model, than) in self._meets_rule
+
+    def has_any(self, model: str, than: str) -> bool:
+        return (model, than) in self.more_accurate or self.is_fairer(model, than)
+
+
+def advised_meta(audit: Audit, comparison: ModelComparison) -> str:
+    """The score that the advice rests on, which the table and the chart of models show."""
+    grounds: list[Edge | None] = []
+    if comparison.stratum:
+        return _usual_meta(comparison)
+    if comparison.baseline:
+        for other in against_baseline(audit, comparison.baseline):
+            grounds += [other.worse, other.better]
+    else:
+        choice = choose(audit)
+        grounds = [choice.edge, choice.rivals_edge]
+    metas = (edge.meta for edge in grounds if edge and edge.comparison is comparison)
+    return next(metas, _usual_meta(comparison))
+
+
+def _usual_meta(comparison: ModelComparison) -> str:
     return STEADIEST if STEADIEST in comparison.winners else next(iter(comparison.winners))
 
 
@@ -72,13 +131,23 @@ def rule_standings(results: Sequence[Result]) -> dict[str, RuleStanding]:
 
 
 def edges_in(comparisons: Sequence[ModelComparison]) -> list[Edge]:
-    """Those under the score that is shown come first."""
-    edges = [
-        Edge(comparison, each.meta, each.fairer, each.than)
-        for comparison in comparisons
-        for each in comparison.clearly_fairer
-    ]
-    return sorted(edges, key=lambda edge: edge.meta != shown_meta(edge.comparison))
+    """The clear leads. Levelling down comes last, and the usual score before the others."""
+    edges = []
+    for comparison in comparisons:
+        levelled = _levelled_down([comparison])
+        edges += [
+            Edge(
+                comparison, lead.meta, lead.fairer, lead.than, (lead.fairer, lead.than) in levelled
+            )
+            for lead in comparison.clearly_fairer
+        ]
+    return sorted(
+        edges, key=lambda edge: (edge.levels_down, edge.meta != _usual_meta(edge.comparison))
+    )
+
+
+def _levelled_down(comparisons: Sequence[ModelComparison]) -> set[tuple[str, str]]:
+    return {(each.model, each.than) for topic in comparisons for each in topic.levelled_down}
 
 
 def is_untested(audit: Audit) -> bool:
@@ -86,7 +155,7 @@ def is_untested(audit: Audit) -> bool:
 
 
 def choose(audit: Audit) -> ModelChoice:
-    """The most accurate model, unless another is clearly fairer. Then the reader must choose."""
+    """A model that none clearly beats in accuracy or fairness, or else what the choice turns on."""
     comparisons, first = audit.comparisons, audit.comparisons[0]
     scored = [m for m in _models(audit) if any(_has_score(m, each) for each in comparisons)]
     if len(scored) < 2:
@@ -97,27 +166,54 @@ def choose(audit: Audit) -> ModelChoice:
         return ModelChoice(kind, next(iter(models), ""))
     if is_untested(audit):
         return ModelChoice(ChoiceKind.UNTESTED)
-    edges = [edge for edge in edges_in(comparisons) if {edge.fairer, edge.than} <= set(models)]
-    beaten, winning = {e.than for e in edges}, {e.fairer for e in edges}
-    accuracy = {model: round(first.accuracy.get(model) or 0, 9) for model in models}
-    best = max(models, key=lambda m: (accuracy[m], m not in beaten, m in winning))
-    is_ahead = all(accuracy[best] > accuracy[other] for other in models if other != best)
-    own = [edge for edge in edges if edge.fairer == best]
-    standings = rule_standings(audit.results)
-    rivals = [edge.fairer for edge in edges if edge.than == best]
-    if not rivals and standings.get(best) == "breach":
-        rivals = [model for model in models if standings.get(model) == "met"]
-    if not rivals:
-        kind = ChoiceKind.ONE if is_ahead or own else ChoiceKind.ANY
-        return ModelChoice(kind, best, next(iter(own), None), is_most_accurate=is_ahead)
-    rival = max(rivals, key=lambda m: (m not in beaten, accuracy[m]))
-    for_rival = next((e for e in edges if (e.fairer, e.than) == (rival, best)), None)
-    is_tied = accuracy[best] == accuracy[rival]
-    if is_tied and not for_rival:
-        return ModelChoice(ChoiceKind.ONE, rival)
-    counter = next((edge for edge in own if edge.than == rival or is_tied), None)
-    kind = ChoiceKind.ONE_MEASURE_OR_ANOTHER if counter else ChoiceKind.ACCURACY_OR_FAIRNESS
-    return ModelChoice(kind, best, counter, rival, for_rival, is_ahead)
+    models.sort(key=lambda model: -(first.accuracy.get(model) or 0))
+    advantages = _Advantages(audit)
+    unbeaten = [m for m in models if not any(advantages.has_any(other, m) for other in models)]
+    if not unbeaten:
+        return _trade_off(models, advantages)
+    shortlist = [m for m in models if not any(advantages.has_any(best, m) for best in unbeaten)]
+    if len(shortlist) > 1:
+        return ModelChoice(ChoiceKind.ANY, shortlist=tuple(shortlist))
+    edges = (advantages.edges.get((shortlist[0], other)) for other in models)
+    return ModelChoice(ChoiceKind.ONE, shortlist[0], next(filter(None, edges), None))
+
+
+def _trade_off(models: Sequence[str], advantages: _Advantages) -> ModelChoice:
+    """The most accurate model that has an advantage over a fairer rival."""
+    # Of several rivals, one that is itself clearly less fair than some model is the last resort.
+    rivals = sorted(models, key=lambda m: any(advantages.is_fairer(other, m) for other in models))
+    for model, rival in product(models, rivals):
+        if not advantages.is_fairer(rival, model):
+            continue
+        rivals_edge = advantages.edges.get((rival, model))
+        if edge := advantages.edges.get((model, rival)):
+            return ModelChoice(ChoiceKind.ONE_MEASURE_OR_ANOTHER, model, edge, rival, rivals_edge)
+        if (model, rival) in advantages.more_accurate:
+            return ModelChoice(ChoiceKind.ACCURACY_OR_FAIRNESS, model, None, rival, rivals_edge)
+    return ModelChoice(ChoiceKind.ANY, shortlist=tuple(models))
+
+
+def less_accurate_than(model: str, audit: Audit) -> list[str]:
+    """The models that it clearly beats in accuracy."""
+    pairs = audit.comparisons[0].clearly_more_accurate or ()
+    return [pair.than for pair in pairs if pair.model == model]
+
+
+def possible_lead(comparison: ModelComparison, meta: str, models: Sequence[str]) -> float | None:
+    """By how much another model's score could be lower than that of one of these `models`.
+
+    It is None unless the difference of every such pair has an interval.
+    """
+    others = set(comparison.accuracy) - {*comparison.constant, *comparison.unscored}
+    bounds: dict[tuple[str, str], float] = {}
+    for difference in comparison.differences:
+        if difference.meta == meta and difference.interval:
+            bounds[difference.model, difference.baseline] = difference.interval[1]
+            bounds[difference.baseline, difference.model] = -difference.interval[0]
+    pairs = [(model, other) for model, other in product(models, others) if model != other]
+    if not pairs or not all(pair in bounds for pair in pairs):
+        return None
+    return max(bounds[pair] for pair in pairs)
 
 
 def against_baseline(audit: Audit, baseline: str) -> list[AgainstBaseline]:
@@ -130,14 +226,22 @@ def against_baseline(audit: Audit, baseline: str) -> list[AgainstBaseline]:
         for model in _models(audit)
         if model != baseline
     )
-    return sorted(others, key=lambda each: (not each.worse, not each.better))
+    return sorted(others, key=lambda each: (not each.is_step_back, not each.worse, not each.better))
 
 
-def first_by_other_scores(comparison: ModelComparison, model: str) -> list[str]:
-    """The models that some meta-metric ranks first where it does not rank this one so."""
-    others = (winners for winners in comparison.winners.values() if model not in winners)
-    found = dict.fromkeys(each for winners in others for each in winners)
-    return [each for each in found if each not in comparison.constant]
+def has_clear_losers(model: str, audit: Audit) -> bool:
+    """Whether some subgroup is clearly worse off under it than under the baseline."""
+    changes = (each for comparison in audit.comparisons for each in comparison.subgroup_changes)
+    return any(each.lost for each in changes if each.model == model)
+
+
+def clearly_behind(result: Result) -> list[Subgroup]:
+    """The subgroups that are clearly on the worse side, the furthest out first."""
+    if result.worse is None:
+        return []
+    keys = [key for finding in clear_findings(result) for key in (finding.key, *finding.also)]
+    keys += [subgroup.key for subgroup in adversely_affected(result.subgroups)]
+    return [subgroup for subgroup in worst_first(result) if subgroup.key in keys]
 
 
 def strata_by_pair(audit: Audit) -> Counter[tuple[str, str]]:
@@ -147,30 +251,28 @@ def strata_by_pair(audit: Audit) -> Counter[tuple[str, str]]:
     return Counter((worse, fairer) for worse, fairer, _ in strata)
 
 
-def tempting_by_loss(
-    audit: Audit, offered: Sequence[str] = ()
-) -> list[tuple[ModelComparison, LevelledDown]]:
-    """Levelling down, by a model that is `offered`, has the best score or beats the baseline.
+def tempting_by_loss(audit: Audit, offered: Sequence[str] = ()) -> list[Edge]:
+    """The levelling down that a reader could take for a reason, once for each model.
 
-    Outside the table's own base metric, only a clear lead can tempt.
+    That is a lead over a model that is `offered` or is the baseline, or a clear lead of an offered
+    model. A lead that is not clear can tempt only where the table of models shows it.
     """
-    found: dict[str, tuple[ModelComparison, LevelledDown]] = {}
-    for comparison in audit.comparisons:
-        meta = shown_meta(comparison)
-        clear = {(each.fairer, each.than) for each in comparison.clearly_fairer}
-        for each in comparison.levelled_down:
-            is_clear = (each.model, each.than) in clear
-            if comparison.baseline:
-                tempts = each.than == comparison.baseline and (is_clear or meta in each.metas)
-            else:
-                is_first = meta in each.metas and each.model in comparison.winners[meta]
-                # One that is more accurate has a better reason to select fewer.
-                own, other = (comparison.accuracy[m] or 0 for m in (each.model, each.than))
-                tempts = (is_first and own <= other) or (is_clear and each.model in offered)
-            is_seen = is_clear or comparison is audit.comparisons[0]
-            if tempts and is_seen and each.model not in comparison.constant:
-                found.setdefault(each.model, (comparison, each))
-    return sorted(found.values(), key=lambda each: each[1].model not in offered)
+    first = audit.comparisons[0]
+    meta = advised_meta(audit, first)
+    tabled = (
+        Edge(first, meta, each.model, each.than, levels_down=True)
+        for each in first.levelled_down
+        if meta in each.metas and (first.baseline or each.model in first.winners[meta])
+    )
+    clear = [edge for edge in edges_in(audit.comparisons) if edge.levels_down]
+    in_question = [first.baseline] if first.baseline else offered
+    tempting = [edge for edge in (*clear, *tabled) if edge.than in in_question]
+    tempting += [edge for edge in clear if edge.fairer in offered]
+    by_model: dict[str, Edge] = {}
+    for edge in tempting:
+        if edge.fairer not in first.constant:
+            by_model.setdefault(edge.fairer, edge)
+    return list(by_model.values())
 
 
 def _models(audit: Audit) -> list[str]:

@@ -8,6 +8,7 @@ from matplotlib.ticker import FuncFormatter
 from fairsect._core.errors import FairsectError
 from fairsect.auditing.comparison_results import ModelComparison
 from fairsect.auditing.results import Audit
+from fairsect.render.concluding.model_choice import advised_meta
 from fairsect.render.concluding.selection import rankings_in, scores_by_model
 from fairsect.render.plots.canvas import (
     FONT,
@@ -101,7 +102,8 @@ def accuracy_against_fairness(
     Args:
         report: An audit of two or more models.
         comparison: One of its `comparisons`. By default, the first.
-        meta: The name of one of the audit's meta-metrics. By default, the first.
+        meta: The name of one of the audit's meta-metrics. By default, the one that the report's
+            advice rests on.
         ax: The Matplotlib axes to draw on. Without them, a new figure is made.
 
     Returns:
@@ -121,7 +123,7 @@ def accuracy_against_fairness(
         [[[1.0, 0.75]], [[0.0, 0.75]]]
     """
     comparison = _comparison(report, comparison)
-    meta = meta or next(iter(comparison.winners))
+    meta = meta or advised_meta(report, comparison)
     named = _named_models(report, comparison)
     name = f"{notation.subject(comparison)}: each model's accuracy against its score"
     ax = prepared(ax, name, 190, left=72)

@@ -21,6 +21,7 @@ from fairsect.render.blocks import (
     TextTable,
     Words,
 )
+from fairsect.render.concluding.model_choice import advised_meta
 from fairsect.render.concluding.selection import rankings_in, scores_by_model
 from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
 from fairsect.render.wording import baseline_answer
@@ -92,7 +93,7 @@ def _gridded(audit: Audit, comparison: ModelComparison, room: Room) -> Blocks:
 
 
 def _charted(audit: Audit, comparison: ModelComparison) -> Blocks:
-    """With the ranks in a chart, and the first meta-metric against the accuracy."""
+    """With the ranks in a chart, and the score behind the advice against the accuracy."""
     from fairsect.render.plots.model_plots import accuracy_against_fairness, model_ranks
 
     yield from _differences(audit, comparison, Room.APPENDIX)
@@ -113,7 +114,7 @@ def _charted(audit: Audit, comparison: ModelComparison) -> Blocks:
             "model's score. Two models may clearly differ on the same rows even where their lines "
             "overlap.",
         )
-    meta = next(iter(comparison.winners))
+    meta = advised_meta(audit, comparison)
     shares, rows = comparison.share_first.get(meta, {}), []
     for model, score in scores_by_model(audit, comparison, meta).items():
         figures = *_accuracy_and_share(comparison, model), figure(score.value)
@@ -140,6 +141,7 @@ def _differences(audit: Audit, comparison: ModelComparison, room: Room) -> Block
     if len(pairs) > 1 and comparison.baseline is None and room is not Room.EVERYTHING:
         return
     clearly = {(each.meta, each.fairer, each.than) for each in comparison.clearly_fairer}
+    levelled = {(each.model, each.than) for each in comparison.levelled_down}
     shown = pairs[: room.most(0, appendix=20)]
     for pair in shown:
         names = pair.model, pair.baseline
@@ -147,7 +149,11 @@ def _differences(audit: Audit, comparison: ModelComparison, room: Room) -> Block
         rows = []
         for each in own:
             fairer, less_fair = ((each.meta, *order) in clearly for order in (names, names[::-1]))
-            which = Span("less fair", "flag") if less_fair else "fairer" * fairer
+            which: Words = ""
+            if less_fair:
+                which = "less even" if names[::-1] in levelled else Span("less fair", "flag")
+            elif fairer:
+                which = "levels down" if names in levelled else "fairer"
             rows.append(
                 TextRow([each.meta, signed(each.value), score_interval(each.interval), which])
             )

@@ -7,7 +7,7 @@ from fairsect.auditing.comparison_results import ModelComparison
 from fairsect.auditing.results import Audit, Result, Score
 from fairsect.render.blocks import Blocks, Paragraph, Span, TextRow, TextTable, Words
 from fairsect.render.concluding.conclusions import ScoreReading, reading_of
-from fairsect.render.concluding.model_choice import is_untested
+from fairsect.render.concluding.model_choice import edges_in, is_untested
 from fairsect.render.concluding.selection import (
     compares_models,
     is_one_of_several,
@@ -100,14 +100,15 @@ def _of_models(comparison: ModelComparison, audit: Audit, room: Room) -> Blocks:
             continue
         winners = [model for model, rank in ranks.items() if rank == min(ranks.values())]
         values = [scores[model].value or 0 for model in ranks]
-        beaten = {
-            e.than for e in comparison.clearly_fairer if e.meta == meta and e.fairer in winners
-        }
-        lead = joined(sorted(beaten)) if len(beaten) == 1 else counted(len(beaten), "model")
-        lead = lead if beaten else "untested" if is_untested(audit) else "none"
+        leads = [e for e in edges_in([comparison]) if e.meta == meta and e.fairer in winners]
+        beaten = sorted({edge.than for edge in leads if not edge.levels_down})
+        if beaten:
+            lead = counted(len(beaten), "model") if beaten[1:] else beaten[0]
+        else:
+            lead = "levels down" if leads else "untested" if is_untested(audit) else "none"
         best = joined(winners) if len(winners) < 3 else f"{len(winners)} tie"
         cells = [best, figure(min(values)), figure(max(values)), lead]
         rows.append(TextRow([_name(next(iter(scores.values())), result, room), *cells]))
     if rows:
-        headers = [f"meta-metric, {result.base_metric.words}", "fairest", "its score", "worst"]
+        headers = [f"meta-metric, {result.base_metric.words}", "lowest", "its score", "highest"]
         yield TextTable([*headers, "clearly beats"], rows)

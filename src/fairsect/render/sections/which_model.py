@@ -20,12 +20,12 @@ from fairsect.render.blocks import (
 )
 from fairsect.render.concluding.conclusions import RuleStanding, clear_findings
 from fairsect.render.concluding.model_choice import (
+    advised_meta,
     against_baseline,
     choose,
     is_untested,
     results_in,
     rule_standings,
-    shown_meta,
     strata_by_pair,
     tempting_by_loss,
 )
@@ -78,13 +78,11 @@ def _answer(audit: Audit, room: Room, *, says_who_is_behind: bool = True) -> Car
             headline += f" {sentence(breach)}"
     else:
         choice = choose(audit)
-        headline, named = (
-            models_answer.headline(choice, audit, standings),
-            [choice.model, choice.rival],
-        )
+        headline, named = models_answer.headline(choice, audit, standings), choice.offered
         points = [
             *models_answer.reasons(choice, audit),
-            *models_answer.levelling_down(tempting_by_loss(audit, named), audit),
+            *models_answer.levelling_down(tempting_by_loss(audit, named), audit, named),
+            *models_answer.harms(named[: room.most(2, page=4)], audit, room.telling),
             models_answer.next_step(choice, audit, room.telling),
         ]
     # On a page the other base metrics come after the next step, which must be on the first screen.
@@ -152,19 +150,15 @@ def _against(baseline: str, audit: Audit, room: Room) -> tuple[str, list[KeyPoin
         for point in baseline_answer.changes(other, audit, room.telling, is_alone=len(others) == 1)
     ]
     if hidden := others[len(shown) :]:
-        worse = sum(bool(each.worse) for each in hidden)
+        worse = sum(each.is_step_back for each in hidden)
         more = f"{worse or 'none'} clearly less fair. See {room.elsewhere}."
         points.append(KeyPoint(counted(len(hidden), "more model"), capitalised(more)))
-    by_loss = tempting_by_loss(audit)
-    points += models_answer.levelling_down(by_loss, audit)
+    points += models_answer.levelling_down(tempting_by_loss(audit), audit)
+    fairer = [each.model for each in shown if each.is_step_forward]
+    points += models_answer.harms(fairer, audit, room.telling)
     points.append(baseline_answer.next_step(others, baseline, audit))
     named = [baseline, *(each.model for each in shown)]
-    headline = baseline_answer.headline(others, baseline, audit)
-    fairer = {each.model: each.better.comparison for each in others if each.better}
-    if hollow := [each.model for topic, each in by_loss if fairer.get(each.model) is topic]:
-        whose = f"For {joined(hollow)}, that is" if others[1:] else "But that is"
-        headline += f" {whose} only because people are worse off."
-    return headline, points, named
+    return baseline_answer.headline(others, baseline, audit), points, named
 
 
 def _who_is_behind(audit: Audit, room: Room) -> Iterator[KeyPoint]:
@@ -196,11 +190,13 @@ def _caveats(audit: Audit, room: Room) -> Iterator[str]:
 def _table(comparison: ModelComparison, audit: Audit, room: Room, named: list[str]) -> TextTable:
     """The most accurate first. Of too many, those that the answer `named` are kept."""
     results, is_first = results_in(audit, comparison), comparison is audit.comparisons[0]
-    scores = scores_by_model(audit, comparison, shown_meta(comparison))
+    scores = scores_by_model(audit, comparison, advised_meta(audit, comparison))
     deciding = [result for result in audit.results if result.model not in comparison.constant]
     standings = rule_standings(deciding) if is_first else {}
     models = sorted(results, key=lambda model: -(comparison.accuracy[model] or 0))
     kept = sorted(models, key=lambda model: model not in named)[: room.most(MOST_MODELS, page=20)]
+
+    is_singled_out = not comparison.baseline and len(named) < len(models)
 
     def row(model: str) -> TextRow:
         shares = comparison.accuracy[model], comparison.share_selected[model]
@@ -211,7 +207,7 @@ def _table(comparison: ModelComparison, audit: Audit, room: Room, named: list[st
             _STANDINGS[standings[model]] if model in standings else "",
             measure_of(scores[model], comparison.base_metric).number(scores[model].value),
         ]
-        return TextRow(cells, strong=model in named and not comparison.baseline)
+        return TextRow(cells, strong=is_singled_out and model in named)
 
     rows = [*(row(model) for model in models if model in kept), *room.more_rows(kept, models)]
     headers = ["model", "accuracy", "selected", "group that stands out", "80% rule", "score"]

@@ -11,28 +11,43 @@ from fairsect.auditing.comparison_results import (
 )
 from fairsect.auditing.results import Audit
 from fairsect.metrics.metric import Metric
-from fairsect.render.concluding.model_choice import AgainstBaseline, is_untested, shown_meta
+from fairsect.render.concluding.model_choice import (
+    AgainstBaseline,
+    advised_meta,
+    has_clear_losers,
+    is_untested,
+)
 from fairsect.render.concluding.selection import scores_by_model
 from fairsect.render.wording.answer import KeyPoint, Telling, said, sentence, with_confidence
 from fairsect.render.wording.measures import measure_of
-from fairsect.render.wording.notation import joined, value_of, who
+from fairsect.render.wording.notation import first_of, joined, value_of, who
 from fairsect.render.wording.phrases import phrases
 
 
 def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> str:
-    worse = [each.model for each in others if each.worse]
-    better = [each.model for each in others if each.better and not each.worse]
-    if len(others) == 1 and worse and others[0].better:
-        return f"{worse[0]} is clearly less fair than {baseline} in one way, and fairer in another."
-    clauses = [
-        f"{_subject(models)} clearly {how} than {baseline}."
-        for models, how in ((worse, "less fair"), (better, "fairer"))
-        if models
-    ]
     which = "any model" if others[1:] else others[0].model
     if is_untested(audit):
         return f"Whether {which} is less fair than {baseline} is untested."
-    return said(clauses) or f"The data cannot tell whether {which} is less fair than {baseline}."
+    if len(others) == 1 and others[0].is_step_back and others[0].is_step_forward:
+        return f"{which} is clearly less fair than {baseline} in one way, and fairer in another."
+    clauses = {
+        "back": f"clearly less fair than {baseline}.",
+        "forward": f"clearly fairer than {baseline}.",
+        "levels down": f"more even than {baseline}, but only because people are worse off.",
+        "some gain": f"less even than {baseline}, because some subgroups gain. None clearly loses.",
+    }
+    models: dict[str, list[str]] = {step: [] for step in clauses}
+    for other in others:
+        if other.is_step_back:
+            models["back"].append(other.model)
+        elif other.is_step_forward:
+            models["forward"].append(other.model)
+        elif other.better:
+            models["levels down"].append(other.model)
+        elif other.worse:
+            models["some gain"].append(other.model)
+    found = said(f"{_subject(names)} {clauses[step]}" for step, names in models.items() if names)
+    return found or f"The data cannot tell whether {which} is less fair than {baseline}."
 
 
 def _subject(models: Sequence[str]) -> str:
@@ -45,15 +60,33 @@ def changes(
 ) -> Iterator[KeyPoint]:
     """How much one model differs from the baseline, and for whom."""
     first = audit.comparisons[0]
-    edges = {"less fair": other.worse, "fairer": other.better}
-    grounds = {how: (edge.comparison, edge.meta) for how, edge in edges.items() if edge}
-    for how, (comparison, meta) in (grounds or {"": (first, shown_meta(first))}).items():
-        label = "How much" if is_alone else other.model
-        label += f" {how}" if is_alone and how else f", {how or 'no clear change'}" * (not is_alone)
-        yield KeyPoint(label, said(_change(other.model, comparison, meta, audit, telling)))
-    comparison = next(iter(grounds.values()), (first,))[0]
-    for pair in comparison.subgroup_changes if is_alone else ():
+    grounds = {}
+    if edge := other.worse:
+        grounds["less even" if edge.levels_down else "less fair"] = edge.comparison, edge.meta
+    if edge := other.better:
+        grounds["more even" if edge.levels_down else "fairer"] = edge.comparison, edge.meta
+    for how, (comparison, meta) in (grounds or {"": (first, advised_meta(audit, first))}).items():
+        label = f"How much {how}" if is_alone else f"{other.model}, {how or 'no clear change'}"
+        yield KeyPoint(label.strip(), said(_change(other.model, comparison, meta, audit, telling)))
+    if is_alone:
+        yield from _gains_and_losses(next(iter(grounds.values()), (first,))[0], audit, telling)
+
+
+def _gains_and_losses(
+    comparison: ModelComparison, audit: Audit, telling: Telling
+) -> Iterator[KeyPoint]:
+    """In the figure that the answer rests on and, if nobody loses there, in one where some do."""
+    in_turn = sorted(
+        (comparison, *audit.comparisons),
+        key=lambda topic: not any(pair.lost for pair in topic.subgroup_changes),
+    )
+    for pair in comparison.subgroup_changes:
         yield from who_changed(pair, comparison.base_metric, telling)
+    if (losing := in_turn[0]) is not comparison:
+        for pair in losing.subgroup_changes:
+            named = telling.listed([_with_change(lost, losing.base_metric) for lost in pair.lost])
+            figure = phrases(audit, losing).figure
+            yield KeyPoint(f"Worse off under {pair.model}", f"In {figure}: {named}.")
 
 
 def _change(
@@ -76,14 +109,26 @@ def _change(
 
 
 def next_step(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> KeyPoint:
-    if all(each.worse for each in others):
-        step = f"Keep {baseline}, unless something else outweighs the wider gap."
-    elif any(each.better and not each.worse for each in others):
-        step = "A smaller gap is not always a gain: check the accuracy, and who loses."
-    elif is_untested(audit):
+    with_losers = [other.model for other in others if has_clear_losers(other.model, audit)]
+    if is_untested(audit):
         step = "Do not choose on these figures alone."
+    elif baseline in audit.comparisons[0].constant:
+        step = f"{baseline} gives everyone the same decision, so judge each model by its own gaps."
+    elif all(other.is_step_back and not other.is_step_forward for other in others):
+        step = f"Keep {baseline}, unless something else outweighs the wider gap."
+    elif any(other.is_step_forward and not other.is_step_back for other in others):
+        step = "A smaller gap is not always a gain: check the accuracy, and who loses."
+    elif any(other.is_step_forward for other in others):
+        step = "Decide which gap matters more, and record why."
+    elif with_losers:
+        losing = first_of(with_losers, 4)
+        step = f"Some subgroups clearly lose under {losing}. Review that before any switch."
+    elif any(other.worse for other in others):
+        step = f"Before keeping {baseline} for its smaller gap, weigh what people would gain."
     else:
-        step = "If the largest plausible change is acceptable, go ahead. If not, gather more data."
+        step = (
+            "Decide whether the largest plausible change is acceptable. If not, gather more data."
+        )
     return KeyPoint("Next", step)
 
 

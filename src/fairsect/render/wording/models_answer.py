@@ -1,11 +1,13 @@
 """The answer for several models: which to choose, and who is behind under them."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from fairsect._core.text import counted
-from fairsect.auditing.comparison_results import LevelledDown, ModelComparison
-from fairsect.auditing.results import Audit, Result
+from fairsect.auditing.comparison_results import ModelComparison
+from fairsect.auditing.pooled_results import PooledResult
+from fairsect.auditing.results import Audit, Result, Subgroup
 from fairsect.metrics.rates import SELECTION_RATE
 from fairsect.render.concluding.conclusions import (
     Conclusion,
@@ -19,9 +21,13 @@ from fairsect.render.concluding.model_choice import (
     ChoiceKind,
     Edge,
     ModelChoice,
-    first_by_other_scores,
+    advised_meta,
+    clearly_behind,
+    less_accurate_than,
+    possible_lead,
     results_in,
-    shown_meta,
+    rule_standings,
+    tempting_by_loss,
 )
 from fairsect.render.concluding.selection import first_adverse_impact, is_alarming, scores_by_model
 from fairsect.render.wording.adverse_impact import DEMAND
@@ -29,31 +35,40 @@ from fairsect.render.wording.answer import (
     KeyPoint,
     Telling,
     among,
+    said,
     sentence,
     stands_out,
     without_a_gap,
 )
 from fairsect.render.wording.audit_answer import more_or_fewer
 from fairsect.render.wording.measures import Measure, measure_of
-from fairsect.render.wording.notation import joined, percent, value_of
+from fairsect.render.wording.notation import amount, first_of, joined, percent, value_of, who
 from fairsect.render.wording.phrases import phrases
+
+MOST_NAMED = 5
 
 
 def headline(choice: ModelChoice, audit: Audit, standings: dict[str, RuleStanding]) -> str:
     model, rival, count = choice.model, choice.rival, len(audit.comparisons[0].accuracy)
+    undecided = "which model is best"
+    if 1 < len(choice.shortlist) < min(count, MOST_NAMED):
+        undecided = f"which of {joined(choice.shortlist)} is best"
     answer = {
-        ChoiceKind.NOTHING_TO_RANK: "The models cannot be ranked",
-        ChoiceKind.UNTESTED: "The models' differences are untested, so none is recommended",
-        ChoiceKind.ONLY_ONE_DECIDES: f"Only {model} tells people apart",
-        ChoiceKind.ONE: f"Of the {count:,} models, {model} is the best choice",
-        ChoiceKind.ANY: "The data cannot tell which model is fairest",
+        ChoiceKind.NOTHING_TO_RANK: "The models cannot be ranked.",
+        ChoiceKind.UNTESTED: "The models' differences are untested, so none is recommended.",
+        ChoiceKind.ONLY_ONE_DECIDES: f"Only {model} tells people apart.",
+        ChoiceKind.ONE: f"Of the {count:,} models, {model} is the best choice.",
+        ChoiceKind.ANY: f"The data cannot tell {undecided}.",
         ChoiceKind.ACCURACY_OR_FAIRNESS: f"Choose between accuracy ({model}) and "
-        f"fairness ({rival})",
+        f"fairness ({rival}).",
         ChoiceKind.ONE_MEASURE_OR_ANOTHER: f"Choose which gap matters more: {model} narrows one, "
-        f"and {rival} another",
+        f"and {rival} another.",
     }[choice.kind]
-    breach = all_breach(standings, audit)
-    return f"{answer}.{breach and f' But {breach}.'}"
+    if breach := all_breach(standings, audit):
+        return f"{answer} But {breach}."
+    if not rival and standings.get(model) == "breach":
+        return f"{answer} But it breaches the 80% rule."
+    return answer
 
 
 def all_breach(standings: dict[str, RuleStanding], audit: Audit) -> str:
@@ -66,27 +81,20 @@ def all_breach(standings: dict[str, RuleStanding], audit: Audit) -> str:
 def reasons(choice: ModelChoice, audit: Audit) -> Iterator[KeyPoint]:
     """Why that model or, where the reader must choose, what follows from each answer."""
     first, model, rival = audit.comparisons[0], choice.model, choice.rival
-    own, others = (percent(first.accuracy.get(each)) for each in (model, rival))
     if choice.kind is ChoiceKind.ONE:
-        accurate = f"It is the most accurate ({own})" * choice.is_most_accurate
-        unbeaten = sentence(accurate, "and " * bool(accurate) + "no other model is clearly fairer")
-        ahead = f" It is {clearly_fairer(choice.edge, audit)}." if choice.edge else ""
-        yield KeyPoint("Why", unbeaten + ahead)
-        if rivals := first_by_other_scores(first, model):
-            names = joined(rivals, "or") if len(rivals) <= 5 else "other models"
-            put = f"Other ways of scoring the gaps put {names} first, but by no more than chance."
-            yield KeyPoint("Other scores", put)
+        yield KeyPoint("Why", said(_why_one(choice, audit)))
     elif choice.kind is ChoiceKind.ANY:
-        yield KeyPoint(
-            "Why", "The differences between them could be chance. Choose on other grounds."
-        )
-    elif choice.rival:
+        yield KeyPoint("Why", said(_why_none(choice, audit)))
+    elif rival:
         if choice.edge:
             yield KeyPoint(
                 f"If {measure(choice.edge, audit).name} matters more", _take(choice.edge, audit)
             )
         else:
-            yield KeyPoint("If accuracy matters more", f"Choose {model}: {own} against {others}.")
+            accurate, other = (percent(first.accuracy[name]) for name in (model, rival))
+            yield KeyPoint(
+                "If accuracy matters more", f"Choose {model}: {accurate} against {other}."
+            )
         if edge := choice.rivals_edge:
             what = measure(edge, audit).name if choice.edge else "fairness"
             yield KeyPoint(f"If {what} matters more", _take(edge, audit))
@@ -97,6 +105,62 @@ def reasons(choice: ModelChoice, audit: Audit) -> Iterator[KeyPoint]:
         yield KeyPoint("Set aside", f"{idle} the same decision, which is equal but useless.")
     if first.unscored:
         yield KeyPoint("Set aside", f"No score is defined for {joined(first.unscored)}.")
+
+
+def _why_one(choice: ModelChoice, audit: Audit) -> Iterator[str]:
+    first, model = audit.comparisons[0], choice.model
+    accuracy, beaten = first.accuracy.get(model), less_accurate_than(model, audit)
+    if len(beaten) == len(first.accuracy) - 1:
+        yield f"It is clearly the most accurate ({percent(accuracy)})."
+    elif beaten:
+        others = first_of(beaten, MOST_NAMED)
+        yield f"At {percent(accuracy)}, it is clearly more accurate than {others}."
+    elif accuracy is None:
+        yield "Accuracy could not be checked."
+    else:
+        yield "Accuracy does not settle it."
+    if choice.edge:
+        yield f"It is {clearly_fairer(choice.edge, audit)}."
+    elif len(beaten) < len(first.accuracy) - 1 and _alone_meets_rule(model, audit):
+        yield "It meets the 80% rule, which another breaches."
+    if any(edge.than == model for edge in tempting_by_loss(audit, [model])):
+        yield "Levelling down aside, no other is clearly fairer."
+    elif lead := _possible_lead(choice, audit):
+        yield f"No other is clearly fairer, though one could be, by up to {lead} in its score."
+    else:
+        yield "No other is clearly fairer."
+
+
+def _alone_meets_rule(model: str, audit: Audit) -> bool:
+    standings = rule_standings(audit.results)
+    return standings.get(model) == "met" and "breach" in standings.values()
+
+
+def _why_none(choice: ModelChoice, audit: Audit) -> Iterator[str]:
+    first = audit.comparisons[0]
+    aside = "levelling down aside" if tempting_by_loss(audit, choice.shortlist) else ""
+    if all(accuracy is None for accuracy in first.accuracy.values()):
+        yield sentence(aside, "none is clearly the fairest, and accuracy could not be checked")
+    else:
+        yield sentence(aside, "none is clearly ahead of the rest in accuracy or in fairness")
+    if lead := _possible_lead(choice, audit):
+        yield f"That does not make them equally fair: their scores could differ by up to {lead}."
+    else:
+        yield "That does not make them equally fair."
+    not_beaten = {*choice.shortlist, *first.constant, *first.unscored}
+    if beaten := [model for model in first.accuracy if model not in not_beaten]:
+        yield f"Clearly less accurate or less fair: {first_of(beaten, MOST_NAMED)}."
+
+
+def _possible_lead(choice: ModelChoice, audit: Audit) -> str:
+    """The most by which the table's score could favour another model than those offered."""
+    first = audit.comparisons[0]
+    meta = advised_meta(audit, first)
+    lead = possible_lead(first, meta, choice.offered)
+    if lead is None or not 0 < lead < math.inf:
+        return ""
+    score = next(iter(scores_by_model(audit, first, meta).values()))
+    return measure_of(score, first.base_metric).amount(lead)
 
 
 def _take(edge: Edge, audit: Audit) -> str:
@@ -120,25 +184,50 @@ def clearly_fairer(edge: Edge, audit: Audit) -> str:
 
 
 def levelling_down(
-    found: Sequence[tuple[ModelComparison, LevelledDown]], audit: Audit
+    edges: Sequence[Edge], audit: Audit, offered: Sequence[str] = ()
 ) -> Iterator[KeyPoint]:
-    for comparison, first in found[:1]:
-        others, results = [each.model for _, each in found[1:]], results_in(audit, comparison)
-        own, other = (
-            value_of(comparison.base_metric, results[model].overall)
-            for model in (first.model, first.than)
-        )
-        rates = sentence(f"{phrases(audit, comparison).figure} is {own} against {other}")
-        is_tabled = comparison is audit.comparisons[0]
-        which = f"In {phrases(audit, comparison).figure}, " * (not is_tabled)
-        also = f" So it is with {joined(others[:5] + ['others'] * (len(others) > 5))}."
-        yield KeyPoint(
-            "Levelling down",
-            f"{which}{first.model} scores better than {first.than} only because people are worse "
-            f"off under it: no subgroup clearly gains. "
-            f"{rates if is_tabled else f'That share is {own} against {other}.'}"
-            f"{also * bool(others)}",
-        )
+    """The first in full, and the other models by name."""
+    if not edges:
+        return
+    edge, others = edges[0], [edge.fairer for edge in edges[1:]]
+    results, metric = results_in(audit, edge.comparison), edge.comparison.base_metric
+    lower, higher = (value_of(metric, results[name].overall) for name in (edge.fairer, edge.than))
+    counts = (
+        "played no part in this answer" if edge.fairer in offered else "is no reason to choose it"
+    )
+    sentences = [
+        f"{edge.fairer} scores better than {edge.than} only because people are worse off under "
+        f"it, so that {counts}.",
+        sentence(f"{phrases(audit, edge.comparison).figure} is {lower} against {higher}"),
+    ]
+    if others:
+        sentences.append(f"The same goes for {first_of(others, MOST_NAMED)}.")
+    yield KeyPoint("Levelling down", said(sentences))
+
+
+def harms(models: Sequence[str], audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
+    """The subgroups that each of these models clearly leaves behind, with their figures."""
+    for model in models:
+        sentences = []
+        for result in (result for result in audit.results if result.model == model):
+            words = phrases(audit, result)
+            if behind := clearly_behind(result):
+                named = [_with_figures(subgroup, result, audit) for subgroup in behind]
+                overall = value_of(result.base_metric, result.overall)
+                listed = replace(telling, most=telling.most and 1) if sentences else telling
+                sentences.append(
+                    sentence(f"{words.figure} is {overall} overall, but {listed.listed(named)}")
+                )
+        if sentences:
+            yield KeyPoint(f"Clearly worse off under {model}", said(sentences[: telling.most]))
+
+
+def _with_figures(subgroup: Subgroup, result: Result, audit: Audit) -> str:
+    value, name = value_of(result.base_metric, subgroup.value), who(subgroup.key)
+    is_counted = result.base_metric.is_rate and not (audit.weighted or audit.cluster)
+    if is_counted and subgroup.value in (0, 1) and not isinstance(result, PooledResult):
+        return f"{amount(subgroup.numerator)} of {amount(subgroup.people)} for {name}"
+    return f"{value} for {name}"
 
 
 def who_is_behind(comparison: ModelComparison, audit: Audit, telling: Telling) -> Iterator[str]:
@@ -184,13 +273,17 @@ def _how_many(results: Sequence[Result], audit: Audit) -> str:
 
 
 def next_step(choice: ModelChoice, audit: Audit, telling: Telling) -> KeyPoint:
-    results = [result for result in audit.results if result.model == choice.model]
+    results = [result for result in audit.results if result.model in choice.offered]
+    with_gaps = list(dict.fromkeys(result.model for result in results if is_alarming(result)))
     if choice.kind in (ChoiceKind.NOTHING_TO_RANK, ChoiceKind.UNTESTED):
         step = "Do not choose on these figures alone."
-    elif choice.kind is not ChoiceKind.ANY and choice.rival:
+    elif choice.rival:
         step = f"Decide which matters more, and record why{telling.option('fairsect advise')}."
-    elif any(map(is_alarming, results)):
-        step = f"A gap remains under {choice.model} too. Review or correct it before use."
+    elif with_gaps:
+        step = (
+            f"A gap remains under {first_of(with_gaps, MOST_NAMED)}. "
+            "Review or correct it before use."
+        )
     else:
         return without_a_gap(is_too_thin=any(map(is_too_thin, results)))
     return KeyPoint("Next", step)
@@ -200,7 +293,8 @@ def legend(
     comparison: ModelComparison, audit: Audit, standings: Collection[RuleStanding]
 ) -> Iterator[str]:
     """What the table of models holds."""
-    score = next(iter(scores_by_model(audit, comparison, shown_meta(comparison)).values()))
+    meta = advised_meta(audit, comparison)
+    score = next(iter(scores_by_model(audit, comparison, meta).values()))
     by, words = measure_of(score, comparison.base_metric), phrases(audit, comparison)
     figure, selected = words.figure, replace(words, metric=SELECTION_RATE).figure
     if any(share is not None for share in comparison.share_selected.values()):
