@@ -37,6 +37,8 @@ class Layout(ReadOptions):
     metrics: tuple[Metric, ...]
     # Whether each score is also cut above its median, as a hiring audit needs.
     at_median: bool = False
+    # Whether a low score is the good one. Scores and thresholds are then negated before any cut.
+    lower_is_better: bool = False
     # By model, once `score_cuts` has found them.
     found_cuts: Mapping[str, ScoreCut] = field(default_factory=dict)
     every_cutoff: bool = False
@@ -147,9 +149,13 @@ class Layout(ReadOptions):
         """The models that cut this score, from the lowest edge up."""
         return dict(sorted(self._cuts(score), key=lambda cut: cut[1]))
 
+    def _edge(self, threshold: float) -> float:
+        """A score reaches a threshold if it equals it as given or as named."""
+        both = threshold, self._meant[threshold]
+        return -max(both) if self.lower_is_better else min(both)
+
     def _cuts(self, score: str) -> list[tuple[str, float]]:
-        # A score reaches a threshold if it equals it as given or as named.
-        cuts = [(self.threshold_model(score, t), min(t, self._meant[t])) for t in self.thresholds]
+        cuts = [(self.threshold_model(score, t), self._edge(t)) for t in self.thresholds]
         models = [self.share_model(score, share) for share in self.shares]
         models += [self.median_model(score)] * self.at_median
         # Until the cuts are found, any will do for naming the models and checking the rows.

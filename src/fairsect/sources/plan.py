@@ -302,7 +302,8 @@ class Plan:
     def _band(self, score: str) -> nw.Expr:
         cuts, found = self.layout.cuts_of(score), self.layout.found_cuts
         exact = [edge for model, edge in cuts.items() if model in found]
-        return self.field(score).band(self._number(score), cuts.values(), exact)
+        number = self._number(score) * -1 if self.layout.lower_is_better else self._number(score)
+        return self.field(score).band(number, cuts.values(), exact)
 
     def _amount(self, column: str, *, whole: bool) -> nw.Expr:
         """A count or a weight. A bad one is counted here, since a sum would skip a null."""

@@ -36,12 +36,15 @@ def with_cutoffs(parts: Sequence[File | Source], layout: Layout) -> Layout:
             for share, quantile in zip(layout.shares, found, strict=False):
                 cuts[layout.share_model(score, share)] = _nearest_share(quantile, share)
             if layout.at_median:
-                cuts[layout.median_model(score)] = _above_median(found[-1])
+                edge, median = _above_median(found[-1])
+                median = _finite(-median) if layout.lower_is_better else median
+                cuts[layout.median_model(score)] = ScoreCut(edge, median)
     return replace(layout, found_cuts=cuts)
 
 
 def _scores(plan: Plan, column: str) -> Scores:
-    columns = {SCORE: plan.field(column).number, WEIGHT: plan.row_weight}
+    score = plan.field(column).number
+    columns = {SCORE: score * -1 if plan.layout.lower_is_better else score, WEIGHT: plan.row_weight}
     rows = plan.parsed(for_every_check=False).with_columns(**columns).select(*columns)
     return plan.source, rows.filter(~nw.col(SCORE).is_null(), nw.col(WEIGHT) > 0)
 
