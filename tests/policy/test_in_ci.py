@@ -67,6 +67,21 @@ def test_the_command_writes_markdown_and_keeps_its_status(run, write, tmp_path):
     assert "same file" in run(*words, "--markdown", tmp_path / "x", "--json", tmp_path / "x").err
 
 
+def test_the_step_summary_is_appended_to_and_other_files_are_replaced(run, write, monkeypatch):
+    data = write(pd.DataFrame(rows()).to_csv(index=False))
+    policy = write("[[rule]]\n" + "".join(f"{k} = {v!r}\n" for k, v in RULE.items()), "p.toml")
+    words = ["check", data, "--policy", policy, "--sensitive g --prediction p --count n"]
+    earlier = "| tests |\n| --- |\n| 12 passed |"
+    summary, other = write(earlier, "summary"), write(earlier, "other.md")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
+    monkeypatch.chdir(summary.parent)
+    assert run(*words, "--markdown", other).status == 1
+    assert run(*words, "--markdown summary").status == 1
+    audit = fairsect.audit(rows(), sensitive="g", prediction="p", count="n").to_markdown(summary)
+    assert other.read_text() == run(*words, "--markdown -").out
+    assert summary.read_text() == "\n\n".join([earlier, other.read_text(), audit])
+
+
 def test_markdown_withholds_a_few_people():
     report = check(rows("few") | {"n": [4, 0, 0, 900]}, judge="estimate")
     assert "few (100.0% of 4 people)" in " ".join(report.to_text().split())

@@ -34,18 +34,32 @@ def check_destination(
 
 
 def write_whole(path: StrPath, content: str | bytes) -> None:
+    """Replace a file. GitHub's step summary, which a step's commands share, is appended to."""
     check_destination(path)
     content = content.encode() if isinstance(content, str) else content
     try:
         if Path(path).exists() and not Path(path).is_file():
             # A pipe or a device cannot be replaced.
             Path(path).write_bytes(content)
+        elif _is_step_summary(Path(path)):
+            _append(Path(path), content)
         else:
             _replace(Path(path).resolve(), content)
     except OSError as error:
         raise FairsectError(
             f"cannot write {quote(str(path))}: {error.strerror}.", "choose another path."
         ) from None
+
+
+def _is_step_summary(path: Path) -> bool:
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    return summary is not None and _same_file(path, Path(summary))
+
+
+def _append(target: Path, content: bytes) -> None:
+    with target.open("ab") as file:
+        # Without a blank line, Markdown would take it for part of the last table or paragraph.
+        file.write(b"\n\n" + content if file.tell() else content)
 
 
 def _replace(target: Path, content: bytes) -> None:
