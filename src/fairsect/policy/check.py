@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import describe
-from fairsect._core.text import as_tuple, listing, quote
+from fairsect._core.text import as_tuple, listing, matching, quote
 from fairsect._core.version import VERSION
 from fairsect.auditing.audit import as_audit, entries_of
 from fairsect.auditing.entry import Entry
@@ -14,6 +14,7 @@ from fairsect.auditing.pooled import as_read_by, pooled_entries
 from fairsect.auditing.results import INLINE, Audit
 from fairsect.auditing.settings import Settings, every_model, read_settings
 from fairsect.inference.limits.verdict import Verdict, worst
+from fairsect.meta import meta_metric
 from fairsect.policy.audited import Audited
 from fairsect.policy.cases import Case
 from fairsect.policy.reading import Policy
@@ -50,6 +51,8 @@ class Check(Audit):
     version: str
     table_sha256: str
     incomplete_sha256: str | None
+    # The models that were read, and that no rule judges or compares with.
+    unjudged_models: tuple[str, ...]
 
 
 def policy_settings(policy: Policy, design: Design) -> Settings:
@@ -84,6 +87,7 @@ def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterabl
     for metric in settings.metrics:
         # A rule's meta-metric may not fit another metric's subgroups, as with OWA weights.
         own = [meta for rule in policy.rules if metric in rule.metrics for meta in rule.metas]
+        own += map(meta_metric, as_tuple(policy.options.get("meta")))
         metas = tuple(meta for meta in settings.metas if meta in own or meta not in policy.metas)
         narrowed = replace(settings, metrics=(metric,), metas=metas)
         entries += (strata := list(entries_of(table, narrowed)))
@@ -103,7 +107,20 @@ def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterabl
         version=VERSION,
         table_sha256=table.sha256(),
         incomplete_sha256=table.incomplete_sha256(),
+        unjudged_models=_unjudged_models(policy, rules, table.design, entries),
     )
+
+
+def _unjudged_models(
+    policy: Policy, verdicts: Sequence[RuleVerdict], design: Design, entries: Sequence[Entry]
+) -> tuple[str, ...]:
+    limited = [metric for rule in policy.rules for metric in rule.metrics]
+    measured = (entry.rates.model for entry in entries if entry.rates.metric in limited)
+    named = [policy.options.get("baseline"), *(rule.baseline_model for rule in policy.rules)]
+    baselines = [str(name) for name in named if name]
+    judged = {case.model for verdict in verdicts for case in verdict.cases}
+    models = dict.fromkeys([*(() if design.labels_alone else design.models), *measured])
+    return tuple(m for m in models if m not in judged and not matching(m, baselines))
 
 
 def _audited(

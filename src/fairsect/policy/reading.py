@@ -43,8 +43,19 @@ class Policy:
         return "\n".join([comment + tomli_w.dumps(options), *rules])
 
 
-def read_policy(source: StrPath | Mapping[str, Any], known_options: Iterable[str]) -> Policy:
-    options = dict(source) if isinstance(source, Mapping) else _load(Path(source))
+def load_policy(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
+    """Its keys as they were written, not yet checked."""
+    return dict(source) if isinstance(source, Mapping) else _load(Path(source))
+
+
+def read_policy(
+    source: StrPath | Mapping[str, Any],
+    known_options: Iterable[str],
+    *,
+    baseline: str | None = None,
+) -> Policy:
+    """A `baseline` replaces that of every rule which takes one."""
+    options = load_policy(source)
     _check_keys(options, [*known_options, "rule"], "the policy")
     rules = options.pop("rule", None)
     if not rules or not isinstance(rules, list | tuple):
@@ -52,8 +63,9 @@ def read_policy(source: StrPath | Mapping[str, Any], known_options: Iterable[str
             "the policy has no rules.",
             "add one or more [[rule]] tables, each with metric, meta, at_most and rationale.",
         )
-    baseline = options.get("baseline")
-    return Policy(options, tuple(_rule(rule, n, baseline) for n, rule in enumerate(rules, 1)))
+    default = options.get("baseline")
+    checked = (_rule(rule, number, baseline, default) for number, rule in enumerate(rules, 1))
+    return Policy(options, tuple(checked))
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -79,8 +91,7 @@ def _check_keys(table: Mapping[str, Any], known: Iterable[str], where: str) -> N
             raise FairsectError(f"{where} has an unknown key {quote(key)}.", suggestion(key, known))
 
 
-def _rule(table: Any, number: int, baseline: Any) -> "Rule":
-    """The policy's `baseline` serves a kind of rule that takes one, unless it names its own."""
+def _rule(table: Any, number: int, baseline: Any, default_baseline: Any) -> "Rule":
     # pydantic's models are slow to import, and an audit needs none.
     from pydantic import ValidationError
 
@@ -100,7 +111,8 @@ def _rule(table: Any, number: int, baseline: Any) -> "Rule":
             f"{where} {problem}.", "give each rule one limit." if limits else " Or ".join(hints)
         )
     kind = kinds[limits[0]]
-    if baseline and "baseline" in kind.model_fields and "baseline" not in table:
+    baseline = baseline or table.get("baseline", default_baseline)
+    if baseline and "baseline" in kind.model_fields:
         given["baseline"] = baseline
     _check_keys(given, kind.model_fields, f"{where}, with {limits[0]},")
     try:

@@ -63,6 +63,15 @@ class Rule(BaseModel, ABC):
         return ()
 
     @property
+    def baseline_model(self) -> str | None:
+        """The model that it compares the others with."""
+        return None
+
+    @property
+    def uses_reference(self) -> bool:
+        return any(meta.needs_reference for meta in self.metas)
+
+    @property
     @abstractmethod
     def statement(self) -> str:
         """What must hold, in words."""

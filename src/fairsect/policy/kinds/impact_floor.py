@@ -46,6 +46,10 @@ class ImpactFloor(Rule):
         return metric
 
     @property
+    def uses_reference(self) -> bool:
+        return True
+
+    @property
     def statement(self) -> str:
         return f"every subgroup's impact ratio is at least {self.impact_at_least:g}"
 

@@ -47,6 +47,10 @@ class NoWorse(Rule):
         return (self.meta,)
 
     @property
+    def baseline_model(self) -> str:
+        return self.baseline
+
+    @property
     def statement(self) -> str:
         margin = f"at most {self.worse_by_at_most:g} above that of {self.baseline}"
         return f"{self.meta.name} of {self.metric} is {margin}"
