@@ -1,12 +1,15 @@
 """Calibration: whether a probability of 30% comes true for 30% of those who are given it."""
 
+import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
+from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import number_text, quote
 from fairsect.metrics.clustering import Clustering
@@ -19,10 +22,13 @@ from fairsect.table.design import Design
 from fairsect.table.statistics import CLUSTER_MEANS
 from fairsect.table.sums import Table
 
+# A mean score under this expects no outcome, and a ratio to it would overflow.
+LEAST_EXPECTED = 1e-100
+
 
 @dataclass(frozen=True)
 class CalibrationMetric(BandMetric):
-    """It is 0 where the scores are the true risks."""
+    """It sets the outcomes against the probabilities that they were given."""
 
     def risks(self, table: Table, model: str, strata: Sequence[Indices]) -> Iterator[RiskSums]:
         require_probabilities(table, model)
@@ -31,17 +37,17 @@ class CalibrationMetric(BandMetric):
 
 
 @dataclass(frozen=True)
-class CalibrationGap(CalibrationMetric):
-    formula = "mean of probability − label"
+class MeanCalibration(CalibrationMetric):
+    """Calibration in the large. Its noise is that of the mean of probability − label."""
+
     is_average = True
 
     def means_by_cluster(self, scores: Sequence[str]) -> list[tuple[str, MeanMetric]]:
-        mean = MeanMetric(self.name, row_value=_excess, row_formula="", label_use="class")
-        return [(column, mean) for column in scores]
+        return [(column, _RESIDUAL) for column in scores]
 
     def require(self, design: Design) -> None:
         super().require(design)
-        if design.cluster and not any(name == self.name for _, name in design.means):
+        if design.cluster and not any(name == _RESIDUAL.name for _, name in design.means):
             raise FairsectError(
                 f"this table of sums has no sums over clusters for {self.name}.",
                 f"tabulate the rows again with {option_with('metric', self.name)}.",
@@ -51,21 +57,48 @@ class CalibrationGap(CalibrationMetric):
         self, table: Table, model: str, totals: Floats, strata: Sequence[Indices]
     ) -> Iterator[Computed]:
         for members, risks in zip(strata, self.risks(table, model, strata), strict=True):
-            own, clustering = risks.whole, None
+            clustering = None
             if table.design.cluster:
-                moments = table[CLUSTER_MEANS][:, :, table.design.means.index((model, self.name))]
-                excess = (own.expected - own.observed)[:, None]
+                place = table.design.means.index((model, _RESIDUAL.name))
+                moments = table[CLUSTER_MEANS][:, :, place, None]
+                residuals = (risks.whole.expected - risks.whole.observed)[:, None]
                 clustering = Clustering.within_stratum(
-                    table.design, members, moments[:, :, None], excess, totals[:, members, None]
+                    table.design, members, moments, residuals, totals[:, members, None]
                 )
-            yield Computed(
-                _where_anyone(own.gaps, risks),
-                float(_where_anyone(risks.everyone.whole.gaps, risks.everyone)[0]),
-                undefined=(None,) * len(members),
-                mean_moments=np.stack([own.squared_weight, own.errors, own.squared_errors]),
-                clustering=clustering,
-                risks=risks,
-            )
+            yield replace(self.values(risks), clustering=clustering, risks=risks)
+
+    @abstractmethod
+    def values(self, risks: RiskSums) -> Computed:
+        """Those of one stratum's subgroups."""
+
+
+@dataclass(frozen=True)
+class CalibrationGap(MeanCalibration):
+    formula = "mean of probability − label"
+
+    def values(self, risks: RiskSums) -> Computed:
+        whole = risks.whole
+        return Computed(
+            _where_anyone(whole.gaps, risks),
+            float(_where_anyone(risks.everyone.whole.gaps, risks.everyone)[0]),
+            undefined=(None,) * len(whole.weight),
+            mean_moments=np.stack([whole.squared_weight, whole.errors, whole.squared_errors]),
+        )
+
+
+@dataclass(frozen=True)
+class ObservedOverExpected(MeanCalibration):
+    formula = "share positive / mean probability"
+
+    def values(self, risks: RiskSums) -> Computed:
+        ratios, [everyone] = (
+            sums.observed_rates
+            / np.where(sums.mean_scores > LEAST_EXPECTED, sums.mean_scores, np.nan)
+            for sums in (risks.whole, risks.everyone.whole)
+        )
+        expects_none = np.isnan(ratios) & (risks.whole.weight > 0)
+        undefined = tuple(Why.NOT_FINITE() if none else None for none in expects_none)
+        return Computed(ratios, float(everyone), undefined)
 
 
 @dataclass(frozen=True)
@@ -95,6 +128,11 @@ CALIBRATION_ERROR = CalibrationError(
     span=(0, 1),
     better=Direction.LOWER,
 )
+OBSERVED_OVER_EXPECTED = ObservedOverExpected(
+    "observed_over_expected",
+    description="How many times as often the outcome happens as the probabilities expect.",
+    span=(0, math.inf),
+)
 
 
 def require_probabilities(table: Table, model: str) -> None:
@@ -112,6 +150,10 @@ def require_probabilities(table: Table, model: str) -> None:
 
 def _excess(score: Column, label: int) -> Column:
     return score - label
+
+
+# What is summed within each cluster. Saved tables know it by this name.
+_RESIDUAL = MeanMetric(CALIBRATION_GAP.name, row_value=_excess, row_formula="", label_use="class")
 
 
 def _where_anyone(values: Floats, risks: RiskSums) -> Floats:

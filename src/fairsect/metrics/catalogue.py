@@ -9,7 +9,7 @@ from fairsect._core.arithmetic import ALPHA
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key
 from fairsect._core.text import as_tuple, fold, quote, suggestion
-from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP
+from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP, OBSERVED_OVER_EXPECTED
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.means import MEAN_METRICS, mean_of
@@ -22,7 +22,7 @@ from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
 # In the order in which the docs list them.
-BAND_METRICS = (CALIBRATION_GAP, CALIBRATION_ERROR, ROC_AUC)
+BAND_METRICS = (CALIBRATION_GAP, CALIBRATION_ERROR, OBSERVED_OVER_EXPECTED, ROC_AUC)
 METRICS: tuple[Metric, ...] = (*RATE_METRICS, *MEAN_METRICS, *BAND_METRICS)
 
 _BY_NAME: dict[str, tuple[Metric, ...]] = {

@@ -99,13 +99,11 @@ class Layout(ReadOptions):
 
     @property
     def means(self) -> list[tuple[str, MeanMetric]]:
-        return [
-            mean
-            for each in self.metrics
-            for mean in (each.means_by_cluster if self.cluster else each.means)(
-                self.measured_scores
-            )
-        ]
+        wanted = (
+            metric.means_by_cluster if self.cluster else metric.means for metric in self.metrics
+        )
+        # Two metrics may rest on one mean.
+        return list(dict.fromkeys(mean for means in wanted for mean in means(self.measured_scores)))
 
     @property
     def label_is_class(self) -> bool:

@@ -3,10 +3,18 @@
 from dataclasses import replace
 
 from fairsect._core.text import listing
-from fairsect.metrics.calibration import CalibrationMetric, require_probabilities
-from fairsect.metrics.catalogue import BAND_METRICS, read_metrics
+from fairsect.metrics.calibration import (
+    CALIBRATION_ERROR,
+    CALIBRATION_GAP,
+    CalibrationMetric,
+    require_probabilities,
+)
+from fairsect.metrics.catalogue import read_metrics
+from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.sources.layout import Layout
 from fairsect.table.sums import Table
+
+_USUAL = (CALIBRATION_GAP, CALIBRATION_ERROR, ROC_AUC)
 
 
 def for_uncut_scores(layout: Layout) -> Layout:
@@ -16,7 +24,7 @@ def for_uncut_scores(layout: Layout) -> Layout:
     named = tuple(each for each in layout.metrics if not (layout.every_cutoff and each.is_rate))
     if named or not (layout.label or layout.every_cutoff):
         return replace(layout, metrics=named)
-    usual = tuple(each for each in BAND_METRICS if each.is_average or not layout.cluster)
+    usual = tuple(metric for metric in _USUAL if metric.is_average or not layout.cluster)
     if layout.every_cutoff and (layout.cluster or not layout.label):
         return replace(layout, metrics=read_metrics("mean_score"))
     return replace(layout, metrics=usual, may_skip_calibration=layout.every_cutoff)

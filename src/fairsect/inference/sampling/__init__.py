@@ -1,7 +1,7 @@
 """Sampling models: how the subgroups' figures would vary from one sample to the next."""
 
 from fairsect.inference.sampling.adjusted_noise import AdjustedNoise
-from fairsect.inference.sampling.calibration_noise import ErrorNoise, GapNoise
+from fairsect.inference.sampling.calibration_noise import calibration_model
 from fairsect.inference.sampling.clustered_counts import ClusteredCounts
 from fairsect.inference.sampling.count_models import (
     CountModel,
@@ -22,7 +22,7 @@ def sampling_model(rates: Disaggregated) -> SamplingModel:
     if not isinstance(rates, Values):
         return count_model(rates)
     if rates.risks is not None:
-        return GapNoise(rates) if rates.metric.is_average else ErrorNoise(rates)
+        return calibration_model(rates)
     return NothingKnown(rates) if rates.errors is None else NormalMeans(rates)
 
 

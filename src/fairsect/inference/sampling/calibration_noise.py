@@ -1,5 +1,6 @@
 """The sampling models for calibration, whose noise is that of counts and seldom normal."""
 
+from abc import abstractmethod
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from fairsect.inference.miscalibration import error_intervals, outcome_counts
 from fairsect.inference.sampling.normal_means import NormalMeans
 from fairsect.inference.standouts import Standouts
 from fairsect.meta.box import Box
+from fairsect.metrics.calibration import LEAST_EXPECTED, ObservedOverExpected
 from fairsect.metrics.values import Values
 
 _LEAST_FREEDOM = 10
@@ -22,7 +24,13 @@ def _with_errors(rates: Values, errors: Floats) -> Values:
     return replace(rates, errors=errors, freedom=np.maximum(rates.people - 1, _LEAST_FREEDOM))
 
 
-class GapNoise(NormalMeans):
+def calibration_model(rates: Values) -> NormalMeans:
+    if isinstance(rates.metric, ObservedOverExpected):
+        return RatioNoise(rates)
+    return GapNoise(rates) if rates.metric.is_average else ErrorNoise(rates)
+
+
+class OutcomeNoise(NormalMeans):
     """The mean score is taken as given, and the share with the outcome as a count."""
 
     approximation = "outcomes are taken to be binomial"
@@ -31,17 +39,23 @@ class GapNoise(NormalMeans):
         assert rates.risks is not None
         self._risks = rates.risks.whole
         self._counts = outcome_counts(self._risks, ALPHA, rates.clustering)
+        self._intercepts, self._slopes = self._line(self._risks.mean_scores)
         # Agresti and Coull's, so that nobody with the outcome is not taken for certainty.
         sizes = self._counts.sum(axis=1)
         shares = (self._counts[:, 0] + 2) / (sizes + 4)
-        errors = np.sqrt(shares * (1 - shares) / (sizes + 1))
+        errors = np.sqrt(shares * (1 - shares) / (sizes + 1)) * np.abs(self._slopes)
         super().__init__(_with_errors(rates, errors))
         self.rates = rates
 
+    @abstractmethod
+    def _line(self, mean_scores: Floats) -> tuple[Floats, Floats]:
+        """The intercept and slope of each subgroup's value in its share with the outcome."""
+
     def subgroup_intervals(self, alpha: float) -> Ends:
         counts = outcome_counts(self._risks, alpha, self.rates.clustering)
-        low, high = clopper_pearson(counts, alpha)
-        return self._risks.mean_scores - high[:, 0], self._risks.mean_scores - low[:, 0]
+        shares = np.stack(clopper_pearson(counts, alpha))[..., 0]
+        low, high = np.sort(self._intercepts + self._slopes * shares, axis=0)
+        return low, high
 
     def box(self, alpha: float) -> Box:
         part = self.rates.included
@@ -50,17 +64,31 @@ class GapNoise(NormalMeans):
 
     def null_shares(self, seed: int) -> Floats:
         part = self.rates.included
-        sizes, scores = draws.whole_sizes(self._counts[part]), self._risks.mean_scores[part]
-        truth = np.clip(scores - self._pooled, 0, 1)
+        sizes, slopes = draws.whole_sizes(self._counts[part]), self._slopes[part]
+        truth = np.clip((self._pooled - self._intercepts[part]) / slopes, 0, 1)
         hits = Stream.NULL(seed).binomial(sizes, truth, (draws.affordable(len(part)), len(part)))
-        gaps: Floats = self._pooled + truth - hits / sizes
-        return gaps[..., None]
+        values: Floats = self._pooled + slopes * (hits / sizes - truth)
+        return values[..., None]
+
+
+class GapNoise(OutcomeNoise):
+    def _line(self, mean_scores: Floats) -> tuple[Floats, Floats]:
+        return mean_scores, -np.ones_like(mean_scores)
+
+
+class RatioNoise(OutcomeNoise):
+    """A ratio to few expected outcomes is far from normal, so only its intervals bound a score."""
+
+    independent = False
+
+    def _line(self, mean_scores: Floats) -> tuple[Floats, Floats]:
+        return np.zeros_like(mean_scores), 1 / np.maximum(mean_scores, LEAST_EXPECTED)
 
 
 class ErrorNoise(NormalMeans):
     """A root of squares piles up at 0, so only its own intervals bound a score of it."""
 
-    approximation = GapNoise.approximation
+    approximation = OutcomeNoise.approximation
     independent = False
 
     def __init__(self, rates: Values) -> None:
