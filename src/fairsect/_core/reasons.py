@@ -51,6 +51,9 @@ class Why(Enum):
 
     # There are no impact ratios.
     NO_FAVOURABLE_CLASS = "no class is named as the favourable one"
+    NO_DIRECTION = (
+        "the positive decision sounds like a harm, and is stated as neither adverse nor favourable"
+    )
     ALL_UNKNOWN = "every subgroup has an unknown value"
     NOBODY_FAVOURED = "{who} gets the favourable decision"
     REFERENCE_WITHHELD = "the reference has fewer than {below:,} people, so they are withheld"

@@ -75,7 +75,7 @@ def audit(call: AuditCall, given: Given) -> Report:
         ([0.5, 1.0], 0.5)
     """
     source = Input(call.data, given, call.metric, of_scores=True)
-    settings = read_settings(source.design, **given)
+    settings = read_settings(source.design, **{**source.outcome_options, **given})
     outputs = Outputs(call.json, call.html, inputs=source.parts)
     table = source.read()
     if table.design.band_metrics != source.design.band_metrics:  # The scores are no probabilities.
@@ -106,7 +106,9 @@ def search(call: SearchCall, given: Given) -> SearchReport:
     """
     require_rate(call.metric, "the search takes")
     source = Input(call.data, given)
-    settings = replace(read_settings(source.design, **given), metas=())
+    settings = replace(
+        read_settings(source.design, **{**source.outcome_options, **given}), metas=()
+    )
     outputs = Outputs(call.json, call.html, inputs=source.parts)
     found = search_table(source.read(), settings, call.depth)
     return outputs.write(SearchReport(**vars(found), command=command_line("search", call, given)))

@@ -50,6 +50,14 @@ class Input:
     def design(self) -> Design:
         return self._content.design
 
+    @property
+    def outcome_options(self) -> dict[str, Any]:
+        """What tables of sums recorded of the label and the positive values. Rows have none."""
+        if not isinstance(self._content, Table):
+            return {}
+        recorded = self._content.intake.options
+        return {name: recorded.get(name) for name in ("label", "positive", "label_positive")}
+
     def read(self, *, only_sums: bool = False) -> Table:
         """Unless `only_sums` are wanted, it keeps the rows that make ROC AUC exact."""
         table = self._content

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,15 +25,23 @@ MAX_ATTRIBUTE_SETS = 254
 _HIDES, _HIDES_IF_UNCLEAR = 0.25, 0.5
 
 
-def harm_in_people(
-    evidence: Evidence, worse: Side | None, findings: Sequence[Finding]
-) -> tuple[Affected | None, HiddenIntersection | None]:
+class Harm(NamedTuple):
+    most_affected: Affected | None = None
+    hidden_intersection: HiddenIntersection | None = None
+    # The least p-value of a group by fewer attributes against the rest, Bonferroni-corrected.
+    broader_p_value: float | None = None
+
+
+def harm_in_people(evidence: Evidence, worse: Side | None, findings: Sequence[Finding]) -> Harm:
     """Only a share of people has an excess, and only where one side is the worse."""
     rates = evidence.rates
-    if worse is None or not rates.metric.is_rate or len(rates.included) < 2:
-        return None, None
+    if not rates.metric.is_rate or rates.all_classes or len(rates.included) < 2:
+        return Harm()
     candidates = _Candidates(evidence, worse, findings)
-    return candidates.most_affected(), next(candidates.hidden_intersections(), None)
+    if worse is None:
+        return Harm(broader_p_value=candidates.broader_p_value)
+    hidden = next(candidates.hidden_intersections(), None)
+    return Harm(candidates.most_affected(), hidden, candidates.broader_p_value)
 
 
 class _Candidates:
@@ -41,7 +50,7 @@ class _Candidates:
     Adjusted rates do not add up, so they have only their subgroups.
     """
 
-    def __init__(self, evidence: Evidence, worse: Side, findings: Sequence[Finding]) -> None:
+    def __init__(self, evidence: Evidence, worse: Side | None, findings: Sequence[Finding]) -> None:
         rates, sampling = evidence.rates, evidence.sampling
         self._evidence, self._subgroups = evidence, len(rates.included)
         self._sums, self._values = rates.sums[:, rates.included], rates.profile.rates
@@ -49,6 +58,7 @@ class _Candidates:
         self._clear = np.array([rates.subgroups.keys[each] in found for each in rates.included])
         self._p_values = np.ones(self._subgroups)
         self._groups: Groups | None = None
+        self.broader_p_value: float | None = None
         depth = _depth(len(rates.subgroups.attributes), len(rates.subgroups))
         if isinstance(sampling, CountModel) and depth:
             self._add(Groups(sampling, depth), sampling)
@@ -68,6 +78,8 @@ class _Candidates:
         self._sums = np.concatenate([self._sums, groups.sums], axis=1)
         self._values = np.concatenate([self._values, weights[:, 0] / weights.sum(axis=-1)])
         self._p_values = np.concatenate([self._p_values, p_values])
+        if len(groups):
+            self.broader_p_value = float(p_values.min()) * len(groups)
         clear = p_values * len(groups) <= self._evidence.alpha
         self._clear = np.concatenate([self._clear, clear & (not sampling.unavailable_reason)])
 

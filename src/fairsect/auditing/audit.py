@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from fairsect._core import progress
 from fairsect.auditing.affected import harm_in_people
 from fairsect.auditing.comparison import compare, compared_models, rankings_of
+from fairsect.auditing.conclusion import concluded
 from fairsect.auditing.entry import Entry
 from fairsect.auditing.every_cutoff import every_cutoff
-from fairsect.auditing.findings import findings_of
+from fairsect.auditing.findings import findings_of, other_end_of
 from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.patterns import pattern_of
 from fairsect.auditing.pooled import pooled_entries
@@ -78,12 +79,13 @@ def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
     labels = zip(*both, strict=True) if has_labels else None
     every_rates = list(settings.rates(table))
     models = Counter(metric for metric, _ in {(r.metric.name, r.model) for r in every_rates})
+    peers = Counter(rates.metric.name for rates in every_rates)
     for batch in progress.through("Scoring", list(in_batches(every_rates))):
         evidences = [settings.evidence(rates) for rates in batch]
         own_labels = [
             next(labels) if labels and rates.metric.has_impact_ratios else None for rates in batch
         ]
-        results = _results(evidences, settings, own_labels, table[TOTALS][PEOPLE] > 0)
+        results = _results(evidences, settings, own_labels, table[TOTALS][PEOPLE] > 0, peers)
         yield from map(partial(_entry, settings.metas, models), evidences, results)
 
 
@@ -104,20 +106,21 @@ def _results(
     settings: Settings,
     labels: Sequence[Labels | None],
     has_complete_rows: NDArray[np.bool_],
+    peers: Mapping[str, int],
 ) -> list[Result]:
     """Each step is taken for the whole batch before the next."""
-    tables = [subgroups_of(each, adverse=settings.adverse) for each in evidences]
+    tables = [subgroups_of(each, adverse=settings.harms) for each in evidences]
     tests = [each.equality() for each in evidences]
-    sides = [each.rates.worse(adverse=settings.adverse) for each in evidences]
+    sides = [settings.worse(each.rates) for each in evidences]
     findings = list(map(tuple, map(findings_of, evidences, sides)))
     patterns = list(map(pattern_of, evidences, [p_value for p_value, _ in tests], findings))
     scores = scores_of(evidences, settings.metas, labels)
+    harms = list(map(harm_in_people, evidences, sides, findings))
     results = []
     for place, rates in enumerate(each.rates for each in evidences):
         (subgroups, impact_reference), (p_value, untested) = tables[place], tests[place]
         # A subgroup of which nothing is known stands under `left_out` alone.
         known = has_complete_rows[rates.members] | (rates.people > 0)
-        most_affected, hidden = harm_in_people(evidences[place], sides[place], findings[place])
         result = Result(
             *rates.scope_fields,
             overall=rates.overall,
@@ -131,13 +134,24 @@ def _results(
             impact_reference=impact_reference,
             left_out=left_out_of(rates),
             unjudged=rates.unjudged,
-            most_affected=most_affected,
-            hidden_intersection=hidden,
+            most_affected=harms[place].most_affected,
+            hidden_intersection=harms[place].hidden_intersection,
+            other_end=other_end_of(evidences[place], sides[place]),
             calibration=calibration_of(evidences[place]),
             error_bound=None if rates.error_bounds is None else float(rates.error_bounds[-1]),
         )
         results.append(result)
-    return with_subsets(evidences, results, settings.largest_subset, settings.adverse)
+    results = with_subsets(evidences, results, settings.largest_subset, settings.harms)
+    return [
+        concluded(
+            result,
+            evidence,
+            alpha=settings.finding_alpha,
+            peers=peers[result.metric],
+            broader_p_value=harm.broader_p_value,
+        )
+        for result, evidence, harm in zip(results, evidences, harms, strict=True)
+    ]
 
 
 def _band_notes(results: Iterable[Result]) -> Iterator[str]:

@@ -115,7 +115,7 @@ class _Sweep:
             model=self.score,
             metric=self.metric.name,
             base_metric=self.metric,
-            worse=self.metric.worse(adverse=self.settings.adverse),
+            worse=self.metric.worse(adverse=self.settings.harms_under(self.metric)),
             points=tuple(map(self._point, range(len(self.rates)))),
             tested=(shares[0], shares[-1]) if shares else None,
             untested=untested,
@@ -138,7 +138,7 @@ class _Sweep:
         lowest = sizeable = breach = None
         if self.metric.has_impact_ratios:
             evidence = Evidence(rates, settings.uncertainty, alpha=settings.alpha / _EXACT_LOOKS)
-            if not isinstance(ratios := ratios_of(evidence, adverse=settings.adverse), str):
+            if not isinstance(ratios := ratios_of(evidence, adverse=settings.harms), str):
                 lowest = float(ratios.values.min())
                 large = ratios.values[rates.people[rates.included] >= MIN_PEOPLE]
                 sizeable = float(large.min()) if len(large) > 1 else None

@@ -60,6 +60,13 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
         )
 
 
+def other_end_of(evidence: Evidence, worse: Side | None) -> Finding | None:
+    """The subgroup to look at first on the better side, where one side is the worse."""
+    if worse is None:
+        return None
+    return next(findings_of(evidence, "higher" if worse == "lower" else "lower"), None)
+
+
 def narrowed(finding: Finding, subgroups: Sequence[Subgroup]) -> Iterator[Finding]:
     """The finding among only some of the scored subgroups, if any of them is on its side."""
     sign = 1 if finding.side == "higher" else -1

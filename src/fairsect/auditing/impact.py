@@ -94,7 +94,7 @@ class Ratios:
 def ratios_of(
     evidence: Evidence,
     *,
-    adverse: bool,
+    adverse: bool | None,
     breach_alpha: float | None = None,
     against_anyone: bool = False,
 ) -> Ratios | str:
@@ -102,9 +102,12 @@ def ratios_of(
 
     With `against_anyone`, the reference has the highest rate however small it is, as a law may ask.
     """
-    rates, outcome = evidence.rates, int(adverse)
+    rates = evidence.rates
     if rates.all_classes or rates.class_ is not None:
         return Why.NO_FAVOURABLE_CLASS()
+    if adverse is None:
+        return Why.NO_DIRECTION()
+    outcome = int(adverse)
     if len(rates.included) < 2:
         return rates.too_few
     named = rates.reference is not None
@@ -124,7 +127,7 @@ def ratios_of(
 
 
 def impact_ratios(
-    evidence: Evidence, *, adverse: bool
+    evidence: Evidence, *, adverse: bool | None
 ) -> tuple[ImpactReference, dict[int, dict[str, Any]]]:
     """The reference, and by subgroup the fields that a `SelectedSubgroup` adds."""
     rates, ratios = evidence.rates, ratios_of(evidence, adverse=adverse)

@@ -10,9 +10,10 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key
 from fairsect.auditing.affected import harm_in_people
+from fairsect.auditing.conclusion import concluded
 from fairsect.auditing.controls import disagreement_of, explained_gap
 from fairsect.auditing.entry import Entry
-from fairsect.auditing.findings import findings_of
+from fairsect.auditing.findings import findings_of, other_end_of
 from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.pooled_results import AdjustedScore, AdjustedSubgroup, PooledResult
 from fairsect.auditing.results import Score, plain_number
@@ -47,10 +48,12 @@ def pooled_entries(table: Table, settings: Settings, entries: Sequence[Entry]) -
         reference = unjudged[0].reference
         by_stratum |= _by_scope(rates_of(table, metrics, size, reference, trusting_labels=True))
     models = Counter((each[0].metric.name, each[0].class_) for each in by_stratum.values())
+    peers = Counter(each[0].metric.name for each in by_stratum.values())
     for scope, strata in by_stratum.items():
         raw = without_controls[scope][0] if scope in without_controls else None
         rates = adjusted_over(strata, raw)
-        result = pooled_result(rates, settings, settings.evidence(raw) if raw else None)
+        raw_evidence = settings.evidence(raw) if raw else None
+        result = pooled_result(rates, settings, raw_evidence, peers[rates.metric.name])
         count, strict = models[rates.metric.name, rates.class_], {}
         for meta, score in zip(settings.metas, result.scores, strict=True) if count > 1 else ():
             evidence = settings.evidence(rates.as_read_by([meta]))
@@ -70,9 +73,11 @@ def _by_scope(every_rates: Iterable[Disaggregated]) -> dict[object, list[Disaggr
     return alike
 
 
-def pooled_result(rates: Adjusted, settings: Settings, raw: Evidence | None) -> PooledResult:
+def pooled_result(
+    rates: Adjusted, settings: Settings, raw: Evidence | None, peers: int
+) -> PooledResult:
     evidence, shown = settings.evidence(rates), settings.evidence(rates.within_span)
-    noise, worse = evidence.sampling, rates.worse(adverse=settings.adverse)
+    noise, worse = evidence.sampling, settings.worse(rates)
     assert isinstance(noise, AdjustedNoise)
     is_pooled, findings = bool(len(rates.included)), tuple(findings_of(evidence, worse))
     untested = noise.why_no_exact_test(drawing=settings.uncertainty != "none")
@@ -82,7 +87,7 @@ def pooled_result(rates: Adjusted, settings: Settings, raw: Evidence | None) -> 
         test, p_value = pooled_test(noise, settings.seed)
     raw_findings = tuple(findings_of(raw, worse)) if raw and is_pooled else ()
     alpha = None if noise.unavailable_reason or settings.uncertainty == "none" else settings.alpha
-    return PooledResult(
+    result = PooledResult(
         *rates.scope_fields,
         overall=rates.overall,
         p_value=p_value,
@@ -98,7 +103,8 @@ def pooled_result(rates: Adjusted, settings: Settings, raw: Evidence | None) -> 
         left_out=left_out_of(rates),
         unjudged=rates.unjudged,
         calibration=calibration_of(raw) if raw else None,
-        most_affected=harm_in_people(evidence, worse, findings)[0],
+        most_affected=harm_in_people(evidence, worse, findings).most_affected,
+        other_end=other_end_of(evidence, worse),
         undefined=None if is_pooled else rates.too_few,
         strata=len(rates.strata),
         strata_compared=int(np.sum((rates.fit.weights > 0).sum(axis=1) > 1)) if is_pooled else 0,
@@ -107,6 +113,7 @@ def pooled_result(rates: Adjusted, settings: Settings, raw: Evidence | None) -> 
         disagreement=disagreement_of(noise, alpha) if alpha else None,
         clipped=bool((np.abs(rates.shares - rates.within_span.shares) > 1e-9).any()),
     )
+    return concluded(result, evidence, alpha=settings.finding_alpha, peers=peers)
 
 
 def _intervals(evidence: Evidence | None) -> dict[Key, Interval]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.census import Census
 from fairsect.auditing.comparison_results import ModelComparison, Ranking
+from fairsect.auditing.direction import DecisionDirection, Valence
 from fairsect.auditing.score_results import Calibration, EveryCutoff
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.pattern_fit import Shape
@@ -23,6 +24,7 @@ OPTIONAL = "optional"
 INLINE = "inline"
 
 FourFifths = Literal["breach", "met", "inconclusive"]
+ResultConclusion = Literal["gap", "no_clear_gap", "cannot_compare"]
 
 
 def optional() -> Any:
@@ -248,6 +250,15 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
+class NotCovered:
+    """The subgroups that `gap_allowed` says nothing of, and their `share` of the people."""
+
+    subgroups: int
+    people: float
+    share: float
+
+
+@dataclass(frozen=True)
 class Result(Scope):
     """One model under one base metric in one stratum, and for multiclass data one class."""
 
@@ -270,6 +281,17 @@ class Result(Scope):
     calibration: Calibration | None = None
     # That of `overall`.
     error_bound: float | None = optional()
+    # Where one side is the worse: the subgroup to look at first on the other.
+    other_end: Finding | None = None
+    conclusion: ResultConclusion = "cannot_compare"
+    # With no clear gap: the largest difference between a large subgroup and everyone else that
+    # remains possible and, for a rare outcome, the range of their ratio.
+    gap_allowed: float | None = None
+    ratio_allowed: Interval | None = None
+    not_covered: NotCovered | None = None
+    # Whether the gap is clear even allowing for the audit's other models, strata and classes. It is
+    # no part of the JSON, where no result depends on those.
+    is_clear_among_all: bool = field(default=False, compare=False, repr=False)
 
     @property
     def is_all_classes(self) -> bool:
@@ -372,11 +394,16 @@ class Provenance:
     cluster: str | None
     # Whether there is no model, and the recorded outcomes are audited.
     labels_alone: bool
+    # The two options as given, and what they and the names come to.
     adverse: bool
+    favourable: bool
+    direction: DecisionDirection
     seed: int
     confidence: float
     hide_below: int | None
     notes: tuple[str, ...]
+    # How the direction was found. It is no part of the JSON.
+    valence: Valence = field(kw_only=True, compare=False, repr=False)
     # The column of the true outcomes.
     label: str | None = field(default=None, kw_only=True)
     words: OwnWords = field(default=OwnWords(), kw_only=True)

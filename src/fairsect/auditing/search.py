@@ -153,7 +153,7 @@ def _group(groups: Groups, index: int, p_value: float, settings: Settings) -> Gr
     low, high = clopper_pearson(groups.sampling.counts_of(sums), settings.alpha)
     signed = float(groups.signed_statistics[index])
     side: Side = "higher" if signed > 0 else "lower"
-    worse = rates.worse(adverse=settings.adverse)
+    worse = settings.worse(rates)
     rows, fewest_others = None, 0.0
     if rates.clustering:
         inside = rates.subgroups.where(groups.key(index))

@@ -7,13 +7,14 @@ from typing import Any
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.text import as_tuple, counted, find
+from fairsect.auditing.direction import Valence, valence_of
 from fairsect.auditing.subsets import largest_subset
 from fairsect.inference.evidence import Evidence
 from fairsect.meta import PANEL, MetaMetric, meta_metric
 from fairsect.meta.direct.subgroup_fairness import MAX_ATTRIBUTES
 from fairsect.metrics.catalogue import choose_metrics, measure, read_metrics, usual_rates
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.metric import Metric
+from fairsect.metrics.metric import Metric, Side
 from fairsect.metrics.rates import RateMetric
 from fairsect.metrics.strata import find_reference, sensitive_subgroups
 from fairsect.options.declarations import CutoffOptions, ScoreOptions
@@ -30,6 +31,21 @@ class Settings(ScoreOptions):
     # What the curve of every cut-off is of. There are no such metrics unless it is asked for.
     cutoff_metrics: tuple[RateMetric, ...]
     cutoff_metas: tuple[MetaMetric, ...]
+    valence: Valence
+    # Each base metric's share of the chance of a false finding (Bonferroni).
+    finding_alpha: float
+
+    @property
+    def harms(self) -> bool | None:
+        """Whether the positive decision harms the person, or None if that is not known."""
+        return self.valence.harms
+
+    def harms_under(self, metric: Metric) -> bool | None:
+        """The same for the positive outcome that this base metric counts."""
+        return self.valence.label_harms if metric.counts_labels else self.harms
+
+    def worse(self, rates: Disaggregated) -> Side | None:
+        return rates.worse(adverse=self.harms_under(rates.metric))
 
     @property
     def every_cutoff(self) -> bool:
@@ -88,20 +104,15 @@ def read_settings(design: Design, **given: Any) -> Settings:
                 f"name it with {option_with('reference', 'COLUMN=VALUE')}, once for each sensitive "
                 "attribute.",
             )
-    if asked.adverse and design.multiclass:
-        raise FairsectError(
-            f"{option_name('adverse')} speaks of the positive decision, and "
-            f"{option_name('multiclass')} has none.",
-            f"name the adverse classes with {option_name('positive')}, and leave out "
-            f"{option_name('multiclass')}.",
-        )
+    _check_direction(asked, design)
     if asked.subsets == "all" and len(design.sensitive) > MAX_ATTRIBUTES:
         raise FairsectError(
             f"{option_with('subsets', 'all')} takes at most {MAX_ATTRIBUTES} sensitive attributes.",
             "use fewer.",
         )
     largest = largest_subset(len(design.sensitive), asked.subsets)
-    baseline = _baseline(asked.baseline, every_model(design, given))
+    models = every_model(design, given)
+    baseline = _baseline(asked.baseline, models)
     options: dict[str, Any] = {**vars(asked), "baseline": baseline}
     return Settings(
         **options,
@@ -110,7 +121,25 @@ def read_settings(design: Design, **given: Any) -> Settings:
         largest_subset=largest,
         cutoff_metrics=cutoff_metrics,
         cutoff_metas=cutoff_metas,
+        valence=valence_of({**given, **options}, models, design),
+        finding_alpha=asked.alpha / max(len(metrics), 1),
     )
+
+
+def _check_direction(asked: ScoreOptions, design: Design) -> None:
+    if asked.adverse and asked.favourable:
+        raise FairsectError(
+            f"{option_name('adverse')} and {option_name('favourable')} contradict each other.",
+            "give only one.",
+        )
+    if design.multiclass and (asked.adverse or asked.favourable):
+        stated = "adverse" if asked.adverse else "favourable"
+        raise FairsectError(
+            f"{option_name(stated)} speaks of the positive decision, and "
+            f"{option_name('multiclass')} has none.",
+            f"name the {stated} classes with {option_name('positive')}, and leave out "
+            f"{option_name('multiclass')}.",
+        )
 
 
 def _cutoff_metrics(named: Iterable[Metric], design: Design) -> tuple[RateMetric, ...]:

@@ -10,7 +10,7 @@ from fairsect.table.statistics import WEIGHT
 
 
 def subgroups_of(
-    evidence: Evidence, *, adverse: bool
+    evidence: Evidence, *, adverse: bool | None
 ) -> tuple[tuple[Subgroup, ...], ImpactReference | None]:
     rates = evidence.rates
     kind: type[Subgroup] = Subgroup

@@ -33,7 +33,7 @@ def largest_subset(attributes: int, scope: SubsetChoice) -> int:
 
 
 def with_subsets(
-    evidences: Sequence[Evidence], results: Sequence[Result], largest: int, adverse: bool
+    evidences: Sequence[Evidence], results: Sequence[Result], largest: int, adverse: bool | None
 ) -> list[Result]:
     """Adds the proper subsets, smallest first, and then all the attributes together."""
     wholes = {
@@ -67,7 +67,7 @@ def _rolled_up(evidence: Evidence, positions: tuple[int, ...]) -> Evidence:
     return evidence.of(rates)
 
 
-def _subsets(parts: Sequence[Evidence], adverse: bool) -> Iterator[Subset]:
+def _subsets(parts: Sequence[Evidence], adverse: bool | None) -> Iterator[Subset]:
     tables = [subgroups_of(part, adverse=adverse) for part in parts]
     every_scores = scores_of(parts, _MEASURES, brief=True)
     for part, (subgroups, reference), scores in zip(parts, tables, every_scores, strict=True):

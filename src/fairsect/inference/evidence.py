@@ -58,6 +58,7 @@ class Evidence:
         self._asked = method
         self._scores: dict[tuple[str, Profile], Floats] = {}
         self._boxes: dict[float, Box] = {}
+        self._standouts: dict[float, Standouts] = {}
 
     @property
     def counted(self) -> CountModel:
@@ -151,8 +152,12 @@ class Evidence:
         observed = np.array(information.evaluate(self.rates.profile))
         return float(draws.p_values(observed, self._evaluate(information, self._null))), None
 
-    def standouts(self) -> Standouts:
-        return self.sampling.standouts(None if self.method == "none" else self.seed, self.alpha)
+    def standouts(self, alpha: float | None = None) -> Standouts:
+        alpha = alpha or self.alpha
+        if alpha not in self._standouts:
+            seed = None if self.method == "none" else self.seed
+            self._standouts[alpha] = self.sampling.standouts(seed, alpha)
+        return self._standouts[alpha]
 
     @cached_property
     def clear_disparity(self) -> Profile:

@@ -56,13 +56,12 @@ def largest_statistics(hits: Floats, sizes: Floats, all_hits: Floats, everyone: 
 def counted_standouts(
     counts: Floats, signed: Floats, null_counts: Floats | None, alpha: float
 ) -> Standouts:
-    if null_counts is None:
-        # Without draws, Chernoff's bound for each subgroup gives a stricter test.
-        p_values = 2 * len(signed) * np.exp(-np.abs(signed) / 2)
-    else:
+    # Chernoff's bound needs no draws. It is the stricter test, but reaches further into the tail.
+    p_values = 2 * len(signed) * np.exp(-np.abs(signed) / 2)
+    if null_counts is not None:
         hits, sizes = null_counts[..., 0], null_counts[0].sum(axis=-1)
         null = largest_statistics(hits, sizes, hits.sum(axis=1), sizes.sum())
-        p_values = draws.p_values(np.abs(signed), null)
+        p_values = np.minimum(p_values, draws.p_values(np.abs(signed), null))
     k, n = counts[:, 0], counts.sum(axis=1)
     centre = (k + _Z**2 / 2) / (n + _Z**2)
     margin = _Z * np.sqrt(divide(k * (n - k), n) + _Z**2 / 4) / (n + _Z**2)

@@ -161,7 +161,7 @@ class Adjusted(Disaggregated):
         needs_span = any(math.isfinite(meta.span[0]) for meta in metas)
         return self.within_span if needs_span and not self.clipped else self
 
-    def worse(self, *, adverse: bool) -> Side | None:
+    def worse(self, *, adverse: bool | None) -> Side | None:
         return self.strata[0].worse(adverse=adverse)
 
     def takes(self, meta: MetaMetric) -> bool:

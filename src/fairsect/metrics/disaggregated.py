@@ -184,7 +184,7 @@ class Disaggregated(ABC):
         """The key of the subgroup at this place in the profile."""
         return self.subgroups.named(self.included[place])
 
-    def worse(self, *, adverse: bool) -> Side | None:
+    def worse(self, *, adverse: bool | None) -> Side | None:
         """The side on which a subgroup is worse off. No class is known to be good or bad."""
         by_class = self.all_classes or self.class_ is not None
         return None if by_class else self.metric.worse(adverse=adverse)

@@ -70,15 +70,26 @@ class Metric(ABC):
         """The form that a result carries, which holds none of a user's code."""
         return self
 
-    def worse(self, *, adverse: bool) -> Side | None:
-        """The side on which a subgroup is worse off, if there is one."""
-        sides: dict[Direction, Side] = {
-            Direction.HIGHER: "lower",
-            Direction.LOWER: "higher",
-            Direction.WITH_POSITIVES: "higher" if adverse else "lower",
-            Direction.WITH_NEGATIVES: "lower" if adverse else "higher",
-        }
+    def worse(self, *, adverse: bool | None) -> Side | None:
+        """The side on which a subgroup is worse off, if there is one.
+
+        `adverse` is whether the positive outcome is a harm, or None if that is not known.
+        """
+        sides: dict[Direction, Side] = {Direction.HIGHER: "lower", Direction.LOWER: "higher"}
+        if adverse is not None:
+            sides[Direction.WITH_POSITIVES] = "higher" if adverse else "lower"
+            sides[Direction.WITH_NEGATIVES] = "lower" if adverse else "higher"
         return sides.get(self.better)
+
+    @property
+    def needs_direction(self) -> bool:
+        """Whether its worse side depends on whether the positive outcome is good or bad."""
+        return self.better in (Direction.WITH_POSITIVES, Direction.WITH_NEGATIVES)
+
+    @property
+    def counts_labels(self) -> bool:
+        """Whether it is a share of the true outcomes, whatever was decided."""
+        return self.is_rate and not self.reads_decisions
 
     @property
     def is_rate(self) -> bool:

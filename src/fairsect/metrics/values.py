@@ -113,7 +113,7 @@ class Values(Disaggregated):
         both = zip(self.undefined, usual, self.people, strict=True)
         return [own if own and people else other for own, other, people in both]
 
-    def worse(self, *, adverse: bool) -> Side | None:
+    def worse(self, *, adverse: bool | None) -> Side | None:
         # Even the true risk loses more where the outcome varies more: its Brier score is 0.25
         # where half are positive, and 0.09 where a tenth are.
         return None if self.follows_prevalence else super().worse(adverse=adverse)

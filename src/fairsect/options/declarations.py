@@ -193,6 +193,11 @@ class FrameOptions(Options):
     adverse: Switch = option(
         "The positive decision harms the person.", default=False, group=SCORING
     )
+    favourable: Switch = option(
+        "The positive decision is good for the person, whatever its name suggests.",
+        default=False,
+        group=SCORING,
+    )
     min_size: Whole[int] = option(
         "Leave out subgroups whose denominator holds fewer people.", default=1, group=SCORING
     )

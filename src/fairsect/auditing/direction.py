@@ -1,0 +1,112 @@
+"""Whether the positive decision is good or bad for the person: as stated, or as its name suggests.
+
+Reading a harm as a benefit accuses a model of failing the very group that it treats best. So a name
+can confirm that the decision is good, or leave the direction unknown, but never makes it a harm.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fairsect._core.text import as_tuple
+from fairsect.table.design import Design
+
+# "assumed" is taken as favourable, and the answer says so. Under "unknown" no side is worse.
+DecisionDirection = Literal["adverse", "favourable", "assumed", "unknown"]
+Connotation = Literal["harm", "benefit"]
+
+# The first line matches inside a word too, as in "loandefault".
+_HARM = re.compile(
+    r"default|fraud|recid|delinq|dlq|reject|denied|churn|risk|arrest|charged? ?off|"
+    r"\b(?:deny|denial|declin|refus|fail|flagged|detain|detention|block|suspen|suspic|dismiss|"
+    r"terminat|attrition|evict|foreclos|bankrupt|arrears|overdue|past due|writt?e?n? ?off|"
+    r"re ?offen|(?:re)?convict|violen|crim|jail|prison|incarcer|frisk|searched|penal|sanction|"
+    r"revo[kc]|toxic|spam|abus|cheat|death|mortal|deceased|readmi|relaps|drop(?:ped)? ?out|"
+    r"no ?show|adverse|harm|disqualif|ineligib|unqualif|unsuccess|unsuit|unfit|expel|deport|"
+    r"turned down|knock(?:ed)? ?out|screened out|laid off|lay ?off)|"
+    r"\b(?:bad|ban|banned|fired|died|dead|late|pd|dpd)\b|^(?:is )?flag$"
+)
+_BENEFIT = re.compile(
+    r"\b(?:approv|hired?\b|accept|offer|promot|grant|shortlist|call ?back|called back|interview|"
+    r"pass(?:ed)?\b|repaid|repay)"
+)
+_NEGATION = re.compile(r"\b(?:no(?! ?show)|not|non|never|without|didn t)\b")
+_YES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
+_NO = frozenset(["0", "0.0", "false", "no", "n", "f"])
+
+
+@dataclass(frozen=True)
+class Valence:
+    """What is known of whether a positive decision, and a positive label, are good news."""
+
+    direction: DecisionDirection
+    # The name or value that sounds like a harm, where that leaves the direction unknown.
+    harm_word: str | None
+    label: Connotation | None
+
+    @property
+    def harms(self) -> bool | None:
+        """Whether the positive decision harms the person, or None if that is not known."""
+        return None if self.direction == "unknown" else self.direction == "adverse"
+
+    @property
+    def label_harms(self) -> bool | None:
+        """The same for a positive label, which follows the decision unless its name disagrees."""
+        disagrees = self.label == ("benefit" if self.harms else "harm")
+        return None if disagrees else self.harms
+
+
+def valence_of(options: Mapping[str, Any], models: Iterable[str], design: Design) -> Valence:
+    """From an audit's options, as its caller gave them, and the names of its models."""
+    if design.multiclass:  # No class is the positive one, so there is nothing to doubt.
+        return Valence("assumed", None, None)
+    positive = options.get("positive")
+    label = _connotations(
+        as_tuple(options.get("label")),
+        options.get("label_positive") or positive,
+        options.get("label_means"),
+    )
+    decision = _connotations(models, positive, options.get("decision_means"))
+    if design.labels_alone:
+        decision, label = label | _connotations((), None, options.get("decision_means")), {}
+    label_sounds: Connotation | None = "harm" if "harm" in label else next(iter(label), None)
+    if options.get("adverse"):
+        return Valence("adverse", None, label_sounds)
+    if options.get("favourable"):
+        return Valence("favourable", None, label_sounds)
+    if "harm" in decision:
+        return Valence("unknown", decision["harm"], label_sounds)
+    if "benefit" in decision:
+        return Valence("favourable", None, label_sounds)
+    if "harm" in label:
+        return Valence("unknown", label["harm"], label_sounds)
+    return Valence("assumed", None, label_sounds)
+
+
+def connotation_of(words: str) -> Connotation | None:
+    """How a column's name, a value or a phrase sounds. "Not hired" is a harm."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", words).strip().lower()
+    is_negated = bool(_NEGATION.search(spaced))
+    if _HARM.search(spaced):
+        return None if is_negated else "harm"
+    if _BENEFIT.search(spaced):
+        return "harm" if is_negated else "benefit"
+    return None
+
+
+def _connotations(
+    columns: Iterable[object], positive: object, meaning: object
+) -> dict[Connotation, str]:
+    """Each way in which the positive outcome sounds, with the first words that sound so."""
+    values = [str(value).strip() for value in as_tuple(positive)]
+    names = [str(column) for column in columns]
+    if values and all(value.lower() in _NO for value in values):
+        names = [f"not {name}" for name in names]
+    telling_values = [v for v in values if v.lower() not in _YES | _NO and connotation_of(v)]
+    # A value such as "Approved" says more than the name of its column, such as "risk_decision".
+    found: dict[Connotation, str] = {}
+    for words in [*map(str, as_tuple(meaning)), *(telling_values or names)]:
+        if connotation := connotation_of(words):
+            found.setdefault(connotation, words)
+    return found
