@@ -135,6 +135,45 @@ def test_own_parts_that_break_their_contract():
         audited(meta.Composed(Unreduced(), meta.OneVsAll()))
 
 
+def part_with(base, method, body):
+    return type("Mine", (base,), {method: lambda self, *arguments: body(*arguments)})()
+
+
+def composed_with(part):
+    if isinstance(part, meta.MetaMetric):
+        return part
+    slots = {meta.Aggregator: meta.Mean(), meta.Comparison: meta.OneVsAll(), meta.Gap: meta.Ratio()}
+    parts = [part if isinstance(part, kind) else usual for kind, usual in slots.items()]
+    return meta.Composed(*parts, weights=[part] if isinstance(part, meta.Weight) else [])
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "body", "cause"),
+    [
+        (meta.MetaMetric, "evaluate", lambda p: float(np.ptp(p.rates)), "returned a single float"),
+        (meta.MetaMetric, "evaluate", lambda p: p.rates.var(), "returned a single float"),
+        (meta.MetaMetric, "evaluate", lambda p: float(p.rates.var(-1)), "failed with TypeError"),
+        (meta.MetaMetric, "evaluate", lambda p: p.rates, r"returned an array shaped \(4,\)"),
+        (meta.MetaMetric, "evaluate", lambda p: None, "returned None"),
+        (meta.Aggregator, "aggregate", lambda gaps: float(gaps.max()), "a single float"),
+        (meta.Gap, "between", lambda a, b: abs(a - b).max(), "a gap for each pair"),
+        (meta.Baseline, "baseline", lambda p: p.rates.max(), "a rate for each profile"),
+        (meta.Weight, "weigh", lambda p, pairs: p.sizes, r"each gap, shaped \(6,\)"),
+        (meta.Weight, "weigh", lambda p, pairs: 2.0, "a single float"),
+        (meta.Comparison, "pairs", lambda p: meta.Pairs([0], [1]), "does not yield Pairs"),
+        (meta.Comparison, "pairs", lambda p: [(0, 1)], "does not yield Pairs"),
+    ],
+)
+def test_a_result_of_the_wrong_shape_is_named_as_the_cause(base, method, body, cause):
+    with pytest.raises(FairsectError, match=f"the {method} method of Mine .*{cause}"):
+        audited(composed_with(part_with(base, method, body)))
+
+
+def test_a_float_serves_for_one_profile():
+    spread = part_with(meta.MetaMetric, "evaluate", lambda p: float(np.ptp(p.rates)))
+    assert spread([0.25, 0.5, 1.0]) == 0.75
+
+
 def test_own_weights_by_subgroup():
     weights = meta.BySubgroup({("F", "A"): 5, ("m", "b"): 0})
     score = audited(meta.Composed(meta.Mean(), meta.OneVsMean(), weights=[weights]))

@@ -21,6 +21,7 @@ from fairsect.meta.arrays import (
     scale,
     zero_where,
 )
+from fairsect.meta.contracts import AGGREGATE
 from fairsect.meta.contrasts import ScoreForm
 from fairsect.meta.part import Part, checked, settle
 
@@ -38,6 +39,8 @@ class Aggregator(Part, ABC):
         >>> round(score([0.1, 0.2, 0.6]), 4)  # of 0.1, 0.4 and 0.5
         0.4
     """
+
+    _CONTRACTS = (AGGREGATE,)
 
     @property
     def phrase(self) -> str:

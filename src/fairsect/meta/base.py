@@ -15,6 +15,7 @@ from fairsect._core.subgroups import Floats, Subgroups
 from fairsect.meta.arrays import ROUNDING, Array, like, namespace, take
 from fairsect.meta.box import Box, Interval
 from fairsect.meta.breakdown import Extremes, GroupValue
+from fairsect.meta.contracts import EVALUATE, EXACT_BOUNDS
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.part import Part
 from fairsect.meta.profile import Profile
@@ -35,6 +36,8 @@ class MetaMetric(Part, ABC):
         >>> Variance().name, round(Variance()([0.1, 0.5]), 4)  # 0.2²
         ('variance', 0.04)
     """
+
+    _CONTRACTS = (EVALUATE, EXACT_BOUNDS)
 
     # Whether it reads each subgroup's whole outcome distribution, and so takes many classes.
     direct: ClassVar[bool] = True

@@ -1,15 +1,17 @@
 """Comparisons: what each subgroup's rate is set against."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
+from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.meta.arrays import Array, namespace, take, weighted_mean
 from fairsect.meta.box import Box
+from fairsect.meta.contracts import BASELINE
 from fairsect.meta.contrasts import Contrasts
 from fairsect.meta.part import Part
 from fairsect.meta.profile import Profile
@@ -88,7 +90,16 @@ class Comparison(Part, ABC):
 
     def count(self, profile: Profile) -> int:
         """The number of gaps."""
-        return sum(len(pairs) for pairs in self.pairs(profile))
+        blocks = self.pairs(profile)
+        count = 0
+        for pairs in blocks if isinstance(blocks, Iterable) else [None]:
+            if not isinstance(pairs, Pairs):
+                raise FairsectError(
+                    f"the pairs method of {type(self).__name__} does not yield Pairs.",
+                    "write yield Pairs(first, second), with two arrays of subgroup positions.",
+                )
+            count += len(pairs)
+        return count
 
     def sides(self, profile: Profile, pairs: Pairs) -> tuple[Array, Array]:
         """The two rates of each gap."""
@@ -118,6 +129,8 @@ class Baseline(Comparison):
         >>> round(score([0.1, 0.2, 0.6]), 4)  # 0.5 + 0.4 + 0
         0.9
     """
+
+    _CONTRACTS = (BASELINE,)
 
     @abstractmethod
     def baseline(self, profile: Profile) -> Array:

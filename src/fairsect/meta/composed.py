@@ -180,11 +180,6 @@ class Composed(MetaMetric):
         blocks = (np.arange(start, min(start + step, size)) for start in range(0, size, step))
         parts = [flat] if size <= step else map(flat.rows, blocks)
         scores = [self._fold(part, self._gaps) for part in parts]
-        if tuple(scores[0].shape) != (min(step, size),):
-            raise FairsectError(
-                f"the aggregator {self.aggregator.name} does not give one score for each profile.",
-                "reduce the last axis of the gaps, and only that, with axis=-1.",
-            )
         return xp.reshape(xp.concat(scores), profile.batch_shape)
 
     def count_gaps(self, profile: Profile) -> int:

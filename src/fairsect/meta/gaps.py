@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from fairsect.meta.arrays import Array, log, namespace, one_where, same, zero_where
+from fairsect.meta.contracts import BETWEEN
 from fairsect.meta.contrasts import ScoreForm
 from fairsect.meta.part import Part
 
@@ -21,6 +22,8 @@ class Gap(Part, ABC):
         >>> round(score([0.2, 0.5]), 4)  # 0.3²
         0.09
     """
+
+    _CONTRACTS = (BETWEEN,)
 
     @property
     def noun(self) -> str:

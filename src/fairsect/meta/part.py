@@ -1,14 +1,17 @@
 """What meta-metrics and their parts share: a name, and the grammar of its arguments."""
 
 import dataclasses
+import inspect
 import math
 import re
 from collections.abc import Callable
+from typing import ClassVar
 from urllib.parse import unquote
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import number_text, quote
+from fairsect.meta.contracts import Contract
 
 
 class Part:
@@ -20,12 +23,19 @@ class Part:
     # Promises about the formula, on which intervals rest. A subclass may change the formula, so it
     # inherits none of them: each class makes its own.
     _PROMISES = ("has_exact_bounds", "is_seminorm", "is_symmetric", "can_tighten", "has_form")
+    # What the methods that a user's subclass writes must return.
+    _CONTRACTS: ClassVar[tuple[Contract, ...]] = ()
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         for promise in cls._PROMISES:
             if promise not in vars(cls):
                 setattr(cls, promise, False)
+        if cls.__module__.startswith("fairsect."):
+            return
+        for contract in cls._CONTRACTS:
+            if inspect.isfunction(method := vars(cls).get(contract.method)):
+                setattr(cls, contract.method, contract.enforced(method))
 
     @property
     def has_exact_bounds(self) -> bool:

@@ -12,6 +12,7 @@ from fairsect._core.subgroups import Key, Subgroups, describe, folded
 from fairsect._core.text import number_text, quote, suggestion
 from fairsect.meta.arrays import Array, like
 from fairsect.meta.comparisons import Pairs
+from fairsect.meta.contracts import WEIGH
 from fairsect.meta.part import Part, checked, escape, settle, unescape
 from fairsect.meta.profile import Profile
 
@@ -28,6 +29,8 @@ class Weight(Part, ABC):
         >>> round(score([0.1, 0.5], sizes=[30, 10]), 4)  # (900 × 0.1 + 100 × 0.3) / 1000
         0.12
     """
+
+    _CONTRACTS = (WEIGH,)
 
     pairs_only: ClassVar[bool] = False
     counts_by_size: ClassVar[bool] = False
