@@ -1,5 +1,6 @@
 """Sending a report where the options say."""
 
+import io
 import os
 import shutil
 import sys
@@ -84,6 +85,9 @@ def abandon(stream: TextIO) -> None:
 
 def show(report: "Document", given: Given) -> None:
     if piped := _piped(given):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Programs read these forms as UTF-8, and on Windows a pipe has the local code page.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         emit(getattr(report, f"to_{piped[0]}")())
         return
     styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
