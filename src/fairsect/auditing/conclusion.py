@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fairsect._core.subgroups import Indices
+from fairsect._core.subgroups import Floats, Indices
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import (
     NotCovered,
@@ -65,18 +65,22 @@ def concluded(
         result,
         gap_allowed=bounds.difference,
         ratio_allowed=bounds.ratio,
-        not_covered=_not_covered(rates, covered),
+        not_covered=not_covered_of(rates, covered),
     )
 
 
 def covered_places(rates: Disaggregated) -> Indices:
     """The places in the profile of the subgroups that `gap_allowed` speaks for."""
-    people = rates.people[rates.included]
-    large = np.flatnonzero(people >= round(COVERED_SHARE * rates.people.sum(), 6))
+    return large_places(rates.people[rates.included], float(rates.people.sum()))
+
+
+def large_places(people: Floats, everyone: float) -> Indices:
+    """The same, from the sizes of the subgroups that have a figure."""
+    large = np.flatnonzero(people >= round(COVERED_SHARE * everyone, 6))
     return large if len(large) >= 2 else np.argsort(-people, kind="stable")[:COVERED_OTHERWISE]
 
 
-def _not_covered(rates: Disaggregated, covered: Indices) -> NotCovered:
+def not_covered_of(rates: Disaggregated, covered: Indices) -> NotCovered:
     is_left = rates.people > 0
     is_left[rates.included[covered]] = False
     people = float(rates.people[is_left].sum().round(6))
@@ -136,11 +140,6 @@ def _with_nothing_clear(result: R) -> R:
             for subset in result.subsets
         ),
     )
-    if isinstance(result, PooledResult):
-        disagreement, explained = result.disagreement, result.explained
-        return replace(
-            result,
-            disagreement=disagreement and replace(disagreement, clear=False, strata=()),
-            explained=explained and replace(explained, adjusted_is_clear=False),
-        )
+    if isinstance(result, PooledResult) and result.disagreement:
+        return replace(result, disagreement=replace(result.disagreement, clear=False, strata=()))
     return result

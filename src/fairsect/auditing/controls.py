@@ -4,36 +4,50 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairsect.auditing.pooled_results import Change, ExplainedGap, StrataDisagreement, StratumGap
-from fairsect.auditing.results import Finding, plain_number
+from fairsect._core.subgroups import NamedKey
+from fairsect.auditing.pooled_results import (
+    Change,
+    ExplainedGap,
+    PooledResult,
+    StrataDisagreement,
+    StratumGap,
+)
+from fairsect.auditing.results import plain_number
 from fairsect.inference.across_strata.heterogeneity import heterogeneity
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.adjusted_noise import AdjustedNoise
+from fairsect.metrics.adjusted import Adjusted
+
+Flags = NDArray[np.bool_]
 
 # A gap that moves by less than this part of itself stays as it is.
 _UNMOVED = 0.02
 
 
 def explained_gap(
-    evidence: Evidence, raw: Sequence[Finding], adjusted: Sequence[Finding]
+    result: PooledResult, evidence: Evidence, raw: Evidence | None, alpha: float
 ) -> ExplainedGap | None:
-    """For the subgroup that stands out in the raw rates or, failing that, in the adjusted ones."""
+    """For the subgroup in the headline or, if none is, the one whose raw gap affects most people.
+
+    `alpha` is this result's share of the chance of a false finding.
+    """
     noise = evidence.sampling
     assert isinstance(noise, AdjustedNoise)
-    rates = noise.rates
-    keys = [rates.named(place) for place in range(len(rates.included))]
-    raw = [each for each in raw if each.key in keys]
-    in_turn = [f for own in (raw, adjusted) for f in sorted(own, key=lambda f: -abs(f.difference))]
-    if not in_turn:
+    if len(noise.rates.included) < 2:
         return None
-    chosen = max(in_turn, key=lambda finding: bool(finding.clear))
-    place, fit = keys.index(chosen.key), rates.fit
+    rates, fit = noise.rates, noise.rates.fit
+    keys = [rates.named(place) for place in range(len(rates.included))]
+    is_clear_raw = _clear_raw_gaps(raw, keys, alpha)
+    place = _place_to_explain(result, rates, keys, is_clear_raw)
+    if place is None:
+        return None
     rest = float(np.delete(fit.shares, place).sum())
     before = float(rates.raw_values[rates.included[place]] - fit.overall) / rest
     before = 0.0 if abs(before) < 1e-12 * np.abs(fit.values).max() else before
     after = float(fit.effects[place]) / rest
-    is_clear = any(each.clear and chosen.key in (each.key, *each.also) for each in raw)
+    is_clear = bool(is_clear_raw[place] and before)
     interval = None
     if evidence.method != "none" and not noise.unavailable_reason:
         margin = float(noise.effect_margins(evidence.alpha)[place]) / rest
@@ -42,15 +56,44 @@ def explained_gap(
     change: Change = "reverses" if left < 0 else "widens" if left > 1 else "narrows"
     change = "stays" if abs(left - 1) < _UNMOVED else change
     return ExplainedGap(
-        chosen.key,
+        keys[place],
         raw=before,
         raw_is_clear=is_clear,
         adjusted=after,
-        adjusted_is_clear=bool(evidence.standouts().significant[place]),
+        adjusted_is_clear=result.conclusion == "gap"
+        and bool(evidence.standouts().significant[place]),
         interval=interval,
         change=change,
         share=max(1 - left, 0) if is_clear and change in ("narrows", "stays") else None,
     )
+
+
+def _clear_raw_gaps(raw: Evidence | None, keys: Sequence[NamedKey], alpha: float) -> Flags:
+    """Whether each of these subgroups clearly differs from everyone else, with no controls."""
+    if raw is None or raw.sampling.unavailable_reason or len(raw.rates.included) < 2:
+        return np.zeros(len(keys), bool)
+    places = np.flatnonzero(raw.standouts(alpha).significant).tolist()
+    clear = {tuple(raw.rates.named(place).values()) for place in places}
+    return np.array([tuple(key.values()) in clear for key in keys])
+
+
+def _place_to_explain(
+    result: PooledResult, rates: Adjusted, keys: list[NamedKey], is_clear_raw: Flags
+) -> int | None:
+    if result.most_affected and result.most_affected.clear:
+        return keys.index(result.most_affected.key)
+    people = rates.people[rates.included]
+    if headlined := [keys.index(finding.key) for finding in result.findings if finding.clear]:
+        return max(headlined, key=lambda place: people[place] * abs(rates.fit.effects[place]))
+    excess = (rates.raw_values[rates.included] - rates.fit.overall) * people
+    # Where neither side is worse, the lower one stands for both.
+    excess = excess if result.worse == "higher" else -excess
+    # One person's outcome says nothing of a subgroup.
+    if len(clear := np.flatnonzero(is_clear_raw & (people > 1))):
+        return int(clear[excess[clear].argmax()])
+    if result.findings:
+        return keys.index(result.findings[0].key)
+    return int(excess.argmax()) if excess.max() > 1e-9 else None
 
 
 def disagreement_of(noise: AdjustedNoise, alpha: float) -> StrataDisagreement | None:

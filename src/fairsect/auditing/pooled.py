@@ -85,7 +85,6 @@ def pooled_result(
     p_value = None
     if not untested:
         test, p_value = pooled_test(noise, settings.seed)
-    raw_findings = tuple(findings_of(raw, worse)) if raw and is_pooled else ()
     alpha = None if noise.unavailable_reason or settings.uncertainty == "none" else settings.alpha
     result = PooledResult(
         *rates.scope_fields,
@@ -109,11 +108,13 @@ def pooled_result(
         strata=len(rates.strata),
         strata_compared=int(np.sum((rates.fit.weights > 0).sum(axis=1) > 1)) if is_pooled else 0,
         test=test,
-        explained=explained_gap(evidence, raw_findings, findings),
+        explained=None,
         disagreement=disagreement_of(noise, alpha) if alpha else None,
         clipped=bool((np.abs(rates.shares - rates.within_span.shares) > 1e-9).any()),
     )
-    return concluded(result, evidence, alpha=settings.finding_alpha, peers=peers)
+    result = concluded(result, evidence, alpha=settings.finding_alpha, peers=peers)
+    # Whose gap is explained depends on the conclusion.
+    return replace(result, explained=explained_gap(result, evidence, raw, settings.finding_alpha))
 
 
 def _intervals(evidence: Evidence | None) -> dict[Key, Interval]:

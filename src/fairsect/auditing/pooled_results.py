@@ -1,6 +1,7 @@
 """The like-for-like result of an audit with controls. The fields are the keys of its JSON."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal
 
 from fairsect._core.subgroups import NamedKey
@@ -9,6 +10,23 @@ from fairsect.inference.across_strata.equality import PooledTest
 from fairsect.meta.box import Interval
 
 Change = Literal["narrows", "stays", "widens", "reverses"]
+
+
+class ControlEffect(Enum):
+    """What the data shows the controls to do to one subgroup's gap."""
+
+    # The raw gap could be chance, so there is nothing to account for.
+    NO_RAW_GAP = auto()
+    # Only the adjusted gap is clear, and it is wider than the raw one or on the other side.
+    HIDES = auto()
+    ACCOUNTS_FOR_NONE = auto()
+    # The gap narrows, and what is left is clear.
+    ACCOUNTS_FOR_PART = auto()
+    # The gap clearly narrows, and what is left could be chance.
+    ACCOUNTS_FOR_MUCH = auto()
+    # The data allows both no adjusted gap and the whole of the raw one.
+    UNSETTLED = auto()
+    REVERSES = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +59,21 @@ class ExplainedGap:
     change: Change
     # The part of the raw gap that the controls account for, if it is clear and narrows or stays.
     share: float | None
+
+    @property
+    def effect(self) -> ControlEffect:
+        """Every sentence about the controls follows from this, so that none contradicts another."""
+        if not self.raw_is_clear:
+            is_hidden = self.adjusted_is_clear and self.change in ("widens", "reverses")
+            return ControlEffect.HIDES if is_hidden else ControlEffect.NO_RAW_GAP
+        if self.change in ("stays", "widens"):
+            return ControlEffect.ACCOUNTS_FOR_NONE
+        if self.adjusted_is_clear:
+            is_reversed = self.change == "reverses"
+            return ControlEffect.REVERSES if is_reversed else ControlEffect.ACCOUNTS_FOR_PART
+        if self.interval is None or self.interval[0] <= self.raw <= self.interval[1]:
+            return ControlEffect.UNSETTLED
+        return ControlEffect.ACCOUNTS_FOR_MUCH
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fairsect._core.reasons import Why
 from fairsect._core.text import counted
-from fairsect.auditing.pooled_results import ExplainedGap, PooledResult
+from fairsect.auditing.pooled_results import ControlEffect, ExplainedGap, PooledResult
 from fairsect.auditing.results import Audit
 from fairsect.metrics.metric import Metric
 from fairsect.render.concluding.selection import is_unequal
@@ -57,9 +57,11 @@ def disagreement(result: PooledResult, most: int | None) -> Iterator[str]:
     if (found := result.disagreement) is None:
         yield "The strata are too small to tell whether the gaps differ among them."
         return
-    differ = "differ" if found.clear else "do not differ"
     p_value = notation.p_value(found.p_value)
-    yield f"The gaps {differ} among the strata by more than chance ({p_value})."
+    if found.clear:
+        yield f"The gaps differ among the strata by more than chance ({p_value})."
+    else:
+        yield f"The gaps do not clearly differ among the strata ({p_value})."
     for gap in (shown := found.strata[:most]):
         yield (
             f"Where {where(gap.stratum)}, {who(gap.key)} ({persons(gap.people)}) is "
@@ -72,10 +74,11 @@ def disagreement(result: PooledResult, most: int | None) -> Iterator[str]:
 
 def pooled_test(result: PooledResult, alpha: float) -> Iterator[str]:
     if result.p_value is not None and result.test:
-        differ = "differ" if is_unequal(result, alpha) else "do not differ"
+        is_clear = is_unequal(result, alpha)
+        differ = "differ by more than chance" if is_clear else "do not clearly differ"
         yield (
             f"Over {counted(result.strata_compared, 'stratum', 'strata')}, the subgroups {differ} "
-            f"by more than chance ({_TESTS[result.test.name]}, {notation.p_value(result.p_value)})."
+            f"({_TESTS[result.test.name]}, {notation.p_value(result.p_value)})."
         )
     elif Why.SHARED_CLUSTERS.explains(result.p_value_undefined):
         yield f"There is no p-value, since {result.p_value_undefined}."
@@ -89,22 +92,56 @@ def _explained(gap: ExplainedGap, metric: Metric, audit: Audit) -> Iterator[str]
         f"{who(gap.key)} is {before} everyone else as the figures stand, and {after} like for "
         f"like{ends and f' ({ends}, {with_confidence(audit)})'}."
     )
-    within_chance = ", and what is left could be chance" * (not gap.adjusted_is_clear)
-    if not gap.raw_is_clear:
-        if gap.change in ("widens", "reverses"):
+    yield from _accounted_for(gap, control, metric)
+
+
+def _accounted_for(gap: ExplainedGap, control: str, metric: Metric) -> Iterator[str]:
+    differences = f"differences in {control}"
+    part = "all" if gap.share is None else f"about {gap.share:.0%}"
+    match gap.effect:
+        case ControlEffect.NO_RAW_GAP:
+            return
+        case ControlEffect.HIDES:
             yield f"The raw {metric.noun}s hide it."
-    elif gap.change == "reverses" and gap.adjusted_is_clear:
-        yield f"So it reverses: differences in {control} hide a gap the other way."
-    elif gap.change == "reverses":
-        yield f"So differences in {control} account for all of it. The reversal could be chance."
-    elif gap.change == "widens":
-        yield f"So differences in {control} account for none of it: it is wider like for like."
-    elif gap.change == "stays":
-        yield f"So differences in {control} account for next to none of it."
+        case ControlEffect.ACCOUNTS_FOR_NONE:
+            none = "next to none of it" if gap.change == "stays" else "none of it: it is wider"
+            yield f"So {differences} account for {none}."
+            if not gap.adjusted_is_clear:
+                yield "The like-for-like figure is only less certain: alone, it could be chance."
+        case ControlEffect.UNSETTLED:
+            yield (
+                f"The data cannot tell how much of it {differences} account for: the like-for-like "
+                "gap could be chance, or as large as the raw one."
+            )
+        case ControlEffect.REVERSES:
+            yield f"So it reverses: {differences} hide a gap the other way."
+        case ControlEffect.ACCOUNTS_FOR_PART | ControlEffect.ACCOUNTS_FOR_MUCH:
+            yield f"So {differences} account for {part} of it."
+            if not gap.adjusted_is_clear:
+                left = "The reversal" if gap.change == "reverses" else "What is left"
+                yield f"{left} could be chance."
+            yield f"That does not make it fair: {control} may itself reflect unequal chances."
+
+
+def next_step(result: PooledResult, audit: Audit) -> KeyPoint | None:
+    """What to do about the gap that `points` describes, if it is clear before or after."""
+    gap, control = result.explained, joined(audit.control)
+    if gap is None or not (gap.raw_is_clear or gap.adjusted_is_clear):
+        return None
+    if gap.effect in (ControlEffect.HIDES, ControlEffect.REVERSES, ControlEffect.NO_RAW_GAP):
+        step = f"This gap shows with the same {control}, so review these decisions."
+    elif gap.adjusted_is_clear:
+        step = f"A gap remains with the same {control}, so review these decisions."
+    elif gap.effect is ControlEffect.ACCOUNTS_FOR_MUCH:
+        step = f"Much of the raw gap goes with {control}, so ask whether {control} is itself fair."
+    elif gap.effect is ControlEffect.ACCOUNTS_FOR_NONE:
+        step = f"The raw gap is clear, and {control} does not account for it. Find its cause."
     else:
-        yield f"So differences in {control} account for about {gap.share:.0%} of it{within_chance}."
-    if gap.raw_is_clear and gap.change in ("narrows", "reverses"):
-        yield f"That does not make it fair: {control} may itself reflect unequal chances."
+        step = (
+            f"The raw gap is clear, so do not take it as explained. Gather more data on people "
+            f"with the same {control}."
+        )
+    return KeyPoint("Next", step)
 
 
 def _signed(metric: Metric, gap: float) -> str:
