@@ -94,7 +94,7 @@ def test_a_model_that_was_not_chosen_earns_no_pass():
     found = replace(found, points=tuple(missed), plain=missed[0])
     assert (found.best, found.verdict) == (None, "inconclusive")
     assert "but it was not chosen" in found.reason
-    assert "“strength 0.3” is clearly fairer" in said(found)
+    assert "“strength 0.3” has clearly smaller gaps" in said(found)
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def explain(
     sample_weight: Any = None,
     pos_label: object = None,
     adverse: bool = False,
+    favourable: bool = False,
     max_rows: int | None = MAX_ROWS,
     confidence: float = ScoreOptions.confidence,
     seed: int = ScoreOptions.seed,
@@ -77,6 +78,8 @@ def explain(
         pos_label: The class whose score is explained. By default, the positive class of one of
             fairsect's classifiers, and otherwise the last of two.
         adverse: A high score harms the person, so the subgroups that score highest come first.
+        favourable: A high score is good for the person. Without either, that is assumed unless the
+            class sounds like a harm.
         max_rows: A booster's parts are estimated from about this many rows, or from all with None.
             The gaps are always of all the rows.
         confidence: The level of the intervals and tests.
@@ -105,7 +108,8 @@ def explain(
     """
     from fairsect.explaining.decomposition import explain_gaps  # It loads scikit-learn.
 
-    given = {"adverse": adverse, "confidence": confidence, "seed": seed, "hide_below": hide_below}
+    given = {"confidence": confidence, "seed": seed, "hide_below": hide_below}
+    given |= {"adverse": adverse, "favourable": favourable}
     options, outputs = ScoreOptions.read(given), Outputs(json, html, inputs=())
     found = explain_gaps(
         model,

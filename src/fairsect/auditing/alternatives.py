@@ -113,6 +113,11 @@ class Alternatives:
         return self.audit is not None and self.audit.adverse
 
     @property
+    def knows_direction(self) -> bool:
+        """Whether anyone can be called worse off."""
+        return self.audit is not None and self.audit.direction != "unknown"
+
+    @property
     def distinct(self) -> list[Candidate]:
         """The plain one, and one for each other model: the chosen one, or else the first."""
         kept: dict[str, Candidate] = {}

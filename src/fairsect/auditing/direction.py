@@ -9,7 +9,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
+from fairsect.options.declarations import ScoreOptions
 from fairsect.table.design import Design
 
 # "assumed" is taken as favourable, and the answer says so. Under "unknown" no side is worse.
@@ -82,6 +84,18 @@ def valence_of(options: Mapping[str, Any], models: Iterable[str], design: Design
     if "harm" in label:
         return Valence("unknown", label["harm"], label_sounds)
     return Valence("assumed", None, label_sounds)
+
+
+def valence_of_class(options: ScoreOptions, column: object, positive: object) -> Valence:
+    """For a model that predicts the `positive` class of this `column`. Either may be unknown."""
+    if options.adverse and options.favourable:
+        raise FairsectError("`adverse` and `favourable` contradict each other.", "give only one.")
+    if options.adverse or options.favourable:
+        return Valence("adverse" if options.adverse else "favourable", None, None)
+    sounds = _connotations(as_tuple(column), positive, None)
+    if "harm" in sounds:
+        return Valence("unknown", sounds["harm"], "harm")
+    return Valence("favourable", None, "benefit") if sounds else Valence("assumed", None, None)
 
 
 def connotation_of(words: str) -> Connotation | None:

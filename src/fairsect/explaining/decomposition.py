@@ -11,6 +11,7 @@ from fairsect._core.arithmetic import divide, z_above
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import counted, listing
+from fairsect.auditing.direction import valence_of_class
 from fairsect.explaining.contributions import BRING_YOUR_OWN, Contributions, differ_by_a_constant
 from fairsect.explaining.explanation import Explanation, FeaturePart, SubgroupGap
 from fairsect.explaining.features import Features, read_model
@@ -87,6 +88,8 @@ def explain_gaps(
         overall=overall,
         weighted=sample_weight is not None,
         adverse=options.adverse,
+        favourable=options.favourable,
+        direction=valence_of_class(options, None, found.class_).direction,
         confidence=options.confidence,
         seed=options.seed,
         hide_below=options.hide_below,

@@ -1,9 +1,11 @@
 """What `explain` finds. The fields are the keys of its JSON, which docs/explain.md describes."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from fairsect._core.subgroups import NamedKey
+from fairsect.auditing.direction import DecisionDirection
 from fairsect.meta.box import Interval
 
 # A "margin" is a raw score, on no scale that is known to mean more.
@@ -62,7 +64,10 @@ class Explanation:
     rows_explained: int
     overall: float | None
     weighted: bool
+    # The two options as given, and what they and the class's name come to.
     adverse: bool
+    favourable: bool
+    direction: DecisionDirection
     confidence: float
     seed: int
     hide_below: int | None
@@ -71,7 +76,10 @@ class Explanation:
 
     @property
     def worst_first(self) -> list[SubgroupGap]:
-        """Those that have figures: first the clearly worse off, the surest to be far at the top."""
+        """Those that have figures: first the clearly worse off, the surest to be far at the top.
+
+        Where the direction is unknown, the lowest come first.
+        """
         sign = -1 if self.adverse else 1
 
         def standing(each: SubgroupGap) -> tuple[int, float]:
@@ -85,12 +93,20 @@ class Explanation:
     @property
     def leading(self) -> SubgroupGap | None:
         """The subgroup to look at first: one with a clear gap, or else the surest to have any."""
-
-        def least_size(each: SubgroupGap) -> float:
-            return max(each.interval[0], -each.interval[1]) if each.interval else -float("inf")
-
         ranked = self.worst_first
-        clear = [each for each in ranked if each.clear]
-        if clear and ((clear[0].gap or 0) > 0) == self.adverse:
-            return clear[0]
-        return max(clear or ranked, key=least_size, default=None)
+        clear = [subgroup for subgroup in ranked if subgroup.clear]
+        worse_off = [subgroup for subgroup in clear if ((subgroup.gap or 0) > 0) == self.adverse]
+        if worse_off and self.direction != "unknown":
+            return worse_off[0]
+        return max(clear or ranked, key=_least_size, default=None)
+
+    @property
+    def other_end(self) -> SubgroupGap | None:
+        """The subgroup that is most surely on the other side of the mean from the `leading` one."""
+        side = (self.leading and self.leading.gap) or 0
+        clear = (subgroup for subgroup in self.subgroups if subgroup.clear)
+        return max((s for s in clear if (s.gap or 0) * side < 0), key=_least_size, default=None)
+
+
+def _least_size(subgroup: SubgroupGap) -> float:
+    return max(subgroup.interval[0], -subgroup.interval[1]) if subgroup.interval else -math.inf

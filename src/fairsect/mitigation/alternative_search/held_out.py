@@ -10,6 +10,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Subgroups
 from fairsect.api import Report, audit
 from fairsect.auditing.alternatives import Trial
+from fairsect.auditing.direction import Valence
 from fairsect.auditing.impact import MIN_PEOPLE, ratios_of
 from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.estimate import Estimate
@@ -32,6 +33,7 @@ class HeldOut:
     goal: Goal
     people: People
     options: ScoreOptions
+    valence: Valence
     share_is_set: bool
     # If so, nothing is known of which decision is the good one.
     positive_is_guessed: bool = False
@@ -91,10 +93,10 @@ class HeldOut:
         return max(MIN_PEOPLE, self.options.min_size, self.options.hide_below or 0)
 
     def lowest_impact_ratio(self, decisions: Decisions) -> float | None:
-        if self.positive_is_guessed:
+        if self.positive_is_guessed or self.valence.harms is None:
             return None
         evidence = self._evidence(SELECTION_RATE, decisions, "model")
-        ratios = ratios_of(evidence, adverse=self.options.adverse)
+        ratios = ratios_of(evidence, adverse=self.valence.harms)
         if isinstance(ratios, str):
             return None
         is_large = evidence.rates.people[evidence.rates.included] >= self.impact_min_size
@@ -119,7 +121,8 @@ class HeldOut:
             return name
 
         names = [column(name, decisions) for name, decisions in models.items()]
-        label = column("y", self.people.positive)
+        # Under the name that sounds like a harm, the audit too leaves the direction unknown.
+        label = column(self.valence.harm_word or "y", self.people.positive)
         weight = column("sample_weight", self.people.weights) if self.people.weighted else None
         return audit(
             frame,
@@ -133,6 +136,7 @@ class HeldOut:
             meta=self.goal.meta,
             reference=self.goal.reference or None,
             adverse=options.adverse,
+            favourable=self.valence.direction == "favourable",
             confidence=options.confidence,
             min_size=options.min_size,
             hide_below=options.hide_below,

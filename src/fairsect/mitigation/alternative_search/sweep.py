@@ -16,6 +16,7 @@ from sklearn.utils.validation import _num_samples, column_or_1d
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Indices
 from fairsect.auditing.alternatives import RowsUsed, Trial
+from fairsect.auditing.direction import valence_of_class
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.part import checked
 from fairsect.mitigation.alternative_search.choice import usual_cost
@@ -48,6 +49,7 @@ def tradeoff(
     pos_label: object = None,
     reference: object = None,
     adverse: bool = False,
+    favourable: bool = False,
     min_size: int = ScoreOptions.min_size,
     sample_weight: Any = None,
     test_size: float = 0.3,
@@ -82,6 +84,8 @@ def tradeoff(
             need it for a booster, for a share, and for all that says who is harmed.
         reference: The reference subgroup, in place of the estimator's.
         adverse: The positive decision harms the person, which turns the impact ratios round.
+        favourable: The positive decision is good for the person. Without either, that is assumed
+            unless the name of y or its positive class sounds like a harm.
         min_size: Subgroups with fewer held-out people take no part in the scores.
         sample_weight: A weight for each row.
         test_size: The share of the rows to report on, and of the rest to choose on.
@@ -116,17 +120,19 @@ def tradeoff(
     if cost_at_most is not None:
         expected = "from 0 to below 1, such as 0.01 for one point"
         cost_at_most = checked(cost_at_most, lambda cost: 0 <= cost < 1, "cost_at_most", expected)
-    given = {"adverse": adverse, "confidence": confidence, "hide_below": hide_below}
-    options = ScoreOptions.read(given | {"min_size": min_size})
+    given = {"confidence": confidence, "hide_below": hide_below, "min_size": min_size}
+    options = ScoreOptions.read(given | {"adverse": adverse, "favourable": favourable})
 
     require_attributes(sensitive_features, "the search")
     check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
-    y = column_or_1d(y)
+    label_name, y = getattr(y, "name", None), column_or_1d(y)
     check_length("X", _num_samples(X), len(y))
     # A penalised sweep may guess, which changes no score. It then says nothing of who is harmed.
-    classes, may_guess = two_classes(y), share is None and not (family.is_boosted or adverse)
+    classes = two_classes(y)
+    may_guess = share is None and not (family.is_boosted or adverse or favourable)
     positive = goal.positive_class(classes, fair.pos_label, guess=may_guess)
     is_guessed = fair.pos_label is None and not evident_positives(classes)
+    valence = valence_of_class(options, label_name, positive)
     rows = _Rows(X, y, People.read(sensitive_features, y == positive, sample_weight), positive)
     training, reporting = rows.split(test_size, random_state)
 
@@ -134,11 +140,11 @@ def tradeoff(
     choosing_rows = 0
     if settings is None or len(settings) > 1:
         fitting, choosing = training.split(test_size, random_state)
-        held = HeldOut(goal, choosing.people, options, share is not None)
+        held = HeldOut(goal, choosing.people, options, valence, share is not None)
         trials = _trials(family, settings, at_most, fitting, choosing, held)
         settings, choosing_rows = settings or tuple(trials), len(choosing.y)
 
-    held = HeldOut(goal, reporting.people, options, share is not None, is_guessed)
+    held = HeldOut(goal, reporting.people, options, valence, share is not None, is_guessed)
     fit = partial(_point, family, trials, training, reporting, held)
     with warnings.catch_warnings(record=True, action="always") as caught:
         plain = fit(family.plain, None)

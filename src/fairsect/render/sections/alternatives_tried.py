@@ -47,7 +47,7 @@ def summary(record: Alternatives) -> str:
 @section("", Alternatives, place=10)
 def chosen_alternative(record: Alternatives, room: Room) -> Blocks:
     title, tone = alternative_words.headline(record)
-    yield Card(title, [Bullets(list(alternative_words.points(record)))], tone)
+    yield Card(title, [Bullets(list(alternative_words.points(record, room.telling)))], tone)
 
 
 @section("What was tried, and what each cost", Alternatives, place=20)
@@ -82,7 +82,7 @@ def alternatives_tried(record: Alternatives, room: Room) -> Blocks:
         f"{'* Chosen. ' * bool(record.best)}The change is from the plain model's score, as a "
         f"{interval_header(record)}."
     )
-    if record.audit:
+    if record.knows_direction:
         key += (
             f" Impact is the lowest {alternative_words.impact_ratio(record)}, among subgroups of "
             f"{record.impact_min_size:,} or more."
@@ -148,7 +148,7 @@ def _before_and_after(results: Sequence[Result], room: Room, adverse: bool) -> B
     """One rate under the plain model and under any chosen one."""
     plain, ranked = results[0], worst_first(results[0])
     shown = notable(plain, ranked) if room.is_page else ranked
-    has_ratios = plain.base_metric.has_impact_ratios
+    has_ratios = plain.base_metric.has_impact_ratios and plain.worse is not None
     headers = ["subgroup", "people"]
     for result in results:
         headers += [result.model, *["impact ratio"] * has_ratios]

@@ -4,8 +4,11 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from fairsect._core.text import counted, quote
 from fairsect._core.version import VERSION
+from fairsect.auditing.conclusion import large_places
 from fairsect.explaining.explanation import PROXY_AUC, Explanation, SubgroupGap
 from fairsect.render.blocks import (
     Blocks,
@@ -43,7 +46,7 @@ def gap_answer(report: Explanation, room: Room) -> Blocks:
         yield Card("Every subgroup is too small to show.", [])
         return
     amounts = Amounts.of(report)
-    points = Bullets(list(_points(report, subgroup, amounts)))
+    points = Bullets([*_points(report, subgroup, amounts), *_beyond(report, subgroup, amounts)])
     yield Card(_headline(report, subgroup), [points], "alert" if subgroup.clear else None)
     if room.is_page:
         from fairsect.render.plots.feature_plots import gap_parts
@@ -123,7 +126,7 @@ def _points(report: Explanation, subgroup: SubgroupGap, amounts: Amounts) -> Ite
                 f" So the model gives them about {math.exp(gap):.2f} times a typical person's odds."
             )
     elif not round(gap, amounts.decimals):
-        said = "There is none to speak of."
+        said = f"The nearest is {who(subgroup.key)}, whose gap rounds to 0."
     else:
         said = f"The nearest is {who(subgroup.key)}: {size}. That may be chance."
     yield Span("The gap. ", "strong"), said
@@ -142,10 +145,44 @@ def _points(report: Explanation, subgroup: SubgroupGap, amounts: Amounts) -> Ite
         tells = "tells" if len(proxies) == 1 else "each tell"
         said = f"{names} {tells} something of who is in this subgroup."
     elif any(part.reveals is not None for part in subgroup.parts):
-        said = "No single feature that was tested clearly tells who is in this subgroup."
+        said = (
+            "No single feature that was tested clearly tells who is in this subgroup, though "
+            "several together may."
+        )
     else:
         return
     yield Span("Possible proxies. ", "strong"), said
+
+
+def _beyond(report: Explanation, subgroup: SubgroupGap, amounts: Amounts) -> Iterator[Words]:
+    """What the leading subgroup's figures leave unsaid."""
+    if not subgroup.clear:
+        yield Span("Not ruled out. ", "strong"), " ".join(_still_possible(report, amounts))
+    elif report.direction in ("assumed", "unknown"):
+        sentences = []
+        if other := report.other_end:
+            gap = amounts.signed(other.gap or 0)
+            sentences.append(f"At the other end is {who(other.key)} ({gap}).")
+        if report.direction == "assumed":
+            sentences.append("A high score is taken as good. If it is not, give adverse=True.")
+        else:
+            sentences.append(
+                f"{quote(report.class_ or '')} sounds like a harm, so neither end is called worse "
+                "off. Give adverse=True or favourable=True."
+            )
+        yield Span("Direction. ", "strong"), " ".join(sentences)
+
+
+def _still_possible(report: Explanation, amounts: Amounts) -> Iterator[str]:
+    """As in an audit, the bound is of the large subgroups, since any tiny one allows a vast gap."""
+    bounded = [subgroup for subgroup in report.subgroups if subgroup.interval]
+    people = np.array([subgroup.people for subgroup in bounded], float)
+    covered = [bounded[place] for place in large_places(people, report.rows)]
+    if covered:
+        widest = max(abs(end) for subgroup in covered for end in subgroup.interval or ())
+        yield f"Gaps of up to {amounts.size(widest)} remain possible, in {UNITS[report.scale]}."
+    if left := len(report.subgroups) - len(covered):
+        yield f"Nothing can be said of {counted(left, 'small subgroup')}."
 
 
 def _parts(subgroup: SubgroupGap, amounts: Amounts, most: int | None) -> TextTable:
@@ -172,9 +209,10 @@ def _scale(report: Explanation) -> str:
         "prediction": "the model's prediction",
         "as given": "the sum of the contributions that were given",
     }[report.scale]
-    harm = ", and a high one is harmful" * report.adverse
-    weighted = "weighted " * report.weighted
-    return f"The score is {score}{harm}. Gaps are in its {weighted}mean, not in decisions."
+    if report.direction in ("adverse", "favourable"):
+        score += f", and a high one is {'harmful' if report.adverse else 'good'}"
+    mean = "weighted mean" if report.weighted else "mean"
+    return f"The score is {score}. Gaps are in its {mean}, not in decisions."
 
 
 def _sampling(report: Explanation) -> Iterator[str]:

@@ -11,7 +11,8 @@ from fairsect.auditing.results import SelectedSubgroup
 from fairsect.meta.box import Interval
 from fairsect.render.blocks import Span, Words
 from fairsect.render.concluding.selection import adversely_affected
-from fairsect.render.wording.answer import interval_header
+from fairsect.render.wording import models_answer
+from fairsect.render.wording.answer import Telling, interval_header
 from fairsect.render.wording.notation import (
     figure,
     first_of,
@@ -41,33 +42,40 @@ def headline(record: Alternatives) -> tuple[str, Tone | None]:
     if best.decides_nothing:
         return f"The chosen model, {best.name}, is as good as constant.", "inconclusive"
     if best is record.plain:
-        if _needs_no_mending(record):
-            return "The plain model was kept: its gaps could be chance on this many rows.", None
-        if record.at_most is None:
-            return "The plain model was kept: no candidate was fairer at the cost allowed.", None
-        return "The plain model was kept, as the most accurate that qualified.", tone
+        return _why_kept(record), tone
     if not best.is_clearly_fairer:
         said = f"The chosen model, {best.name}, is not clearly fairer than the plain one."
         return said, tone or "inconclusive"
+    missed = {"fail": ", but it fails the limit", "inconclusive": ", but it may not meet the limit"}
     if is_levelled_down(record):
-        return (
-            f"The chosen model, {best.name}, is fairer mostly by making people worse off.",
-            "alert",
-        )
+        said = f"The chosen model, {best.name}, has smaller gaps mostly by making people worse off."
+        return f"{said} That is no reason to use it.", "fail" if tone == "fail" else "alert"
     lost = -100 * (best.accuracy_change or 0)
     cost = (
         f"at a cost of {lost:.1f} points of accuracy"
         if lost >= 0.05
         else "with no loss of accuracy seen"
     )
-    missed = {"fail": ", but it fails the limit", "inconclusive": ", but it may not meet the limit"}
     found = "A less discriminatory alternative was found"
-    if record.audit is None:  # It may have got there by making people worse off.
+    if not record.knows_direction:  # It may have got there by making people worse off.
         found = f"The chosen model, {best.name}, has clearly smaller gaps"
     return f"{found}, {cost}{missed.get(tone or '', '')}.", tone
 
 
-def points(record: Alternatives) -> Iterator[Words]:
+def _why_kept(record: Alternatives) -> str:
+    if _needs_no_mending(record):
+        reason = "its gaps could be chance on the choosing rows"
+    elif record.at_most is None:
+        rows = "choosing" if record.rows.choosing else "held-out"
+        reason = f"on the {rows} rows, no useful model was fairer at the cost allowed"
+    else:
+        return "The plain model was kept, as the most accurate that qualified."
+    if record.audit and any(result.conclusion == "gap" for result in record.audit.results):
+        return f"The plain model was kept: {reason}. But the reporting rows show a clear gap."
+    return f"The plain model was kept: {reason}."
+
+
+def points(record: Alternatives, telling: Telling) -> Iterator[Words]:
     best, plain = record.best, record.plain
     if record.sensitive_in_features:
         said = (
@@ -82,20 +90,21 @@ def points(record: Alternatives) -> Iterator[Words]:
             yield Span("Who gains and loses. ", "strong"), said
     else:
         said = f"It scores {figure(plain.score.value)}, and is {percent(plain.accuracy)} accurate."
+        if plain.score.interval:
+            said += f" Its true score could be as high as {figure(plain.score.interval[1])}."
         if plain.score.undefined:
             said = f"Its score is undefined, because {plain.score.undefined}."
         yield Span("The plain model. ", "strong"), said
-    if record.audit is None:
-        said = (
-            "The labels do not say which class is positive, so this has no impact ratios, and "
-            "cannot tell whether gaps close by making people worse off. Name it with pos_label."
-        )
+    if record.audit:
+        for point in models_answer.harms([record.audit.results[-1].model], record.audit, telling):
+            yield Span(f"{point.label}. ", "strong"), point.text
+    if said := _direction(record):
         yield Span("Who is harmed. ", "strong"), said
     if not (best and best.is_clearly_fairer):
         fairer = (c for c in record.candidates if c.is_clearly_fairer and not c.decides_nothing)
         if other := max(fairer, key=lambda each: each.accuracy, default=None):
             said = (
-                f"On the reporting rows, the model “{other.name}” is clearly fairer: it "
+                f"On the reporting rows, the model “{other.name}” has clearly smaller gaps: it "
                 f"scores {figure(other.score.value)}, and is {percent(other.accuracy)} accurate."
             )
             yield Span("Not chosen. ", "strong"), said
@@ -105,6 +114,23 @@ def points(record: Alternatives) -> Iterator[Words]:
     if ran_out(record) and (best is None or best.limit_met is False):
         yield Span("What may help. ", "strong"), MORE_TREES
     yield Span("The rule. ", "strong"), rule(record)
+
+
+def _direction(record: Alternatives) -> str:
+    """What is not known, or only assumed, of which decision is the good one."""
+    unknown = (
+        "so this has no impact ratios, and cannot tell whether gaps close by making people "
+        "worse off"
+    )
+    if record.audit is None:
+        return f"The labels do not say which class is positive, {unknown}. Name it with pos_label."
+    if record.audit.direction == "unknown":
+        harm = quote(record.audit.valence.harm_word or "")
+        return f"{harm} sounds like a harm, {unknown}. Give adverse=True or favourable=True."
+    if record.audit.direction == "assumed":
+        positive = quote(record.positive)
+        return f"A prediction of {positive} is taken as good. If it is not, give adverse=True."
+    return ""
 
 
 def ran_out(record: Alternatives) -> bool:
@@ -183,11 +209,12 @@ def _gains_and_losses(record: Alternatives) -> Iterator[str]:
         return
     for comparison in _searched(record):
         for changes in comparison.subgroup_changes:
-            for side, changed in (("better", changes.gained), ("worse", changes.lost)):
+            sides = {"better off": changes.gained, "worse off": changes.lost}
+            for side, changed in (sides | {"changed": changes.moved}).items():
                 if changed:
                     names = [f"{who(each.key)} ({100 * each.value:+.1f})" for each in changed]
                     unit = f"in points of {comparison.base_metric.words}"
-                    yield f"Clearly {side} off, {unit}: {first_of(names, MOST_NAMED)}."
+                    yield f"Clearly {side}, {unit}: {first_of(names, MOST_NAMED)}."
     before, after = (r for r in record.audit.results if r.base_metric.has_impact_ratios)
     names = [
         f"{who(new.key)} ({ratio(old.impact_ratio)} to {ratio(new.impact_ratio)})"
