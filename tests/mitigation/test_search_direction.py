@@ -11,8 +11,8 @@ def searched(name, shift=1.5, **options):
     """Group b has the positive label far more often."""
     rng = np.random.default_rng(0)
     groups = np.resize(["a", "b"], 3000)
-    X = rng.normal(shift * (groups == "b")[:, None], size=(3000, 2))
-    y = pd.Series(X.sum(axis=1) + rng.logistic(size=3000) > shift, name=name).astype(int)
+    X = rng.normal(np.outer(groups == "b", [shift, 0]), size=(3000, 2))
+    y = pd.Series(X.sum(axis=1) + rng.logistic(size=3000) > shift / 2, name=name).astype(int)
     usual = {"strengths": [0, 0.3], "cost_at_most": 0.3}
     return tradeoff(FairLogisticRegression(), X, y, sensitive_features=groups, **usual | options)
 
@@ -38,7 +38,7 @@ def test_the_record_follows_the_direction(name, options, direction, behind):
 
 
 def test_a_label_that_sounds_like_a_harm_accuses_nobody():
-    found = searched("default", strengths=[0, 0.05], cost_at_most=0.25)
+    found = searched("default")
     assert found.audit.direction == "unknown"
     assert [point.lowest_impact_ratio for point in found.points] == [None, None]
     assert "has clearly smaller gaps" in said(found)
