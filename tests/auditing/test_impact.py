@@ -56,6 +56,17 @@ class TestTheReference:
         assert by_key(found, "impact_ratio") == pytest.approx({"M": 1, "F": 0.98, None: 1.4})
         assert set(by_key(found, "four_fifths").values()) == {"met"}
 
+    @pytest.mark.parametrize("word", ["NA", "na", "N/A", "NULL", "NaN", ".", "#n/a", "<NA>", "-"])
+    def test_is_never_a_programs_word_for_missing(self, word):
+        found = audited({"A": (500, 1000), "B": (500, 1000), word: (90, 100)})
+        assert by_key(found, "impact_ratio") == pytest.approx({"A": 1, "B": 1, word: 1.8})
+        assert set(by_key(found, "four_fifths").values()) == {"met"}
+
+    def test_may_be_the_code_na_once_that_is_named(self):
+        regions = {"EU": (500, 1000), "NA": (900, 1000)}
+        for options in ({"reference": "g=NA"}, {"map": "g:NA=North America"}):
+            assert subgroup(audited(regions, **options), "EU").four_fifths == "breach"
+
     def test_an_unknown_value_is_still_judged(self):
         unknown = subgroup(audited({"M": (500, 1000), None: (200, 1000)}), None)
         assert (unknown.four_fifths, unknown.adverse_impact) == ("breach", True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import as_text, as_tuple, find, fold, matching
+from fairsect._core.text import as_text, as_tuple, find, fold, in_order, matching
 
 H = TypeVar("H", bound=Hashable)
 Indices = NDArray[np.intp]
@@ -21,7 +21,8 @@ NamedKey = dict[str, str | None]
 _KEPT_PARTITIONS = 16
 # Not NA or None, which may be North America and no disability.
 _NOT_KNOWN = re.compile(
-    r"[(<]?(?:\?|\\n|null|nan|#?n/a|<na>|missing|blank|unknown|unspecified|undisclosed|refused"
+    r"[(<\[]?(?:\?|\.|\\n|null|nan|#?n/a|<na>|#(?:value|ref|null|num|div/0)!"
+    r"|missing|blank|unknown|unspecified|undisclosed|refused"
     r"|undeclared|unanswered|unidentified|unreported|no (?:answer|response)|opt(?:ed)?[ -]out"
     r"|(?:(?:information|race|sex|gender|ethnicity) )?not (?:known|stated|specified|disclosed"
     r"|provided|reported|recorded|available|answered|declared|given|(?:self.)?identified)\b.*"
@@ -29,7 +30,7 @@ _NOT_KNOWN = re.compile(
     r"|(?:i(?:.d| would)? |would )?(?:decline[ds]?|(?:prefer(?:s|red)?|choo?ses?|rather) not"
     r"|do(?:es)?(?: not|n.t) (?:wish|want)|refused? to"
     r"|did(?: not|n.t) (?:wish|answer|disclose|respond|say|specify|provide|(?:self.)?identify))"
-    r"\b.*)[)>]?"
+    r"\b.*)[)>\]]?"
 )
 
 
@@ -68,6 +69,11 @@ def is_unknown(value: str | None) -> bool:
     return value is None or bool(_NOT_KNOWN.fullmatch(fold(value).replace("_", " ")))
 
 
+def may_be_unknown(value: str | None) -> bool:
+    """Whether it is unknown, or else a mark such as R's NA, which may also be a real code."""
+    return is_unknown(value) or fold(value or "") in ("na", "n.a.", "n.a", "#na", "-", "--")
+
+
 def describe(key: Iterable[str | None]) -> str:
     """A key's values for people to read. One that could be misread is in quotes."""
 
@@ -89,9 +95,9 @@ class Subgroups:
     @classmethod
     def from_keys(cls, keys: Iterable[object], attributes: Sequence[str] | None = None) -> Self:
         """Read keys given as single values, tuples, or mappings from attribute to value."""
-        names = None if attributes is None else as_tuple(attributes)
+        names = None if attributes is None else in_order(attributes, "attributes")
         rows = []
-        for key in keys:
+        for key in in_order(keys, "keys"):
             if isinstance(key, Mapping):
                 names = names or tuple(key)
                 key = [key[name] for name in names if name in key]

@@ -134,12 +134,27 @@ def counted(number: float, one: str, many: str | None = None) -> str:
 
 
 def as_tuple(value: object) -> tuple[Any, ...]:
-    """The values of an option that may be given once, several times or not at all."""
+    """The values of an option that may be given once, several times or not at all.
+
+    A mapping is one value, since its keys alone would lose what it says. A set is sorted, or its
+    order would change from run to run.
+    """
     if value is None:
         return ()
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+    if isinstance(value, set | frozenset):
+        return tuple(sorted(value, key=lambda item: natural_order(str(item))))
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
         return tuple(value)
     return (value,)
+
+
+def in_order(values: object, name: str) -> tuple[Any, ...]:
+    """As `as_tuple`, for values whose position has a meaning."""
+    if isinstance(values, set | frozenset | Mapping) or hasattr(values, "columns"):
+        raise FairsectError(
+            f"{name} cannot be a {type(values).__name__}.", "give a list, in the order you mean."
+        )
+    return as_tuple(values)
 
 
 def assignments(value: object, option: str, example: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, Indices, is_unknown
+from fairsect._core.subgroups import Floats, Indices, may_be_unknown
 from fairsect.auditing.results import FourFifths, ImpactReference, plain_number
 from fairsect.inference.counts import Ends, clopper_pearson
 from fairsect.inference.draws import whole
@@ -167,7 +167,7 @@ def _candidates(rates: Disaggregated) -> Indices:
     if rates.reference is not None:
         return np.flatnonzero([key == rates.reference for key in keys])
     people = rates.people[rates.included]
-    known = np.array([not any(map(is_unknown, key)) for key in keys])
+    known = np.array([not any(map(may_be_unknown, key)) for key in keys])
     enough = known & (people >= MIN_PEOPLE)
     large = enough & (people >= min(round(MIN_SHARE * rates.people.sum(), 6), AMPLE_PEOPLE))
     return np.flatnonzero(next((each for each in (large, enough) if each.sum() >= 2), known))

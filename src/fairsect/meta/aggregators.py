@@ -9,7 +9,7 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
-from fairsect._core.text import counted, number_text
+from fairsect._core.text import counted, in_order, number_text
 from fairsect.meta.arrays import (
     ROUNDING,
     Array,
@@ -369,7 +369,7 @@ class OWA(Ordered):
     def __post_init__(self) -> None:
         weights = tuple(
             checked(weight, lambda w: w >= 0, "an OWA weight", "of 0 or more")
-            for weight in self.weights
+            for weight in in_order(self.weights, "the OWA weights")
         )
         if not math.isclose(sum(weights), 1, abs_tol=1e-6):
             raise FairsectError(

@@ -170,7 +170,7 @@ class BySubgroup(Weight):
                 "weights by subgroup must be a mapping that is not empty.",
                 "write BySubgroup({('F', 'A'): 2}).",
             )
-        items = zip(Subgroups.from_keys(weights).keys, weights.values(), strict=True)
+        items = zip(Subgroups.from_keys(list(weights)).keys, weights.values(), strict=True)
         settle(self, weights=tuple(sorted(_numbers(items, "a subgroup's weight"), key=repr)))
 
     @classmethod
