@@ -25,7 +25,7 @@ def score(
     *,
     sensitive_features: Any,
     meta: str | MetaMetric,
-    metric: str | Callable[..., float] = "selection_rate",
+    metric: str | Callable[..., float] | Mapping[str, Callable[..., float]] = "selection_rate",
     sample_weight: Any = None,
     pos_label: object = None,
     threshold: float | None = None,
@@ -47,7 +47,7 @@ def score(
         y_pred: The decisions or, with `threshold` or `soft`, the scores. None audits the labels.
         sensitive_features: One attribute, or several as a frame, a dict or a 2-D array.
         meta: The meta-metric, as a name or an object. There is no default.
-        metric: The base metric.
+        metric: The base metric, by name or as a function of (y_true, y_pred).
         sample_weight: A weight for each row.
         pos_label: The positive value or values, unless they are 1, true or yes.
         threshold: The score from which a decision is positive.
@@ -91,8 +91,10 @@ def score(
         "categorical": categorical,
         "keep_case": keep_case,
     }
+    metric, meta = repeatable(metric), repeatable(meta)
     source = Input(array_source([*features, *arrays.items()]), repeatable(given), metric)
-    if len(as_tuple(meta)) != 1 or len(as_tuple(metric)) != 1 or len(source.design.models) > 1:
+    metrics = sum(len(each) if isinstance(each, Mapping) else 1 for each in as_tuple(metric))
+    if len(as_tuple(meta)) != 1 or metrics != 1 or len(source.design.models) > 1:
         raise FairsectError(
             "score takes one metric, one meta-metric and one model.", "use audit for several."
         )

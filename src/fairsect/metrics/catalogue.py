@@ -1,7 +1,7 @@
 """Every built-in base metric, and the one place where a name becomes a metric."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -16,7 +16,7 @@ from fairsect.metrics.means import MEAN_METRICS, mean_of
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import FPR, RATE_METRICS, SELECTION_RATE, TPR, RateMetric
 from fairsect.metrics.roc_auc import ROC_AUC
-from fairsect.metrics.row_metrics import function_metric
+from fairsect.metrics.row_metrics import FunctionMetric, function_metric, named_functions
 from fairsect.metrics.values import ValueMetric, values_of
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
@@ -32,12 +32,18 @@ _BY_NAME: dict[str, tuple[Metric, ...]] = {
 
 
 def read_metrics(metrics: Any) -> tuple[Metric, ...]:
-    """The metrics of any kind that some names and functions stand for."""
+    """The metrics of any kind that some names, functions and dicts of functions stand for."""
     found = tuple(dict.fromkeys(each for metric in as_tuple(metrics) for each in _read(metric)))
+    hint = "give each function a name of its own, as in metric={'mine': function}."
+    for function in (metric for metric in found if isinstance(metric, FunctionMetric)):
+        if any(built_in in found for built_in in _BY_NAME.get(_normal_name(function.name), ())):
+            raise FairsectError(
+                f"{quote(function.name)} names a function, and also a built-in metric that an "
+                "option or a rule asks for. Rules judge only built-in metrics.",
+                hint,
+            )
     if len({metric.name for metric in found}) < len(found):
-        raise FairsectError(
-            "two metrics have the same name.", "give each function its own __name__."
-        )
+        raise FairsectError("two metrics have the same name.", hint)
     return found
 
 
@@ -46,8 +52,9 @@ def require_rate(metrics: object, who_takes: str) -> tuple[RateMetric, ...]:
     rates = []
     for each in read_metrics(metrics):
         if not isinstance(each, RateMetric):
+            name = "a function" if isinstance(each, FunctionMetric) else each.name
             raise FairsectError(
-                f"{each.name} is not a rate of decisions, and {who_takes} only those.",
+                f"{name} is not a rate of decisions, and {who_takes} only those.",
                 "use a rate such as tpr. audit, check and score take every kind of metric.",
             )
         rates.append(each)
@@ -87,6 +94,8 @@ def measure(
 def _read(metric: Any) -> tuple[Metric, ...]:
     if isinstance(metric, Metric):
         return (metric,)
+    if isinstance(metric, Mapping):
+        return tuple(named_functions(metric))
     if callable(metric):
         return (function_metric(metric),)
     word, equals, column = str(metric).partition("=")

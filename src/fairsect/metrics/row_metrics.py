@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +22,8 @@ class FunctionMetric(ValueMetric):
     """A function of (y_true, y_pred), such as scikit-learn's."""
 
     function: Callable[..., float] | None
+    # A dict may have given the metric another `name`.
+    function_name: str
 
     needs_rows = True
     label = "as it is"
@@ -29,7 +31,7 @@ class FunctionMetric(ValueMetric):
 
     @property
     def formula(self) -> str:
-        return self.name.replace("()", "(y_true, y_pred)")
+        return f"{self.function_name}(y_true, y_pred)"
 
     @property
     def title(self) -> str:
@@ -84,12 +86,23 @@ class FunctionMetric(ValueMetric):
         return (value, None) if math.isfinite(value) else (math.nan, Why.NOT_FINITE())
 
 
-def function_metric(function: Callable[..., float]) -> FunctionMetric:
-    name = getattr(function, "__name__", None) or getattr(
+def function_metric(function: Callable[..., float], name: str | None = None) -> FunctionMetric:
+    function_name = getattr(function, "__name__", None) or getattr(
         getattr(function, "func", None), "__name__", "metric"
     )
-    # A function called mean_squared_error need not be ours, so it must not take that name.
-    return FunctionMetric(f"{name}()", function)
+    # A function called mean_squared_error need not be ours, so it takes that name only if asked.
+    return FunctionMetric(name or f"{function_name}()", function, function_name)
+
+
+def named_functions(functions: Mapping[object, object]) -> Iterator[FunctionMetric]:
+    """A dict of metrics, as fairlearn takes it."""
+    for name, function in functions.items():
+        if not (callable(function) and isinstance(name, str) and name.strip()):
+            raise FairsectError(
+                f"a dict of metrics holds functions by name, and not {name!r}: {function!r}.",
+                "give built-in metrics beside it, as in metric=['tpr', {'mine': function}].",
+            )
+        yield function_metric(function, name)
 
 
 def totals_of_rows(table: Table, model: str) -> tuple[Floats, Floats]:

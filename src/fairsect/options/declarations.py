@@ -236,7 +236,7 @@ class RateOptions(WordOptions, FrameOptions):
         "A base metric, such as tpr, auc, calibration_gap or mean=COL. The default is the "
         "selection rate, with TPR and FPR if there is a label; for a score that is not cut, "
         "calibration and AUC.",
-        in_python="May be a function of (y_true, y_pred), or a list.",
+        in_python="May be a function of (y_true, y_pred), a dict of them by name, or a list.",
         default=None,
         group=SCORING,
     )

@@ -24,6 +24,7 @@ from fairsect.options.kinds import (
     Level,
     Numbers,
     OneName,
+    OrderedColumnNames,
     Phrase,
     PositiveValues,
     Switch,
@@ -105,7 +106,7 @@ class _Assessed(Options):
     score: ColumnNames = option(
         "A score. Its rate is the share above the median.", default=None, group=COLUMNS
     )
-    stage: ColumnNames = option(
+    stage: OrderedColumnNames = option(
         "A stage's result, in order. COL=A|B names the statuses that pass it.",
         default=None,
         group=COLUMNS,

@@ -14,7 +14,7 @@ Accepted = TypeVar("Accepted")
 Validated = TypeVar("Validated")
 
 _Texts = str | Iterable[str] | None
-_Metric = str | Callable[..., float]
+_Metric = str | Callable[..., float] | Mapping[str, Callable[..., float]]
 _Meta = Union[str, "MetaMetric"]
 
 
@@ -83,6 +83,10 @@ class Day(Kind[str | date | None, str | None]):
 
 
 class ColumnNames(Kind[_Texts, tuple[str, ...]]):
+    parsed, metavar = list[str], "COL"
+
+
+class OrderedColumnNames(Kind[_Texts, tuple[str, ...]]):
     parsed, metavar = list[str], "COL"
 
 

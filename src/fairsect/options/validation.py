@@ -20,6 +20,7 @@ from fairsect._core.text import (
     as_text,
     as_tuple,
     assignments,
+    in_order,
     listing,
     quote,
     split_renaming,
@@ -27,10 +28,18 @@ from fairsect._core.text import (
 from fairsect.options import kinds
 from fairsect.options.mechanism import Option
 
+# The kinds that take one value or a list of them, and have no meaning for a mapping.
+_LISTS = (
+    *(kinds.ColumnNames, kinds.OneName, kinds.Numbers, kinds.Shares),
+    *(kinds.PositiveValues, kinds.ValuesOrBlank, kinds.MetaNames),
+)
+
 
 def validated(option: Option, value: Any) -> Any:
     """The value in the form that the program reads, or a `FairsectError`."""
     name = option_name(option.name)
+    if option.kind in _LISTS:
+        _check_no_mapping(value, name)
     match option.kind:
         case kinds.Switch:
             # Not a lax boolean, which would take words such as "off".
@@ -52,6 +61,8 @@ def validated(option: Option, value: Any) -> Any:
             return tuple(dict.fromkeys(map(as_meant, shares)))
         case kinds.ColumnNames:
             return _names(value)
+        case kinds.OrderedColumnNames:
+            return _names(in_order(value, name))
         case kinds.OneName:
             first, *others = _names(value) or [None]
             if others:
@@ -64,7 +75,7 @@ def validated(option: Option, value: Any) -> Any:
         case kinds.ValuesOrBlank:
             return tuple(as_text(each) or "" for each in as_tuple(value))
         case kinds.HeaderNames:
-            names = [*map(str, as_tuple(value))]
+            names = [*map(str, in_order(value, name))]
             return tuple(map(str.strip, names[0].split(",") if len(names) == 1 else names))
         case kinds.PositiveValues:
             texts = [as_text(each) or "" for each in as_tuple(value)]
@@ -88,6 +99,11 @@ def validated(option: Option, value: Any) -> Any:
         case kinds.ValueByColumn:
             return assignments(value, option.name, "sex=Male")
     return value
+
+
+def _check_no_mapping(value: object, name: str) -> None:
+    if any(isinstance(item, Mapping) for item in as_tuple(value)):
+        raise FairsectError(f"{name} cannot take a dict.", "give one value, or a list of them.")
 
 
 @cache
@@ -135,11 +151,12 @@ def _names(names: Any) -> tuple[str, ...]:
 
 def _attribute_values(given: Any) -> Iterator[str]:
     """As on the command line, where `{"sex": [3, 9]}` is `sex=3` and `sex=9`."""
-    if not isinstance(given, Mapping):
-        yield from filter(None, map(as_text, as_tuple(given)))
-        return
-    for column, values in given.items():
-        yield from (f"{column}={value}" for value in _attribute_values(values))
+    for item in as_tuple(given):
+        if isinstance(item, Mapping):
+            for column, values in item.items():
+                yield from (f"{column}={value}" for value in _attribute_values(values))
+        elif text := as_text(item):
+            yield text
 
 
 def _new_names(given: Any, name: str) -> Iterator[str]:

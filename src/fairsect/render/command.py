@@ -9,6 +9,7 @@ from typing import Any
 
 from fairsect._core.option_names import as_flag
 from fairsect._core.text import as_text, as_tuple
+from fairsect.metrics.row_metrics import function_metric
 from fairsect.options import kinds
 from fairsect.options.declarations import FileOptions, MarkdownOptions
 from fairsect.options.mechanism import Given, Option, Options
@@ -70,14 +71,21 @@ def _words(option: Option, value: Any) -> Iterator[str]:
         return
     if isinstance(value, Mapping) and option.kind in (kinds.AttributeValues, kinds.NewNames):
         value = validated(option, value)
+    elif option.kind is kinds.MetricNames:
+        value = [name for metric in as_tuple(value) for name in _metric_names(metric)]
     elif isinstance(value, Mapping):
         value = [f"{name}={_joined(item)}" for name, item in value.items()]
     values = as_tuple(value)
     for each in [_joined(values)] if option.kind.parsed is str and values[1:] else values:
-        text = getattr(each, "__name__", None) or (
-            each if isinstance(each, str) else as_text(each) or ""
-        )
+        text = each if isinstance(each, str) else as_text(each) or ""
         yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+
+
+def _metric_names(metric: Any) -> list[Any]:
+    """A function stands as `name()`, which is refused, lest a built-in of that name run instead."""
+    if isinstance(metric, Mapping):
+        return [f"{name}()" for name in metric]
+    return [function_metric(metric).name if callable(metric) else metric]
 
 
 def _joined(values: Any) -> str:

@@ -178,6 +178,11 @@ def _class_spellings(scan: Scan, layout: Layout) -> Counter[str]:
         class_of = commonest_spellings(spellings, keep_case=layout.keep_case)
         labels = by_column[layout.label]
         for column, values in by_column.items():
+            if not values and len(labels) > 1:
+                raise FairsectError(
+                    f"in {scan.name}, column {quote(column)} is empty: no row has a class in it.",
+                    "check that it is the right column, or leave it out.",
+                )
             disjoint = {class_of[v] for v in values}.isdisjoint(class_of[v] for v in labels)
             if disjoint and len(labels) > 1:
                 raise FairsectError(

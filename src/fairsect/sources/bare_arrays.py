@@ -90,6 +90,11 @@ def _series(name: str, values: Any) -> Any:
     array = _as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
+    if array.ndim == 0:
+        raise FairsectError(
+            f"{quote(name)} is of type {type(array.item()).__name__}, and not a column of values.",
+            "give a list, an array or a series, with one value for each row.",
+        )
     if array.ndim != 1:
         raise FairsectError(
             f"{quote(name)} is shaped {tuple(array.shape)}.", "give one value for each row."

@@ -106,7 +106,7 @@ def _card(
 def _side_by_side(every: Sequence[ModelCalibration], audit: Audit, room: Room) -> TextTable:
     """The best calibrated first."""
     areas = {
-        r.model: r.overall for r in audit.results if r.metric == ROC_AUC.name and not r.stratum
+        r.model: r.overall for r in audit.results if r.base_metric == ROC_AUC and not r.stratum
     }
     ranked = sorted(every, key=lambda each: each.calibration.overall.calibration_error or 0)
 
