@@ -99,7 +99,7 @@ def test_a_small_group_gives_way_to_one_that_may_be_shown():
     whole, withheld = (result_of(frame, hide_below=below) for below in (0, 20))
     assert whole.hidden_intersection.group.key == {"sex": "F", "race": "B"}
     assert withheld.hidden_intersection is None
-    assert (whole.most_affected.people, withheld.most_affected.people) == (19, 1019)
+    assert (whole.most_affected.people, withheld.most_affected.people) == (19, 1000)
 
 
 def test_weights_are_scaled_to_people_and_clusters_count_rows():

@@ -271,5 +271,5 @@ def test_a_withheld_subgroup_is_not_passed_off_as_everyone():
         for below in (0, 5)
     )
     assert "evidence of c" in shown
-    assert "no withheld subgroup" in hidden
+    assert "fail with the people who are withheld, and would be pass without them" in hidden
     assert "together" not in hidden

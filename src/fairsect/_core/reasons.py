@@ -16,6 +16,7 @@ class Why(Enum):
     NOBODY = "nobody{among}"
     NO_WEIGHT = "a total weight of 0"
     TOO_SMALL = "fewer than {people}{among}"
+    WITHHELD = "too few people to show"
     ALL_LEFT_OUT = "every row left out"
     NO_LABELS = "no labels to judge by"
     FUNCTION_FAILED = "no value ({error})"
@@ -56,11 +57,6 @@ class Why(Enum):
     )
     ALL_UNKNOWN = "every subgroup has an unknown value"
     NOBODY_FAVOURED = "{who} gets the favourable decision"
-    REFERENCE_WITHHELD = "the reference has fewer than {below:,} people, so they are withheld"
-    CANDIDATE_WITHHELD = (
-        "a subgroup of fewer than {below:,} people could be the reference, "
-        "so name one with --reference"
-    )
 
     # A hiring audit gives a category, or a table, no ratio.
     UNDER_TWO_PERCENT = "under 2% of the data"
@@ -79,6 +75,7 @@ class Why(Enum):
     SOFT_COUNTS = "soft counts keep no decisions to resample"
     NO_JOINT_DECISIONS = "joint decisions are kept for at most {models} models and a limited size"
     CLUSTERED_ROWS = "the table keeps no cluster's own decisions to resample"
+    JOINT_WITHHELD = "the draws would need figures that are withheld"
     ADJUSTED_RATES = "adjusted rates are not resampled"
     TOO_MANY_COMBINATIONS = "there are too many combinations of subgroups and decisions to resample"
 

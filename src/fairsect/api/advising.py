@@ -1,6 +1,7 @@
 """The choice of a meta-metric, and its policy."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ from fairsect.options.declarations import AdviseCall, PolicyOptions
 from fairsect.options.mechanism import Given
 from fairsect.policy.check import check_table, policy_settings
 from fairsect.policy.reading import Policy
+from fairsect.render.withholding.redaction import with_account, withheld_report
+from fairsect.render.withholding.small_cells import without_small_cells
+from fairsect.render.wording.withheld import IN_A_CHECK
 from fairsect.sources.layout_rules import read_layout
 
 
@@ -82,7 +86,9 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
 
 
 def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceReport:
-    settings, table = policy_settings(policy, source.design), source.read()
+    settings, whole = policy_settings(policy, source.design), source.read()
+    below = settings.hide_below or 0
+    table = without_small_cells(whole, settings.metrics, below) or whole
     every_rates, others = list(settings.rates(table)), policy.rules
     if report.at_most is not None:
         rule, others = policy.rules[0], policy.rules[1:]
@@ -94,6 +100,11 @@ def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceRepo
         )
         report = replace(report, feasibility=feasibility(evidences, rule.metas[0], report.at_most))
     if others:
-        verdicts = check_table(table, policy, settings, ()).rules[-len(others) :]
+        check = partial(check_table, policy=policy, settings=settings, notes=())
+        checked = withheld_report(check, whole, settings.metrics, below) or check(whole)
+        verdicts = checked.rules[-len(others) :]
         report = replace(report, standings=tuple(map(standing_of, verdicts)))
-    return replace(report, data=provenance(table, settings, every_rates))
+    if table is whole:
+        return replace(report, data=provenance(table, settings, every_rates))
+    data = provenance(table, settings, every_rates, [IN_A_CHECK])
+    return replace(report, data=with_account(data, whole, table, settings.metrics, below))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
@@ -80,8 +81,8 @@ def audit(call: AuditCall, given: Given) -> Report:
     table = source.read()
     if table.design.band_metrics != source.design.band_metrics:  # The scores are no probabilities.
         settings = read_settings(table.design, **given)
-    audited = audit_table(table, settings)
-    return outputs.write(Report(**vars(audited), command=command_line("audit", call, given)))
+    analyse = partial(audit_table, settings=settings)
+    return outputs.write(Report._of(analyse, table, settings, command_line("audit", call, given)))
 
 
 @takes(SearchCall)
@@ -110,8 +111,9 @@ def search(call: SearchCall, given: Given) -> SearchReport:
         read_settings(source.design, **{**source.outcome_options, **given}), metas=()
     )
     outputs = Outputs(call.json, call.html, inputs=source.parts)
-    found = search_table(source.read(), settings, call.depth)
-    return outputs.write(SearchReport(**vars(found), command=command_line("search", call, given)))
+    analyse = partial(search_table, settings=settings, depth=call.depth)
+    command = command_line("search", call, given)
+    return outputs.write(SearchReport._of(analyse, source.read(), settings, command))
 
 
 @takes(CheckCall)
@@ -151,8 +153,8 @@ def check(call: CheckCall, given: Given) -> CheckReport:
     outputs = Outputs(call.json, call.html, inputs=inputs, others=others)
     named = "YOUR-POLICY.toml" if isinstance(call.policy, Mapping) else str(call.policy)
     command = command_line("check", call, {**given, "policy": named})
-    checked = check_table(source.read(), applied, settings, notes)
-    return outputs.write(CheckReport(**vars(checked), command=command))
+    analyse = partial(check_table, policy=applied, settings=settings, notes=notes)
+    return outputs.write(CheckReport._of(analyse, source.read(), settings, command))
 
 
 def differential_fairness(

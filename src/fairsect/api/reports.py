@@ -1,23 +1,44 @@
 """The reports of an audit, a search, a check and advice."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 from fairsect.advice.drafting import Advice
 from fairsect.api.documents import Document, Shareable
 from fairsect.auditing.results import Audit, Provenance
 from fairsect.auditing.search import Search
+from fairsect.auditing.settings import Settings
 from fairsect.policy.check import Check
 from fairsect.render import media
 from fairsect.render.exports import records
 from fairsect.render.exports.flat_numbers import flat_numbers
-from fairsect.render.withholding.redaction import withhold
+from fairsect.render.withholding.redaction import IN_A_PAGE, Deferred, withheld_report
+from fairsect.table.sums import Table
 
 
 class Tabular(Shareable, Provenance):
     """A report on a table of sums."""
 
     command: str | None
+    # What a page shows, or None if that is all of it. With `hide_below`, there is no other report.
+    _for_a_page: Deferred[Provenance | None] | None
+
+    @classmethod
+    def _of(
+        cls, analyse: Callable[[Table], Provenance], table: Table, settings: Settings, command: str
+    ) -> Self:
+        """What `analyse` makes of the table, less what `hide_below` withholds."""
+        withhold = partial(
+            withheld_report, analyse, table, (*settings.metrics, *settings.cutoff_metrics)
+        )
+        if settings.hide_below is not None:
+            found, for_a_page = withhold(settings.hide_below) or analyse(table), None
+        else:
+            found = analyse(table)
+            for_a_page = Deferred(partial(withhold, IN_A_PAGE, found))
+        return cls(**vars(found) | {"command": command, "_for_a_page": for_a_page})
 
     def to_metrics(self) -> dict[str, float]:
         """The figures as one flat dict, for `mlflow.log_metrics` and the like.
@@ -34,17 +55,15 @@ class Tabular(Shareable, Provenance):
         """
         return flat_numbers(self)
 
-    def _as_asked(self) -> Self:
-        return withhold(self)
+    def _shown(self, default: int) -> Self:
+        shown = self._for_a_page.value if default and self._for_a_page else None
+        return self if shown is None else replace(self, **vars(shown), _for_a_page=None)
 
     def _kinds(self) -> records.Kinds:
         return records.kinds(self)
 
     def _page(self) -> str:
-        return media.as_page(self, self.command)
-
-    def _markdown(self) -> str:
-        return media.as_markdown(self)
+        return media.as_page(self._shown(IN_A_PAGE), self.command)
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +79,7 @@ class Report(Tabular, Audit):
     """
 
     command: str | None = field(default=None, compare=False)
+    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +95,7 @@ class SearchReport(Tabular, Search):
     """
 
     command: str | None = field(default=None, compare=False)
+    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,6 +114,7 @@ class CheckReport(Tabular, Check):
     """
 
     command: str | None = field(default=None, compare=False)
+    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -108,11 +130,3 @@ class AdviceReport(Document, Advice):
         >>> advice.metric, advice.adverse
         ('false_positive_rate', True)
     """
-
-    def _as_asked(self) -> Self:
-        if self.data is None:
-            return self
-        feasibility = self.feasibility
-        if feasibility and (feasibility.smallest_people or 0) < (self.data.hide_below or 0):
-            feasibility = replace(feasibility, smallest=None, smallest_people=None)
-        return replace(self, data=withhold(self.data), feasibility=feasibility)

@@ -87,12 +87,7 @@ class _Candidates:
         """Those that are clear of chance come first. Of two that tie, it is the narrower."""
         order = np.lexsort((self._people, -self._excess, ~self._clear))
         order = order[self._harmed[order]]
-        people = self._people[order]
-        larger_than_all_before = np.diff(np.maximum.accumulate(people), prepend=0) > 0
-        chosen = None
-        for place in order[larger_than_all_before][:50][::-1].tolist():
-            chosen = self._affected(place, chosen)
-        return chosen
+        return self._affected(int(order[0])) if len(order) else None
 
     def hidden_intersections(self) -> Iterator[HiddenIntersection]:
         """The groups that are clearly worse off, though no attribute of theirs shows it alone."""
@@ -117,7 +112,7 @@ class _Candidates:
             return self._evidence.rates.named(place)
         return self._groups.key(place - self._subgroups)
 
-    def _affected(self, place: int, next_larger: Affected | None = None) -> Affected:
+    def _affected(self, place: int) -> Affected:
         evidence, key, sums = self._evidence, self._key(place), self._sums[:, place]
         rates, is_tested = evidence.rates, not evidence.sampling.unavailable_reason
         interval = rows = None
@@ -136,7 +131,6 @@ class _Candidates:
             interval=interval,
             clear=bool(self._clear[place]) if is_tested else None,
             rows=rows,
-            next_larger=next_larger,
         )
 
 

@@ -121,6 +121,8 @@ def _results(
         (subgroups, impact_reference), (p_value, untested) = tables[place], tests[place]
         # A subgroup of which nothing is known stands under `left_out` alone.
         known = has_complete_rows[rates.members] | (rates.people > 0)
+        if rates.withheld is not None:
+            known |= rates.withheld
         result = Result(
             *rates.scope_fields,
             overall=rates.overall,

@@ -30,7 +30,7 @@ from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.decisions import sole_decision, unlabelled_decision
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.rates import ACCURACY
+from fairsect.metrics.rates import ACCURACY, SELECTION_RATE
 from fairsect.table.statistics import MISSING, PEOPLE, POSITIVE, WEIGHT
 from fairsect.table.sums import Table
 
@@ -145,6 +145,7 @@ def share_selected(table: Table, rates: Disaggregated) -> float | None:
     if rates.model not in table.design.models or (table.design.multiclass and rates.class_ is None):
         return None
     place = 0 if rates.class_ is None else table.classes.index(rates.class_)
+    table = table.for_metric(SELECTION_RATE.name)
     sums = table.confusion(rates.model, rates.places_in_table)[WEIGHT, :, place, :, :MISSING]
     by_decision = sums.sum(axis=(0, 1))
     return float(by_decision[POSITIVE] / by_decision.sum()) if by_decision.any() else None

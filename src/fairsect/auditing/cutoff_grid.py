@@ -7,6 +7,7 @@ import numpy as np
 
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import as_tuple
+from fairsect.metrics.rates import SELECTION_RATE
 from fairsect.table.bands import OFFSET, Bands
 from fairsect.table.statistics import (
     INCOMPLETE,
@@ -73,7 +74,13 @@ def cut_at(table: Table, score: str, cutoffs: Floats) -> Table:
     design = replace(table.design, models=models, soft_models=(), cluster=None, varying=())
     statistics = {each: table[each] for each in (TOTALS, INCOMPLETE, PARTIAL_TOTALS)}
     statistics[PARTIAL_CONFUSION] = confusion
-    return replace(table, design=design, statistics=statistics, joint=None)
+    # Any other rate reads the labels too, and so shows only what the table itself does.
+    by_metric = {
+        name: cut_at(view, score, cutoffs)
+        for name, view in table.by_metric.items()
+        if name == SELECTION_RATE.name
+    }
+    return replace(table, design=design, statistics=statistics, joint=None, by_metric=by_metric)
 
 
 def _by_label(bands: Bands, step: Indices | int, steps: int, count: int) -> Floats:

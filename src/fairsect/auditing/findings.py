@@ -1,12 +1,10 @@
 """Which subgroup to look at first, going by the evidence and not by the most extreme rate."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
-from fairsect.auditing.results import Finding, Subgroup
+from fairsect.auditing.results import Finding
 from fairsect.inference.evidence import Evidence
 from fairsect.meta import Difference, OneVsMean
 from fairsect.metrics.metric import Direction, Side
@@ -65,37 +63,3 @@ def other_end_of(evidence: Evidence, worse: Side | None) -> Finding | None:
     if worse is None:
         return None
     return next(findings_of(evidence, "higher" if worse == "lower" else "lower"), None)
-
-
-def narrowed(finding: Finding, subgroups: Sequence[Subgroup]) -> Iterator[Finding]:
-    """The finding among only some of the scored subgroups, if any of them is on its side."""
-    sign = 1 if finding.side == "higher" else -1
-    by_key = {tuple(each.key.values()): each for each in subgroups}
-
-    def excess(subgroup: Subgroup) -> float:
-        return sign * ((subgroup.value or 0) - finding.pooled)
-
-    def surely(subgroup: Subgroup) -> float:
-        return min(sign * end for end in subgroup.interval or [subgroup.value or 0])
-
-    also = [each for key in finding.also if (each := by_key.get(tuple(key.values())))]
-    first, clear = by_key.get(tuple(finding.key.values())), finding.clear
-    if first is None and also:
-        first = max(also, key=surely)
-    elif first is None:
-        signs = [each for each in subgroups if excess(each) > 0 and (each.people or 0) > 1]
-        if not signs:
-            return
-        first = max(signs, key=lambda each: excess(each) * math.sqrt(each.people or 0))
-        clear = None if clear is None else False
-    beyond = [each for each in subgroups if excess(each) - excess(first) > 1e-12]
-    yield replace(
-        finding,
-        key=first.key,
-        difference=sign * excess(first),
-        clear=clear,
-        more_extreme=tuple(each.key for each in sorted(beyond, key=excess, reverse=True)),
-        also=tuple(each.key for each in also if each is not first),
-        ties=sum((each.value, each.people) == (first.value, first.people) for each in subgroups)
-        - 1,
-    )

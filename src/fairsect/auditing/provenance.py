@@ -14,14 +14,12 @@ from fairsect._core.text import (
     number_text,
     quote,
 )
-from fairsect.auditing.census import Census
 from fairsect.auditing.left_out import left_out_anywhere, left_out_note, totals_of
 from fairsect.auditing.results import (
     ColumnValues,
     Cutoff,
     LeftOut,
     OwnWords,
-    Population,
     Provenance,
     Usage,
     Where,
@@ -30,7 +28,6 @@ from fairsect.auditing.settings import Settings
 from fairsect.metrics.decisions import why_it_decides_nothing
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.rates import FN, FP, TN, TP
-from fairsect.metrics.strata import find_reference, sensitive_subgroups
 from fairsect.options.declarations import WordOptions
 from fairsect.table.statistics import (
     CLUSTER_PEOPLE,
@@ -58,17 +55,8 @@ def provenance(
     if table.design.cluster:  # A cluster may be in several subgroups, and lose only some rows.
         counted_as = [WITH_ANY_ROW, WITH_COMPLETE_ROW if left_out else WITH_ANY_ROW]
         people, used = map(int, table[CLUSTER_PEOPLE][0].sum(axis=0)[counted_as])
-    everyone = Census(
-        map(table.subgroups.named, range(len(table.subgroups))),
-        table.people.tolist(),
-        overlap=table.design.shares_clusters,
-    )
     tests = as_tuple(table.intake.options.get("where"))
     where = Where(tests, table.intake.rows_removed) if tests else None
-    reference = None
-    if settings.reference:
-        named = find_reference(sensitive_subgroups(table), settings.reference)
-        reference = dict(zip(table.design.sensitive, named, strict=True))
     return Provenance(
         sensitive=table.design.sensitive,
         control=table.design.control,
@@ -95,7 +83,6 @@ def provenance(
         label=next(iter(as_tuple(table.intake.options.get("label"))), None),
         words=OwnWords(**WordOptions.among(vars(settings))),
         cutoffs=tuple(cutoffs_of(table)) or None,
-        population=Population(table.design, everyone, reference),
     )
 
 

@@ -1,10 +1,9 @@
 """What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from fairsect._core.subgroups import NamedKey
-from fairsect.auditing.census import Census
 from fairsect.auditing.comparison_results import ModelComparison, Ranking
 from fairsect.auditing.direction import DecisionDirection, Valence
 from fairsect.auditing.score_results import Calibration, EveryCutoff
@@ -14,7 +13,6 @@ from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
 from fairsect.metrics.scope import Scope
 from fairsect.options.declarations import Method, alpha_of
-from fairsect.table.design import Design
 
 if TYPE_CHECKING:
     from fairsect.auditing.pooled_results import PooledResult
@@ -39,12 +37,25 @@ def plain_number(number: float) -> float:
 
 @dataclass(frozen=True)
 class Withheld:
-    """How many `subgroups` of fewer people than `below` have lost their figures."""
+    """The `subgroups` that figures leave out, where those would rest on fewer than `below`."""
+
+    # Past this share, an answer may well not hold for everyone.
+    MUCH: ClassVar[float] = 0.05
 
     below: int
     subgroups: int
-    # The left-out rows that are no longer listed by subgroup.
+    # Their rows, where one with a count stands for that many, and their share of all the rows.
     rows_left_out: int
+    share: float
+    keys: tuple[NamedKey, ...]
+    # For a whole report: those of the `keys` that are large enough to count in some figures, and
+    # an attribute without which few would be left out.
+    partly: tuple[NamedKey, ...] | None = optional()
+    too_fine: str | None = optional()
+
+    @property
+    def is_much(self) -> bool:
+        return self.share > self.MUCH
 
 
 @dataclass(frozen=True)
@@ -198,8 +209,6 @@ class Affected:
     # Whether it differs from everyone else by more than chance, if that can be tested.
     clear: bool | None
     rows: float | None = optional()
-    # The one that takes its place if it is too small to show. It is no part of the JSON.
-    next_larger: "Affected | None" = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -368,16 +377,6 @@ class OwnWords:
 
 
 @dataclass(frozen=True)
-class Population:
-    """The table's design, and everyone in it, whatever their rows lack."""
-
-    design: Design
-    everyone: Census
-    # The subgroup that --reference names.
-    reference: NamedKey | None
-
-
-@dataclass(frozen=True)
 class Provenance:
     """What every output says of the data behind it."""
 
@@ -411,8 +410,6 @@ class Provenance:
     cutoffs: tuple[Cutoff, ...] | None = field(
         default=None, kw_only=True, metadata={OPTIONAL: True}
     )
-    # What withholding needs to know, and then drops. It is no part of the JSON.
-    population: Population | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     @property
     def alpha(self) -> float:

@@ -1,7 +1,7 @@
 """The search for groups whose rate really differs from everyone else's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -46,8 +46,6 @@ class Group(Scope):
     folded: tuple["Group", ...] = ()
     # With clusters: the rows that its people have in the denominator.
     rows: float | None = optional()
-    # Everyone else is at least this many, though its own people may be among them. For withholding.
-    fewest_others: float = field(default=0, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -154,11 +152,10 @@ def _group(groups: Groups, index: int, p_value: float, settings: Settings) -> Gr
     signed = float(groups.signed_statistics[index])
     side: Side = "higher" if signed > 0 else "lower"
     worse = settings.worse(rates)
-    rows, fewest_others = None, 0.0
+    rows = None
     if rates.clustering:
         inside = rates.subgroups.where(groups.key(index))
         rows = plain_number(rates.clustering.rows[inside].sum())
-        fewest_others = float(rates.people[~inside].max())
     return Group(
         *rates.scope_fields,
         key=groups.key(index),
@@ -173,5 +170,4 @@ def _group(groups: Groups, index: int, p_value: float, settings: Settings) -> Gr
         statistic=abs(signed),
         p_value=p_value,
         rows=rows,
-        fewest_others=fewest_others,
     )

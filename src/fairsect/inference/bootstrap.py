@@ -32,6 +32,9 @@ def why_not_resampled(table: Table, compared: Sequence[Disaggregated]) -> str | 
         return Why.ADJUSTED_RATES()
     if table.design.cluster:
         return Why.CLUSTERED_ROWS()
+    # The draws hold each subgroup's labels fixed, whatever the metric.
+    if table.withheld_among(compared[0].members[compared[0].included], None).any():
+        return Why.JOINT_WITHHELD()
     if table.joint is None:
         if table.design.soft_models:
             return Why.SOFT_COUNTS()

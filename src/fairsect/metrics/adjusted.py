@@ -14,6 +14,7 @@ from fairsect.meta import MetaMetric
 from fairsect.metrics.disaggregated import Disaggregated, LeftOutRows
 from fairsect.metrics.metric import Side
 from fairsect.metrics.two_way import TwoWayFit, largest_linked
+from fairsect.table.statistics import PEOPLE
 
 # The fit inverts a matrix of subgroups, and keeps every stratum × subgroup.
 MAX_POOLED_SUBGROUPS, MAX_POOLED_CELLS = 1_000, 5_000_000
@@ -200,6 +201,8 @@ def adjusted_over(strata: Sequence[Disaggregated], raw: Disaggregated | None = N
         left_out = LeftOutRows(add_up(map(lost_totals, strata)), possible)
     if raw:
         sums, left_out = raw.sums, raw.left_out
+    emptied = [np.zeros(len(s.subgroups)) if s.withheld is None else s.withheld for s in strata]
+    has_withheld = np.bincount(places, np.concatenate(emptied), len(keys)) > 0
     return Adjusted(
         model=first.model,
         metric=first.metric,
@@ -215,6 +218,7 @@ def adjusted_over(strata: Sequence[Disaggregated], raw: Disaggregated | None = N
         left_out=left_out,
         unjudged=raw.unjudged if raw else None,
         clustering=raw.clustering if raw else None,
+        withheld=has_withheld & ~sums[PEOPLE].any(axis=-1),
         strata=strata,
         places=places,
         raw=raw,

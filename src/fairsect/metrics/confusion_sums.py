@@ -70,8 +70,13 @@ class Rates(Disaggregated):
             return sums[order].swapaxes(0, 1)
 
         clustering = self.clustering and self.clustering.rolled_up(attributes, add_up)
+        withheld = self.withheld
+        if withheld is not None:
+            has_withheld, has_shown = add_up(np.stack([withheld, self.people])) > 0
+            withheld = has_withheld & ~has_shown
         return replace(
             self,
+            withheld=withheld,
             subgroups=Subgroups(attributes, tuple(keys)).take(order),
             sums=clustering.effective_sums if clustering else add_up(self.sums),
             clustering=clustering,
@@ -98,15 +103,17 @@ def rates_of(
     """
     design = table.design
     every_stratum = list(strata(table))
-    if design.multiclass and len(table.classes) < 2:
+    if design.multiclass and len(table.classes) < 2 and table.withheld is None:
         raise FairsectError(
             f"there is only one class, {listing(table.classes)}.",
             f"{option_name('multiclass')} needs two or more.",
         )
     for model in design.models:
         for metric in metrics:
+            # Paired rates read both the label and the decision, whatever the metric.
+            sums = table if paired else table.for_metric(metric.name)
             for stratum, members, subgroups in every_stratum:
-                confusion, unsummed = table.confusion(model, members), table.unsummed[:, members]
+                confusion, unsummed = sums.confusion(model, members), sums.unsummed[:, members]
                 for view in _views(table, metric, confusion, unsummed, paired, trusting_labels):
                     rates = Rates(
                         model=model,
@@ -118,10 +125,11 @@ def rates_of(
                         min_size=min_size,
                         reference=reference,
                         members=members,
+                        withheld=sums.withheld_among(members, view["class_"]),
                         **view,
                     )
                     yield (
-                        with_rate_clusters(rates, metric, table, alpha) if design.cluster else rates
+                        with_rate_clusters(rates, metric, sums, alpha) if design.cluster else rates
                     )
 
 

@@ -4,6 +4,7 @@ from itertools import compress
 
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import quote
+from fairsect.metrics.rates import SELECTION_RATE
 from fairsect.table.statistics import (
     MISSING,
     POSITIVE,
@@ -19,6 +20,7 @@ def sole_decision(table: Table, model: str, members: Indices | slice = slice(Non
     """The decision that a model gives everyone, if there is such a one."""
     if model not in table.design.models:
         return None
+    table = table.for_metric(SELECTION_RATE.name)
     by_decision = table.confusion(model, members)[WEIGHT].sum(axis=(0, 2))
     if table.design.multiclass:
         given = list(map(quote, compress(table.classes, by_decision[:, POSITIVE])))

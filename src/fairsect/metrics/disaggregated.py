@@ -66,6 +66,8 @@ class Disaggregated(ABC):
     clustering: Clustering | None = None
     # The most that the bands of a score can put each value off, and then everyone's.
     error_bounds: Floats | None = None
+    # The subgroups whose sums were emptied, for a report that withholds them.
+    withheld: NDArray[np.bool_] | None = None
 
     @property
     def scope_fields(self) -> tuple[str, str, NamedKey, str | None, Metric]:
@@ -123,9 +125,12 @@ class Disaggregated(ABC):
             Why.TOO_SMALL(people=counted(self.min_size, "person", "people"), among=among),
             Why.NO_LABELS() if self.unjudged else Why.ALL_LEFT_OUT(),
             None,
+            Why.WITHHELD(),
         ]
         all_lost = ~anyone & ((self.people_left_out > 0) | bool(self.unjudged))
         cause = np.select([all_lost, ~anyone, self.denominators == 0, too_small], [3, 0, 1, 2], 4)
+        if self.withheld is not None:
+            cause[self.withheld] = 5
         return [reasons[index] for index in cause.tolist()]
 
     @property

@@ -46,6 +46,9 @@ def find_reference(subgroups: Subgroups, named: Mapping[str, object]) -> Key:
 
 
 def _populated(table: Table) -> Indices:
+    """The subgroups that hold someone, or did until they were withheld."""
+    if table.withheld is not None and table.withheld.any():
+        return np.flatnonzero((table.people > 0) | table.withheld.any(axis=1))
     usable = (
         table[TOTALS][PEOPLE],
         table[PARTIAL_CONFUSION][PEOPLE, ..., :MISSING],

@@ -130,6 +130,7 @@ def values_of(
     table: Table, metric: ValueMetric, min_size: int, reference: Key | None
 ) -> Iterator[Values]:
     """The values of every model, in every stratum."""
+    table = table.for_metric(metric.name)
     every_stratum = list(strata(table))
     has_two_classes = metric.label == "class" or not table.intake.graded_labels
     for model in metric.models(table):
@@ -144,6 +145,7 @@ def values_of(
                 stratum=stratum,
                 subgroups=subgroups,
                 members=members,
+                withheld=table.withheld_among(members, None),
                 sums=totals[:, members, None],
                 left_out=LeftOutRows(lost[:, members]) if lost[ROWS, members].any() else None,
                 follows_prevalence=metric.is_loss and has_two_classes,

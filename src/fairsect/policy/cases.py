@@ -7,7 +7,7 @@ from enum import Enum, auto
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted
 from fairsect.auditing.left_out import how_many
-from fairsect.auditing.results import LeftOut
+from fairsect.auditing.results import LeftOut, optional
 from fairsect.inference.limits.verdict import Verdict
 from fairsect.meta.box import Interval
 from fairsect.metrics.scope import Scope
@@ -66,6 +66,9 @@ class Case(Scope):
     share_cleared: float | None = None
     # If it is inconclusive: about how many more rows like these would settle it, if any would.
     rows_needed: int | None = None
+    # In a report that withholds, the `verdict` is on everyone and the figures are not. This is the
+    # verdict that they would give, if that is another.
+    verdict_shown: Verdict | None = optional()
 
     # The rest is for reports, and is no part of the JSON.
     # The parts of the `reason`: what names no subgroup, and who took no part, with the cause.

@@ -49,7 +49,8 @@ class Check(Audit):
     rules: tuple[RuleVerdict, ...]
     policy: dict[str, Any]
     version: str
-    table_sha256: str
+    # None in a report that withholds.
+    table_sha256: str | None
     incomplete_sha256: str | None
     # The models that were read, and that no rule judges or compares with.
     unjudged_models: tuple[str, ...]

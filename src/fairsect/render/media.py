@@ -6,10 +6,8 @@ from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import read_settings
 from fairsect.render.blocks import Paragraph
 from fairsect.render.drawing import terminal
-from fairsect.render.drawing.markdown import markdown_of
 from fairsect.render.outline import outline
 from fairsect.render.sections import Room
-from fairsect.render.withholding.redaction import IN_A_PAGE, withhold
 from fairsect.render.wording import page_head
 from fairsect.table.sums import Table
 
@@ -27,14 +25,8 @@ def as_terminal_text(report: object, *, everything: bool, width: int, styled: bo
 def as_page(report: Provenance, command: str | None) -> str:
     from fairsect.render.drawing.html import page_of
 
-    report = withhold(report, IN_A_PAGE)
     summary = page_head.summary(report, command)
     return page_of(page_head.title(report), summary, outline(report, Room.PAGE))
-
-
-def as_markdown(report: Provenance) -> str:
-    """It is handed on as a page is, and so withholds as much."""
-    return markdown_of(outline(withhold(report, IN_A_PAGE), Room.BRIEF))
 
 
 def as_notebook_output(report: Provenance) -> str:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from fairsect._core.subgroups import Floats, Indices
 
+_BY_ROW = ("subgroups", "labels", "positive", "weights", "counts", "complete")
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -27,6 +29,14 @@ class Rows:
 
     def of(self, model: str) -> "Rows":
         """Those that have this model's output."""
-        by_row = ("subgroups", "labels", "positive", "weights", "counts", "complete")
         known = self.known[model]
-        return replace(self, **{name: getattr(self, name)[known] for name in by_row})
+        return replace(self, **{name: getattr(self, name)[known] for name in _BY_ROW})
+
+    def take(self, kept: NDArray[np.bool_]) -> "Rows":
+        """Only these rows, with every model's outputs for them."""
+        return replace(
+            self,
+            **{name: getattr(self, name)[kept] for name in _BY_ROW},
+            known={model: known[kept] for model, known in self.known.items()},
+            outputs={model: self.outputs[model][kept[has]] for model, has in self.known.items()},
+        )

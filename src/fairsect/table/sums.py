@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
@@ -72,6 +73,10 @@ class Table:
     rows: Rows | None = None
     # By score. They are too sparse for an array.
     bands: Mapping[str, Bands] = field(default_factory=dict)
+    # For a report that withholds: the cells that were emptied, shaped (subgroup, class), and by
+    # the name of a base metric, the table with those of them that this metric may show.
+    withheld: NDArray[np.bool_] | None = None
+    by_metric: Mapping[str, "Table"] = field(default_factory=dict)
 
     def __getitem__(self, statistic: Statistic) -> Floats:
         if statistic in self.statistics:
@@ -103,6 +108,18 @@ class Table:
         sums = self[PARTIAL_CONFUSION][:, index][:, members].copy()
         sums[:ROWS, ..., :MISSING, :MISSING] += self[CONFUSION][:, index][:, members]
         return sums
+
+    def for_metric(self, name: str) -> "Table":
+        """The sums that a base metric is taken of. They differ only in a report that withholds."""
+        return self.by_metric.get(name, self)
+
+    def withheld_among(self, members: Indices, class_: str | None) -> NDArray[np.bool_]:
+        """Which of these subgroups were emptied, in one class or else in any."""
+        if self.withheld is None:
+            return np.zeros(len(members), bool)
+        if class_ is None:
+            return np.asarray(self.withheld[members].any(axis=1))
+        return self.withheld[members, self.classes.index(class_)]
 
     @cached_property
     def unsummed(self) -> Floats:
@@ -162,7 +179,16 @@ class Table:
             subgroups=Subgroups(names, keys),
             intake=replace(self.intake, spellings=spellings),
         )
-        return merge([narrowed])
+        merged = merge([narrowed])
+        if self.withheld is None:
+            return merged
+        return replace(
+            merged,
+            withheld=_wholly_withheld(narrowed, self.withheld, merged.subgroups),
+            by_metric={
+                name: view.roll_up(kept, control=strata) for name, view in self.by_metric.items()
+            },
+        )
 
     def sha256(self) -> str:
         """A hash of what the sums are of, of the complete rows' sums, and of how many are not."""
@@ -289,6 +315,18 @@ def merge(tables: Sequence[Table], *, disjoint: bool = False) -> Table:
             sums = statistics[each]
             statistics[each] = at_first_subgroups(each, sums, design, subgroups, populated)
     return Table(design, subgroups, classes, statistics, intake, joint, bands=bands)
+
+
+def _wholly_withheld(
+    table: Table, withheld: NDArray[np.bool_], groups: Subgroups
+) -> NDArray[np.bool_]:
+    """Of the groups that the table's keys repeat, those in which everyone was withheld."""
+    places = {key: place for place, key in enumerate(groups.keys)}
+    group_of = [places[key] for key in table.subgroups.keys]
+    has_withheld, has_shown = np.zeros((2, len(groups), len(table.classes)), bool)
+    np.logical_or.at(has_withheld, group_of, withheld)
+    np.logical_or.at(has_shown, group_of, ~withheld & (table.people > 0)[:, None])
+    return np.asarray(has_withheld & ~has_shown)
 
 
 def _with_varying(table: Table, varying: tuple[str, ...]) -> Table:

@@ -43,6 +43,7 @@ class ModelPair:
 
     @classmethod
     def in_table(cls, table: Table, model: Evidence, baseline: Evidence) -> Self:
+        table = table.for_metric(model.rates.metric.name)
         if reason := _why_unpairable(model, baseline) or _why_not_kept(table):
             return cls(model, baseline, why_no_cells=reason)
         if isinstance(model.sampling, AdjustedNoise):

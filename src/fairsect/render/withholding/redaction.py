@@ -1,164 +1,183 @@
-"""A report without the figures of small subgroups. Nothing that draws a report has to hide them."""
+"""A report that withholds small subgroups.
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any, TypeVar
+It is worked out afresh from the table without their cells, so no field can leak, whenever it was
+added. All that is done to it afterwards is to say whom it leaves out.
+"""
 
-from fairsect._core.text import counted
-from fairsect.auditing.comparison_results import (
-    ModelComparison,
-    Preference,
-    Reversal,
-    SubgroupChange,
-)
-from fairsect.auditing.left_out import left_out_note
-from fairsect.auditing.results import Audit, Provenance, Result, Withheld
-from fairsect.auditing.search import Group, Search
-from fairsect.policy.cases import Case, with_reason
-from fairsect.policy.check import Check, RuleVerdict, deciding_reason
-from fairsect.render.withholding.pooled_screening import over_all_strata, screened_pooled
-from fairsect.render.withholding.score_screening import screened_cutoffs
-from fairsect.render.withholding.screening import Screen, as_key, screened
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from fairsect._core.errors import FairsectError
+from fairsect._core.option_names import option_with
+from fairsect._core.reasons import Why
+from fairsect._core.subgroups import Indices
+from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Usage, Withheld
+from fairsect.auditing.search import Search
+from fairsect.metrics.metric import Metric
+from fairsect.metrics.strata import strata
+from fairsect.policy.check import Check
+from fairsect.render.withholding.small_cells import without_small_cells
+from fairsect.render.withholding.verdicts import with_verdicts_of
+from fairsect.render.wording import withheld as wording
+from fairsect.table.emptying import Mask
+from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW
+from fairsect.table.sums import Table
 
 # The threshold in a page, which is made to be handed on, unless --hide-below gives another.
 IN_A_PAGE = 5
 
 P = TypeVar("P", bound=Provenance)
+R = TypeVar("R", bound=Result)
+T = TypeVar("T")
 
 
-def withhold(report: P, default: int = 0) -> P:
-    """The report without the figures of fewer people than its `hide_below`, or else `default`."""
-    below = default if report.hide_below is None else report.hide_below
-    if not below or report.population is None:
-        return report
-    screen = Screen(below, report.population)
+class Deferred(Generic[T]):
+    """A value that is worked out when it is first needed, as for a page that may never be drawn."""
+
+    def __init__(self, compute: Callable[[], T]) -> None:
+        self._compute = compute
+
+    @cached_property
+    def value(self) -> T:
+        return self._compute()
+
+    def __getstate__(self) -> dict[str, T]:
+        """A pickle holds the value, since the computation may hold a user's lambda and rows."""
+        return {"value": self.value}
+
+
+def withhold(report: Any, default: int) -> Any:
+    return report._shown(default)
+
+
+def withheld_report(
+    analyse: Callable[[Table], P],
+    table: Table,
+    metrics: Sequence[Metric],
+    below: int,
+    whole: P | None = None,
+) -> P | None:
+    """What `analyse` makes of the table without its small cells, or None if it has none.
+
+    A check takes its verdicts from the `whole` report, which is worked out if it is not given.
+    """
+    shown = without_small_cells(table, metrics, below)
+    if shown is None:
+        return None
+    try:
+        report = analyse(shown)
+    except FairsectError as error:
+        raise FairsectError(
+            f"without the subgroups of fewer than {below:,} people, {error.problem}",
+            f"{error.hint} Or show everyone, with {option_with('hide_below', '0')}.",
+        ) from None
+    report = with_account(report, table, shown, metrics, below)
+    if isinstance(report, Check):
+        whole = analyse(table) if whole is None else whole
+        assert isinstance(whole, Check)
+        return with_verdicts_of(whole, report)
+    return report
+
+
+def with_account(report: P, table: Table, shown: Table, metrics: Sequence[Metric], below: int) -> P:
+    """The report of the `shown` table, with whom it leaves out of the whole one."""
+    assert shown.withheld is not None
+    tally, cells = _Tally(table, shown, below), shown.withheld.any(axis=1)
+    withheld = tally.of(tally.everyone, cells[tally.everyone])
+    partly = cells & (table.people >= below)
+    withheld = replace(
+        withheld,
+        partly=tuple(map(table.subgroups.named, np.flatnonzero(partly).tolist())),
+        too_fine=_too_fine(table, metrics, below) if withheld.is_much else None,
+    )
+    everyone, rows = int(table.people.sum()), report.rows
+    if table.design.cluster:
+        everyone = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
+    notes = [wording.note(withheld, report)]
+    if has_counts := bool(table.intake.options.get("count")):
+        notes.append(wording.COUNTED_ROWS)
+    if table.design.varying:
+        notes.append(wording.SPANNING_CLUSTERS)
+    lost = rows.read - rows.used
+    if has_counts:  # How many rows of counts a subgroup has tells whether its people fared alike.
+        lost = sum(each.people for each in report.left_out)
+    read = int(table.expanded_rows.sum()) if has_counts else rows.read
+    if not isinstance(report, Audit | Search):  # Advice speaks of no subgroup that it withholds.
+        withheld = replace(withheld, keys=(), partly=None)
     changes: dict[str, Any] = {}
-    count, notes = 0, list(report.notes)
     if isinstance(report, Audit):
-        changes, count = _of_audit(report, screen)
-        unless = ", unless --min-size sets them aside" * (report.min_size > 1)
-        note = (
-            f"The figures of {counted(count, 'subgroup')} are withheld where they rest on fewer "
-            f"than {below:,} people. They still count in the scores{unless}."
-        )
-    elif isinstance(report, Search):
-        changes, count = _of_search(report, screen)
-        note = (
-            f"The figures of {counted(count, 'group')} are withheld, for having fewer than "
-            f"{below:,} people inside or outside. They still count in the tests."
-        )
-    if count:
-        notes.append(note)
-    left_out, unlisted = screen.left_out(report.left_out)
-    if unlisted:
-        notes.remove(left_out_note(report.left_out, report.population.design))
-        notes.insert(0, f"Left out {counted(unlisted, 'row')} of subgroups too small to name.")
-        if left_out:
-            notes.insert(0, left_out_note(left_out, report.population.design))
+        changes["results"] = tuple(map(tally.marked, report.results))
+        if report.pooled:
+            changes["pooled"] = tuple(map(tally.marked, report.pooled))
     return replace(
         report,
         **changes,
-        left_out=left_out,
-        notes=tuple(notes),
-        withheld=Withheld(below, count, unlisted) if count or unlisted else None,
-        population=None,
+        rows=Usage(read, read - lost - withheld.rows_left_out),
+        people=Usage(everyone, report.people.used),
+        notes=(*notes, *report.notes),
+        withheld=withheld,
     )
 
 
-def _of_audit(audit: Audit, screen: Screen) -> tuple[dict[str, Any], int]:
-    results = tuple(screened(result, screen.within(result.stratum)) for result in audit.results)
-    hidden: dict[object, set[object]] = {}
-    for result in results:
-        own = hidden.setdefault(result.topic_key, set())
-        own.update(as_key(result.stratum | each.key) for each in result.subgroups if each.withheld)
-    comparisons = tuple(
-        _comparison(each, hidden[each.topic_key], screen) for each in audit.comparisons
-    )
-    changes: dict[str, Any] = {"results": results, "comparisons": comparisons}
-    if audit.every_cutoff:
-        everyone = over_all_strata(screen).population.everyone
-        changes["every_cutoff"] = screened_cutoffs(audit.every_cutoff, everyone, screen.below)
-    pooled: tuple[Result, ...] = ()
-    if audit.pooled:
-        whole = over_all_strata(screen)
-        pooled = changes["pooled"] = tuple(screened_pooled(each, whole) for each in audit.pooled)
-        few: set[object] = {as_key(s.key) for each in pooled for s in each.subgroups if s.withheld}
-        compared = (_comparison(each, few, whole) for each in audit.pooled_comparisons or ())
-        changes["pooled_comparisons"] = tuple(compared) or None
-    if isinstance(audit, Check):
-        by_topic: dict[object, Result] = {each.scope_key: each for each in (*pooled, *results)}
-        changes["rules"] = tuple(_rule(rule, by_topic, screen) for rule in audit.rules)
-    return changes, len(set().union(*hidden.values()))
+def _too_fine(table: Table, metrics: Sequence[Metric], below: int) -> str | None:
+    """The attribute without which few people would be left out, if there is one."""
+    design, rates = table.design, [metric for metric in metrics if metric.is_rate]
+    shares = {}
+    for name in design.attributes if len(design.sensitive) > 1 else design.control:
+        coarser = table.roll_up(
+            [other for other in design.sensitive if other != name],
+            control=[other for other in design.control if other != name],
+        )
+        shown = without_small_cells(coarser, rates, below) or coarser
+        shares[name] = 1 - shown.expanded_rows.sum() / coarser.expanded_rows.sum()
+    best = min(shares, key=shares.__getitem__, default=None)
+    return best if best and shares[best] <= Withheld.MUCH else None
 
 
-def _rule(rule: RuleVerdict, results: Mapping[object, Result], screen: Screen) -> RuleVerdict:
-    def shown(case: Case) -> Case:
-        result = results[case.scope_key]
-        if result.withheld is None:
-            return case
-        hidden = {as_key(each.key) for each in result.subgroups if each.withheld}
-        own = screen.within(case.stratum) if case.stratum else over_all_strata(screen)
-        unnamed = f"it names no withheld subgroup ({len(hidden):,} here)"
-        return with_reason(
-            replace(
-                case,
-                grounds=f"{case.grounds}; {unnamed}",
-                failing=tuple(each for each in case.failing if as_key(each.key) not in hidden),
-                subgroups=case.subgroups
-                and tuple(each for each in case.subgroups if as_key(each.key) not in hidden),
-                left_out=own.left_out(case.left_out, hidden)[0],
-                absent=tuple((key, why) for key, why in case.absent if as_key(key) not in hidden),
-            )
+class _Tally:
+    """Counts the people of a table whom the `shown` one leaves out."""
+
+    def __init__(self, table: Table, shown: Table, below: int) -> None:
+        self._shown, self._below = shown, below
+        self._subgroups, self._rows = table.subgroups, table.expanded_rows
+        self._strata = {tuple(key.values()): members for key, members, _ in strata(table)}
+        self.everyone = np.flatnonzero(table.people)
+
+    def of(self, members: Indices, withheld: Mask) -> Withheld:
+        rows = self._rows[members]
+        return Withheld(
+            self._below,
+            subgroups=int(withheld.sum()),
+            rows_left_out=int(rows[withheld].sum()),
+            share=float(rows[withheld].sum() / rows.sum()),
+            keys=tuple(map(self._subgroups.named, members[withheld].tolist())),
         )
 
-    cases = tuple(map(shown, rule.cases))
-    return replace(rule, cases=cases, reason=deciding_reason(cases))
-
-
-def _comparison(
-    comparison: ModelComparison, hidden: set[object], screen: Screen
-) -> ModelComparison:
-    def shown(preference: Preference) -> Preference:
-        keys = (
-            key for key in preference.because_of if as_key(comparison.stratum | key) not in hidden
+    def marked(self, result: R) -> R:
+        """With its withheld subgroups marked as such, and counted."""
+        members = self._strata[tuple(result.stratum.values())] if result.stratum else self.everyone
+        withheld = self._shown.for_metric(result.metric).withheld_among(members, result.class_)
+        if withheld is None or not withheld.any():
+            return result
+        return replace(
+            result,
+            subgroups=_blanked(result.subgroups),
+            subsets=tuple(replace(s, subgroups=_blanked(s.subgroups)) for s in result.subsets),
+            withheld=self.of(members, withheld),
         )
-        return replace(preference, because_of=tuple(keys))
-
-    def named(changes: Iterable[SubgroupChange]) -> tuple[SubgroupChange, ...]:
-        return tuple(c for c in changes if as_key(comparison.stratum | c.key) not in hidden)
-
-    if screen.is_small(comparison.stratum):
-        blank = dict.fromkeys(comparison.accuracy)
-        comparison = replace(comparison, accuracy=blank, share_selected=blank, constant=())
-    changes = (
-        replace(each, gained=named(each.gained), lost=named(each.lost), moved=named(each.moved))
-        for each in comparison.subgroup_changes
-    )
-    reversals = (Reversal(shown(each.first), shown(each.second)) for each in comparison.reversals)
-    return replace(comparison, reversals=tuple(reversals), subgroup_changes=tuple(changes))
 
 
-def _of_search(search: Search, screen: Screen) -> tuple[dict[str, Any], int]:
-    people = {each.scope_key: each.people or 0 for each in search.searched}
+def _blanked(subgroups: Iterable[Subgroup]) -> tuple[Subgroup, ...]:
+    """An emptied subgroup has counts of 0, where it should have none."""
 
-    def shown(groups: Iterable[Group]) -> Iterator[Group]:
-        for group in groups:
-            # A group is shown against the rate of everyone else, who may be the few.
-            rest = max(people[group.scope_key] - group.people, group.fewest_others)
-            if min(group.people, rest) >= screen.below:
-                yield replace(group, folded=tuple(shown(group.folded)))
-            else:
-                yield from shown(group.folded)
+    def blank(subgroup: Subgroup) -> Subgroup:
+        figures: dict[str, Any] = dict.fromkeys(each.name for each in fields(subgroup))
+        classes = subgroup.distribution and dict.fromkeys(subgroup.distribution)
+        kept: dict[str, Any] = {"key": subgroup.key, "distribution": classes, "withheld": True}
+        return type(subgroup)(**figures | kept)
 
-    def count(groups: Iterable[Group]) -> int:
-        return sum(1 + len(group.folded) for group in groups)
-
-    groups = tuple(sorted(shown(search.groups), key=lambda group: -round(group.statistic, 6)))
-    searched = tuple(
-        replace(
-            replace(each, overall=None, people=None) if (each.people or 0) < screen.below else each,
-            left_out=screen.within(each.stratum).left_out(each.left_out)[0],
-        )
-        for each in search.searched
-    )
-    return {"groups": groups, "searched": searched}, count(search.groups) - count(groups)
+    return tuple(blank(s) if Why.WITHHELD.explains(s.excluded) else s for s in subgroups)

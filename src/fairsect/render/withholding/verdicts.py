@@ -1,0 +1,56 @@
+"""A check that withholds: its figures are of those who are shown, and its verdicts of everyone."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from fairsect._core.reasons import Why
+from fairsect.inference.limits.verdict import Verdict
+from fairsect.policy.cases import Case, with_reason
+from fairsect.policy.check import Check, RuleVerdict, deciding_reason
+
+C = TypeVar("C", bound=Check)
+
+
+def with_verdicts_of(whole: Check, shown: C) -> C:
+    """Nothing else is taken from the `whole` check.
+
+    There is no hash: a guess at the withheld cells could be tested against the whole table's, and
+    any other would match no table that the user has.
+    """
+    rules = tuple(map(_rule, whole.rules, shown.rules))
+    return replace(
+        shown, verdict=whole.verdict, rules=rules, table_sha256=None, incomplete_sha256=None
+    )
+
+
+def _rule(whole: RuleVerdict, shown: RuleVerdict) -> RuleVerdict:
+    verdicts = {case.scope_key: case.verdict for case in whole.cases}
+    cases = [_without_the_withheld(case) for case in shown.cases]
+    return replace(
+        shown,
+        verdict=whole.verdict,
+        reason=_reason(deciding_reason(cases), whole.verdict, shown.verdict),
+        cases=tuple(_case(case, verdicts.get(case.scope_key, whole.verdict)) for case in cases),
+    )
+
+
+def _without_the_withheld(case: Case) -> Case:
+    """They took no part in its figures, but they did in its verdict."""
+    absent = tuple((key, why) for key, why in case.absent if not Why.WITHHELD.explains(why))
+    return case if absent == case.absent else with_reason(replace(case, absent=absent))
+
+
+def _case(shown: Case, verdict: Verdict) -> Case:
+    if verdict == shown.verdict:
+        return shown
+    reason = _reason(shown.reason, verdict, shown.verdict)
+    return replace(shown, verdict=verdict, verdict_shown=shown.verdict, reason=reason)
+
+
+def _reason(reason: str, verdict: Verdict, shown: Verdict) -> str:
+    if verdict == shown:
+        return f"among those who are shown, {reason}"
+    return (
+        f"the verdict is {verdict} with the people who are withheld, and would be {shown} "
+        f"without them: among those who are shown, {reason}"
+    )

@@ -1,0 +1,169 @@
+"""Whatever happened to the people who are withheld, every report stays the same in every form."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairsect
+from fairsect.render.withholding import small_cells
+
+SIZES = {("F", "A"): 90, ("M", "A"): 120, ("M", "B"): 70, ("F", "B"): 3, ("X", "A"): 1}
+GAP, STEADY = "max:one-vs-all", "mean:one-vs-mean:size"
+BY = {"sensitive": ["sex", "race"]}
+DECIDED = BY | {"prediction": "old", "label": "y"}
+TWO_MODELS = BY | {"prediction": ["old", "new"], "label": "y", "meta": [GAP, STEADY]}
+
+
+def outcomes(rng, count):
+    """Everything that was decided about some people, or measured of them."""
+    score = rng.random(count).round(3)
+    return pd.DataFrame(
+        {
+            "y": (rng.random(count) < score) * 1.0,
+            "old": (score > 0.5) * 1.0,
+            "new": (score + rng.normal(0, 0.2, count) > 0.5) * 1.0,
+            "score": score,
+            "pay": rng.normal(50_000, 9_000, count).round(),
+            "grade": rng.choice(list("abc"), count),
+            "true_grade": rng.choice(list("abc"), count),
+            "status": rng.choice(["Hired", "Rejected"], count),
+            "w": rng.uniform(0.5, 2, count),
+        }
+    )
+
+
+def people(seed):
+    """The large subgroups are always the same. What happened to the others follows the seed."""
+    rng = np.random.default_rng(0)
+    who = pd.DataFrame(
+        [key for key, size in SIZES.items() for _ in range(size)], columns=["sex", "race"]
+    )
+    count, few = len(who), 4
+    who["job"] = np.where(np.arange(count) % 3, "clerk", "driver")
+    who["person"] = np.append(np.arange(count - few) // 2, 1000 + np.arange(few))
+    who["site"] = np.arange(count) % 40
+    large = outcomes(rng, count - few)
+    large.loc[5, "y"] = large.loc[100, "old"] = np.nan
+    rng = np.random.default_rng(seed)
+    small = outcomes(rng, few)
+    if seed % 2:  # Values that nobody else has, and missing ones.
+        small.loc[0, ["grade", "status"]] = "expelled", "Barred"
+        small.loc[1, "y"] = small.loc[3, "old"] = small.loc[2, "pay"] = np.nan
+    return who.join(pd.concat([large, small], ignore_index=True))
+
+
+def counted(frame):
+    columns = ["sex", "race", "old", "y"]
+    return frame.groupby(columns, dropna=False).size().reset_index(name="n")
+
+
+def audit(**options):
+    return lambda frame, **more: fairsect.audit(frame, **options, **more)
+
+
+def check(rule, **options):
+    policy = options | {"rule": [rule | {"rationale": "Equal access."}]}
+    return lambda frame, **more: fairsect.check(frame, policy, **more)
+
+
+def error(y_true, y_pred):
+    return float(np.mean(np.abs(y_true - y_pred)))
+
+
+LIMIT = {"metric": "tpr", "meta": STEADY, "at_most": 0.9}
+REPORTS = {
+    "rates": audit(**DECIDED),
+    "precision": audit(**DECIDED, metric="ppv", meta=GAP),
+    "two models": audit(**TWO_MODELS, metric=["selection_rate", "tpr"]),
+    "weights": audit(**DECIDED, weight="w", meta=GAP, metric="tpr"),
+    "controls": audit(**TWO_MODELS, control="job", metric="selection_rate"),
+    "clusters": audit(**DECIDED, cluster="person", meta=GAP, metric="selection_rate"),
+    "shared clusters": audit(**TWO_MODELS, cluster="site", control="job", metric="tpr"),
+    "a mean": audit(**BY, metric="mean=pay"),
+    "a score": audit(**BY, score="score", label="y"),
+    "every cut-off": audit(**BY, score="score", label="y", every_cutoff=True, meta=STEADY),
+    "soft counts": audit(**BY, score="score", soft=True, meta=GAP),
+    "a function": audit(**BY, score="score", label="y", metric=error, meta=GAP),
+    "classes": audit(**BY, prediction="grade", label="true_grade", multiclass=True, meta=GAP),
+    "named values": audit(**BY, prediction="status", positive="Hired", meta=GAP),
+    "a small reference": audit(**BY, prediction="old", reference=["sex=X", "race=A"], meta=GAP),
+    "counts": lambda frame, **more: audit(**DECIDED, count="n", meta=GAP)(counted(frame), **more),
+    "a table of sums": lambda frame, **more: fairsect.audit(
+        fairsect.tabulate(frame, **DECIDED), meta=GAP, metric="fpr", **more
+    ),
+    "search": lambda frame, **more: fairsect.search(frame, **DECIDED, **more),
+    "check": check(LIMIT, **DECIDED),
+    "check with a baseline": check(
+        {"metric": "tpr", "meta": STEADY, "baseline": "old", "worse_by_at_most": 1e-6},
+        **BY,
+        prediction=["old", "new"],
+        label="y",
+    ),
+    "pooled check": check(LIMIT | {"pooled": True, "at_most": 1e-6}, **DECIDED, control="job"),
+}
+
+
+def every_form(report):
+    forms = [report.to_json(), report.to_text(all=True), str(report), report.to_markdown()]
+    forms += [report.to_csv(rows=kind) for kind in report._kinds()]
+    return [*forms, report._repr_html_(), report.to_metrics()]
+
+
+@pytest.mark.parametrize("kind", REPORTS)
+def test_no_output_under_hide_below_depends_on_a_withheld_person(kind):
+    first, second = (REPORTS[kind](people(seed), hide_below=5) for seed in (1, 2))
+    assert first.withheld.rows_left_out == 4
+    assert first == second
+    assert every_form(first) == every_form(second)
+
+
+@pytest.mark.parametrize("kind", ["rates", "a mean", "a score", "search", "check"])
+def test_by_default_no_page_or_markdown_does(kind):
+    first, second = (REPORTS[kind](people(seed)) for seed in (1, 2))
+    assert first.to_json() != second.to_json()
+    assert first.to_markdown() == second.to_markdown()
+    assert first.to_html() == second.to_html()
+
+
+@pytest.mark.parametrize("kind", REPORTS)
+def test_the_comparison_fails_if_the_small_cells_stay_in_the_table(kind, monkeypatch):
+    monkeypatch.setattr(small_cells, "emptied", lambda table, cells: replace(table, withheld=cells))
+    first, second = (REPORTS[kind](people(seed), hide_below=5) for seed in (1, 2))
+    assert first.to_json() != second.to_json()
+
+
+@pytest.mark.parametrize("limit", [{"at_most": 0.2}, {"impact_at_least": 0.1}])
+def test_advice_does_not_depend_on_a_withheld_person(limit):
+    answers = {"harm": "unequal-access", "pattern": "isolated", "gap": "absolute", "size": "equal"}
+    first, second = (
+        fairsect.advise(people(seed), hide_below=5, **answers, **limit, **DECIDED)
+        for seed in (2, 4)
+    )
+    assert first.data.withheld.rows_left_out == 4
+    assert (first.to_json(), str(first)) == (second.to_json(), str(second))
+
+
+def with_two_positives(selected):
+    """In a subgroup of 40, two have a positive label. Twenty are selected, whichever they are."""
+    frame = people(2).query("race == 'A' and sex != 'X'").dropna()
+    decided = np.roll([1.0] * 20 + [0.0] * 20, 2 - selected)
+    own = {"sex": "X", "race": "A", "y": [1.0] * 2 + [0.0] * 38, "old": decided, "new": decided}
+    return pd.concat([frame, pd.DataFrame(own | {"score": 0.25 + decided / 2})])
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        audit(**TWO_MODELS),
+        audit(**DECIDED, metric=["selection_rate", "tpr", "ppv", "accuracy", "base_rate"]),
+        audit(**BY, score="score", threshold=0.5, label="y", every_cutoff=True, meta=STEADY),
+        audit(**BY, score="score", label="y", every_cutoff=True, meta=STEADY),
+        REPORTS["search"],
+    ],
+)
+def test_no_other_figure_gives_away_a_small_denominator(report):
+    first, second = (report(with_two_positives(selected), hide_below=5) for selected in (0, 2))
+    assert first.withheld.partly == ({"sex": "X", "race": "A"},)
+    assert every_form(first) == every_form(second)
