@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
+from fairsect.metrics.metric import Metric
 from fairsect.options.declarations import ScoreOptions
 from fairsect.table.design import Design
 
@@ -46,6 +47,8 @@ class Valence:
     # The name or value that sounds like a harm, where that leaves the direction unknown.
     harm_word: str | None
     label: Connotation | None
+    # Whether an option gave the direction.
+    is_stated: bool = False
 
     @property
     def harms(self) -> bool | None:
@@ -57,6 +60,10 @@ class Valence:
         """The same for a positive label, which follows the decision unless its name disagrees."""
         disagrees = self.label == ("benefit" if self.harms else "harm")
         return None if disagrees else self.harms
+
+    def harms_under(self, metric: Metric) -> bool | None:
+        """The same for the positive outcome that this base metric counts."""
+        return self.label_harms if metric.counts_labels else self.harms
 
 
 def valence_of(options: Mapping[str, Any], models: Iterable[str], design: Design) -> Valence:
@@ -74,9 +81,9 @@ def valence_of(options: Mapping[str, Any], models: Iterable[str], design: Design
         decision, label = label | _connotations((), None, options.get("decision_means")), {}
     label_sounds: Connotation | None = "harm" if "harm" in label else next(iter(label), None)
     if options.get("adverse"):
-        return Valence("adverse", None, label_sounds)
+        return Valence("adverse", None, label_sounds, is_stated=True)
     if options.get("favourable"):
-        return Valence("favourable", None, label_sounds)
+        return Valence("favourable", None, label_sounds, is_stated=True)
     if "harm" in decision:
         return Valence("unknown", decision["harm"], label_sounds)
     if "benefit" in decision:

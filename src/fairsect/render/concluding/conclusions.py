@@ -6,10 +6,11 @@ from math import isclose
 from typing import Literal
 
 from fairsect._core.subgroups import NamedKey
+from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Affected, Finding, Result, Score, SelectedSubgroup, Subgroup
 from fairsect.metrics.metric import Side
-from fairsect.render.concluding.selection import first_adverse_impact, is_alarming, is_unequal
+from fairsect.render.concluding.selection import first_adverse_impact
 
 RuleStanding = Literal["breach", "adverse impact", "inconclusive", "met"]
 
@@ -23,6 +24,8 @@ class Conclusion(Enum):
     # Some group is clearly on the worse side or, where neither side is worse, on either.
     STANDS_OUT = auto()
     ADVERSE_IMPACT = auto()
+    # The only clear finding is a subgroup on the better side.
+    BETTER_OFF = auto()
     UNEQUAL = auto()
     STRATA_DISAGREE = auto()
     UNTESTED = auto()
@@ -38,7 +41,8 @@ class ScoreReading(Enum):
     # Some gap is real, and yet a fair model would typically score as much.
     DROWNED = auto()
     CHANCE = auto()
-    NO_GAP = auto()
+    # The score is 0, which by itself rules no gap out.
+    ZERO = auto()
     UNTESTED = auto()
     UNDEFINED = auto()
 
@@ -51,25 +55,26 @@ class Standout:
     side: Side
 
 
-def conclusion_of(result: Result, alpha: float) -> Conclusion:
-    values = [each.value for each in result.subgroups if each.is_ranked]
+def conclusion_of(result: Result) -> Conclusion:
+    """The result's own `conclusion`, told apart by what can be said of it."""
+    values = [subgroup.value or 0 for subgroup in result.subgroups if subgroup.is_ranked]
+    if result.conclusion == "cannot_compare":
+        has_pair = len(values) >= 2 and not result.unjudged
+        return Conclusion.UNTESTED if has_pair else Conclusion.NOTHING_TO_COMPARE
+    if result.conclusion == "no_clear_gap":
+        is_flat = all(isclose(value, values[0]) for value in values) and not result.is_all_classes
+        if is_flat and not result.withheld:
+            return Conclusion.ALL_EQUAL
+        return Conclusion.NO_CLEAR_DIFFERENCE
     if standouts(result):
         return Conclusion.STANDS_OUT
     if first_adverse_impact(result):
         return Conclusion.ADVERSE_IMPACT
-    if is_unequal(result, alpha):
-        return Conclusion.UNEQUAL
-    if len(values) < 2 or result.unjudged:
-        return Conclusion.NOTHING_TO_COMPARE
+    if result.other_end and result.other_end.clear:
+        return Conclusion.BETTER_OFF
     if isinstance(result, PooledResult) and result.disagreement and result.disagreement.clear:
         return Conclusion.STRATA_DISAGREE
-    if any(finding.clear is None for finding in result.findings):
-        return Conclusion.UNTESTED
-    if result.is_all_classes:
-        return Conclusion.UNTESTED if result.p_value is None else Conclusion.NO_CLEAR_DIFFERENCE
-    if not result.withheld and all(isclose(each or 0, values[0] or 0) for each in values):
-        return Conclusion.ALL_EQUAL
-    return Conclusion.NO_CLEAR_DIFFERENCE
+    return Conclusion.UNEQUAL
 
 
 def standouts(result: Result) -> list[Standout]:
@@ -137,8 +142,10 @@ def reading_of(score: Score, result: Result) -> ScoreReading:
     if score.interval is None:
         return ScoreReading.UNTESTED
     if not score.value:
-        return ScoreReading.NO_GAP
-    is_real = score.interval[0] > 0
-    if (score.noise_floor or 0) >= score.value and (is_real or is_alarming(result)):
+        return ScoreReading.ZERO
+    if result.conclusion != "gap":
+        return ScoreReading.CHANCE
+    has_tiny = any(s.is_ranked and (s.people or 0) < MIN_PEOPLE for s in result.subgroups)
+    if has_tiny and (score.noise_floor or 0) >= score.value:
         return ScoreReading.DROWNED
-    return ScoreReading.REAL if is_real else ScoreReading.CHANCE
+    return ScoreReading.REAL if score.interval[0] > 0 else ScoreReading.CHANCE

@@ -29,7 +29,7 @@ def leading(audit: Audit) -> list[Result]:
 
     def urgency(result: Result) -> tuple[bool, bool, bool]:
         has_pair = sum(subgroup.is_ranked for subgroup in result.subgroups) > 1
-        return is_alarming(result), is_unequal(result, audit.alpha), has_pair
+        return is_alarming(result), result.conclusion == "gap", has_pair
 
     return sorted(
         most_telling(uncompared(audit, overarching(audit)), MOST_ANSWERS), key=urgency, reverse=True
@@ -76,10 +76,11 @@ def is_one_of_several(result: Result, audit: Audit) -> bool:
 def most_telling(results: Sequence[R], most: int | None) -> list[R]:
     """The results with the strongest findings, in their own order."""
 
-    def strength(index: int) -> tuple[bool, bool, tuple[bool, float]]:
+    def strength(index: int) -> tuple[bool, bool, bool, tuple[bool, float]]:
         result = results[index]
         found = ((bool(each.clear), abs(each.difference)) for each in result.findings)
-        return is_alarming(result), result.is_all_classes, max(found, default=(False, 0))
+        has_gap = result.conclusion == "gap"
+        return is_alarming(result), has_gap, result.is_all_classes, max(found, default=(False, 0))
 
     kept = sorted(range(len(results)), key=strength, reverse=True)[:most]
     return [results[index] for index in sorted(kept)]
@@ -142,7 +143,8 @@ def is_alarming(result: Result) -> bool:
 
 
 def is_unequal(result: Result, alpha: float) -> bool:
-    return result.p_value is not None and result.p_value <= alpha
+    """Whether the test of all the subgroups together finds a gap that the result stands by."""
+    return result.conclusion == "gap" and result.p_value is not None and result.p_value <= alpha
 
 
 def lowest_impact(subgroups: Sequence[Subgroup]) -> float | None:

@@ -37,9 +37,9 @@ from fairsect.render.wording.notation import (
     figure,
     joined,
     percent,
-    persons,
     ratio,
     score_interval,
+    size_of,
     where,
     who,
 )
@@ -80,7 +80,7 @@ def _intro(_: Audit) -> Blocks:
 @section("Attributes alone and together", Result, place=60, is_detail=True, intro=_intro)
 def alone_and_together(result: Result, audit: Audit, room: Room) -> Blocks:
     if not room.is_page:
-        if result.impact_reference and result.worse:
+        if result.impact_reference and result.class_ is None and not result.is_all_classes:
             yield from _impact_ratios(result, audit, room)
         yield from _subsets(result, audit, room)
     elif result.subsets or result.impact_reference:
@@ -154,7 +154,7 @@ def _infinities(result: Result) -> Iterator[str]:
     for subset in (each for each in result.subsets if each.scores[0].value == math.inf):
         cause, is_tiny = "a group too small to show", True
         for first in all_or_none(subset.subgroups)[:1]:
-            size = persons(first.people, result.base_metric)
+            size = size_of(first, result.base_metric)
             cause = f"{who(first.key)} ({size}) is at {percent(first.value)}"
             is_tiny = _is_tiny(first)
         by_cause.setdefault((is_tiny, cause), []).append(crossed(subset.attributes))

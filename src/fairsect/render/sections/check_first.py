@@ -1,7 +1,5 @@
 """What can turn a report's answer on its head, and so stands beside it."""
 
-import re
-
 from fairsect.auditing.results import Audit, Provenance
 from fairsect.auditing.search import Search
 from fairsect.metrics.roc_auc import ROC_AUC
@@ -10,38 +8,24 @@ from fairsect.render.blocks import Blocks, Card, Paragraph
 from fairsect.render.sections import Room, section
 from fairsect.render.wording.notation import figure, joined, percent
 
-_HARM = re.compile(
-    r"\b(den(y|ied|ial)|declined?|reject(ed|ion)?|refus(ed?|al)|failed|flagged|fraud(ulent)?|"
-    r"high.risk|risky|arrested|detained|blocked|banned|suspended|dismissed|fired|turned down)\b",
-    re.IGNORECASE,
-)
-_YES = ("1", "true", "yes", "y")
 # An area under this is no longer a poor model's, and shares that differ by this are not alike.
 _BACKWARD, _UNEQUAL_SHARES = 0.4, 0.02
-_NEGATION = re.compile(r"\b(no|not|non|never)\b", re.IGNORECASE)
 
 
 @section("", Provenance, place=4)
-def harmful_words(data: Provenance, room: Room) -> Blocks:
-    if data.adverse or data.classes or not isinstance(data, Audit | Search):
+def unknown_direction(data: Provenance, room: Room) -> Blocks:
+    """A check has no such card: a rule that needs a direction is refused."""
+    if data.direction != "unknown" or isinstance(data, Check):
         return
-    # Of a check's verdicts, only the 80% rule's depends on which outcome is the good one.
-    if isinstance(data, Check) and not any("impact_at_least" in r.terms for r in data.rules):
-        return
-    decisions = [each for each in data.values if each.column != data.label or data.labels_alone]
-    named = [
-        each.column if value.lower() in _YES else value
-        for each in decisions
-        for value in each.positive
-    ]
-    for words in [data.words.decision_means] if data.words.decision_means else named:
-        spaced = words.replace("_", " ")
-        if _HARM.search(spaced) and not _NEGATION.search(spaced):
-            how = "with --adverse" if room.telling.is_technical else "with it marked as adverse"
-            title = f"Check this first: “{words}” is taken as the good outcome."
-            risk = f"If it is a harm, this names the wrong people as worse off: run it again {how}."
-            yield Card(title, [Paragraph(risk)], "alert")
-            return
+    metrics = [scope.base_metric for scope in data.results] if isinstance(data, Audit) else []
+    has_curves = isinstance(data, Audit) and data.every_cutoff
+    if isinstance(data, Search) or has_curves or any(m.needs_direction for m in metrics):
+        title = f"“{data.valence.harm_word}” sounds like a harm, so nobody is called worse off."
+        how = "with --adverse if it is one, or --favourable if not"
+        if not room.telling.is_technical:
+            how = "with the decision marked as adverse or as favourable"
+        rest = f"This names both ends, and leaves out the 80% rule. Run it again {how}."
+        yield Card(title, [Paragraph(rest)], "alert")
 
 
 @section("", Audit, place=4)

@@ -101,7 +101,7 @@ def _what_was_read(data: Provenance, room: Room) -> Iterator[str]:
     used = "all" if data.rows.used == data.rows.read else f"{data.rows.used:,}"
     people = "" if data.people == data.rows else f", for {persons(data.people.used)}"
     if data.cluster:
-        people = f", from {persons(data.people.read)}, one for each value of {data.cluster}"
+        people = f", in {counted(data.people.read, 'cluster')} by {data.cluster}"
     within = f", within each {crossed(data.control)}" if data.control else ""
     yield (
         f"Read {counted(data.rows.read, 'row')} and used {used}{people}. "
@@ -132,12 +132,15 @@ def _method(report: Provenance) -> Iterator[Words]:
         )
     if isinstance(report, Audit):
         if report.min_size > 1:
-            yield f"Subgroups of fewer than {persons(report.min_size)} were left out of the scores."
+            least = (
+                counted(report.min_size, "cluster") if report.cluster else persons(report.min_size)
+            )
+            yield f"Subgroups of fewer than {least} were left out of the scores."
         if report.uncertainty != "none" and report.cluster:
             yield (
-                "One person's rows are alike, so they tell less than as many people would. The "
+                "One cluster's rows are alike, so they tell less than independent rows would. The "
                 "intervals, the noise floor and p rest on the number of independent rows that "
-                "would be as precise, going by how much the people differ."
+                "would be as precise, going by how much the clusters differ."
             )
         elif report.uncertainty != "none" and any(r.base_metric.is_rate for r in report.results):
             tightened = ", and is tightened by 1,000 simulations where that is known to be safe"
@@ -147,4 +150,8 @@ def _method(report: Provenance) -> Iterator[Words]:
                 "floor and p come from a permutation test, which shuffles the same outcomes among "
                 "the same people; p is how often that gives subgroups this unequal."
             )
+        yield (
+            "A gap is called clear only if it survives a Bonferroni correction for all the "
+            "subgroups, tests and base metrics. No clear gap does not mean no gap."
+        )
     yield f"Made by fairsect {VERSION}, with the random seed {report.seed}."

@@ -106,7 +106,7 @@ def _table(
     size = "count" if has_counts else "out of" if metric.among else "people"
     headers = [attributes, metric.noun, interval_header(audit), size]
     if audit.cluster:
-        headers[-1:] = ["rows", "people"]
+        headers[-1:] = ["rows", "clusters"]
     return TextTable(headers, [*map(row, subgroups), *more], attached=True)
 
 
@@ -126,7 +126,7 @@ def adjusted_table(
         ]
         return TextRow(cells, strong=subgroup.key in found)
 
-    size = "out of" if metric.among else "people"
+    size = "clusters" if audit.cluster else "out of" if metric.among else "people"
     headers = [" / ".join(subgroups[0].key), "raw", "like for like", interval_header(audit), size]
     return TextTable(headers, [*map(row, subgroups), *more], attached=True)
 

@@ -6,7 +6,6 @@ from fairsect._core.text import counted
 from fairsect.auditing.results import Audit, Result
 from fairsect.policy.check import Check
 from fairsect.render.blocks import Block, Blocks, Bullets, Card, Paragraph, Span, Words
-from fairsect.render.concluding.conclusions import Conclusion, conclusion_of
 from fairsect.render.concluding.risk_findings import calibration_leads
 from fairsect.render.concluding.selection import (
     is_alarming,
@@ -17,6 +16,7 @@ from fairsect.render.concluding.selection import (
 from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
 from fairsect.render.wording import audit_answer, sentences
 from fairsect.render.wording.answer import said
+from fairsect.render.wording.not_ruled_out import largest_allowed
 from fairsect.render.wording.phrases import phrases
 
 
@@ -61,19 +61,24 @@ def _notices(others: Sequence[Result], audit: Audit, room: Room) -> list[str]:
         ("", [each for each in others if not each.stratum]),
         (f" for single values of {' × '.join(audit.control)}", [r for r in others if r.stratum]),
     ):
-        alarming = [result for result in results if is_alarming(result)]
-        found = "none with a clear gap"
-        if alarming:
-            found = (
-                f"{len(alarming):,} with a clear gap"
-                + " (not allowing for their number)" * bool(kind)
+        if not results:
+            continue
+        lead = f"See {room.elsewhere} for {counted(len(results), 'more result')}{kind}"
+        gaps = [result for result in results if result.is_clear_among_all]
+        compared = [result for result in results if result.conclusion != "cannot_compare"]
+        if gaps:
+            found = f"{len(gaps):,} with a clear gap"
+            if audit.comparisons:
+                models = list(dict.fromkeys(result.model for result in gaps))
+                found += f", under {room.telling.listed(models, ', ')}"
+            notices.append(f"{lead}: {found}.")
+        elif not compared:
+            notices.append(f"{lead}, where no comparison could be tested.")
+        else:
+            notices.append(
+                f"{lead}: none with a gap that is clear once their number is allowed for. "
+                f"{largest_allowed(results)}"
             )
-        if alarming and audit.comparisons:
-            models = list(dict.fromkeys(result.model for result in alarming))
-            found += f", under {room.telling.listed(models, ', ')}"
-        if results:
-            more = counted(len(results), "more result")
-            notices.append(f"See {room.elsewhere} for {more}{kind}: {found}.")
     return notices
 
 
@@ -84,17 +89,22 @@ def _card(
     points = list(
         audit_answer.points(result, audit, telling, in_full=is_first or not room.is_brief)
     )
+    if says_stance:
+        points[1:1] = audit_answer.assumed_direction(result, audit, telling)
     if room is Room.TERSE and not is_first:
         points[1:] = [point for point in points[1:] if point.is_vital]
-    points += [audit_answer.next_step(result, audit, telling)] * is_first
+    if is_first:
+        points += audit_answer.closing_points(result, audit, telling)
     blocks: list[Block] = [Bullets([point.words for point in points])] if points else []
     if small := said(audit_answer.small_print(result, audit, telling, first=says_stance)):
         blocks.append(Paragraph(Span(small, "soft")))
-    headline = audit_answer.headline(result, audit, names_model=is_one_of_several(result, audit))
-    if telling.is_technical and (name := audit_answer.usual_name(result, audit)):
-        headline = f"{headline[:-1]} ({name})."
-    is_mixed = conclusion_of(result, audit.alpha) is Conclusion.STRATA_DISAGREE
-    return Card(headline, blocks, "alert" if is_alarming(result) or is_mixed else None)
+    headline = audit_answer.headline(
+        result,
+        audit,
+        names_model=is_one_of_several(result, audit),
+        names_metric=telling.is_technical,
+    )
+    return Card(headline, blocks, "alert" if result.conclusion == "gap" else None)
 
 
 def _in_short(result: Result, audit: Audit, room: Room) -> Words:

@@ -1,14 +1,14 @@
 """The 80% rule in words. A result has one reference, and every sentence speaks of that one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted
 from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.results import ImpactReference, Result, SelectedSubgroup, Subset
 from fairsect.render.concluding.conclusions import four_fifths
-from fairsect.render.concluding.selection import adversely_affected
-from fairsect.render.wording.notation import joined, percent, persons, ratio, who
+from fairsect.render.concluding.selection import adversely_affected, by_impact
+from fairsect.render.wording.notation import joined, p_value, percent, persons, ratio, who
 
 _CHOSEN = {
     "named": "named by --reference",
@@ -17,7 +17,7 @@ _CHOSEN = {
 DEMAND = "the good outcome at least 80% as often as the best placed"
 
 
-def standing(result: Result) -> Iterator[str]:
+def standing(result: Result, alpha: float) -> Iterator[str]:
     """Adverse impact and breaches. A ratio below four-fifths may by itself be chance."""
     levels: list[Result | Subset] = [result, *result.subsets]
     level = next((each for each in levels if adversely_affected(each.subgroups)), None)
@@ -39,9 +39,30 @@ def standing(result: Result) -> Iterator[str]:
     elif verdict == "breach":
         yield f"Breached. It asks that each subgroup gets {_demand(divisor)}."
     elif verdict == "met":
-        yield f"Met. Every subgroup got {_demand(divisor)}."
+        compared = "" if all(group.is_ranked for group in result.subgroups) else " compared"
+        yield f"Met. Every subgroup{compared} got {_demand(divisor)}."
     elif verdict:
         yield f"The data cannot tell whether every subgroup gets {_demand(divisor)}."
+        yield from _flagged_by_the_customary_test(levels, alpha)
+
+
+def _flagged_by_the_customary_test(
+    levels: Sequence[Result | Subset], alpha: float
+) -> Iterator[str]:
+    """An agency may test one pair of groups alone, without allowing for the others."""
+    flagged = [
+        (group, level.impact_reference.key)
+        for level in levels
+        if level.impact_reference and level.impact_reference.key
+        for group in by_impact(level.subgroups)
+        if group.below_four_fifths and group.p_value is not None and group.p_value <= alpha
+    ]
+    if flagged:
+        group, best = min(flagged, key=lambda pair: pair[0].p_value or 0)
+        yield (
+            f"{who(group.key)} got it {as_often(group.impact_ratio)} as often as {who(best)} "
+            f"({p_value(group.p_value or 0)}), which could be chance among so many comparisons."
+        )
 
 
 def _demand(divisor: ImpactReference | None) -> str:
@@ -80,10 +101,10 @@ def verdict(subgroup: SelectedSubgroup) -> str:
 
 
 def evidence(subgroup: SelectedSubgroup, *, weighted: bool) -> str:
-    p_value = subgroup.p_value or 0
-    test = "p < 0.0001" if p_value < 0.0001 else f"p = {p_value:.2g}"
-    # Weights need not be in people.
-    short = 0 if weighted else round(subgroup.shortfall or 0)
+    p = subgroup.p_value or 0
+    test = "p < 0.0001" if p < 0.0001 else f"p = {p:.2g}"
+    # Neither weights nor clusters need be people.
+    short = 0 if weighted or subgroup.rows else round(subgroup.shortfall or 0)
     return f"{test}, a shortfall of {persons(short)}" if short else test
 
 

@@ -71,16 +71,17 @@ def among(words: Phrases) -> str:
 def stands_out(words: Phrases, key: NamedKey, side: Side) -> str:
     """An outcome, and never its cause: "Black applicants were approved less often than others"."""
     if words.metric.is_rate:
-        how = "more" if side == "higher" else "less"
-        return f"{words.group(key)} {words.outcome} {how} often than others"
+        return f"{words.group(key)} {words.how_often(side)} than others"
     return f"{words.of(key).measure} is {side} than for others"
 
 
 def stance(words: Phrases, telling: Telling) -> str:
     """Which outcome is taken as the good one, and where that is a guess, how to change it."""
-    if not words.stance or words.adverse:
-        return words.stance
-    return f"{words.stance[:-1]}{telling.option('if not, use --adverse')}."
+    if not words.stance:
+        return ""
+    if words.harms is False and not words.valence.is_stated:
+        return sentence(words.stance + telling.option("if not, use --adverse"))
+    return sentence(words.stance)
 
 
 def find_the_cause(telling: Telling) -> KeyPoint:
@@ -90,12 +91,11 @@ def find_the_cause(telling: Telling) -> KeyPoint:
     return KeyPoint("Next", f"This shows a gap, not its cause. Find the cause {how}.")
 
 
-def without_a_gap(*, is_too_thin: bool) -> KeyPoint:
-    """What to do where none was found."""
+def without_a_gap(*, is_too_thin: bool = False) -> KeyPoint:
+    """What to do where none was found. Only the reader knows how large a gap would matter."""
     if is_too_thin:
         return KeyPoint("Next", "There is too little data to rule out a large gap. Gather more.")
-    unseen = "But a gap in a small subgroup can go unseen, so audit again as the data grows."
-    return KeyPoint("Next", f"Nothing here calls for action. {unseen}")
+    return KeyPoint("Next", "If a gap of that size would matter, gather more data and audit again.")
 
 
 def plain_title(scope: Scope, data: Provenance, *, names_model: bool) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from fairsect._core.reasons import Why
 from fairsect._core.text import counted
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Affected, Audit, Finding, Result, Subgroup
@@ -13,7 +14,6 @@ from fairsect.render.concluding.conclusions import (
     conclusion_of,
     excess_of,
     headline_group,
-    is_too_thin,
     most_affected,
     standouts,
 )
@@ -32,6 +32,7 @@ from fairsect.render.wording.answer import (
     within,
     without_a_gap,
 )
+from fairsect.render.wording.not_ruled_out import not_checked, not_ruled_out
 from fairsect.render.wording.notation import amount, joined, value_of, who
 from fairsect.render.wording.phrases import Phrases, phrases
 
@@ -40,14 +41,15 @@ _SAYS_OF_THE_FIGURE = {
     Conclusion.UNEQUAL: "differs between the subgroups, but none is clearly {standing}",
     Conclusion.STRATA_DISAGREE: "shows no clear difference overall, but the gaps vary by {control}",
     Conclusion.UNTESTED: "could not be tested for differences between the subgroups",
-    Conclusion.ALL_EQUAL: "is the same in every subgroup",
+    Conclusion.ALL_EQUAL: "is the same in every subgroup of this data",
     Conclusion.NO_CLEAR_DIFFERENCE: "shows no clear difference between the subgroups",
     Conclusion.NOTHING_TO_COMPARE: "cannot be compared between the subgroups",
 }
 
 
-def headline(result: Result, audit: Audit, *, names_model: bool) -> str:
-    words, conclusion = phrases(audit, result), conclusion_of(result, audit.alpha)
+def headline(result: Result, audit: Audit, *, names_model: bool, names_metric: bool = False) -> str:
+    """`names_metric` adds the base metric's usual name."""
+    words, conclusion = phrases(audit, result), conclusion_of(result)
     control = joined(audit.control)
     scope = (
         f"under {result.model}" * names_model,
@@ -55,18 +57,43 @@ def headline(result: Result, audit: Audit, *, names_model: bool) -> str:
         among(words),
     )
     if found := standouts(result):
-        clauses = [stands_out(words, each.key, each.side) for each in found]
-        return sentence(*scope, ", and ".join(clauses))
-    if conclusion is Conclusion.ADVERSE_IMPACT and result.worse:
-        group = first_adverse_impact(result)
-        return sentence(*scope, stands_out(words, group.key if group else {}, result.worse))
-    figure = words.share if words.condition else words.measure
-    shown = " that can be shown" * (
-        bool(result.withheld) and conclusion is Conclusion.NO_CLEAR_DIFFERENCE
-    )
-    standing = "worse off" if result.worse else "apart"
-    found_of_it = _SAYS_OF_THE_FIGURE[conclusion].format(control=control, standing=standing)
-    return sentence(*scope, f"{figure} {found_of_it}{shown}")
+        claim = ", and ".join(stands_out(words, group.key, group.side) for group in found)
+    elif result.worse and (group := first_adverse_impact(result)):
+        claim = stands_out(words, group.key, result.worse)
+    elif conclusion is Conclusion.BETTER_OFF and result.other_end:
+        claim = stands_out(words, result.other_end.key, result.other_end.side)
+    else:
+        figure = words.share if words.condition else words.measure
+        standing = "worse off" if result.worse else "apart"
+        claim = f"{figure} " + _SAYS_OF_THE_FIGURE[conclusion].format(
+            control=control, standing=standing
+        )
+        if result.withheld and conclusion is Conclusion.NO_CLEAR_DIFFERENCE:
+            claim += " that can be shown"
+    if names_metric and (name := usual_name(result, audit)):
+        # The claim is about the opposite outcome, so the rate's own side is given too.
+        sides = [group.side for group in found] if words.counts_a_negative else []
+        claim += f" (a {sides[0]} {name})" if len(sides) == 1 else f" ({name})"
+    return sentence(*scope, claim)
+
+
+def assumed_direction(result: Result, audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
+    """Where nothing shows that the positive outcome is good: that, and who is at the other end."""
+    words, end = phrases(audit, result), result.other_end
+    if audit.direction != "assumed" or not (words.stance and result.worse):
+        return
+    text = sentence(words.stance)
+    if_a_harm = f"If it is a harm{telling.option('--adverse')}"
+    if end is None:
+        yield KeyPoint("Assumed", f"{text} {if_a_harm}, the two ends change places.", is_vital=True)
+        return
+    value = value_of(words.metric, result.subgroup(end.key).value)
+    if end.clear:
+        text += f" {if_a_harm}, then {who(end.key)} ({value}) is the one worse off."
+    else:
+        doubt = "is untested" if end.clear is None else "could be chance"
+        text += f" {if_a_harm}, look at {who(end.key)} ({value}), whose gap {doubt}."
+    yield KeyPoint("Assumed", text, is_vital=True)
 
 
 def points(result: Result, audit: Audit, telling: Telling, *, in_full: bool) -> Iterator[KeyPoint]:
@@ -77,12 +104,20 @@ def points(result: Result, audit: Audit, telling: Telling, *, in_full: bool) -> 
         is_headline = headline_group(result) is not most_affected(result)
         at = 0 if is_headline else len(found)
         yield from [*found[:at], *_hidden(result, words), *found[at:]]
-        if in_full:
+        if words.counts_a_negative:
+            yield KeyPoint("What is counted", f"{words.share}.", is_vital=True)
+        if in_full and result.is_clear_among_all:
             yield KeyPoint("How sure", said(_how_sure(result, audit)))
     else:
         yield from _without_a_standout(result, audit, words)
         yield from _hidden(result, words)
-    if rule := said(adverse_impact.standing(result)):
+    if result.conclusion == "gap" and not result.is_clear_among_all:
+        doubt = (
+            "Taken alone, this is more than chance. But among the audit's "
+            f"{len(audit.every_result):,} results, luck could give one like it."
+        )
+        yield KeyPoint("How sure", doubt, is_vital=True)
+    if rule := said(adverse_impact.standing(result, audit.alpha)):
         yield KeyPoint("The 80% rule", rule)
     if isinstance(result, PooledResult):
         yield from controlled.points(result, audit)
@@ -93,7 +128,9 @@ def points(result: Result, audit: Audit, telling: Telling, *, in_full: bool) -> 
 def small_print(result: Result, audit: Audit, telling: Telling, *, first: bool) -> Iterator[str]:
     """The figure's usual name, and whom the answer says nothing of."""
     words, metric = phrases(audit, result), result.base_metric
-    if first:
+    # An assumed direction is a point of the answer, and an unknown one stands above it.
+    is_said = audit.direction == "unknown" or (audit.direction == "assumed" and result.worse)
+    if first and not is_said:
         yield stance(words, telling)
     if not telling.is_technical and (name := usual_name(result, audit)):
         yield f"This figure is called the {name}."
@@ -112,28 +149,49 @@ def usual_name(result: Result, audit: Audit) -> str:
     return "" if is_plain else result.base_metric.words
 
 
+def closing_points(result: Result, audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
+    """For the result that leads the audit."""
+    if result.conclusion == "no_clear_gap":
+        yield not_checked(audit, telling)
+    yield next_step(result, audit, telling)
+
+
 def next_step(result: Result, audit: Audit, telling: Telling) -> KeyPoint:
     control = joined(audit.control)
-    match conclusion_of(result, audit.alpha):
-        case Conclusion.STANDS_OUT if isinstance(result, PooledResult):
-            step = f"The gap remains with the same {control}, so review these decisions."
-        case Conclusion.STANDS_OUT | Conclusion.ADVERSE_IMPACT:
-            return find_the_cause(telling)
+    match conclusion_of(result):
         case Conclusion.STRATA_DISAGREE:
             step = f"Look at each {control} by itself (see {telling.elsewhere})."
-        case Conclusion.UNEQUAL:
-            step = f"Look for the groups behind it{telling.option('fairsect search')}."
+        case _ if result.conclusion == "gap" and isinstance(result, PooledResult):
+            step = f"The gap remains with the same {control}, so review these decisions."
+        case _ if result.conclusion == "gap":
+            return find_the_cause(telling)
         case Conclusion.UNTESTED:
-            step = "Do not act on these gaps alone, since they could be chance."
+            step = "Take these figures as proof of neither a gap nor its absence."
         case Conclusion.NOTHING_TO_COMPARE:
-            step = "Gather data that covers at least two subgroups, and audit again."
+            step = _what_would_allow_a_comparison(result, telling)
         case _ if (
             isinstance(result, PooledResult) and (gap := result.explained) and gap.raw_is_clear
         ):
             step = f"The raw gap goes with {control}, so ask whether {control} is itself fair."
+        case _ if result.gap_allowed is None:
+            how = telling.option("--uncertainty auto")
+            step = f"To see how large a gap remains possible, audit with intervals{how}."
         case _:
-            return without_a_gap(is_too_thin=is_too_thin(result))
+            return without_a_gap()
     return KeyPoint("Next", step)
+
+
+def _what_would_allow_a_comparison(result: Result, telling: Telling) -> str:
+    if result.unjudged:
+        return "Go by the selection rate, or gather the true outcomes after both decisions."
+    if isinstance(result, PooledResult) and sum(bool(s.people) for s in result.subgroups) > 1:
+        if Why.NOTHING_SHARED.explains(result.undefined):
+            return "Hold less equal, so that some stratum has two subgroups to compare."
+        return f"Go by the results for the single strata (see {telling.elsewhere})."
+    set_aside = sum(Why.TOO_SMALL.explains(subgroup.excluded) for subgroup in result.subgroups)
+    if set_aside and set_aside + sum(subgroup.is_ranked for subgroup in result.subgroups) >= 2:
+        return f"Let smaller subgroups count{telling.option('--min-size')}, or gather more data."
+    return "Gather data that covers at least two subgroups, and audit again."
 
 
 def figures(of: Subgroup | Affected | Group, words: Phrases, *, weighted: bool) -> str:
@@ -142,7 +200,7 @@ def figures(of: Subgroup | Affected | Group, words: Phrases, *, weighted: bool) 
     if weighted or not words.metric.is_rate:
         return f"at {'a weighted ' * weighted}{value} ({people})"
     if of.rows is not None:
-        return f"{amount(of.numerator)} of {counted(of.rows, 'row')} ({value}) from {people}"
+        return f"{amount(of.numerator)} of {counted(of.rows, 'row')} ({value}) in {people}"
     return f"{amount(of.numerator)} of {amount(of.people)} ({value})"
 
 
@@ -164,6 +222,12 @@ def _who(result: Result, audit: Audit, words: Phrases, telling: Telling) -> Iter
         if named := [f"{who(s.key)} ({value_of(words.metric, s.value)})" for s in others]:
             label = f"Also clearly {'worse off' if result.worse else finding.side}"
             yield KeyPoint(label, f"{telling.listed(named)}.")
+    if result.base_metric.needs_direction and not result.worse:
+        # Either end may be the one that is worse off.
+        for end in (finding for finding in result.findings if not finding.clear):
+            value = value_of(words.metric, result.subgroup(end.key).value)
+            text = f"{who(end.key)} is {end.side} ({value}), which could be chance."
+            yield KeyPoint("The other end", text, is_vital=True)
 
 
 def _finding(
@@ -233,15 +297,20 @@ def _how_sure(result: Result, audit: Audit) -> Iterator[str]:
 
 
 def _without_a_standout(result: Result, audit: Audit, words: Phrases) -> Iterator[KeyPoint]:
-    conclusion = conclusion_of(result, audit.alpha)
+    conclusion = conclusion_of(result)
+    if result.conclusion == "no_clear_gap":
+        yield not_ruled_out(result, words)
     if conclusion is Conclusion.NOTHING_TO_COMPARE:
         yield KeyPoint("Why", _why_nothing(result))
+    elif conclusion is Conclusion.BETTER_OFF and (end := result.other_end):
+        ahead = _against_overall(result.subgroup(end.key), 0, result, audit, words, end.pooled)
+        yield KeyPoint("Clearly better off", f"{who(end.key)}, {ahead}")
     elif conclusion is Conclusion.ALL_EQUAL:
         scored = [each for each in result.subgroups if each.is_ranked]
         value = value_of(words.metric, scored[0].value)
         yield KeyPoint("The figures", f"All {len(scored):,} subgroups compared are at {value}.")
-    elif not (result.findings or result.is_all_classes or result.withheld):
-        yield KeyPoint("Why", "The subgroups that are behind have one person each.")
+    elif conclusion is Conclusion.UNTESTED and not result.findings and result.p_value_undefined:
+        yield KeyPoint("Why", sentence(result.p_value_undefined))
     has_other_finding = conclusion in (Conclusion.ADVERSE_IMPACT, Conclusion.STRATA_DISAGREE)
     for finding in () if has_other_finding else result.findings:
         own = _against_overall(
@@ -250,7 +319,9 @@ def _without_a_standout(result: Result, audit: Audit, words: Phrases) -> Iterato
         doubt = "That is untested" if finding.clear is None else "That could be chance"
         if finding.clear is None and result.p_value_undefined:
             doubt += f", because {result.p_value_undefined}"
-        label = "The strongest sign" + f" on the {finding.side} side" * (not result.worse)
+        label = "The strongest sign"
+        if not result.worse or conclusion is Conclusion.BETTER_OFF:
+            label += f" on the {finding.side} side"
         yield KeyPoint(label, f"{who(finding.key)}, {own} {doubt}.")
     if conclusion is Conclusion.UNEQUAL:
         yield KeyPoint("How sure", "Taken together, the subgroups differ by more than chance.")

@@ -78,7 +78,7 @@ READINGS = {
     ScoreReading.REAL: "real",
     ScoreReading.DROWNED: "drowned",
     ScoreReading.CHANCE: "chance",
-    ScoreReading.NO_GAP: "no gap",
+    ScoreReading.ZERO: "",
     ScoreReading.UNTESTED: "untested",
     ScoreReading.UNDEFINED: "",
 }

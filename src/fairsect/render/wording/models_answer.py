@@ -239,7 +239,7 @@ def who_is_behind(comparison: ModelComparison, audit: Audit, telling: Telling) -
             clause = stands_out(words, found[0].key, found[0].side)
         elif (group := first_adverse_impact(result)) and result.worse:
             clause = stands_out(words, group.key, result.worse)
-        elif conclusion_of(result, audit.alpha) is Conclusion.UNEQUAL:
+        elif conclusion_of(result) is Conclusion.UNEQUAL:
             clause = f"the subgroups differ in {words.share}"
         else:
             continue

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import date
+from typing import Protocol
 
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted
@@ -93,6 +94,24 @@ def persons(count: float | None, metric: Metric | None = None) -> str:
     """Some people and, given a metric, what puts them in its denominator."""
     among = metric.among if metric else ""
     return f"{amount(count)} {'person' if count == 1 else 'people'} {among}".rstrip()
+
+
+class Sized(Protocol):
+    """Any group with a size. Where it has `rows`, its `people` are clusters."""
+
+    @property
+    def people(self) -> float | None: ...
+
+    @property
+    def rows(self) -> float | None: ...
+
+
+def size_of(group: Sized, metric: Metric | None = None) -> str:
+    """As `persons` or, with clusters, as in "900 rows in 30 clusters"."""
+    if group.rows is None:
+        return persons(group.people, metric)
+    rows = f"{counted(group.rows, 'row')} {metric.among if metric else ''}".rstrip()
+    return f"{rows} in {counted(group.people or 0, 'cluster')}"
 
 
 def p_value(value: float) -> str:

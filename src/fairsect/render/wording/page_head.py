@@ -12,7 +12,7 @@ from fairsect.render.blocks import Span, Words
 from fairsect.render.command import files_in
 from fairsect.render.wording.answer import ended, said, sentence
 from fairsect.render.wording.notation import joined, long_date
-from fairsect.render.wording.phrases import capitalised, phrases, positive_means
+from fairsect.render.wording.phrases import phrases, positive_means
 
 _MOST_NAMED = 3
 
@@ -28,7 +28,11 @@ def title(report: Provenance) -> str:
 def summary(data: Provenance, command: str | None) -> Words:
     files = files_in(command) if command else []
     source = counted(len(files), "file") if files[_MOST_NAMED:] else joined(files)
-    people = phrases(data).count(data.people.read) + f" in {source}" * bool(source)
+    people = phrases(data).count(data.people.read)
+    if data.cluster:
+        people = f"{counted(data.rows.read, 'row')} from {people}"
+    if source:
+        people += f" in {source}"
     words = [ended(data.words.purpose), f"{people}, compared by {joined(data.sensitive)}."]
     if data.where:
         words.append(f"Only the rows where {joined(data.where.tests)} are audited.")
@@ -48,7 +52,7 @@ def _columns(data: Provenance) -> Iterator[str]:
     if data.labels_alone:
         yield "There is no model here: this is about the recorded outcomes themselves."
     elif models and not data.classes:
-        decision = f"“{own.decision_means}”" if own.decision_means else "a positive decision"
+        decision = phrases(data).decision.subject
         if len(models) == 1:
             yield sentence(f"here {decision} means {positive_means(data, models[0])}")
         else:
@@ -56,8 +60,8 @@ def _columns(data: Provenance) -> Iterator[str]:
             which = f"which {words.people} {words.decision.happened}"
             yield f"{len(models):,} models each decided {which}."
     if label and not data.classes and any(each.column == data.label for each in data.values):
-        outcome = capitalised(own.label_means or "")
-        yield f"{f'“{outcome}”' if outcome else 'A positive true outcome'} means {label}."
+        outcome = phrases(data).label.subject if own.label_means else "a positive true outcome"
+        yield sentence(f"{outcome} means {label}")
 
 
 def _today() -> str:

@@ -4,16 +4,20 @@ import re
 from dataclasses import dataclass, field, replace
 
 from fairsect._core.subgroups import NamedKey, describe, is_unknown
+from fairsect.auditing.direction import Valence
 from fairsect.auditing.results import OwnWords, Provenance
-from fairsect.metrics.metric import Metric
+from fairsect.metrics.metric import Metric, Side
 from fairsect.metrics.rates import SELECTION_RATE, Cell, RateMetric
 from fairsect.metrics.scope import Topic
-from fairsect.render.wording.grammar import Event, event_of
+from fairsect.render.wording.grammar import Event, event_of, passive_event
 from fairsect.render.wording.notation import amount, joined, where, who
 
-_DECIDED = Event("got a positive decision", "got a negative decision")
-_LABELLED = Event("had a positive true outcome", "had a negative true outcome")
-_RIGHT = Event("got the right decision", "got the wrong decision")
+_DECIDED = Event("got a positive decision", "got a negative decision", "a positive decision")
+_HARMED = Event("got the adverse decision", "got the favourable decision", "the adverse decision")
+_LABELLED = Event(
+    "had a positive true outcome", "had a negative true outcome", "a positive true outcome"
+)
+_RIGHT = Event("got the right decision", "got the wrong decision", "the right decision")
 # The attributes whose values describe a person by themselves, as in "Black applicants".
 _DESCRIBING = re.compile(r"(?i).*(sex|gender|race|ethnic|religion|nationality).*")
 _ADJECTIVE = re.compile(
@@ -37,10 +41,14 @@ class Phrases:
 
     metric: Metric = SELECTION_RATE
     words: OwnWords = field(default_factory=OwnWords)
-    adverse: bool = False
+    valence: Valence = field(default_factory=lambda: Valence("assumed", None, None))
     labels_alone: bool = False
     class_: str | None = None
     multiclass: bool = False
+    # What a positive label is in the data, as in "default = 1".
+    positive_label: str = ""
+    # Whether sizes count clusters, which may be people, or sites, or anything else.
+    clustered: bool = False
 
     @property
     def people(self) -> str:
@@ -48,22 +56,37 @@ class Phrases:
         return self.words.people or "people"
 
     @property
+    def units(self) -> str:
+        """What a size counts."""
+        return "clusters" if self.clustered else self.people
+
+    @property
     def decision(self) -> Event:
-        """As in "were rated high risk". With no model, the label stands in for it."""
+        """As in "were rated high risk". With no model, the label stands in for it.
+
+        "Positive" sounds like good news, so it is never said of what may be a harm.
+        """
         if self.labels_alone:
             return self.label
         if self.multiclass:
-            return Event(f"were predicted as {self._class}", f"were not predicted as {self._class}")
-        phrase = self.words.decision_means
-        return event_of(phrase, "decision") if phrase else _DECIDED
+            return passive_event(f"predicted as {self._class}")
+        if self.words.decision_means:
+            return event_of(self.words.decision_means, "decision")
+        if self.valence.harm_word:
+            return passive_event(f"marked as “{self.valence.harm_word}”")
+        return _HARMED if self.valence.harms else _DECIDED
 
     @property
     def label(self) -> Event:
         """As in "were charged again"."""
         if self.multiclass:
-            return Event(f"were truly in {self._class}", f"were not truly in {self._class}")
+            return passive_event(f"truly in {self._class}")
         phrase = self.words.label_means or (self.labels_alone and self.words.decision_means)
-        return event_of(phrase, "outcome") if phrase else _LABELLED
+        if phrase:
+            return event_of(phrase, "outcome")
+        if self.positive_label and self.valence.label_harms is not False:
+            return event_of(self.positive_label, "outcome")
+        return _LABELLED
 
     @property
     def condition(self) -> str:
@@ -81,23 +104,32 @@ class Phrases:
     @property
     def outcome(self) -> str:
         """What is said of those in a rate's numerator: "were rated high risk"."""
-        metric = self.metric
-        if not isinstance(metric, RateMetric):
-            return ""
-        if metric.correct_outcome is not None:
-            return _RIGHT.said(not metric.correct_outcome)
-        label, decision = metric.numerator[0]
-        if {cell[1] for cell in metric.numerator} & {cell[1] for cell in metric.rest}:
-            return self.label.said(bool(label))
-        return self.decision.said(bool(decision))
+        event, happened = self._counted
+        return event.said(happened)
+
+    @property
+    def counts_a_negative(self) -> bool:
+        """Whether the rate is of people of whom a "not" is said, as a false negative rate is."""
+        return self.metric.is_rate and self.outcome == self._counted[0].negated
+
+    def how_often(self, side: Side) -> str:
+        """What a rate on this side means, without a double negative: "were hired less often"."""
+        event, happened = self._counted
+        is_more = side == "higher"
+        if self.counts_a_negative:
+            happened, is_more = not happened, not is_more
+        return f"{event.said(happened)} {'more' if is_more else 'less'} often"
 
     @property
     def share(self) -> str:
         """The figure without its denominator: "the share rated high risk"."""
-        if not self.metric.is_rate:
-            return self.measure
-        outcome = self.outcome
-        return f"the share {outcome[5:] if outcome.startswith('were ') else f'who {outcome}'}"
+        return _share_who(self.outcome) if self.metric.is_rate else self.measure
+
+    @property
+    def opposite_share(self) -> str:
+        """One minus a rate: "the share not rated high risk"."""
+        event, happened = self._counted
+        return _share_who(event.said(not happened))
 
     @property
     def measure(self) -> str:
@@ -118,22 +150,27 @@ class Phrases:
         return f"{self.share} among {self.among}" if self.condition else self.measure
 
     @property
-    def stance(self) -> str:
-        """A whole sentence on which outcome is taken as the good one, if the metric needs one."""
-        if self.multiclass:
-            return ""
-        if self.metric.worse(adverse=True) == self.metric.worse(adverse=False):
-            return ""
-        side = "bad" if self.adverse else "good"
+    def harms(self) -> bool | None:
+        """Whether the positive outcome that the metric counts is a harm, if that is known."""
+        return self.valence.harms_under(self.metric)
+
+    @property
+    def positive(self) -> str:
+        """That outcome, as the subject of a sentence: "being rated high risk"."""
         if not self.metric.is_rate:
-            return f"A higher score is taken as {side} for the person."
-        event = self.decision if self.metric.reads_decisions else self.label
-        if event in (_DECIDED, _LABELLED):
-            kind = "decision" if event == _DECIDED else "true outcome"
-            return f"A positive {kind} is taken as the {side} outcome for the person."
-        if event.happened.startswith("were "):
-            return f"Being {event.happened[5:]} is taken as the {side} outcome."
-        return f"It is taken as {side} for {self.people} that they {event.happened}."
+            return "a higher score"
+        return (self.label if self.metric.counts_labels else self.decision).subject
+
+    @property
+    def stance(self) -> str:
+        """A clause on which outcome is taken as the good one, if the metric needs one."""
+        if self.multiclass or not self.metric.needs_direction:
+            return ""
+        if self.harms is None:
+            return f"{self.positive} may be good or bad, so nobody is called worse off"
+        if self.metric.is_rate and self.positive == _HARMED.subject:
+            return "a positive decision is taken as the bad outcome"
+        return f"{self.positive} is taken as the {'bad' if self.harms else 'good'} outcome"
 
     def group(self, key: NamedKey) -> str:
         """As in "Female defendants whose age is <25"."""
@@ -155,21 +192,30 @@ class Phrases:
 
     def count(self, number: float | None) -> str:
         """As in "224 defendants". The user's word has no known singular."""
-        return "1 person" if number == 1 else f"{amount(number)} {self.people}"
+        if number == 1:
+            return "1 cluster" if self.clustered else "1 person"
+        return f"{amount(number)} {self.units}"
 
     def denominator(self, number: float | None) -> str:
         """As in "1,795 defendants who were not charged again"."""
         condition = self.condition
+        if self.clustered and condition:
+            return f"{self.count(number)} with {self.among}"
         if number == 1:
-            for plural, singular in (
-                ("were", "was"),
-                ("are", "is"),
-                ("have", "has"),
-                ("do", "does"),
-            ):
-                if condition.startswith(f"who {plural} "):
-                    condition = condition.replace(plural, singular, 1)
+            condition = re.sub("^who were ", "who was ", condition)
         return f"{self.count(number)} {condition}".rstrip()
+
+    @property
+    def _counted(self) -> tuple[Event, bool]:
+        """The event that sets a rate's numerator apart, and whether it happened to them."""
+        metric = self.metric
+        assert isinstance(metric, RateMetric)
+        if metric.correct_outcome is not None:
+            return _RIGHT, not metric.correct_outcome
+        label, decision = metric.numerator[0]
+        if {cell[1] for cell in metric.numerator} & {cell[1] for cell in metric.rest}:
+            return self.label, bool(label)
+        return self.decision, bool(decision)
 
     @property
     def _class(self) -> str:
@@ -191,7 +237,16 @@ def phrases(data: Provenance, about: Topic | Metric = SELECTION_RATE) -> Phrases
     metric, class_ = (
         (about, None) if isinstance(about, Metric) else (about.base_metric, about.class_)
     )
-    return Phrases(metric, data.words, data.adverse, data.labels_alone, class_, bool(data.classes))
+    return Phrases(
+        metric,
+        data.words,
+        data.valence,
+        data.labels_alone,
+        class_,
+        multiclass=bool(data.classes),
+        positive_label=positive_means(data, data.label),
+        clustered=bool(data.cluster),
+    )
 
 
 def positive_means(data: Provenance, column: str | None) -> str:
@@ -200,6 +255,12 @@ def positive_means(data: Provenance, column: str | None) -> str:
         if each.column == column:
             return f"{column} = {joined(each.positive[:5], 'or') or 'nothing that occurs'}"
     return column or ""
+
+
+def _share_who(outcome: str) -> str:
+    if outcome.startswith("were "):
+        return f"the share {outcome.removeprefix('were ')}"
+    return f"the share who {outcome}"
 
 
 def _describes(attribute: str, value: str | None) -> bool:

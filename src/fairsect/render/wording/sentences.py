@@ -12,7 +12,7 @@ from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Result, Score
 from fairsect.render.concluding.selection import is_unequal
 from fairsect.render.wording import notation
-from fairsect.render.wording.notation import figure, persons, value_of, where, who
+from fairsect.render.wording.notation import figure, size_of, value_of, where, who
 from fairsect.render.wording.phrases import Phrases
 
 # From this share of a result's people, those left out could well change what it shows.
@@ -74,16 +74,21 @@ def _shared_by_the_lost(result: Result, people: float) -> NamedKey:
 def direction(result: Result, words: Phrases) -> Iterator[str]:
     """Which side is worse, and whether that is only the default."""
     if result.worse:
-        is_assumed = words.stance and not words.adverse
+        is_assumed = words.stance and words.valence.direction == "assumed"
         proviso = ", if positive is the good outcome" if is_assumed else ""
         yield f"{result.worse.capitalize()} is worse{proviso}."
 
 
 def equality(result: Result, alpha: float) -> Iterator[str]:
     if result.p_value is not None:
-        differ = "differ" if is_unequal(result, alpha) else "do not differ"
         test = notation.p_value(result.p_value)
-        yield f"Taken together, the subgroups {differ} by more than chance ({test})."
+        if is_unequal(result, alpha):
+            yield f"Taken together, the subgroups differ by more than chance ({test})."
+        elif result.conclusion == "gap":
+            yield f"The test of all the subgroups at once does not show the gap ({test})."
+        else:
+            among = ", which is one of several tests" if result.p_value <= alpha else ""
+            yield f"Taken together, the subgroups' differences could be chance ({test}{among})."
     elif Why.NO_EXACT_TEST.explains(result.p_value_undefined):
         yield f"There is no p-value, since {result.p_value_undefined}."
 
@@ -168,4 +173,4 @@ def wide_intervals(result: Result, scores: Sequence[Score]) -> Iterator[str]:
 
 
 def _with_size(result: Result, key: NamedKey) -> str:
-    return f"{who(key)} ({persons(result.subgroup(key).people, result.base_metric)})"
+    return f"{who(key)} ({size_of(result.subgroup(key), result.base_metric)})"

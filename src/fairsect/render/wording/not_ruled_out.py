@@ -1,0 +1,62 @@
+"""What a result with no clear gap leaves open. Finding nothing is never an all-clear."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from fairsect._core.text import counted
+from fairsect.auditing.results import Audit, Result
+from fairsect.render.wording.answer import KeyPoint, Telling, said
+from fairsect.render.wording.notation import gap, joined, percent, ratio
+from fairsect.render.wording.phrases import Phrases
+
+LABEL = "Not ruled out"
+
+
+def not_ruled_out(result: Result, words: Phrases) -> KeyPoint:
+    """How large a gap remains possible, and whom that does not cover."""
+    return KeyPoint(LABEL, said(_possible_gaps(result, words)), is_vital=True)
+
+
+def largest_allowed(results: Sequence[Result]) -> str:
+    """A sentence for several results with no clear gap, which may be in different units."""
+    bounded = [result for result in results if result.gap_allowed is not None]
+    is_one_unit = len({result.base_metric.is_rate or result.metric for result in bounded}) == 1
+    if len(bounded) < len(results) or not is_one_unit:
+        return "That does not rule a gap out."
+    widest = max(bounded, key=lambda result: result.gap_allowed or 0)
+    if math.isinf(widest.gap_allowed or 0):
+        return "Gaps of any size remain possible."
+    return f"Gaps of up to {gap(widest.base_metric, widest.gap_allowed or 0)} remain possible."
+
+
+def not_checked(audit: Audit, telling: Telling) -> KeyPoint:
+    """What the audit did not look at, where a gap could lie."""
+    unchecked = [f"attributes other than {joined(audit.sensitive)}"]
+    metrics = list(dict.fromkeys(result.base_metric for result in audit.results))
+    if not audit.labels_alone and audit.label is None:
+        unchecked.append(f"error rates, which need the true outcomes{telling.option('--label')}")
+    elif not audit.labels_alone:
+        unchecked.append(f"measures other than {joined([metric.words for metric in metrics])}")
+    return KeyPoint("Not checked", f"{'; '.join(unchecked)}.")
+
+
+def _possible_gaps(result: Result, words: Phrases) -> Iterator[str]:
+    if result.gap_allowed is None:
+        yield "No intervals were asked for, so no size of gap is ruled out."
+        return
+    if math.isinf(result.gap_allowed):
+        yield "A gap of any size between a subgroup and everyone else remains possible."
+    else:
+        size = gap(result.base_metric, result.gap_allowed)
+        yield f"Gaps of up to {size} between a subgroup and everyone else remain possible."
+    if result.ratio_allowed:
+        low, high = result.ratio_allowed
+        rare = words.share if (result.overall or 0) < 0.5 else words.opposite_share
+        if math.isinf(high):
+            times = "many"
+        else:
+            times = f"{ratio(low, limit=1)} to {ratio(high, limit=1)}"
+        yield f"In a subgroup, {rare} could be {times} times that of everyone else."
+    if (rest := result.not_covered) and rest.subgroups:
+        subgroups = counted(rest.subgroups, "small subgroup")
+        yield f"Nothing can be said of {subgroups} ({percent(rest.share)} of {words.units})."
