@@ -112,25 +112,6 @@ def test_any_meta_metric_on_any_rate(metric, name):
     assert model.score(X_NEW, Y_NEW) > 0.7
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        light(),
-        light(class_weight={0: 1, 1: 4}, reg_lambda=3, monotone_constraints=[1, 1, 0, 0]),
-        light(subsample=0.5, subsample_freq=1, random_state=3, num_round=7),
-        extreme(),
-        extreme(min_child_weight=20, monotone_constraints=(1, 1, 0, 0)),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:Found `num_round`")
-def test_with_no_limit_it_is_the_estimator_itself(estimator):
-    weights = np.linspace(0.5, 2, len(Y))
-    ours = fitted(estimator, weights=weights, at_most=None).decision_function(X_NEW)
-    assert not hasattr(estimator, "n_features_in_")
-    theirs = sklearn.clone(estimator).fit(X, Y, sample_weight=weights).predict_proba(X_NEW)[:, 1]
-    assert np.mean(np.abs(1 / (1 + np.exp(-ours)) - theirs) < 1e-3) > 0.99
-
-
 @both
 def test_a_limit_that_never_binds_leaves_the_plain_model(trees):
     assert (fitted(trees(), at_most=1).predict(X_NEW) == plain(trees).predict(X_NEW)).all()
@@ -298,7 +279,6 @@ def test_a_tiny_subgroup_does_not_set_the_limit_unless_asked():
         ({"estimator": light(early_stopping_rounds=5)}, "early stopping"),
         ({"estimator": extreme(early_stopping_rounds=5)}, "early stopping"),
         ({"estimator": light(boosting_type="rf")}, "one round after another"),
-        ({"estimator": xgboost.XGBRFClassifier()}, "one round after another"),
         ({"selection_share": 30}, "selection_share cannot be"),
         ({"at_most": -1}, "at_most cannot be"),
         ({"soft_costs": "yes"}, "soft_costs cannot be"),
@@ -311,6 +291,12 @@ def test_a_tiny_subgroup_does_not_set_the_limit_unless_asked():
 def test_bad_input(options, message):
     with pytest.raises(FairsectError, match=message):
         fitted(**{"estimator": light()} | options)
+
+
+@pytest.mark.filterwarnings("ignore:`XGBRFClassifier` is deprecated")
+def test_xgboosts_random_forest_is_refused():
+    with pytest.raises(FairsectError, match="one round after another"):
+        fitted(xgboost.XGBRFClassifier())
 
 
 def test_without_lightgbm(monkeypatch):

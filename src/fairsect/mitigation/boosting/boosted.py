@@ -1,6 +1,7 @@
 """Gradient boosting under a limit on a meta-metric, over LightGBM or XGBoost."""
 
 import sys
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,8 +17,8 @@ from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.attribute_features import warn_of_attributes
 from fairsect.mitigation.boosting.costs import Costs, cells_taking_part, pace_of
-from fairsect.mitigation.boosting.library import Library
-from fairsect.mitigation.boosting.loss import LogLoss, plain_fit
+from fairsect.mitigation.boosting.library import FittedBooster, Library
+from fairsect.mitigation.boosting.loss import LogLoss
 from fairsect.mitigation.boosting.rounds import ANY_SHARE, Boosted, fair_fit
 from fairsect.mitigation.classifier import FairClassifier, require_attributes
 from fairsect.mitigation.fitted import Fairness, warn_of_excluded, warn_of_misses
@@ -40,12 +41,12 @@ class FairBoostingClassifier(FairClassifier):
     Its scores rank people, but are not calibrated, so there is no `predict_proba`.
 
     Args:
-        estimator: An `LGBMClassifier` or `XGBClassifier`, whose settings are used. It is never
-            altered. By default, `LGBMClassifier()`, which needs the lightgbm extra.
+        estimator: An `LGBMClassifier` or `XGBClassifier`, whose settings are obeyed or refused.
+            It is never altered. By default, `LGBMClassifier()`, which needs the lightgbm extra.
         metric: The base metric, which must be a rate of decisions.
         meta: The meta-metric, as a name or an object.
         at_most: The limit on the training rows. New rows add their own noise. With None, this is
-            the plain model.
+            the plain model, from the estimator's own `fit`.
         selection_share: The share of people to select, such as 0.3. By default it is kept near the
             plain model's.
         reference: The subgroup for one-vs-reference.
@@ -127,8 +128,8 @@ class FairBoostingClassifier(FairClassifier):
             The fitted classifier.
 
         Raises:
-            FairsectError: The estimator is of another kind or has an objective of its own, a
-                parameter or an array is invalid, or these rows have no score.
+            FairsectError: The estimator is of another kind or has a setting that fair training
+                cannot obey, a parameter or an array is invalid, or these rows have no score.
 
         Warns:
             FairsectWarning: The limit was not met, the share was not held, a subgroup is too small
@@ -147,24 +148,29 @@ class FairBoostingClassifier(FairClassifier):
         y = column_or_1d(y, warn=True)
         check_length("X", X.shape[0], len(y))
         people, sign = self._people(goal, y, sample_weight, sensitive_features)
-        min_size, loss = self._min_size(goal, people), LogLoss.of(library, X, y, people, sign)
+        min_size = self._min_size(goal, people)
+
+        def plain_fit() -> FittedBooster:
+            fitted = library.plain_fit(X, y, people.weights if people.weighted else None)
+            return replace(fitted, margins=sign * fitted.margins)
+
         if limit is None:
-            fit = Boosted(plain_fit(loss), ANY_SHARE if share is None else (share, share))
+            fit = Boosted(plain_fit(), ANY_SHARE if share is None else (share, share))
         else:
             require_attributes(sensitive_features, "a limit")
             require_score(goal, people, min_size)
             warn_of_attributes(X, people)
+            loss = LogLoss.of(library, X, y, people, sign)
             costs = Costs(goal, people, limit, min_size, pace_of(library))
             # Between rounds, BLAS's idle threads would spin and take the cores from the trees'.
             with threadpool_limits(1, "blas"):
-                fit = fair_fit(loss, costs, X, share, **switches)
+                fit = fair_fit(loss, costs, X, share, plain_fit, **switches)
 
-        ensemble, size, margins = fit.stage.ensemble, fit.stage.size, fit.stage.margins
-        if library.drops_trees:  # In training, the margins lack the trees that are being dropped.
-            margins = sign * library.predict(ensemble.export(size, 0.0), X)
+        booster, margins = fit.fitted.booster, fit.fitted.margins
         cutoff = cutoff_within(margins, people.weights, *fit.shares)
-        self._library, self.n_iter_, self.cross_fitted_ = library, size, fit.cross_fitted
-        self.booster_ = ensemble.export(size, sign * cutoff)
+        self._library, self.n_iter_ = library, fit.fitted.rounds
+        self.cross_fitted_ = fit.cross_fitted
+        self.booster_ = library.with_cutoff(booster, sign * cutoff) if cutoff else booster
         margins = margins - cutoff
         if not library.keeps_exact_margins:
             margins = sign * self._as_served(sign * margins, X)

@@ -6,6 +6,7 @@ ones. So they learn each row's out-of-fold prediction instead, which knows nothi
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.mitigation.boosting.loss import LogLoss, plain_fit, sigmoid
+from fairsect.mitigation.boosting.loss import LogLoss, sigmoid
 from fairsect.mitigation.goal import People
 from fairsect.mitigation.share import share_above_zero
 
@@ -80,8 +81,11 @@ def _pilot(loss: LogLoss) -> tuple[Floats, float]:
     whole = rate * loss.library.rounds
     length = min(whole, PILOT_MAX_LENGTH)
     rounds = math.ceil(round(length / max(rate, min(PILOT_SPEEDUP * rate, PILOT_MAX_RATE)), 6))
+    if loss.library.drops_trees:  # Dropout shrinks trees by the round, so none can be saved.
+        length, rounds = whole, loss.library.rounds
     bounded = replace(loss, max_step=PILOT_MAX_STEP)
-    return plain_fit(bounded, rounds, length / rounds).margins, length / whole
+    [margins] = deque(bounded.boost(bounded.start(length / rounds), rounds), maxlen=1)
+    return margins, length / whole
 
 
 def _cross_fit(loss: LogLoss, people: People, folds: Indices) -> Preview:
@@ -104,9 +108,9 @@ def _cross_fit(loss: LogLoss, people: People, folds: Indices) -> Preview:
 
 def _calibrated(margins: Floats, loss: LogLoss) -> Floats:
     """Platt scaling, since early rounds are too timid and late ones too sure."""
-    line = LogisticRegression(C=100).fit(
-        margins[:, None], loss.targets, loss.weights / loss.weights.mean()
-    )
+    # Heavy rows weaken the L2 penalty, whose own parameter differs by scikit-learn's version.
+    weights = 100 * loss.weights / loss.weights.mean()
+    line = LogisticRegression().fit(margins[:, None], loss.targets, weights)
     # With nothing to learn, predictions out of fold run slightly the wrong way.
     slope, intercept = line.coef_.item(), line.intercept_.item()
     return slope * margins + intercept if slope > 0 else np.full(len(margins), loss.base)

@@ -1,6 +1,7 @@
 """What training needs of a boosting library. Margins here are logits of the last class."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,9 +9,19 @@ from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
+from fairsect.meta.part import checked
 
 # The model of each row's subgroup is kept small, so that it cannot memorise anyone.
 MEMBERSHIP_ROUNDS, MEMBERSHIP_RATE, MEMBERSHIP_LEAVES, MEMBERSHIP_LEAF_ROWS = 16, 0.3, 8, 50
+
+
+@dataclass(frozen=True, eq=False)
+class FittedBooster:
+    """An ordinary binary booster, with its number of rounds and its training rows' margins."""
+
+    booster: Any
+    rounds: int
+    margins: Floats
 
 
 class Ensemble(ABC):
@@ -21,8 +32,11 @@ class Ensemble(ABC):
         """Add a round."""
 
     @abstractmethod
-    def margins(self) -> Floats:
-        """Of the training rows."""
+    def margins(self, *, finished: bool) -> Floats:
+        """Of the training rows. Unless `finished`, another round must follow.
+
+        That is because DART drops trees here, and only the next round puts them back.
+        """
 
     @property
     @abstractmethod
@@ -30,8 +44,8 @@ class Ensemble(ABC):
         """The rounds so far."""
 
     @abstractmethod
-    def export(self, size: int, cutoff: float) -> Any:
-        """The first rounds, as an ordinary binary booster whose margin is 0 at this cut-off."""
+    def export(self, size: int) -> Any:
+        """The first rounds, as an ordinary binary booster."""
 
 
 class Library(ABC):
@@ -46,8 +60,18 @@ class Library(ABC):
     drops_trees: bool
 
     @abstractmethod
+    def plain_fit(self, X: Any, y: NDArray[Any], weights: Floats | None) -> FittedBooster:
+        """The estimator's own `fit`, on a copy."""
+
+    @abstractmethod
     def class_weights(self, y: NDArray[Any], last: NDArray[np.bool_]) -> Floats:
         """What the settings multiply each class's loss by."""
+
+    @abstractmethod
+    def first_margin(
+        self, y: NDArray[Any], last: NDArray[np.bool_], weights: Floats
+    ) -> float | None:
+        """Where the estimator's own `fit` starts, or None if at the margin with the least loss."""
 
     @abstractmethod
     def dataset(self, X: Any, last: NDArray[np.bool_], weights: Floats) -> Any:
@@ -62,8 +86,17 @@ class Library(ABC):
         """A small multiclass booster's margins on its own rows, shaped (row, code)."""
 
     @abstractmethod
+    def with_cutoff(self, booster: Any, cutoff: float) -> Any:
+        """A copy of an ordinary booster, whose margin is 0 at this cut-off."""
+
+    @abstractmethod
     def predict(self, booster: Any, X: Any) -> Floats:
-        """An exported booster's margins."""
+        """An ordinary booster's raw scores."""
+
+
+def above_zero(value: object, name: str) -> float:
+    """A number, or one given as text, as both libraries allow."""
+    return checked(value, lambda number: number > 0, name, "above 0")
 
 
 def refuse_objective(objective: object, usual: str) -> FairsectError:
@@ -76,6 +109,14 @@ def refuse_objective(objective: object, usual: str) -> FairsectError:
 
 def refuse_setting(setting: str, why: str) -> FairsectError:
     return FairsectError(f"the estimator cannot have {setting}: {why}.", "leave that setting out.")
+
+
+def refuse_unchecked(name: str, library: str) -> FairsectError:
+    return FairsectError(
+        f"the estimator cannot have {name}: it is not among the settings of {library} that fair "
+        "training is known to obey.",
+        "check its spelling, or leave it out.",
+    )
 
 
 NO_EARLY_STOPPING = "fair training has no validation rows, and takes its rounds from n_estimators"

@@ -1,87 +1,98 @@
 """LightGBM, as a `Library`."""
 
+import copy
+import math
+import os
 import re
 from typing import Any
 
 import lightgbm
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import logit
 from sklearn.utils.class_weight import compute_class_weight
 
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import whole_number
 from fairsect.meta.part import checked
 from fairsect.mitigation.boosting import library
-from fairsect.mitigation.boosting.library import Ensemble, Library, refuse_objective, refuse_setting
-
-# LightGBM's names for the settings that are read here. The first is the main one.
-ALIASES = (
-    "objective objective_type app application loss",
-    "boosting boosting_type boost",
-    "num_iterations n_estimators num_iteration n_iter num_tree num_trees num_round num_rounds "
-    "nrounds num_boost_round max_iter",
-    "learning_rate shrinkage_rate eta",
-    "early_stopping_round early_stopping_rounds early_stopping n_iter_no_change",
-    "is_unbalance unbalance unbalanced_sets",
-    "categorical_feature cat_feature categorical_column cat_column categorical_features",
-    "metric metrics metric_types",
-    "num_threads n_jobs num_thread nthread nthreads",
-    "seed random_state random_seed",
-    "verbosity verbose",
+from fairsect.mitigation.boosting.library import (
+    Ensemble,
+    FittedBooster,
+    Library,
+    above_zero,
+    refuse_objective,
+    refuse_setting,
 )
-MAIN_NAMES = {name: names.split()[0] for names in ALIASES for name in names.split()}
+from fairsect.mitigation.boosting.lightgbm_settings import MAIN_NAMES, is_on, read_settings
 
 
 class LightGBM(Library):
     keeps_exact_margins = True
 
     def __init__(self, estimator: Any) -> None:
-        # Keyword arguments come last, and so override the named ones, as they do in LightGBM.
-        given = estimator.get_params(deep=False).items()
-        params = {MAIN_NAMES.get(name, name): value for name, value in given if value is not None}
-        if (objective := params.pop("objective", "binary")) != "binary":
-            raise refuse_objective(objective, "binary")
-        if params["boosting"] in ("rf", "random_forest"):
-            raise refuse_setting("boosting_type='rf'", library.NOT_BOOSTED_TREES)
-        if params.pop("early_stopping_round", 0) > 0:
-            raise refuse_setting("early stopping", library.NO_EARLY_STOPPING)
-        self.rounds = whole_number(params.pop("num_iterations"), "n_estimators", least=1)
-        self.learning_rate = checked(
-            params.pop("learning_rate"), lambda rate: rate > 0, "learning_rate", "above 0"
-        )
-        self.drops_trees = params["boosting"] == "dart"
+        self._estimator, params = estimator, read_settings(estimator)
+        _refuse_what_cannot_be_obeyed(params)
+        self.rounds = whole_number(params.pop("num_iterations", None), "n_estimators", least=1)
+        self.learning_rate = above_zero(params.pop("learning_rate", 0.1), "learning_rate")
+        self.drops_trees = _boosting(params) == "dart"
         self._class_weight = params.pop("class_weight", None)
-        self._is_unbalanced = params.pop("is_unbalance", False)
-        self._scale_pos_weight = params.pop("scale_pos_weight", 1.0)
-        categorical = params.pop("categorical_feature", "auto")
-        if isinstance(categorical, str) and categorical != "auto":
-            names = categorical.removeprefix("name:").split(",")
-            categorical = names if categorical.startswith("name:") else list(map(int, names))
-        self._categorical = categorical
-        del params["importance_type"]
-        if isinstance(params.get("seed"), np.random.RandomState | np.random.Generator):
-            params["seed"] = int.from_bytes(params["seed"].bytes(3))
+        self._is_unbalanced = is_on(params, "is_unbalance")
+        self._scale_pos_weight = above_zero(params.get("scale_pos_weight", 1), "scale_pos_weight")
+        if self._is_unbalanced and self._scale_pos_weight != 1:
+            raise refuse_setting("scale_pos_weight with is_unbalance", "LightGBM takes only one")
+        # A logit is this many times LightGBM's raw score.
+        self._sigmoid = above_zero(params.get("sigmoid", 1), "sigmoid")
+        self._starts_at_average = is_on(params, "boost_from_average", default=True)
+        self._categorical = _categorical(params.pop("categorical_feature", "auto"))
+        params.pop("importance_type", None)
+        params |= {"seed": _seed(params["seed"])} if "seed" in params else {}
         # Left to itself, LightGBM chooses how to add up its histograms by a race.
-        layout = {} if params.get("force_col_wise") else {"force_row_wise": True}
+        layout = {} if is_on(params, "force_col_wise") else {"force_row_wise": True}
         self._machine = {"verbosity": -1, "deterministic": True, "metric": "None", **layout}
-        self._machine |= {"num_threads": params.get("num_threads", 0), "feature_pre_filter": False}
-        self._params = self._machine | params | {"objective": "none", "metric": "None"}
+        threads = {"num_threads": _threads(params.get("num_threads", 0))}
+        self._machine |= threads
+        self._params = self._machine | params | threads | {"objective": "none", "metric": "None"}
+
+    def plain_fit(self, X: Any, y: NDArray[Any], weights: Floats | None) -> FittedBooster:
+        given = copy.deepcopy(self._estimator.get_params())
+        given = {k: v for k, v in given.items() if MAIN_NAMES.get(k) != "categorical_feature"}
+        quiet_and_repeatable = {name: self._params[name] for name in self._machine}
+        estimator = type(self._estimator)(**given | quiet_and_repeatable)
+        estimator.fit(X, y, sample_weight=weights, categorical_feature=self._categorical_in(X))
+        booster = estimator.booster_
+        margins = self._sigmoid * self.predict(booster, X)
+        return FittedBooster(booster, booster.current_iteration(), margins)
 
     def class_weights(self, y: NDArray[Any], last: NDArray[np.bool_]) -> Floats:
-        weights: Floats = compute_class_weight(self._class_weight, classes=np.unique(y), y=y)
         counts = np.bincount(last)
-        return weights * (
+        weights: Floats = self._given_class_weights(y) * (
             counts.max() / counts if self._is_unbalanced else [1, self._scale_pos_weight]
         )
+        return weights
+
+    def first_margin(
+        self, y: NDArray[Any], last: NDArray[np.bool_], weights: Floats
+    ) -> float | None:
+        if not self._starts_at_average:
+            return 0.0
+        if not self._is_unbalanced and self._scale_pos_weight == 1:
+            return None
+        # LightGBM's average leaves those two settings out.
+        weights = weights * self._given_class_weights(y)[last.astype(int)]
+        return float(logit(np.average(last, weights=weights)))
 
     def dataset(self, X: Any, last: NDArray[np.bool_], weights: Floats) -> Any:
-        return lightgbm.Dataset(
-            X, last.astype(np.float32), categorical_feature=self._categorical, params=self._params
-        )
+        options = {"categorical_feature": self._categorical_in(X), "params": self._params}
+        return lightgbm.Dataset(X, last.astype(np.float32), **options), X
 
     def start(self, dataset: Any, margin: float, learning_rate: float) -> Ensemble:
-        booster = lightgbm.Booster(self._params | {"learning_rate": learning_rate}, dataset)
-        return LightGBMEnsemble(booster, margin)
+        binned, X = dataset
+        booster = lightgbm.Booster(self._params | {"learning_rate": learning_rate}, binned)
+        if self.drops_trees:
+            return DartEnsemble(booster, margin, self._sigmoid, X)
+        return LightGBMEnsemble(booster, margin, self._sigmoid)
 
     def membership_margins(self, X: Any, codes: Indices, weights: Floats) -> NDArray[Any]:
         params = self._machine | {
@@ -93,6 +104,7 @@ class LightGBM(Library):
             "lambda_l2": 1.0,
             "max_delta_step": 3.0,
             "max_bin": 63,
+            "feature_pre_filter": False,
         }
         rows = lightgbm.Dataset(
             X, codes, weight=weights, categorical_feature=self._categorical, params=params
@@ -102,50 +114,158 @@ class LightGBM(Library):
             booster.update()
         return np.log(_training_output(booster) + 1e-300)
 
+    def with_cutoff(self, booster: Any, cutoff: float) -> Any:
+        text = _with_intercept(booster.model_to_string(), -cutoff / self._sigmoid)
+        return lightgbm.Booster(model_str=text)
+
     def predict(self, booster: Any, X: Any) -> Floats:
         threads = self._machine["num_threads"]
         margins: Floats = booster.predict(X, raw_score=True, num_threads=threads)
         return margins
 
+    def _given_class_weights(self, y: NDArray[Any]) -> Floats:
+        weights: Floats = compute_class_weight(self._class_weight, classes=np.unique(y), y=y)
+        return weights
+
+    def _categorical_in(self, X: Any) -> Any:
+        if self._categorical != "auto" and isinstance(X, pd.DataFrame):
+            columns = dict(enumerate(X.columns))
+            named = {columns.get(column, column) for column in self._categorical}
+            categories = X.select_dtypes("category")
+            typed = {name for name, kind in categories.dtypes.items() if not kind.ordered}
+            if typed and typed != named:
+                raise refuse_setting(
+                    "a categorical_feature that differs from X's columns of type category",
+                    "LightGBM would go by the types alone",
+                )
+        return self._categorical
+
 
 class LightGBMEnsemble(Ensemble):
-    def __init__(self, booster: lightgbm.Booster, start: float) -> None:
-        self._booster, self._start = booster, start
+    def __init__(self, booster: lightgbm.Booster, start: float, sigmoid: float) -> None:
+        self._booster, self._start, self._sigmoid = booster, start, sigmoid
+        # The raw score that the first tree has yet to take in.
+        self._intercept = start / sigmoid
         # A fit of the library's own copes with no feature to split on, and a custom one does not.
         rows = booster.train_set
         self._can_split = any(map(rows.feature_num_bin, range(rows.num_feature())))
 
     def grow(self, gradient: NDArray[Any], hessian: NDArray[Any]) -> None:
         if self._can_split:
-            self._booster.update(fobj=lambda *_: (gradient, hessian))
+            in_raw_scores = self._sigmoid * gradient, self._sigmoid**2 * hessian
+            self._booster.update(fobj=lambda *_: in_raw_scores)
 
-    def margins(self) -> Floats:
-        return _training_output(self._booster) + self._start
+    def margins(self, *, finished: bool) -> Floats:
+        return self._sigmoid * _training_output(self._booster) + self._start
 
     @property
     def size(self) -> int:
         return self._booster.current_iteration()
 
-    def export(self, size: int, cutoff: float) -> Any:
-        """LightGBM has no intercept: like its own fits, this adds one to the first tree."""
+    def export(self, size: int) -> Any:
         booster = self._booster
         if size == 0:
-            params = booster.params | {"objective": "binary", "boost_from_average": False}
-            booster = lightgbm.Booster(params, booster.train_set)
+            booster = lightgbm.Booster(booster.params | {"objective": "binary"}, booster.train_set)
             booster.update()
+            booster.set_leaf_output(0, 0, 0.0)  # Its one leaf holds the labels' unweighted average.
+        text = _with_intercept(booster.model_to_string(num_iteration=size), self._intercept)
+        objective = f"\nobjective=binary sigmoid:{self._sigmoid:.17g}\nfeature_names="
+        text = re.sub(r"(?m)^objective=.*\n", "", text, count=1)
+        text = text.replace("\nfeature_names=", objective, 1)
+        text = text.replace("[objective: custom]", "[objective: binary]", 1)
+        return lightgbm.Booster(model_str=text)
 
-        def shifted(line: re.Match[str]) -> str:
-            values = (float(value) + self._start - cutoff for value in line[2].split())
-            return line[1] + " ".join(map(repr, values))
 
-        text = booster.model_to_string(num_iteration=size)
-        head, rest = text.split("\nTree=0\n", 1)
-        first, rest = rest.split("\n\n", 1)
-        first = re.sub(r"(?m)^((?:leaf_value|internal_value|leaf_const)=)(.*)", shifted, first)
-        head = re.sub(r"(?m)^(objective|tree_sizes)=.*\n", "", head)
-        head = head.replace("\nfeature_names=", "\nobjective=binary sigmoid:1\nfeature_names=", 1)
-        rest = rest.replace("[objective: custom]", "[objective: binary]", 1)
-        return lightgbm.Booster(model_str=f"{head}\nTree=0\n{first}\n\n{rest}")
+class DartEnsemble(LightGBMEnsemble):
+    """Reading the training scores draws the next round's dropout, and negates those trees."""
+
+    def __init__(self, booster: lightgbm.Booster, start: float, sigmoid: float, X: Any) -> None:
+        super().__init__(booster, start, sigmoid)
+        self._X = X
+
+    def grow(self, gradient: NDArray[Any], hessian: NDArray[Any]) -> None:
+        super().grow(gradient, hessian)
+        if self._intercept and self.size:
+            # As in LightGBM's own fit, the intercept is dropped and rescaled with the first tree.
+            for leaf in range(self._booster.dump_model()["tree_info"][0]["num_leaves"]):
+                value = self._booster.get_leaf_output(0, leaf) + self._intercept
+                self._booster.set_leaf_output(0, leaf, value)
+            self._intercept = 0.0
+
+    def margins(self, *, finished: bool) -> Floats:
+        if self.size == 0:
+            return np.full(self._booster.train_set.num_data(), self._start)
+        if not finished:
+            return super().margins(finished=False)
+        threads = self._booster.params["num_threads"]
+        scores: Floats = self._booster.predict(self._X, raw_score=True, num_threads=threads)
+        return self._sigmoid * scores
+
+
+def _refuse_what_cannot_be_obeyed(params: dict[str, Any]) -> None:
+    def number(name: str, default: float) -> float:
+        return checked(params.get(name, default), math.isfinite, name, "that is finite")
+
+    if (objective := params.get("objective", "binary")) != "binary":
+        raise refuse_objective(objective, "binary")
+    if number("num_class", 1) != 1:
+        raise refuse_setting(f"num_class={params['num_class']}", "a binary booster has one output")
+    if _boosting(params) in ("rf", "random_forest"):
+        raise refuse_setting("boosting_type='rf'", library.NOT_BOOSTED_TREES)
+    if number("early_stopping_round", 0) > 0:
+        raise refuse_setting("early stopping", library.NO_EARLY_STOPPING)
+    for name in ("pos_bagging_fraction", "neg_bagging_fraction"):
+        if number(name, 1) != 1:
+            raise refuse_setting(
+                name, "LightGBM samples by class only under its own objective, not a fair one"
+            )
+    has_intercept = is_on(params, "boost_from_average", default=True)
+    if _boosting(params) == "dart" and is_on(params, "linear_tree") and has_intercept:
+        raise refuse_setting(
+            "linear_tree with dart", "fair training cannot add the intercept to a linear tree"
+        )
+
+
+def _boosting(params: dict[str, Any]) -> str:
+    return str(params.get("boosting", "gbdt")).lower()
+
+
+def _categorical(columns: Any) -> Any:
+    """Either "auto", or a list of positions or names."""
+    if not isinstance(columns, str):
+        return np.atleast_1d(np.array(columns, object)).tolist()
+    if columns == "auto":
+        return columns
+    names = columns.removeprefix("name:").split(",")
+    return [int(name) if name.strip().isdigit() else name for name in names if name]
+
+
+def _seed(seed: Any) -> Any:
+    """From a generator, what LightGBM would draw. The user's generator is not advanced."""
+    if isinstance(seed, np.random.RandomState):
+        return copy.deepcopy(seed).randint(np.iinfo(np.int32).max)
+    if isinstance(seed, np.random.Generator):
+        return int(copy.deepcopy(seed).integers(np.iinfo(np.int32).max))
+    return seed
+
+
+def _threads(n_jobs: Any) -> int:
+    """As in joblib, −2 is all the cores but one. LightGBM takes 0 and −1 for all."""
+    threads = int(n_jobs)
+    return max((os.cpu_count() or 1) + 1 + threads, 1) if threads < -1 else threads
+
+
+def _with_intercept(model: str, intercept: float) -> str:
+    """LightGBM has no intercept: like its own fits, this adds one to the first tree."""
+
+    def shifted(line: re.Match[str]) -> str:
+        return line[1] + " ".join(repr(float(value) + intercept) for value in line[2].split())
+
+    head, rest = model.split("\nTree=0\n", 1)
+    first, rest = rest.split("\n\n", 1)
+    first = re.sub(r"(?m)^((?:leaf_value|internal_value|leaf_const)=)(.*)", shifted, first)
+    head = re.sub(r"(?m)^tree_sizes=.*\n", "", head)
+    return f"{head}\nTree=0\n{first}\n\n{rest}"
 
 
 def _training_output(booster: lightgbm.Booster) -> Floats:

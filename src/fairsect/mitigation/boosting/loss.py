@@ -29,6 +29,8 @@ class LogLoss:
     # Each row's label or, once cross-fitted, its predicted chance of a positive one.
     targets: Singles
     weights: Singles
+    # Where boosting starts, if the estimator's settings put that elsewhere than at `base`.
+    first_margin: float | None
     # The most that a leaf may move, before the learning rate, if there is such a bound.
     max_step: float | None = None
 
@@ -38,7 +40,9 @@ class LogLoss:
         by_label = library.class_weights(y, last)[:: int(sign)]
         weights = people.weights * by_label[people.positive.astype(int)]
         rows = (people.positive.astype(np.float32), weights.astype(np.float32))
-        return cls(library, library.dataset(X, last, people.weights), sign, by_label, *rows)
+        first = library.first_margin(y, last, people.weights)
+        dataset = library.dataset(X, last, people.weights)
+        return cls(library, dataset, sign, by_label, *rows, None if first is None else sign * first)
 
     @cached_property
     def base(self) -> float:
@@ -73,34 +77,19 @@ class LogLoss:
 
     def start(self, learning_rate: float | None = None) -> Ensemble:
         rate = learning_rate or self.library.learning_rate
-        return self.library.start(self.dataset, self.sign * self.base, rate)
+        margin = self.base if self.first_margin is None else self.first_margin
+        return self.library.start(self.dataset, self.sign * margin, rate)
 
-    def margins(self, ensemble: Ensemble) -> Floats:
-        return self.sign * ensemble.margins()
+    def margins(self, ensemble: Ensemble, *, finished: bool = False) -> Floats:
+        return self.sign * ensemble.margins(finished=finished)
 
     def boost(self, ensemble: Ensemble, rounds: int | None = None) -> Iterator[Floats]:
         """Grow it, and give the margins after each round."""
-        margins = self.margins(ensemble)
-        for _ in range(rounds or self.library.rounds):
+        margins, rounds = self.margins(ensemble), rounds or self.library.rounds
+        for place in range(1, rounds + 1):
             gradient, hessian = self.derivatives(margins)
             ensemble.grow(self.sign * gradient, hessian)
-            yield (margins := self.margins(ensemble))
-
-
-@dataclass(frozen=True, eq=False)
-class Stage:
-    """An ensemble as it was after some round, with its training rows' margins."""
-
-    ensemble: Ensemble
-    size: int
-    margins: Floats
-
-
-def plain_fit(loss: LogLoss, rounds: int | None = None, rate: float | None = None) -> Stage:
-    ensemble = loss.start(rate)
-    for _ in loss.boost(ensemble, rounds):
-        pass
-    return Stage(ensemble, ensemble.size, loss.margins(ensemble))
+            yield (margins := self.margins(ensemble, finished=place == rounds))
 
 
 def sigmoid(logits: Floats) -> Singles:

@@ -5,6 +5,7 @@ bear on the people near it, and the ranking of the others is left to the log los
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ from scipy.special import expit
 
 from fairsect.mitigation.boosting.costs import Costs
 from fairsect.mitigation.boosting.cross_fitting import has_plenty_of_rows, preview
-from fairsect.mitigation.boosting.loss import LogLoss, Stage, plain_fit, sigmoid
+from fairsect.mitigation.boosting.library import FittedBooster
+from fairsect.mitigation.boosting.loss import LogLoss, sigmoid
 from fairsect.mitigation.boosting.membership import Membership, affordable
 from fairsect.mitigation.share import cutoff_within, near
 
@@ -33,7 +35,8 @@ ANY_SHARE = (0.0, 1.0)
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
-    stage: Stage
+    # Its margins are logits of the positive class.
+    fitted: FittedBooster
     # The least and the greatest share that it may select.
     shares: tuple[float, float]
     # The plain model's, as estimated, if that is what is held.
@@ -46,6 +49,7 @@ def fair_fit(
     costs: Costs,
     X: Any,
     share: float | None,
+    plain_fit: Callable[[], FittedBooster],
     *,
     soft_costs: bool | None,
     cross_fit: bool | None,
@@ -55,9 +59,9 @@ def fair_fit(
     plain = preview(loss, people, cross_fit)
     cross_fitted = plain.out_of_fold is not None
     if share is None and plain.out_of_fold is not None and costs.allow(plain.out_of_fold):
-        stage = plain_fit(loss)
-        if costs.allow(stage.margins > 0):  # There is nothing to mend.
-            return Boosted(stage, ANY_SHARE)
+        fitted = plain_fit()
+        if costs.allow(fitted.margins > 0):  # There is nothing to mend.
+            return Boosted(fitted, ANY_SHARE)
     if soft_costs is None:
         # Trees cannot memorise large subgroups, and small ones hardly count in such a score.
         own_will_do = costs.goal.meta.counts_by_size and has_plenty_of_rows(people)
@@ -68,8 +72,8 @@ def fair_fit(
     shares = near(held) if share is None and not cross_fitted else (held, held)
     sharpness = SHARPNESS if share is None else SHARPNESS_AT_A_SHARE
     sharpness /= min(max(plain.spread / USUAL_SPREAD, 0.2), 1)
-    stage = _best_round(plain.loss, costs, soft, shares, sharpness)
-    return Boosted(stage, shares, plain.share if share is None else None, cross_fitted)
+    fitted = _best_round(plain.loss, costs, soft, shares, sharpness)
+    return Boosted(fitted, shares, plain.share if share is None else None, cross_fitted)
 
 
 def _best_round(
@@ -78,7 +82,7 @@ def _best_round(
     soft: Membership | None,
     shares: tuple[float, float],
     sharpness: float,
-) -> Stage:
+) -> FittedBooster:
     """The most accurate round of the later half that is within the limit, or else the nearest."""
     people, rounds, ensemble = costs.people, loss.library.rounds, loss.start()
     first = rounds if loss.library.drops_trees else (rounds + 1) // 2
@@ -101,7 +105,7 @@ def _best_round(
             gradient += slope
             hessian += DAMPING * np.abs(slope)
         ensemble.grow(loss.sign * gradient, hessian)
-        margins = loss.margins(ensemble)
+        margins = loss.margins(ensemble, finished=place == rounds)
         cutoff = cutoff_within(margins, people.weights, *shares)
         decisions = margins > cutoff
         distance = costs.update(decisions, np.array(loss.label_chances(expit(cutoff))))
@@ -109,5 +113,5 @@ def _best_round(
             # Until a push there is no swing to choose from, and the latest is the plain model.
             errors = error_weights @ (decisions != people.positive) if is_pushed else 0.0
             if (rank := (distance > 0, errors + PRICE_OF_DISTANCE * distance)) <= lowest:
-                lowest, best = rank, Stage(ensemble, ensemble.size, margins)
-    return best
+                lowest, best_size, best_margins = rank, ensemble.size, margins
+    return FittedBooster(ensemble.export(best_size), best_size, best_margins)

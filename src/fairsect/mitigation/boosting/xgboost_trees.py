@@ -1,42 +1,71 @@
 """XGBoost, as a `Library`."""
 
+import copy
+import json
 from typing import Any
 
 import numpy as np
 import xgboost
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import whole_number
 from fairsect.meta.part import checked
 from fairsect.mitigation.boosting import library
-from fairsect.mitigation.boosting.library import Ensemble, Library, refuse_objective, refuse_setting
+from fairsect.mitigation.boosting.library import (
+    Ensemble,
+    FittedBooster,
+    Library,
+    above_zero,
+    refuse_objective,
+    refuse_setting,
+    refuse_unchecked,
+)
 
 OBJECTIVE, DEFAULT_RATE = "binary:logistic", 0.3
+
+# Settings that are in none of these lists are refused.
+# These act through the objective or the training loop, so fair training applies them itself.
+APPLIED_HERE = ("objective", "booster", "learning_rate", "eta", "scale_pos_weight", "base_score")
+# XGBoost applies these to any gradients, when it bins the rows or grows a tree.
+PASSED_ON = (
+    *("max_depth", "max_leaves", "grow_policy", "min_child_weight", "gamma", "min_split_loss"),
+    *("max_delta_step", "reg_alpha", "alpha", "reg_lambda", "lambda"),
+    *("subsample", "sampling_method", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
+    *("monotone_constraints", "interaction_constraints", "max_cat_threshold", "max_cat_to_onehot"),
+    *("tree_method", "max_bin", "num_parallel_tree", "multi_strategy", "random_state", "seed"),
+    *("rate_drop", "one_drop", "skip_drop", "sample_type", "normalize_type"),
+)
+# These say where and how the work is done, or what is logged, and do not define the model.
+OF_THE_RUN = (
+    *("n_jobs", "nthread", "device", "max_cached_hist_node", "verbosity", "validate_parameters"),
+    *("eval_metric", "disable_default_eval_metric"),
+)
 
 
 class XGBoost(Library):
     keeps_exact_margins = False  # They are in single precision.
 
     def __init__(self, estimator: Any) -> None:
-        if estimator.objective not in (None, OBJECTIVE):
-            raise refuse_objective(estimator.objective, OBJECTIVE)
-        if isinstance(estimator, xgboost.XGBRFClassifier):
-            raise refuse_setting("a random forest's single round", library.NOT_BOOSTED_TREES)
-        if estimator.booster == "gblinear":
-            raise refuse_setting("booster='gblinear'", library.NOT_BOOSTED_TREES)
-        if estimator.early_stopping_rounds or estimator.callbacks:
-            raise refuse_setting("early stopping or callbacks", library.NO_EARLY_STOPPING)
-        given = estimator.get_xgb_params().items()
+        # Reading the settings draws the seed from a generator, so the user's is copied first.
+        given = copy.deepcopy(estimator).get_xgb_params().items()
         params = {name: value for name, value in given if value is not None}
+        _refuse_what_cannot_be_obeyed(estimator, params)
+        self._estimator = estimator
         self.rounds = whole_number(estimator.get_num_boosting_rounds(), "n_estimators", least=1)
-        rate = params.pop("learning_rate", params.pop("eta", DEFAULT_RATE))
-        self.learning_rate = checked(rate, lambda rate: rate > 0, "learning_rate", "above 0")
-        self.drops_trees = estimator.booster == "dart"
-        self._scale_pos_weight = params.pop("scale_pos_weight", 1.0)
-        if isinstance(params.get("random_state"), np.random.RandomState | np.random.Generator):
-            params["random_state"] = int.from_bytes(params["random_state"].bytes(3))
+        rates = {above_zero(params.pop(k), k) for k in ("learning_rate", "eta") if k in params}
+        if len(rates) > 1:
+            raise refuse_setting("an eta that differs from learning_rate", "they are one setting")
+        self.learning_rate = rates.pop() if rates else DEFAULT_RATE
+        # Newer versions drop trees without booster="dart".
+        rate_drop = checked(
+            params.get("rate_drop", 0), lambda rate: 0 <= rate <= 1, "rate_drop", "from 0 to 1"
+        )
+        one_drop = str(params.get("one_drop", 0)).lower() not in ("0", "false")
+        self.drops_trees = estimator.booster == "dart" or rate_drop > 0 or one_drop
+        self._scale_pos_weight = above_zero(params.pop("scale_pos_weight", 1), "scale_pos_weight")
+        params.pop("eval_metric", None)  # It may hold functions, and there is nothing to evaluate.
         self._params = params | {"objective": OBJECTIVE}
         self._feature_weights = getattr(estimator, "feature_weights", None)
         self._reading = {
@@ -46,8 +75,24 @@ class XGBoost(Library):
             "nthread": estimator.n_jobs,
         }
 
+    def plain_fit(self, X: Any, y: NDArray[Any], weights: Floats | None) -> FittedBooster:
+        _, labels = np.unique(y, return_inverse=True)
+        booster = copy.deepcopy(self._estimator).fit(X, labels, sample_weight=weights).get_booster()
+        return FittedBooster(booster, booster.num_boosted_rounds(), self.predict(booster, X))
+
     def class_weights(self, y: NDArray[Any], last: NDArray[np.bool_]) -> Floats:
         return np.array([1.0, self._scale_pos_weight])
+
+    def first_margin(
+        self, y: NDArray[Any], last: NDArray[np.bool_], weights: Floats
+    ) -> float | None:
+        if "base_score" not in self._params and self._scale_pos_weight == 1:
+            return None
+        # How it allows for scale_pos_weight depends on its version, so it is asked.
+        params = {name: self._params.get(name) for name in ("objective", "base_score", "n_jobs")}
+        params["scale_pos_weight"] = self._scale_pos_weight
+        featureless = xgboost.DMatrix(np.zeros((len(last), 1)), last, weight=weights)
+        return _base_margin(xgboost.train(params, featureless, num_boost_round=1))
 
     def dataset(self, X: Any, last: NDArray[np.bool_], weights: Floats) -> Any:
         return xgboost.DMatrix(
@@ -56,7 +101,7 @@ class XGBoost(Library):
 
     def start(self, dataset: Any, margin: float, learning_rate: float) -> Ensemble:
         params = self._params | {"learning_rate": learning_rate, "base_score": float(expit(margin))}
-        return XGBoostEnsemble(xgboost.Booster(params, [dataset]), dataset, margin)
+        return XGBoostEnsemble(xgboost.Booster(params, [dataset]), dataset)
 
     def membership_margins(self, X: Any, codes: Indices, weights: Floats) -> NDArray[Any]:
         shares = np.bincount(codes, weights) / weights.sum()
@@ -77,6 +122,11 @@ class XGBoost(Library):
             booster.update(rows, place)
         return booster.predict(rows, output_margin=True)
 
+    def with_cutoff(self, booster: Any, cutoff: float) -> Any:
+        moved = booster.copy()
+        moved.set_param({"base_score": float(expit(_base_margin(booster) - cutoff))})
+        return moved.copy()
+
     def predict(self, booster: Any, X: Any) -> Floats:
         rows = xgboost.DMatrix(X, **self._reading)
         # The names were checked already, and scikit-learn lets an array stand in for a frame.
@@ -85,27 +135,51 @@ class XGBoost(Library):
 
 
 class XGBoostEnsemble(Ensemble):
-    def __init__(self, booster: xgboost.Booster, rows: xgboost.DMatrix, start: float) -> None:
-        self._booster, self._rows, self._start, self._size = booster, rows, start, 0
+    def __init__(self, booster: xgboost.Booster, rows: xgboost.DMatrix) -> None:
+        self._booster, self._rows, self._size = booster, rows, 0
 
     def grow(self, gradient: NDArray[Any], hessian: NDArray[Any]) -> None:
         self._booster.boost(self._rows, self._size, grad=gradient, hess=hessian)
         self._size += 1
 
-    def margins(self) -> Floats:
-        margins = self._booster.predict(self._rows, output_margin=True, validate_features=False)
+    def margins(self, *, finished: bool) -> Floats:
+        margins = self._booster.predict(
+            self._rows, output_margin=True, validate_features=False, training=not finished
+        )
         return margins.astype(np.float64)
 
     @property
     def size(self) -> int:
         return self._size
 
-    def export(self, size: int, cutoff: float) -> Any:
-        booster = self._booster.copy() if size == self._size else self._booster[:size]
+    def export(self, size: int) -> Any:
+        booster = self._booster if size == self._size else self._booster[:size]
         if size < self._size and "c" in (self._rows.feature_types or ()):
             # A slice forgets the categories' names, and would go by each frame's own codes.
             # A round that adds nothing learns them again.
             nothing = np.zeros(self._rows.num_row(), np.float32)
             booster.boost(self._rows, size, grad=nothing, hess=nothing + 1)
-        booster.set_param({"base_score": float(expit(self._start - cutoff))})
         return booster.copy()
+
+
+def _refuse_what_cannot_be_obeyed(estimator: Any, params: dict[str, Any]) -> None:
+    if estimator.objective not in (None, OBJECTIVE):
+        raise refuse_objective(estimator.objective, OBJECTIVE)
+    # XGBoost has deprecated this class.
+    if isinstance(estimator, getattr(xgboost, "XGBRFClassifier", ())):
+        raise refuse_setting("a random forest's single round", library.NOT_BOOSTED_TREES)
+    if estimator.booster == "gblinear":
+        raise refuse_setting("booster='gblinear'", library.NOT_BOOSTED_TREES)
+    if estimator.early_stopping_rounds or estimator.callbacks:
+        raise refuse_setting("early stopping or callbacks", library.NO_EARLY_STOPPING)
+    defaults = xgboost.XGBClassifier().get_xgb_params()
+    for name, value in params.items():
+        is_listed = name in (*APPLIED_HERE, *PASSED_ON, *OF_THE_RUN)
+        if not is_listed and str(value) != str(defaults.get(name)):
+            raise refuse_unchecked(name, "XGBoost")
+
+
+def _base_margin(booster: xgboost.Booster) -> float:
+    """From version 3.1 the base score is written as a list."""
+    text = json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]
+    return float(logit(float(text.strip("[]"))))
