@@ -19,7 +19,7 @@ from fairsect.auditing.risk_checks import calibration_of
 from fairsect.auditing.settings import read_settings
 from fairsect.inference.evidence import Evidence
 from fairsect.meta import meta_metric
-from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP
+from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP, OBSERVED_OVER_EXPECTED
 from fairsect.metrics.values import values_of
 
 SIZES = {
@@ -39,6 +39,10 @@ TRUTHS = {
     "one off": (-1, 1),
 }
 GAP = meta_metric("max:one-vs-all")
+# People have several rows in "clusters", and in "frequent" the more the higher their score.
+# In "sites", each of a few clusters has its own error.
+KINDS = ("plain", "weights", "clusters", "frequent", "sites")
+SITES, SITE_SPREAD = 25, 0.8
 ROWS_A_PERSON = 4
 MOST_ALARMS, LEAST_COVERAGE = 0.07, 0.92
 
@@ -48,11 +52,15 @@ class RiskScenario:
     sizes: str
     outcome: str
     truth: str = "calibrated"
-    # "plain", "weights" or "clusters".
+    # One of KINDS.
     kind: str = "plain"
 
     def __str__(self) -> str:
         return ", ".join(vars(self).values())
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.kind in ("clusters", "frequent", "sites")
 
     def risks(self, scores: np.ndarray, groups: np.ndarray | int) -> np.ndarray:
         shift, slope = TRUTHS[self.truth]
@@ -65,20 +73,21 @@ def risk_grid() -> list[RiskScenario]:
     mixed = [each for each in usual if each.sizes == "30 to 2,000" and each.outcome != "flat"]
     off = [replace(each, truth=truth) for each in mixed for truth in list(TRUTHS)[1:]]
     small = [each for each in usual if each.sizes == "6 of 200" or each.sizes == "20 of 30"]
-    others = [replace(each, kind=kind) for each in small for kind in ("weights", "clusters")]
-    return usual + off + others
+    others = [replace(each, kind=kind) for each in small for kind in KINDS[1:4]]
+    sites = [replace(each, kind="sites") for each in usual if each.sizes == "2 of 2,000"]
+    return usual + off + others + sites
 
 
 @cache
-def truth_of(scenario: RiskScenario, group: int) -> tuple[float, float]:
-    """The calibration gap and error of a subgroup, by quadrature."""
+def truth_of(scenario: RiskScenario, group: int) -> tuple[float, float, float]:
+    """A subgroup's gap, observed over expected, and error with no ranges, by quadrature."""
     centre, spread = OUTCOMES[scenario.outcome]
     normal = np.linspace(-7, 7, 20_001)
     density = np.exp(-(normal**2) / 2) / np.exp(-(normal**2) / 2).sum()
     scores = expit(centre + spread * normal)
-    excess, tenth = density * (scores - scenario.risks(scores, group)), (scores * 10).astype(int)
-    shares, gaps = np.bincount(tenth, density), np.bincount(tenth, excess)
-    return excess.sum(), np.sqrt(np.sum(gaps[shares > 0] ** 2 / shares[shares > 0]))
+    risks = scenario.risks(scores, group)
+    gaps = scores - risks
+    return density @ gaps, (density @ risks) / (density @ scores), np.sqrt(density @ gaps**2)
 
 
 def samples(scenario: RiskScenario, replications: int) -> pd.DataFrame:
@@ -95,8 +104,17 @@ def samples(scenario: RiskScenario, replications: int) -> pd.DataFrame:
             "id": np.arange(len(groups)),
         }
     )
-    if scenario.kind != "clusters":
+    if not scenario.is_clustered:
         return frame
+    if scenario.kind == "sites":
+        site = frame["sample"] * SITES + rng.integers(SITES, size=len(frame))
+        # The sites' errors average 0 at every score, so the scores are still calibrated.
+        errors = rng.uniform(-SITE_SPREAD, SITE_SPREAD, SITES * replications)[site]
+        risks = frame.s + errors * frame.s * (1 - frame.s)
+        return frame.assign(id=site, y=(rng.random(len(frame)) < risks).astype(int))
+    if scenario.kind == "frequent":
+        # All of a person's rows have one outcome, and the top fifth have most of the rows.
+        return frame.loc[frame.index.repeat(np.where(frame.s > frame.s.quantile(0.8), 10, 1))]
     # Half of a person's further rows repeat the first outcome, and the others are drawn afresh.
     frame = frame.loc[frame.index.repeat(ROWS_A_PERSON)]
     afresh = (rng.random(len(frame)) < frame.s).astype(int)
@@ -105,7 +123,9 @@ def samples(scenario: RiskScenario, replications: int) -> pd.DataFrame:
 
 def replicate_risks(scenario: RiskScenario, replications: int) -> dict[str, float]:
     """Each sample is a stratum of one table, so that the rows are read once."""
-    metrics = [CALIBRATION_GAP, CALIBRATION_ERROR][: 1 if scenario.kind == "clusters" else 2]
+    metrics = [CALIBRATION_GAP, OBSERVED_OVER_EXPECTED]
+    if not scenario.is_clustered:
+        metrics.append(CALIBRATION_ERROR)
     table = fairsect.tabulate(
         samples(scenario, replications),
         sensitive="g",
@@ -115,25 +135,27 @@ def replicate_risks(scenario: RiskScenario, replications: int) -> dict[str, floa
         label="y",
         metric=[each.name for each in metrics],
         weight="w" if scenario.kind == "weights" else None,
-        cluster="id" if scenario.kind == "clusters" else None,
+        cluster="id" if scenario.is_clustered else None,
     )
     truths = np.array([truth_of(scenario, g) for g in range(len(SIZES[scenario.sizes]))]).T
     found: dict[str, list] = {}
     for metric, truth in zip(metrics, truths, strict=False):
-        name = metric.name.removeprefix("calibration_")
+        name = metric.name.removeprefix("calibration_").replace("observed_over_expected", "ratio")
         for values in values_of(table, metric, 1, None):
             evidence = Evidence(values)
             low, high = evidence.sampling.subgroup_intervals(evidence.alpha)
             least, most = evidence.estimate(GAP, values.score(GAP)[0]).interval
             seen = {
                 f"{name} covers": (low <= truth + 1e-12) & (truth <= high + 1e-12),
-                f"{name}'s score covers": least <= np.ptp(truth) <= most,
+                f"{name}'s score covers": least <= np.ptp(truth).round(12) <= most,
                 f"{name} differs": any(each.clear for each in findings_of(evidence, None)),
             }
             if metric is CALIBRATION_GAP:
                 calibration = calibration_of(evidence)
                 every = (calibration.overall, *calibration.subgroups)
                 seen["announced"] = any(each.miscalibrated for each in every)
+                most_errors = [each.error_interval[1] for each in calibration.subgroups]
+                seen["error's upper end covers"] = truths[2] <= np.array(most_errors)
             for what, outcome in seen.items():
                 found.setdefault(what, []).append(outcome)
     # A subgroup's coverage is that of all the subgroups of its size and truth.
@@ -148,7 +170,7 @@ def replicate_risks(scenario: RiskScenario, replications: int) -> dict[str, floa
 
 def report_risks(measured: dict[RiskScenario, dict[str, float]]) -> bool:
     met = True
-    for kind in ("plain", "weights", "clusters"):
+    for kind in KINDS:
         own = {scenario: each for scenario, each in measured.items() if scenario.kind == kind}
         true = {scenario: each for scenario, each in own.items() if scenario.truth == "calibrated"}
         print(f"\n{len(own)} scenarios, {kind}; {len(true)} with calibrated scores")

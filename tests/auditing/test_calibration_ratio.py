@@ -49,4 +49,4 @@ def test_it_is_undefined_where_no_outcome_is_expected():
     [found] = fairsect.audit(rows, **OPTIONS, count="n").results
     assert by_key(found) == {"a": pytest.approx(1), "b": None}
     assert by_key(found, "excluded")["b"]
-    assert found.calibration.subgroups[0].miscalibrated is None
+    assert [check.miscalibrated for check in found.calibration.subgroups] == [None, "understated"]

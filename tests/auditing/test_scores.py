@@ -59,7 +59,7 @@ def test_a_threefold_risk_is_named_and_a_true_one_is_not(run, write):
 
 
 def test_calibration_follows_its_formula_with_weights_counts_and_missing_values():
-    frame = random_rows(1, 900).assign(g=lambda f: f.race, s=lambda f: f.s + 1e-4 * f.w)
+    frame = random_rows(1, 300).assign(g=lambda f: f.race, s=lambda f: f.s + 1e-4 * f.w)
     frame.loc[:9, "s"], frame.loc[5:19, "y"] = np.nan, np.nan
     gap, error, _ = fairsect.audit(frame, **COLUMNS, weight="w", count="n", **QUICK).results
     seen = frame.dropna().assign(

@@ -1,8 +1,10 @@
-"""Whose risk is over- or understated. Each subgroup is set against its own scores."""
+"""Whose chance of the outcome is misstated. Each subgroup is set against its own scores."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairsect._core.arithmetic import divide
 from fairsect._core.reasons import Why
@@ -11,14 +13,22 @@ from fairsect.auditing.results import plain_number
 from fairsect.auditing.score_results import Calibration, CurvePoint, Miscalibration, RiskCheck
 from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.miscalibration import error_intervals, outcome_counts
+from fairsect.inference.miscalibration import (
+    error_intervals,
+    most_squared_weights,
+    outcome_counts,
+    range_design_effects,
+)
 from fairsect.meta.box import Interval
+from fairsect.metrics.calibration import LEAST_EXPECTED
 from fairsect.metrics.clustering import Clustering
-from fairsect.metrics.risk_sums import RiskSums
+from fairsect.metrics.risk_sums import RangeSums
 from fairsect.metrics.values import Values
 
-# The parts of the chance of a false alarm: for the average, and for the shape of the curve.
-_OF_EVERYONE, _OF_SUBGROUPS = (1 / 6, 1 / 12), (1 / 2, 1 / 4)
+# The chance of a false alarm is shared between everyone and the subgroups, and each one's share
+# between the tests of the average, of the calibration error and of the curve's single points.
+_OF_EVERYONE, _OF_SUBGROUPS = 1 / 4, 3 / 4
+_OF_AVERAGE, _OF_ERROR, _OF_POINTS = 2 / 3, 1 / 6, 1 / 6
 FEWEST_IN_A_POINT = 20
 
 
@@ -32,39 +42,58 @@ def calibration_of(evidence: Evidence) -> Calibration | None:
     together = clustering and clustering.rolled_up((), lambda sums: sums.sum(1, keepdims=True))
     everyone = np.array([rates.everyone_counted])
     [overall] = _checks([{}], everyone, rates.risks.everyone, together, alpha, _OF_EVERYONE)
+
+    # Scores that are all 0 have no ratio, and can be wrong all the same.
+    checked = np.flatnonzero((rates.denominators > 0) & ~rates.is_too_small(rates.people))
     keys = list(map(rates.subgroups.named, range(len(rates.subgroups))))
-    parts = [part / max(len(rates.included), 1) for part in _OF_SUBGROUPS]
-    checks = list(_checks(keys, rates.people, rates.risks, clustering, alpha, parts))
-    return Calibration(overall, tuple(checks[place] for place in rates.included), untested)
+    share = _OF_SUBGROUPS / max(len(checked), 1)
+    checks = list(_checks(keys, rates.people, rates.risks, clustering, alpha, share))
+    if alpha and len(rates.included) > 1:
+        for place in rates.included[evidence.standouts().significant]:
+            checks[place] = replace(checks[place], stands_out=True)
+    return Calibration(
+        score=rates.model,
+        overall=overall,
+        subgroups=tuple(checks[place] for place in checked),
+        untested=untested,
+        subgroups_excluded=len(checks) - len(checked),
+        people_left_out=plain_number(rates.people_left_out.sum()),
+    )
 
 
 def _checks(
     keys: Sequence[NamedKey],
     people: Floats,
-    risks: RiskSums,
+    risks: RangeSums,
     clustering: Clustering | None,
     alpha: float | None,
-    parts: Sequence[float],
+    share_of_alpha: float,
 ) -> Iterator[RiskCheck]:
-    whole, errors = risks.whole, np.sqrt(np.maximum(risks.squared_error, 0))
-    expected, observed = whole.mean_scores, whole.observed_rates
-
-    def true_rates(error: float) -> Floats:
-        return np.stack(clopper_pearson(outcome_counts(whole, error, clustering), error))[..., 0]
-
+    """Without an `alpha`, nothing is tested."""
+    errors = np.sqrt(np.maximum(risks.squared_error, 0))
+    expected, observed = risks.whole.mean_scores, risks.whole.observed_rates
+    points = _points(risks)
+    shown = (points.people >= FEWEST_IN_A_POINT) & (points.weight > 0)
+    effective = points.inflated(range_design_effects(points, clustering)) if clustering else points
     verdicts: list[Miscalibration | None] = [None] * len(keys)
     if alpha:
-        low, high = true_rates(alpha * parts[0])
+        error = alpha * share_of_alpha
+        low, high = _true_rates(risks.whole, error * _OF_AVERAGE, clustering)
         # Only a lower end can raise this alarm, so it takes the error of both ends.
-        uneven = (error_intervals(risks, 2 * alpha * parts[1])[0] > 0) & (clustering is None)
+        uneven = error_intervals(risks, 2 * error * _OF_ERROR, clustering)[0] > 0
+        uneven |= _has_wrong_point(effective, shown, error * _OF_POINTS)
         kinds: list[Miscalibration | None] = ["overstated", "understated", "uneven", None]
         verdicts = [
             kinds[k] for k in np.select([high < expected, low > expected, uneven], [0, 1, 2], 3)
         ]
-        ratios = divide(true_rates(alpha), expected).T.tolist()
-    curves = _curves(risks, None if clustering else alpha)
+        ratios = divide(_true_rates(risks.whole, alpha, clustering), expected).T.tolist()
+        error_ends = np.transpose(error_intervals(risks, alpha, clustering)).tolist()
+    if clustering and keys[0]:  # A point's rows could all be one person's.
+        fewest_clusters = divide(points.weight**2, most_squared_weights(points, clustering))
+        shown &= fewest_clusters.round(6) >= FEWEST_IN_A_POINT
+    curves = _curves(points, effective, shown, alpha)
     for place, key in enumerate(keys):
-        has_ratio = expected[place] > 1e-100
+        has_ratio = expected[place] > LEAST_EXPECTED
         yield RiskCheck(
             key=key,
             people=plain_number(people[place]),
@@ -73,13 +102,33 @@ def _checks(
             observed_over_expected=float(observed[place] / expected[place]) if has_ratio else None,
             interval=tuple(ratios[place]) if alpha and has_ratio else None,
             calibration_error=None if clustering else float(errors[place]),
+            error_interval=tuple(error_ends[place]) if alpha else None,
             miscalibrated=verdicts[place],
-            # A point's rows could all be one person's.
-            curve=() if clustering and key else curves[place],
+            stands_out=False,
+            curve=curves[place],
         )
 
 
-def _curves(risks: RiskSums, alpha: float | None) -> list[tuple[CurvePoint, ...]]:
+def _true_rates(risks: RangeSums, error: float, clustering: Clustering | None = None) -> Floats:
+    """The ends of the intervals for the share with the outcome."""
+    return np.stack(clopper_pearson(outcome_counts(risks, error, clustering), error))[..., 0]
+
+
+def _has_wrong_point(
+    points: RangeSums, tested: NDArray[np.bool_], error: float
+) -> NDArray[np.bool_]:
+    """Exact binomial tests, with Bonferroni's correction.
+
+    They see an error among the lowest scores, which the calibration error loses in the larger
+    noise of the others.
+    """
+    own, is_wrong = points.take(tested), np.zeros_like(tested)
+    low, high = _true_rates(own, error / max(tested.sum(axis=1).max(), 1))
+    is_wrong[tested] = (high < own.mean_scores) | (low > own.mean_scores)
+    return np.asarray(is_wrong.any(axis=1))
+
+
+def _points(risks: RangeSums) -> RangeSums:
     """Neighbouring ranges are joined until each point has enough people to say something."""
     count, ranges = risks.people.shape
     enough = np.maximum(2 * np.sqrt(risks.whole.people), FEWEST_IN_A_POINT)
@@ -89,13 +138,16 @@ def _curves(risks: RiskSums, alpha: float | None) -> list[tuple[CurvePoint, ...]
         starts_anew = (held >= enough) & (left[:, place] >= enough)
         points[:, place] = points[:, place - 1] + starts_anew
         held = held * ~starts_anew + risks.people[:, place]
-    joined = risks.regrouped(points)
-    shown = (joined.people >= FEWEST_IN_A_POINT) & (joined.weight > 0)
-    own = joined.take(shown)
+    return risks.regrouped(points)
+
+
+def _curves(
+    points: RangeSums, effective: RangeSums, shown: NDArray[np.bool_], alpha: float | None
+) -> list[tuple[CurvePoint, ...]]:
+    own = points.take(shown)
     intervals: list[Interval | None] = [None] * len(own.people)
     if alpha:
-        low, high = clopper_pearson(outcome_counts(own, alpha), alpha)
-        intervals = list(zip(low[:, 0].tolist(), high[:, 0].tolist(), strict=True))
+        intervals = list(zip(*_true_rates(effective.take(shown), alpha).tolist(), strict=True))
     columns = (own.mean_scores.tolist(), own.observed_rates.tolist(), intervals)
     every = map(CurvePoint, map(plain_number, own.people), *columns)
     return [tuple(next(every) for _ in range(length)) for length in shown.sum(axis=1)]

@@ -33,8 +33,11 @@ class RiskCheck:
     # Of that ratio.
     interval: Interval | None
     calibration_error: float | None
+    error_interval: Interval | None
     # What is more than chance, allowing for the number of subgroups.
     miscalibrated: Miscalibration | None
+    # Whether its figure under the calibration metric is clearly unlike the other subgroups'.
+    stands_out: bool
     curve: tuple[CurvePoint, ...]
 
 
@@ -42,9 +45,14 @@ class RiskCheck:
 class Calibration:
     """Of everyone, and of each subgroup that takes part. Each is set against its own scores."""
 
+    # The column of the probabilities.
+    score: str
     overall: RiskCheck
     subgroups: tuple[RiskCheck, ...]
     untested: str | None
+    # How many subgroups take no part, and how many people lack a score or a label.
+    subgroups_excluded: int
+    people_left_out: float
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.means import Column, MeanMetric
 from fairsect.metrics.metric import Direction
 from fairsect.metrics.of_bands import BandMetric, within
-from fairsect.metrics.risk_sums import RiskSums
+from fairsect.metrics.risk_sums import RangeSums, RiskSums
 from fairsect.metrics.values import Computed
 from fairsect.table.design import Design
 from fairsect.table.statistics import CLUSTER_MEANS
@@ -103,15 +103,17 @@ class ObservedOverExpected(MeanCalibration):
 
 @dataclass(frozen=True)
 class CalibrationError(CalibrationMetric):
-    formula = "root of the mean (probability − share positive)² over ten bands, less its noise"
+    formula = (
+        "root of the mean (probability − share positive)² over ranges of the score, less its noise"
+    )
 
     def compute(
         self, table: Table, model: str, totals: Floats, strata: Sequence[Indices]
     ) -> Iterator[Computed]:
         for members, risks in zip(strata, self.risks(table, model, strata), strict=True):
             own, [everyone] = (
-                _where_anyone(np.sqrt(np.maximum(each.squared_error, 0)), each)
-                for each in (risks, risks.everyone)
+                _where_anyone(np.sqrt(np.maximum(sums.squared_error, 0)), sums)
+                for sums in (risks, risks.everyone)
             )
             yield Computed(own, float(everyone), (None,) * len(members), risks=risks)
 
@@ -156,5 +158,5 @@ def _excess(score: Column, label: int) -> Column:
 _RESIDUAL = MeanMetric(CALIBRATION_GAP.name, row_value=_excess, row_formula="", label_use="class")
 
 
-def _where_anyone(values: Floats, risks: RiskSums) -> Floats:
+def _where_anyone(values: Floats, risks: RangeSums) -> Floats:
     return np.where(risks.whole.weight > 0, values, np.nan)

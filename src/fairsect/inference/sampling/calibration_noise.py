@@ -107,15 +107,15 @@ class ErrorNoise(NormalMeans):
         return Box(low, high, shares @ low, shares @ high)
 
     def null_shares(self, seed: int) -> Floats:
-        """Binomial draws at each band's mean score, with the error that all have in common."""
+        """Binomial draws at each range's mean score, with the error that all have in common."""
         risks = self._risks.take(self.rates.included)
         common = np.sqrt(max(self.rates.profile.population_shares @ risks.squared_error, 0))
-        tenths, scores = risks.by_tenth, risks.by_tenth.mean_scores
-        sizes = np.maximum(divide(tenths.weight**2, tenths.squared_weight).round(), 1)
+        scores = risks.mean_scores
+        sizes = np.maximum(divide(risks.weight**2, risks.squared_weight).round(), 1)
         shape = (draws.affordable(sizes.size), *sizes.shape)
         rates = Stream.NULL(seed).binomial(sizes.astype(np.int64), scores, shape) / sizes
         squares = (scores - rates + common) ** 2 - scores * (1 - scores) / sizes
-        shares = divide(tenths.weight, risks.whole.weight[:, None])
+        shares = divide(risks.weight, risks.whole.weight[:, None])
         errors: Floats = np.sqrt(np.maximum((shares * squares).sum(axis=-1, keepdims=True), 0))
         return errors
 
