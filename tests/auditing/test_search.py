@@ -133,3 +133,57 @@ def test_the_command(run, write):
         "value": 0.3,
     }
     assert expected.items() <= first.items()
+
+
+def assert_no_worse_group_is_folded(report):
+    """By Fisher's one-sided test against the rest of the group that it is under."""
+    for broad in report.groups:
+        for narrow in broad.folded:
+            k, n = narrow.numerator, narrow.denominator
+            rest = [broad.numerator - k, broad.denominator - n - broad.numerator + k]
+            worse_side = "greater" if (narrow.side == "higher") == narrow.worse_off else "less"
+            assert stats.fisher_exact([[k, n - k], rest], worse_side).pvalue > 0.04
+
+
+@pytest.mark.parametrize("adverse", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_no_group_is_folded_under_one_that_is_clearly_better_off(seed, adverse):
+    rng = np.random.default_rng(seed)
+    rates = {key: 0.5 - 0.2 * (key[1] == "B") + rng.normal(0, 0.03) for key in KEYS}
+    report = search(lambda *key: rates[key], adverse=adverse)
+    assert any(group.folded for group in report.groups)
+    assert_no_worse_group_is_folded(report)
+
+
+def test_the_subgroup_that_an_audit_calls_most_severe_is_listed():
+    """It is only a point under the rest of its race, which is well within chance."""
+    severe = ("F", "B", "y")
+    report = search(lambda *key: 0.29 if key == severe else 0.3 if key[1] == "B" else 0.5)
+    assert [tuple(group.key.values()) for group in worse(report)] == [("B",), severe]
+    assert [group.most_severe for group in worse(report)] == [False, True]
+
+
+def test_young_white_women_are_listed_in_compas(data_folder):
+    report = fairsect.search(
+        data_folder / "compas-two-years.csv",
+        sensitive=["sex", "race", "age_cat"],
+        label="two_year_recid",
+        score="decile_score",
+        threshold=5,
+        adverse=True,
+    )
+    key = {"sex": "Female", "race": "Caucasian", "age_cat": "Less than 25"}
+    listed = {(group.metric, group.value) for group in report.groups if group.key == key}
+    assert ("false_positive_rate", 42 / 60) in listed
+    assert "70.0%" in str(report)
+    assert_no_worse_group_is_folded(report)
+
+
+def test_finding_nothing_says_how_large_a_gap_remains_possible():
+    frame = counts("abc", [12, 20, 1], [40, 40, 2], "g")
+    report = fairsect.search(frame, sensitive="g", prediction="p", count="n")
+    [searched] = report.searched
+    # Wald's interval for a against the rest, corrected for the two large subgroups.
+    wald = 0.5 - 0.3 + 2.24 * np.sqrt(0.3 * 0.7 / 40 + 0.25 / 42)
+    assert (report.groups, searched.gap_allowed) == ((), pytest.approx(wald, abs=0.02))
+    assert (searched.not_covered.subgroups, searched.not_covered.people) == (1, 2)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fairsect._core import progress
 from fairsect.auditing.affected import harm_in_people
-from fairsect.auditing.comparison import compare, compared_models, rankings_of
+from fairsect.auditing.comparison import compared_models, comparisons_of, rankings_of
 from fairsect.auditing.conclusion import concluded
 from fairsect.auditing.entry import Entry
 from fairsect.auditing.every_cutoff import every_cutoff
@@ -60,12 +60,11 @@ def as_audit(
         uncertainty=settings.uncertainty,
         min_size=settings.min_size,
         pooled=tuple(cast(PooledResult, entry.result) for entry in pooled) or None,
-        pooled_comparisons=tuple(compare(c, table, settings) for c in compared_models(defined))
-        or None,
+        pooled_comparisons=comparisons_of(compared_models(defined), table, settings) or None,
         every_cutoff=every_cutoff(table, settings),
         results=results,
         rankings=tuple(ranking for compared in topics for ranking in rankings_of(compared)),
-        comparisons=tuple(compare(compared, table, settings) for compared in topics),
+        comparisons=comparisons_of(topics, table, settings),
     )
 
 

@@ -56,7 +56,21 @@ def rankings_of(compared: Sequence[Entry]) -> Iterator[Ranking]:
         yield Ranking(**first.topic_fields(), meta=meta.name, ranks=by_model)
 
 
-def compare(compared: Sequence[Entry], table: Table, settings: Settings) -> ModelComparison:
+def comparisons_of(
+    topics: Sequence[Sequence[Entry]], table: Table, settings: Settings
+) -> tuple[ModelComparison, ...]:
+    """One for each set of `compared_models`, all within strata or all over everyone."""
+    is_of_everyone = any(not compared[0].result.stratum for compared in topics)
+    more_accurate = _clearly_more_accurate(table, settings) if is_of_everyone else None
+    return tuple(_compare(compared, table, settings, more_accurate) for compared in topics)
+
+
+def _compare(
+    compared: Sequence[Entry],
+    table: Table,
+    settings: Settings,
+    more_accurate: tuple[MoreAccurate, ...] | None,
+) -> ModelComparison:
     first, metas = compared[0].result, compared[0].metas
     names, models = [meta.name for meta in metas], [entry.result.model for entry in compared]
     scores = _scores(compared)
@@ -83,9 +97,10 @@ def compare(compared: Sequence[Entry], table: Table, settings: Settings) -> Mode
         baseline=changes.baseline,
         differences=changes.differences,
         clearly_fairer=tuple(changes.clearly_fairer()),
-        clearly_more_accurate=None if first.stratum else _clearly_more_accurate(table, settings),
+        clearly_more_accurate=more_accurate,
         subgroup_changes=changes.subgroup_changes,
-        levelled_down=tuple(changes.levelled_down()),
+        levelled_down=changes.levelled_down(),
+        may_level_down=changes.may_level_down(),
         reversals=tuple(_reversals(compared, scores, places)),
         kendall_tau={
             name: {

@@ -129,6 +129,8 @@ class ModelComparison(Topic):
     clearly_more_accurate: tuple[MoreAccurate, ...] | None
     subgroup_changes: tuple[SubgroupChanges, ...]
     levelled_down: tuple[LevelledDown, ...]
+    # Where the direction is unknown: what would be levelling down under one of the two.
+    may_level_down: tuple[LevelledDown, ...]
     reversals: tuple[Reversal, ...]
     kendall_tau: dict[str, dict[str, float | None]]
     share_first: dict[str, dict[str, float]]

@@ -31,7 +31,7 @@ class ModelChanges:
 
     def __init__(self, compared: Sequence[Entry], table: Table, settings: Settings) -> None:
         self._entries = {settings.evidence(entry.rates): entry for entry in compared}
-        self._metas = compared[0].metas
+        self._metas, self._worse = compared[0].metas, compared[0].result.worse
         by_model = self._by_model = {each.rates.model: each for each in self._entries}
         self.baseline = settings.baseline if settings.baseline in by_model else None
         if self.baseline is None:
@@ -61,11 +61,35 @@ class ModelChanges:
             for first, second in np.argwhere(fairer).tolist():
                 yield ClearlyFairer(name, models[first], models[second])
 
-    def levelled_down(self) -> Iterator[LevelledDown]:
+    def levelled_down(self) -> tuple[LevelledDown, ...]:
+        return tuple(self._leads_by_loss(self._worse)) if self._worse else ()
+
+    def may_level_down(self) -> tuple[LevelledDown, ...]:
+        """Where a side would be the worse if only the decision's direction were known."""
+        rates = next(iter(self._entries)).rates
+        if self._worse or rates.worse(adverse=False) is None:
+            return ()
+        return (*self._leads_by_loss("lower"), *self._leads_by_loss("higher"))
+
+    def _leads_by_loss(self, worse: Side) -> Iterator[LevelledDown]:
+        for pair, changed, metas in self._pairs_with_leads():
+            changes = (*changed.gained, *changed.lost, *changed.moved)
+            are_losses = {(change.value > 0) == (worse == "higher") for change in changes}
+            if len(are_losses) != 1:
+                continue
+            model, than = pair.model.rates, pair.baseline.rates
+            if are_losses == {False}:
+                model, than = than, model
+            if names := [meta.name for meta in metas if fairer_by_loss(meta, model, than, worse)]:
+                yield LevelledDown(model.model, than.model, tuple(names))
+
+    def _pairs_with_leads(
+        self,
+    ) -> Iterator[tuple[ModelPair, SubgroupChanges, Sequence[MetaMetric]]]:
+        """The listed pairs under every meta-metric, and the others where one has a clear lead."""
         for pair, changed in zip(self._pairs, self.subgroup_changes, strict=True):
-            yield from self._levelled_down(pair, changed, self._metas)
-        # A clear lead between models whose pair is not listed can be levelling down too.
-        listed = {frozenset((each.model, each.baseline)) for each in self.subgroup_changes}
+            yield pair, changed, self._metas
+        listed = {frozenset((changed.model, changed.baseline)) for changed in self.subgroup_changes}
         leads: dict[tuple[str, str], set[str]] = {}
         for lead in self.clearly_fairer():
             if frozenset((lead.fairer, lead.than)) not in listed:
@@ -73,19 +97,7 @@ class ModelChanges:
         for (fairer, than), names in leads.items():
             pair = ModelPair(self._by_model[fairer], self._by_model[than])
             metas = [meta for meta in self._metas if meta.name in names]
-            yield from self._levelled_down(pair, self._subgroup_changes(pair), metas)
-
-    def _levelled_down(
-        self, pair: ModelPair, changed: SubgroupChanges, metas: Sequence[MetaMetric]
-    ) -> Iterator[LevelledDown]:
-        worse = self._entries[pair.model].result.worse
-        if worse is None or bool(changed.lost) == bool(changed.gained):
-            return
-        model, than = pair.model.rates, pair.baseline.rates
-        if changed.gained:
-            model, than = than, model
-        if names := [meta.name for meta in metas if fairer_by_loss(meta, model, than, worse)]:
-            yield LevelledDown(model.model, than.model, tuple(names))
+            yield pair, self._subgroup_changes(pair), metas
 
     def _differences(self, meta: MetaMetric) -> Iterator[ScoreDifference]:
         own = {each: entry.strict_scores[meta.name] for each, entry in self._entries.items()}
@@ -103,7 +115,7 @@ class ModelChanges:
             )
 
     def _subgroup_changes(self, pair: ModelPair) -> SubgroupChanges:
-        rates, worse = pair.model.rates, self._entries[pair.model].result.worse
+        rates, worse = pair.model.rates, self._worse
         found = clear_rate_changes(pair, self._alpha)
         people = np.minimum(rates.people, pair.baseline.rates.people)
         by_side: Mapping[Side | None, list[SubgroupChange]] = {"lower": [], "higher": [], None: []}

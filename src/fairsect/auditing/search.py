@@ -7,30 +7,33 @@ from itertools import combinations
 import numpy as np
 
 from fairsect._core import progress
+from fairsect._core.arithmetic import z_above
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import counted
+from fairsect.auditing.conclusion import covered_places, not_covered_of
+from fairsect.auditing.findings import findings_of
 from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.provenance import provenance
-from fairsect.auditing.results import LeftOut, Provenance, optional, plain_number
+from fairsect.auditing.results import LeftOut, NotCovered, Provenance, optional, plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
+from fairsect.inference.gap_bounds import gap_bounds
 from fairsect.inference.groups import Groups
 from fairsect.inference.sampling import count_model
 from fairsect.inference.standouts import against_the_rest
+from fairsect.meta.arrays import ROUNDING
 from fairsect.meta.box import Interval
+from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Side
 from fairsect.metrics.scope import Scope
 from fairsect.table.statistics import PEOPLE, WEIGHT
 from fairsect.table.sums import Table
 
-# The G statistic of a single test at the 1% level.
-_ONE_TEST = 6.63
-
 
 @dataclass(frozen=True)
 class Group(Scope):
-    """A group that differs from the `rest`, and the narrower ones that add nothing to it."""
+    """A group that differs from the `rest`, and the narrower ones that are much like it."""
 
     key: NamedKey
     numerator: float
@@ -43,6 +46,8 @@ class Group(Scope):
     worse_off: bool | None
     statistic: float
     p_value: float
+    # Whether it is the subgroup that an audit names first, as the surest to be far out.
+    most_severe: bool = False
     folded: tuple["Group", ...] = ()
     # With clusters: the rows that its people have in the denominator.
     rows: float | None = optional()
@@ -56,6 +61,10 @@ class Searched(Scope):
     tried: int
     left_out: tuple[LeftOut, ...]
     people: float | None
+    # Where no group was found, as in an audit's result with no clear gap.
+    gap_allowed: float | None = None
+    ratio_allowed: Interval | None = None
+    not_covered: NotCovered | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,8 @@ class Search(Provenance):
 
 def search_table(table: Table, settings: Settings, depth: int) -> Search:
     rng = np.random.default_rng(settings.seed)
-    searched, candidates, too_small = [], [], 0
+    searched: dict[Disaggregated, Searched] = {}
+    candidates, too_small = [], 0
     notes: dict[str, None] = {}
     # The largest over all models, metrics and strata, so that the correction covers them all.
     by_chance = np.zeros(draws.DRAWS)
@@ -78,8 +88,8 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
         sampling = count_model(rates)
         groups = None if sampling.unavailable_reason else Groups(sampling, depth)
         tried, people = len(groups or ()), plain_number(rates.everyone_counted)
-        searched.append(
-            Searched(*rates.scope_fields, rates.overall, tried, left_out_of(rates), people)
+        searched[rates] = Searched(
+            *rates.scope_fields, rates.overall, tried, left_out_of(rates), people
         )
         if rates.unjudged:
             notes[f"Error rates cannot be judged, because {rates.unjudged}."] = None
@@ -94,12 +104,31 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
             notes[f"The p-values and intervals are approximate: {approximation}."] = None
     if too_small:
         notes[f"--min-size kept {counted(too_small, 'group')} from being tested."] = None
-    found = [g for groups in candidates for g in _significant(groups, by_chance, settings)]
+    found: list[Group] = []
+    for groups in candidates:
+        rates, significant = groups.sampling.rates, list(_significant(groups, by_chance, settings))
+        found += significant
+        # One person's outcome says nothing of a group.
+        if not any(group.people > 1 for group in significant):
+            searched[rates] = _with_gap_allowed(searched[rates], rates, settings)
     return Search(
         **vars(provenance(table, settings, every_rates, notes)),
         depth=depth,
-        searched=tuple(searched),
+        searched=tuple(searched.values()),
         groups=tuple(sorted(found, key=_strongest_first)),
+    )
+
+
+def _with_gap_allowed(searched: Searched, rates: Disaggregated, settings: Settings) -> Searched:
+    if len(rates.included) < 2:
+        return searched
+    covered = covered_places(rates)
+    bounds = gap_bounds(settings.evidence(rates), covered)
+    return replace(
+        searched,
+        gap_allowed=bounds.difference,
+        ratio_allowed=bounds.ratio,
+        not_covered=not_covered_of(rates, covered),
     )
 
 
@@ -110,42 +139,56 @@ def _strongest_first(group: Group) -> tuple[float, bool, int]:
 def _significant(groups: Groups, by_chance: Floats, settings: Settings) -> Iterator[Group]:
     p_values = draws.p_values(np.abs(groups.signed_statistics), by_chance)
     significant = np.flatnonzero(p_values <= settings.alpha).tolist()
+    if not significant:
+        return
+    severe = _most_severe(groups.sampling.rates, settings)
     found = {
-        index: _group(groups, index, float(p_values[index]), settings) for index in significant
+        index: _group(groups, index, float(p_values[index]), severe, settings)
+        for index in significant
     }
     by_key = {tuple(group.key.items()): index for index, group in found.items()}
     critical = draws.quantile(by_chance, 1 - settings.alpha)
 
-    folded: dict[int, list[Group]] = {}
-    root_of: dict[int, int] = {}
+    def can_fold(narrow: int, broad: int) -> bool:
+        group, broader = found[narrow], found[broad]
+        if group.side != broader.side:
+            return False
+        sums = groups.sums[:, narrow], groups.sums[:, broad]
+        within = float(against_the_rest(groups.sampling.counts_of, *sums))
+        further_out = within if group.side == "higher" else -within
+        # A needless line costs less than a hidden harm, so this test is one-sided and uncorrected.
+        one_test = z_above(settings.alpha) ** 2
+        if group.worse_off is False:
+            # A favoured group is listed if it is far more favoured, or has the stronger evidence.
+            most = one_test if group.statistic > broader.statistic else critical
+            return -one_test <= further_out <= most
+        if group.most_severe:  # Only a tie leaves nothing to say of it.
+            return abs(further_out) <= ROUNDING
+        return further_out <= one_test
+
     # Broader groups come first, so each one's own place is settled before it is needed.
+    folded: dict[int, list[Group]] = {}
     for index, group in found.items():
         items = tuple(group.key.items())
         keys = (key for size in range(1, len(items)) for key in combinations(items, size))
-        broader = [by_key[key] for key in keys if key in by_key]
-        covering = [b for b in broader if _adds_nothing(groups, index, b, critical)]
-        if covering:
-            root_of[index] = root_of[max(covering, key=lambda each: found[each].statistic)]
-            folded[root_of[index]].append(group)
+        listed = [by_key[key] for key in keys if by_key.get(key) in folded]
+        if covering := [broad for broad in listed if can_fold(index, broad)]:
+            folded[max(covering, key=lambda broad: found[broad].statistic)].append(group)
         else:
-            root_of[index], folded[index] = index, []
+            folded[index] = []
     for index, narrower in folded.items():
         yield replace(found[index], folded=tuple(sorted(narrower, key=_strongest_first)))
 
 
-def _adds_nothing(groups: Groups, narrow: int, broad: int, critical: float) -> bool:
-    """Whether a group is on the broader one's side, and no further out than the rest of it."""
-    own, other = groups.signed_statistics[[narrow, broad]]
-    if own * other < 0:
-        return False
-    within = against_the_rest(
-        groups.sampling.counts_of, groups.sums[:, narrow], groups.sums[:, broad]
-    )
-    # Stronger evidence than the broader group's is not hidden under it lightly.
-    return bool(np.sign(own) * within <= (_ONE_TEST if abs(own) > abs(other) else critical))
+def _most_severe(rates: Disaggregated, settings: Settings) -> list[NamedKey]:
+    """The subgroup that an audit names first or, where neither side is worse, one on each."""
+    findings = findings_of(settings.evidence(rates), settings.worse(rates))
+    return [finding.key for finding in findings if finding.clear]
 
 
-def _group(groups: Groups, index: int, p_value: float, settings: Settings) -> Group:
+def _group(
+    groups: Groups, index: int, p_value: float, severe: list[NamedKey], settings: Settings
+) -> Group:
     rates, sums = groups.sampling.rates, groups.sums[:, index]
     own, rest = sums[WEIGHT], groups.everyone[WEIGHT, index] - sums[WEIGHT]
     low, high = clopper_pearson(groups.sampling.counts_of(sums), settings.alpha)
@@ -169,5 +212,6 @@ def _group(groups: Groups, index: int, p_value: float, settings: Settings) -> Gr
         worse_off=None if worse is None else side == worse,
         statistic=abs(signed),
         p_value=p_value,
+        most_severe=groups.key(index) in severe,
         rows=rows,
     )

@@ -1,7 +1,7 @@
 """What a search leads with."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fairsect.auditing.search import Group, Search
 
@@ -22,6 +22,18 @@ def first_topic(search: Search) -> list[Group]:
         if topics := by_topic(group for group in several if group.worse_off is worse_off):
             return topics[0]
     return []
+
+
+def other_end(first: Group, search: Search) -> Group | None:
+    """The strongest group on the other side of the same figure."""
+    alike = (group for group in search.groups if group.scope_key == first.scope_key)
+    return next((group for group in alike if group.side != first.side and group.people > 1), None)
+
+
+def first_groups(groups: Sequence[Group], most: int | None) -> list[Group]:
+    """The strongest, in their order. The most severe is never among those that are cut."""
+    kept = sorted(range(len(groups)), key=lambda place: not groups[place].most_severe)[:most]
+    return [groups[place] for place in sorted(kept)]
 
 
 def only_through(group: Group, inner: Group) -> bool:
