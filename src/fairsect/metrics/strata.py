@@ -56,9 +56,13 @@ def _populated(table: Table) -> Indices:
         *(bands.labelled.sums[PEOPLE] for bands in table.bands.values()),
     )
     if not (any(people.any() for people in usable) or (table.rows and table.rows.counts.any())):
+        models = table.design.models if table.people.any() else ()
+        empty = [m for m in models if not table.confusion(m)[PEOPLE, ..., :MISSING].any()]
+        cause = "every row lacks a value that is needed, or counts 0"
+        if empty:
+            cause = f"no row has a value for {listing(empty)}"
         raise FairsectError(
-            "nobody is left to audit: every row lacks a value that is needed, or counts 0.",
-            "check that the columns named are the right ones.",
+            f"nobody is left to audit: {cause}.", "check that the columns named are the right ones."
         )
     return np.flatnonzero(table.people)
 

@@ -33,7 +33,7 @@ def backward_scores(audit: Audit, room: Room) -> Blocks:
     areas = {
         result.model: result.overall
         for result in audit.results
-        if result.metric == ROC_AUC.name and not result.stratum and result.overall is not None
+        if result.base_metric == ROC_AUC and not result.stratum and result.overall is not None
     }
     if backward := [model for model, area in areas.items() if area < _BACKWARD]:
         title = f"Check this first: a higher “{backward[0]}” makes the outcome less likely."

@@ -140,7 +140,8 @@ class Phrases:
             return self.share.replace("the share", f"the share of {self.people}", 1)
         if column := getattr(self.metric, "column", None):
             return f"the average {column} of {self.people}"
-        if known := _MEANS.get(self.metric.name):
+        # A user's function may have a built-in metric's name, but not its meaning.
+        if not self.metric.needs_rows and (known := _MEANS.get(self.metric.name)):
             return known.format(self.people)
         return f"the {self.metric.words} for {self.people}"
 
