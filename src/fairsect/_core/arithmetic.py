@@ -8,12 +8,39 @@ from fairsect._core.subgroups import Floats
 
 # One minus the default confidence.
 ALPHA = 0.05
+# The digits of a sum of a million fractions that do not depend on the order of adding.
+STABLE_DIGITS = 10
 
 
 def divide(numerators: Floats, denominators: Floats) -> Floats:
     """Ratios, with 0 for an empty denominator."""
     ratios: Floats = numerators / np.where(denominators > 0, denominators, np.inf)
     return ratios
+
+
+def to_digits(numbers: Floats, digits: int) -> Floats:
+    """Fractions rounded to so many significant digits. Whole numbers stay as they are."""
+    is_fraction = numbers != np.round(numbers)
+    if not is_fraction.any():
+        return numbers
+    sizes = np.abs(np.where(is_fraction, numbers, 1.0))
+    scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(sizes)), 0, 300)
+    return np.where(is_fraction, np.round(numbers * scale) / scale, numbers)
+
+
+def without_summing_error(sums: Floats) -> Floats:
+    """Sums of fractions, without the last digits, which depend on the order of adding.
+
+    Those digits would decide ties, as where 1.4999999999999998 rounds to 1 and 1.5 to 2. No sum
+    moves by more than 1e-13 of itself, which is well within what counts as equal elsewhere.
+    """
+    short = to_digits(sums, STABLE_DIGITS)
+    return np.where(np.abs(short - sums) <= 1e-13 * np.abs(sums), short, to_digits(sums, 14))
+
+
+def nearest_whole(numbers: Floats) -> Floats:
+    """Rounding that takes a half the same way, whatever error a long sum has left in it."""
+    return np.round(to_digits(np.asarray(numbers), STABLE_DIGITS))
 
 
 @cache

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairsect._core.arithmetic import divide
+from fairsect._core.arithmetic import STABLE_DIGITS, divide, nearest_whole, to_digits
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices, combine
 from fairsect.inference.draws import DRAWS, MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS, Stream
@@ -77,8 +77,9 @@ def _resample(table: Table, members: Indices, rng: np.random.Generator) -> tuple
         sums = by_label[:, np.searchsorted(members, subgroup)]
         by_class = table.design.multiclass and table.design.labelled and label >= 0
         sums = sums[:, label, POSITIVE] if by_class else sums[:, 0, label]
-        size = max(1, round(sums[WEIGHT] ** 2 / sums[SQUARED_WEIGHT]))
-        chances = weights[cells] / weights[cells].sum()
+        size = max(1, int(nearest_whole(sums[WEIGHT] ** 2 / sums[SQUARED_WEIGHT])))
+        stable = to_digits(weights[cells], STABLE_DIGITS)
+        chances = stable / stable.sum()
         drawn[:, cells] = rng.multinomial(size, chances, DRAWS) * (weights[cells].sum() / size)
     return codes, drawn
 

@@ -7,6 +7,7 @@ from enum import Enum
 import numpy as np
 from numpy.random import Generator
 
+from fairsect._core.arithmetic import STABLE_DIGITS, nearest_whole, to_digits
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.meta.arrays import take
 
@@ -42,6 +43,8 @@ def affordable(cells: int) -> int:
 
 def draw(sampler: Sampler, counts: Floats, rng: Generator, draws: int) -> Floats:
     """Sample with the subgroups in order of their counts, so that their names have no say."""
+    # The sort and NumPy's samplers branch on ties, which rounding errors must not decide.
+    counts = to_digits(counts, STABLE_DIGITS)
     order = np.lexsort(counts.T)
     drawn: Floats = take(sampler(counts[order], rng, draws), np.argsort(order), axis=1)
     return drawn
@@ -59,7 +62,7 @@ def whole(counts: Floats) -> Floats:
     if not (counts % 1).any() and counts.any(axis=-1).all():
         return counts
     sizes = counts.sum(axis=-1, keepdims=True)
-    bounds = np.round(counts.cumsum(axis=-1) / sizes * np.maximum(sizes.round(), 1))
+    bounds = nearest_whole(counts.cumsum(axis=-1) / sizes * np.maximum(nearest_whole(sizes), 1))
     rounded: Floats = np.diff(bounds, axis=-1, prepend=0)
     return rounded
 
@@ -108,7 +111,8 @@ def independent(counts: Floats, rng: Generator, draws: int, *, pooled: Floats) -
     Everyone has the same chances: the `pooled` ones, pulled inward so that a rare outcome keeps
     its noise.
     """
-    sizes, chances = whole_sizes(counts), (pooled + 1) / (pooled + 1).sum()
+    padded = to_digits(pooled, STABLE_DIGITS) + 1
+    sizes, chances = whole_sizes(counts), padded / padded.sum()
     return rng.multinomial(sizes, chances, (draws, len(sizes))).astype(float)
 
 
