@@ -14,7 +14,7 @@ from fairsect import FairsectError
 COLUMNS = {"sex": "sex", "race": "race"}
 
 
-def audit(*, sex="F", race="A", options, **columns):
+def audit(*, sex="F", race="Asian", options, **columns):
     size = len(next(iter(columns.values())))
     people = {"sex": sex, "race": race}
     rows = {name: [v] * size if isinstance(v, str) else v for name, v in people.items()} | columns

@@ -181,7 +181,7 @@ class TestSmallCategories:
     ],
 )
 def test_no_ratio_is_0_for_want_of_one(rows, option, reason):
-    rows = rows | {"sex": list(rows["sex"]), "race": ["A", "A"]}
+    rows = rows | {"sex": list(rows["sex"]), "race": ["Asian", "Asian"]}
     report = fairsect.hiring_audit(rows, sex="sex", race="race", **{option: "x"})
     assert reason in headline(report)
     assert reason in report.to_html()

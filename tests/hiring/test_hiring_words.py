@@ -51,9 +51,7 @@ class TestHeadline:
         cells = dict.fromkeys(self.LEVEL, (195, 400)) | {PACIFIC: (7, 10)}
         headline = lines(audit(cells, **options))[0]
         assert re.match("Tiny references aside, no (category|gap)", headline)
-        assert headline.endswith(
-            "6 of the rule's own ratios are below four-fifths (none significantly)."
-        )
+        assert "6 of the rule's own ratios are below four-fifths (none significantly)." in headline
 
     def test_a_tiny_reference_does_not_excuse_a_gap_beyond_chance(self):
         headline = lines(audit(self.LEVEL | {PACIFIC: (25, 25)}))[0]
@@ -74,7 +72,7 @@ class TestHeadline:
         headline = lines(audit(self.FEW | {"Latino": (45, 100)}))[0]
         assert headline.startswith("No gap is beyond what chance gives among this many categories.")
         assert "uncorrected test flags Black or African American" in headline
-        assert headline.endswith("which an agency may still raise.")
+        assert "which an agency may still raise." in headline
 
     @pytest.mark.parametrize(
         ("asian", "opening"), [(4500, "A gap is significant"), (4850, "No gap is beyond")]

@@ -66,7 +66,9 @@ class Why(Enum):
     ONE_CATEGORY = "fewer than two categories can be compared, and a ratio needs two"
     NONE_SELECTED = "nobody was selected"
     NONE_SELECTED_AMONG_COMPARED = "nobody in the categories that are compared was selected"
-    NO_SPREAD = "the scores have no spread above their median of {median}, so nobody is above it"
+    NO_SPREAD = "the scores have no spread {side} their median of {median}, so nobody is {side} it"
+    NO_ELIGIBLE_REFERENCE = "nobody in a category that may be the reference was selected"
+    RATIOS_WOULD_REVEAL = "they would reveal the results of a category that is withheld"
     NO_SHARED_JOB = "no job has two of the categories, with some selected and some not"
 
     # The models are not resampled.

@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.option_names import option_name, option_with
 from fairsect._core.saving import StrPath, write_whole
 from fairsect._core.text import fold
 from fairsect.api.documents import Shareable
@@ -15,6 +16,7 @@ from fairsect.api.outputs import Outputs
 from fairsect.api.signatures import takes
 from fairsect.auditing.hiring.bias_audit import audit_hiring
 from fairsect.auditing.hiring.hiring_results import HiringAudit
+from fairsect.auditing.hiring.stated_direction import check_means_selected, check_score_direction
 from fairsect.options.hiring_options import ExportOptions, HiringCall
 from fairsect.options.mechanism import Given
 from fairsect.render.blocks import Heading, Words
@@ -22,10 +24,13 @@ from fairsect.render.drawing.markdown import markdown_of
 from fairsect.render.exports import hiring_records
 from fairsect.render.exports.records import Kinds
 from fairsect.render.sections import hiring_summary
-from fairsect.render.withholding.small_categories import without_small_categories
+from fairsect.render.withholding.redaction import IN_A_PAGE
+from fairsect.render.withholding.small_categories import for_the_public, without_small_categories
 from fairsect.sources import funnel
 from fairsect.sources.files.paths import File
+from fairsect.sources.filters.row_tests import RowTest
 from fairsect.sources.layout_rules import read_layout
+from fairsect.sources.renaming import Renaming
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.tabulate import read_table
 from fairsect.table.assessments import AssessmentCounts
@@ -37,8 +42,8 @@ class HiringReport(Shareable, HiringAudit):
     """What `fairsect.hiring_audit` returns.
 
     Its frames have rows of "categories", "jobs" or "across_jobs". `to_html` and `to_markdown` give
-    the summary to publish, which withholds nothing unless `hide_below` was given. Its other forms
-    are for the auditor.
+    the summary to publish, which leaves out categories outside EEO-1 of fewer than 5 people. Its
+    other forms are for the auditor, and withhold nothing unless `hide_below` was given.
 
     Examples:
         >>> import fairsect
@@ -95,10 +100,13 @@ class HiringReport(Shareable, HiringAudit):
     def _page(self) -> str:
         from fairsect.render.drawing.html import page_of
 
-        return page_of(*hiring_summary.heading(self), hiring_summary.blocks(self))
+        public = for_the_public(self)
+        return page_of(*hiring_summary.heading(public), hiring_summary.blocks(public))
 
     def _markdown(self) -> str:
-        return markdown_of([Heading(hiring_summary.heading(self)[0]), *hiring_summary.blocks(self)])
+        public = for_the_public(self)
+        title, _ = hiring_summary.heading(public)
+        return markdown_of([Heading(title), *hiring_summary.blocks(public)])
 
     def _shown(self, default: int) -> Self:
         return self
@@ -137,6 +145,7 @@ def hiring_audit(call: HiringCall, given: Given) -> HiringReport:
         [(0.4, 1.0), (0.2, 0.5)]
     """
     _check_columns(call)
+    check_score_direction(call)
     parts = as_parts(call.data)
     others = {"findings": call.findings, "xlsx": call.xlsx}
     outputs = Outputs(call.json, call.html, inputs=parts, others=others)
@@ -144,9 +153,11 @@ def hiring_audit(call: HiringCall, given: Given) -> HiringReport:
         "sensitive": [name for name in (call.sex, call.race, call.ethnicity) if name],
         "control": [call.job] if call.job else [],
     }
+    if call.mappings:
+        options["map"] = _mappings_of_known_values(call)
     is_saved = any(isinstance(p, Table) or (isinstance(p, File) and p.is_table) for p in parts)
-    table, assessed = (_from_sums if is_saved or not parts else _from_rows)(parts, call, options)
-    return outputs.write(HiringReport(**vars(audit_hiring(table, assessed, call))))
+    audit = (_from_sums if is_saved or not parts else _from_rows)(parts, call, options)
+    return outputs.write(HiringReport(**vars(audit)))
 
 
 def _check_columns(call: HiringCall) -> None:
@@ -180,34 +191,65 @@ def _check_columns(call: HiringCall) -> None:
             f"{option_name('positive')} and {option_name('not_selected')} apply to no column.",
             "leave them out: a score counts above its median, and each class in turn.",
         ),
+        (
+            call.leave_out_blanks and "" in call.not_selected and not call.score,
+            f"{option_name('leave_out_blanks')} and {option_with('not_selected', '')} read a blank "
+            "in two different ways.",
+            "give one of them.",
+        ),
     ):
         if broken:
             raise FairsectError(problem, hint)
 
 
-def _from_rows(
-    parts: Sequence[Any], call: HiringCall, options: dict[str, Any]
-) -> tuple[Table, list[AssessmentCounts]]:
+def _mappings_of_known_values(call: HiringCall) -> list[str]:
+    """Unknown values keep their names, by which the summary counts them."""
+    columns = tuple(name for name in (call.sex, call.race, call.ethnicity, call.job) if name)
+    unknown = Renaming.read(columns, unknown=call.unknown)
+    mappings = Renaming.read(columns, mappings=call.mappings).renames
+    return [each.text for each in mappings if unknown.name(each.attribute or "", each.old)]
+
+
+def _from_rows(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) -> HiringAudit:
     # Jobs often have numbers. In a table of counts, a job called Total must still be caught.
     if call.job and not call.count:
         options = options | {"categorical": [*call.categorical, call.job]}
     statuses = [*call.prediction, *(funnel.FunnelStage.read(each).column for each in call.stage)]
     assessed: list[AssessmentCounts] = []
     with readable_twice(parts) as parts:
+        read_scores = partial(_read_scores, parts, call, options)
         if call.score:
-            scored = options | {"score": call.score, "threshold": call.threshold}
-            table = read_table(parts, read_layout(scored, at_median=True))
-            assessed += funnel.of_scores(table)
+            table, assessed = read_scores(())
         if statuses:
             layout = read_layout(options | {"prediction": statuses, "multiclass": True})
             table = read_table(parts, layout)
             assessed += _of_statuses(table, call)
-    return table, assessed
+        return audit_hiring(
+            table,
+            assessed,
+            call,
+            public_minimum=_public_minimum(call),
+            scores_where=lambda tests: read_scores(tests)[1],
+        )
 
 
-def _from_sums(
-    parts: Sequence[Any], call: HiringCall, options: dict[str, Any]
+def _read_scores(
+    parts: Sequence[Any], call: HiringCall, options: dict[str, Any], tests: Sequence[RowTest]
 ) -> tuple[Table, list[AssessmentCounts]]:
+    """Of the rows that pass these `tests` as well as the user's."""
+    scored = options | {"score": call.score, "threshold": call.threshold}
+    layout = read_layout(scored, at_median=True)
+    layout = replace(layout, lower_is_better=call.lower_is_better, where=(*layout.where, *tests))
+    table = read_table(parts, layout)
+    return table, list(funnel.of_scores(table, lower_is_better=call.lower_is_better))
+
+
+def _public_minimum(call: HiringCall) -> int:
+    """A higher `hide_below` leaves nobody more out of the ratios, since it must change none."""
+    return IN_A_PAGE if call.hide_below is None else min(call.hide_below, IN_A_PAGE)
+
+
+def _from_sums(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) -> HiringAudit:
     table = Input(parts, options).read()
     design = table.design
     if call.score or design.weighted or design.soft_models or design.cluster:
@@ -221,13 +263,18 @@ def _from_sums(
             f"leave out {option_name('positive')}, {option_name('not_selected')} and "
             f"{option_name('multiclass')}, or audit the rows.",
         )
-    return table, _of_statuses(table, call)
+    return audit_hiring(
+        table,
+        _of_statuses(table, call),
+        call,
+        public_minimum=_public_minimum(call),
+        scores_where=lambda _: (),
+    )
 
 
 def _of_statuses(table: Table, call: HiringCall) -> list[AssessmentCounts]:
     classes, decisions = (call.prediction, ()) if call.multiclass else ((), call.prediction)
     stages = [*map(funnel.FunnelStage.read, call.stage)]
-    return [
-        *(each for column in classes for each in funnel.of_classes(table, column)),
-        *funnel.of_statuses(table, decisions, stages, call.positive, call.not_selected),
-    ]
+    steps = list(funnel.of_statuses(table, decisions, stages, call.positive, call.not_selected))
+    check_means_selected(table, [step.assessment for step in steps], stages, call.positive)
+    return [*(each for column in classes for each in funnel.of_classes(table, column)), *steps]

@@ -22,6 +22,7 @@ from fairsect.options.kinds import (
     Destination,
     HeaderNames,
     Level,
+    NewNames,
     Numbers,
     OneName,
     OrderedColumnNames,
@@ -48,7 +49,8 @@ class HiringFiles(JsonOptions):
         "Also write all the tables here, as a workbook.", default=None, group=OUTPUT
     )
     hide_below: Whole[int | None] = option(
-        "Withhold the figures of categories of fewer people, which the rule asks to see.",
+        "Withhold the figures of categories of fewer people in every output, even those that the "
+        "rule asks for. With 0, the summary to publish withholds nobody.",
         default=None,
         group=OUTPUT,
     )
@@ -85,6 +87,7 @@ class ExportOptions(Options):
 
     count: OneName = same_as(ReadOptions, "count")
     where: Conditions = same_as(ReadOptions, "where")
+    mappings: NewNames = same_as(ReadOptions, "map")
     categorical: ColumnNames = same_as(ReadOptions, "categorical")
     decimal: Choice[Literal[".", ","] | None] = same_as(ReadOptions, "decimal")
     columns: HeaderNames = same_as(ReadOptions, "columns")
@@ -106,6 +109,14 @@ class _Assessed(Options):
     score: ColumnNames = option(
         "A score. Its rate is the share above the median.", default=None, group=COLUMNS
     )
+    lower_is_better: Switch = option(
+        "A low score is the good one, as with a rank.", default=False, group=VALUES
+    )
+    higher_is_better: Switch = option(
+        "A high score is the good one, although its name suggests otherwise.",
+        default=False,
+        group=VALUES,
+    )
     stage: OrderedColumnNames = option(
         "A stage's result, in order. COL=A|B names the statuses that pass it.",
         default=None,
@@ -124,14 +135,21 @@ class _Assessed(Options):
         default=None,
         group=VALUES,
     )
+    leave_out_blanks: Switch = option(
+        "Those with a blank result or score were not assessed, and are rightly left out.",
+        default=False,
+        group=VALUES,
+    )
     multiclass: Switch = option(
         "The tool sorts people into classes, and each gets its tables.", default=False, group=VALUES
     )
     threshold: Numbers = option(
-        "A pass mark. Scores from it up get tables too.", default=None, metavar="T", group=VALUES
+        "A pass mark. Scores that meet it get tables too.", default=None, metavar="T", group=VALUES
     )
     unknown: AttributeValues = option(
-        "A sex or race that means not known, beside blanks and the usual wordings.",
+        "A sex or race that means not known, beside blanks and the usual wordings: in one column, "
+        "as in sex=9, or in any.",
+        in_python='May be a list, or a dict such as `{"sex": [3, 9]}`.',
         default=None,
         group=VALUES,
     )

@@ -11,20 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name, option_with
-from fairsect._core.subgroups import totals
-from fairsect._core.text import SPACES, as_text, counted, find, natural_order, quote
+from fairsect._core.option_names import option_name
+from fairsect._core.subgroups import Floats, totals
+from fairsect._core.text import SPACES, as_text, find, natural_order, quote
 from fairsect.sources.outcomes import token_of
 from fairsect.sources.statuses import Statuses, check_named_occur, read_statuses
-from fairsect.table.assessments import Assessment, AssessmentCounts, AssessmentKind
+from fairsect.table.assessments import Assessment, AssessmentCounts, AssessmentKind, Mask
 from fairsect.table.joint import MAX_JOINT_MODELS
 from fairsect.table.statistics import MISSING, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
 
 FUNNEL = "all the stages"
 MAX_CLASSES = 50
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -80,11 +78,14 @@ class _Combinations:
         self, name: str, kind: AssessmentKind, reached: Mask, sides: tuple[Mask, Mask], **more: Any
     ) -> AssessmentCounts:
         """The `sides` are the selected and the refused."""
-        subgroups, size = self._codes[:, 0], len(self.table.subgroups)
-        counts = np.column_stack([totals(subgroups, self.people * side, size) for side in sides])
-        no_result = self.count(reached & ~sides[0] & ~sides[1])
-        account = Assessment(name, kind, int(counts.sum()), self.count(sides[0]), no_result, **more)
-        return AssessmentCounts(account, self.table.subgroups, counts)
+        counts = np.column_stack([self.by_subgroup(side) for side in sides])
+        no_result = self.by_subgroup(reached & ~sides[0] & ~sides[1])
+        assessed, selected = int(counts.sum()), self.count(sides[0])
+        account = Assessment(name, kind, assessed, selected, int(no_result.sum()), **more)
+        return AssessmentCounts(account, self.table.subgroups, counts, no_result)
+
+    def by_subgroup(self, chosen: Mask) -> Floats:
+        return totals(self._codes[chosen, 0], self.people[chosen], len(self.table.subgroups))
 
     @property
     def everyone(self) -> Mask:
@@ -94,22 +95,23 @@ class _Combinations:
         return self._codes[:, 1 + self.columns.index(column)]
 
 
-def of_scores(table: Table) -> Iterator[AssessmentCounts]:
-    """Each score above its median, and then from each threshold up."""
+def of_scores(table: Table, *, lower_is_better: bool) -> Iterator[AssessmentCounts]:
+    """Each score where it is better than its median, and then where it meets each pass mark."""
     medians = table.intake.cutoffs
     for model in sorted(table.design.models, key=lambda model: model not in medians):
         cells = _Combinations(table, [model])
         sides = cells.having(model, frozenset("1")), cells.having(model, frozenset("0"))
         if model in medians:
-            name = model.rpartition(">")[0]
-            yield cells.counted(
-                name, "median", cells.everyone, sides, median=medians[model], column=name
-            )
+            name = column = model.rpartition(">")[0]
+            cut = {"median": medians[model]}
         else:
-            name, _, mark = model.rpartition(">=")
-            yield cells.counted(
-                model, "decision", cells.everyone, sides, column=name, pass_mark=float(mark)
-            )
+            column, _, mark = model.rpartition(">=")
+            name = f"{column}<={mark}" if lower_is_better else model
+            cut = {"pass_mark": float(mark)}
+        kind: AssessmentKind = "median" if model in medians else "decision"
+        yield cells.counted(
+            name, kind, cells.everyone, sides, column=column, lower_is_better=lower_is_better, **cut
+        )
 
 
 def of_classes(table: Table, column: str) -> Iterator[AssessmentCounts]:
@@ -124,7 +126,10 @@ def of_classes(table: Table, column: str) -> Iterator[AssessmentCounts]:
     for class_ in sorted(classes, key=natural_order):
         sides = cells.having(column, frozenset([class_])), cells.having(column, classes - {class_})
         name = f"{column} = {class_}"
-        yield cells.counted(name, "class", cells.everyone, sides, positive=(class_,), column=column)
+        step = cells.counted(
+            name, "class", cells.everyone, sides, positive=(class_,), column=column
+        )
+        yield replace(step, statuses={class_: step.counts[:, 0]})
 
 
 def of_statuses(
@@ -204,12 +209,8 @@ def _step(
         + ("",) * (None in statuses.refused),
         unclear={value: held[value] for value in in_order if value in statuses.unclear},
     )
-    account = step.assessment
-    if account.no_result and account.selected and account.selected == account.assessed:
-        raise FairsectError(
-            f"column {quote(column)} refuses nobody, and is blank for "
-            f"{counted(account.no_result, 'person', 'people')}: a blank may mean not selected.",
-            f"if it does, add {option_with('not_selected', '')}. If they were not assessed, leave "
-            f"them out with {option_with('where', column + '!=')}.",
-        )
-    return step
+    statuses_held = {
+        status: cells.by_subgroup(reached & cells.having(column, frozenset([status])))
+        for status in held
+    }
+    return replace(step, statuses=statuses_held)

@@ -44,12 +44,12 @@ def read_statuses(
     named, confirmed = set(map(token_of, positive)), set(map(token_of, not_selected))
     blanks = {v for v in values if _is_blank(v) and token_of(v) not in named | confirmed}
     held = frozenset(values) - blanks
-    refusals = {v for v in held if token_of(v) in confirmed or _is_refusal(v)}
+    refusals = {v for v in held if token_of(v) in confirmed or is_refusal(v)}
     own = tuple(value for value in held if token_of(value) in named)
     selected: frozenset[str] = frozenset()
-    if is_standard(held) and any(is_standard([value]) and _is_refusal(value) for value in positive):
+    if is_standard(held) and any(is_standard([value]) and is_refusal(value) for value in positive):
         # 0 or no means selected, as in a column named "rejected".
-        selected, refusals = frozenset(filter(_is_refusal, held)), set(held)
+        selected, refusals = frozenset(filter(is_refusal, held)), set(held)
     elif own or is_standard(held):
         [meaning] = resolve([OutcomeColumn(column, "", held, own, "positive")], keep_case=False)
         selected = meaning.positive
@@ -74,7 +74,7 @@ def read_statuses(
 def check_named_occur(named: Sequence[str], option: str, values: Collection[str]) -> None:
     """A status that nobody has is most likely mistyped, unless everyone was plainly refused."""
     held = set(map(token_of, values))
-    if all(_is_refusal(value) or _is_blank(value) for value in values):
+    if all(is_refusal(value) or _is_blank(value) for value in values):
         return
     for value in named:
         if token_of(value) not in held and not (is_standard([value]) and is_standard(values)):
@@ -84,7 +84,8 @@ def check_named_occur(named: Sequence[str], option: str, values: Collection[str]
             )
 
 
-def _is_refusal(value: str) -> bool:
+def is_refusal(value: str) -> bool:
+    """Whether a status plainly says that the employer or its tool refused the applicant."""
     words = re.sub(r"(?<=.)[-_\s]+", " ", token_of(value))
     return bool(_REFUSAL.fullmatch(words)) and not _BY_THE_APPLICANT.search(words)
 

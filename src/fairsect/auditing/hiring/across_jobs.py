@@ -47,13 +47,13 @@ def across_jobs(
 
 
 def _highest(table: ImpactTable, counts: Floats) -> int:
-    """The category with the highest rate within jobs, which need not be the highest overall."""
+    """The EEO-1 category with the highest rate within jobs. It need not be the highest overall."""
     steady = table.steady if table.steady.reference else table
     first = [each.reading for each in steady.categories].index("reference")
     ratios = {first: 1.0} | {
         place: mh.rate_ratio(counts[:, [place, first]]) or 0
         for place, each in enumerate(steady.categories)
-        if place != first and not each.excluded and not each.is_tiny
+        if place != first and each.may_be_reference and not each.excluded and not each.is_tiny
     }
     return max(ratios, key=ratios.__getitem__)
 

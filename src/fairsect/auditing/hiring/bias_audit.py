@@ -1,249 +1,304 @@
 """The three tables of each assessment, overall and by job."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.option_names import option_name, option_with
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, NamedKey, Subgroups
-from fairsect._core.text import (
-    as_meant,
-    as_tuple,
-    counted,
-    fold,
-    listing,
-    natural_order,
-    number_text,
-    quote,
-)
+from fairsect._core.subgroups import Floats
+from fairsect._core.text import as_meant, as_tuple, counted, fold, number_text, quote
 from fairsect.auditing.hiring.across_jobs import across_jobs
-from fairsect.auditing.hiring.eeo_categories import HISPANIC, RACES, SEXES, Spellings, is_hispanic
+from fairsect.auditing.hiring.blanks import blank_effect
+from fairsect.auditing.hiring.category_grid import CategoryGrid, View
 from fairsect.auditing.hiring.hiring_results import (
     AcrossJobs,
-    CategoryValues,
     Disclosures,
     HiringAudit,
     ImpactTable,
 )
-from fairsect.auditing.hiring.impact_tables import Conventions, compare_categories
+from fairsect.auditing.hiring.impact_tables import (
+    Conventions,
+    compare_categories,
+    ratio_allowed,
+    uncompared,
+    withheld,
+)
+from fairsect.auditing.hiring.withheld_cells import (
+    WithheldCells,
+    people_by_cell,
+    withheld_cells,
+    without_small_categories,
+)
 from fairsect.auditing.results import OwnWords, Usage, Where
 from fairsect.options.declarations import WordOptions, alpha_of
 from fairsect.options.hiring_options import HiringCall
+from fairsect.sources.filters.row_tests import RowTest
+from fairsect.sources.renaming import Renaming
 from fairsect.table.assessments import Assessment, AssessmentCounts
 from fairsect.table.sums import Table
 
 # Jobs × assessments. Each has three tables.
 MAX_JOB_ASSESSMENTS = 5_000
-MAX_CATEGORIES = 50
 _REQUIRED = ("auditor", "audit_date", "distribution_date", "data_source", "data_explanation")
 
 
-class _Categories:
-    """Codes for each subgroup's job, sex and race or ethnicity. The last code is for unknown."""
-
-    def __init__(self, table: Table, call: HiringCall) -> None:
-        self._people = people = {name: _people_by(name, table) for name in table.design.sensitive}
-        names = iter(table.design.sensitive)
-        self.sex, self.race, self.ethnicity = next(names), next(names), next(names, None)
-        self.job = next(iter(table.design.control), None)
-        self.spellings = {
-            name: Spellings(people[name], official, call.unknown)
-            for name, official in zip(table.design.sensitive, (SEXES, RACES, {}), strict=False)
-        }
-        self._check_not_swapped()
-        self.levels = {name: self.spellings[name].in_order for name in (self.sex, self.race)}
-        for name, levels in self.levels.items():
-            if len(levels) > MAX_CATEGORIES:
-                raise FairsectError(
-                    f"column {quote(name)} holds more than {MAX_CATEGORIES} categories, the limit.",
-                    "check that it is the right column, or map its values to EEO-1's categories.",
-                )
-        jobs = {key[0] for key in table.subgroups.keys} if self.job else {None}
-        self.jobs = sorted(jobs, key=natural_order)
-
-    def cube(self, counted: AssessmentCounts) -> Floats:
-        """The counts shaped (job, sex, race, 2)."""
-        subgroups, (sexes, races) = counted.subgroups, self.levels.values()
-        places = {job and fold(job): place for place, job in enumerate(self.jobs)}
-        jobs = [places.get(key[0] and fold(key[0]), 0) if self.job else 0 for key in subgroups.keys]
-        sex, race = (self._codes(subgroups, name) for name in self.levels)
-        if self.ethnicity:
-            hispanic = self._hispanic(subgroups)
-            code = races.index(self.spellings[self.race].shown_as(HISPANIC))
-            race = [code if is_so else own for is_so, own in zip(hispanic, race, strict=True)]
-        cube = np.zeros((len(self.jobs), len(sexes) + 1, len(races) + 1, 2))
-        np.add.at(cube, (jobs, sex, race), counted.counts)
-        return cube
-
-    def views(self, cube: Floats) -> Iterator[tuple[Subgroups, Floats]]:
-        """For sex, race and both: the known categories, and counts shaped (job, category, 2)."""
-        sexes, races = self.levels.values()
-        yield Subgroups.from_keys(sexes, [self.sex]), cube[:, :-1].sum(axis=2)
-        yield Subgroups.from_keys(races, [self.race]), cube[:, :, :-1].sum(axis=1)
-        both = tuple((sex, race) for sex in sexes for race in races)
-        yield Subgroups((self.sex, self.race), both), cube[:, :-1, :-1].reshape(len(cube), -1, 2)
-
-    def values(self, everyone: int, largest: AssessmentCounts) -> Iterator[CategoryValues]:
-        for name, own in self.spellings.items():
-            blank = everyone - self._people[name].total()
-            unknown = dict(+(own.unknown + Counter({"": blank})))
-            people = self._people_of_each_value(name, largest)
-            assessed = {value: people[fold(value)] for value in unknown}
-            if name == self.ethnicity:
-                yield CategoryValues(name, unknown, assessed, {}, ())
-            else:
-                yield CategoryValues(name, unknown, assessed, own.merged, own.outside)
-
-    def _people_of_each_value(self, name: str, counted: AssessmentCounts) -> Counter[str]:
-        subgroups, sizes = counted.subgroups, counted.counts.sum(axis=1)
-        if name == self.race:  # Those placed by their ethnicity are not of unknown race.
-            sizes = np.where(self._hispanic(subgroups), 0, sizes)
-        position, people = subgroups.attributes.index(name), Counter[str]()
-        for key, size in zip(subgroups.keys, sizes.tolist(), strict=True):
-            people[fold(key[position] or "")] += int(size)
-        return people
-
-    def _hispanic(self, subgroups: Subgroups) -> list[bool]:
-        if not self.ethnicity:
-            return [False] * len(subgroups)
-        answers = self._values(subgroups, self.ethnicity)
-        meant = {answer: is_hispanic(answer, self.ethnicity) for answer in set(answers)}
-        return [meant[answer] for answer in answers]
-
-    def _check_not_swapped(self) -> None:
-        sex, race = option_name("sex"), option_name("race")
-        found = [
-            f"{option} names column {quote(name)}, which holds {what}: {listing(values, 2)}"
-            for option, name, what, other in (
-                (sex, self.sex, "races", RACES),
-                (race, self.race, "sexes", SEXES),
-            )
-            if (values := self.spellings[name].mostly_of(other))
-        ]
-        if found:
-            hint = f"swap the columns of {sex} and {race}." if found[1:] else "name the right one."
-            raise FairsectError(f"{'; and '.join(found)}.", hint)
-
-    def _values(self, subgroups: Subgroups, name: str) -> list[str | None]:
-        position = subgroups.attributes.index(name)
-        values = [key[position] for key in subgroups.keys]
-        categories = {value: self.spellings[name].category(value) for value in set(values)}
-        return [categories[value] for value in values]
-
-    def _codes(self, subgroups: Subgroups, name: str) -> list[int]:
-        codes = {level: code for code, level in enumerate(self.levels[name])}
-        return [codes[value] if value else -1 for value in self._values(subgroups, name)]
-
-
-def _people_by(attribute: str, table: Table) -> Counter[str]:
-    """Every spelling, with the people of each value under the one that the table shows."""
-    people = Counter(dict.fromkeys(table.intake.spellings[attribute], 0))
-    position = table.design.attributes.index(attribute)
-    for key, size in zip(table.subgroups.keys, table.people.tolist(), strict=True):
-        if value := key[position]:
-            people[value] += int(size)
-    return people
-
-
 def audit_hiring(
-    table: Table, assessed: Sequence[AssessmentCounts], call: HiringCall
+    table: Table,
+    assessed: Sequence[AssessmentCounts],
+    call: HiringCall,
+    *,
+    public_minimum: int,
+    scores_where: Callable[[Sequence[RowTest]], Sequence[AssessmentCounts]],
 ) -> HiringAudit:
-    """The `table` is by sex, race and perhaps ethnicity, within each job. It has all the rows."""
-    categories = _Categories(table, call)
-    _check(assessed, len(categories.jobs))
-    # With only one sex or one race, two of the three tables are the same and the third has no test.
-    varied = all(len(categories.spellings[name]) > 1 for name in categories.levels)
-    alpha, different = alpha_of(call.confidence), len(assessed) * (3 if varied else 1)
-    chosen = Conventions(call.exclude_small, call.hide_below or 0, alpha, different)
-    tables: list[ImpactTable] = []
-    job_tables: list[ImpactTable] = []
-    pooled: list[AcrossJobs] = []
-    for each in assessed:
-        cube = categories.cube(each)
-        everyone, by_job = cube.sum(axis=(1, 2, 3)), []
-        for keys, counts in categories.views(cube):
-            tables.append(_table(each.assessment, keys, counts.sum(axis=0), everyone.sum(), chosen))
-            if job := categories.job:
-                own = [
-                    _table(
-                        each.assessment, keys, counts[place], everyone[place], chosen, {job: name}
-                    )
-                    for place, name in enumerate(categories.jobs)
-                    if everyone[place]
-                ]
-                present = counts[:, counts.any(axis=(0, 2))]
-                pooled.append(across_jobs(tables[-1], present, own, chosen))
-                by_job.append(own)
-        job_tables += (own for three in zip(*by_job, strict=True) for own in three)
+    """The `table` is by sex, race and perhaps ethnicity, within each job. It has all the rows.
 
-    summary = Disclosures(**{each.name: getattr(call, each.name) for each in fields(Disclosures)})
-    excludes = call.exclude_small and any(c.small for t in tables for c in t.categories)
-    needed = (*_REQUIRED, *["justification"] * excludes)
-    missing = tuple(name for name in needed if not getattr(summary, name))
-    people, tests = int(table.people.sum()), as_tuple(table.intake.options.get("where"))
-    largest = max(assessed, key=lambda each: each.assessment.assessed)
-    return HiringAudit(
-        sex=categories.sex,
-        race=categories.race,
-        ethnicity=categories.ethnicity,
-        job=categories.job,
-        people=Usage(people, largest.assessment.assessed),
-        where=Where(tests, table.intake.rows_removed) if tests else None,
-        values=tuple(categories.values(people, largest)),
-        assessments=tuple(each.assessment for each in assessed),
-        tables=tuple(tables),
-        job_tables=tuple(job_tables),
-        across_jobs=tuple(pooled),
-        summary=summary,
-        missing=missing,
-        draft=bool(missing) or any(each.assessment.unclear for each in assessed),
-        exclude_small=call.exclude_small,
-        confidence=call.confidence,
-        hide_below=call.hide_below,
-        words=OwnWords(**WordOptions.among(vars(call))),
-        notes=tuple(_notes(table, assessed, call)),
+    The summary to publish withholds what the rule does not ask for, under `public_minimum` people.
+    `scores_where` reads the scores again, of the rows that pass some more tests.
+    """
+    auditor = _Auditor(table, call, len(assessed), public_minimum)
+    grid = auditor.grid
+    _check(assessed, len(grid.jobs), call)
+    audit = auditor.audit(assessed, [None] * len(assessed))
+    if grid.job:
+        by_job = [auditor.by_job(each, audit.tables_of(each.assessment)) for each in assessed]
+        audit = replace(
+            audit,
+            job_tables=tuple(table for tables, _ in by_job for table in tables),
+            across_jobs=tuple(answer for _, answers in by_job for answer in answers),
+        )
+    hidden = list(withheld_cells(table, grid, assessed, public_minimum))
+    cells = np.any([each.cells for each in hidden], axis=0)
+    if not (left_out := int(people_by_cell(table, grid)[cells].sum())):
+        return audit
+
+    # Half of all the scores are above their median, which would give away those of the rest.
+    tests = without_small_categories(table, grid, public_minimum)
+    is_anyone_scored = any(
+        each.assessment.kind == "median" and each.counts[~cells[grid.places(each.subgroups)]].any()
+        for each in assessed
     )
-
-
-def _table(
-    assessment: Assessment,
-    keys: Subgroups,
-    counts: Floats,
-    everyone: float,
-    chosen: Conventions,
-    job: NamedKey | None = None,
-) -> ImpactTable:
-    present, unknown = np.flatnonzero(counts.any(axis=1)), int(everyone - counts.sum())
-    none_selected = Why.NONE_SELECTED_AMONG_COMPARED()
-    if assessment.selected == 0:
-        none_selected = Why.NONE_SELECTED()
-        if assessment.median is not None:
-            none_selected = Why.NO_SPREAD(median=number_text(as_meant(assessment.median)))
-    table, steady = compare_categories(
-        keys.take(present), counts[present], unknown, chosen, none_selected
+    if tests and is_anyone_scored:
+        again = {each.assessment.name: each for each in scores_where(tests)}
+        assessed = [again.get(each.assessment.name, each) for each in assessed]
+    public = auditor.audit(assessed, hidden)
+    draft = audit.draft or public.draft
+    missing = max(audit.missing, public.missing, key=len)
+    audit, public = (
+        replace(each, draft=draft, missing=missing, left_out_of_summary=left_out)
+        for each in (audit, public)
     )
-    return ImpactTable(
-        **vars(table),
-        assessment=assessment.name,
-        attributes=keys.attributes,
-        unknown=unknown,
-        without_tiny_reference=steady,
-        job=job,
-    )
+    return replace(audit, public=public)
 
 
-def _check(assessed: Sequence[AssessmentCounts], jobs: int) -> None:
-    names = [each.assessment.name for each in assessed]
-    if not any(each.assessment.assessed for each in assessed):
+@dataclass(frozen=True)
+class _Auditor:
+    """Makes the tables of one export, with everyone or without the withheld cells."""
+
+    table: Table
+    call: HiringCall
+    assessments: int
+    public_minimum: int
+
+    @cached_property
+    def unknown(self) -> Renaming:
+        return Renaming.read(self.table.design.sensitive, unknown=self.call.unknown)
+
+    @cached_property
+    def grid(self) -> CategoryGrid:
+        return CategoryGrid(self.table, self.unknown)
+
+    @cached_property
+    def chosen(self) -> Conventions:
+        # With one sex or one race, two of the tables are the same and the third has no test.
+        varied = all(len(self.grid.spellings[name]) > 1 for name in self.grid.levels)
+        tables = self.assessments * (3 if varied else 1)
+        return Conventions(self.call.exclude_small, alpha_of(self.call.confidence), tables)
+
+    def audit(
+        self, assessed: Sequence[AssessmentCounts], hidden: Sequence[WithheldCells | None]
+    ) -> HiringAudit:
+        """It has no tables by job."""
+        table, call, grid = self.table, self.call, self.grid
+        assessed = [self._without(*pair) for pair in zip(assessed, hidden, strict=True)]
+        tables: list[ImpactTable] = []
+        effects = []
+        for each, cells in zip(assessed, hidden, strict=True):
+            tables_of = partial(self._three_tables, each, cells)
+            three = tables_of(each.counts)
+            tables += (
+                replace(one, ratio_allowed=ratio_allowed(one.steady, self.chosen.alpha))
+                for one in three
+            )
+            if not call.leave_out_blanks and (effect := blank_effect(each, three, tables_of)):
+                effects.append(effect)
+
+        summary = Disclosures(**{f.name: getattr(call, f.name) for f in fields(Disclosures)})
+        excludes = call.exclude_small and any(c.small for t in tables for c in t.categories)
+        needed = (*_REQUIRED, "justification") if excludes else _REQUIRED
+        missing = tuple(name for name in needed if not getattr(summary, name))
+        people, tests = int(table.people.sum()), as_tuple(table.intake.options.get("where"))
+        largest, cells = max(zip(assessed, hidden, strict=True), key=lambda p: p[0].counts.sum())
+        listed = largest.without(cells.cells[grid.places(largest.subgroups)]) if cells else largest
+        values = tuple(grid.values(people, listed))
+        is_unsettled = any(column.keeps_a_draft for column in values)
+        is_unclear = any(each.assessment.unclear for each in assessed)
+        return HiringAudit(
+            sex=grid.sex,
+            race=grid.race,
+            ethnicity=grid.ethnicity,
+            job=grid.job,
+            people=Usage(people, int(largest.counts.sum())),
+            where=Where(tests, table.intake.rows_removed) if tests else None,
+            values=values,
+            assessments=tuple(each.assessment for each in assessed),
+            tables=tuple(tables),
+            job_tables=(),
+            across_jobs=(),
+            summary=summary,
+            missing=missing,
+            draft=bool(missing or effects) or is_unclear or is_unsettled,
+            exclude_small=call.exclude_small,
+            confidence=call.confidence,
+            hide_below=call.hide_below,
+            words=OwnWords(**WordOptions.among(vars(call))),
+            notes=tuple(self._notes(assessed)),
+            map=as_tuple(table.intake.options.get("map")),
+            leave_out_blanks=call.leave_out_blanks,
+            blank_effects=tuple(effects),
+        )
+
+    def by_job(
+        self, counted: AssessmentCounts, overall: Sequence[ImpactTable]
+    ) -> tuple[list[ImpactTable], list[AcrossJobs]]:
+        """Each job's three tables, and for each of the `overall` ones an answer across the jobs."""
+        cube = self.grid.by_job(counted.subgroups, counted.counts)
+        everyone, by_view, answers = cube.sum(axis=(1, 2, 3)), [], []
+        none_selected = _none_selected(counted.assessment)
+        for view, whole in zip(self.grid.views, overall, strict=True):
+            counts = view.add_up(cube)
+            tables = [
+                replace(
+                    self._table(counted.assessment, view, of_job, people, none_selected),
+                    job={self.grid.job or "": job},
+                )
+                for job, of_job, people in zip(self.grid.jobs, counts, everyone, strict=True)
+                if people
+            ]
+            present = counts[:, counts.any(axis=(0, 2))]
+            answers.append(across_jobs(whole, present, tables, self.chosen))
+            by_view.append(tables)
+        return [table for three in zip(*by_view, strict=True) for table in three], answers
+
+    def _without(self, counted: AssessmentCounts, hidden: WithheldCells | None) -> AssessmentCounts:
+        if hidden is None:
+            return counted
+        places = self.grid.places(counted.subgroups)
+        kept = counted.without(hidden.in_no_table[places])
+        if counted.counts[hidden.cells[places]].any():  # The median may be one of their scores.
+            return replace(kept, assessment=replace(kept.assessment, median=None))
+        return kept
+
+    def _three_tables(
+        self, counted: AssessmentCounts, hidden: WithheldCells | None, counts: Floats
+    ) -> list[ImpactTable]:
+        cells, tables = self.grid.by_job(counted.subgroups, counts).sum(axis=0), []
+        for view in self.grid.views:
+            if hidden is None or not hidden.cells.any():
+                reason = _none_selected(counted.assessment)
+                table = self._table(
+                    counted.assessment, view, view.add_up(cells), cells.sum(), reason
+                )
+            else:
+                table = self._table(
+                    counted.assessment,
+                    view,
+                    view.add_up(cells * ~hidden.left_out_of(view, self.grid)[..., None]),
+                    cells.sum(),
+                    Why.NONE_SELECTED_AMONG_COMPARED(),
+                    has_withheld=(view.cells & hidden.cells).any(axis=(1, 2)).tolist(),
+                )
+                is_unknown = ~view.cells.any(axis=0) & ~hidden.cells
+                table = replace(table, unknown=int(cells[is_unknown].sum()))
+            tables.append(table)
+        return tables
+
+    def _table(
+        self,
+        assessment: Assessment,
+        view: View,
+        counts: Floats,
+        everyone: float,
+        none_selected: str,
+        has_withheld: Sequence[bool] | None = None,
+    ) -> ImpactTable:
+        lines = []
+        for place, (key, eligible) in enumerate(zip(view.keys, view.may_be_reference, strict=True)):
+            if counts[place].any():
+                lines.append(
+                    uncompared(key, counts[place], everyone, self.chosen, may_be_reference=eligible)
+                )
+            elif has_withheld and has_withheld[place]:
+                lines.append(withheld(key, self.public_minimum, may_be_reference=eligible))
+        table, steady = compare_categories(lines, self.chosen, none_selected)
+        return ImpactTable(
+            **vars(table),
+            assessment=assessment.name,
+            attributes=view.attributes,
+            unknown=int(everyone - counts.sum()),
+            without_tiny_reference=steady,
+        )
+
+    def _notes(self, assessed: Sequence[AssessmentCounts]) -> Iterator[str]:
+        intake, call = self.table.intake, self.call
+        yield from intake.notes
+        if intake.blank_rows:
+            yield f"Skipped {counted(intake.blank_rows, 'blank row')}."
+        matches = {
+            match
+            for name in self.table.design.sensitive
+            for match in self.unknown.matches(name, intake.spellings[name])
+        }
+        applied_earlier = set(map(fold, as_tuple(intake.options.get("unknown"))))
+        for rename in self.unknown.unmatched(matches):
+            if fold(rename.text) not in applied_earlier:
+                yield f"--unknown {quote(rename.text)} matched nobody."
+        if len(call.prediction) > 1 and not call.multiclass:
+            yield (
+                "Each --prediction is audited by itself. If they are stages, name them with "
+                "--stage, so that each is audited among those who reached it."
+            )
+        for stage in (counts.assessment for counts in assessed):
+            if stage.passed_after_refusal:
+                yield (
+                    f"{counted(stage.passed_after_refusal, 'person', 'people')} passed "
+                    f"{quote(stage.name)} after a refusal at an earlier stage, and so count as "
+                    "having reached it. Check that the stages are named in order."
+                )
+
+
+def _none_selected(assessment: Assessment) -> str:
+    """Why a table in which nobody was selected has no ratios."""
+    if assessment.selected:
+        return Why.NONE_SELECTED_AMONG_COMPARED()
+    if assessment.median is None:
+        return Why.NONE_SELECTED()
+    side = "below" if assessment.lower_is_better else "above"
+    return Why.NO_SPREAD(median=number_text(as_meant(assessment.median)), side=side)
+
+
+def _check(assessed: Sequence[AssessmentCounts], jobs: int, call: HiringCall) -> None:
+    assessments = [each.assessment for each in assessed]
+    if not any(each.assessed for each in assessments):
         raise FairsectError(
             "nobody has a result, so there is nothing to audit.",
             "check that the columns named are the right ones.",
         )
-    if twice := [name for name, uses in Counter(names).items() if uses > 1]:
+    if twice := [name for name, uses in Counter(a.name for a in assessments).items() if uses > 1]:
         raise FairsectError(
             f"{quote(twice[0])} is named more than once.",
             f"name it with only one of {option_name('prediction')}, {option_name('stage')} and "
@@ -255,26 +310,12 @@ def _check(assessed: Sequence[AssessmentCounts], jobs: int) -> None:
             f"their product is {MAX_JOB_ASSESSMENTS:,}.",
             f"give {option_name('job')} a column of job groups, or audit fewer stages at a time.",
         )
-
-
-def _notes(table: Table, assessed: Sequence[AssessmentCounts], call: HiringCall) -> Iterator[str]:
-    yield from table.intake.notes
-    if table.intake.blank_rows:
-        yield f"Skipped {counted(table.intake.blank_rows, 'blank row')}."
-    held = {fold(v) for name in table.design.sensitive for v in table.intake.spellings[name]}
-    held.update(map(fold, as_tuple(table.intake.options.get("unknown"))))
-    for value in call.unknown:
-        if fold(value) not in held:
-            yield f"--unknown {quote(value)} matched nobody."
-    if len(call.prediction) > 1 and not call.multiclass:
-        yield (
-            "Each --prediction is audited by itself. If they are stages, name them with --stage, "
-            "so that each is audited among those who reached it."
-        )
-    for each in (counts.assessment for counts in assessed):
-        if each.passed_after_refusal:
-            yield (
-                f"{counted(each.passed_after_refusal, 'person', 'people')} passed "
-                f"{quote(each.name)} after a refusal at an earlier stage, and so count as having "
-                "reached it. Check that the stages are named in order."
+    for each in assessments:
+        refuses_nobody = each.kind != "class" and each.positive and not each.negative
+        if refuses_nobody and each.no_result and not call.leave_out_blanks:
+            raise FairsectError(
+                f"column {quote(each.column or '')} refuses nobody, and is blank for "
+                f"{counted(each.no_result, 'person', 'people')}: a blank may mean not selected.",
+                f"if it does, add {option_with('not_selected', '')}. If they were not assessed, "
+                f"add {option_name('leave_out_blanks')}.",
             )

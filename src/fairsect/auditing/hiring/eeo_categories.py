@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.option_names import option_name, option_with
 from fairsect._core.subgroups import is_unknown
 from fairsect._core.text import fold, loosely, natural_order, quote
 
-HISPANIC = "Hispanic or Latino"
+HISPANIC, TWO_OR_MORE = "Hispanic or Latino", "Two or More Races"
 _LATINO = r"latin(?:[oax]|o a|o or latina)"
 # Each category's usual spellings, once they are down to words in lower case.
 SEXES = {"Male": "m|male|man|men", "Female": "f|female|woman|women"}
@@ -19,15 +19,23 @@ RACES = {
     "White": "white|caucasian|white(?: or)? caucasian",
     "Black or African American": "black|(?:black(?: or)? )?african american",
     "Native Hawaiian or Other Pacific Islander": (
-        "(?:(?:native )?hawaiian(?: or)? )?(?:other )?pacific islander|nhpi|nhopi"
+        "(?:(?:native )?hawaiian(?: or)? )?(?:other )?pacific islander|native hawaiian|nhpi|nhopi"
     ),
     "Asian": "asian",
     "American Indian or Alaska Native": (
-        "(?:american indian|native american)(?:(?: or)? alaskan? native)?|aian"
+        "(?:american indian|native american)(?:(?: or)? alaskan? native)?|alaskan? native|aian"
     ),
-    "Two or More Races": "(?:two|2)(?: or more)? races|(?:two|2) or more|multi ?racial",
+    TWO_OR_MORE: "(?:two|2)(?: or more)? races|(?:two|2) or more|multi ?racial",
 }
-_NOT_HISPANIC = re.compile(rf"\b(?:not|non) ?hispanic(?: or)?(?: {_LATINO})?\b")
+_NOT_HISPANIC = re.compile(
+    r"\b(?:not|non)[\W_]*(?:of )?hispanic"
+    r"(?:[\W_]*(?:or[\W_]+)?latin(?:o\Wa|o or latina|[oax]))?(?: origin)?\b"
+)
+_BETWEEN_TICKS = re.compile(r"[;,|/+&\n\r\t]|\band\b")
+# One category on older forms, and not two ticks.
+_ASIAN_OR_PACIFIC = re.compile(r"asian ?(?:/|and|&) ?pacific islander")
+# Such as 9, R5 or HSP. X and NB are the usual ways to write non-binary.
+_CODE = re.compile(r"(?!(?:x|nb)$)(?:.{1,3}|.*[0-9].*)", re.DOTALL)
 _COUNTRY = re.compile(r"\bunited states(?: of america)?$")
 # What a form leaves where nobody answered. In another attribute some could be real values.
 _UNANSWERED = re.compile(
@@ -53,37 +61,78 @@ def _without_qualifier(value: str) -> str:
     return re.sub(r"(?i)(?<=\S) *\((?:not|non)\W?hispanic[^()]*\)", "", value)
 
 
+def ticked_races(value: str) -> list[str | None]:
+    """The category of each box that one cell lists, or None for one that EEO-1 does not have."""
+    text = _NOT_HISPANIC.sub("", fold(value))
+    if _ASIAN_OR_PACIFIC.fullmatch(text.strip(" (),")):
+        return [None]
+    # Brackets explain a box, as in "Asian (Chinese, Indian)", unless they give the ethnicity.
+    text = re.sub(r"(?<=\w) *\((?!hispanic|latin)[^()]*\)", " ", text)
+    ticks = (_bare(part) for part in _BETWEEN_TICKS.split(text) if not _is_unanswered(part))
+    return [race for tick in ticks for race in _races_in_a_row(tick) or [None]]
+
+
+def _races_in_a_row(words: str) -> list[str | None]:
+    """The races of "asian white", whatever stood between them. It is empty if any word is left."""
+    if race := eeo_category(words, RACES):
+        return [race]
+    for space in reversed([found.start() for found in re.finditer(" ", words)]):
+        if first := eeo_category(words[:space], RACES):
+            rest = _races_in_a_row(words[space + 1 :])
+            return [first, *rest] if rest else []
+    return []
+
+
+def _category_of_ticks(ticks: Iterable[str | None]) -> str | None:
+    """As EEO-1 has it: Hispanic or Latino comes before any race, and several races are one."""
+    distinct = set(ticks)
+    if HISPANIC in distinct:
+        return HISPANIC
+    if TWO_OR_MORE in distinct or len(distinct - {None}) > 1:
+        return TWO_OR_MORE
+    return distinct.pop() if len(distinct) == 1 else None
+
+
 class Spellings:
     """One column's values: which are unknown, and which are one category."""
 
     def __init__(
-        self, people: Mapping[str, int], categories: Mapping[str, str], unknown: Sequence[str]
+        self, people: Mapping[str, int], categories: Mapping[str, str], unknown: Iterable[str]
     ) -> None:
         named = set(map(fold, unknown))
         self.unknown = Counter[str]()
+        self._people, self._official = people, list(categories)
+        official = {value: eeo_category(value, categories) for value in people}
+        self._ticks = {
+            value: ticked_races(value)
+            for value in people
+            if categories is RACES and not official[value] and fold(value) not in named
+        }
+        official |= {value: _category_of_ticks(ticks) for value, ticks in self._ticks.items()}
         # Among codes for races, NA may be Native American.
-        if categories is not RACES or any(eeo_category(value, RACES) for value in people):
+        if categories is not RACES or any(official.values()):
             named.add("na")
         # Each category's spellings. The first is its key: EEO-1's, or else the commonest.
         self._spellings: dict[str, list[str]] = {}
         for value in sorted(people, key=lambda value: (-people[value], value)):
-            if fold(value) in named or _is_unanswered(value):
+            is_code_for_a_race = fold(value) == "na" and "na" not in named
+            is_unanswered = _is_unanswered(value) and not (official[value] or is_code_for_a_race)
+            if fold(value) in named or is_unanswered:
                 self.unknown[value] += people[value]
-                continue
-            own = self._spellings.setdefault(eeo_category(value, categories) or loosely(value), [])
-            own.append(value)
-        self._official = list(categories)
+            else:
+                self._spellings.setdefault(official[value] or loosely(value), []).append(value)
         for name in self._spellings.keys() & self._official:
-            self._spellings[name].sort(key=partial(_unlike, name))
+            spellings = self._spellings[name]
+            spellings.sort(key=lambda value: (value in self._ticks, *_unlike(name, value)))
+            if spellings[0] in self._ticks:  # One list of ticks does not name the category.
+                spellings.insert(0, name)
         self._shown = {fold(value): own[0] for own in self._spellings.values() for value in own}
-        self._people = people
 
     def mostly_of(self, categories: Mapping[str, str]) -> list[str]:
         """The values that are among those `categories`, if most of the known people have one."""
         known = [value for own in self._spellings.values() for value in own]
         found = [value for value in known if eeo_category(value, categories)]
-        among, everyone = (sum(self._people[value] for value in each) for each in (found, known))
-        return found if 2 * among > everyone else []
+        return found if 2 * self._count(found) > self._count(known) else []
 
     def __len__(self) -> int:
         return len(self._spellings)
@@ -94,12 +143,52 @@ class Spellings:
     def shown_as(self, official: str) -> str:
         return self._spellings.get(official, [official])[0]
 
+    def spellings_of(self, category: str) -> list[str]:
+        return [value for value in self._people if self.category(value) == category]
+
+    def may_be_reference(self, category: str) -> bool:
+        """Only EEO-1's may (6 RCNY 5-300). Where there are none, any but NA may."""
+        return category not in self.outside if self.has_eeo1 else not is_unknown(category)
+
+    @property
+    def has_eeo1(self) -> bool:
+        return any(name in self._spellings for name in self._official)
+
+    @property
+    def ticked(self) -> tuple[str, ...]:
+        """The values that list several boxes, and were placed by EEO-1's rule for them."""
+        several = (value for value, ticks in self._ticks.items() if len(set(ticks)) > 1)
+        placed = (value for value in several if _category_of_ticks(self._ticks[value]))
+        return tuple(sorted(placed, key=natural_order))
+
+    @property
+    def unsettled(self) -> tuple[str, ...]:
+        """The values outside EEO-1 that may stand for its categories, or for an unknown one.
+
+        They are codes, a race that is ticked with something else, and any value that is commoner
+        than every EEO-1 category.
+        """
+        largest = max(
+            (self._count(self._spellings.get(name, ())) for name in self._official), default=0
+        )
+        return tuple(
+            value
+            for value in self.outside
+            if not self.has_eeo1
+            or _CODE.fullmatch(fold(value))
+            or any(self._ticks.get(value, ()))
+            or self._count(self.spellings_of(value)) > largest
+        )
+
+    def _count(self, values: Iterable[str]) -> int:
+        return sum(self._people.get(value, 0) for value in values)
+
     @property
     def merged(self) -> dict[str, str]:
         """Each other spelling, and the one that is shown for it."""
         return {other: first for first, *others in self._spellings.values() for other in others}
 
-    @property
+    @cached_property
     def outside(self) -> tuple[str, ...]:
         """The categories that EEO-1 does not have."""
         others = (own[0] for name, own in self._spellings.items() if name not in self._official)
@@ -121,7 +210,8 @@ def is_hispanic(value: str | None, column: str) -> bool:
     raise FairsectError(
         f"column {quote(column)} holds {quote(value or '')}, which does not say whether someone is "
         f"{HISPANIC}.",
-        f"write yes or no, or name that value with {option_name('unknown')}.",
+        f"say which it means, as in {option_with('map', f'{column}:{value}=No')}, or name it with "
+        f"{option_name('unknown')}.",
     )
 
 

@@ -1,7 +1,7 @@
 """What a hiring audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from fairsect._core.subgroups import NamedKey
@@ -38,7 +38,14 @@ class Category:
     # Whether it still is, once all the audit's tables and pairs of categories are allowed for.
     significant_among_all: bool | None = None
     reading: GuidelineReading | None = None
+    # Whether it is one of EEO-1's. In a column that has none of those, every value counts as one.
+    may_be_reference: bool = True
     withheld: bool | None = optional()
+
+    @property
+    def is_flagged(self) -> bool:
+        """Whether it is significantly below the reference, by the customary test."""
+        return self.reading in ("below_and_significant", "significant_only")
 
     @property
     def is_tiny(self) -> bool:
@@ -47,7 +54,7 @@ class Category:
 
 @dataclass(frozen=True)
 class Compared:
-    """Some categories, each held against the one with the highest rate."""
+    """Some categories, each held against the EEO-1 category with the highest rate."""
 
     categories: tuple[Category, ...]
     reference: NamedKey | None
@@ -68,6 +75,8 @@ class ImpactTable(Compared):
     without_tiny_reference: Compared | None
     # The column of the jobs, and this table's.
     job: NamedKey | None = optional()
+    # The lowest true ratio that the data allows among its larger categories.
+    ratio_allowed: float | None = None
 
     @property
     def steady(self) -> Compared:
@@ -120,8 +129,34 @@ class CategoryValues:
     # The same among those of the largest assessment, so that they add up to its tables' unknowns.
     unknown_assessed: Mapping[str, int]
     # Each other spelling of a category, and the one that is its key.
-    merged: Mapping[str, str]
-    outside_eeo1: tuple[str, ...]
+    merged: Mapping[str, str] = field(default_factory=dict)
+    outside_eeo1: tuple[str, ...] = ()
+    # False where no value is one of EEO-1's, so that any may be the reference.
+    has_eeo1: bool = True
+    # Those outside EEO-1 that keep the summary a draft until they are renamed or made unknown.
+    unsettled: tuple[str, ...] = ()
+    # The values that list several races.
+    ticked: tuple[str, ...] = ()
+
+    @property
+    def keeps_a_draft(self) -> bool:
+        return bool(self.unsettled) or not self.has_eeo1
+
+
+@dataclass(frozen=True)
+class BlankEffect:
+    """The clearest case in which an assessment's blank results could change a reading."""
+
+    assessment: str
+    counted_as: Literal["not_selected", "selected"]
+    # The rest is None where the figures are of a withheld category, or against one.
+    key: NamedKey | None = None
+    # With the blanks left out, as in the tables.
+    reference: NamedKey | None = None
+    impact_ratio: float | None = None
+    # With the blanks counted.
+    reference_with_blanks: NamedKey | None = None
+    impact_ratio_with_blanks: float | None = None
 
 
 @dataclass(frozen=True)
@@ -161,10 +196,21 @@ class HiringAudit:
     hide_below: int | None
     words: OwnWords
     notes: tuple[str, ...]
+    # The renamings that were asked for, as in "sex:1=Male".
+    map: tuple[str, ...]
+    leave_out_blanks: bool
+    blank_effects: tuple[BlankEffect, ...]
+    # How many people the summary to publish leaves out, so as not to reveal their results.
+    left_out_of_summary: int = 0
+    # The same audit without those people, if there are any.
+    public: "HiringAudit | None" = field(default=None, compare=False)
 
     @property
     def largest(self) -> Assessment:
-        return max(self.assessments, key=lambda each: each.assessed)
+        return max(self.assessments, key=lambda each: each.assessed or 0)
+
+    def assessment(self, name: str) -> Assessment:
+        return next(each for each in self.assessments if each.name == name)
 
     def tables_of(self, assessment: Assessment) -> list[ImpactTable]:
         return [table for table in self.tables if table.assessment == assessment.name]

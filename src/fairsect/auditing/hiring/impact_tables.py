@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, Subgroups
+from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.auditing.hiring.hiring_results import Category, Compared, GuidelineReading
-from fairsect.auditing.impact import MIN_SHARE, Ratios, ratio_fields, ratios_of
-from fairsect.inference.evidence import Evidence
+from fairsect.auditing.impact import MIN_SHARE, is_below
+from fairsect.auditing.results import plain_number
+from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.fisher import fisher_p_values, pooled_z
-from fairsect.metrics.confusion_sums import Rates
-from fairsect.metrics.rates import SELECTION_RATE
-from fairsect.table.statistics import MEASURES
+from fairsect.inference.ratios import least_ratios
+from fairsect.meta.aggregators import tied
+
+# What an audit has ruled out is said of the categories with this share of a table's people, or
+# else of this many of the largest.
+JUDGED_SHARE, FEWEST_JUDGED = 0.05, 3
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,6 @@ class Conventions:
     """What the auditor has chosen."""
 
     exclude_small: bool
-    hide_below: int
     alpha: float
     # How many different tables the audit has, apart from the jobs'.
     tables: int
@@ -37,102 +40,130 @@ def reading_of(*, below: bool, significant: bool) -> GuidelineReading:
     return "significant_only" if significant else "not_below"
 
 
+def uncompared(
+    key: NamedKey, counts: Floats, assessed: float, chosen: Conventions, *, may_be_reference: bool
+) -> Category:
+    """A category's own figures, from those selected and not, and everyone `assessed`."""
+    selected, people = int(counts[0]), int(counts.sum())
+    is_small = people < round(MIN_SHARE * float(assessed), 6)
+    return Category(
+        key,
+        people,
+        selected,
+        selected / people,
+        is_small,
+        excluded=Why.UNDER_TWO_PERCENT() if is_small and chosen.exclude_small else None,
+        may_be_reference=may_be_reference,
+    )
+
+
+def withheld(key: NamedKey, below: int, *, may_be_reference: bool) -> Category:
+    reason = Why.CATEGORY_WITHHELD(below=below)
+    return Category(
+        key, None, None, None, excluded=reason, may_be_reference=may_be_reference, withheld=True
+    )
+
+
 def compare_categories(
-    categories: Subgroups, counts: Floats, unknown: int, chosen: Conventions, none_selected: str
+    lines: Sequence[Category], chosen: Conventions, none_selected: str
 ) -> tuple[Compared, Compared | None]:
     """The table as the rule defines it and, if its reference is tiny, the table without that.
 
-    `counts` is shaped (category, 2). `none_selected` is the reason to give if nobody was.
+    `none_selected` is the reason to give if nobody was.
     """
-    people = counts.sum(axis=1)
-    small = people < round(MIN_SHARE * (people.sum() + unknown), 6)
-    # A withheld category is never the reference, whose rate every ratio would give away.
-    excluded = [
-        Why.CATEGORY_WITHHELD(below=chosen.hide_below)
-        if size < chosen.hide_below
-        else Why.UNDER_TWO_PERCENT()
-        if is_small and chosen.exclude_small
-        else None
-        for size, is_small in zip(people.tolist(), small.tolist(), strict=True)
-    ]
-    lines = [
-        Category(
-            categories.named(i),
-            int(k + rest),
-            int(k),
-            k / (k + rest),
-            bool(small[i]),
-            excluded=excluded[i],
-        )
-        for i, (k, rest) in enumerate(counts.tolist())
-    ]
-    table = _compared(categories, counts, lines, chosen, none_selected)
+    table = _compared(lines, chosen, none_selected)
     if table.reference is None:
         return table, None
-    taking_part, rates = np.array([reason is None for reason in excluded]), counts[:, 0] / people
-    tiny = np.array([line.is_tiny for line in lines])
+    taking_part = [line for line in lines if not line.excluded]
     # Where hardly any category has enough people, one under 2% could still hide a real gap.
-    for large in (taking_part & ~tiny, taking_part & ~small):
-        if large.sum() < 2:
+    for large in (
+        [line for line in taking_part if not line.is_tiny],
+        [line for line in taking_part if not line.small],
+    ):
+        rates = [line.rate or 0 for line in large if line.may_be_reference]
+        if len(large) < 2 or not rates:
             continue
-        higher = taking_part & (rates > rates[large].max())
-        if not higher.any():
+        higher = [c for c in taking_part if c.may_be_reference and (c.rate or 0) > max(rates)]
+        if not higher:
             break
-        aside = [
-            replace(c, excluded=Why.TINY_AND_HIGHER()) if is_higher else c
-            for c, is_higher in zip(lines, higher, strict=True)
-        ]
-        return table, _compared(categories, counts, aside, chosen, none_selected)
+        aside = [replace(c, excluded=Why.TINY_AND_HIGHER()) if c in higher else c for c in lines]
+        return table, _compared(aside, chosen, none_selected)
     return table, None
 
 
-def _compared(
-    categories: Subgroups,
-    counts: Floats,
-    uncompared: Sequence[Category],
-    chosen: Conventions,
-    none_selected: str,
-) -> Compared:
-    lines = list(uncompared)
+def _compared(lines: Sequence[Category], chosen: Conventions, none_selected: str) -> Compared:
     places = [place for place, line in enumerate(lines) if not line.excluded]
-    own = counts[places]
-    ratios: Ratios | str = Why.ONE_CATEGORY() if len(lines) else Why.NOBODY_ASSESSED()
-    if len(places) > 1 and not own[:, 0].any():
-        ratios = none_selected if len(places) == len(lines) else Why.NONE_SELECTED_AMONG_COMPARED()
-    elif len(places) > 1:
-        evidence = Evidence(_rates(categories.take(places), own), "none")
-        ratios = ratios_of(evidence, adverse=False, against_anyone=True)
-    if isinstance(ratios, str):
+    if reason := _why_no_ratios(lines, none_selected):
         return Compared(
-            tuple(replace(c, excluded=c.excluded or ratios) for c in lines), None, ratios
+            tuple(replace(line, excluded=line.excluded or reason) for line in lines), None, reason
         )
-
-    reference = own[ratios.reference]
-    tests = zip(pooled_z(own, reference), fisher_p_values(own, reference)[1].tolist(), strict=True)
-    for place, fields, (z, p_value) in zip(places, ratio_fields(ratios), tests, strict=True):
-        if place == places[ratios.reference]:
-            fields |= {"reading": "reference"}
-        else:
+    counts = _counts([lines[place] for place in places])
+    people = counts.sum(axis=1)
+    rates, eligible = counts[:, 0] / people, [lines[place].may_be_reference for place in places]
+    # Of categories that tie, the largest is the surest.
+    top = int((tied(rates, rates[eligible].max()) * people * eligible).argmax())
+    z_values, p_values = pooled_z(counts, counts[top]), fisher_p_values(counts, counts[top])[1]
+    compared = list(lines)
+    for index, place in enumerate(places):
+        ratio, p_value = float(rates[index] / rates[top]), float(p_values[index])
+        shortfall = max(float(people[index] * (rates[top] - rates[index])), 0)
+        line = replace(
+            lines[place],
+            impact_ratio=ratio,
+            below_four_fifths=is_below(ratio),
+            shortfall=plain_number(round(shortfall, 6)),
+            reading="reference",
+        )
+        if index != top:
             significant = p_value <= chosen.alpha
-            fields |= {
-                "z": z,
-                "p_value": p_value,
-                "significant": significant,
-                "significant_among_all": p_value <= chosen.among_all(len(places)),
-                "reading": reading_of(below=fields["below_four_fifths"], significant=significant),
-            }
-        lines[place] = replace(lines[place], **fields)
-    return Compared(tuple(lines), categories.named(places[ratios.reference]), None)
+            line = replace(
+                line,
+                z=z_values[index],
+                p_value=p_value,
+                significant=significant,
+                significant_among_all=p_value <= chosen.among_all(len(places)),
+                reading=reading_of(below=is_below(ratio), significant=significant and ratio < 1),
+            )
+        compared[place] = line
+    return Compared(tuple(compared), lines[places[top]].key, None)
 
 
-def _rates(categories: Subgroups, counts: Floats) -> Rates:
-    return Rates(
-        model="",
-        metric=SELECTION_RATE,
-        stratum={},
-        subgroups=categories,
-        sums=np.broadcast_to(counts, (len(MEASURES), *counts.shape)),
-        weighted=False,
-        min_size=1,
-        reference=None,
-    )
+def _why_no_ratios(lines: Sequence[Category], none_selected: str) -> str | None:
+    taking_part = [line for line in lines if not line.excluded]
+    candidates = [line for line in taking_part if line.may_be_reference]
+    if len(taking_part) < 2:
+        return Why.ONE_CATEGORY() if lines else Why.NOBODY_ASSESSED()
+    if not any(line.selected for line in taking_part):
+        is_everyone = len(taking_part) == len(lines)
+        return none_selected if is_everyone else Why.NONE_SELECTED_AMONG_COMPARED()
+    return None if any(line.selected for line in candidates) else Why.NO_ELIGIBLE_REFERENCE()
+
+
+def judged(table: Compared) -> list[Category]:
+    """The categories of which `ratio_allowed` speaks. Their rates have no say."""
+    lines = [line for line in table.categories if line.impact_ratio is not None]
+    lines.sort(key=lambda line: -(line.applicants or 0))
+    people = sum(line.applicants or 0 for line in table.categories)
+    large = [line for line in lines if (line.applicants or 0) >= JUDGED_SHARE * people]
+    return large if len(large) > 1 else lines[:FEWEST_JUDGED]
+
+
+def ratio_allowed(table: Compared, alpha: float) -> float | None:
+    """The lowest end of the judged categories' intervals, each against any that could be highest.
+
+    The intervals are Donner and Zou's MOVER, from Clopper–Pearson ends. The true lowest ratio is
+    that of one pair, so the number of pairs needs no correction.
+    """
+    lines = judged(table)
+    candidates = np.flatnonzero([line.may_be_reference for line in lines])
+    if len(lines) < 2 or not len(candidates):
+        return None
+    counts = _counts(lines)
+    rates, (low, high) = counts[:, 0] / counts.sum(axis=1), clopper_pearson(counts, alpha)
+    ends = least_ratios((rates, low[:, 0]), (rates, high[:, 0]), candidates, exact=False)
+    return float(ends.min())
+
+
+def _counts(lines: Sequence[Category]) -> Floats:
+    """Shaped (category, 2): the people selected, and those not."""
+    return np.array([(c.selected, (c.applicants or 0) - (c.selected or 0)) for c in lines], float)

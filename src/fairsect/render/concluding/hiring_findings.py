@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from fairsect._core.subgroups import NamedKey
+from fairsect.auditing.direction import connotation_of
 from fairsect.auditing.hiring.hiring_results import (
     AcrossJobs,
     Category,
@@ -13,6 +14,7 @@ from fairsect.auditing.hiring.hiring_results import (
     ImpactTable,
     JobComparison,
 )
+from fairsect.auditing.hiring.impact_tables import judged
 from fairsect.table.assessments import Assessment
 
 # From the gravest down.
@@ -105,10 +107,19 @@ def _gravest_first(
     )
 
 
+def sought_after(audit: HiringAudit) -> list[Assessment]:
+    """All but the classes that sound like a harm, in which a lower rate is no disadvantage."""
+    return [
+        each
+        for each in audit.assessments
+        if each.kind != "class" or connotation_of(each.name.partition(" = ")[2]) != "harm"
+    ] or list(audit.assessments)
+
+
 def conclude(audit: HiringAudit) -> HiringConclusion:
     """The gravest of the assessments' conclusions. Of equals, the whole process leads."""
     return min(
-        (_conclusion(audit, each) for each in audit.assessments),
+        (_conclusion(audit, each) for each in sought_after(audit)),
         key=lambda each: (
             _VERDICTS.index(each.verdict),
             not (each.lead and each.lead.is_adverse),
@@ -146,6 +157,25 @@ def _conclusion(audit: HiringAudit, about: Assessment) -> HiringConclusion:
     )
 
 
+def least_ruled_out(audit: HiringAudit) -> ImpactTable | None:
+    """The table in which the data allows the lowest ratio."""
+    tables = [table for about in sought_after(audit) for table in audit.tables_of(about)]
+    bounded = [table for table in tables if table.ratio_allowed is not None]
+    return min(bounded, key=lambda table: table.ratio_allowed or 0, default=None)
+
+
+def not_judged(table: ImpactTable) -> list[Category]:
+    """The categories of which the table's `ratio_allowed` says nothing."""
+    keys = [line.key for line in judged(table.steady)] if table.ratio_allowed is not None else []
+    return [line for line in table.categories if line.key not in keys]
+
+
+def above_the_reference(audit: HiringAudit, about: Assessment) -> list[Category]:
+    """The categories outside EEO-1 whose rate is significantly above the reference's."""
+    lines = (line for table in audit.tables_of(about)[:2] for line in table.steady.categories)
+    return [line for line in lines if line.significant and (line.impact_ratio or 0) > 1]
+
+
 def lowest_of_the_larger(table: ImpactTable) -> Category | None:
     lines = [c for c in table.categories if c.impact_ratio is not None and not c.is_tiny]
     return min(lines, key=lambda line: line.impact_ratio or 0) if lines[1:] else None
@@ -153,7 +183,9 @@ def lowest_of_the_larger(table: ImpactTable) -> Category | None:
 
 def identifiable(audit: HiringAudit, below: int) -> list[Category]:
     """The published categories of so few people that a reader might know them, each once."""
-    lines = (each for table in audit.tables for each in table.categories if not each.withheld)
+    lines = (
+        each for t in (audit.public or audit).tables for each in t.categories if not each.withheld
+    )
     few = sorted((c for c in lines if (c.applicants or 0) < below), key=lambda c: c.applicants or 0)
     first: dict[object, Category] = {}
     for each in few:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from fairsect._core.text import counted, listing
+from fairsect._core.reasons import Why
+from fairsect._core.text import counted, listing, split_renaming
 from fairsect._core.version import VERSION
 from fairsect.auditing.hiring.hiring_results import Category, HiringAudit, ImpactTable
 from fairsect.auditing.impact import MIN_PEOPLE
@@ -19,10 +20,13 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.concluding.hiring_findings import lowest_of_the_larger
+from fairsect.render.withholding.redaction import IN_A_PAGE
 from fairsect.render.wording.answer import ended, said
 from fairsect.render.wording.hiring_words import (
     NO_ADVICE,
     account,
+    better_side,
+    blank_effect,
     day_in_words,
     eeo_name,
     group,
@@ -34,10 +38,15 @@ from fairsect.render.wording.hiring_words import (
     tiny_references,
     title_of,
     unclear_statuses,
+    unsettled_values,
 )
 from fairsect.render.wording.notation import amount, joined, percent, persons
 from fairsect.table.assessments import Assessment
 
+TICKED = (
+    "Anyone who ticked several races counts as Two or More Races, and Hispanic or Latino comes "
+    "before any race."
+)
 _ITEMS = {
     "tool": "Tool",
     "employer": "Employer",
@@ -89,7 +98,12 @@ def _lacking(audit: HiringAudit) -> list[str]:
     lacking = [f"Missing: the {joined(names)}."] if names else []
     if statuses := unclear_statuses(audit):
         lacking.append(f"Counted as not selected, though not confirmed as refusals: {statuses}.")
-    return lacking
+    lacking += (
+        f"Not settled: what a blank means. {blank_effect(audit, effect)}"
+        for effect in audit.blank_effects
+    )
+    lacking += (unsettled_values(column) for column in audit.values if column.keeps_a_draft)
+    return lacking or ["The auditor's findings say what is not yet settled."]
 
 
 def _in_short(audit: HiringAudit) -> Iterator[Words]:
@@ -97,6 +111,18 @@ def _in_short(audit: HiringAudit) -> Iterator[Words]:
         "An impact ratio is a category's rate over the highest rate in its table, so 1 is level "
         "with the highest. That category is called the reference. The law sets no pass mark."
     )
+    if any(not line.may_be_reference for table in audit.tables for line in table.categories):
+        yield (
+            "Only a category of the federal EEO-1 report can be the reference. Any other is "
+            "compared with it, so its ratio may be above 1."
+        )
+    if audit.left_out_of_summary:
+        yield (
+            Span("Withheld. ", "strong"),
+            f"The results of {persons(audit.left_out_of_summary)}, in groups of fewer than "
+            f"{_public_minimum(audit)} that the law does not ask for, are withheld. They are left "
+            "out of the other rows too, so that no subtraction gives them.",
+        )
     yield (
         "A rate that rests on few people can move far by chance. A category is called tiny here if "
         f"it has under 2% of those assessed, or fewer than {MIN_PEOPLE} people. The rest are the "
@@ -120,6 +146,10 @@ def _in_short(audit: HiringAudit) -> Iterator[Words]:
         elif not lowest:
             words = "Too few categories are large enough to name here."
         yield Span(f"{title_of(audit, each)}. ", "strong"), words
+
+
+def _public_minimum(audit: HiringAudit) -> int:
+    return min(audit.hide_below or IN_A_PAGE, IN_A_PAGE)
 
 
 def _ratio(audit: HiringAudit, table: ImpactTable, line: Category) -> str:
@@ -166,6 +196,8 @@ def unknowns(audit: HiringAudit) -> Iterator[str]:
         if values:
             term = terms.get(each.column, "No answer on ethnicity, so counted by race alone")
             yield f"{term}: {joined(values)}."
+    if audit.left_out_of_summary and not audit.public:
+        yield "These counts do not include those whose results are withheld."
     if differ:
         title = title_of(audit, largest)
         yield f"Each table gives its own count. These are where most were assessed ({title})."
@@ -174,6 +206,8 @@ def unknowns(audit: HiringAudit) -> Iterator[str]:
 def spellings(audit: HiringAudit) -> Iterator[str]:
     lines = (line for table in audit.tables for line in table.categories)
     keys = dict.fromkeys(item for line in lines for item in line.key.items())
+    if audit.map:
+        yield f"Renamed before anything else: {joined([_renaming(text) for text in audit.map])}."
     for each in audit.values:
         own_keys = {value: value for column, value in keys if column == each.column and value}
         others: dict[str, list[str]] = {}
@@ -182,6 +216,8 @@ def spellings(audit: HiringAudit) -> Iterator[str]:
                 others.setdefault(name, []).append(spelling)
         if merged := [f"{listing(own)} as {listing([shown])}" for shown, own in others.items()]:
             yield f"Read in {each.column}: {'; '.join(merged)}."
+        if each.ticked:
+            yield TICKED
         if each.outside_eeo1:
             yield (
                 f"Not among the categories of the federal EEO-1 report, and kept as categories of "
@@ -194,6 +230,13 @@ def spellings(audit: HiringAudit) -> Iterator[str]:
         )
 
 
+def _renaming(text: str) -> str:
+    """As in "'1' in sex as 'Male'"."""
+    column_and_old, new = split_renaming(text)
+    column, _, old = column_and_old.partition(":")
+    return f"{listing([old])} in {column} as {listing([new]) if new else 'unknown'}"
+
+
 def figures(audit: HiringAudit, assessment: Assessment, table: ImpactTable) -> Blocks:
     if table.categories:
         rows = [
@@ -204,11 +247,10 @@ def figures(audit: HiringAudit, assessment: Assessment, table: ImpactTable) -> B
 
 
 def headers(assessment: Assessment) -> list[str]:
-    rate = ["above the median", "scoring rate"] if assessment.median is not None else []
-    counts = rate or [
-        "in the class" if assessment.kind == "class" else "selected",
-        "selection rate",
-    ]
+    counts = {
+        "median": [f"{better_side(assessment)} the median", "scoring rate"],
+        "class": ["in the class", "selection rate"],
+    }.get(assessment.kind, ["selected", "selection rate"])
     return ["applicants", *counts, "impact ratio", "without tiny reference"]
 
 
@@ -232,7 +274,10 @@ def footnotes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
     yield f"Not in this table: {persons(table.unknown)} of unknown {unknown}."
     reasons = (c.excluded for c in table.categories if c.excluded != table.undefined)
     for reason in dict.fromkeys(filter(None, reasons)):
-        yield f"Excluded from the ratios: each category that has {reason}."
+        if Why.CATEGORY_WITHHELD.explains(reason):
+            yield f"A category that is marked as withheld has {reason}."
+        else:
+            yield f"Excluded from the ratios: each category that has {reason}."
     if table.undefined:
         yield f"There are no impact ratios: {table.undefined}."
 
@@ -266,20 +311,25 @@ def method(audit: HiringAudit) -> Iterator[str]:
     kinds = {each.kind for each in audit.assessments}
     if kinds - {"median"}:
         yield "A selection rate is those of a category who were selected, over those assessed."
-    if "median" in kinds:
+    if score := next((each for each in audit.assessments if each.kind == "median"), None):
         yield (
-            "A scoring rate is the share of a category that scored above the median of everyone "
-            "with a score, including those of an unknown category."
+            f"A scoring rate is the share of a category that scored {better_side(score)} the "
+            "median of everyone with a score, including those of an unknown category."
         )
+    if score and score.lower_is_better:
+        yield "A lower score is better here, so below the median stands for the rule's above it."
+    if audit.leave_out_blanks and any(each.no_result for each in audit.assessments):
+        yield "The auditor states that those with no result or score were not assessed."
     if "funnel" in kinds:
         yield (
             "A stage's rate is of those who reached it. For all the stages together, it is those "
             "who passed the last, over everyone with a final result."
         )
     yield (
-        "Each ratio divides by the highest rate in its table (6 RCNY 5-300). People of an unknown "
-        "category are left out table by table, so someone of unknown sex still counts by race. A "
-        "category that is not listed had nobody in it."
+        "Each ratio divides by the highest rate among its table's EEO-1 categories (6 RCNY 5-300), "
+        "or among all the values of a column that has none. People of an unknown category are left "
+        "out table by table, so someone of unknown sex still counts by race. A category that is "
+        "not listed had nobody in it."
     )
     if audit.exclude_small:
         yield (
@@ -290,10 +340,20 @@ def method(audit: HiringAudit) -> Iterator[str]:
         f"A tiny category has under 2% of those assessed, or fewer than {MIN_PEOPLE} people. Where "
         "fewer than two in a table are larger, only one under 2% is set aside as its reference."
     )
+    if audit.left_out_of_summary and not audit.public:
+        minimum = _public_minimum(audit)
+        yield (
+            f"A combination of sex and race or ethnicity that is outside EEO-1 is withheld where "
+            f"fewer than {minimum} people were assessed, and at any later stage. Its people count "
+            "in no EEO-1 category's row. They count in their own category's row only where "
+            f"together they are {minimum} or more."
+        )
+        if score:
+            yield f"A category outside EEO-1 of fewer than {minimum} is left out of the median."
     if audit.hide_below:
         yield (
-            f"The figures of a category of fewer than {persons(audit.hide_below)} are withheld, "
-            "and it is never the reference."
+            f"The figures of any category of fewer than {persons(audit.hide_below)} are withheld "
+            "at the auditor's request, which changes no ratio."
         )
     yield from spellings(audit)
     yield f"Computed by fairsect {VERSION}. {NO_ADVICE}"

@@ -17,7 +17,12 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.concluding.hiring_findings import FEW_CATEGORIES, conclude, disparities
+from fairsect.render.concluding.hiring_findings import (
+    FEW_CATEGORIES,
+    conclude,
+    disparities,
+    sought_after,
+)
 from fairsect.render.sections import Room, hiring_summary, section
 from fairsect.render.wording import hiring_answer
 from fairsect.render.wording.answer import interval_header, said
@@ -63,10 +68,11 @@ def each_assessment(audit: HiringAudit, room: Room) -> Blocks:
         counts = [str(readings.count(reading)) for reading in READINGS]
         if all(table.undefined for table in audit.tables_of(each)):
             counts = ["no ratios"]
-        rate = (
-            each.selected / each.assessed if each.selected is not None and each.assessed else None
-        )
-        rows.append(TextRow([title_of(audit, each), amount(each.assessed), percent(rate), *counts]))
+        elif each not in sought_after(audit):
+            counts = ["sounds like a harm"]
+        rate = (each.selected or 0) / each.assessed if each.assessed else None
+        shown_rate = "withheld" if each.selected is None else percent(rate)
+        rows.append(TextRow([title_of(audit, each), amount(each.assessed), shown_rate, *counts]))
     headers = ["below, significant", "only significant", "too few"]
     yield TextTable(["assessment", "assessed", "rate", *headers], rows)
     yield Paragraph(Span("The last three columns count categories.", "soft"), attached=True)
@@ -92,6 +98,8 @@ def hiring_method(audit: HiringAudit, room: Room) -> Blocks:
     if room.is_brief:
         if unknown := dict.fromkeys(v for each in audit.values for v in each.unknown if v):
             read.append(f"Taken as unknown: {listing(unknown, 30)}.")
+        if any(column.ticked for column in audit.values):
+            read.append(hiring_summary.TICKED)
         rest = f"{room.elsewhere} adds every table and test. --html writes the summary to publish."
         yield Paragraph(said([*read, *audit.notes, rest, NO_ADVICE]))
     else:
@@ -181,14 +189,13 @@ def _across_jobs(audit: HiringAudit, pooled: AcrossJobs) -> Blocks:
     if pooled.undefined:
         yield Paragraph(f"{by}, there is no answer: {pooled.undefined}.")
         return
-    yield Paragraph(
-        [
-            Span(f"{by}. ", "strong"),
-            f"The reference is {short_name(audit, pooled.reference)}. That all fare alike in "
-            f"each job has χ² = {figure(pooled.chi_squared)} (df {pooled.freedom}), "
-            f"{with_p(pooled.p_value)}.",
-        ]
-    )
+    sentences = [f"The reference is {short_name(audit, pooled.reference)}."]
+    if pooled.p_value is not None:
+        sentences.append(
+            f"That all fare alike in each job has χ² = {figure(pooled.chi_squared)} "
+            f"(df {pooled.freedom}), {with_p(pooled.p_value)}."
+        )
+    yield Paragraph([Span(f"{by}. ", "strong"), said(sentences)])
     rows = [
         TextRow(
             [
@@ -220,6 +227,11 @@ def _tests(audit: HiringAudit) -> Iterator[str]:
         f"comparisons. With more than {FEW_CATEGORIES} categories, or in one of several "
         "assessments, the headline speaks of evidence only where a gap outlasts that allowance. "
         "The shortfall is how many more would have been selected at the reference's rate."
+    )
+    yield (
+        "The lowest ratio that remains possible is the lower end of a "
+        f"{100 * audit.confidence:g}% interval (Donner and Zou's MOVER), among the categories with "
+        "at least 5% of a table's people, or else its three largest."
     )
     if audit.job:
         yield (

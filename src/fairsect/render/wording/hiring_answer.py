@@ -1,25 +1,32 @@
 """What a hiring audit comes to, for the auditor. `hiring_findings` has decided it."""
 
+import math
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fairsect._core.option_names import as_flag
 from fairsect._core.subgroups import describe
 from fairsect._core.text import counted, listing
-from fairsect.auditing.hiring.hiring_results import HiringAudit, JobComparison
+from fairsect.auditing.hiring.hiring_results import AcrossJobs, HiringAudit, JobComparison
 from fairsect.render.concluding.hiring_findings import (
     Disparity,
     HiringConclusion,
+    above_the_reference,
     against_tiny,
     conclude,
     disparities,
     identifiable,
+    least_ruled_out,
+    not_judged,
+    sought_after,
 )
 from fairsect.render.withholding.redaction import IN_A_PAGE
 from fairsect.render.wording.adverse_impact import as_often
 from fairsect.render.wording.answer import KeyPoint, Telling, said
 from fairsect.render.wording.hiring_words import (
     READINGS,
+    blank_effect,
     group,
     impact,
     outcome,
@@ -28,9 +35,10 @@ from fairsect.render.wording.hiring_words import (
     tiny_references,
     title_of,
     unclear_statuses,
+    unsettled_values,
     with_p,
 )
-from fairsect.render.wording.notation import joined, persons
+from fairsect.render.wording.notation import amount, figure, joined, persons
 from fairsect.render.wording.phrases import capitalised
 from fairsect.table.assessments import Assessment
 
@@ -50,14 +58,30 @@ def answer(audit: HiringAudit, telling: Telling) -> HiringAnswer:
     found = conclude(audit)
     telling = replace(telling, most=telling.most and telling.most // 2)  # The names are long.
     points = [
-        *_outside_eeo1(audit, telling),
+        *_blanks(audit),
+        *_outside_eeo1(audit, found.about, telling),
         *_tiny_references(audit, found.about),
         *_readings(audit, found.about, telling),
         *_elsewhere(audit, found.about),
         *_jobs(audit, found.about, telling),
+        *(() if found.is_alarming else _not_judged(audit, found.about, telling)),
         *_for_the_summary(audit, telling),
     ]
-    return HiringAnswer(_headline(audit, found, telling), points, found.is_alarming)
+    sentences = [_headline(audit, found, telling)]
+    if not found.is_alarming:
+        sentences += _still_possible(audit)
+    if audit.blank_effects:
+        effect = next(
+            (each for each in audit.blank_effects if each.assessment == found.about.name),
+            audit.blank_effects[0],
+        )
+        if found.is_alarming:
+            sentences.append(blank_effect(audit, effect))
+        else:
+            opening = "Blanks could change a reading."
+            rest = "The rest of this leaves them out."
+            sentences = [opening, blank_effect(audit, effect), rest, *sentences]
+    return HiringAnswer(said(sentences), points, found.is_alarming)
 
 
 def unclear(audit: HiringAudit) -> str:
@@ -78,7 +102,9 @@ def _headline(audit: HiringAudit, found: HiringConclusion, telling: Telling) -> 
     if found.lead and found.lead.stands and found.verdict != "against_tiny":
         return _a_gap(audit, found, found.lead)
     # The findings are read without tiny references, so their answer comes before the rule's.
-    by_rule = [(about, each) for about in audit.assessments for each in against_tiny(audit, about)]
+    by_rule = [
+        (about, each) for about in sought_after(audit) for each in against_tiny(audit, about)
+    ]
     words = _no_clear_gap(audit, found, telling)
     if any(gap.stands or found.verdict != "perhaps" for _, gap in by_rule):
         words = f"tiny references aside, {words}"
@@ -113,7 +139,7 @@ def _a_gap(audit: HiringAudit, found: HiringConclusion, lead: Disparity) -> str:
 
 def _no_clear_gap(audit: HiringAudit, found: HiringConclusion, telling: Telling) -> str:
     if found.verdict == "perhaps":
-        flagged = {each.name: _flagged(audit, each) for each in audit.assessments}
+        flagged = {each.name: _flagged(audit, each) for each in sought_after(audit)}
         names = replace(telling, most=MOST_IN_A_HEADLINE).listed(flagged.pop(found.about.name))
         title = title_of(audit, found.about)
         place = f" ({title[0].lower()}{title[1:]})" if flagged else ""
@@ -127,7 +153,54 @@ def _no_clear_gap(audit: HiringAudit, found: HiringConclusion, telling: Telling)
         return f"no gap is significant, but for some there are too few people to tell: {gap}."
     some_not = any(t.undefined or any(c.excluded for c in t.categories) for t in audit.tables)
     among = " that could be compared" * some_not
-    return f"no category{among} is below four-fifths of the highest, or significantly below it."
+    return f"no category{among} is below four-fifths of the reference, or significantly below it."
+
+
+def _still_possible(audit: HiringAudit) -> Iterator[str]:
+    if table := least_ruled_out(audit):
+        # Rounded down, since the data does not rule out the bound itself.
+        lowest = math.floor(100 * (table.ratio_allowed or 0)) / 100
+        place = f"by {table_name(audit, table.attributes)}"
+        if len(audit.assessments) > 1:
+            place += f", in “{table.assessment}”"
+        yield f"A true ratio as low as {lowest:.2f} remains possible ({place})."
+
+
+def _not_judged(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[KeyPoint]:
+    """Whom the lowest possible ratio does not cover, and what no hiring audit looks at."""
+    by_sex, by_race, by_both = audit.tables_of(about)
+    names = [
+        f"{short_name(audit, line.key)} ({amount(line.applicants)})"
+        for table in (by_sex, by_race)
+        for line in not_judged(table)
+    ]
+    whom = [telling.listed(names)] if names else []
+    if small := not_judged(by_both):
+        whom.append(f"{counted(len(small), 'combination')} of sex and race or ethnicity")
+    if by_both.unknown:
+        whom.append(f"{persons(by_both.unknown)} of an unknown category")
+    if about.no_result:
+        whom.append(f"{persons(about.no_result)} with no result")
+    if whom and least_ruled_out(audit):
+        yield KeyPoint("Not covered", f"That bound says nothing of {'; '.join(whom)}.")
+    unchecked = ["age, disability and other traits", "whether the tool suits the job"]
+    if not audit.job:
+        unchecked.insert(0, f"gaps within single jobs{telling.option('--job')}")
+    yield KeyPoint("Not checked", f"{capitalised('; '.join(unchecked))}.")
+
+
+def _blanks(audit: HiringAudit) -> Iterator[KeyPoint]:
+    if not audit.blank_effects:
+        return
+    affected = [audit.assessment(effect.assessment) for effect in audit.blank_effects]
+    names = joined([*dict.fromkeys(f"“{each.column or each.name}”" for each in affected)])
+    sentences = [f"The summary is a draft, since the blanks in {names} could change a reading."]
+    if any(each.kind == "median" or each.pass_mark is not None for each in affected):
+        sentences.append("Give anyone who was refused without a score the worst score.")
+    if any(each.kind in ("decision", "stage") and each.pass_mark is None for each in affected):
+        sentences.append("If a blank result means not selected, add --not-selected ''.")
+    sentences.append("If those people were never assessed, add --leave-out-blanks.")
+    yield KeyPoint("Blanks", said(sentences))
 
 
 def _flagged(audit: HiringAudit, about: Assessment) -> list[str]:
@@ -152,21 +225,37 @@ def _by_the_rule(
         yield f"Tiny as the reference is, there is {what}: {_gap(audit, about, lead)}."
 
 
-def _outside_eeo1(audit: HiringAudit, telling: Telling) -> Iterator[KeyPoint]:
+def _outside_eeo1(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[KeyPoint]:
     """A way of declining that is not known would be published as a category, so all are named."""
     lines = [line for table in audit.tables_of(audit.largest)[:2] for line in table.categories]
     people = {item: line.applicants for line in lines for item in line.key.items()}
     most = replace(telling, most=telling.most and MOST_OUTSIDE_EEO1)
     columns = []
-    for each in (each for each in audit.values if each.outside_eeo1):
+    for each in (each for each in audit.values if each.outside_eeo1 and each.has_eeo1):
         sizes = {value: people.get((each.column, value)) for value in each.outside_eeo1}
         values = [listing([v]) + f" ({persons(n)})" * bool(n) for v, n in sizes.items()]
         columns.append(f"{most.listed(values, ', ')} in {each.column}")
     if columns:
-        yield KeyPoint(
-            "Not in EEO-1",
-            f"{'; '.join(columns)}. Each is a category of its own, unless --unknown names it.",
-        )
+        sentences = [
+            f"{'; '.join(columns)}.",
+            "Each is a category of its own, unless --unknown or --map names it, but never the "
+            "reference.",
+        ]
+        if above := above_the_reference(audit, about):
+            ratios = [
+                f"{short_name(audit, line.key)} {impact(line.impact_ratio)}" for line in above
+            ]
+            sentences.append(f"Significantly above the reference: {telling.listed(ratios)}.")
+        yield KeyPoint("Not in EEO-1", said(sentences))
+    for each in (each for each in audit.values if each.keeps_a_draft):
+        sentences = [unsettled_values(each)]
+        if each.unsettled:
+            example = "Female" if each.column == audit.sex else "Asian"
+            sentences.append(
+                "The summary is a draft until --map gives each its category, as in "
+                f"--map {shlex.quote(f'{each.column}:VALUE={example}')}, or --unknown names it."
+            )
+        yield KeyPoint("Unnamed categories", said(sentences))
 
 
 def _tiny_references(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint]:
@@ -217,7 +306,7 @@ def _readings(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterat
 def _elsewhere(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint]:
     found = {
         f"“{each.name}”": [gap for gap in disparities(audit, each) if gap.is_adverse]
-        for each in audit.assessments
+        for each in sought_after(audit)
         if each is not about
     }
     sure = [name for name, own in found.items() if any(gap.is_sure for gap in own)]
@@ -239,7 +328,9 @@ def _jobs(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[K
             words.append(f"{capitalised(READINGS[reading])}: {_listed(audit, own, telling)}.")
     if all(each.undefined for each in pooled):
         words = [f"There is no answer: {pooled[0].undefined}."]
-    words = words or ["No category is significantly below the highest."]
+    if not words:
+        words.append("No category is significantly below the reference.")
+        words += _odds_still_possible(audit, about, pooled)
     if unlike := [
         short_name(audit, c.key) for each in pooled for c in each.categories if c.jobs_differ
     ]:
@@ -251,19 +342,38 @@ def _jobs(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[K
     yield KeyPoint("Within the same jobs", said(words))
 
 
+def _odds_still_possible(
+    audit: HiringAudit, about: Assessment, pooled: Sequence[AcrossJobs]
+) -> Iterator[str]:
+    uncovered = [line.key for table in audit.tables_of(about) for line in not_judged(table)]
+    lows = [
+        line.odds_ratio_interval[0] if line.odds_ratio_interval else 0.0
+        for answer in pooled
+        for line in answer.categories
+        if line.key not in uncovered
+    ]
+    if lows:
+        yield f"For the larger ones, odds ratios as low as {figure(min(lows))} remain possible."
+
+
 def _for_the_summary(audit: HiringAudit, telling: Telling) -> Iterator[KeyPoint]:
     if few := identifiable(audit, IN_A_PAGE):
         names = telling.listed([f"{short_name(audit, c.key)} ({c.applicants})" for c in few])
         yield KeyPoint(
             "Could identify someone",
-            f"Some of the summary's rows have under {IN_A_PAGE} people: {names}. "
-            f"--hide-below {IN_A_PAGE} withholds them.",
+            f"Some of the summary's rows have under {IN_A_PAGE} people: {names}.",
+        )
+    if audit.left_out_of_summary:
+        yield KeyPoint(
+            "Left out of the summary",
+            f"{persons(audit.left_out_of_summary)} of small groups outside EEO-1, whose results it "
+            "would reveal. They count here, so its figures can differ from these.",
         )
     if any(each.withheld for table in audit.tables for each in table.categories):
         yield KeyPoint(
             "Withheld",
-            "The rule asks for every category's figures, and some are withheld. Subtracting one "
-            "table from another may still reveal them.",
+            "So that no ratio changes, those people still count in the other tables. Subtracting "
+            "one table from another can give their results.",
         )
     if audit.missing:
         flags = joined([as_flag(name) for name in audit.missing])

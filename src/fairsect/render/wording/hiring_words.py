@@ -6,7 +6,13 @@ from datetime import date
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import as_meant, listing, number_text
 from fairsect.auditing.hiring.eeo_categories import RACES, SEXES, eeo_category
-from fairsect.auditing.hiring.hiring_results import GuidelineReading, HiringAudit, ImpactTable
+from fairsect.auditing.hiring.hiring_results import (
+    BlankEffect,
+    CategoryValues,
+    GuidelineReading,
+    HiringAudit,
+    ImpactTable,
+)
 from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.results import OwnWords
 from fairsect.render.wording.grammar import event_of
@@ -61,14 +67,26 @@ def table_name(audit: HiringAudit, attributes: Sequence[str]) -> str:
     return "sex" if attributes[0] == audit.sex else "race or ethnicity"
 
 
+def better_side(assessment: Assessment) -> str:
+    """Which side of the median is the good one."""
+    return "below" if assessment.lower_is_better else "above"
+
+
+def _pass_mark(assessment: Assessment) -> str:
+    better = "less" if assessment.lower_is_better else "more"
+    return f"{number_text(assessment.pass_mark or 0.0)} or {better}"
+
+
 def outcome(audit: HiringAudit, assessment: Assessment) -> str:
     """What is said of those who were selected: "scored above the median"."""
     kinds = [each.kind for each in audit.assessments]
     own, source = audit.words.decision_means, _source(audit, assessment)
+    if assessment.kind == "median" and assessment.lower_is_better:
+        return f"scored better (lower) than the median{source}"
     if assessment.kind == "median":
         return f"scored above the median{source}"
     if assessment.pass_mark is not None:
-        return f"scored {number_text(assessment.pass_mark)} or more{source}"
+        return f"scored {_pass_mark(assessment)}{source}"
     if assessment.kind == "class":
         return f"were classed as “{_own_name(assessment)}”{source}"
     if assessment.kind == "stage":
@@ -83,12 +101,12 @@ def outcome(audit: HiringAudit, assessment: Assessment) -> str:
 def title_of(audit: HiringAudit, assessment: Assessment) -> str:
     name, source = _own_name(assessment), _source(audit, assessment)
     if assessment.pass_mark is not None:
-        return f"Scores of {number_text(assessment.pass_mark)} or more{source}"
+        return f"Scores of {_pass_mark(assessment)}{source}"
     if assessment.kind == "stage":
         stages = [each.name for each in audit.assessments if each.kind == "stage"]
         return f"Stage {stages.index(assessment.name) + 1}: {name}"
     return {
-        "median": f"Scores above the median{source}",
+        "median": f"Scores {better_side(assessment)} the median{source}",
         "class": f"Classed as “{name}”{source}",
         "decision": "Selection" + f" by “{name}”" * (len(audit.assessments) > 1),
         "funnel": "All the stages",
@@ -140,9 +158,13 @@ def account(audit: HiringAudit, assessment: Assessment) -> Iterator[str]:
             f"Of {count(assessment.assessed)} {among}, {amount(selected)} "
             f"({percent(selected / assessment.assessed)}) {outcome(audit, assessment)}."
         )
+    elif assessment.kind == "median":
+        yield f"The rate is the share who {outcome(audit, assessment)}."
+    if assessment.lower_is_better:
+        yield "A lower score is better."
     if assessment.median is not None:
-        median = number_text(as_meant(assessment.median))
-        yield f"The median is {median}, and a score equal to it is not above it."
+        median, side = number_text(as_meant(assessment.median)), better_side(assessment)
+        yield f"The median is {median}, and a score equal to it is not {side} it."
     if assessment.negative:
         negative = [value or "(blank)" for value in assessment.negative]
         selection = listing(assessment.positive, 20) or "none of the statuses"
@@ -161,6 +183,39 @@ def unclear_statuses(audit: HiringAudit) -> str:
             for status, people in each.unclear.items()
         ][:30]
         + ["others"] * (sum(len(each.unclear) for each in audit.assessments) > 30)
+    )
+
+
+def blank_effect(audit: HiringAudit, effect: BlankEffect) -> str:
+    """How many are blank, and a ratio without them and with them."""
+    about = audit.assessment(effect.assessment)
+    what = "score" if about.kind == "median" or about.pass_mark is not None else "result"
+    opening = (
+        f"The {what} in “{about.column or about.name}” is blank for {persons(about.no_result)}"
+    )
+    if effect.key is None:
+        return f"{opening}, which could change a reading that involves a withheld category."
+    before, after = (
+        impact(ratio) or "undefined"
+        for ratio in (effect.impact_ratio, effect.impact_ratio_with_blanks)
+    )
+    counted_as = "selected" if effect.counted_as == "selected" else "not selected"
+    return (
+        f"{opening}: the impact ratio of {group(audit, effect.key)} is {before} with them left "
+        f"out, and {after} with them counted as {counted_as}."
+    )
+
+
+def unsettled_values(column: CategoryValues) -> str:
+    """Why a column's values keep the summary a draft."""
+    values = listing(column.unsettled, 12)
+    if column.has_eeo1:
+        return f"In {column.column}, the EEO-1 category of {values} is not settled."
+    if not column.unsettled:
+        return f"In {column.column}, every value is unknown."
+    return (
+        f"In {column.column}, no value is one of EEO-1's categories, so any may be the reference: "
+        f"{values}."
     )
 
 
