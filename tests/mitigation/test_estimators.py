@@ -73,9 +73,8 @@ def test_scikit_learns_checks_of_the_network(estimator, check):
 def test_without_a_penalty_it_is_logistic_regression(convert):
     features, weights = convert(X), np.random.default_rng(0).uniform(0.5, 2, len(Y))
     ours = FairLogisticRegression(strength=0, C=0.1).fit(features, Y, weights)
-    theirs = LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-10).fit(
-        features, Y, weights
-    )
+    theirs = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    theirs.fit(features, Y, 0.1 * weights)  # C multiplies the loss, as the weights do.
     assert ours.predict_proba(features) == pytest.approx(theirs.predict_proba(features), abs=1e-4)
     assert ours.fairness_ is None
 

@@ -146,9 +146,9 @@ def test_a_fitted_model_in_a_search():
 
 
 def test_a_search_over_the_estimators_own_parameters_leaves_the_original_alone():
-    twin = clone(thresholds(FITTED)).set_params(estimator__C=0.01)
-    assert (decided(twin) == decided(thresholds(LogisticRegression(C=0.01)))).all()
-    assert FITTED.C == 1
+    twin = clone(thresholds(FITTED)).set_params(estimator__class_weight={1: 9})
+    assert (decided(twin) == decided(thresholds(LogisticRegression(class_weight={1: 9})))).all()
+    assert FITTED.class_weight is None
 
 
 @routing
@@ -197,11 +197,12 @@ def test_scores_of_the_wrong_class(model, features, y):
 )
 @pytest.mark.filterwarnings("ignore:The scoring .* does not support sample_weight")
 def test_weights_reach_an_unfitted_model(wrap, routed):
+    """They are so large that the L2 penalty, which a scaler would change, counts for nothing."""
     with sklearn.config_context(enable_metadata_routing=routed):
-        model = thresholds(wrap(LogisticRegression(C=1e4)))
-        model.fit(X, Y, WEIGHTS, sensitive_features=SEX)
+        model = thresholds(wrap(LogisticRegression()))
+        model.fit(X, Y, 1e4 * WEIGHTS, sensitive_features=SEX)
     rows = np.delete(np.arange(len(Y)), model.validation_rows_)
-    alone = LogisticRegression(C=1e4).fit(X[rows], Y[rows], WEIGHTS[rows])
+    alone = LogisticRegression().fit(X[rows], Y[rows], 1e4 * WEIGHTS[rows])
     assert model.estimator_.predict_proba(X) == pytest.approx(alone.predict_proba(X), abs=0.01)
 
 

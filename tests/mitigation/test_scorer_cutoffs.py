@@ -52,7 +52,9 @@ def test_a_share_that_equal_scores_rule_out():
 def test_in_a_search():
     scorer, rows = fairness_scorer(GAP, selection_share=0.2), np.arange(len(Y))
     with sklearn.config_context(enable_metadata_routing=True):
-        search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scorer, cv=[(rows, rows)])
+        search = GridSearchCV(
+            LogisticRegression(), {"tol": [1e-4]}, scoring=scorer, cv=[(rows, rows)]
+        )
         search.fit(X, Y, sensitive_features=A)
     assert -search.best_score_ == pytest.approx(gap(np.quantile(CHANCES, 0.8) < CHANCES))
 

@@ -180,6 +180,10 @@ def _of_lightgbm(model: Any, booster: Any, X: Any, pos_label: object) -> Contrib
     X = sparse.csr_matrix(X) if sparse.issparse(X) else X
     outputs = booster.num_model_per_iteration()
     output = _Output.chosen(outputs, getattr(model, "classes_", None), pos_label)
+    header = booster.model_to_string(num_iteration=1).partition("\nTree=0")[0]
+    # A random forest predicts its trees' mean, but its raw scores and contributions are their sum.
+    rounds = booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration()
+    divisor = rounds if "average_output" in header.splitlines() else 1
 
     def of(rows: Indices) -> Any:
         found = booster.predict(take_rows(X, rows), pred_contrib=True)
@@ -187,11 +191,11 @@ def _of_lightgbm(model: Any, booster: Any, X: Any, pos_label: object) -> Contrib
             found = found.reshape(len(rows), outputs, -1).swapaxes(0, 1)
         elif outputs == 1:
             found = [found]
-        return output.sign * found[output.place][:, :-1]
+        return output.sign * found[output.place][:, :-1] / divisor
 
-    objective = re.search(r"(?m)^objective=(.*)", booster.model_to_string(num_iteration=1))
+    objective = re.search(r"(?m)^objective=(.*)", header)
     scale = _BOOSTERS_SCALES.get(objective[1].strip() if objective else "", "margin")
-    scores = output.of(booster.predict(X, raw_score=True))
+    scores = output.of(booster.predict(X, raw_score=True)) / divisor
     own_names = None if names[0] == "Column_0" else names
     return Contributions(scores, of, len(names), "TreeSHAP", scale, output.class_, own_names)
 
@@ -217,10 +221,12 @@ def _of_xgboost(model: Any, booster: Any, X: Any, pos_label: object) -> Contribu
         found = booster.predict(chosen, pred_contribs=True, **options)
         return output.sign * found.reshape(len(rows), outputs, -1)[:, output.place, :-1]
 
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
-    scale, width = _BOOSTERS_SCALES.get(objective, "margin"), booster.num_features()
+    learner = json.loads(booster.save_config())["learner"]
+    scale = _BOOSTERS_SCALES.get(learner["objective"]["name"], "margin")
+    is_linear = learner["gradient_booster"]["name"] == "gblinear"
+    attribution: Attribution = "coefficients" if is_linear else "TreeSHAP"
     about = (output.class_, booster.feature_names)
-    return Contributions(output.of(margins), of, width, "TreeSHAP", scale, *about)
+    return Contributions(output.of(margins), of, booster.num_features(), attribution, scale, *about)
 
 
 _BOOSTERS_SCALES: dict[str, Scale] = {
