@@ -225,3 +225,39 @@ def test_a_result_that_is_no_models_own_keeps_its_answer():
     models = {"skewed": [300, 700], "even": [500, 500]}
     words = brief(audit([200, 800], models, metric=["selection_rate", "mean=y"]))
     assert "The average y of people whose g is a is lower than for others" in words
+
+
+@pytest.mark.parametrize("baseline", [None, "exact"])
+@pytest.mark.parametrize("even", [[300, 300], [700, 700]])
+def test_with_no_direction_nobody_is_worse_off_and_no_lead_is_a_reason(even, baseline):
+    models = {"exact": [300, 700], "even": even}
+    report = audit([300, 700], models, decision_means="denied", baseline=baseline)
+    [comparison] = report.comparisons
+    assert (report.direction, comparison.levelled_down) == ("unknown", ())
+    assert [(lead.model, lead.than) for lead in comparison.may_level_down] == [("even", "exact")]
+    _, headline, words = cards(report.to_html())[1]
+    assert not any(claim in words for claim in ("worse off", "behind", "Choose even"))
+    assert "clearly fairer" not in headline
+    assert all(f"whose g is {group}" in words for group in "ab")
+    assert "Next: Say whether the decision is good or bad" in words
+
+
+def test_a_stated_direction_settles_who_gains():
+    models = {"exact": [300, 700], "even": [300, 300]}
+    for stated, side in (("favourable", "lost"), ("adverse", "gained")):
+        report = audit([300, 700], models, decision_means="denied", **{stated: True})
+        [changes] = report.comparisons[0].subgroup_changes
+        assert [change.key for change in getattr(changes, side)] == [{"g": "b"}]
+        assert bool(report.comparisons[0].levelled_down) == (stated == "favourable")
+
+
+@pytest.mark.parametrize("baseline", [None, "p"])
+def test_models_with_no_clear_gap_are_not_cleared(baseline):
+    report = audit([20, 20], {"p": [12, 20], "q": [12, 20]}, sizes=(40, 40), baseline=baseline)
+    assert f"Gaps of up to {100 * report.results[0].gap_allowed:.1f} points" in answer(report)[1]
+
+
+def test_a_false_negative_rate_counts_people_the_way_that_the_sentence_goes():
+    models = {"p": [300, 900], "q": [300, 900]}
+    words = answer(audit([900, 900], models, metric="fnr", decision_means="were hired"))[1]
+    assert "less often than others: 300 fewer people" in words

@@ -85,6 +85,8 @@ def _place_to_explain(
     people = rates.people[rates.included]
     if headlined := [keys.index(finding.key) for finding in result.findings if finding.clear]:
         return max(headlined, key=lambda place: people[place] * abs(rates.fit.effects[place]))
+    if result.other_end and result.other_end.clear:
+        return keys.index(result.other_end.key)
     excess = (rates.raw_values[rates.included] - rates.fit.overall) * people
     # Where neither side is worse, the lower one stands for both.
     excess = excess if result.worse == "higher" else -excess

@@ -24,6 +24,11 @@ class Edge:
     # Some subgroup clearly loses and none clearly gains, so it is no reason to choose.
     levels_down: bool = False
 
+    @property
+    def needs_direction(self) -> bool:
+        """Whether it levels down only if the decision goes one way, which is not known."""
+        return self.levels_down and bool(self.comparison.may_level_down)
+
 
 class ChoiceKind(Enum):
     NOTHING_TO_RANK = auto()
@@ -147,7 +152,10 @@ def edges_in(comparisons: Sequence[ModelComparison]) -> list[Edge]:
 
 
 def _levelled_down(comparisons: Sequence[ModelComparison]) -> set[tuple[str, str]]:
-    return {(each.model, each.than) for topic in comparisons for each in topic.levelled_down}
+    leads = (
+        lead for topic in comparisons for lead in (*topic.levelled_down, *topic.may_level_down)
+    )
+    return {(lead.model, lead.than) for lead in leads}
 
 
 def is_untested(audit: Audit) -> bool:
@@ -237,7 +245,7 @@ def has_clear_losers(model: str, audit: Audit) -> bool:
 
 def clearly_behind(result: Result) -> list[Subgroup]:
     """The subgroups that are clearly on the worse side, the furthest out first."""
-    if result.worse is None:
+    if result.worse is None or not result.is_clear_among_all:
         return []
     keys = [key for finding in clear_findings(result) for key in (finding.key, *finding.also)]
     keys += [subgroup.key for subgroup in adversely_affected(result.subgroups)]
@@ -261,7 +269,7 @@ def tempting_by_loss(audit: Audit, offered: Sequence[str] = ()) -> list[Edge]:
     meta = advised_meta(audit, first)
     tabled = (
         Edge(first, meta, each.model, each.than, levels_down=True)
-        for each in first.levelled_down
+        for each in (*first.levelled_down, *first.may_level_down)
         if meta in each.metas and (first.baseline or each.model in first.winners[meta])
     )
     clear = [edge for edge in edges_in(audit.comparisons) if edge.levels_down]

@@ -21,7 +21,7 @@ from fairsect.render.blocks import (
     TextTable,
     Words,
 )
-from fairsect.render.concluding.model_choice import advised_meta
+from fairsect.render.concluding.model_choice import advised_meta, edges_in
 from fairsect.render.concluding.selection import rankings_in, scores_by_model
 from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
 from fairsect.render.wording import baseline_answer
@@ -141,7 +141,7 @@ def _differences(audit: Audit, comparison: ModelComparison, room: Room) -> Block
     if len(pairs) > 1 and comparison.baseline is None and room is not Room.EVERYTHING:
         return
     clearly = {(each.meta, each.fairer, each.than) for each in comparison.clearly_fairer}
-    levelled = {(each.model, each.than) for each in comparison.levelled_down}
+    levelled = {(edge.fairer, edge.than) for edge in edges_in([comparison]) if edge.levels_down}
     shown = pairs[: room.most(0, appendix=20)]
     for pair in shown:
         names = pair.model, pair.baseline
@@ -153,7 +153,7 @@ def _differences(audit: Audit, comparison: ModelComparison, room: Room) -> Block
             if less_fair:
                 which = "less even" if names[::-1] in levelled else Span("less fair", "flag")
             elif fairer:
-                which = "levels down" if names in levelled else "fairer"
+                which = "more even" if names in levelled else "fairer"
             rows.append(
                 TextRow([each.meta, signed(each.value), score_interval(each.interval), which])
             )

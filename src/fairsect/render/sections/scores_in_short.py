@@ -104,8 +104,10 @@ def _of_models(comparison: ModelComparison, audit: Audit, room: Room) -> Blocks:
         beaten = sorted({edge.than for edge in leads if not edge.levels_down})
         if beaten:
             lead = counted(len(beaten), "model") if beaten[1:] else beaten[0]
+        elif leads:
+            lead = "may level down" if leads[0].needs_direction else "levels down"
         else:
-            lead = "levels down" if leads else "untested" if is_untested(audit) else "none"
+            lead = "untested" if is_untested(audit) else "none"
         best = joined(winners) if len(winners) < 3 else f"{len(winners)} tie"
         cells = [best, figure(min(values)), figure(max(values)), lead]
         rows.append(TextRow([_name(next(iter(scores.values())), result, room), *cells]))

@@ -33,12 +33,12 @@ from fairsect.render.concluding.risk_findings import calibration_leads
 from fairsect.render.concluding.selection import (
     compares_models,
     is_about_calibration,
-    is_alarming,
     scores_by_model,
 )
 from fairsect.render.sections import Room, section
 from fairsect.render.wording import baseline_answer, models_answer, sentences
 from fairsect.render.wording.answer import KeyPoint, said, sentence, stance
+from fairsect.render.wording.audit_answer import assumed_direction
 from fairsect.render.wording.measures import measure_of
 from fairsect.render.wording.notation import joined, percent, value_of, who
 from fairsect.render.wording.phrases import capitalised, phrases
@@ -83,11 +83,13 @@ def _answer(audit: Audit, room: Room, *, says_who_is_behind: bool = True) -> Car
             *models_answer.reasons(choice, audit),
             *models_answer.levelling_down(tempting_by_loss(audit, named), audit, named),
             *models_answer.harms(named[: room.most(2, page=4)], audit, room.telling),
+            *models_answer.not_ruled_out(named, audit),
             models_answer.next_step(choice, audit, room.telling),
         ]
     # On a page the other base metrics come after the next step, which must be on the first screen.
     behind = list(_who_is_behind(audit, room)) if says_who_is_behind else []
     before = 1 if room.is_page else len(behind)
+    points[-1:-1] = _assumed_direction(audit, named, room)
     points = [*points[:-1], *behind[:before], points[-1], *behind[before:]]
     if not first.base_metric.is_rate and (audit.every_cutoff or calibration_leads(audit)):
         # Another card has the answer and the next step, and this one must not seem to overrule it.
@@ -99,7 +101,9 @@ def _answer(audit: Audit, room: Room, *, says_who_is_behind: bool = True) -> Car
         Paragraph(Span(said(small), "soft")),
         Bullets([point.words for point in points]),
     ]
-    return Card(headline, blocks, "alert" if any(map(is_alarming, audit.results)) else None)
+    return Card(
+        headline, blocks, "alert" if any(r.conclusion == "gap" for r in audit.results) else None
+    )
 
 
 @section("The models under the other figures", Audit, place=12)
@@ -156,20 +160,26 @@ def _against(baseline: str, audit: Audit, room: Room) -> tuple[str, list[KeyPoin
     points += models_answer.levelling_down(tempting_by_loss(audit), audit)
     fairer = [each.model for each in shown if each.is_step_forward]
     points += models_answer.harms(fairer, audit, room.telling)
-    points.append(baseline_answer.next_step(others, baseline, audit))
+    points += models_answer.not_ruled_out([each.model for each in shown], audit)
+    points.append(baseline_answer.next_step(others, baseline, audit, room.telling))
     named = [baseline, *(each.model for each in shown)]
     return baseline_answer.headline(others, baseline, audit), points, named
 
 
 def _who_is_behind(audit: Audit, room: Room) -> Iterator[KeyPoint]:
-    alarming = {result.topic_key for result in audit.results if is_alarming(result)}
+    alarming = {result.topic_key for result in audit.results if result.conclusion == "gap"}
     in_turn = sorted(audit.comparisons, key=lambda each: each.topic_key not in alarming)
     shown = in_turn[: room.most(MOST_TOPICS)]
     found = [said(models_answer.who_is_behind(each, audit, room.telling)) for each in shown]
+    labels = ("Who is behind", "Also behind")
+    if any(result.conclusion == "gap" and not result.worse for result in audit.results):
+        labels = ("Who stands out", "Also")
     for place, words in enumerate(filter(None, found)):
-        yield KeyPoint("Also behind" if place else "Who is behind", words)
+        yield KeyPoint(labels[bool(place)], words)
+    if any(found) and not any(result.is_clear_among_all for result in audit.results):
+        yield KeyPoint("How sure", "Among this many models, luck could give such a finding.")
     if not any(found) and not is_untested(audit):
-        yield KeyPoint("Who is behind", "No group is clearly behind under any of the models.")
+        yield KeyPoint(labels[0], "No group is clearly behind under any of the models.")
     if hidden := in_turn[len(shown) :]:
         gaps = sum(each.topic_key in alarming for each in hidden)
         more = f"{counted(len(hidden), 'more comparison')}, {gaps or 'none'} with a clear gap"
@@ -178,10 +188,19 @@ def _who_is_behind(audit: Audit, room: Room) -> Iterator[KeyPoint]:
         yield KeyPoint("Not judged", f"Error rates cannot be judged, because {reason}.")
 
 
+def _assumed_direction(audit: Audit, named: list[str], room: Room) -> Iterator[KeyPoint]:
+    """With the other end under a model that the answer names."""
+    sided = [result for result in audit.results if result.worse and phrases(audit, result).stance]
+    for result in sorted(sided, key=lambda result: result.model not in named[-1:])[:1]:
+        yield from assumed_direction(result, audit, room.telling)
+
+
 def _caveats(audit: Audit, room: Room) -> Iterator[str]:
     first = audit.comparisons[0]
     stances = (stance(phrases(audit, each), room.telling) for each in audit.comparisons)
-    yield next(filter(None, stances), "")
+    # An assumed direction is a point of the answer, and an unknown one stands above it.
+    if audit.direction in ("adverse", "favourable"):
+        yield next(filter(None, stances), "")
     yield from sentences.unmentioned(
         next(iter(results_in(audit, first).values())), phrases(audit, first)
     )
@@ -221,4 +240,6 @@ def _clearest_gap(result: Result) -> str:
     most = result.most_affected
     if most and most.clear:
         return f"{who(most.key)} at {percent(most.value)}"
-    return "" if result.is_all_classes else "none clear"
+    if result.is_all_classes:
+        return ""
+    return {"gap": "no single one", "no_clear_gap": "none clear"}.get(result.conclusion, "untested")

@@ -161,18 +161,16 @@ def next_step(result: Result, audit: Audit, telling: Telling) -> KeyPoint:
     match conclusion_of(result):
         case Conclusion.STRATA_DISAGREE:
             step = f"Look at each {control} by itself (see {telling.elsewhere})."
-        case _ if result.conclusion == "gap" and isinstance(result, PooledResult):
-            step = f"The gap remains with the same {control}, so review these decisions."
+        case _ if isinstance(result, PooledResult) and (
+            after_controls := controlled.next_step(result, audit)
+        ):
+            return after_controls
         case _ if result.conclusion == "gap":
             return find_the_cause(telling)
         case Conclusion.UNTESTED:
             step = "Take these figures as proof of neither a gap nor its absence."
         case Conclusion.NOTHING_TO_COMPARE:
             step = _what_would_allow_a_comparison(result, telling)
-        case _ if (
-            isinstance(result, PooledResult) and (gap := result.explained) and gap.raw_is_clear
-        ):
-            step = f"The raw gap goes with {control}, so ask whether {control} is itself fair."
         case _ if result.gap_allowed is None:
             how = telling.option("--uncertainty auto")
             step = f"To see how large a gap remains possible, audit with intervals{how}."

@@ -20,6 +20,7 @@ from fairsect.render.concluding.model_choice import (
 from fairsect.render.concluding.selection import scores_by_model
 from fairsect.render.wording.answer import KeyPoint, Telling, said, sentence, with_confidence
 from fairsect.render.wording.measures import measure_of
+from fairsect.render.wording.models_answer import state_the_direction
 from fairsect.render.wording.notation import first_of, joined, value_of, who
 from fairsect.render.wording.phrases import phrases
 
@@ -34,6 +35,8 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
         "back": f"clearly less fair than {baseline}.",
         "forward": f"clearly fairer than {baseline}.",
         "levels down": f"more even than {baseline}, but only because people are worse off.",
+        "more even": f"more even than {baseline}, which may be a gain or levelling down.",
+        "less even": f"less even than {baseline}, though perhaps only because some subgroups gain.",
         "some gain": f"less even than {baseline}, because some subgroups gain. None clearly loses.",
     }
     models: dict[str, list[str]] = {step: [] for step in clauses}
@@ -43,9 +46,11 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
         elif other.is_step_forward:
             models["forward"].append(other.model)
         elif other.better:
-            models["levels down"].append(other.model)
+            models["more even" if other.better.needs_direction else "levels down"].append(
+                other.model
+            )
         elif other.worse:
-            models["some gain"].append(other.model)
+            models["less even" if other.worse.needs_direction else "some gain"].append(other.model)
     found = said(f"{_subject(names)} {clauses[step]}" for step, names in models.items() if names)
     return found or f"The data cannot tell whether {which} is less fair than {baseline}."
 
@@ -108,7 +113,10 @@ def _change(
         yield from wider_kind([each]) if telling.is_technical else ()
 
 
-def next_step(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> KeyPoint:
+def next_step(
+    others: Sequence[AgainstBaseline], baseline: str, audit: Audit, telling: Telling
+) -> KeyPoint:
+    edges = [edge for other in others for edge in (other.worse, other.better) if edge]
     with_losers = [other.model for other in others if has_clear_losers(other.model, audit)]
     if is_untested(audit):
         step = "Do not choose on these figures alone."
@@ -120,6 +128,8 @@ def next_step(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) ->
         step = "A smaller gap is not always a gain: check the accuracy, and who loses."
     elif any(other.is_step_forward for other in others):
         step = "Decide which gap matters more, and record why."
+    elif any(edge.needs_direction for edge in edges):
+        step = state_the_direction(telling)
     elif with_losers:
         losing = first_of(with_losers, 4)
         step = f"Some subgroups clearly lose under {losing}. Review that before any switch."

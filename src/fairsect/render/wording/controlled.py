@@ -46,8 +46,9 @@ def caveats(result: PooledResult, control: str) -> Iterator[str]:
     alone = everyone - sum(each.people_compared or 0 for each in scored)
     if alone > _WORTH_SAYING * everyone:
         yield (
-            f"The gaps do not rest on the {persons(alone)} ({notation.percent(alone / everyone)}) "
-            "with nobody of another subgroup to be compared with."
+            f"The gaps do not rest on the {_size(alone, result)} "
+            f"({notation.percent(alone / everyone)}) with "
+            "nobody of another subgroup to be compared with."
         )
 
 
@@ -64,7 +65,7 @@ def disagreement(result: PooledResult, most: int | None) -> Iterator[str]:
         yield f"The gaps do not clearly differ among the strata ({p_value})."
     for gap in (shown := found.strata[:most]):
         yield (
-            f"Where {where(gap.stratum)}, {who(gap.key)} ({persons(gap.people)}) is "
+            f"Where {where(gap.stratum)}, {who(gap.key)} ({_size(gap.people, result)}) is "
             f"{notation.points(result.base_metric, gap.gap)} the others, against "
             f"{_signed(result.base_metric, gap.expected)} from the pooled rates."
         )
@@ -124,14 +125,17 @@ def _accounted_for(gap: ExplainedGap, control: str, metric: Metric) -> Iterator[
 
 
 def next_step(result: PooledResult, audit: Audit) -> KeyPoint | None:
-    """What to do about the gap that `points` describes, if it is clear before or after."""
+    """What to do about a gap that is clear before the controls or after, if there is one."""
     gap, control = result.explained, joined(audit.control)
-    if gap is None or not (gap.raw_is_clear or gap.adjusted_is_clear):
+    if result.conclusion == "gap":
+        if gap is None or not gap.adjusted_is_clear:
+            step = f"The subgroups differ with the same {control}, so review these decisions."
+        elif gap.effect in (ControlEffect.ACCOUNTS_FOR_NONE, ControlEffect.ACCOUNTS_FOR_PART):
+            step = f"The gap remains with the same {control}, so review these decisions."
+        else:
+            step = f"This gap shows with the same {control}, so review these decisions."
+    elif gap is None or not gap.raw_is_clear:
         return None
-    if gap.effect in (ControlEffect.HIDES, ControlEffect.REVERSES, ControlEffect.NO_RAW_GAP):
-        step = f"This gap shows with the same {control}, so review these decisions."
-    elif gap.adjusted_is_clear:
-        step = f"A gap remains with the same {control}, so review these decisions."
     elif gap.effect is ControlEffect.ACCOUNTS_FOR_MUCH:
         step = f"Much of the raw gap goes with {control}, so ask whether {control} is itself fair."
     elif gap.effect is ControlEffect.ACCOUNTS_FOR_NONE:
@@ -144,6 +148,11 @@ def next_step(result: PooledResult, audit: Audit) -> KeyPoint | None:
     return KeyPoint("Next", step)
 
 
+def _size(count: float, result: PooledResult) -> str:
+    is_clustered = any(subgroup.rows is not None for subgroup in result.subgroups)
+    return counted(round(count), "cluster") if is_clustered else persons(count)
+
+
 def _signed(metric: Metric, gap: float) -> str:
     size = notation.gap(metric, gap).removesuffix(" points")
     return f"{'-' if gap < 0 else '+'}{size}"
@@ -153,6 +162,6 @@ def _not_compared(result: PooledResult) -> Iterator[str]:
     if apart := [s for s in result.subgroups if Why.NO_SHARED_STRATUM.explains(s.excluded)]:
         names = notation.first_of([who(each.key) for each in apart], MOST_NAMED, "other")
         yield (
-            f"It says nothing of {names} ({persons(sum(s.people or 0 for s in apart))}), "
-            "who have no like among the rest."
+            f"It says nothing of {names} ({_size(sum(s.people or 0 for s in apart), result)}), "
+            "who share no stratum with the rest."
         )

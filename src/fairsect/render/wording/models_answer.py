@@ -10,10 +10,7 @@ from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Audit, Result, Subgroup
 from fairsect.metrics.rates import SELECTION_RATE
 from fairsect.render.concluding.conclusions import (
-    Conclusion,
     RuleStanding,
-    conclusion_of,
-    is_too_thin,
     most_affected,
     standouts,
 )
@@ -23,13 +20,14 @@ from fairsect.render.concluding.model_choice import (
     ModelChoice,
     advised_meta,
     clearly_behind,
+    edges_in,
     less_accurate_than,
     possible_lead,
     results_in,
     rule_standings,
     tempting_by_loss,
 )
-from fairsect.render.concluding.selection import first_adverse_impact, is_alarming, scores_by_model
+from fairsect.render.concluding.selection import first_adverse_impact, scores_by_model
 from fairsect.render.wording.adverse_impact import DEMAND
 from fairsect.render.wording.answer import (
     KeyPoint,
@@ -42,6 +40,7 @@ from fairsect.render.wording.answer import (
 )
 from fairsect.render.wording.audit_answer import more_or_fewer
 from fairsect.render.wording.measures import Measure, measure_of
+from fairsect.render.wording.not_ruled_out import least_certain
 from fairsect.render.wording.notation import amount, first_of, joined, percent, value_of, who
 from fairsect.render.wording.phrases import phrases
 
@@ -191,18 +190,31 @@ def levelling_down(
         return
     edge, others = edges[0], [edge.fairer for edge in edges[1:]]
     results, metric = results_in(audit, edge.comparison), edge.comparison.base_metric
-    lower, higher = (value_of(metric, results[name].overall) for name in (edge.fairer, edge.than))
-    counts = (
-        "played no part in this answer" if edge.fairer in offered else "is no reason to choose it"
-    )
+    after, before = (value_of(metric, results[name].overall) for name in (edge.fairer, edge.than))
+    if edge.needs_direction:
+        lead = (
+            f"{edge.fairer} scores better than {edge.than}, with every clear change going one way. "
+            "Whether that helps people or levels them down depends on whether the decision is good "
+            "for them, so it played no part in this answer."
+        )
+    else:
+        counts = (
+            "played no part in this answer"
+            if edge.fairer in offered
+            else "is no reason to choose it"
+        )
+        lead = (
+            f"{edge.fairer} scores better than {edge.than} only because people are worse off under "
+            f"it, so that {counts}."
+        )
     sentences = [
-        f"{edge.fairer} scores better than {edge.than} only because people are worse off under "
-        f"it, so that {counts}.",
-        sentence(f"{phrases(audit, edge.comparison).figure} is {lower} against {higher}"),
+        lead,
+        sentence(f"{phrases(audit, edge.comparison).figure} is {after} against {before}"),
     ]
     if others:
         sentences.append(f"The same goes for {first_of(others, MOST_NAMED)}.")
-    yield KeyPoint("Levelling down", said(sentences))
+    label = "Perhaps levelling down" if edge.needs_direction else "Levelling down"
+    yield KeyPoint(label, said(sentences))
 
 
 def harms(models: Sequence[str], audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
@@ -236,10 +248,10 @@ def who_is_behind(comparison: ModelComparison, audit: Audit, telling: Telling) -
     by_clause: dict[str, list[Result]] = {}
     for result in results.values():
         if found := standouts(result):
-            clause = stands_out(words, found[0].key, found[0].side)
+            clause = ", and ".join(stands_out(words, group.key, group.side) for group in found)
         elif (group := first_adverse_impact(result)) and result.worse:
             clause = stands_out(words, group.key, result.worse)
-        elif conclusion_of(result) is Conclusion.UNEQUAL:
+        elif result.conclusion == "gap":
             clause = f"the subgroups differ in {words.share}"
         else:
             continue
@@ -267,26 +279,46 @@ def _how_many(results: Sequence[Result], audit: Audit) -> str:
     if len(excess) < len(results) or audit.weighted or round(min(excess)) < 1:
         return ""
     words, side = phrases(audit, results[0]), results[0].worse
+    if words.counts_a_negative:  # The clause before it is about the opposite outcome.
+        side = "lower" if side == "higher" else "higher"
     least = f"{round(min(excess)):,} to " * (round(min(excess)) < round(max(excess)))
     most_of_all = more_or_fewer(max(excess), side, words, rows=bool(audit.cluster))
     return f": {least}{most_of_all} than at the overall rate"
 
 
+def not_ruled_out(models: Collection[str], audit: Audit) -> Iterator[KeyPoint]:
+    """How large a gap remains possible, where none is clear under any of these models."""
+    results = [result for result in audit.results if result.model in models]
+    unclear = [result for result in results if result.conclusion == "no_clear_gap"]
+    if unclear and not any(result.conclusion == "gap" for result in results):
+        point = least_certain(unclear, audit)
+        yield replace(point, label=f"{point.label} under {first_of(list(models), MOST_NAMED)}")
+
+
 def next_step(choice: ModelChoice, audit: Audit, telling: Telling) -> KeyPoint:
     results = [result for result in audit.results if result.model in choice.offered]
-    with_gaps = list(dict.fromkeys(result.model for result in results if is_alarming(result)))
+    gaps = [result for result in results if result.conclusion == "gap"]
+    with_gaps = first_of(list(dict.fromkeys(result.model for result in gaps)), MOST_NAMED)
     if choice.kind in (ChoiceKind.NOTHING_TO_RANK, ChoiceKind.UNTESTED):
         step = "Do not choose on these figures alone."
+    elif any(edge.needs_direction for edge in edges_in(audit.comparisons)):
+        step = state_the_direction(telling)
     elif choice.rival:
         step = f"Decide which matters more, and record why{telling.option('fairsect advise')}."
-    elif with_gaps:
-        step = (
-            f"A gap remains under {first_of(with_gaps, MOST_NAMED)}. "
-            "Review or correct it before use."
-        )
+    elif any(result.is_clear_among_all for result in gaps):
+        step = f"A gap remains under {with_gaps}. Review or correct it before use."
+    elif gaps:
+        step = f"A gap may remain under {with_gaps}. Audit the model that you choose on new rows."
+    elif any(result.gap_allowed is not None for result in results):
+        return without_a_gap()
     else:
-        return without_a_gap(is_too_thin=any(map(is_too_thin, results)))
+        step = "Take these figures as proof of neither a gap nor its absence."
     return KeyPoint("Next", step)
+
+
+def state_the_direction(telling: Telling) -> str:
+    how = telling.option("--favourable or --adverse")
+    return f"Say whether the decision is good or bad for the person{how}, and compare again."
 
 
 def legend(

@@ -4,17 +4,28 @@ import math
 from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted
-from fairsect.auditing.results import Audit, Result
-from fairsect.render.wording.answer import KeyPoint, Telling, said
+from fairsect.auditing.results import Audit, Provenance, Result
+from fairsect.auditing.search import Searched
+from fairsect.render.wording.answer import KeyPoint, Telling, said, sentence, within
 from fairsect.render.wording.notation import gap, joined, percent, ratio
-from fairsect.render.wording.phrases import Phrases
+from fairsect.render.wording.phrases import Phrases, phrases
 
 LABEL = "Not ruled out"
 
 
-def not_ruled_out(result: Result, words: Phrases) -> KeyPoint:
+def not_ruled_out(result: Result | Searched, words: Phrases) -> KeyPoint:
     """How large a gap remains possible, and whom that does not cover."""
     return KeyPoint(LABEL, said(_possible_gaps(result, words)), is_vital=True)
+
+
+def least_certain(results: Sequence[Result | Searched], report: Provenance) -> KeyPoint:
+    """The same for the one of several results with no clear gap that allows the largest."""
+    widest = max(results, key=lambda result: (result.base_metric.is_rate, result.gap_allowed or 0))
+    words = phrases(report, widest)
+    sentences = list(_possible_gaps(widest, words))
+    if len({result.topic_key for result in results}) > 1:
+        sentences.insert(0, sentence(f"the least certain figure is {words.figure}", within(widest)))
+    return KeyPoint(LABEL, said(sentences), is_vital=True)
 
 
 def largest_allowed(results: Sequence[Result]) -> str:
@@ -40,7 +51,7 @@ def not_checked(audit: Audit, telling: Telling) -> KeyPoint:
     return KeyPoint("Not checked", f"{'; '.join(unchecked)}.")
 
 
-def _possible_gaps(result: Result, words: Phrases) -> Iterator[str]:
+def _possible_gaps(result: Result | Searched, words: Phrases) -> Iterator[str]:
     if result.gap_allowed is None:
         yield "No intervals were asked for, so no size of gap is ruled out."
         return
@@ -52,10 +63,7 @@ def _possible_gaps(result: Result, words: Phrases) -> Iterator[str]:
     if result.ratio_allowed:
         low, high = result.ratio_allowed
         rare = words.share if (result.overall or 0) < 0.5 else words.opposite_share
-        if math.isinf(high):
-            times = "many"
-        else:
-            times = f"{ratio(low, limit=1)} to {ratio(high, limit=1)}"
+        times = "many" if math.isinf(high) else f"{ratio(low, limit=1)} to {ratio(high, limit=1)}"
         yield f"In a subgroup, {rare} could be {times} times that of everyone else."
     if (rest := result.not_covered) and rest.subgroups:
         subgroups = counted(rest.subgroups, "small subgroup")
