@@ -195,5 +195,32 @@ def test_tables_add_only_under_the_same_names():
     assert first + second == fairsect.tabulate(NAMED, **COLUMNS)
     with pytest.raises(FairsectError, match="do not match: map"):
         first + fairsect.tabulate(CODED, **COLUMNS, unknown="sex=3")
+
+
+@pytest.mark.parametrize(
+    ("saved_with", "asked"),
+    [
+        ({"map": "sex:1=Male"}, {"map": "sex:1=Men"}),
+        ({"map": "sex:3=Other"}, {"unknown": "sex=3"}),
+        ({"map": "sex:1=2"}, {"map": ["sex:1=2", "sex:2=1"]}),
+        ({"unknown": "Declined"}, {"map": "sex:3=Declined"}),
+    ],
+    ids=str,
+)
+def test_a_saved_table_refuses_what_its_own_renaming_rules_out(saved_with, asked):
     with pytest.raises(FairsectError, match="too late"):
-        audit(first, map="sex:1=Men")
+        audit(fairsect.tabulate(CODED, **COLUMNS, **saved_with), **asked)
+
+
+def test_a_table_of_before_map_with_a_bare_number_opens_and_adds(tmp_path):
+    rows = CODED[CODED.race != 3]
+    fairsect.save_table(fairsect.tabulate(rows, **COLUMNS, unknown=3), path := tmp_path / "old")
+    content = json.loads(path.read_text())
+    del content["intake"]["options"]["map"]
+    content["intake"]["must_agree"].remove("map")
+    path.write_text(json.dumps(content))
+    both = fairsect.load_table(path) + fairsect.tabulate(rows[:50], **COLUMNS, unknown=3)
+    assert both == fairsect.tabulate(pd.concat([rows, rows[:50]]), **COLUMNS, unknown="sex=3")
+    notes = audit(both, unknown="sex=3").notes
+    assert "--unknown '3' was found only in 'sex'." in notes
+    assert not any("matched none" in note for note in notes)

@@ -97,8 +97,8 @@ class Renaming:
     def old_names(self, attribute: str, value: str) -> list[str]:
         """The values as read that `value` stands for. As a new name, it hides an old one."""
         mappings = [rename for rename in self._of(attribute) if rename.new]
-        olds = [rename.old for rename in mappings if self._same(rename.new or "", value)]
-        is_renamed = any(self._same(rename.old, value) for rename in mappings)
+        olds = [rename.old for rename in mappings if self.same(rename.new or "", value)]
+        is_renamed = any(self.same(rename.old, value) for rename in mappings)
         return olds if olds and is_renamed else [*olds, value]
 
     def matches(
@@ -121,11 +121,11 @@ class Renaming:
         for rename in self.renames:
             holders = [name for name in self.attributes if Match(rename, name) in matches]
             if len(holders) > 1 and number_in(rename.old) is not None:
+                choices = (option_with("unknown", f"{name}={rename.old}") for name in holders)
                 raise FairsectError(
                     f"{rename} is a value of several attributes, {listing(holders)}, and may mean "
                     "something else in each.",
-                    "name each column in which it means not known, as in "
-                    f"{option_with('unknown', f'{holders[0]}={rename.old}')}.",
+                    f"say where it means not known: {' or '.join(choices)}.",
                 )
             if holders:
                 continue
@@ -135,6 +135,9 @@ class Renaming:
             unmatched.append(rename)
         return unmatched
 
+    def same(self, first: str, second: str) -> bool:
+        return self._fold(first) == self._fold(second)
+
     def _of(self, attribute: str) -> list[Rename]:
         return [rename for rename in self.renames if rename.attribute in (attribute, None)]
 
@@ -142,13 +145,10 @@ class Renaming:
         """A value that is another spelling of a new name takes that name too."""
         mappings = [(rename.old, rename.new) for rename in self._of(attribute) if rename.new]
         mappings += [(new, new) for _, new in mappings]
-        return next((new for old, new in mappings if self._same(old, value)), value)
+        return next((new for old, new in mappings if self.same(old, value)), value)
 
     def _fold(self, value: str) -> str:
         return fold(value, keep_case=self.keep_case)
-
-    def _same(self, first: str, second: str) -> bool:
-        return self._fold(first) == self._fold(second)
 
 
 def _read_unknown(text: str, attributes: Sequence[str]) -> Rename:
@@ -210,6 +210,7 @@ def renamed(table: Table, renaming: Renaming, matched: Iterable[Match] = ()) -> 
             _check_not_in_a_band(rename, table.design)
         rows = counted(intake.rows, "row")
         notes.append(f"--{rename.option} {quote(rename.text)} matched none of {rows}.")
+    notes += _bare_number_notes(renaming, matches)
     options = dict(intake.options)
     for rename in renaming.renames:
         options[rename.option] = tuple(sorted({*as_tuple(options.get(rename.option)), rename.text}))
@@ -218,35 +219,56 @@ def renamed(table: Table, renaming: Renaming, matched: Iterable[Match] = ()) -> 
     return merge([replace(table, subgroups=subgroups, intake=intake)])
 
 
-def renamed_further(table: Table, unknown: Iterable[str], mappings: Iterable[str]) -> Table:
+def renamed_further(table: Table, unknown: Sequence[str], mappings: Sequence[str]) -> Table:
     """A saved table, with those of these renames that it was not read with."""
     design, recorded = table.design, table.intake.options
+    same = Renaming(keep_case=design.keep_case).same
 
     def unapplied(option: str, texts: Iterable[str]) -> list[str]:
-        applied = {fold(t, keep_case=design.keep_case) for t in as_tuple(recorded.get(option))}
-        return [text for text in texts if fold(text, keep_case=design.keep_case) not in applied]
+        applied = as_tuple(recorded.get(option))
+        return [text for text in texts if not any(same(text, other) for other in applied)]
 
-    renaming = Renaming.read(
+    further = Renaming.read(
         design.attributes,
         unknown=unapplied("unknown", unknown),
         mappings=unapplied("map", mappings),
         keep_case=design.keep_case,
     )
-    # The mappings of an attribute that was rolled up are recorded still.
-    earlier = [
+    if not further.renames:
+        return table
+    earlier = [_read_unknown(text, design.attributes) for text in as_tuple(recorded.get("unknown"))]
+    earlier += [
         _read_mapping(text, design.attributes)
         for text in as_tuple(recorded.get("map"))
-        if _split_at_attribute(text, ":", design.attributes)
+        if _split_at_attribute(text, ":", design.attributes)  # Or it was rolled up.
     ]
-    for rename in renaming.renames:
-        _check_not_in_a_band(rename, design)
-        for first in earlier:
-            if rename.attribute in (first.attribute, None) and fold(first.old) == fold(rename.old):
-                raise FairsectError(
-                    f"the table of sums was read with {first}, so it is too late for {rename}.",
-                    "use the value's new name, or tabulate the rows again.",
-                )
-    return renamed(table, renaming)
+
+    def clash(first: Rename, later: Rename) -> bool:
+        """Whether the two give another result in turn than they would at once."""
+        if first.attribute and later.attribute and first.attribute != later.attribute:
+            return False
+        if first.new is None:
+            return later.new is not None and same(later.new, first.old)
+        is_chain = later.new is not None and first.text in mappings and same(first.new, later.old)
+        return is_chain or same(first.old, later.old)
+
+    for later in further.renames:
+        _check_not_in_a_band(later, design)
+        for first in (first for first in earlier if clash(first, later)):
+            raise FairsectError(
+                f"the table of sums was read with {first}, so it is too late for {later}.",
+                "tabulate the rows again with the names that you want.",
+            )
+    # A value that is missing already was found, though the table no longer holds it.
+    matched = [
+        Match(later, attribute)
+        for later in further.renames
+        for first in earlier
+        if first.new is None and same(first.old, later.old)
+        if (attribute := later.attribute or first.attribute)
+        if first.attribute in (attribute, None)
+    ]
+    return renamed(table, further, matched)
 
 
 def _check_not_in_a_band(rename: Rename, design: Design) -> None:
@@ -281,6 +303,16 @@ def _check_clusters_allow(
             "cannot become one.",
             f"tabulate the rows again with {option_name('unknown')} or {option_name('map')}.",
         )
+
+
+def _bare_number_notes(renaming: Renaming, matches: Collection[Match]) -> list[str]:
+    """The one attribute that holds the number may not be the one that the user had in mind."""
+    return sorted(
+        f"--unknown {quote(rename.text)} was found only in {quote(attribute)}."
+        for rename, attribute in matches
+        if rename.attribute is None and number_in(rename.old) is not None
+        if len(renaming.attributes) > 1
+    )
 
 
 def _renaming_note(attribute: str, names: dict[str, str | None]) -> Iterator[str]:
