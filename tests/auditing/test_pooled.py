@@ -234,12 +234,12 @@ def test_a_tiny_stratum_with_labels_for_one_decision_keeps_its_rows():
     assert "have labels" in pooled(frame, label="y", metric="tpr", uncertainty="none").undefined
 
 
-def test_withholding_goes_by_the_pooled_subgroup():
-    strata = {f"j{n}": {"M": (2, 3), "F": (0, 3)} for n in range(8)}
-    strata["j0"] |= {"X": (0, 2)}
+def test_a_withheld_cell_is_in_no_pooled_figure():
+    strata = {f"j{n}": {"M": (4, 6), "F": (0, 6)} for n in range(4)}
+    strata |= {"j4": {"M": (4, 6), "F": (1, 1), "X": (0, 2)}}
     result = pooled(strata, hide_below=5)
-    assert by_key(result, "people") == {"F": 24, "M": 24, "X": None}
-    assert by_key(result, "raw_value")["X"] is None
+    assert by_key(result, "people") == {"F": 24, "M": 30, "X": None}
+    assert by_key(result, "raw_value") == {"F": 0, "M": pytest.approx(4 / 6), "X": None}
     assert pooled(BERKELEY, hide_below=110).disagreement.strata == ()
     assert pooled(BERKELEY, hide_below=2000).explained is None
 

@@ -44,7 +44,7 @@ def test_a_withheld_subgroup_is_not_named_as_losing():
     few = pd.DataFrame(
         [("j0", "X", 1, 0, 24), ("j0", "X", 1, 1, 12), ("j0", "X", 0, 0, 4)], columns=jobs().columns
     )
-    data = pd.concat([jobs(), few])
+    data = pd.concat([jobs().assign(n=lambda rows: 3 * rows.n), few])
     for below, lost in ((0, {"F", "X"}), (50, {"F"})):
         report = fairsect.audit(data, **OPTIONS, meta=GAP, hide_below=below)
         changes = report.pooled_comparisons[0].subgroup_changes[0]

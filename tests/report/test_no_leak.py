@@ -84,6 +84,8 @@ REPORTS = {
     "a mean": audit(**BY, metric="mean=pay"),
     "a score": audit(**BY, score="score", label="y"),
     "every cut-off": audit(**BY, score="score", label="y", every_cutoff=True, meta=STEADY),
+    "a share selected": audit(**BY, score="score", select=0.5, meta=GAP),
+    "a share, in clusters": audit(**BY, score="score", select=0.2, cluster="person", meta=GAP),
     "soft counts": audit(**BY, score="score", soft=True, meta=GAP),
     "a function": audit(**BY, score="score", label="y", metric=error, meta=GAP),
     "classes": audit(**BY, prediction="grade", label="true_grade", multiclass=True, meta=GAP),
@@ -119,7 +121,9 @@ def test_no_output_under_hide_below_depends_on_a_withheld_person(kind):
     assert every_form(first) == every_form(second)
 
 
-@pytest.mark.parametrize("kind", ["rates", "a mean", "a score", "search", "check"])
+@pytest.mark.parametrize(
+    "kind", ["rates", "a mean", "a score", "a share selected", "search", "check"]
+)
 def test_by_default_no_page_or_markdown_does(kind):
     first, second = (REPORTS[kind](people(seed)) for seed in (1, 2))
     assert first.to_json() != second.to_json()

@@ -1,18 +1,22 @@
-"""Nothing that a report says of a small subgroup may depend on its people."""
+"""Whom a report withholds, and how it says so. test_no_leak.py shows that it holds."""
 
-import re
+import pickle
 
+import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from media import words_of
 from samples import GAP, counts, result
 
 import fairsect
-from fairsect import charts
+from fairsect import FairsectError, charts
+from fairsect.api import functions
 
 LARGE = [("F", "A"), ("M", "A"), ("M", "B")]
 OPTIONS = {"sensitive": ["sex", "race"], "prediction": "p", "count": "n"}
+BY_G = {"sensitive": "g", "prediction": "p", "count": "n"}
 ALONE = {"sex": "F", "race": "Zed"}
 
 
@@ -24,90 +28,212 @@ def with_one_person(p=1, y=1, priors=3):
     return pd.concat([large, person]).assign(q=lambda f: (f.p == 1) | (f.race == "B"))
 
 
-def said_of_her(markup):
-    """Each line that names her, and where she stands among the other subgroups there."""
-    lines = re.sub(r"\n(?=<td)|(?<=</th>)\n", "", markup).splitlines()
-    return [re.sub(r' (x|y|transform)="[^"]*"', "", line) for line in lines if "Zed" in line]
+def keys_withheld(shown):
+    return [each.key for each in shown.subgroups if each.withheld]
 
 
-def places_of_her(data, path=()):
-    """Every part of the JSON that is about her, by its path."""
-    if isinstance(data, dict) and "Zed" in [*data.values(), *(data.get("key") or {}).values()]:
-        return {path: data}
-    items = (
-        data.items() if isinstance(data, dict) else enumerate(data) if type(data) is list else ()
-    )
-    return {p: v for name, item in items for p, v in places_of_her(item, (*path, name)).items()}
+def test_a_page_gives_the_mean_of_the_others_alone():
+    pay = [*np.linspace(40_000, 60_000, 20), *np.linspace(42_000, 64_000, 20), 83_250]
+    rows = {"sex": ["F"] * 20 + ["M"] * 20 + ["X"], "pay": pay}
+    report = fairsect.audit(rows, sensitive="sex", metric="mean=pay")
+    page = words_of(report.to_html())
+    assert f"{np.mean(pay):,.0f}" in str(report)
+    assert f"{np.mean(pay):,.0f}" not in page
+    assert "51,500" in page
+    assert "Figures are withheld for 1 person (2.4%)" in page
+    assert "This report leaves out" not in page
 
 
-def test_a_page_says_the_same_of_one_person_whatever_happened_to_her():
-    options = OPTIONS | {"label": "y", "metric": ["selection_rate", "ppv", "mean=priors"]}
-    people = [(1, 1, 977), (0, None, -31)]
-    first, second = (fairsect.audit(with_one_person(*each), **options).to_html() for each in people)
-    assert said_of_her(first) == said_of_her(second) != []
-    assert all("withheld" in line.lower() or "<text" in line for line in said_of_her(first))
-    assert "977" not in re.sub("(?s)<svg.*?</svg>", "", first)
-    assert (
-        "The figures of 1 subgroup are withheld where they rest on fewer than 5 people. They still "
-        "count in the scores."
-    ) in words_of(first)
+def test_a_score_is_of_the_others_alone():
+    frame = counts("abc", [40, 50, 0], [100, 100, 1], "g")
+    report = fairsect.audit(frame, **BY_G, meta="max:one-vs-mean")
+    assert result(report).scores[0].value == pytest.approx(90 / 201)
+    for shown in (words_of(report.to_html()), report.to_markdown()):
+        assert "0.448" not in shown
+        assert "0.050" in shown
 
 
-@pytest.mark.parametrize("min_size", [1, 30])
-def test_when_asked_every_output_withholds(min_size):
-    options = OPTIONS | {"label": "y", "prediction": ["p", "q"], "min_size": min_size}
-    options["metric"] = ["selection_rate", "tpr", "ppv", "mean=priors"]
-    first, second = (
-        fairsect.audit(with_one_person(*each), hide_below=2, **options)
-        for each in [(1, 1, 977), (0, None, -31)]
-    )
-    assert places_of_her(first.to_dict()) == places_of_her(second.to_dict()) != {}
-    for subgroup in places_of_her(first.to_dict()).values():
-        assert {name for name, value in subgroup.items() if value is not None} == {
-            "key",
-            "withheld",
-        }
-    for output in (
-        lambda r: r.to_text(all=True, width=999),
-        lambda r: r.to_csv(),
-    ):
-        assert said_of_her(output(first)) == said_of_her(output(second)) != []
-    for output in (lambda r: r._repr_html_(), lambda r: r.to_markdown(), str):
-        assert said_of_her(output(first)) == said_of_her(output(second)) != []
-    assert first.to_polars().filter(race="Zed")["value"].is_null().all()
-    grid = charts.attribute_grid(first.results[0], ax=Figure().subplots())
+def test_the_report_is_that_of_the_data_without_the_small_subgroups():
+    options = OPTIONS | {"label": "y", "prediction": ["p", "q"]}
+    frame = with_one_person()
+    withheld = fairsect.audit(frame, hide_below=5, **options)
+    without = fairsect.audit(frame[frame.race != "Zed"], **options)
+    for shown, expected in zip(withheld.results, without.results, strict=True):
+        assert (shown.overall, shown.p_value) == (expected.overall, expected.p_value)
+        assert (shown.scores, shown.findings) == (expected.scores, expected.findings)
+        assert tuple(s for s in shown.subgroups if not s.withheld) == expected.subgroups
+    assert (withheld.people.read, withheld.people.used) == (1801, 1800)
+
+
+def test_a_withheld_subgroup_keeps_its_key_and_nothing_else():
+    metrics = ["selection_rate", "tpr", "mean=priors"]
+    report = fairsect.audit(with_one_person(), label="y", metric=metrics, hide_below=2, **OPTIONS)
+    for each in report.to_dict()["results"]:
+        [hers] = [subgroup for subgroup in each["subgroups"] if subgroup["key"] == ALONE]
+        assert {n: v for n, v in hers.items() if v is not None} == {"key": ALONE, "withheld": True}
+        assert each["withheld"]["keys"] == [ALONE]
+    assert report.to_polars().filter(race="Zed")["value"].is_null().all()
+    grid = charts.attribute_grid(report.results[0], ax=Figure().subplots())
     assert "withheld" in [text.get_text() for text in grid.texts]
 
 
-def test_only_a_page_withholds_by_default_and_the_scores_are_unchanged():
+def test_only_a_page_withholds_by_default():
     options = OPTIONS | {"meta": GAP, "subsets": "none"}
-    default, never, asked = (
-        fairsect.audit(with_one_person(), hide_below=below, **options) for below in (None, 0, 5)
-    )
+    default, never = (fairsect.audit(with_one_person(), hide_below=n, **options) for n in (None, 0))
     assert "withheld" in default.to_html()
     assert "withheld" not in never.to_html() + default.to_json() + default._repr_html_()
     assert result(default).subgroup(ALONE).value == 1
-    assert result(asked).scores[0].value == pytest.approx(1 - 100 / 300)
 
 
-def test_the_finding_falls_to_a_subgroup_that_is_shown():
-    frame = counts("abc", [0, 900, 990], [4, 1000, 1000], "g")
-    options = {"sensitive": "g", "prediction": "p", "count": "n", "meta": GAP}
-    assert result(fairsect.audit(frame, **options)).findings[0].key == {"g": "a"}
-    [finding] = result(fairsect.audit(frame, hide_below=5, **options)).findings
-    assert (finding.key, finding.clear, finding.more_extreme) == ({"g": "b"}, True, ())
-    assert finding.difference == pytest.approx(0.9 - 1890 / 2004)
+@pytest.mark.parametrize(
+    ("smallest", "hide_below", "audits"), [(5, None, 1), (4, None, 2), (4, 5, 1)]
+)
+def test_a_second_audit_is_made_only_for_a_page_that_needs_it(
+    smallest, hide_below, audits, monkeypatch
+):
+    calls, audit_table = [], functions.audit_table
+    monkeypatch.setattr(
+        functions,
+        "audit_table",
+        lambda table, settings: calls.append(1) or audit_table(table, settings),
+    )
+    frame = counts("abc", [40, 50, 2], [100, 100, smallest], "g")
+    report = fairsect.audit(frame, **BY_G, meta=GAP, hide_below=hide_below)
+    assert len(calls) == 1
+    assert report.to_markdown() == report.to_markdown()
+    assert len(calls) == audits
 
 
-@pytest.mark.parametrize("selected", [0, 1])
-@pytest.mark.parametrize(("sizes", "reference"), [([20, 20, 1], None), ([90, 90, 1], "g=c")])
-def test_no_ratio_gives_away_a_small_reference(sizes, reference, selected):
-    frame = counts("abc", [10, 9, selected], sizes, "g")
-    options = {"sensitive": "g", "prediction": "p", "count": "n", "meta": GAP}
-    shown = result(fairsect.audit(frame, reference=reference, hide_below=5, **options))
+def test_a_pickled_report_still_withholds():
+    frame = with_one_person().assign(score=lambda f: f.p * 0.5)
+    options = {"sensitive": ["sex", "race"], "score": "score", "label": "y", "count": "n"}
+    report = fairsect.audit(frame, **options, meta=GAP, metric=lambda y, s: float(np.mean(y - s)))
+    again = pickle.loads(pickle.dumps(report))
+    assert again == report
+    assert "Figures are withheld for 1 person" in again.to_markdown()
+
+
+def test_an_answer_with_no_gap_says_whom_it_left_out():
+    frame = counts([("a",), ("b",), ("Zed",)], [900, 900, 0], [1000, 1000, 4], "g")
+    for analyse in (fairsect.audit, fairsect.search):
+        report = analyse(frame, **BY_G)
+        assert "Zed" in str(report).splitlines()[0]
+        first_line, *rest = report.to_markdown().splitlines()
+        assert "that can be shown" in first_line
+        assert "Zed" in " ".join(rest)
+
+
+def test_many_people_left_out_come_first_with_a_remedy_that_helps():
+    frame = pd.concat(
+        [counts("ab", [50, 60], [100, 100], "g").assign(job="large")]
+        + [counts("ab", [1, 2], [3, 3], "g").assign(job=f"small {n}") for n in range(5)]
+    )
+    report = fairsect.audit(frame, **BY_G, meta=GAP, control="job", hide_below=5)
+    assert (report.withheld.share, report.withheld.too_fine) == (pytest.approx(30 / 230), "job")
+    assert str(report).startswith("This report leaves out 13.0% of the people (30).")
+    assert [each.people for each in report.pooled[0].subgroups] == [100, 100]
+    assert fairsect.audit(frame, **BY_G, meta=GAP, hide_below=5).withheld is None
+
+
+def test_no_attribute_is_offered_that_would_leave_nothing_to_compare():
+    frame = counts([("F", "A"), ("M", "A"), ("X", "A")], [10, 10, 1], [20, 20, 4])
+    withheld = fairsect.audit(frame, **OPTIONS, meta=GAP, hide_below=5).withheld
+    assert withheld.is_much
+    assert withheld.too_fine is None
+
+
+@pytest.mark.parametrize(
+    ("metrics", "shown"),
+    [
+        (["selection_rate", "tpr", "fpr"], ["selection_rate"]),
+        (["tpr", "fpr"], ["false_positive_rate"]),
+        (["tpr", "accuracy"], []),
+        (["selection_rate", "fpr"], ["selection_rate", "false_positive_rate"]),
+    ],
+)
+def test_a_small_denominator_takes_with_it_only_what_would_reveal_it(metrics, shown):
+    frame = pd.concat(
+        [
+            counts("abc", [30, 30, 1], [50, 50, 2], "g").assign(y=1),
+            counts("abc", [10, 10, 9], [50, 50, 38], "g").assign(y=0),
+        ]
+    )
+    report = fairsect.audit(frame, **BY_G, label="y", metric=metrics, meta=GAP, hide_below=5)
+    assert [each.metric for each in report.results if not keys_withheld(each)] == shown
+    if "selection_rate" in shown:
+        assert report.results[0].subgroup({"g": "c"}).value == 10 / 40
+
+
+def test_a_rare_class_is_withheld_by_itself():
+    sizes = {"x": [30, 30], "y": [30, 30], "z": [30, 2]}
+    rows = [
+        (g, y, p, n)
+        for y, ns in sizes.items()
+        for g, n in zip("ab", ns, strict=True)
+        for p in {y, "x"}
+    ]
+    frame = pd.DataFrame(rows, columns=["g", "y", "p", "n"])
+    options = {"label": "y", "multiclass": True, "metric": "tpr", "meta": GAP, "hide_below": 5}
+    found = {r.class_: keys_withheld(r) for r in fairsect.audit(frame, **BY_G, **options).results}
+    assert found == {"x": [], "y": [], "z": [{"g": "b"}]}
+
+
+def test_nobody_is_shown_where_only_the_withheld_have_a_second_class():
+    rows = {"g": list("abc"), "p": ["kept", "kept", "expelled"], "n": [50, 50, 1]}
+    report = fairsect.audit(rows, **BY_G, multiclass=True, hide_below=5)
+    assert report.withheld.share == 1
+    assert "expelled" not in report.to_json() + report.to_html()
+
+
+def test_clusters_are_counted_and_not_their_rows():
+    rows = {"g": ["a"] * 30 + ["b"] * 30 + ["c"] * 30, "p": [0, 1] * 45}
+    rows["id"] = [*range(60), *[100, 101] * 15]
+    report = fairsect.audit(rows, sensitive="g", prediction="p", cluster="id", hide_below=5)
+    assert keys_withheld(result(report)) == [{"g": "c"}]
+    assert (report.people.read, report.people.used, report.rows.used) == (62, 60, 60)
+
+
+def test_a_withheld_reference_gives_no_ratios():
+    frame = counts("abc", [10, 9, 1], [90, 90, 1], "g")
+    shown = result(fairsect.audit(frame, **BY_G, reference="g=c", hide_below=5))
     assert shown.impact_reference.key is None
-    assert "fewer than 5 people" in shown.impact_reference.undefined
     assert {subgroup.impact_ratio for subgroup in shown.subgroups} == {None}
+
+
+def test_weights_for_every_subgroup_leave_a_score_undefined_and_the_page_whole():
+    frame = counts("abc", [10, 9, 1], [90, 90, 1], "g")
+    options = BY_G | {"meta": "owa=0.5,0.3,0.2:one-vs-mean"}
+    [score] = result(fairsect.audit(frame, **options, hide_below=5)).scores
+    assert score.value is None
+    assert "3 weights" in score.undefined
+
+
+def test_where_everyone_is_withheld_the_page_says_so():
+    rows = {"sex": list("FFMM"), "hired": [1, 0, 1, 1]}
+    page = words_of(fairsect.audit(rows, sensitive="sex", prediction="hired").to_html())
+    assert "This report leaves out 100.0% of the people (4)." in page
+    assert "75.0%" not in page
+
+
+@pytest.mark.parametrize("source", ["pandas", "polars", "files"])
+def test_a_share_is_selected_of_those_who_are_shown(source, tmp_path):
+    """At a half of all 44, the top four being withheld, only 18 of the others are selected."""
+    frame = pd.DataFrame({"g": ["a", "B", "A", "b"] * 10 + ["c"] * 4, "s": np.arange(44)})
+    data = pl.from_pandas(frame) if source == "polars" else frame
+    if source == "files":
+        data = [tmp_path / "first.csv", tmp_path / "second.csv"]
+        frame[:30].to_csv(data[0]), frame[30:].to_csv(data[1])
+    options = {"sensitive": "g", "score": "s", "select": 0.5, "meta": GAP}
+    whole, shown = (result(fairsect.audit(data, **options, hide_below=n)) for n in (0, 5))
+    assert [each.numerator for each in whole.subgroups] == [9, 9, 4]
+    assert [each.numerator for each in shown.subgroups] == [10, 10, None]
+
+
+def test_a_table_that_was_cut_at_a_share_of_everyone_is_refused_a_page():
+    rows = {"g": ["a", "b"] * 20 + ["c"], "s": np.arange(41)}
+    report = fairsect.audit(fairsect.tabulate(rows, sensitive="g", score="s", select=0.5))
+    with pytest.raises(FairsectError, match="cut at a share of everyone"):
+        report.to_html()
 
 
 def test_a_small_stratum_has_no_overall_rate():
@@ -117,15 +243,6 @@ def test_a_small_stratum_has_no_overall_rate():
     assert {each.overall for each in hers} == {None}
     assert report.comparisons[-1].accuracy == {"p": None, "q": None}
     assert "Overall withheld." in report.to_text(all=True)
-
-
-def test_a_search_shows_neither_a_small_group_nor_a_small_rest():
-    frame = counts("ab", [0, 990], [4, 1000], "g")
-    options = {"sensitive": "g", "prediction": "p", "count": "n"}
-    report = fairsect.search(frame, **options)
-    assert len(report.groups) == 2
-    assert "The only groups that stand out are too small to show" in report.to_html()
-    assert fairsect.search(frame, hide_below=5, **options).groups == ()
 
 
 def test_a_large_subgroup_with_an_empty_denominator_is_not_withheld():
@@ -154,13 +271,3 @@ def test_no_reason_of_a_check_names_a_small_subgroup(metric, person):
     assert "Zed" in whole.rules[0].reason
     assert withheld.verdict == whole.verdict
     assert "Zed" not in str(withheld.to_dict()["rules"]) + withheld.to_text() + withheld.to_csv()
-
-
-@pytest.mark.parametrize(("lost", "listed"), [(2, []), (50, [{"g": "c"}])])
-def test_the_left_out_rows_of_a_small_denominator_are_listed_only_if_many(lost, listed):
-    frame = counts("abc", [50, 60, 2], [100, 100, 4], "g")
-    frame.loc[len(frame)] = ["c", None, lost]
-    options = {"sensitive": "g", "prediction": "p", "count": "n", "meta": GAP}
-    shown = result(fairsect.audit(frame, hide_below=5, **options))
-    assert [each.key for each in shown.left_out] == listed
-    assert sum(each.rows for each in shown.left_out) + shown.withheld.rows_left_out == 1

@@ -7,8 +7,9 @@ from typing import Any
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple, fold
 from fairsect.metrics.catalogue import choose_metrics
-from fairsect.options.declarations import ReadOptions
+from fairsect.options.declarations import ReadOptions, ScoreOptions
 from fairsect.options.mechanism import Given
+from fairsect.render.withholding.redaction import IN_A_PAGE
 from fairsect.sources.files.paths import File, check_no_copies, expand
 from fairsect.sources.layout_rules import read_layout
 from fairsect.sources.outcomes import check_classes_spelled_alike
@@ -29,6 +30,8 @@ class Input:
         self, data: Any, options: Given, metrics: object = None, *, of_scores: bool = False
     ) -> None:
         self.parts = as_parts(data)
+        hide_below = ScoreOptions.read({"hide_below": options.get("hide_below")}).hide_below
+        self._withhold_below = IN_A_PAGE if hide_below is None else hide_below
         stored = (
             load_table(part) for part in self.parts if isinstance(part, File) and part.is_table
         )
@@ -63,7 +66,8 @@ class Input:
         table = self._content
         if not isinstance(table, Table):
             most = 0 if only_sums else rows_worth_keeping(table, len(self.parts))
-            table = read_table(self.parts, replace(table, most_rows=most))
+            below = 0 if only_sums else self._withhold_below
+            table = read_table(self.parts, replace(table, most_rows=most), below)
         check_classes_spelled_alike(table.classes, keep_case=table.design.keep_case)
         return table
 

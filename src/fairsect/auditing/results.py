@@ -169,8 +169,6 @@ class Score(Estimate):
     pair: Pair | None = optional()
     groups: tuple[GroupScore, ...] | None = optional()
     bias_amplification: Amplification | None = optional()
-    # Whether the subgroups that set it go unnamed, since one of them is withheld.
-    withheld: bool | None = optional()
 
 
 @dataclass(frozen=True)

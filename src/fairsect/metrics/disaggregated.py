@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fairsect._core.errors import FairsectError
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices, Key, NamedKey, Subgroups
 from fairsect._core.text import counted
@@ -221,6 +222,11 @@ class Disaggregated(ABC):
             return self.too_few
         if meta.needs_reference and self.profile.reference is None:
             return Why.NO_REFERENCE()
+        if self.withheld is not None and self.withheld.any():
+            try:
+                meta.evaluate(self.profile)
+            except FairsectError as error:  # OWA weights fit only one number of subgroups.
+                return error.problem.rstrip(".")
         return None
 
     @property

@@ -3,31 +3,61 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_meant, quote
+from fairsect.sources.cells import Readings
+from fairsect.sources.clusters.coded_rows import (
+    SUBGROUP,
+    CodedAttributes,
+    SubgroupCodes,
+    joined_readings,
+)
 from fairsect.sources.files.paths import File
 from fairsect.sources.layout import Layout, ScoreCut
 from fairsect.sources.plan import Plan
 from fairsect.sources.quantiles import SCORE, WEIGHT, Quantile, Scores, between, quantiles
 from fairsect.sources.reopening import reopened
-from fairsect.sources.source import Source
+from fairsect.sources.source import Frame, Source
+from fairsect.table.sums import Table
 
 # Shares that differ by less are equal but for the order of adding.
 _ROUNDING = 1e-14
 
 
-def with_cutoffs(parts: Sequence[File | Source], layout: Layout) -> Layout:
+@dataclass(frozen=True)
+class Without:
+    """Some subgroups of a table, and what its reading made of each part's values."""
+
+    table: Table
+    subgroups: NDArray[np.bool_]
+    readings: Sequence[Readings]
+
+    def rows(self, plan: Plan, places: Sequence[int], **columns: nw.Expr) -> Frame:
+        """These columns of everyone else, in the source that holds the parts at `places`."""
+        codes = SubgroupCodes(self.table)
+        readings = joined_readings([self.readings[place] for place in places])
+        rows = plan.parsed(for_every_check=False).with_columns(**plan.attributes, **columns)
+        rows = CodedAttributes(plan, readings, codes, rows).select(*columns)
+        left_out = [code for code, place in codes.places.items() if self.subgroups[place]]
+        return rows.filter(~nw.col(SUBGROUP).is_in(left_out))
+
+
+def with_cutoffs(
+    parts: Sequence[File | Source], layout: Layout, without: Without | None = None
+) -> Layout:
     """The layout, once it knows the cuts that depend on the data."""
     cuts = {}
     with reopened(parts, layout, "the scores") as sources:
-        plans = [Plan(source, layout) for source, _ in sources]
+        plans = [(Plan(source, layout), places) for source, places in sources]
         for score in layout.scores:
             shares = [*(1 - share for share in layout.shares), *[0.5] * layout.at_median]
-            found = quantiles([_scores(plan, score) for plan in plans], shares)
+            found = quantiles([_scores(*plan, score, without) for plan in plans], shares)
             if not found:
                 raise FairsectError(
                     f"nobody has a score in column {quote(score)}, so it cannot be cut.",
@@ -42,11 +72,14 @@ def with_cutoffs(parts: Sequence[File | Source], layout: Layout) -> Layout:
     return replace(layout, found_cuts=cuts)
 
 
-def _scores(plan: Plan, column: str) -> Scores:
+def _scores(plan: Plan, places: Sequence[int], column: str, without: Without | None) -> Scores:
     score = plan.field(column).number
     columns = {SCORE: score * -1 if plan.layout.lower_is_better else score, WEIGHT: plan.row_weight}
-    rows = plan.parsed(for_every_check=False).with_columns(**columns).select(*columns)
-    return plan.source, rows.filter(~nw.col(SCORE).is_null(), nw.col(WEIGHT) > 0)
+    if without:
+        rows = without.rows(plan, places, **columns)
+    else:
+        rows = plan.parsed(for_every_check=False).with_columns(**columns)
+    return plan.source, rows.select(*columns).filter(~nw.col(SCORE).is_null(), nw.col(WEIGHT) > 0)
 
 
 def _nearest_share(quantile: Quantile, share: float) -> ScoreCut:

@@ -11,6 +11,7 @@ from fairsect._core.text import listing
 from fairsect.sources.assemble import assemble
 from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.bare_arrays import array_source
+from fairsect.sources.cells import Readings
 from fairsect.sources.clusters.two_levels import with_clusters
 from fairsect.sources.files.paths import File, check_no_copies
 from fairsect.sources.filters.where import Selection, check_selections, select_rows
@@ -21,7 +22,7 @@ from fairsect.sources.renaming import renamed
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.samples import join_samples
 from fairsect.sources.scan import Scan, scan
-from fairsect.sources.score_cuts import with_cutoffs
+from fairsect.sources.score_cuts import Without, with_cutoffs
 from fairsect.sources.source import Source
 from fairsect.sources.summaries.totals import Labelled, check_named_totals
 from fairsect.sources.uncut_scores import with_calibration_checked
@@ -30,8 +31,12 @@ from fairsect.table.statistics import PEOPLE
 from fairsect.table.sums import Table, merge
 
 
-def read_table(parts: Sequence[Any], layout: Layout) -> Table:
-    """The table of all rows in `parts`: files, frames, mappings of arrays, or sources."""
+def read_table(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) -> Table:
+    """The table of all rows in `parts`: files, frames, mappings of arrays, or sources.
+
+    Where scores are cut at a share, and some subgroups have fewer people than `withhold_below`, it
+    also has a `cut_without_small`.
+    """
     titles = (
         ["the data"]
         if len(parts) == 1
@@ -43,11 +48,30 @@ def read_table(parts: Sequence[Any], layout: Layout) -> Table:
         sources = list(map(_as_source, parts, titles))
         if layout.needs_quantiles:
             layout = _with_cutoffs(sources, parts, layout)
-        table, scans = _read_once(sources, parts, layout)
-        if not (layout.cluster and table.people.any()):
+        table, read = _read_with_clusters(sources, parts, layout)
+        small = (table.people > 0) & (table.people < withhold_below)
+        if not (layout.shares and small.any()):
             return table
-        read = [(s, each.readings) for s, each in zip(sources, scans, strict=True) if each]
-        return with_clusters(table, read, layout)
+        if not all(readings for _, readings in read):
+            return replace(table, cut_without_small=table)
+        without = Without(table, small, [readings for _, readings in read])
+        try:
+            layout = with_cutoffs([source for source, _ in read], layout, without)
+        except FairsectError:  # Nobody else has a score.
+            return replace(table, cut_without_small=table)
+        sources = list(map(_as_source, parts, titles))
+        return replace(table, cut_without_small=_read_with_clusters(sources, parts, layout)[0])
+
+
+def _read_with_clusters(
+    sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout
+) -> tuple[Table, list[tuple[File | Source, Readings]]]:
+    """The table, and each source that has rows with what the reading made of its values."""
+    table, scans = _read_once(sources, parts, layout)
+    read = [(s, each.readings) for s, each in zip(sources, scans, strict=True) if each]
+    if layout.cluster and table.people.any():
+        table = with_clusters(table, read, layout)
+    return table, read
 
 
 def _with_cutoffs(sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout) -> Layout:

@@ -77,6 +77,9 @@ class Table:
     # the name of a base metric, the table with those of them that this metric may show.
     withheld: NDArray[np.bool_] | None = None
     by_metric: Mapping[str, "Table"] = field(default_factory=dict)
+    # For the same: the table with the scores cut at a share of only the large subgroups. At a
+    # share of everyone, the others' decisions would tell how many of the withheld were selected.
+    cut_without_small: "Table | None" = None
 
     def __getitem__(self, statistic: Statistic) -> Floats:
         if statistic in self.statistics:

@@ -114,6 +114,10 @@ def _what_was_read(data: Provenance, room: Room) -> Iterator[str]:
         alike.setdefault((values.positive, values.negative), []).append(values.column)
     for sides, columns in alike.items():
         positive, negative = (listing(side, 20) or "none" for side in sides)
+        if data.withheld and not sides[1]:  # They are not listed: one may be a withheld person's.
+            negative = "any other value"
+        if data.withheld and not any(sides):
+            continue
         yield f"In {joined(columns)}, positive is {positive} and negative is {negative}."
     if data.labels_alone:
         yield "There is no model: the recorded outcomes themselves are audited."

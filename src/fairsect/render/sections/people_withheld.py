@@ -12,8 +12,8 @@ def many_are_withheld(data: Provenance, room: Room) -> Blocks:
     withheld = data.withheld
     if withheld is None or not withheld.is_much:
         return
-    why = "They are in subgroups that are too small to show, so a gap among them goes unseen here."
+    so = "A gap among them would go unseen here."
     if isinstance(data, Check):
-        why = "They are in subgroups that are too small to show. The verdicts still rest on them."
-    text = f"{why} {wording.remedy(withheld)}"
+        so = "The verdicts still rest on everyone."
+    text = f"{wording.why(withheld, data)} {so} {wording.remedy(withheld)}"
     yield Card(wording.headline(withheld, data), [Paragraph(text)], "alert")

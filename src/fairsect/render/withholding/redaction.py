@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_with
+from fairsect._core.option_names import option_name
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Indices
 from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Usage, Withheld
@@ -73,7 +73,7 @@ def withheld_report(
     except FairsectError as error:
         raise FairsectError(
             f"without the subgroups of fewer than {below:,} people, {error.problem}",
-            f"{error.hint} Or show everyone, with {option_with('hide_below', '0')}.",
+            f"{error.hint} Or set {option_name('hide_below')} to 0 to show everyone.",
         ) from None
     report = with_account(report, table, shown, metrics, below)
     if isinstance(report, Check):
@@ -100,6 +100,8 @@ def with_account(report: P, table: Table, shown: Table, metrics: Sequence[Metric
     notes = [wording.note(withheld, report)]
     if has_counts := bool(table.intake.options.get("count")):
         notes.append(wording.COUNTED_ROWS)
+    if report.cutoffs and not partly[cells].all():
+        notes.append(wording.OTHER_CUTOFFS)
     if table.design.varying:
         notes.append(wording.SPANNING_CLUSTERS)
     lost = rows.read - rows.used
@@ -124,18 +126,20 @@ def with_account(report: P, table: Table, shown: Table, metrics: Sequence[Metric
 
 
 def _too_fine(table: Table, metrics: Sequence[Metric], below: int) -> str | None:
-    """The attribute without which few people would be left out, if there is one."""
+    """An attribute without which few people would be left out, and subgroups remain to compare."""
     design, rates = table.design, [metric for metric in metrics if metric.is_rate]
-    shares = {}
+    uncut = replace(table, intake=replace(table.intake, cutoffs={}))
     for name in design.attributes if len(design.sensitive) > 1 else design.control:
-        coarser = table.roll_up(
+        coarser = uncut.roll_up(
             [other for other in design.sensitive if other != name],
             control=[other for other in design.control if other != name],
         )
         shown = without_small_cells(coarser, rates, below) or coarser
-        shares[name] = 1 - shown.expanded_rows.sum() / coarser.expanded_rows.sum()
-    best = min(shares, key=shares.__getitem__, default=None)
-    return best if best and shares[best] <= Withheld.MUCH else None
+        if shown.expanded_rows.sum() < (1 - Withheld.MUCH) * coarser.expanded_rows.sum():
+            continue
+        if np.count_nonzero(shown.roll_up(control=()).people) > 1:
+            return name
+    return None
 
 
 class _Tally:

@@ -13,6 +13,8 @@ from itertools import compress
 
 import numpy as np
 
+from fairsect._core.errors import FairsectError
+from fairsect._core.option_names import option_name
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import as_tuple
 from fairsect.metrics.confusion_sums import rates_of
@@ -37,9 +39,12 @@ def without_small_cells(table: Table, metrics: Sequence[Metric], below: int) -> 
     if not below:
         return None
     few = _is_few(table.people, below)
+    if table.intake.cutoffs and few.any() and (table.people >= below).any():
+        table = _cut_without_small(table, below)
     large = emptied(table, _in_every_class(few, table))
     if few.any() and table.design.multiclass:
         large = _without_unused_classes(large)
+        few = large.withheld_among(np.arange(len(few)), None)
     cells = _withheld_by_metric(large, metrics, below)
     anywhere = np.any([few, *(mask.any(axis=1) for mask in cells.values())], axis=0)
     if not anywhere.any():
@@ -52,6 +57,17 @@ def without_small_cells(table: Table, metrics: Sequence[Metric], below: int) -> 
         name: emptied(large, mask) if mask.any() else large for name, mask in cells.items()
     }
     return replace(shown, by_metric=by_metric)
+
+
+def _cut_without_small(table: Table, below: int) -> Table:
+    if table.cut_without_small is None:
+        raise FairsectError(
+            "this table's scores were cut at a share of everyone, so the figures of the others "
+            f"would tell who is selected in the subgroups of fewer than {below:,} people.",
+            f"audit the rows, tabulate them with {option_name('threshold')}, or set "
+            f"{option_name('hide_below')} to 0 to show everyone.",
+        )
+    return table.cut_without_small
 
 
 def _is_few(people: Floats, below: int) -> Mask:
@@ -133,7 +149,10 @@ def _without_unused_classes(table: Table) -> Table:
     for model in table.design.models:
         people = table.confusion(model)[PEOPLE].sum(axis=0)
         used |= people[:, POSITIVE].any(axis=1) | people[:, :, POSITIVE].any(axis=1)
-    return with_classes(table, tuple(compress(table.classes, used)) or _NO_CLASS)
+    if used.sum() > 1:
+        return with_classes(table, tuple(compress(table.classes, used)))
+    # To show that the others all have one class would tell that the withheld do not.
+    return with_classes(emptied(table, _in_every_class(table.people > 0, table)), _NO_CLASS)
 
 
 def _without_values_seen(table: Table) -> Intake:

@@ -28,14 +28,16 @@ def headline(groups: Sequence[Group], search: Search) -> str:
             model, within(first), among(words), stands_out(words, first.key, first.side)
         )
         return "No group is clearly worse off. " * (first.worse_off is False) + found
+    if not _tried(search) and search.withheld:
+        return "Too few groups are large enough to be shown, so nothing was tested here."
     if not _tried(search) and search.cluster:
         return "Nothing was tested: too few clusters, or no group to set against anyone else."
     if not _tried(search):
         return "No group could be set against anyone else, so nothing was tested."
     if search.groups:
         return "Only groups of one person stand out."
-    if search.withheld and search.withheld.subgroups:
-        return "The only groups that stand out are too small to show."
+    if search.withheld:
+        return "Of the groups that can be shown, none differs from the rest by more than chance."
     return "No group differs from everyone else by more than chance."
 
 

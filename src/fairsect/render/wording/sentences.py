@@ -14,6 +14,7 @@ from fairsect.render.concluding.selection import is_unequal
 from fairsect.render.wording import notation
 from fairsect.render.wording.notation import figure, size_of, value_of, where, who
 from fairsect.render.wording.phrases import Phrases
+from fairsect.render.wording.withheld import left_out_of_a_result
 
 # From this share of a result's people, those left out could well change what it shows.
 _MANY = 0.05
@@ -29,11 +30,8 @@ def title(result: Result) -> str:
 
 def unmentioned(result: Result, words: Phrases) -> Iterator[str]:
     """The subgroups that are too small to be spoken of."""
-    if withheld := result.withheld:
-        few = f"fewer than {words.denominator(withheld.below)}"
-        yield f"Figures are withheld for {counted(withheld.subgroups, 'subgroup')} of {few}."
-        if withheld.rows_left_out:
-            yield f"It leaves out {counted(withheld.rows_left_out, 'row')} of such subgroups."
+    if result.withheld:
+        yield left_out_of_a_result(result.withheld)
     if set_aside := [s for s in result.subgroups if Why.TOO_SMALL.explains(s.excluded)]:
         yield f"{counted(len(set_aside), 'subgroup was', 'subgroups were')} set aside as too small."
 
@@ -130,8 +128,6 @@ def drivers(score: Score) -> Iterator[str]:
     """The subgroups behind a score, or why there is no score."""
     if score.undefined:
         yield f"Because {score.undefined}."
-    elif score.withheld:
-        yield "The subgroups behind it are not named, since some are too small to show."
     elif pair := score.pair:
         how_often = "never" if score.value == math.inf else "least often"
         yield f"Set by {who(pair.lower)} ({how_often} {pair.outcome}) against {who(pair.higher)}."

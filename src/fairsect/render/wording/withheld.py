@@ -7,7 +7,7 @@ from fairsect._core.text import counted
 from fairsect.auditing.results import Audit, Provenance, Withheld
 from fairsect.auditing.search import Search
 from fairsect.policy.check import Check
-from fairsect.render.wording.notation import first_of, percent, persons, who
+from fairsect.render.wording.notation import crossed, first_of, percent, persons, who
 
 _MOST_NAMED = 4
 
@@ -15,6 +15,10 @@ COUNTED_ROWS = "In the totals here, a row with a count is taken as that many row
 IN_A_CHECK = (
     "A check's verdict rests on the withheld people too, and so few can keep a rule from being "
     "settled. Advice without --hide-below allows for them."
+)
+OTHER_CUTOFFS = (
+    "The share selected is of the subgroups that are large enough to show, so a few people near "
+    "the cut-off may have another decision than in the full report."
 )
 SPANNING_CLUSTERS = (
     "Some clusters span subgroups or strata, and withheld rows cannot be taken out of their sums "
@@ -33,7 +37,7 @@ def note(withheld: Withheld, data: Provenance) -> str:
     partly = withheld.partly or ()
     is_partly = {tuple(key.values()) for key in partly}
     wholly = [key for key in withheld.keys if tuple(key.values()) not in is_partly]
-    few = f"fewer than {withheld.below:,} {'clusters' if data.cluster else 'people'}"
+    few = _few(withheld, data)
 
     def listed(keys: Sequence[NamedKey]) -> str:
         if isinstance(data, Audit | Search) and not isinstance(data, Check):
@@ -65,11 +69,20 @@ def headline(withheld: Withheld, data: Provenance) -> str:
     return f"This report leaves out {share}."
 
 
+def why(withheld: Withheld, data: Provenance) -> str:
+    within = f" within one {crossed(data.control)}" if data.control else ""
+    return f"Their subgroups' figures would rest on {_few(withheld, data)}{within}."
+
+
+def _few(withheld: Withheld, data: Provenance) -> str:
+    return f"fewer than {withheld.below:,} {'clusters' if data.cluster else 'people'}"
+
+
 def remedy(withheld: Withheld) -> str:
     everyone = "--hide-below 0 shows everyone, for readers who may see one person's result."
     if withheld.too_fine is None:
         return everyone
-    return f"An audit without {withheld.too_fine} would show nearly everyone. {everyone}"
+    return f"An audit that leaves out {withheld.too_fine} would cover nearly everyone. {everyone}"
 
 
 def _named(keys: Sequence[NamedKey]) -> str:

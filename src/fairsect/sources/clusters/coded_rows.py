@@ -57,14 +57,58 @@ class SubgroupCodes:
         return self._digits[position].get(self._fold(value or ""), 0)
 
 
-class CodedRows:
+class CodedAttributes:
+    """Finds each row's subgroup in a later reading, from what the first made of each raw value."""
+
+    def __init__(self, plan: Plan, readings: Readings, codes: SubgroupCodes, rows: Frame) -> None:
+        """The `rows` have the columns of `plan.attributes`."""
+        self._plan, self._readings, self._codes, self._rows = plan, readings, codes, rows
+        self._layout, self.source, self._schema = plan.layout, plan.source, rows.collect_schema()
+
+    def select(self, *kept: str, **columns: nw.Expr) -> Frame:
+        """With the column SUBGROUP, each attribute's digit, and these columns."""
+        digits = {name: self._digit(i, name) for i, name in enumerate(self._plan.attributes)}
+        terms = zip(digits, self._codes.strides, strict=True)
+        subgroup = _sum(nw.col(name) * stride for name, stride in terms)
+        return self._rows.select(*kept, **digits, **columns).with_columns(**{SUBGROUP: subgroup})
+
+    def _digit(self, position: int, name: str) -> nw.Expr:
+        """Four bits at a time, so that many values take few tests, and no table of them."""
+        new_name = partial(self._layout.renaming.name, self._layout.attributes[position])
+        digits = {
+            raw: self._codes.digit(position, new_name(text))
+            for raw, text in self._readings[name].items()
+        }
+        terms = []
+        for shift in range(0, max(1, *digits.values()).bit_length(), 4):
+            having = defaultdict(list)
+            for raw, digit in digits.items():
+                having[digit & 15 << shift].append(raw)
+            term = nw.lit(0)
+            for part in filter(None, having):
+                term = nw.when(self._among(name, having[part])).then(part).otherwise(term)
+            terms.append(term.cast(nw.Int64))
+        return _sum(terms)
+
+    def _among(self, name: str, values: Sequence[object]) -> nw.Expr:
+        column, dtype = nw.col(name), self._schema[name]
+        if not values:
+            return column.is_null() & ~column.is_null()
+        # The decisions of many models were grouped as text.
+        if dtype not in (nw.String, nw.Object) and all(isinstance(each, str) for each in values):
+            column = column.cast(nw.String)
+        elif isinstance(dtype, nw.Datetime) and self.source.frame.implementation.is_polars():
+            column = column.cast(nw.Datetime("us", dtype.time_zone))  # The unit of the values.
+        return column.is_in(values).fill_null(False)
+
+
+class CodedRows(CodedAttributes):
     """Its amounts are expressions over the columns of `Plan.rows`."""
 
     def __init__(
         self, plan: Plan, readings: Readings, table: Table, codes: SubgroupCodes, *, alone: bool
     ) -> None:
-        self._plan, self._readings, self._table, self._codes = plan, readings, table, codes
-        self._layout, self.source = plan.layout, plan.source
+        self._table = table
         field = plan.field(plan.layout.cluster or "")
         rows = plan.rows(
             flag_incomplete=not plan.keys_show_missing and bool(table[PARTIAL_TOTALS].any()),
@@ -72,16 +116,12 @@ class CodedRows:
             **({"blank": field.is_empty} if table.intake.blank_rows else {}),
         )
         rows = rows.filter(~nw.col("blank")) if table.intake.blank_rows else rows
-        self._rows = rows.filter(self.people() > 0) if plan.layout.count else rows
-        self._schema = self._rows.collect_schema()
+        rows = rows.filter(nw.col(sum_name(PEOPLE)) > 0) if plan.layout.count else rows
+        super().__init__(plan, readings, codes, rows)
 
     def frame(self, amounts: Mapping[str, Amount]) -> Frame:
         """With the columns CLUSTER and SUBGROUP, each attribute's digit, and these amounts."""
-        digits = {name: self._digit(i, name) for i, name in enumerate(self._plan.attributes)}
-        columns = {name: amount(self) for name, amount in amounts.items()}
-        terms = zip(digits, self._codes.strides, strict=True)
-        subgroup = _sum(nw.col(name) * stride for name, stride in terms)
-        return self._rows.select(CLUSTER, **digits, **columns).with_columns(**{SUBGROUP: subgroup})
+        return self.select(CLUSTER, **{name: amount(self) for name, amount in amounts.items()})
 
     def people(self) -> nw.Expr:
         return nw.col(sum_name(PEOPLE)) if self._layout.count else nw.lit(1.0)
@@ -176,34 +216,9 @@ class CodedRows:
             return ~self._among(name, list(known))
         return self._among(name, [raw for raw, text in known.items() if is_positive(text) == side])
 
-    def _digit(self, position: int, name: str) -> nw.Expr:
-        """Four bits at a time, so that many values take few tests, and no table of them."""
-        new_name = partial(self._layout.renaming.name, self._layout.attributes[position])
-        digits = {
-            raw: self._codes.digit(position, new_name(text))
-            for raw, text in self._readings[name].items()
-        }
-        terms = []
-        for shift in range(0, max(1, *digits.values()).bit_length(), 4):
-            having = defaultdict(list)
-            for raw, digit in digits.items():
-                having[digit & 15 << shift].append(raw)
-            term = nw.lit(0)
-            for part in filter(None, having):
-                term = nw.when(self._among(name, having[part])).then(part).otherwise(term)
-            terms.append(term.cast(nw.Int64))
-        return _sum(terms)
 
-    def _among(self, name: str, values: Sequence[object]) -> nw.Expr:
-        column, dtype = nw.col(name), self._schema[name]
-        if not values:
-            return column.is_null() & ~column.is_null()
-        # The decisions of many models were grouped as text.
-        if dtype not in (nw.String, nw.Object) and all(isinstance(each, str) for each in values):
-            column = column.cast(nw.String)
-        elif isinstance(dtype, nw.Datetime) and self.source.frame.implementation.is_polars():
-            column = column.cast(nw.Datetime("us", dtype.time_zone))  # The unit of the values.
-        return column.is_in(values).fill_null(False)
+def joined_readings(parts: Sequence[Readings]) -> Readings:
+    return {name: {r: t for part in parts for r, t in part[name].items()} for name in parts[0]}
 
 
 def _sum(terms: Iterable[nw.Expr]) -> nw.Expr:

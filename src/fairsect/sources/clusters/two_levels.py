@@ -18,6 +18,7 @@ from fairsect.sources.clusters.coded_rows import (
     Amount,
     CodedRows,
     SubgroupCodes,
+    joined_readings,
 )
 from fairsect.sources.clusters.wanted_sums import EVERYONE, Wanted, amounts_of, queries
 from fairsect.sources.files.paths import File
@@ -46,7 +47,9 @@ def with_clusters(
     codes, digits = SubgroupCodes(table), {n: f"a{i}" for i, n in enumerate(layout.attributes)}
     design, statistics = table.design, dict[Statistic, Floats]()
     with reopened([part for part, _ in parts], layout, "the clusters", many_groups=True) as opened:
-        sources = [(s, _joined([parts[place][1] for place in places])) for s, places in opened]
+        sources = [
+            (s, joined_readings([parts[place][1] for place in places])) for s, places in opened
+        ]
         coded = [
             CodedRows(Plan(source, layout), readings, table, codes, alone=len(sources) == 1)
             for source, readings in sources
@@ -159,7 +162,3 @@ def _varying(rows: Frame, digits: Mapping[str, str]) -> tuple[str, ...]:
 
 def _in_pandas(rows: Frame) -> Frame:
     return rows.lazy().collect(backend="pandas")
-
-
-def _joined(parts: Sequence[Readings]) -> Readings:
-    return {name: {r: t for part in parts for r, t in part[name].items()} for name in parts[0]}
