@@ -19,6 +19,10 @@ def search(rate_of, size=1000, **options):
     return fairsect.search(frame, sensitive=ATTRIBUTES, prediction="p", count="n", **options)
 
 
+def said(report):
+    return " ".join(str(report).split())
+
+
 def worse(report):
     return [group for group in report.groups if group.worse_off]
 
@@ -187,3 +191,31 @@ def test_finding_nothing_says_how_large_a_gap_remains_possible():
     wald = 0.5 - 0.3 + 2.24 * np.sqrt(0.3 * 0.7 / 40 + 0.25 / 42)
     assert (report.groups, searched.gap_allowed) == ((), pytest.approx(wald, abs=0.02))
     assert (searched.not_covered.subgroups, searched.not_covered.people) == (1, 2)
+    assert f"Gaps of up to {100 * searched.gap_allowed:.1f} points" in said(report)
+    assert "Nothing can be said of 1 small subgroup" in said(report)
+
+
+@pytest.mark.parametrize(
+    ("options", "worse_off"),
+    [
+        ({"decision_means": "denied"}, []),
+        ({"decision_means": "denied", "adverse": True}, ["c"]),
+        ({"decision_means": "denied", "favourable": True}, ["a"]),
+        ({}, ["a"]),
+    ],
+)
+def test_both_ends_are_named_unless_the_direction_is_known(options, worse_off):
+    frame = counts("abc", [200, 500, 790], [1000] * 3, "g")
+    report = fairsect.search(frame, sensitive="g", prediction="p", count="n", **options)
+    assert [group.key["g"] for group in worse(report)] == worse_off
+    answer = said(report).split("Next:")[0]
+    is_known = report.direction in ("adverse", "favourable")
+    assert ("g = a" in answer and "g = c" in answer) != is_known
+
+
+def test_clusters_are_not_called_people():
+    site = np.repeat(np.arange(60), 50)
+    rows = {"site": site, "g": site % 2, "p": np.resize(np.arange(50), 3000) < 10 + 20 * (site % 2)}
+    report = fairsect.search(rows, sensitive="g", prediction="p", cluster="site")
+    assert "300 of 1,500 rows (20.0%) in 30 clusters" in said(report)
+    assert "others clusters p" in said(report)

@@ -44,7 +44,7 @@ DEMOS = {
             "--count people --sensitive sex --sensitive race --label high_income",
             "--prediction rbf --prediction linear --prediction poly --prediction dct",
             "--prediction bag --prediction rf --prediction boost --metric selection_rate",
-            "--metric tpr --title 'Seven models that predict a high income'",
+            "--metric tpr --favourable --title 'Seven models that predict a high income'",
             "--decision-means 'were rated high earners' --label-means 'were high earners'",
         ),
         "The data is UCI Adult's test file (Becker and Kohavi, 1996), with the models of Monnier "

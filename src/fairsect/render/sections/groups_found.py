@@ -18,7 +18,7 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.concluding.search_findings import by_topic, first_topic
+from fairsect.render.concluding.search_findings import by_topic, first_groups, first_topic
 from fairsect.render.sections import Room, section
 from fairsect.render.wording import notation, search_answer
 from fairsect.render.wording.answer import interval_header, plain_title, said, with_confidence
@@ -67,7 +67,7 @@ def _by_kind(search: Search, room: Room) -> Blocks:
             plain = plain_title(groups[0], search, names_model=has_several)
             yield Heading(plain if room is Room.PAGE else f"{title}. {topic}", minor=True)
             if room is Room.PAGE and worse_off is not False and groups is shown[0]:
-                yield _chart(groups[:most], search)
+                yield _chart(first_groups(groups, most), search)
             yield _table(groups, search, room, room.most(most))
         if hidden := sum(map(len, topics[len(shown) :])):
             yield Paragraph(f"{counted(hidden, 'more group')} like these: see {room.elsewhere}.")
@@ -75,7 +75,7 @@ def _by_kind(search: Search, room: Room) -> Blocks:
         yield Paragraph(
             Span(
                 "Each p is corrected for all the groups tried. (+n) counts the narrower groups "
-                "that add nothing to a group, and are folded under it.",
+                "that are much like a group, and are folded under it.",
                 "soft",
             )
         )
@@ -92,9 +92,10 @@ def _chart(groups: Sequence[Group], search: Search) -> Chart:
 
 
 def _table(groups: Sequence[Group], search: Search, room: Room, most: int | None) -> TextTable:
-    shown = groups[:most]
+    shown = first_groups(groups, most)
     rows = [row for group in shown for row in _rows(group, search, room)]
-    size = "out of" if groups[0].base_metric.among and not search.cluster else "people"
+    size = "out of" if groups[0].base_metric.among else "people"
+    size = "clusters" if search.cluster else size
     headers = ["group, strongest first", "rate", interval_header(search), "others", size, "p"]
     return TextTable(headers, rows + room.more_rows(shown, groups), (2,), attached=True)
 
@@ -110,7 +111,7 @@ def _rows(group: Group, search: Search, room: Room, prefix: str = "") -> Iterato
     ]
     narrower = None
     if room is Room.APPENDIX and group.folded:
-        title = f"{counted(len(group.folded), 'narrower group')} with nothing to add"
+        title = f"{counted(len(group.folded), 'narrower group')} much like it"
         narrower = Fold(title, [_table(group.folded, search, room, MOST_FOLDED_ON_A_PAGE)])
     yield TextRow(cells, details=narrower)
     for each in group.folded if room is Room.EVERYTHING else ():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted
 from fairsect.auditing.search import Group, Search
-from fairsect.render.concluding.search_findings import excess_in, only_through
+from fairsect.render.concluding.search_findings import excess_in, only_through, other_end
 from fairsect.render.wording.answer import (
     KeyPoint,
     Telling,
@@ -14,8 +14,10 @@ from fairsect.render.wording.answer import (
     stance,
     stands_out,
     within,
+    without_a_gap,
 )
 from fairsect.render.wording.audit_answer import figures, more_or_fewer
+from fairsect.render.wording.not_ruled_out import least_certain
 from fairsect.render.wording.notation import joined, percent
 from fairsect.render.wording.phrases import phrases
 
@@ -46,19 +48,24 @@ def points(groups: Sequence[Group], search: Search, telling: Telling) -> Iterato
         yield KeyPoint("Next", "Gather more data, and search again.")
         return
     if not groups:
-        unseen = (
-            "That does not show the decisions to be fair: a gap in a small group can go unseen."
-        )
-        yield KeyPoint("Next", f"{unseen} Search again as the data grows.")
+        yield from _without_a_finding(search)
         return
     first, words = groups[0], phrases(search, groups[0])
     wider = [each for each in groups if only_through(each, first)]
     groups = [each for each in groups if each not in wider]
     most = max(groups, key=lambda group: excess_in(group, search)) if first.worse_off else first
     yield KeyPoint("The clearest", _figures(first, search))
+    if words.counts_a_negative:
+        yield KeyPoint("What is counted", f"{words.share}.")
+    yield from _other_end(first, search, telling)
     if most is not first:
-        yield KeyPoint("Most people affected", _figures(most, search))
-    others = [each for each in groups if each is not first and each is not most]
+        yield KeyPoint(
+            f"Most {'rows' if search.cluster else 'people'} affected", _figures(most, search)
+        )
+    others = [group for group in groups if group is not first and group is not most]
+    if first.worse_off and (severe := next((g for g in others if g.most_severe), None)):
+        others.remove(severe)
+        yield KeyPoint("Clearest large gap", _figures(severe, search))
     if named := [f"{words.name(each.key)} ({percent(each.value)})" for each in others]:
         how = {True: "worse off", False: "better off", None: "different"}[first.worse_off]
         yield KeyPoint(f"Also clearly {how}", f"{telling.listed(named)}.")
@@ -73,9 +80,43 @@ def points(groups: Sequence[Group], search: Search, telling: Telling) -> Iterato
     yield find_the_cause(telling)
 
 
+def _without_a_finding(search: Search) -> Iterator[KeyPoint]:
+    bounded = [topic for topic in search.searched if topic.gap_allowed is not None]
+    if bounded:
+        yield least_certain(bounded, search)
+    if unjudged := sum(not topic.tried for topic in search.searched):
+        figures_left = f"{unjudged:,} of the {len(search.searched):,} figures"
+        yield KeyPoint("Not judged", f"No group could be tested in {figures_left}.")
+    unchecked = f"attributes other than {joined(search.sensitive)}"
+    if search.depth < len(search.sensitive):
+        unchecked += f"; groups by more than {counted(search.depth, 'attribute')}"
+    yield KeyPoint("Not checked", f"{unchecked}.")
+    if bounded:
+        yield without_a_gap()
+    else:
+        yield KeyPoint("Next", "No size of gap is ruled out. Gather more data, and search again.")
+
+
+def _other_end(first: Group, search: Search, telling: Telling) -> Iterator[KeyPoint]:
+    """Unless the direction is known, the other end may be the one that is worse off."""
+    words, end = phrases(search, first), other_end(first, search)
+    if not words.stance:
+        return
+    if words.harms is None:
+        nobody = "No group is clearly on the other side."
+        yield KeyPoint("The other end", _figures(end, search) if end else nobody)
+    elif search.direction == "assumed":
+        harmed = end if first.worse_off else first
+        then = "the two ends change places"
+        if harmed:
+            then = f"then {words.name(harmed.key)} ({percent(harmed.value)}) is worse off"
+        if_a_harm = f"If it is a harm{telling.option('--adverse')}"
+        yield KeyPoint("Assumed", f"{sentence(words.stance)} {sentence(if_a_harm, then)}")
+
+
 def small_print(groups: Sequence[Group], search: Search, telling: Telling) -> Iterator[str]:
-    for first in groups[:1]:
-        yield stance(phrases(search, first), telling)
+    if groups and search.direction in ("adverse", "favourable"):
+        yield stance(phrases(search, groups[0]), telling)
     depth = counted(min(search.depth, len(search.sensitive)), "attribute")
     harmed = sum(bool(group.worse_off) for group in search.groups)
     found = f", {len(search.groups):,} stood out" * bool(search.groups)
