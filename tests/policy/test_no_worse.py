@@ -59,9 +59,9 @@ def test_about_the_rows_needed_settle_it(lowest, verdict):
 
 
 def test_it_judges_the_models_that_it_names():
-    frame = release(bad=(0.3, 0.5, 0.6), old=OLD, good=OLD)
+    frame = release(worse=(0.3, 0.5, 0.6), old=OLD, good=OLD)
     verdicts = {each.model: each.verdict for each in check(frame).rules[0].cases}
-    assert verdicts == {"bad": "fail", "good": "pass"}
+    assert verdicts == {"worse": "fail", "good": "pass"}
     assert case(frame, model="good").verdict == "pass"
 
 
@@ -168,7 +168,10 @@ def test_refusing_nearly_everyone_is_no_pass():
 
 
 def test_a_margin_of_one_tests_nothing():
-    assert case(release(old=OLD, new=(0.1, 0.5, 0.6)), worse_by_at_most=1).verdict == "inconclusive"
+    found = case(
+        release(old=OLD, new=(0.1, 0.5, 0.6)), worse_by_at_most=1, group_loses_at_most=False
+    )
+    assert found.verdict == "inconclusive"
 
 
 def test_the_policys_baseline_serves_a_rule_without_one():

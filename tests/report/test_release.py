@@ -10,7 +10,7 @@ import fairsect
 pytestmark = pytest.mark.usefixtures("without_charts")
 
 OPTIONS = {"sensitive": "g", "prediction": "p", "count": "n"}
-OWN = {"people": "applicants", "decision_means": "approved"}
+OWN = {"people": "applicants", "decision_means": "were approved"}
 # The gap is 0.4, with a standard error of 0.02.
 APART = counts("ab", [200, 600], [1000] * 2, "g")
 

@@ -1,18 +1,20 @@
 """Whether subgroups of these sizes can settle a rule at all, whatever the model."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.inference import draws
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.limits.more_rows import with_counts
+from fairsect.inference.limits.more_rows import min_sizes_to_try, with_counts
 from fairsect.inference.limits.verdict import exceeds
+from fairsect.inference.limits.worst_case import cannot_exceed_one
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
+from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.scope import Scope
 
 TRIALS = 21
@@ -35,6 +37,9 @@ class Feasibility(Scope):
     rows_needed: int | None = None
     smallest: NamedKey | None = None
     smallest_people: float | None = None
+    # If it does not pass reliably: a limit, and a `min_size`, that were each tried and would do.
+    limit_needed: float | None = None
+    min_size_needed: int | None = None
 
 
 def feasibility(evidences: Iterable[Evidence], meta: MetaMetric, limit: float) -> Feasibility:
@@ -52,16 +57,37 @@ def feasibility(evidences: Iterable[Evidence], meta: MetaMetric, limit: float) -
     enough = (n for n in GROWTH if _share_within(hardest.upper_ends(n, 5), limit) >= RELIABLY)
     rates = hardest.rates
     smallest = int(rates.people[rates.included].argmin())
+    can_pass = passes >= RELIABLY
+    hardest_first = sorted(candidates, key=lambda trial: trial is not hardest)
     return Feasibility(
         *rates.scope_fields,
-        can_pass=passes >= RELIABLY,
+        can_pass=can_pass,
         can_fail=exceeds(hardest.highest_lower_end(), limit),
         fair_passes=passes,
         fair_upper_end=float(np.median(ends)),
-        rows_needed=1 if passes >= RELIABLY else next(enough, None),
+        rows_needed=1 if can_pass else next(enough, None),
         smallest=rates.named(smallest),
         smallest_people=float(rates.people[rates.included[smallest]]),
+        limit_needed=None if can_pass else _limit_needed(ends, rates, meta),
+        min_size_needed=None if can_pass else _min_size_needed(hardest_first, limit),
     )
+
+
+def _limit_needed(ends: Floats, rates: Disaggregated, meta: MetaMetric) -> float | None:
+    """Rounded up to two digits. None if no limit that tests anything would do."""
+    end = float(np.quantile(ends, RELIABLY, method="higher"))
+    if not 0 < end < math.inf:
+        return None
+    scale = 10 ** (1 - math.floor(math.log10(end)))
+    limit = float(math.ceil(end * scale) / scale)
+    return None if limit >= 1 and cannot_exceed_one(rates, meta) else limit
+
+
+def _min_size_needed(trials: Sequence["_Trial"], limit: float) -> int | None:
+    for size in min_sizes_to_try([trial.rates for trial in trials]):
+        if all(trial.passes_reliably_at(size, limit) for trial in trials):
+            return size
+    return None
 
 
 def _share_within(ends: Floats, limit: float) -> float:
@@ -80,6 +106,13 @@ class _Trial:
         sampler, rng = self._sampling.null_sampler(sums), np.random.default_rng(self._seed)
         samples = sampler(self._sampling.counts_of(sums), rng, trials)
         return np.array([self._interval(counts)[1] for counts in samples])
+
+    def passes_reliably_at(self, min_size: int, limit: float) -> bool:
+        rates = replace(self.rates, min_size=min_size)
+        if rates.why_unscored(self._meta):
+            return False
+        ends = _Trial(self._evidence.of(rates), self._meta).upper_ends(1, TRIALS)
+        return _share_within(ends, limit) >= RELIABLY
 
     def highest_lower_end(self) -> float:
         """Over the starkest models: each of the patterns, over the whole range of rates."""

@@ -1,11 +1,11 @@
 """From what is at stake to a base metric and a meta-metric (Monnier et al., Figure 1)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
-from fairsect._core.text import fold, listing
+from fairsect._core.text import as_tuple, fold, listing
 from fairsect.meta import Composed, meta_metric
 
 
@@ -85,7 +85,8 @@ class Recommendation:
     answers: dict[str, str]
     metric: str
     adverse: bool
-    meta: str
+    # None for a score whose subgroups are each held to a range, and not compared.
+    meta: str | None
     description: str
     why: tuple[str, ...]
     blind_to: tuple[str, ...]
@@ -188,6 +189,23 @@ _DISTANT = _Step(
     "Distance weights stress gaps between subgroups that differ on several attributes.",
     "part of a gap that one attribute causes alone",
 )
+# For a score that makes no decision, by the kind of gap.
+_OF_SCORES = {
+    "absolute": _Step(
+        "calibration_gap",
+        "The calibration gap is how far the average probability is above what happened.",
+        "an error that all the subgroups share, and errors that cancel within one",
+    ),
+    "relative": _Step(
+        "observed_over_expected",
+        "Observed over expected is how many times as often the outcome happens as predicted.",
+        "errors that cancel within a subgroup, and how well the scores rank people",
+    ),
+}
+RANGE_RATIONALE = (
+    "In each subgroup, the outcome must happen about as often as its probabilities say. A ratio "
+    "sees that however rare the outcome is."
+)
 _EPSILONS = {"absolute": "0.05", "relative": "0.1"}
 
 # The first of each is hardest on the same pattern.
@@ -207,14 +225,61 @@ _ALTERNATIVES = {
 }
 
 
+def is_uncut_score(options: Mapping[str, object]) -> bool:
+    """Whether the model gives probabilities of the label, and makes no decision."""
+    decides = any(as_tuple(options.get(name)) for name in ("prediction", "threshold", "select"))
+    return bool(options.get("score") and options.get("label")) and not (
+        decides or options.get("soft")
+    )
+
+
+def stated_direction(options: Mapping[str, object]) -> bool | None:
+    """Whether the user called the positive decision a harm, or None if they did not say."""
+    if options.get("adverse") is None:
+        return False if options.get("favourable") else None
+    return bool(options["adverse"])
+
+
 def recommend(answers: Mapping[str, object], *, adverse: bool | None = None) -> Recommendation:
     """`adverse` is what the user said of the positive decision, if anything."""
-    chosen = {question.name: question.read(answers.get(question.name)) for question in QUESTIONS}
-    harm, pattern, gap, size = chosen.values()
+    harm = HARM.read(answers.get("harm"))
+    _check_direction(harm, adverse)
+    advice = _with_meta_metric(_HARMS[harm], answers, adverse=harm == "flagged" or bool(adverse))
+    return replace(advice, answers={"harm": harm} | advice.answers)
+
+
+def recommend_for_score(answers: Mapping[str, object], *, adverse: bool | None) -> Recommendation:
+    """Calibration needs no answers, unless the subgroups are also to be compared by a score."""
+    harm = None if answers.get("harm") is None else HARM.read(answers["harm"])
+    _check_direction(harm, adverse)
+    is_adverse = harm == "flagged" or bool(adverse)
+    asks_for_a_score = ("pattern", "gap", "size", "at_most", "worse_by_at_most")
+    if answers.get("distance") or any(answers.get(name) is not None for name in asks_for_a_score):
+        metric = _OF_SCORES[GAP.read(answers.get("gap"))]
+        advice = _with_meta_metric(metric, answers, adverse=is_adverse)
+    else:
+        metric = _OF_SCORES["relative"]
+        why, blind_to = (RANGE_RATIONALE,), (metric.blind_to,)
+        advice = Recommendation({}, metric.word, is_adverse, None, metric.why, why, blind_to, ())
+    if harm is None:
+        return advice
+    needs_a_cut = (
+        f"the {_HARMS[harm].word.replace('_', ' ')} that this harm is about, which needs "
+        f"decisions: add {option_name('threshold')} or {option_name('select')} for a rule on it"
+    )
+    blind_to_more = (needs_a_cut, *advice.blind_to)
+    return replace(advice, answers={"harm": harm} | advice.answers, blind_to=blind_to_more)
+
+
+def _with_meta_metric(
+    metric: _Step, answers: Mapping[str, object], *, adverse: bool
+) -> Recommendation:
+    chosen = {each.name: each.read(answers.get(each.name)) for each in (PATTERN, GAP, SIZE)}
+    pattern, gap, size = chosen.values()
     distant = bool(answers.get("distance"))
-    _check_consistent(harm, pattern, distant, adverse)
+    _check_distance(pattern, distant)
     modifiers = [_GAPS[gap], _SIZES[size], *([_DISTANT] if distant else [])]
-    steps = [_HARMS[harm], _PATTERNS[pattern], *modifiers]
+    steps = [metric, _PATTERNS[pattern], *modifiers]
 
     def named(core: str) -> Composed:
         words = [core.format(epsilon=_EPSILONS[gap]), *(step.word for step in modifiers)]
@@ -225,8 +290,8 @@ def recommend(answers: Mapping[str, object], *, adverse: bool | None = None) -> 
     meta = named(_PATTERNS[pattern].word)
     return Recommendation(
         answers=chosen | {"distance": "yes" if distant else "no"},
-        metric=_HARMS[harm].word,
-        adverse=harm == "flagged" or bool(adverse),
+        metric=metric.word,
+        adverse=adverse,
         meta=meta.name,
         description=meta.description,
         why=tuple(step.why for step in steps),
@@ -237,7 +302,7 @@ def recommend(answers: Mapping[str, object], *, adverse: bool | None = None) -> 
     )
 
 
-def _check_consistent(harm: str, pattern: str, distant: bool, adverse: bool | None) -> None:
+def _check_distance(pattern: str, distant: bool) -> None:
     if distant and pattern != "spread":
         raise FairsectError(
             f"{option_name('distance')} weighs pairs of subgroups, but "
@@ -245,6 +310,9 @@ def _check_consistent(harm: str, pattern: str, distant: bool, adverse: bool | No
             "pooled rate.",
             f"leave out {option_name('distance')}, or choose {option_with('pattern', 'spread')}.",
         )
+
+
+def _check_direction(harm: str | None, adverse: bool | None) -> None:
     if harm == "denied" and adverse:
         raise FairsectError(
             f"{option_with('harm', 'denied')} takes the positive decision for a benefit, and "
@@ -254,6 +322,6 @@ def _check_consistent(harm: str, pattern: str, distant: bool, adverse: bool | No
     if harm == "flagged" and adverse is False:
         raise FairsectError(
             f"{option_with('harm', 'flagged')} takes the positive decision for a harm, but "
-            f"{option_name('adverse')} is off.",
-            f"choose {option_with('harm', 'denied')}, or leave {option_name('adverse')} unsaid.",
+            f"{option_name('adverse')} is off or {option_name('favourable')} is on.",
+            f"choose {option_with('harm', 'denied')}, or leave out both options.",
         )

@@ -3,14 +3,18 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
 from fairsect._core.saving import check_destination, write_whole
-from fairsect.advice.drafting import draft_policy, read_limits, standing_of
+from fairsect.advice.drafting import USUAL_RANGE, draft_policy, metrics_of, read_limits, standing_of
 from fairsect.advice.feasibility import feasibility
-from fairsect.advice.questions import recommend
+from fairsect.advice.questions import (
+    is_uncut_score,
+    recommend,
+    recommend_for_score,
+    stated_direction,
+)
 from fairsect.api.inputs import Input, as_parts
 from fairsect.api.outputs import Outputs
 from fairsect.api.reports import AdviceReport
@@ -31,7 +35,9 @@ from fairsect.sources.layout_rules import read_layout
 def advise(call: AdviseCall, given: Given) -> AdviceReport:
     """The base metric and meta-metric that fit four answers, with their reasons and blind spots.
 
-    The options that it shares with `audit` are for the data, and go into the policy.
+    For a `score` with a `label` that makes no decision, it drafts a rule on calibration, which
+    needs no answers. The options that it shares with `audit` are for the data, and go into the
+    policy.
 
     Returns:
         The advice. With a limit it holds a policy, and with data whether they can settle it.
@@ -46,9 +52,11 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
         >>> advice.metric, advice.meta
         ('true_positive_rate', 'max:one-vs-mean')
     """
-    advice = recommend(vars(call), adverse=given.get("adverse"))
     data, policy, json = call.data, call.policy, call.json
     options = PolicyOptions.among(given)
+    of_score = is_uncut_score(options)
+    choose = recommend_for_score if of_score else recommend
+    advice = choose(vars(call), adverse=stated_direction(options))
     parts = [] if data is None else as_parts(data)
     outputs = Outputs(json, inputs=parts)
     if policy is not None:
@@ -58,7 +66,9 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
                 f"{option_name('policy')} and {option_name('json')} name the same file.",
                 "give each its own.",
             )
-    limits: dict[str, Any] = read_limits(vars(call))
+    limits = read_limits(vars(call))
+    if of_score:
+        limits.setdefault("each_between", list(USUAL_RANGE))
     report = AdviceReport(**vars(advice) | limits)
     if not limits:
         if parts or policy is not None:
@@ -69,12 +79,13 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
             )
         return outputs.write(report)
 
-    source = Input(data, options) if parts else None
+    metrics = metrics_of(advice, limits, options)
+    source = Input(data, options, metrics) if parts else None
     # What is written must run in check as it stands.
     needs_columns = policy is not None or (call.baseline is not None and not source)
-    layout = read_layout(options) if needs_columns else None
+    layout = read_layout(options, metrics) if needs_columns else None
     design = source.design if source else layout and layout.design
-    drafted = draft_policy(advice, limits, options, design.models if design else ())
+    drafted = draft_policy(advice, limits, options, design)
     report = replace(report, policy=drafted.as_data())
     if source:
         report = _tried_on(source, drafted, report)
@@ -86,11 +97,13 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
 
 
 def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceReport:
-    settings, whole = policy_settings(policy, source.design), source.read()
+    settings = policy_settings(policy, source.design, source.outcome_options)
+    whole = source.read()
     below = settings.hide_below or 0
     table = without_small_cells(whole, settings.metrics, below) or whole
     every_rates, others = list(settings.rates(table)), policy.rules
-    if report.at_most is not None:
+    # Only counts can be simulated. A rule on another metric is judged on the data as it is.
+    if report.at_most is not None and policy.rules[0].metrics[0].is_rate:
         rule, others = policy.rules[0], policy.rules[1:]
         method = "auto" if settings.uncertainty == "none" else settings.uncertainty
         evidences = (

@@ -18,15 +18,13 @@ from fairsect.metrics.catalogue import read_metrics, require_rate
 from fairsect.options.declarations import (
     AuditCall,
     CheckCall,
-    PolicyOptions,
     ScoreOptions,
     SearchCall,
     TabulateCall,
-    WordOptions,
 )
 from fairsect.options.mechanism import Given
 from fairsect.policy.check import check_table, policy_settings
-from fairsect.policy.reading import read_policy
+from fairsect.policy.overrides import Overrides
 from fairsect.render.command import command_line
 from fairsect.table.sums import Table
 
@@ -120,8 +118,8 @@ def search(call: SearchCall, given: Given) -> SearchReport:
 def check(call: CheckCall, given: Given) -> CheckReport:
     """Whether a model meets a policy.
 
-    An option that is given replaces the policy's own, and the report says so. One that is not
-    given is the policy's, or else has its default.
+    An option that is given replaces the policy's own, and `baseline` that of every rule too. The
+    report says so. One that is not given is the policy's, or else has its default.
 
     Returns:
         The report, whose `verdict` is pass, fail or inconclusive. It is true only for a pass.
@@ -137,24 +135,20 @@ def check(call: CheckCall, given: Given) -> CheckReport:
         >>> fairsect.check(rows, policy, prediction="hired", count="n").verdict
         'fail'
     """
-    stated = read_policy(repeatable(call.policy), PolicyOptions.declared)
-    beside = PolicyOptions.among(given)
-    notes = [
-        f"{name} = {value!r} was given beside the policy"
-        + (", and replaced its own." if name in stated.options else ".")
-        for name, value in beside.items()
-        if name not in WordOptions.declared
-        if as_tuple(stated.options.get(name)) != as_tuple(value)
-    ]
-    applied = replace(stated, options={**stated.options, **beside})
+    overrides = Overrides.of(repeatable(call.policy), given)
+    applied = overrides.policy
     source = Input(call.data, applied.options, applied.metrics)
-    settings = policy_settings(applied, source.design)
+    settings = policy_settings(applied, source.design, source.outcome_options)
+    overrides.refuse_unused_reference(settings)
     inputs, others = [*source.parts, call.policy], {"markdown": call.markdown}
     outputs = Outputs(call.json, call.html, inputs=inputs, others=others)
-    named = "YOUR-POLICY.toml" if isinstance(call.policy, Mapping) else str(call.policy)
+    needs_a_new_file = isinstance(call.policy, Mapping) or overrides.removes_an_option
+    named = "YOUR-POLICY.toml" if needs_a_new_file else str(call.policy)
     command = command_line("check", call, {**given, "policy": named})
-    analyse = partial(check_table, policy=applied, settings=settings, notes=notes)
-    return outputs.write(CheckReport._of(analyse, source.read(), settings, command))
+    analyse = partial(check_table, policy=applied, settings=settings, notes=[*overrides.notes()])
+    report = CheckReport._of(analyse, source.read(), settings, command)
+    overrides.refuse_unjudged_models(report.unjudged_models)
+    return outputs.write(report)
 
 
 def differential_fairness(

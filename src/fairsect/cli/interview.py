@@ -7,7 +7,14 @@ from typing import Any
 
 from fairsect._core.errors import FairsectError
 from fairsect.advice.drafting import LIMITS
-from fairsect.advice.questions import DISTANCE, QUESTIONS, Question, recommend
+from fairsect.advice.questions import (
+    DISTANCE,
+    QUESTIONS,
+    Question,
+    is_uncut_score,
+    recommend,
+    stated_direction,
+)
 from fairsect.api import tabulate
 from fairsect.cli.output import width
 from fairsect.meta.part import checked
@@ -18,14 +25,17 @@ from fairsect.sources.layout_rules import read_layout
 
 
 def complete(options: dict[str, Any], files: list[str] | None) -> dict[str, Any]:
-    """Without a terminal nothing is asked, and the library then names the missing option."""
+    """Without a terminal nothing is asked, and the library then names the missing option.
+
+    Nor is anything asked about a score that makes no decision, whose rule needs no answers.
+    """
     unanswered = [question for question in QUESTIONS if question.name not in options]
-    if not (sys.stdin and sys.stdin.isatty() and unanswered):
+    if not (sys.stdin and sys.stdin.isatty() and unanswered) or is_uncut_score(options):
         return options
     options = options | {question.name: _choose(question) for question in unanswered}
     if options["pattern"] == "spread" and "distance" not in options:
         options["distance"] = _choose(DISTANCE) == "yes"
-    advice = recommend(options, adverse=options.get("adverse"))
+    advice = recommend(options, adverse=stated_direction(options))
     _say("")
     _say(f"The score is {advice.meta}, on {advice.metric}. {advice.description}")
     prompts = {"at_most": "The largest acceptable score"}

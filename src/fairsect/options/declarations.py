@@ -1,6 +1,6 @@
 """Every option, declared once. A class's options follow those of its bases, last base first."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any, Literal
 
@@ -330,6 +330,13 @@ class AnswerOptions(Options):
     )
     impact_at_least: Limit = option(
         "A rule: the lowest acceptable impact ratio, such as 0.8.", default=None, group=ANSWERS
+    )
+    each_between: Unchecked[str | Iterable[float] | None] = option(
+        "A rule for a score: the range of each subgroup's observed over expected outcomes. For a "
+        "score that is not cut, the default is 0.8,1.25.",
+        default=None,
+        metavar="LOW,HIGH",
+        group=ANSWERS,
     )
     policy: Destination = option(
         "Write a policy for fairsect check here.", default=None, group=ANSWERS

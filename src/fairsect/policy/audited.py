@@ -25,6 +25,8 @@ class Audited:
     all_entries: Sequence[Entry]
     # The chance of a false fail is split evenly among the rules, and then among each rule's cases.
     chances: int = 1
+    # Whether only the verdict is wanted, as when a remedy is being tried.
+    is_trial: bool = False
 
     @property
     def fail_alpha(self) -> float:

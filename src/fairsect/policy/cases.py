@@ -10,6 +10,7 @@ from fairsect.auditing.left_out import how_many
 from fairsect.auditing.results import LeftOut, optional
 from fairsect.inference.limits.verdict import Verdict
 from fairsect.meta.box import Interval
+from fairsect.metrics.metric import Side
 from fairsect.metrics.scope import Scope
 
 _MOST_NAMED = 4
@@ -46,6 +47,52 @@ class SubgroupVerdict:
 
 
 @dataclass(frozen=True)
+class NewHarm:
+    """A group, at any depth, that is clearly on one `side` of the overall rate, and clearly
+    further out than under the baseline."""
+
+    key: NamedKey
+    class_: str | None
+    side: Side
+    people: float
+    value: float
+    baseline_value: float
+    overall: float
+    baseline_overall: float
+    # How far it is on that side of the overall rate, and how much that has grown.
+    gap: float
+    growth: float
+    # The least that either of those two can be, allowing for the number of groups.
+    at_least: float
+    beyond_limit: bool
+
+
+@dataclass(frozen=True)
+class UnjudgedGroup:
+    """Its `people` include those whose rows were left out."""
+
+    key: NamedKey
+    people: float
+
+
+@dataclass(frozen=True)
+class Guard:
+    """What the guard of a no-worse rule found. It has no `limit` where it is turned off."""
+
+    limit: float | None
+    # The surest to be large come first.
+    harms: tuple[NewHarm, ...] = ()
+    # The other groups, if a new harm beyond the limit cannot be ruled out for them.
+    too_small: tuple[UnjudgedGroup, ...] = ()
+    # Those that would fail it, if their left-out rows went against them.
+    hidden: tuple[NamedKey, ...] = ()
+
+    @property
+    def failures(self) -> list[NewHarm]:
+        return [harm for harm in self.harms if harm.beyond_limit]
+
+
+@dataclass(frozen=True)
 class Case(Scope):
     """One rule on one result."""
 
@@ -66,6 +113,9 @@ class Case(Scope):
     share_cleared: float | None = None
     # If it is inconclusive: about how many more rows like these would settle it, if any would.
     rows_needed: int | None = None
+    # The same: a `min_size` that was tried, and gives its rule a verdict.
+    settling_min_size: int | None = None
+    guard: Guard | None = optional()
     # In a report that withholds, the `verdict` is on everyone and the figures are not. This is the
     # verdict that they would give, if that is another.
     verdict_shown: Verdict | None = optional()
@@ -90,6 +140,9 @@ def with_reason(case: Case) -> Case:
         clauses.append(
             f"it fails on the evidence of {first_few(list(map(_with_size, case.failing)))}"
         )
+    if case.verdict == "pass" and case.guard and case.guard.too_small:
+        groups = [describe(group.key.values()) for group in case.guard.too_small]
+        clauses.append(f"too small for the guard to judge: {first_few(groups)}")
     if case.left_out:
         losses = [f"{each.people:,} from {describe(each.key.values())}" for each in case.left_out]
         clauses.append(

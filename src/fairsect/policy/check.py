@@ -13,8 +13,10 @@ from fairsect.auditing.entry import Entry
 from fairsect.auditing.pooled import as_read_by, pooled_entries
 from fairsect.auditing.results import INLINE, Audit
 from fairsect.auditing.settings import Settings, every_model, read_settings
+from fairsect.inference.limits.more_rows import min_sizes_to_try
 from fairsect.inference.limits.verdict import Verdict, worst
 from fairsect.meta import meta_metric
+from fairsect.options.mechanism import Given
 from fairsect.policy.audited import Audited
 from fairsect.policy.cases import Case
 from fairsect.policy.reading import Policy
@@ -23,6 +25,9 @@ from fairsect.table.sums import Table
 
 if TYPE_CHECKING:
     from fairsect.policy.rule import Rule
+
+# Up to this many times today's rows, gathering them is a better remedy than setting anyone aside.
+_FEW_MORE_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -56,9 +61,12 @@ class Check(Audit):
     unjudged_models: tuple[str, ...]
 
 
-def policy_settings(policy: Policy, design: Design) -> Settings:
-    """The audit's settings, with every metric and meta-metric that the policy names anywhere."""
-    options = dict(policy.options)
+def policy_settings(policy: Policy, design: Design, recorded: Given | None = None) -> Settings:
+    """The audit's settings, with every metric and meta-metric that the policy names anywhere.
+
+    A saved table has `recorded` the options on its outcomes, which a policy need not repeat.
+    """
+    options = {**(recorded or {}), **policy.options}
     options["metric"] = policy.metrics
     options["meta"] = [*policy.metas, *as_tuple(options.get("meta"))]
     settings = read_settings(design, **options)
@@ -67,6 +75,7 @@ def policy_settings(policy: Policy, design: Design) -> Settings:
         try:
             rule.models(_with_models(design, columns))
             rule.check_pooling(design)
+            rule.check_direction(settings)
         except FairsectError as error:
             problem = f"in rule {number} of the policy, {error.problem}"
             raise FairsectError(problem, error.hint) from None
@@ -83,6 +92,26 @@ def _with_models(design: Design, more: Iterable[str]) -> Design:
 
 
 def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterable[str]) -> Check:
+    entries, pooled = _entries(table, policy, settings)
+    audit = as_audit(table, settings, entries, pooled, notes)
+    rules = []
+    for rule in policy.rules:
+        audited = _audited(rule, policy, table, settings, entries, pooled)
+        rules.append(_with_settling_min_size(_rule_verdict(rule, audited), rule, policy, audited))
+    return Check(
+        **vars(audit),
+        verdict=worst(rule.verdict for rule in rules),
+        rules=tuple(rules),
+        policy=policy.as_data(),
+        version=VERSION,
+        table_sha256=table.sha256(),
+        incomplete_sha256=table.incomplete_sha256(),
+        unjudged_models=_unjudged_models(policy, rules, table.design, entries),
+    )
+
+
+def _entries(table: Table, policy: Policy, settings: Settings) -> tuple[list[Entry], list[Entry]]:
+    """Those of each stratum, and the pooled ones."""
     entries: list[Entry] = []
     pooled: list[Entry] = []
     for metric in settings.metrics:
@@ -93,23 +122,38 @@ def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterabl
         narrowed = replace(settings, metrics=(metric,), metas=metas)
         entries += (strata := list(entries_of(table, narrowed)))
         pooled += pooled_entries(table, narrowed, strata)
-    audit = as_audit(table, settings, entries, pooled, notes)
-    on_intervals = sum(rule.judge == "interval" for rule in policy.rules)
-    rules = tuple(
-        _rule_verdict(rule, _audited(rule, table, settings, own, on_intervals))
-        for rule in policy.rules
-        for own in [as_read_by(rule.metas, pooled) if rule.pooled else entries]
-    )
-    return Check(
-        **vars(audit),
-        verdict=worst(rule.verdict for rule in rules),
-        rules=rules,
-        policy=policy.as_data(),
-        version=VERSION,
-        table_sha256=table.sha256(),
-        incomplete_sha256=table.incomplete_sha256(),
-        unjudged_models=_unjudged_models(policy, rules, table.design, entries),
-    )
+    return entries, pooled
+
+
+def _with_settling_min_size(
+    verdict: RuleVerdict, rule: "Rule", policy: Policy, audited: Audited
+) -> RuleVerdict:
+    """Judge an open rule again without its tiniest subgroups, unless a few more rows would do."""
+    table, open_cases = audited.table, [c for c in verdict.cases if c.verdict == "inconclusive"]
+    few_rows = _FEW_MORE_ROWS * table.expanded_rows.sum()
+    is_near = all(case.rows_needed and case.rows_needed < few_rows for case in open_cases)
+    if verdict.verdict != "inconclusive" or is_near:
+        return verdict
+    for size in min_sizes_to_try([entry.rates for entry in audited.entries]):
+        settings = replace(
+            audited.settings,
+            min_size=size,
+            metrics=rule.metrics,
+            metas=rule.metas,
+            largest_subset=0,
+        )
+        try:
+            trial = _audited(rule, policy, table, settings, *_entries(table, policy, settings))
+            cases = list(rule.cases(replace(trial, is_trial=True)))
+        except FairsectError:  # OWA weights fit only one number of subgroups.
+            continue
+        if worst(case.verdict for case in cases) != "inconclusive":
+            offered = (
+                replace(case, settling_min_size=size) if case.verdict == "inconclusive" else case
+                for case in verdict.cases
+            )
+            return replace(verdict, cases=tuple(offered))
+    return verdict
 
 
 def _unjudged_models(
@@ -125,9 +169,15 @@ def _unjudged_models(
 
 
 def _audited(
-    rule: "Rule", table: Table, settings: Settings, entries: Sequence[Entry], rules: int
+    rule: "Rule",
+    policy: Policy,
+    table: Table,
+    settings: Settings,
+    in_strata: Sequence[Entry],
+    pooled: Sequence[Entry],
 ) -> Audited:
     metrics = rule.metrics
+    entries = as_read_by(rule.metas, pooled) if rule.pooled else in_strata
     models = rule.models(_with_models(table.design, (entry.rates.model for entry in entries)))
     of_metrics = [entry for entry in entries if entry.rates.metric in metrics]
     judged = [entry for entry in of_metrics if entry.rates.model in models]
@@ -137,13 +187,14 @@ def _audited(
             f"{quote(rule.name)} judges the model {quote(model)}, which has no {rule.metric}.",
             f"choose from {listing(scored)}, or name another metric.",
         )
+    rules = max(1, sum(each.judge == "interval" for each in policy.rules))
     return Audited(table, settings, judged, of_metrics, chances=max(1, rules * len(judged)))
 
 
 def _rule_verdict(rule: "Rule", audited: Audited) -> RuleVerdict:
     cases = tuple(rule.cases(audited))
     verdict = worst(case.verdict for case in cases)
-    statement = rule.statement + ", like for like" * bool(rule.pooled)
+    statement = f"{rule.statement}, like for like" if rule.pooled else rule.statement
     return RuleVerdict(rule.as_data(), verdict, deciding_reason(cases), cases, statement)
 
 

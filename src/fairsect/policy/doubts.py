@@ -62,6 +62,20 @@ def overturned(limit: float, worst_case: float | None, *every_rates: Disaggregat
     return f"the rows left out could raise it to {height}"
 
 
+def needs_missing_values(
+    limit: float, value: float | None, sway: float | None, doubt: str | None, *, too_wide: bool
+) -> bool:
+    """Whether the left-out rows stand in the way of a pass, however many more rows there were.
+
+    Their `sway` is the most that they could add to the value, or None if nothing bounds that.
+    """
+    if not doubt or value is None:
+        return False
+    if not too_wide:
+        return True
+    return not exceeds(value, limit) and (sway is None or exceeds(value + sway, limit))
+
+
 def remedy(
     rates: Disaggregated, decides_nothing: str | None, for_want_of_values: bool
 ) -> Remedy | None:

@@ -49,13 +49,13 @@ def load_policy(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_policy(
-    source: StrPath | Mapping[str, Any],
+    source: Mapping[str, Any],
     known_options: Iterable[str],
     *,
     baseline: str | None = None,
 ) -> Policy:
     """A `baseline` replaces that of every rule which takes one."""
-    options = load_policy(source)
+    options = dict(source)
     _check_keys(options, [*known_options, "rule"], "the policy")
     rules = options.pop("rule", None)
     if not rules or not isinstance(rules, list | tuple):

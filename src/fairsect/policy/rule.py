@@ -7,7 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import as_tuple, find
+from fairsect._core.text import as_tuple, find, quote
+from fairsect.auditing.settings import Settings
 from fairsect.meta import MetaMetric
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.metric import Metric
@@ -35,6 +36,10 @@ class Rule(BaseModel, ABC):
     limit_key: ClassVar[str]
     # What to write in its place, if this kind cannot be judged on adjusted rates.
     instead_of_pooling: ClassVar[str | None] = None
+    direction_hint: ClassVar[str] = (
+        "at the top of the policy, write adverse = true if the positive decision harms the person, "
+        "or favourable = true if it is good for them."
+    )
 
     name: Annotated[str, BeforeValidator(str)]
     metric: Annotated[str, AfterValidator(_canonical_name)] = Field(
@@ -88,6 +93,22 @@ class Rule(BaseModel, ABC):
             raise FairsectError(
                 "pooled = true needs strata to pool over, and there is no control.",
                 'name their column at the top of the policy, as in control = "job".',
+            )
+
+    @property
+    def directed_metrics(self) -> tuple[Metric, ...]:
+        """Its base metrics for which it must know whether the positive outcome is good or bad."""
+        return ()
+
+    def check_direction(self, settings: Settings) -> None:
+        if any(settings.harms_under(metric) is None for metric in self.directed_metrics):
+            word = settings.valence.harm_word
+            cause = (
+                f"{quote(word)} sounds like a harm" if word else "the label's name leaves it open"
+            )
+            raise FairsectError(
+                f"{self.limit_key} must know which outcome is the good one, and {cause}.",
+                self.direction_hint,
             )
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """What more rows like these would show, and how many of them would settle a verdict."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,9 @@ _PRECISION = 1.12
 _MOST_CAUTION = 3
 # The new rows bring noise of their own.
 _HEADROOM = 1.25
+_MIN_SIZES = (10, 30, 100)
+# The share of the people that a remedy may leave unjudged.
+_MOST_SET_ASIDE = 0.02
 
 
 def growth_needed(evidence: Evidence, verdict_on: Callable[[Evidence], Verdict]) -> float | None:
@@ -85,6 +88,15 @@ def further_rows(growth: float | None, rows: float) -> int | None:
     more = (_HEADROOM * growth - 1) * rows
     unit = 10 ** max(math.floor(math.log10(more)) - 1, 0)
     return int(math.ceil(more / unit) * unit)
+
+
+def min_sizes_to_try(every_rates: Sequence[Disaggregated]) -> list[int]:
+    """Values of `min_size` that would each set a few more people aside, the fewest first."""
+    people = np.concatenate([rates.people + rates.people_left_out for rates in every_rates])
+    people = people[(people > 0) & ~every_rates[0].is_too_small(people)]
+    by_people_set_aside = {float(people[people < size].sum()): size for size in _MIN_SIZES}
+    most = _MOST_SET_ASIDE * people.sum()
+    return [size for set_aside, size in by_people_set_aside.items() if 0 < set_aside < most]
 
 
 def with_counts(rates: Disaggregated, counts: Floats) -> Rates:

@@ -16,7 +16,7 @@ from fairsect.inference.evidence import Evidence
 from fairsect.inference.ratios import least_ratio
 from fairsect.inference.sampling.adjusted_noise import AdjustedNoise
 from fairsect.inference.sampling.count_models import CountModel
-from fairsect.meta import MetaMetric
+from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.splitting import Split, split_of
 from fairsect.table.statistics import WEIGHT
 
@@ -69,8 +69,34 @@ def own_gaps(evidence: Evidence, meta: MetaMetric, fail_alpha: float) -> OwnGaps
     return OwnGaps(values, np.minimum(lows, values), np.maximum(np.maximum(above, -below), values))
 
 
+def gaps_from_overall(evidence: Evidence, error: float) -> Floats:
+    """Each subgroup's rate minus the overall one, between ends that each err by `error`.
+
+    It is shaped (3, subgroup): the lower end, the gap and the upper end.
+    """
+    meta, profile = meta_metric("max:one-vs-mean"), evidence.rates.profile
+    split = split_of(meta, profile)
+    assert split is not None
+    gaps = profile.rates - split.shares @ profile.rates
+    if isinstance(evidence.sampling, AdjustedNoise):
+        below, above = _adjusted_margins(evidence.sampling, split.shares, error)
+        return np.stack([gaps - below, gaps, gaps + above])
+    sides = _sides(evidence, split, error)
+    lows, highs = _gaps(meta, split, sides, sides, evidence.method != "auto")
+    return np.stack([np.minimum(lows, gaps), gaps, np.maximum(highs, gaps)])
+
+
+def _adjusted_margins(noise: AdjustedNoise, shares: Floats, error: float) -> Floats:
+    """Below and above each gap. Adjusted rates are correlated, so Wald's replace MOVER's."""
+    rates = noise.rates
+    # A tiny subgroup's own interval is lopsided, and wider than a normal one.
+    ends = np.stack(noise.subgroup_intervals(2 * error))[:, rates.included]
+    own = np.abs(ends - rates.profile.rates) * (1 - shares)
+    margins: Floats = np.maximum(noise.effect_margins(2 * error, shares), own)
+    return margins
+
+
 def _adjusted_gaps(evidence: Evidence, split: Split, values: Floats, fail_alpha: float) -> OwnGaps:
-    """Adjusted rates are correlated, so each gap's own variance is taken in place of MOVER."""
     noise = evidence.sampling
     assert isinstance(noise, AdjustedNoise)
     rates, shares = noise.rates, split.shares
@@ -78,10 +104,7 @@ def _adjusted_gaps(evidence: Evidence, split: Split, values: Floats, fail_alpha:
     def margins(error: float) -> Floats:
         if evidence.method == "none":
             return np.zeros(len(values))
-        # A tiny subgroup's own interval is lopsided, and wider than a normal one.
-        ends = np.stack(noise.subgroup_intervals(2 * error))[:, rates.included]
-        own = np.abs(ends - rates.profile.rates).max(axis=0) * (1 - shares)
-        widest: Floats = np.maximum(noise.effect_margins(2 * error, shares), own)
+        widest: Floats = _adjusted_margins(noise, shares, error).max(axis=0)
         return widest
 
     reach = margins(evidence.alpha)

@@ -1,5 +1,6 @@
 """The one rule that turns a score and a limit into a verdict, for the gate and for training."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -52,7 +53,7 @@ def judge(
     else:
         low, high = interval
         kind = "approximate interval" if score.interval_basis == "approximate" else "interval"
-        evidence = f"the {kind}, {beside(low, limit)} to {beside(high, limit)},"
+        evidence = f"the {kind}, {_ends(low, high, limit)},"
     lies = evidence if on_estimate else f"{evidence} lies"
     the_limit = f"the limit of {limit:g}"
     beyond, within = ("below", "at or above") if at_least else ("above", "within")
@@ -66,11 +67,28 @@ def judge(
     return Judgement("pass", f"{lies} {within} {the_limit}")
 
 
+def _ends(low: float, high: float, limit: float) -> str:
+    if math.isinf(low) and math.isinf(high) and low < high:
+        return "which has no end on either side"
+    if math.isinf(low):
+        return (
+            "which is infinite" if low == high else f"up to {beside(high, limit)} with no lower end"
+        )
+    if math.isinf(high):
+        return f"from {beside(low, limit)} with no upper end"
+    return f"{beside(low, limit)} to {beside(high, limit)}"
+
+
 def verdict_of(limit: float, low: float, high: float, *, at_least: bool = False) -> Verdict:
     """What an interval alone shows."""
     if at_least:
         limit, low, high = -limit, -high, -low
     return "fail" if exceeds(low, limit) else "inconclusive" if exceeds(high, limit) else "pass"
+
+
+def verdict_within(floor: float, ceiling: float, low: float, high: float) -> Verdict:
+    """The same against a range, either end of which may be infinite."""
+    return worst([verdict_of(floor, low, high, at_least=True), verdict_of(ceiling, low, high)])
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -85,5 +103,7 @@ def exceeds(score: float, limit: float) -> bool:
 
 def beside(number: float, limit: float) -> str:
     """A number with enough digits to tell it from the limit."""
+    if math.isinf(number):
+        return "infinity" if number > 0 else "minus infinity"
     texts = (f"{number:.{digits}g}" for digits in (3, 6, 12))
     return next((text for text in texts if float(text) != limit), f"{number:g}")

@@ -15,6 +15,7 @@ from fairsect.inference.evidence import Evidence
 from fairsect.inference.limits.more_rows import growth_needed
 from fairsect.inference.limits.verdict import Verdict, beside, judge, verdict_of
 from fairsect.metrics.catalogue import read_metrics
+from fairsect.metrics.metric import Metric
 from fairsect.policy.audited import Audited
 from fairsect.policy.cases import Case, Failing, with_reason
 from fairsect.policy.doubts import absent_from, lost_by, remedy, untested
@@ -50,6 +51,10 @@ class ImpactFloor(Rule):
         return True
 
     @property
+    def directed_metrics(self) -> tuple[Metric, ...]:
+        return self.metrics
+
+    @property
     def statement(self) -> str:
         return f"every subgroup's impact ratio is at least {self.impact_at_least:g}"
 
@@ -60,7 +65,7 @@ class ImpactFloor(Rule):
     def _ratios(self, evidence: Evidence, audited: Audited) -> Ratios | str:
         # Its upper ends spend the whole of α, so every further chance to fail takes its share.
         strict = audited.settings.alpha / audited.chances
-        return ratios_of(evidence, adverse=audited.settings.adverse, breach_alpha=strict)
+        return ratios_of(evidence, adverse=audited.settings.harms, breach_alpha=strict)
 
     def _case(self, entry: Entry, audited: Audited) -> Case:
         rates, limit, on_estimate = entry.rates, self.impact_at_least, self.judge == "estimate"
@@ -115,7 +120,7 @@ class ImpactFloor(Rule):
         is_open = judged.verdict == "inconclusive"
         too_wide = is_open and not idle and interval is not None and ends[0] < limit
         growth = None
-        if too_wide and not empty:
+        if too_wide and not (empty or audited.is_trial):
             margin = ends[0] - worst_case
 
             def verdict_on(grown: Evidence) -> Verdict:
@@ -126,7 +131,9 @@ class ImpactFloor(Rule):
                 return verdict_of(limit, low, high, at_least=True)
 
             growth = growth_needed(evidence, verdict_on)
-        for_want_of_values = bool(case.left_out) and not (too_wide and growth)
+        # Where the interval is too wide as well, they matter only if they would outlast it.
+        lasting = value - (ends[0] - worst_case) < limit <= value
+        for_want_of_values = bool(case.left_out) and not empty and (lasting if too_wide else lost)
         return replace(
             case,
             value=value,

@@ -1,11 +1,11 @@
-"""The rule that a model's score is at most a margin above a baseline's."""
+"""The rule that a model's score is at most a margin above a baseline's, with its guard."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import find, listing, matching, quote
@@ -18,16 +18,37 @@ from fairsect.inference.paired import Change, ModelPair, change_of
 from fairsect.inference.paired.rate_changes import clear_rate_changes, fairer_by_loss
 from fairsect.inference.paired.score_changes import widened_by_left_out
 from fairsect.meta import MetaMetric, meta_metric
-from fairsect.metrics.metric import Side
+from fairsect.metrics.catalogue import read_metrics
+from fairsect.metrics.metric import Metric, Side
 from fairsect.policy.audited import Audited
-from fairsect.policy.cases import Case, Failing, with_reason
-from fairsect.policy.doubts import absent_from, beyond_reach, lost_by, overturned, remedy, untested
+from fairsect.policy.cases import Case, Failing, Guard, Remedy, with_reason
+from fairsect.policy.doubts import (
+    absent_from,
+    beyond_reach,
+    lost_by,
+    needs_missing_values,
+    overturned,
+    remedy,
+    untested,
+)
+from fairsect.policy.guard import GroupRates, guard_of
 from fairsect.policy.rule import Rule
 from fairsect.table.design import Design
+
+# The guard's limit for a rate, unless the rule gives its own.
+DEFAULT_GUARD = 0.1
+
+
+def _guard_limit(given: Any) -> Any:
+    is_number = isinstance(given, int | float) and not isinstance(given, bool)
+    if given is False or (is_number and 0 <= given < math.inf):
+        return given
+    raise ValueError("it is neither false nor a number of 0 or more")
 
 
 class NoWorse(Rule):
     limit_key = "worse_by_at_most"
+    direction_hint = f"{Rule.direction_hint} Only its guard, group_loses_at_most, needs that."
 
     meta: Annotated[MetaMetric, BeforeValidator(meta_metric), PlainSerializer(str)] = Field(
         description='name the meta-metric, as in meta = "mean:one-vs-mean:size".'
@@ -41,6 +62,41 @@ class NoWorse(Rule):
         description="give the most that the score may exceed a baseline's, as in "
         "worse_by_at_most = 0.02.",
     )
+    group_loses_at_most: Annotated[float | bool | None, BeforeValidator(_guard_limit)] = Field(
+        None,
+        description="give the most that a group may newly fall behind, as in "
+        "group_loses_at_most = 0.1, or false to turn that guard off.",
+    )
+
+    @field_validator("group_loses_at_most")
+    @classmethod
+    def _fits_the_metric(cls, limit: float | bool, info: ValidationInfo) -> float | bool:
+        for metric in () if limit is False else read_metrics(info.data.get("metric")):
+            if metric.is_rate and limit >= 1:
+                raise FairsectError(
+                    f"no rate can lose more than {limit:g}, so group_loses_at_most tests nothing.",
+                    "ten points are 0.1. To turn the guard off, write false.",
+                )
+            if metric.reads_bands or not metric.is_average:
+                raise FairsectError(
+                    f"group_loses_at_most is for rates and means, and not for {metric.name}.",
+                    "limit each subgroup's own value with each_between, in another rule.",
+                )
+        return limit
+
+    @property
+    def guard_limit(self) -> float | None:
+        """None where there is no guard. No one default would suit the scale of every mean."""
+        if self.group_loses_at_most is None:
+            return DEFAULT_GUARD if self.metrics[0].is_rate else None
+        return None if self.group_loses_at_most is False else float(self.group_loses_at_most)
+
+    @property
+    def directed_metrics(self) -> tuple[Metric, ...]:
+        if self.guard_limit is None:
+            return ()
+        # A share of the labels is the same under every model, so its direction decides nothing.
+        return tuple(m for m in self.metrics if m.needs_direction and not m.counts_labels)
 
     @property
     def metas(self) -> tuple[MetaMetric, ...]:
@@ -53,7 +109,10 @@ class NoWorse(Rule):
     @property
     def statement(self) -> str:
         margin = f"at most {self.worse_by_at_most:g} above that of {self.baseline}"
-        return f"{self.meta.name} of {self.metric} is {margin}"
+        statement = f"{self.meta.name} of {self.metric} is {margin}"
+        if self.guard_limit is None:
+            return statement
+        return f"{statement}, and no group is newly harmed by more than {self.guard_limit:g}"
 
     def models(self, design: Design) -> Sequence[str]:
         baseline = design.models[find(self.baseline, design.models, "baseline model")]
@@ -78,9 +137,18 @@ class NoWorse(Rule):
             for entry in audited.all_entries
             if entry.rates.model == models[found[0]]
         }
-        for entry in audited.entries:
-            if entry.rates.takes(self.meta):
-                yield self._case(entry, baselines[entry.result.topic_key], audited)
+        groups = None
+        if self.guard_limit is not None or self.metrics[0].is_rate:
+            pooled = bool(self.pooled)
+            groups = GroupRates(audited.table, self.metrics, audited.settings, pooled=pooled)
+        for entry in (entry for entry in audited.entries if entry.rates.takes(self.meta)):
+            baseline = baselines[entry.result.topic_key]
+            case = self._case(entry, baseline, audited)
+            if groups and not case.decides_nothing:
+                alpha = audited.settings.alpha / audited.chances
+                guard = guard_of(groups, entry.rates, baseline.rates, self.guard_limit, alpha)
+                case = _guarded(case, guard)
+            yield with_reason(case)
 
     def _case(self, entry: Entry, baseline: Entry, audited: Audited) -> Case:
         rates, limit, on_estimate = entry.rates, self.worse_by_at_most, self.judge == "estimate"
@@ -104,6 +172,8 @@ class NoWorse(Rule):
             empty = untested(rates) or beyond_reach(limit, rates, self.meta, is_margin=True)
         if levels_down and not empty and _has_collapsed(entry, baseline):
             empty = "it gives almost nobody the good outcome, which leaves no room for a gap"
+        elif not empty and _may_have_collapsed(entry, baseline):
+            empty = "it gives almost everyone one decision, which leaves no room for a gap"
         judged = judge(
             limit,
             change,
@@ -140,13 +210,17 @@ class NoWorse(Rule):
             too_wide = not idle and verdict_of(limit, *change.interval or (0, 0)) == "inconclusive"
             can_pass = not (empty or (doubt and worst_case is None))
             growth = self._growth_needed(case, pair, audited, can_pass) if too_wide else None
+            sway = None if worst_case is None or judged_end is None else worst_case - judged_end
+            for_want_of_values = (case.value is None and bool(left_out)) or needs_missing_values(
+                limit, case.value, sway, None if empty else doubt, too_wide=too_wide
+            )
             case = replace(
                 case,
                 rows_needed=audited.further_rows(growth),
                 too_wide=too_wide,
-                remedy=remedy(rates, idle, bool(left_out) and not growth),
+                remedy=remedy(rates, idle, for_want_of_values),
             )
-        return with_reason(case)
+        return case
 
     def _allowing_for_cases(self, change: Change, pair: ModelPair, audited: Audited) -> Change:
         """With the lower end that decides a fail."""
@@ -216,12 +290,49 @@ class NoWorse(Rule):
         return least_growth(is_settled)
 
 
+def _guarded(case: Case, guard: Guard) -> Case:
+    """Too few people to judge never stop a pass. Left-out rows that could hide a harm do."""
+    case = replace(case, guard=guard)
+    harm = f"newly harmed by more than {guard.limit}"
+    if guard.failures:
+        harmed = {tuple(h.key.items()): Failing(h.key, h.value, h.people) for h in guard.failures}
+        others = (group for group in case.failing if tuple(group.key.items()) not in harmed)
+        return replace(
+            case,
+            verdict="fail",
+            grounds=f"a group is {harm}; {case.grounds}",
+            failing=(*harmed.values(), *others),
+            rows_needed=None,
+            obstacle=None,
+            remedy=None,
+        )
+    if guard.hidden and case.verdict == "pass":
+        obstacle = f"the rows left out could hide a group that is {harm}"
+        return replace(
+            case,
+            verdict="inconclusive",
+            grounds=f"{case.grounds}, but {obstacle}",
+            obstacle=obstacle,
+            remedy=Remedy.SUPPLY_VALUES,
+        )
+    return case
+
+
 def _has_collapsed(entry: Entry, baseline: Entry) -> bool:
     """Whether under a tenth as many get the good outcome as under the baseline."""
     if not entry.rates.metric.is_rate:
         return False
     new, old = (each.result.overall or 0 for each in (entry, baseline))
     return (1 - new) < (1 - old) / 10 if entry.result.worse == "higher" else new < old / 10
+
+
+def _may_have_collapsed(entry: Entry, baseline: Entry) -> bool:
+    """The same for either outcome, where it is not known which is the good one."""
+    rates, new, old = entry.rates, entry.result.overall, baseline.result.overall
+    is_open = rates.metric.needs_direction and rates.class_ is None and not entry.result.worse
+    if not (is_open and rates.metric.is_rate) or new is None or old is None:
+        return False
+    return new < old / 10 or (1 - new) < (1 - old) / 10
 
 
 def _judged_end(change: Change, on_estimate: bool) -> float | None:

@@ -15,15 +15,21 @@ from fairsect.inference.evidence import Evidence
 from fairsect.inference.limits.blame import failing_subgroups
 from fairsect.inference.limits.many_cases import strict_lower_end
 from fairsect.inference.limits.more_rows import growth_needed
-from fairsect.inference.limits.own_gaps import own_gaps
+from fairsect.inference.limits.own_gaps import OwnGaps, own_gaps
 from fairsect.inference.limits.verdict import Verdict, exceeds, judge, verdict_of
-from fairsect.inference.limits.worst_case import (
-    highest_score,
-)
+from fairsect.inference.limits.worst_case import highest_score
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.policy.audited import Audited
 from fairsect.policy.cases import Case, Failing, with_reason
-from fairsect.policy.doubts import absent_from, beyond_reach, lost_by, overturned, remedy, untested
+from fairsect.policy.doubts import (
+    absent_from,
+    beyond_reach,
+    lost_by,
+    needs_missing_values,
+    overturned,
+    remedy,
+    untested,
+)
 from fairsect.policy.rule import Rule
 from fairsect.policy.subgroup_verdicts import split_among
 
@@ -59,7 +65,10 @@ class ScoreLimit(Rule):
     def _case(self, entry: Entry, score: Score, audited: Audited) -> Case:
         rates, on_estimate = entry.rates, self.judge == "estimate"
         evidence = audited.evidence(rates, on_estimate=on_estimate)
+        gaps = self._own_gaps(evidence, audited) if score.value is not None else None
         usual, score = score, self._allowing_for_cases(score, evidence, audited)
+        is_stricter = score.interval != usual.interval
+        score = self._with_surest_gap(score, gaps)
         left_out, idle = lost_by(entry), audited.decides_nothing(entry)
         is_judged = score.value is not None and bool(on_estimate or score.interval)
         worst_case = doubt = None
@@ -81,19 +90,20 @@ class ScoreLimit(Rule):
             left_out=left_out,
             worst_case=worst_case,
             decides_nothing=bool(idle),
-            grounds=judged.reason
-            + audited.allowance(score.interval != usual.interval and not idle),
+            grounds=judged.reason + audited.allowance(is_stricter and not idle),
             absent=() if score.value is None else absent_from(rates),
             obstacle=judged.obstacle,
         )
         # Left-out rows without a bound could do anything.
         can_pass = not (idle or empty or (doubt and worst_case is None))
-        if is_judged:
-            case = self._split(case, evidence, audited, can_pass)
+        if is_judged and gaps:
+            case = self._split(case, evidence, gaps, can_pass)
         if case.verdict == "fail":
             case = self._blamed(case, evidence)
-        elif case.verdict == "inconclusive":
-            case = self._with_cures(case, evidence, audited, can_pass, idle)
+        elif case.verdict == "inconclusive" and not audited.is_trial:
+            case = self._with_cures(
+                case, evidence, audited, can_pass, idle, None if empty else doubt
+            )
         return with_reason(case)
 
     def _allowing_for_cases(self, score: S, evidence: Evidence, audited: Audited) -> S:
@@ -105,10 +115,24 @@ class ScoreLimit(Rule):
             low = strict_lower_end(evidence, self.meta, score.value, low, audited.fail_alpha)
         return replace(score, interval=(low, high))
 
-    def _split(self, case: Case, evidence: Evidence, audited: Audited, can_pass: bool) -> Case:
-        gaps = own_gaps(evidence, self.meta, evidence.alpha / audited.chances)
-        if gaps is None:
-            return case
+    def _own_gaps(self, evidence: Evidence, audited: Audited) -> OwnGaps | None:
+        if evidence.method != "none" and evidence.sampling.unavailable_reason:
+            return None
+        return own_gaps(evidence, self.meta, evidence.alpha / audited.chances)
+
+    def _with_surest_gap(self, score: S, gaps: OwnGaps | None) -> S:
+        """The largest gap is at least any one subgroup's, so one that fails by itself fails it.
+
+        The score's own lower end can be far lower, since it allows for every tiny subgroup's noise.
+        """
+        if self.judge == "estimate" or gaps is None or score.interval is None:
+            return score
+        (low, high), surest = score.interval, float(gaps.lows.max())
+        if not exceeds(surest, self.at_most):
+            return score
+        return replace(score, interval=(min(max(low, surest), high), high))
+
+    def _split(self, case: Case, evidence: Evidence, gaps: OwnGaps, can_pass: bool) -> Case:
         # What bounds the largest gap bounds each, and must not be contradicted.
         low, high = case.interval or (math.inf, math.inf)
         lows = gaps.lows if case.verdict == "fail" else np.minimum(gaps.lows, low)
@@ -147,7 +171,13 @@ class ScoreLimit(Rule):
         return replace(case, failing=tuple(failing))
 
     def _with_cures(
-        self, case: Case, evidence: Evidence, audited: Audited, can_pass: bool, idle: str | None
+        self,
+        case: Case,
+        evidence: Evidence,
+        audited: Audited,
+        can_pass: bool,
+        idle: str | None,
+        doubt: str | None,
     ) -> Case:
         low, high = case.interval or (0, 0)
         is_open = self.judge == "interval" and not case.decides_nothing
@@ -159,12 +189,18 @@ class ScoreLimit(Rule):
             value = grown.rates.score(self.meta)[0]
             interval = value is not None and grown.estimate(self.meta, value).interval
             then = Estimate("", "", value, None, interval or None)
-            ends = self._allowing_for_cases(then, grown, audited).interval or (0, math.inf)
+            then = self._allowing_for_cases(then, grown, audited)
+            if then.interval and then.value and exceeds(then.value, self.at_most):
+                then = self._with_surest_gap(then, self._own_gaps(grown, audited))
+            ends = then.interval or (0, math.inf)
             verdict = verdict_of(self.at_most, ends[0], ends[1] + sway)
             return verdict if can_pass or verdict == "fail" else "inconclusive"
 
         growth = growth_needed(evidence, verdict_on) if too_wide else None
-        for_want_of_values = bool(case.left_out) and (not growth or sway > high)
+        bounded_sway = None if case.worst_case is None else sway
+        for_want_of_values = (case.value is None and bool(case.left_out)) or needs_missing_values(
+            self.at_most, case.value, bounded_sway, doubt, too_wide=too_wide
+        )
         return replace(
             case,
             rows_needed=audited.further_rows(growth),

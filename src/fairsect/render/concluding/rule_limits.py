@@ -7,7 +7,7 @@ from enum import Enum
 
 from fairsect._core.text import matching
 from fairsect.auditing.results import Result
-from fairsect.inference.limits.verdict import verdict_of
+from fairsect.inference.limits.verdict import Verdict, verdict_within
 from fairsect.policy.cases import Case
 from fairsect.policy.check import Check, RuleVerdict
 from fairsect.render.concluding.selection import is_alarming, overarching
@@ -19,12 +19,15 @@ class LimitKind(Enum):
     SCORE = "at_most"
     NO_WORSE = "worse_by_at_most"
     IMPACT = "impact_at_least"
+    RANGE = "each_between"
 
 
 @dataclass(frozen=True)
 class RuleLimit:
     kind: LimitKind
-    value: float
+    # What is judged must lie between these. Only a range has two that are finite.
+    floor: float
+    ceiling: float
     meta: str | None
     baseline: str | None
 
@@ -32,16 +35,29 @@ class RuleLimit:
     def of(cls, rule: RuleVerdict) -> "RuleLimit | None":
         """None for a kind of rule that has only its own statement and reasons."""
         terms = rule.terms
-        own = (kind for kind in LimitKind if kind.value in terms)
-        kind = next(own, None)
-        return kind and cls(kind, terms[kind.value], terms.get("meta"), terms.get("baseline"))
+        kind = next((kind for kind in LimitKind if kind.value in terms), None)
+        if kind is None:
+            return None
+        limit = terms[kind.value]
+        ends = {LimitKind.RANGE: limit, LimitKind.IMPACT: (limit, math.inf)}
+        floor, ceiling = ends.get(kind, (-math.inf, limit))
+        return cls(kind, floor, ceiling, terms.get("meta"), terms.get("baseline"))
+
+    def nearest(self, figure: float) -> float:
+        """The end of the limit that a figure must be told apart from."""
+        if math.isinf(self.floor) or math.isinf(self.ceiling):
+            return self.ceiling if math.isinf(self.floor) else self.floor
+        return min(self.floor, self.ceiling, key=lambda end: abs(end - figure))
+
+    def verdict_on(self, low: float, high: float) -> Verdict:
+        """What an interval alone shows."""
+        return verdict_within(self.floor, self.ceiling, low, high)
 
     def is_overturned(self, case: Case) -> bool:
         """Whether the rows that it left out could take a case past the limit."""
         if case.worst_case is None or case.decides_nothing:
             return False
-        ends, at_least = (case.worst_case,) * 2, self.kind is LimitKind.IMPACT
-        return verdict_of(self.value, *ends, at_least=at_least) == "fail"
+        return self.verdict_on(case.worst_case, case.worst_case) == "fail"
 
 
 def result_of(case: Case, check: Check, model: str | None = None) -> Result:
@@ -56,6 +72,15 @@ def cases_beside_a_gap(check: Check) -> set[Hashable]:
     return {r.scope_key for r in check.every_result if r.scope_key in judged and is_alarming(r)}
 
 
+def has_new_gap(case: Case, check: Check, baseline: str | None) -> bool:
+    """Whether a gap under the case's model may be new, and so cannot be said to remain."""
+    if baseline is None:
+        return False
+    return bool(case.guard and case.guard.harms) or not is_alarming(
+        result_of(case, check, baseline)
+    )
+
+
 def unguarded(check: Check) -> list[Result]:
     """The clear findings about a judged model, under a base metric that no rule limits."""
     cases = [case for rule in check.rules for case in rule.cases]
@@ -65,15 +90,3 @@ def unguarded(check: Check) -> list[Result]:
         for each in overarching(check)
         if each.model in models and each.metric not in limited and is_alarming(each)
     ]
-
-
-def too_few_to_settle(case: Case, result: Result, check: Check) -> int | None:
-    """The `min_size` that would set tiny subgroups aside, where they keep a case wide open."""
-    if (case.rows_needed or math.inf) < 3 * check.people.read:
-        return None
-    sizes = [each.people or 0 for each in result.subgroups if each.excluded is None]
-    for size in (100, 30, 10):
-        tiny = [each for each in sizes if each < size]
-        if tiny and len(sizes) - len(tiny) >= 2 and sum(tiny) < 0.02 * sum(sizes):
-            return size
-    return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fairsect._core.reasons import Why
-from fairsect.advice.drafting import Advice, Standing
+from fairsect.advice.drafting import RANGE_METRIC, Advice, Standing
 from fairsect.advice.feasibility import GROWTH, Feasibility
 from fairsect.render.blocks import Blocks, Bullets, Heading, Paragraph
 from fairsect.render.sections import Room, section
@@ -14,14 +14,24 @@ from fairsect.render.wording.phrases import capitalised
 
 @section("The advice", Advice, place=10)
 def recommendation(advice: Advice, room: Room) -> Blocks:
-    yield Heading(f"Use {advice.meta} on {advice.metric}.")
+    if advice.meta:
+        yield Heading(f"Use {advice.meta} on {advice.metric}.")
+    else:
+        yield Heading(f"Hold each subgroup's {advice.metric} within a range.")
     yield Paragraph(advice.description)
+    if advice.each_between:
+        low, high = advice.each_between
+        yield Paragraph(
+            f"One rule holds each subgroup's {RANGE_METRIC} from {low:g} to {high:g} "
+            "(--each-between)."
+        )
     yield Heading("Why it fits")
     yield Bullets(advice.why)
     yield Heading("What it is blind to")
     yield Bullets([f"{capitalised(each)}." for each in advice.blind_to])
-    yield Heading("The nearest alternatives")
-    yield Bullets([f"{each.meta} {each.difference}." for each in advice.alternatives])
+    if advice.alternatives:
+        yield Heading("The nearest alternatives")
+        yield Bullets([f"{each.meta} {each.difference}." for each in advice.alternatives])
     if advice.feasibility and advice.at_most is not None:
         yield Heading(f"Can your data settle a limit of {advice.at_most:g}?")
         yield Paragraph(" ".join(_feasibility(advice.feasibility)))
@@ -30,12 +40,16 @@ def recommendation(advice: Advice, room: Room) -> Blocks:
         yield Bullets(list(map(_standing, advice.standings)))
     if advice.data:
         yield from data_and_method(advice.data, room)
-    yield Paragraph(
-        f"Wrote {advice.policy_file}. Edit its rationale, then give it to fairsect check."
-        if advice.policy_file
-        else "To write a policy for fairsect check, add --policy and a limit: --at-most, "
-        "--baseline with --worse-by-at-most, or --impact-at-least 0.8 for the 80% rule."
-    )
+    if advice.policy_file:
+        step = f"Wrote {advice.policy_file}. Edit its rationale, then give it to fairsect check."
+    elif advice.policy:
+        step = "To write this policy for fairsect check, add --policy."
+    else:
+        step = (
+            "To write a policy for fairsect check, add --policy and a limit: --at-most, "
+            "--baseline with --worse-by-at-most, or --impact-at-least 0.8 for the 80% rule."
+        )
+    yield Paragraph(step)
 
 
 def _standing(standing: Standing) -> str:
@@ -67,4 +81,7 @@ def _feasibility(found: Feasibility) -> Iterator[str]:
         if found.smallest:
             people = persons(found.smallest_people, found.base_metric)
             yield f"The smallest subgroup is {who(found.smallest)} ({people})."
-        yield "A higher limit, --size by-size or --min-size may also help."
+    if found.limit_needed:
+        yield f"On today's rows it would pass a limit of {found.limit_needed:g}."
+    if size := found.min_size_needed:
+        yield f"It would pass with --min-size {size}, which leaves smaller subgroups unjudged."

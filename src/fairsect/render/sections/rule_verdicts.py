@@ -21,7 +21,12 @@ _MARKS: dict[Verdict, str] = {"fail": "✗", "inconclusive": "?", "pass": "✓"}
 
 @section("", Check, place=5)
 def rule_verdicts(check: Check, room: Room) -> Blocks:
-    points = list(check_answer.levelling_down(check))[: room.most(3)]
+    harms = check_answer.newly_harmed(check)
+    points = harms[: room.most(3)]
+    if rest := len(harms) - len(points):
+        points.append(KeyPoint("More of these", f"{rest:,} (see {room.elsewhere})."))
+    points += list(check_answer.levelling_down(check))[: room.most(3)]
+    points += check_answer.unjudged_models(check)
     if check.verdict == "pass":
         points += _beside_the_pass(check, room)
     points.append(check_answer.next_step(check))
@@ -47,7 +52,7 @@ def reasons(check: Check, room: Room) -> Blocks:
 
 def _beside_the_pass(check: Check, room: Room) -> Iterator[KeyPoint]:
     if cases_beside_a_gap(check):
-        yield KeyPoint("A pass is not equality", "A real gap remains, as its rule says below.")
+        yield check_answer.beside_a_gap(check)
     found = [
         audit_answer.headline(result, check, names_model=is_one_of_several(result, check))
         for result in unguarded(check)

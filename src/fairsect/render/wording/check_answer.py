@@ -1,25 +1,28 @@
 """A check in plain words: each rule as a sentence, what was found, and what to do."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.left_out import how_many
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Result, Score
 from fairsect.inference.limits.more_rows import MOST_GROWTH
 from fairsect.inference.limits.verdict import Verdict
-from fairsect.policy.cases import Case, Failing, Remedy, SubgroupVerdict
+from fairsect.metrics.metric import Metric
+from fairsect.policy.cases import Case, Failing, Guard, NewHarm, Remedy, SubgroupVerdict
 from fairsect.policy.check import Check, RuleVerdict
 from fairsect.render.concluding.conclusions import clear_findings, most_affected
 from fairsect.render.concluding.rule_limits import (
     LimitKind,
     RuleLimit,
+    has_new_gap,
     result_of,
-    too_few_to_settle,
 )
-from fairsect.render.wording import controlled
+from fairsect.render.wording import controlled, new_harms
 from fairsect.render.wording.adverse_impact import as_often
 from fairsect.render.wording.answer import (
     KeyPoint,
@@ -31,7 +34,7 @@ from fairsect.render.wording.answer import (
     within,
 )
 from fairsect.render.wording.measures import Measure, measure_of
-from fairsect.render.wording.notation import joined, percent, persons, value_of, who
+from fairsect.render.wording.notation import figure, first_of, joined, percent, value_of, who
 from fairsect.render.wording.phrases import Phrases, capitalised, phrases
 
 # The worst first.
@@ -41,6 +44,11 @@ _RELEASE: dict[Verdict, str] = {
     "inconclusive": "The release is not cleared: the data cannot show that every rule is met.",
     "pass": "The release may go ahead.",
 }
+_LIES: dict[Verdict, str] = {
+    "fail": "all beyond",
+    "inconclusive": "on both sides of",
+    "pass": "all within",
+}
 # What to do, and how at the command line.
 _REMEDIES = {
     Remedy.CHECK_THE_MODEL: ("Check its threshold, and which value is positive", ""),
@@ -48,10 +56,7 @@ _REMEDIES = {
         "Find the outcomes of some people with each decision, or limit only who is selected",
         "selection_rate",
     ),
-    Remedy.COARSER_CONTROLS: (
-        "Use coarser controls, so that the subgroups meet, or set a tiny subgroup aside",
-        "min_size",
-    ),
+    Remedy.COARSER_CONTROLS: ("Use coarser controls, so that the subgroups meet", ""),
     Remedy.MORE_CLUSTERS: (
         "Gather rows from more clusters: more rows from the same ones will not settle it",
         "",
@@ -75,12 +80,49 @@ def tally(check: Check) -> str:
 
 
 def next_step(check: Check) -> KeyPoint:
+    failed = (case for rule in check.rules for case in rule.cases if case.verdict == "fail")
+    of_decisions = all(case.base_metric.reads_decisions for case in failed)
     steps: dict[Verdict, str] = {
-        "fail": "Change the model or its threshold, and check again.",
-        "inconclusive": "Settle each open rule as it says below, or record who accepts the risk.",
+        "fail": f"Change the model{' or its threshold' if of_decisions else ''}, and check again.",
+        "inconclusive": "Settle each open rule, or record who accepts the risk.",
         "pass": "Keep this report as the record, and check again as the model or the data changes.",
     }
     return KeyPoint("Next", steps[check.verdict])
+
+
+def newly_harmed(check: Check) -> list[KeyPoint]:
+    """Each clear new harm, the surest first, whether or not it fails its rule."""
+    found: dict[object, tuple[NewHarm, KeyPoint]] = {}
+    for rule in check.rules:
+        for case in rule.cases:
+            for harm in new_harms.distinct(case.guard.harms if case.guard else ()):
+                key = case.scope_key, rule.baseline, tuple(harm.key.items())
+                found.setdefault(key, (harm, _new_harm(harm, case, rule, check)))
+    surest_first = sorted(found.values(), key=lambda f: (not f[0].beyond_limit, -f[0].at_least))
+    return [point for _, point in surest_first]
+
+
+def _new_harm(harm: NewHarm, case: Case, rule: RuleVerdict, check: Check) -> KeyPoint:
+    # Where neither side is known to be the worse one, a gap is not known to be a harm.
+    label = "New harm" if result_of(case, check).worse else "New gap"
+    models = f"from {rule.baseline} to {case.model}"
+    change = sentence(models, within(case), new_harms.change(harm, case, check))
+    if len({each.metric for rule in check.rules for each in rule.cases}) > 1:
+        return KeyPoint(label, f"{change} That is in {phrases(check, case).figure}.")
+    return KeyPoint(label, change)
+
+
+def unjudged_models(check: Check) -> Iterator[KeyPoint]:
+    if check.unjudged_models:
+        yield KeyPoint("Not judged", f"No rule covers {first_of(check.unjudged_models, 4)}.")
+
+
+def beside_a_gap(check: Check) -> KeyPoint:
+    """For a pass, where some case's result shows more than chance."""
+    cases = ((case, rule.terms.get("baseline")) for rule in check.rules for case in rule.cases)
+    may_be_new = any(has_new_gap(case, check, baseline) for case, baseline in cases)
+    gap = "There is a real gap" if may_be_new else "A real gap remains"
+    return KeyPoint("A pass is not equality", f"{gap}, as its rule says below.")
 
 
 def levelling_down(check: Check) -> Iterator[KeyPoint]:
@@ -106,17 +148,33 @@ def demand(rule: RuleVerdict, check: Check) -> str:
     case = Judged(rule.cases[0], rule, limit, check)
     control = joined(check.control)
     scope = f"with the same {control}, " if rule.terms.get("pooled") else f"for each {control}, "
-    scope *= bool(control)
+    scope = scope if control else ""
     if limit.kind is LimitKind.IMPACT:
-        often = f"at least {100 * limit.value:g}% as often as {case.reference}"
+        often = f"at least {100 * limit.floor:g}% as often as {case.reference}"
         return f"{scope}every subgroup must get the good outcome {often}"
     metrics = dict.fromkeys(each.base_metric for each in rule.cases)
     figures = "; ".join(phrases(check, metric).measure for metric in metrics)
-    words = case.measure.at_most(limit.value)
-    if limit.kind is LimitKind.NO_WORSE:
-        margin = case.measure.limit(limit.value)
-        words = f"{case.measure.name} may be at most {margin} above that under {limit.baseline}"
+    metric = case.case.base_metric
+    if limit.kind is LimitKind.RANGE:
+        return f"{scope}every subgroup's {metric.noun} must be {_range(limit, metric)} ({figures})"
+    if limit.kind is LimitKind.SCORE:
+        return f"{scope}{case.measure.at_most(limit.ceiling)} ({figures})"
+    margin = case.measure.limit(limit.ceiling)
+    words = f"{case.measure.name} may be at most {margin} above that under {limit.baseline}"
+    guards = (each.guard.limit for each in rule.cases if each.guard)
+    if (guard := next(guards, None)) is not None:
+        words += f", and no group's gap may grow by more than {new_harms.limit_of(guard, metric)}"
     return f"{scope}{words} ({figures})"
+
+
+def _range(limit: RuleLimit, metric: Metric) -> str:
+    """As the user wrote it."""
+    floor, ceiling = (
+        f"{100 * end:g}%" if metric.is_rate else f"{end:g}" for end in (limit.floor, limit.ceiling)
+    )
+    if math.isinf(limit.floor):
+        return "anything" if math.isinf(limit.ceiling) else f"at most {ceiling}"
+    return f"at least {floor}" if math.isinf(limit.ceiling) else f"from {floor} to {ceiling}"
 
 
 def case_label(case: Case, rule: RuleVerdict, check: Check) -> str:
@@ -139,15 +197,28 @@ def points(case: Case, rule: RuleVerdict, check: Check, telling: Telling) -> Ite
     if limit is None:
         yield KeyPoint("Found", sentence(case.reason))
         return
+    on_everyone = case.verdict
+    if case.verdict_shown:
+        # The figures are of those who are shown, so the sentences on them follow their verdict.
+        shown = "be inconclusive" if case.verdict_shown == "inconclusive" else case.verdict_shown
+        covers = "The verdict also covers people whose figures are withheld."
+        yield KeyPoint("Withheld", f"{covers} Without them, as below, it would {shown}.")
+        case = replace(case, verdict=case.verdict_shown)
     judged = Judged(case, rule, limit, check)
+    guard = case.guard or Guard(None)
+    gap = "A real gap" if has_new_gap(case, check, limit.baseline) else "A real gap remains"
+    withheld = judged.result.withheld.subgroups if judged.result.withheld else 0
+    too_small = new_harms.too_small(guard, case, check, telling, withheld)
     parts = {
+        "Fails the guard": new_harms.failures(guard, case, check, telling),
         "Found": judged.found(),
         "Who fails it": judged.failing(telling),
         "Why it is open": judged.obstacle(telling),
-        "A real gap remains": judged.beside_a_disparity(),
+        gap: judged.beside_a_disparity(),
+        "Too small to judge": too_small if case.verdict == "pass" else (),
         "Cleared": judged.cleared(),
         "Bear in mind": judged.caveats(telling),
-        "To settle it": judged.cure(telling),
+        "To settle it": judged.cure(telling) if case.verdict == on_everyone else (),
     }
     yield from (KeyPoint(label, text) for label, own in parts.items() if (text := said(own)))
 
@@ -180,73 +251,144 @@ class Judged:
         return who(divisor.key) if is_named and divisor and divisor.key else "the best placed"
 
     @property
-    def _surest_to_fail(self) -> SubgroupVerdict | None:
-        """The lowest ratio of all is mostly that of a few people."""
-        first = [each.key for each in self.case.failing[:1]]
-        return next((each for each in self.case.subgroups or () if each.key in first), None)
+    def _subject(self) -> SubgroupVerdict | None:
+        """The subgroup whose own figure is given, where the rule splits by subgroup.
+
+        That is the surest to fail, since the most extreme figure is mostly that of a few people.
+        """
+        case, subgroups = self.case, self.case.subgroups or ()
+        first = [each.key for each in case.failing[:1]]
+        surest = next((s for s in subgroups if s.key in first and s.verdict == "fail"), None)
+        if self.limit.kind is LimitKind.SCORE:
+            sets_the_score = surest and math.isclose(surest.value or 0, case.value or 0)
+            return None if sets_the_score else surest
+        return surest or next((each for each in subgroups if each.value == case.value), None)
 
     @property
-    def _lowest(self) -> str:
-        for each in self.case.subgroups or ():
-            if each.value == self.case.value:
-                return f"the lowest subgroup, {who(each.key)} ({self._size(each.people)}),"
-        return "the lowest subgroup, which is too small to show,"
+    def _score_verdict(self) -> Verdict | None:
+        """What the figure alone shows, without the guard or any doubt."""
+        value, interval = self.case.value, self.case.interval
+        if value is not None and self.rule.judge == "estimate":
+            interval = value, value
+        return self.limit.verdict_on(*interval) if interval else None
 
     def found(self) -> Iterator[str]:
-        case, kind = self.case, self.limit.kind
-        if case.value is None or case.decides_nothing:
+        case, subject = self.case, self._subject
+        if case.value is None or (case.decides_nothing and case.verdict != "fail"):
             return
-        interval = case.interval
-        if kind is LimitKind.IMPACT and (surest := self._surest_to_fail):
-            found = f"{who(surest.key)} gets it {self._number(surest.value or 0)} as often"
-            interval = surest.interval
-        elif kind is LimitKind.IMPACT:
-            found = f"{self._lowest} gets it {self._number(case.value)} as often"
-        elif kind is LimitKind.NO_WORSE:
-            baseline = result_of(case, self.check, self.limit.baseline)
-            old, new = (self._score(each).value for each in (baseline, self.result))
-            found = (
-                f"it goes from {self.measure.number(old)} to {self.measure.amount(new)}, a change "
-                f"of {self._number(case.value)}"
-            )
-        else:
-            found = (
-                f"{self.measure.name} is {self.measure.amount(case.value, beside=self.limit.value)}"
-            )
         models = {result.model for result in self.check.results if result.metric == case.metric}
         is_one_of_many = models - {case.model} and len({c.model for c in self.rule.cases}) == 1
-        yield sentence(f"under {case.model}" * bool(is_one_of_many), found)
+        found = self._of_subgroup(subject) if subject else self._of_all(case.value)
+        yield sentence(f"under {case.model}" if is_one_of_many else "", found)
         if self.rule.judge == "estimate":
             yield "It is judged on this point estimate alone, with no allowance for chance."
-        elif interval:
-            low, high = map(self._number, interval)
-            lies = "all beyond" if case.verdict == "fail" else "all within"
-            lies = "on both sides of" if case.too_wide else lies
-            true = f"the true figure is {low} to {high}, {lies} the limit"
-            yield sentence(with_confidence(self.check), true)
+        elif interval := subject.interval if subject else case.interval:
+            yield from self._true_figure(*interval)
+        if not subject:
+            yield from self._whose_it_is()
+
+    def _of_subgroup(self, subject: SubgroupVerdict) -> str:
+        kind, number = self.limit.kind, self._number(subject.value or 0)
+        name, size = who(subject.key), self._size(subject.people)
+        if kind is LimitKind.SCORE:
+            gap = self.measure.amount(subject.value, beside=self.limit.ceiling)
+            return f"the gap of {name} is {gap}"
+        if subject.verdict == "fail":
+            if kind is LimitKind.IMPACT:
+                return f"{name} gets it {number} as often"
+            return f"the {self.case.base_metric.noun} of {name} is {number}"
+        if kind is LimitKind.IMPACT:
+            return f"the lowest subgroup, {name} ({size}), gets it {number} as often"
+        return f"the subgroup that is least sure to meet it, {name} ({size}), is at {number}"
+
+    def _of_all(self, value: float) -> str:
+        if self.limit.kind is LimitKind.IMPACT:
+            return f"the lowest subgroup gets it {self._number(value)} as often"
+        if self.limit.kind is LimitKind.RANGE:
+            return f"the subgroup that is least sure to meet it is at {self._number(value)}"
+        if self.limit.kind is LimitKind.SCORE:
+            return f"{self.measure.name} is {self.measure.amount(value, beside=self.limit.ceiling)}"
+        baseline = result_of(self.case, self.check, self.limit.baseline)
+        old, new = (self._score(each).value for each in (baseline, self.result))
+        # After a sentence on the guard, "it" would be taken for that group's gap.
+        what = self.measure.name if self.case.guard and self.case.guard.failures else "it"
+        return (
+            f"{what} goes from {self.measure.number(old)} to {self.measure.amount(new)}, a change "
+            f"of {self._number(value)}"
+        )
+
+    def _true_figure(self, low: float, high: float) -> Iterator[str]:
+        lies = _LIES[self.limit.verdict_on(low, high)]
+        if math.isinf(low) and math.isinf(high):
+            true = "the true figure has no finite bound"
+        elif math.isinf(high):
+            true = f"the true figure is {self._number(low)} or more, {lies} the limit"
+        elif math.isinf(low):
+            true = f"the true figure is {self._number(high)} or less, {lies} the limit"
+        else:
+            true = (
+                f"the true figure is {self._number(low)} to {self._number(high)}, {lies} the limit"
+            )
+        yield sentence(with_confidence(self.check), true)
+        if math.isinf(high):
+            yield self._why_unbounded()
+
+    def _why_unbounded(self) -> str:
+        if self.limit.kind is LimitKind.IMPACT:
+            return "It has no upper end, since the rate that it is divided by could be 0."
+        wide = self._score(self.result).wide if self.limit.meta else None
+        if wide is None or not wide.subgroups:
+            return "The data gives it no upper end."
+        few = first_of([self._sized(key) for key in wide.subgroups], 3)
+        return f"It has no upper end: it takes a ratio to a share that could be 0 for {few}."
+
+    def _whose_it_is(self) -> Iterator[str]:
+        """A largest gap is often a tiny subgroup's, and would be taken for that of those named."""
+        case = self.case
+        names_subgroups = case.failing or (case.verdict == "inconclusive" and case.share_cleared)
+        if not (self.limit.meta and self.measure.bounds_each and names_subgroups):
+            return
+        score = self._score(self.result)
+        setters = [contributor.key for contributor in score.contributors]
+        named_first = [each.key for each in case.failing[: len(setters)]]
+        if any(key not in named_first for key in setters):
+            named = first_of([self._sized(key) for key in setters], 2)
+            yield f"That figure of {self.measure.amount(score.value)} is set by {named}."
 
     def failing(self, telling: Telling) -> Iterator[str]:
-        if named := list(map(self._failing, self.case.failing)):
-            divisor, against = self.result.impact_reference, ""
+        if self.case.verdict != "fail" or self._score_verdict != "fail":
+            return
+        # A group of fewer attributes is there only for the guard, which has named it.
+        subgroups = [
+            each for each in self.case.failing if len(each.key) == len(self.check.sensitive)
+        ]
+        if named := list(map(self._failing, subgroups)):
+            yield f"{telling.listed(named)}."
+            divisor = self.result.impact_reference
             if self.limit.kind is LimitKind.IMPACT and divisor and divisor.key:
-                against = f" Each is set against {who(divisor.key)}."
+                yield f"Each is set against {who(divisor.key)}."
             elif self.limit.kind is LimitKind.SCORE and self.result.overall is not None:
-                against = f" Overall it is {self._value(self.result.overall)}."
-            yield f"{telling.listed(named)}.{against}"
-        elif self.case.verdict == "fail" and not self.result.withheld:
+                yield f"Overall it is {self._value(self.result.overall)}."
+        elif self.case.failing:
+            return
+        elif not self.result.withheld:
             yield "The subgroups show this together, and none can be singled out."
-        elif self.case.verdict == "fail":
+        else:
             yield "No subgroup that is large enough to show can be singled out."
 
     def obstacle(self, telling: Telling) -> Iterator[str]:
         case = self.case
         if case.verdict != "inconclusive":
             return
-        if case.obstacle and self.limit.is_overturned(case):
+        if case.obstacle and not case.too_wide and self.limit.is_overturned(case):
+            what = "a subgroup" if self.limit.kind is LimitKind.RANGE else "it"
             reach = self._number(case.worst_case or 0)
-            yield f"The rows left out could take it to {reach}, which is beyond the limit."
+            yield f"The rows left out could take {what} to {reach}, which is beyond the limit."
         elif case.obstacle:
             yield sentence(case.obstacle)
+        if case.guard and case.guard.hidden and not case.too_wide:
+            named = [self.words.name(key) for key in case.guard.hidden]
+            yield f"They could hide a new harm to {telling.listed(named)}."
         undecided = [each for each in case.subgroups or () if each.verdict == "inconclusive"]
         if undecided and case.share_cleared:
             undecided.sort(key=lambda each: -each.people)
@@ -254,10 +396,6 @@ class Judged:
             yield f"The data cannot tell for {telling.listed(named)}."
         elif case.share_cleared == 1:
             yield "Each subgroup is cleared by itself, but not yet all of them at once."
-        elif case.too_wide and self.limit.meta and (wide := self._score(self.result).wide):
-            few = map(self.result.subgroup, wide.subgroups[:3])
-            if sizes := [f"{who(each.key)} ({self._size(each.people or 0)})" for each in few]:
-                yield f"There is too little data on {joined(sizes)}."
 
     def beside_a_disparity(self) -> Iterator[str]:
         """Why a pass and a clear finding are both true."""
@@ -270,6 +408,8 @@ class Judged:
         yield f"{who(group.key)} is at {rates}, which is more than chance."
         if self.limit.kind is LimitKind.NO_WORSE:
             yield f"The rule passes since it limits only the change from {self.limit.baseline}."
+        elif self.limit.kind is LimitKind.RANGE:
+            yield "The rule passes since it limits each subgroup's own figure, and not the gaps."
         elif self.limit.kind is LimitKind.IMPACT or self.measure.bounds_each:
             yield "The rule passes since it allows a gap of that size."
         else:
@@ -300,17 +440,19 @@ class Judged:
         if case.too_wide and case.rows_needed:
             whose = ", from new people," if self.check.cluster else ""
             yield f"About {counted(case.rows_needed, 'more row')} like these{whose} should do."
-        elif case.too_wide and case.remedy:
+        elif case.too_wide and (case.remedy or case.obstacle):
             yield "More rows alone would not do."
         elif case.too_wide:
+            yield f"Even {MOST_GROWTH:,.0f} times the rows might not do."
+        if size := case.settling_min_size:
+            option = telling.option(f"min_size = {size}")
             yield (
-                f"Even {MOST_GROWTH:,.0f} times the rows might not do: the figure lies too near "
-                "the limit, or a subgroup is too small."
+                f"Setting aside the subgroups of fewer than {size:,} {self.words.among}{option} "
+                "gives a verdict on the others, and leaves those unjudged."
             )
-        if case.too_wide and (few := too_few_to_settle(case, self.result, self.check)):
-            aside = f"Or set aside the subgroups of fewer than {few:,} {self.words.among}"
-            yield f"{aside}{telling.option(f'min_size = {few}')}, which widen the range most."
-        if case.remedy:
+        if case.remedy is Remedy.SUPPLY_VALUES and case.too_wide:
+            yield "The missing values are needed too."
+        elif case.remedy:
             what, how = _REMEDIES[case.remedy]
             yield f"{what}{how and telling.option(how)}."
 
@@ -319,17 +461,23 @@ class Judged:
 
     def _number(self, value: float) -> str:
         """The figure that is judged, or an end of its interval."""
+        limit = self.limit.nearest(value)
         if self.limit.kind is LimitKind.IMPACT:
-            return as_often(value, self.limit.value)
-        sign = "+" * (self.limit.kind is LimitKind.NO_WORSE and value > 0)
-        return sign + self.measure.number(value, beside=self.limit.value)
+            return as_often(value, limit)
+        if self.limit.kind is LimitKind.RANGE:
+            write = percent if self.case.base_metric.is_rate else figure
+            return write(value, limit=limit if math.isfinite(limit) else None)
+        sign = "+" if self.limit.kind is LimitKind.NO_WORSE and 0 < value < math.inf else ""
+        return sign + self.measure.number(value, beside=limit)
 
     def _value(self, value: float | None) -> str:
         return value_of(self.case.base_metric, value)
 
     def _size(self, people: float) -> str:
-        """Under a condition it is not all of the subgroup's people, and the rule has said which."""
-        return f"{persons(people)} counted" if self.words.condition else self.words.count(people)
+        return new_harms.size_of(people, self.words)
+
+    def _sized(self, key: NamedKey) -> str:
+        return f"{who(key)} ({self._size(self.result.subgroup(key).people or 0)})"
 
     def _failing(self, each: Failing) -> str:
         if each.value is None:
@@ -338,12 +486,13 @@ class Judged:
             return (
                 f"{who(each.key)} ({self._size(each.people)}, {self._number(each.value)} as often)"
             )
-        figure = f"{self._value(each.value)} of {self.words.count(each.people)}"
+        facts = f"{self._value(each.value)} of {self.words.count(each.people)}"
         if not self.case.base_metric.is_rate or self.check.cluster or self.check.weighted:
-            figure = f"{self._size(each.people)}, at {self._value(each.value)}"
+            facts = f"{self._size(each.people)}, at {self._value(each.value)}"
         elif self.words.condition:
-            figure = f"{self._value(each.value)} of {each.people:,.0f}"
+            facts = f"{self._value(each.value)} of {each.people:,.0f}"
         if self.limit.kind is LimitKind.NO_WORSE:
             before = result_of(self.case, self.check, self.limit.baseline).subgroup(each.key)
-            figure += f", from {self._value(before.value)}" * (before.value is not None)
-        return f"{who(each.key)} ({figure})"
+            if before.value is not None:
+                facts += f", from {self._value(before.value)}"
+        return f"{who(each.key)} ({facts})"

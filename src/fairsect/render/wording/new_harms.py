@@ -1,0 +1,73 @@
+"""What the guard of a no-worse rule found, in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+from fairsect._core.text import counted
+from fairsect.auditing.results import Provenance
+from fairsect.metrics.metric import Metric
+from fairsect.policy.cases import Case, Guard, NewHarm
+from fairsect.render.wording.answer import Telling
+from fairsect.render.wording.measures import Measure
+from fairsect.render.wording.notation import gap, persons, value_of
+from fairsect.render.wording.phrases import Phrases, phrases
+
+
+def limit_of(limit: float, metric: Metric) -> str:
+    return Measure("", metric, is_gap=True).limit(limit)
+
+
+def size_of(people: float, words: Phrases) -> str:
+    """Under a condition it is not all of the group's people, and the rule has said which."""
+    if not words.condition or words.clustered:
+        return words.count(people)
+    return f"{persons(people)} counted"
+
+
+def distinct(harms: Sequence[NewHarm]) -> list[NewHarm]:
+    """Without the groups that hold, or are part of, one whose harm is surer."""
+    kept: list[NewHarm] = []
+    for harm in harms:
+        key = harm.key.items()
+        if not any(key <= surer.key.items() or key >= surer.key.items() for surer in kept):
+            kept.append(harm)
+    return kept
+
+
+def change(harm: NewHarm, case: Case, data: Provenance) -> str:
+    """A group's rate before and after, beside everyone's: its own may not have moved at all."""
+    metric, words = case.base_metric, phrases(data, case)
+    before, after, overall_before, overall = (
+        value_of(metric, value)
+        for value in (harm.baseline_value, harm.value, harm.baseline_overall, harm.overall)
+    )
+    group = f"{words.name(harm.key)} ({size_of(harm.people, words)})"
+    if harm.class_ != case.class_:
+        group += f", for class {harm.class_},"
+    return f"{group} goes from {before} to {after}, and everyone from {overall_before} to {overall}"
+
+
+def failures(guard: Guard, case: Case, data: Provenance, telling: Telling) -> Iterator[str]:
+    if guard.limit is None or not (harms := distinct(guard.failures)):
+        return
+    metric, words, (first, *others) = case.base_metric, phrases(data, case), harms
+    side = "below" if first.side == "lower" else "above"
+    yield f"{change(first, case, data)}."
+    yield (
+        f"It is now {gap(metric, first.gap)} {side} the overall {metric.noun}. That gap and its "
+        f"growth are both clearly over the limit of {limit_of(guard.limit, metric)}."
+    )
+    if others:
+        yield f"The same holds for {telling.listed([words.name(harm.key) for harm in others])}."
+
+
+def too_small(
+    guard: Guard, case: Case, data: Provenance, telling: Telling, withheld: int
+) -> Iterator[str]:
+    """`withheld` is the number of subgroups that the report may not name."""
+    if guard.limit is None:
+        return
+    words, limit = phrases(data, case), limit_of(guard.limit, case.base_metric)
+    if named := [f"{words.name(g.key)} ({size_of(g.people, words)})" for g in guard.too_small]:
+        yield f"A new harm of over {limit} cannot be ruled out for {telling.listed(named)}."
+    if withheld:
+        yield f"The guard can say little of the {counted(withheld, 'subgroup')} too small to name."
