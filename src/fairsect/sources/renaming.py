@@ -1,9 +1,9 @@
 """New names for the attributes' values: those of --map, and the missing value for --unknown."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import NamedTuple, Self
 
 from fairsect._core.dates import looks_like_date
@@ -26,6 +26,9 @@ from fairsect._core.text import (
 from fairsect.sources.outcomes import number_in
 from fairsect.table.design import Design
 from fairsect.table.sums import Table, merge
+
+# How many renamed values a note lists.
+MOST_LISTED = 20
 
 
 class Rename(NamedTuple):
@@ -80,11 +83,11 @@ class Renaming:
         return cls(attributes, tuple(renames), keep_case)
 
     def unknown_in(self, attribute: str) -> list[Rename]:
-        return [rename for rename in self._of(attribute) if rename.new is None]
+        return [r for r in self.renames if r.new is None and r.attribute in (attribute, None)]
 
     def name(self, attribute: str, value: str | None) -> str | None:
         """What a value is called from now on. None is the missing value."""
-        if value is None or self.matches(attribute, [value], only_unknown=True):
+        if value is None or any(rename.new is None for rename in self._applying(attribute, value)):
             return None
         return self._mapped(attribute, value)
 
@@ -96,24 +99,15 @@ class Renaming:
 
     def old_names(self, attribute: str, value: str) -> list[str]:
         """The values as read that `value` stands for. As a new name, it hides an old one."""
-        mappings = [rename for rename in self._of(attribute) if rename.new]
-        olds = [rename.old for rename in mappings if self.same(rename.new or "", value)]
-        is_renamed = any(self.same(rename.old, value) for rename in mappings)
+        mappings = [r for r in self.renames if r.new and r.attribute == attribute]
+        wanted = self._fold(value)
+        olds = [rename.old for rename in mappings if self._fold(rename.new or "") == wanted]
+        is_renamed = any(self._fold(rename.old) == wanted for rename in mappings)
         return olds if olds and is_renamed else [*olds, value]
 
-    def matches(
-        self, attribute: str, values: Collection[str], *, only_unknown: bool = False
-    ) -> set[Match]:
+    def matches(self, attribute: str, values: Iterable[str]) -> set[Match]:
         """The renames that apply to some of these values."""
-        if not (renames := self.unknown_in(attribute) if only_unknown else self._of(attribute)):
-            return set()
-        as_read = set(map(self._fold, values))
-        either = as_read | {self._fold(self._mapped(attribute, value)) for value in values}
-        return {
-            Match(rename, attribute)
-            for rename in renames
-            if self._fold(rename.old) in (as_read if rename.new else either)
-        }
+        return {Match(r, attribute) for value in values for r in self._applying(attribute, value)}
 
     def unmatched(self, matches: Collection[Match]) -> list[Rename]:
         """The renames that found no value. It refuses those that cannot have been meant."""
@@ -135,17 +129,30 @@ class Renaming:
             unmatched.append(rename)
         return unmatched
 
-    def same(self, first: str, second: str) -> bool:
-        return self._fold(first) == self._fold(second)
-
-    def _of(self, attribute: str) -> list[Rename]:
-        return [rename for rename in self.renames if rename.attribute in (attribute, None)]
+    def _applying(self, attribute: str, value: str) -> list[Rename]:
+        by_old, by_new = (
+            self._by_old_name.get((attribute, self._fold(name)), [])
+            for name in (value, self._mapped(attribute, value))
+        )
+        return [*by_old, *(rename for rename in by_new if rename.new is None)]
 
     def _mapped(self, attribute: str, value: str) -> str:
+        return self._new_names.get((attribute, self._fold(value)), value)
+
+    @cached_property
+    def _by_old_name(self) -> dict[tuple[str, str], list[Rename]]:
+        found = defaultdict(list)
+        for rename in self.renames:
+            for attribute in as_tuple(rename.attribute) or self.attributes:
+                found[attribute, self._fold(rename.old)].append(rename)
+        return found
+
+    @cached_property
+    def _new_names(self) -> dict[tuple[str | None, str], str]:
         """A value that is another spelling of a new name takes that name too."""
-        mappings = [(rename.old, rename.new) for rename in self._of(attribute) if rename.new]
-        mappings += [(new, new) for _, new in mappings]
-        return next((new for old, new in mappings if self.same(old, value)), value)
+        mappings = [(r.attribute, r.old, r.new) for r in self.renames if r.new]
+        respelled = {(attribute, self._fold(new)): new for attribute, _, new in mappings}
+        return respelled | {(attribute, self._fold(old)): new for attribute, old, new in mappings}
 
     def _fold(self, value: str) -> str:
         return fold(value, keep_case=self.keep_case)
@@ -195,7 +202,7 @@ def renamed(table: Table, renaming: Renaming, matched: Iterable[Match] = ()) -> 
     if not renaming.renames:
         return table
     intake, matches = table.intake, set(matched)
-    spellings, notes = {}, []
+    spellings, notes = {}, list[str]()
     for attribute, people in intake.spellings.items():
         matches |= renaming.matches(attribute, people)
         names = {value: renaming.name(attribute, value) for value in people}
@@ -205,15 +212,17 @@ def renamed(table: Table, renaming: Renaming, matched: Iterable[Match] = ()) -> 
             if name is not None:
                 spellings[attribute][name] += people[value]
         notes += _renaming_note(attribute, names)
-    for rename in renaming.unmatched(matches):
-        if rename.new:
-            _check_not_in_a_band(rename, table.design)
-        rows = counted(intake.rows, "row")
-        notes.append(f"--{rename.option} {quote(rename.text)} matched none of {rows}.")
+    unmatched = renaming.unmatched(matches)
+    for rename in (rename for rename in unmatched if rename.new):
+        _check_not_in_a_band(rename, table.design)
     notes += _bare_number_notes(renaming, matches)
     options = dict(intake.options)
-    for rename in renaming.renames:
-        options[rename.option] = tuple(sorted({*as_tuple(options.get(rename.option)), rename.text}))
+    for option in ("unknown", "map"):
+        if absent := [rename.text for rename in unmatched if rename.option == option]:
+            rows = counted(intake.rows, "row")
+            notes.append(f"--{option} {listing(absent, MOST_LISTED)} matched none of {rows}.")
+        texts = (rename.text for rename in renaming.renames if rename.option == option)
+        options[option] = tuple(sorted({*as_tuple(options.get(option)), *texts}))
     intake = replace(intake, spellings=spellings, options=options, notes=(*intake.notes, *notes))
     subgroups = Subgroups(table.design.attributes, tuple(renaming.keys(table.subgroups.keys)))
     return merge([replace(table, subgroups=subgroups, intake=intake)])
@@ -222,11 +231,14 @@ def renamed(table: Table, renaming: Renaming, matched: Iterable[Match] = ()) -> 
 def renamed_further(table: Table, unknown: Sequence[str], mappings: Sequence[str]) -> Table:
     """A saved table, with those of these renames that it was not read with."""
     design, recorded = table.design, table.intake.options
-    same = Renaming(keep_case=design.keep_case).same
+    folded = cache(partial(fold, keep_case=design.keep_case))
+
+    def same(first: str, second: str) -> bool:
+        return folded(first) == folded(second)
 
     def unapplied(option: str, texts: Iterable[str]) -> list[str]:
-        applied = as_tuple(recorded.get(option))
-        return [text for text in texts if not any(same(text, other) for other in applied)]
+        applied = set(map(folded, as_tuple(recorded.get(option))))
+        return [text for text in texts if folded(text) not in applied]
 
     further = Renaming.read(
         design.attributes,
@@ -249,7 +261,7 @@ def renamed_further(table: Table, unknown: Sequence[str], mappings: Sequence[str
             return False
         if first.new is None:
             return later.new is not None and same(later.new, first.old)
-        is_chain = later.new is not None and first.text in mappings and same(first.new, later.old)
+        is_chain = later.new is not None and same(first.new, later.old) and first.text in mappings
         return is_chain or same(first.old, later.old)
 
     for later in further.renames:
@@ -322,4 +334,5 @@ def _renaming_note(attribute: str, names: dict[str, str | None]) -> Iterator[str
         if (name := names[value]) and name != value
     ]
     if changes:
-        yield f"In {quote(attribute)}, renamed {', '.join(changes)}."
+        more = f" and {len(changes) - MOST_LISTED:,} more" if len(changes) > MOST_LISTED else ""
+        yield f"In {quote(attribute)}, renamed {', '.join(changes[:MOST_LISTED])}{more}."
