@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import train_test_split
 
 import fairsect
+from fairsect.mitigation import FairLogisticRegression, tradeoff
 from fairsect.render.withholding import small_cells
 
 SIZES = {("F", "A"): 90, ("M", "A"): 120, ("M", "B"): 70, ("F", "B"): 3, ("X", "A"): 1}
@@ -110,7 +113,7 @@ REPORTS = {
 def every_form(report):
     forms = [report.to_json(), report.to_text(all=True), str(report), report.to_markdown()]
     forms += [report.to_csv(rows=kind) for kind in report._kinds()]
-    return [*forms, report._repr_html_(), report.to_metrics()]
+    return [*forms, report._repr_html_(), hasattr(report, "to_metrics") and report.to_metrics()]
 
 
 @pytest.mark.parametrize("kind", REPORTS)
@@ -147,6 +150,46 @@ def test_advice_does_not_depend_on_a_withheld_person(limit):
     )
     assert first.data.withheld.rows_left_out == 4
     assert (first.to_json(), str(first)) == (second.to_json(), str(second))
+
+
+@pytest.mark.parametrize("kind", ["linear", "given"])
+def test_an_explanation_does_not_depend_on_a_withheld_person(kind):
+    features = ["score", "w"]
+    model = LinearRegression().fit(people(2)[features], people(2).pay)
+
+    def explain(frame, **options):
+        explained = (model, frame[features]) if kind == "linear" else (frame[features],)
+        return fairsect.explain(*explained, sensitive_features=frame[["sex", "race"]], **options)
+
+    first, second = (explain(people(seed)) for seed in (2, 4))
+    assert first.overall != second.overall
+    assert (first.to_html(), first.to_markdown()) == (second.to_html(), second.to_markdown())
+    first, second = (explain(people(seed), hide_below=5) for seed in (2, 4))
+    assert [each.withheld for each in first.subgroups] == [False, True, False, False, True]
+    assert every_form(first) == every_form(second)
+
+
+@pytest.mark.filterwarnings("ignore:No strength")
+def test_the_record_of_a_search_for_a_model_does_not_depend_on_a_withheld_person():
+    """Their features change their decisions. They are all held out, so the models stay the same."""
+    rng = np.random.default_rng(0)
+    X, sex = rng.normal(size=(600, 2)), rng.choice(["F", "M"], 600)
+    y = X[:, 0] + rng.normal(size=600) > 0
+    _, held_out = train_test_split(np.arange(600), test_size=0.3, random_state=0, stratify=y)
+    sex[held_out[:3]] = "X"
+
+    def search(feature, **options):
+        X[held_out[:3], 0] = feature
+        # The choice rests on everyone, so the limit is one that no model meets.
+        model, options["at_most"] = FairLogisticRegression(meta=GAP), 1e-6
+        return tradeoff(
+            model, X, y, sensitive_features=sex, strengths=[1], random_state=0, **options
+        )
+
+    first, second = search(-3), search(3)
+    assert first.to_json() != second.to_json()
+    assert (first.to_html(), first.to_markdown()) == (second.to_html(), second.to_markdown())
+    assert every_form(search(-3, hide_below=5)) == every_form(search(3, hide_below=5))
 
 
 def with_two_positives(selected):

@@ -1,7 +1,8 @@
 """Where a model's gaps come from."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from fairsect._core.saving import StrPath
 from fairsect._core.text import whole_number
@@ -13,7 +14,8 @@ from fairsect.render.blocks import Words
 from fairsect.render.exports import feature_records
 from fairsect.render.exports.records import Kinds
 from fairsect.render.sections import gaps_by_feature
-from fairsect.render.withholding.explanations import without_small_subgroups
+from fairsect.render.withholding.explanations import withheld_explanation
+from fairsect.render.withholding.redaction import IN_A_PAGE
 
 # TreeSHAP takes about a second for these, on a hundred trees.
 MAX_ROWS = 2000
@@ -31,11 +33,11 @@ class ExplainReport(Shareable, Explanation):
         [-1.5, 1.5]
     """
 
-    def _shown(self, default: int) -> Self:
-        return without_small_subgroups(self, default)
+    # What a page shows, if that is less.
+    _for_a_page: Explanation | None = field(default=None, compare=False)
 
-    def _as_asked(self) -> Self:
-        return self._shown(0)
+    def _shown(self, default: int) -> Explanation:
+        return (self._for_a_page if default else None) or self
 
     def _heading(self) -> tuple[str, Words]:
         return gaps_by_feature.TITLE, gaps_by_feature.summary(self)
@@ -106,19 +108,26 @@ def explain(
         >>> round(women.gap, 6), women.parts[0].feature, round(women.parts[0].value, 6)
         (-2.0, 'hours', -2.0)
     """
-    from fairsect.explaining.decomposition import explain_gaps  # It loads scikit-learn.
+    # It loads scikit-learn.
+    from fairsect.explaining.decomposition import explain_gaps, scored_rows
 
     given = {"confidence": confidence, "seed": seed, "hide_below": hide_below}
     given |= {"adverse": adverse, "favourable": favourable}
     options, outputs = ScoreOptions.read(given), Outputs(json, html, inputs=())
-    found = explain_gaps(
+    max_rows = None if max_rows is None else whole_number(max_rows, "max_rows", least=1)
+    scored = scored_rows(
         model,
         X,
         sensitive_features,
         contributions=contributions,
         sample_weight=sample_weight,
         pos_label=pos_label,
-        max_rows=None if max_rows is None else whole_number(max_rows, "max_rows", least=1),
-        options=options,
     )
-    return outputs.write(ExplainReport(**vars(found)))
+    weighted = sample_weight is not None
+    analyse = partial(explain_gaps, max_rows=max_rows, options=options, weighted=weighted)
+    if options.hide_below is not None:
+        found = withheld_explanation(analyse, scored, options.hide_below) or analyse(scored)
+        return outputs.write(ExplainReport(**vars(found)))
+    # It is made now, since the model or the rows may have changed by the time of a page.
+    for_a_page = withheld_explanation(analyse, scored, IN_A_PAGE)
+    return outputs.write(ExplainReport(**vars(analyse(scored)), _for_a_page=for_a_page))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fairsect.auditing.results import Audit
+from fairsect.auditing.results import Audit, Withheld, optional
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.limits.verdict import Verdict
 from fairsect.inference.paired import Change
@@ -107,6 +107,8 @@ class Alternatives:
     # Of the plain model and the chosen one, on the reporting rows. It says who is harmed, so there
     # is none if `positive` was only a guess.
     audit: Audit | None
+    # Of the reporting rows. The choice and the verdicts still rest on everyone.
+    withheld: Withheld | None = optional()
 
     @property
     def adverse(self) -> bool:

@@ -144,7 +144,7 @@ def _of_linear(model: Any, X: Any, pos_label: object) -> Contributions:
     scores = features @ slope
     scale: Scale = "margin"
     if differ_by_a_constant(own, scores):
-        scores = scores + np.mean(own - scores)
+        scores = own
         if classes is None:
             scale = "prediction"
         elif len(classes) == 2 and _gives_log_odds(model, X, output.sign * own):

@@ -1,9 +1,11 @@
 """Each subgroup's gap in mean score, as the sum of its features' parts."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import stdtrit
 
@@ -26,7 +28,27 @@ MOST_SUBGROUPS, MOST_PARTS = 1000, 1_000_000
 MOST_TESTED = 200
 
 
-def explain_gaps(
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """Every row's contributions, subgroup and weight. Those that are `kept` are explained."""
+
+    found: Contributions
+    features: Features
+    subgroups: Subgroups
+    subgroup_of: Indices
+    weights: Floats
+    kept: Indices
+
+    @property
+    def people(self) -> Indices:
+        """How many of each subgroup are kept."""
+        return np.bincount(self.subgroup_of[self.kept], minlength=len(self.subgroups))
+
+    def without(self, subgroups: NDArray[np.bool_]) -> "ScoredRows":
+        return replace(self, kept=self.kept[~subgroups[self.subgroup_of[self.kept]]])
+
+
+def scored_rows(
     model: Any,
     X: Any,
     sensitive_features: Any,
@@ -34,20 +56,51 @@ def explain_gaps(
     contributions: Any,
     sample_weight: Any,
     pos_label: object,
-    max_rows: int | None,
-    options: ScoreOptions,
-) -> Explanation:
+) -> ScoredRows:
     given = model if contributions is None else contributions
     check_aligned(sensitive_features, X=X, sample_weight=sample_weight, contributions=given)
-    every_row, subgroups = subgroups_of_rows(sensitive_features)
-    weights = read_weights(sample_weight, len(every_row))
+    subgroup_of, subgroups = subgroups_of_rows(sensitive_features)
+    weights = read_weights(sample_weight, len(subgroup_of))
     kept = np.flatnonzero(weights)
-    present, subgroup_of = np.unique(every_row[kept], return_inverse=True)
-    subgroups, people = subgroups.take(present), np.bincount(subgroup_of)
-    _check_subgroups(subgroups)
+    present = subgroups.take(np.unique(subgroup_of[kept]))
+    _check_subgroups(present)
     found, features = read_model(model, X, contributions, pos_label)
-    _check_model(found, features, len(every_row), len(subgroups))
+    _check_model(found, features, len(subgroup_of), len(present))
+    return ScoredRows(found, features, subgroups, subgroup_of, weights, kept)
 
+
+def explain_gaps(
+    scored: ScoredRows, *, max_rows: int | None, options: ScoreOptions, weighted: bool
+) -> Explanation:
+    found, features, kept = scored.found, scored.features, scored.kept
+    weightless = int(np.sum(scored.weights == 0))
+    account = Explanation(
+        sensitive=scored.subgroups.attributes,
+        features=tuple(features.names),
+        attribution=found.attribution,
+        scale=found.scale,
+        class_=found.class_,
+        rows=len(kept),
+        rows_explained=0,
+        overall=None,
+        weighted=weighted,
+        adverse=options.adverse,
+        favourable=options.favourable,
+        direction=valence_of_class(options, None, found.class_).direction,
+        confidence=options.confidence,
+        seed=options.seed,
+        hide_below=options.hide_below,
+        notes=(*features.notes, *_notes(features, scored.subgroups, weightless)),
+        subgroups=(),
+    )
+    if not len(kept):
+        return account
+    present, subgroup_of = np.unique(scored.subgroup_of[kept], return_inverse=True)
+    subgroups, people, weights = (
+        scored.subgroups.take(present),
+        scored.people[present],
+        scored.weights,
+    )
     rng = np.random.default_rng(options.seed)
     members = np.split(kept[np.argsort(subgroup_of, kind="stable")], people.cumsum()[:-1])
     sizes = allotted(people, max_rows if found.attribution == "TreeSHAP" else None)
@@ -77,23 +130,10 @@ def explain_gaps(
             sampling_error=float(z_above(options.alpha / 2) * errors[place]),
         )
 
-    return Explanation(
-        sensitive=subgroups.attributes,
-        features=tuple(features.names),
-        attribution=found.attribution,
-        scale=found.scale,
-        class_=found.class_,
-        rows=len(kept),
+    return replace(
+        account,
         rows_explained=int(sizes.sum()),
         overall=overall,
-        weighted=sample_weight is not None,
-        adverse=options.adverse,
-        favourable=options.favourable,
-        direction=valence_of_class(options, None, found.class_).direction,
-        confidence=options.confidence,
-        seed=options.seed,
-        hide_below=options.hide_below,
-        notes=(*features.notes, *_notes(features, subgroups, len(every_row) - len(kept))),
         subgroups=tuple(map(described, range(len(subgroups)))),
     )
 

@@ -1,5 +1,6 @@
 """Rows that a model did not learn from, and what they show of its decisions."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Subgroups
+from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect.api import Report, audit
 from fairsect.auditing.alternatives import Trial
 from fairsect.auditing.direction import Valence
@@ -21,7 +22,7 @@ from fairsect.meta.box import Interval
 from fairsect.metrics.rates import ACCURACY, SELECTION_RATE, RateMetric
 from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.measuring import Measurement, measure, rates_under, sums_of
-from fairsect.mitigation.performance import Performance
+from fairsect.mitigation.performance import Performance, auc
 from fairsect.options.declarations import ScoreOptions
 from fairsect.table.statistics import MEASURES
 
@@ -37,6 +38,26 @@ class HeldOut:
     share_is_set: bool
     # If so, nothing is known of which decision is the good one.
     positive_is_guessed: bool = False
+
+    def withheld_below(self, default: int) -> int:
+        return default if self.options.hide_below is None else self.options.hide_below
+
+    def small_subgroups(self, below: int, decisions: Iterable[Decisions]) -> NDArray[np.bool_]:
+        """Those with too few people to show, in all or in a denominator under any `decisions`."""
+        goal = replace(self.goal, metrics=(*self.goal.metrics, SELECTION_RATE))
+        people = np.array(
+            [
+                rates.people
+                for decided in decisions
+                for rates in rates_under(goal, self.people, sums_of(self.people, decided), False, 1)
+            ]
+        )
+        return np.asarray(((people > 0) & (people < below)).any(axis=0))
+
+    def without(self, subgroups: NDArray[np.bool_]) -> tuple["HeldOut", Indices]:
+        """The rows of the other subgroups, and their places among these."""
+        rows = np.flatnonzero(~subgroups[self.people.subgroup_of])
+        return replace(self, people=self.people.take(rows)), rows
 
     def performance(self, decisions: Decisions) -> Performance:
         return Performance.of(self.people, decisions, self.share_is_set)
@@ -54,6 +75,34 @@ class HeldOut:
         tests = (self._evidence(m, decisions, "model").equality()[0] for m in self.goal.metrics)
         within_chance = all(p is not None and p > self.options.alpha for p in tests)
         return Trial(done.accuracy, done.selected, value, bool(done.decides_nothing), within_chance)
+
+    def trials_shown(self, decisions: Sequence[Decisions], below: int) -> list[Trial | None]:
+        """Each model's trial without the small subgroups, if there are any others."""
+        shown, rows = self.without(self.small_subgroups(below, decisions))
+        return [shown.trial(decided[rows]) if len(rows) else None for decided in decisions]
+
+    def figures(
+        self, decisions: Decisions, scores: Floats, plain: Decisions | None, *, probabilities: bool
+    ) -> dict[str, Any]:
+        """The fields of a `Point` that these rows give, with the changes from any `plain` model."""
+        performance = self.performance(decisions)
+        figures = {
+            "accuracy": performance.accuracy,
+            "accuracy_interval": self.accuracy_interval(decisions),
+            "decisions": self.score(decisions),
+            "probabilities": self.score(scores) if probabilities else None,
+            "selected": performance.selected,
+            "recall": float(performance.recalls[1]),
+            "auc": auc(self.people, scores),
+            "lowest_impact_ratio": self.lowest_impact_ratio(decisions),
+            "decides_nothing": performance.decides_nothing,
+            "decided": decisions,
+            "scores": scores,
+        }
+        if plain is not None:
+            figures["change"] = self.change(decisions, plain)
+            figures["accuracy_change_interval"] = self.accuracy_change_interval(decisions, plain)
+        return figures
 
     def accuracy_interval(self, decisions: Decisions) -> Interval:
         right, weights = decisions == self.people.positive, self.people.weights

@@ -27,10 +27,13 @@ from fairsect.mitigation.alternative_search.swept import Point, Setup, Tradeoff
 from fairsect.mitigation.base_model import output_of, positive_scores
 from fairsect.mitigation.classifier import require_attributes
 from fairsect.mitigation.goal import Goal, People, two_classes
-from fairsect.mitigation.performance import auc
 from fairsect.mitigation.share import read_share
 from fairsect.options.declarations import ScoreOptions
+from fairsect.render.withholding.redaction import IN_A_PAGE
 from fairsect.sources.row_arrays import check_aligned, check_length, evident_positives, take_rows
+
+# Each setting's first fit on the choosing rows: on all of them, and on those that a record shows.
+Trials = dict[Setting, tuple[Trial, Trial | None]]
 
 
 def tradeoff(
@@ -136,7 +139,7 @@ def tradeoff(
     rows = _Rows(X, y, People.read(sensitive_features, y == positive, sample_weight), positive)
     training, reporting = rows.split(test_size, random_state)
 
-    trials: dict[Setting, Trial] = {}
+    trials: Trials = {}
     choosing_rows = 0
     if settings is None or len(settings) > 1:
         fitting, choosing = training.split(test_size, random_state)
@@ -208,7 +211,7 @@ def _trials(
     fitting: _Rows,
     choosing: _Rows,
     held: HeldOut,
-) -> dict[Setting, Trial]:
+) -> Trials:
     """The plain model's first. With no `settings`, a booster's limits follow from its score."""
 
     def decisions(setting: Setting) -> NDArray[np.bool_]:
@@ -224,12 +227,15 @@ def _trials(
         score = replace(held, goal=trained_on).trial(plain).score
         settings = limits_below(score, at_most if trained_on == held.goal else None)
     others = (each for each in settings if each != family.plain)
-    return {family.plain: held.trial(plain)} | {s: held.trial(decisions(s)) for s in others}
+    decided = {family.plain: plain} | {setting: decisions(setting) for setting in others}
+    shown = held.trials_shown(list(decided.values()), held.withheld_below(IN_A_PAGE))
+    both = zip(map(held.trial, decided.values()), shown, strict=True)
+    return dict(zip(decided, both, strict=True))
 
 
 def _point(
     family: ModelFamily,
-    trials: dict[Setting, Trial],
+    trials: Trials,
     training: _Rows,
     reporting: _Rows,
     held: HeldOut,
@@ -239,33 +245,20 @@ def _point(
     model = family.fitted(setting, training.X, training.y, training.people)
     decisions, output = reporting.decided_by(model), output_of(model, reporting.X)
     scores = positive_scores(model, output, model.classes_, reporting.positive)
-    performance = held.performance(decisions)
+    figures = held.figures(
+        decisions, scores, plain and plain.decided, probabilities=hasattr(model, "predict_proba")
+    )
     trained = getattr(family.classifier_in(model), "fairness_", None)
     missed = (trained.missed_limit, trained.missed_share) if trained else ()
-    point = Point(
+    choosing, choosing_shown = trials.get(setting, (None, None))
+    return Point(
         name=family.name(setting),
         strength=None if family.is_boosted else setting,
         limit=setting if family.is_boosted else None,
         model=model,
-        choosing=trials.get(setting),
-        accuracy=performance.accuracy,
-        accuracy_interval=held.accuracy_interval(decisions),
-        decisions=held.score(decisions),
-        probabilities=held.score(scores) if hasattr(model, "predict_proba") else None,
-        selected=performance.selected,
-        recall=float(performance.recalls[1]),
-        auc=auc(held.people, scores),
-        lowest_impact_ratio=held.lowest_impact_ratio(decisions),
-        decides_nothing=performance.decides_nothing,
-        notes=() if performance.decides_nothing else tuple(filter(None, missed)),
+        choosing=choosing,
+        choosing_shown=choosing_shown,
+        notes=() if figures["decides_nothing"] else tuple(filter(None, missed)),
         limit_met=trained.limit_met if trained else None,
-        decided=decisions,
-        scores=scores,
-    )
-    if plain is None:
-        return point
-    return replace(
-        point,
-        change=held.change(decisions, plain.decided),
-        accuracy_change_interval=held.accuracy_change_interval(decisions, plain.decided),
+        **figures,
     )

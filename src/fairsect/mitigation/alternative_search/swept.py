@@ -1,18 +1,22 @@
 """What a sweep found: its models, the choice among them, and its record."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, describe
 from fairsect._core.text import as_text, counted, listing
 from fairsect._core.version import VERSION
 from fairsect.api.documents import Shareable
 from fairsect.api.reports import Report
 from fairsect.auditing.alternatives import Alternatives, Candidate, RowsUsed, Standing, Trial
+from fairsect.auditing.results import Withheld
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.limits.verdict import Judgement, Verdict, judge
 from fairsect.inference.paired import Change
@@ -23,7 +27,7 @@ from fairsect.mitigation.measuring import Measurement
 from fairsect.render.blocks import Words
 from fairsect.render.exports.records import Columns, Kinds
 from fairsect.render.sections import alternatives_tried
-from fairsect.render.withholding.redaction import withhold
+from fairsect.render.wording import withheld as wording
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,8 @@ class Point:
     # From the plain model's score, and from its accuracy.
     change: Change | None = None
     accuracy_change_interval: Interval | None = None
+    # `choosing`, without the subgroups that a record withholds.
+    choosing_shown: Trial | None = field(default=None, repr=False)
 
     @cached_property
     def trial(self) -> Trial:
@@ -123,12 +129,7 @@ class Tradeoff(Shareable):
     @property
     def frontier(self) -> tuple[Point, ...]:
         """The points that no other beats on both counts, from the fairest to the most accurate."""
-        defined = (point for point in self.points if not point.decisions.undefined)
-        kept: list[Point] = []
-        for point in sorted(defined, key=lambda point: (point.decisions.value, -point.accuracy)):
-            if not kept or point.accuracy > kept[-1].accuracy:
-                kept.append(point)
-        return tuple(kept)
+        return _frontier(self.points)
 
     @property
     def best(self) -> Point | None:
@@ -205,7 +206,9 @@ class Tradeoff(Shareable):
 
     @property
     def _judgement(self) -> Judgement:
-        point = self._deciding
+        return self._judged(self._deciding)
+
+    def _judged(self, point: Point) -> Judgement:
         found = point.judged(self.at_most, None if self.best else "it was not chosen")
         where = f"for the model {point.name}" if point.limit is not None else "for the plain model"
         if point.strength is not None:
@@ -214,9 +217,25 @@ class Tradeoff(Shareable):
 
     @cached_property
     def _content(self) -> Alternatives:
-        reporting, absent = self._reporting, len(self._deciding.decisions.excluded)
+        return self._shown(0)
+
+    def _shown(self, default: int) -> Alternatives:
+        """The record. The choice and the verdicts rest on everyone, and the figures need not."""
+        reporting = self._reporting
+        shown, withheld = self._measured(reporting.withheld_below(default))
+        deciding = shown[self._deciding]
+        judgement, notes = self._judged(deciding), []
+        reason = judgement.reason
         # Unlike `reason`, the record may be handed on, so it does not name them.
-        few = f"{counted(absent, 'subgroup')} had too few reporting rows to take part in the score."
+        hidden = withheld.keys if withheld else ()
+        if absent := [key for key in deciding.decisions.excluded if key not in hidden]:
+            few = counted(len(absent), "subgroup")
+            notes.append(f"{few} had too few reporting rows to take part in the score.")
+        if withheld:
+            notes.append(wording.note(withheld, names=False))
+            reason = wording.reason_among_the_shown(reason, self.verdict, judgement.verdict)
+        if any(point.choosing != measured.choosing for point, measured in shown.items()):
+            notes.append(wording.CHOOSING_ROWS)
         return Alternatives(
             **vars(self._setup),
             sensitive=reporting.people.subgroups.attributes,
@@ -229,25 +248,58 @@ class Tradeoff(Shareable):
             version=VERSION,
             chosen=self.best.name if self.best else None,
             verdict=self.verdict,
-            reason=self._judgement.reason,
-            notes=(few,) if absent else (),
-            candidates=tuple(map(self._candidate, dict.fromkeys((self.plain, *self.points)))),
-            audit=None if reporting.positive_is_guessed else self.audit,
+            reason=reason,
+            notes=tuple(notes),
+            candidates=tuple(self._candidate(point, shown) for point in shown),
+            audit=None if reporting.positive_is_guessed else self.audit._shown(default),
+            withheld=withheld,
         )
 
-    def _candidate(self, point: Point) -> Candidate:
+    def _measured(self, below: int) -> tuple[dict[Point, Point], Withheld | None]:
+        """Each point, the plain one first, as it is measured without the small subgroups."""
+        points = {point: point for point in (self.plain, *self.points)}
+        if not below:
+            return points, None
+        small = self._reporting.small_subgroups(below, (point.decided for point in points))
+        held, rows = self._reporting.without(small)
+        if not len(rows):
+            raise FairsectError(
+                f"every subgroup's figures rest on fewer than {below:,} reporting rows.",
+                "give more rows, or a lower hide_below.",
+            )
+        for point in points:
+            points[point] = replace(point, choosing=point.choosing_shown)
+            if small.any():
+                plain = None if point is self.plain else self.plain.decided[rows]
+                own = point.decided[rows], point.scores[rows], plain
+                figures = held.figures(*own, probabilities=point.probabilities is not None)
+                # Its notes give a score on the training rows, which may be a few people's.
+                points[point] = replace(points[point], **figures, notes=())
+        return points, self._withheld(small, below) if small.any() else None
+
+    def _withheld(self, small: NDArray[np.bool_], below: int) -> Withheld:
+        people = self._reporting.people
+        sizes = np.bincount(people.subgroup_of, minlength=len(small))
+        keys, partly = (
+            tuple(map(people.subgroups.named, np.flatnonzero(subgroups).tolist()))
+            for subgroups in (small, small & (sizes >= below))
+        )
+        rows = int(sizes[small].sum())
+        return Withheld(below, len(keys), rows, rows / int(sizes.sum()), keys, partly)
+
+    def _candidate(self, whole: Point, shown: Mapping[Point, Point]) -> Candidate:
+        point, plain = shown[whole], shown[self.plain]
         score = Estimate(**{f.name: getattr(point.decisions, f.name) for f in fields(Estimate)})
-        every = (self.plain, *self.points)
-        first = next((p for p in every if np.array_equal(p.scores, point.scores)), point)
+        first = next((p for p in shown.values() if np.array_equal(p.scores, point.scores)), point)
         return Candidate(
             name=point.name,
             strength=None if point.strength is None else float(point.strength),
             limit=None if point.limit is None else float(point.limit),
             choosing=point.choosing,
-            standing=self._standings.get(point),
+            standing=self._standings.get(whole),
             accuracy=point.accuracy,
             accuracy_interval=point.accuracy_interval,
-            accuracy_change=None if point is self.plain else point.accuracy - self.plain.accuracy,
+            accuracy_change=None if point is plain else point.accuracy - plain.accuracy,
             accuracy_change_interval=point.accuracy_change_interval,
             selected=point.selected,
             recall=None if math.isnan(point.recall) else point.recall,
@@ -255,18 +307,13 @@ class Tradeoff(Shareable):
             score=replace(score, value=None) if score.undefined else score,
             change=point.change,
             lowest_impact_ratio=point.lowest_impact_ratio,
-            verdict=None if self.at_most is None else point.judged(self.at_most).verdict,
-            on_frontier=point in self.frontier,
+            verdict=None if self.at_most is None else whole.judged(self.at_most).verdict,
+            on_frontier=point in _frontier(shown[each] for each in self.points),
             decides_nothing=point.decides_nothing,
             limit_met=point.limit_met,
             same_as=None if first is point else first.name,
             notes=point.notes,
         )
-
-    def _shown(self, default: int) -> Alternatives:
-        if self._content.audit is None:
-            return self._content
-        return replace(self._content, audit=withhold(self.audit, default))
 
     def _heading(self) -> tuple[str, Words]:
         return alternatives_tried.TITLE, alternatives_tried.summary(self._content)
@@ -275,14 +322,16 @@ class Tradeoff(Shareable):
         return {"points": lambda _: self._table()}
 
     def _table(self) -> Columns:
-        rows = [self._row(point) for point in self.points]
+        shown, _ = self._measured(self._reporting.withheld_below(0))
+        rows = [self._row(point, shown) for point in self.points]
         return {name: [row[name] for row in rows] for name in rows[0]}
 
-    def _row(self, point: Point) -> dict[str, Any]:
+    def _row(self, whole: Point, shown: Mapping[Point, Point]) -> dict[str, Any]:
         def ends(prefix: str, estimate: Estimate | None) -> dict[str, float | None]:
             low, high = (estimate and estimate.interval) or (None, None)
             return {f"{prefix}low": low, f"{prefix}high": high}
 
+        point = shown[whole]
         is_boosted = point.strength is None
         return {
             **({"limit": point.limit} if is_boosted else {"strength": point.strength}),
@@ -294,10 +343,19 @@ class Tradeoff(Shareable):
             **ends("", point.decisions),
             "noise_floor": point.decisions.noise_floor,
             **({"probabilities": point.probabilities.value} if point.probabilities else {}),
-            "on_frontier": point in self.frontier,
+            "on_frontier": point in _frontier(shown[each] for each in self.points),
             "change": point.change.value if point.change else None,
             **ends("change_", point.change),
             "lowest_impact_ratio": point.lowest_impact_ratio,
-            "standing": self._standings[point],
-            **({} if self.at_most is None else {"verdict": point.judged(self.at_most).verdict}),
+            "standing": self._standings[whole],
+            **({} if self.at_most is None else {"verdict": whole.judged(self.at_most).verdict}),
         }
+
+
+def _frontier(points: Iterable[Point]) -> tuple[Point, ...]:
+    defined = (point for point in points if not point.decisions.undefined)
+    kept: list[Point] = []
+    for point in sorted(defined, key=lambda point: (point.decisions.value, -point.accuracy)):
+        if not kept or point.accuracy > kept[-1].accuracy:
+            kept.append(point)
+    return tuple(kept)

@@ -1,19 +1,33 @@
 """The warning that a report withholds so many people that its answer may not hold for everyone."""
 
+from fairsect.auditing.alternatives import Alternatives
 from fairsect.auditing.results import Provenance
+from fairsect.explaining.explanation import Explanation
 from fairsect.policy.check import Check
 from fairsect.render.blocks import Blocks, Card, Paragraph
 from fairsect.render.sections import Room, section
 from fairsect.render.wording import withheld as wording
+from fairsect.render.wording.answer import said
+
+_UNSEEN = "A gap among them would go unseen here."
 
 
 @section("", Provenance, place=3)
 def many_are_withheld(data: Provenance, room: Room) -> Blocks:
-    withheld = data.withheld
-    if withheld is None or not withheld.is_much:
-        return
-    so = "A gap among them would go unseen here."
-    if isinstance(data, Check):
-        so = "The verdicts still rest on everyone."
-    text = f"{wording.why(withheld, data)} {so} {wording.remedy(withheld)}"
-    yield Card(wording.headline(withheld, data), [Paragraph(text)], "alert")
+    if (withheld := data.withheld) and withheld.is_much:
+        sentences = [
+            wording.why(withheld, clusters=bool(data.cluster), control=data.control),
+            "The verdicts still rest on everyone." if isinstance(data, Check) else _UNSEEN,
+            wording.remedy(withheld, "--hide-below 0"),
+        ]
+        title = wording.headline(withheld, "the rows" if data.cluster else "the people")
+        yield Card(title, [Paragraph(said(sentences))], "alert")
+
+
+@section("", Explanation, place=3)
+@section("", Alternatives, place=3)
+def many_rows_are_withheld(report: Explanation | Alternatives, room: Room) -> Blocks:
+    if (withheld := report.withheld) and withheld.is_much:
+        sentences = [wording.why(withheld), _UNSEEN, wording.remedy(withheld, "hide_below=0")]
+        everyone = "the people" if isinstance(report, Explanation) else "the reporting rows"
+        yield Card(wording.headline(withheld, everyone), [Paragraph(said(sentences))], "alert")

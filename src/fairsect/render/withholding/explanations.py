@@ -1,26 +1,47 @@
-"""An explanation without the figures of small subgroups."""
+"""An explanation that withholds small subgroups. It is worked out afresh without their rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
-from fairsect._core.text import counted
+import numpy as np
+from numpy.typing import NDArray
+
+from fairsect._core.subgroups import NamedKey
+from fairsect.auditing.results import Withheld
 from fairsect.explaining.explanation import Explanation, SubgroupGap
+from fairsect.render.wording.withheld import note
 
-E = TypeVar("E", bound=Explanation)
+if TYPE_CHECKING:  # It loads scikit-learn.
+    from fairsect.explaining.decomposition import ScoredRows
 
 
-def without_small_subgroups(report: E, default: int) -> E:
-    below = default if report.hide_below is None else report.hide_below
-    small = [each.people is not None and each.people < below for each in report.subgroups]
-    if not any(small):
-        return report
+def withheld_explanation(
+    explain: Callable[["ScoredRows"], Explanation], scored: "ScoredRows", below: int
+) -> Explanation | None:
+    """What `explain` makes of the rows of the large subgroups, or None if all are large."""
+    people = scored.people
+    left_out = small = (people > 0) & (people < below)
+    if not small.any():
+        return None
+    if np.count_nonzero(people >= below) < 2:  # One subgroup's gap would be from the withheld.
+        left_out = people > 0
+
+    def keys(subgroups: NDArray[np.bool_]) -> tuple[NamedKey, ...]:
+        return tuple(map(scored.subgroups.named, np.flatnonzero(subgroups).tolist()))
+
+    withheld = Withheld(
+        below,
+        subgroups=int(left_out.sum()),
+        rows_left_out=int(people[left_out].sum()),
+        share=float(people[left_out].sum() / people.sum()),
+        keys=keys(left_out),
+        partly=keys(left_out & ~small),
+    )
+    shown = explain(scored.without(left_out))
+    gaps = {tuple(gap.key.values()): gap for gap in shown.subgroups}
     subgroups = (
-        SubgroupGap(each.key, withheld=True) if is_small else each
-        for each, is_small in zip(report.subgroups, small, strict=True)
+        gaps.get(tuple(key.values())) or SubgroupGap(key, withheld=True) for key in keys(people > 0)
     )
-    note = (
-        f"The figures of {counted(sum(small), 'subgroup')} of fewer than {below:,} people are "
-        "withheld. They still count in everyone's mean."
-    )
-    overall = report.overall if report.rows >= below else None
-    return replace(report, subgroups=tuple(subgroups), overall=overall, notes=(*report.notes, note))
+    notes = (f"{note(withheld, names=False)} Everyone's mean is that of the others.", *shown.notes)
+    return replace(shown, subgroups=tuple(subgroups), notes=notes, withheld=withheld)

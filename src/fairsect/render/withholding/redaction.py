@@ -50,10 +50,6 @@ class Deferred(Generic[T]):
         return {"value": self.value}
 
 
-def withhold(report: Any, default: int) -> Any:
-    return report._shown(default)
-
-
 def withheld_report(
     analyse: Callable[[Table], P],
     table: Table,
@@ -97,7 +93,9 @@ def with_account(report: P, table: Table, shown: Table, metrics: Sequence[Metric
     everyone, rows = int(table.people.sum()), report.rows
     if table.design.cluster:
         everyone = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
-    notes = [wording.note(withheld, report)]
+    # A check names nobody, since its verdict could then tell what they got.
+    names = isinstance(report, Audit | Search) and not isinstance(report, Check)
+    notes = [wording.note(withheld, clusters=bool(report.cluster), names=names)]
     if has_counts := bool(table.intake.options.get("count")):
         notes.append(wording.COUNTED_ROWS)
     if report.cutoffs and not partly[cells].all():

@@ -7,6 +7,7 @@ from fairsect._core.reasons import Why
 from fairsect.inference.limits.verdict import Verdict
 from fairsect.policy.cases import Case, with_reason
 from fairsect.policy.check import Check, RuleVerdict, deciding_reason
+from fairsect.render.wording.withheld import reason_among_the_shown
 
 C = TypeVar("C", bound=Check)
 
@@ -29,7 +30,7 @@ def _rule(whole: RuleVerdict, shown: RuleVerdict) -> RuleVerdict:
     return replace(
         shown,
         verdict=whole.verdict,
-        reason=_reason(deciding_reason(cases), whole.verdict, shown.verdict),
+        reason=reason_among_the_shown(deciding_reason(cases), whole.verdict, shown.verdict),
         cases=tuple(_case(case, verdicts.get(case.scope_key, whole.verdict)) for case in cases),
     )
 
@@ -43,14 +44,5 @@ def _without_the_withheld(case: Case) -> Case:
 def _case(shown: Case, verdict: Verdict) -> Case:
     if verdict == shown.verdict:
         return shown
-    reason = _reason(shown.reason, verdict, shown.verdict)
+    reason = reason_among_the_shown(shown.reason, verdict, shown.verdict)
     return replace(shown, verdict=verdict, verdict_shown=shown.verdict, reason=reason)
-
-
-def _reason(reason: str, verdict: Verdict, shown: Verdict) -> str:
-    if verdict == shown:
-        return f"among those who are shown, {reason}"
-    return (
-        f"the verdict is {verdict} with the people who are withheld, and would be {shown} "
-        f"without them: among those who are shown, {reason}"
-    )

@@ -113,6 +113,13 @@ def points(record: Alternatives, telling: Telling) -> Iterator[Words]:
         yield Span(within, "strong"), f"{capitalised(record.reason)}."
     if ran_out(record) and (best is None or best.limit_met is False):
         yield Span("What may help. ", "strong"), MORE_TREES
+    if record.withheld:
+        rows = counted(record.withheld.rows_left_out, "reporting row")
+        said = (
+            f"These figures leave out {rows} of subgroups that are too small to show. The choice "
+            "and any verdict rest on everyone, and so may not follow from the figures."
+        )
+        yield Span("Withheld. ", "strong"), said
     yield Span("The rule. ", "strong"), rule(record)
 
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
-from fairsect.auditing.results import Audit, Provenance, Withheld
-from fairsect.auditing.search import Search
-from fairsect.policy.check import Check
+from fairsect.auditing.results import Withheld
+from fairsect.inference.limits.verdict import Verdict
 from fairsect.render.wording.notation import crossed, first_of, percent, persons, who
 
 _MOST_NAMED = 4
@@ -15,6 +14,10 @@ COUNTED_ROWS = "In the totals here, a row with a count is taken as that many row
 IN_A_CHECK = (
     "A check's verdict rests on the withheld people too, and so few can keep a rule from being "
     "settled. Advice without --hide-below allows for them."
+)
+CHOOSING_ROWS = (
+    "The figures of the choosing rows leave out subgroups that are too small to show there. The "
+    "choice itself rests on all those rows."
 )
 OTHER_CUTOFFS = (
     "The share selected is of the subgroups that are large enough to show, so a few people near "
@@ -26,27 +29,18 @@ SPANNING_CLUSTERS = (
 )
 
 
-def how_many(withheld: Withheld, data: Provenance) -> str:
-    """With clusters, a person may have rows on both sides."""
-    rows = withheld.rows_left_out
-    return counted(rows, "row") if data.cluster else persons(rows)
-
-
-def note(withheld: Withheld, data: Provenance) -> str:
-    """For the whole report. A check names nobody: its verdict would then tell of them."""
+def note(withheld: Withheld, *, clusters: bool = False, names: bool = True) -> str:
+    """For a whole report. With clusters it counts rows, since a cluster may be on both sides."""
     partly = withheld.partly or ()
     is_partly = {tuple(key.values()) for key in partly}
     wholly = [key for key in withheld.keys if tuple(key.values()) not in is_partly]
-    few = _few(withheld, data)
+    rows, few = withheld.rows_left_out, _few(withheld, clusters)
+    how_many = counted(rows, "row") if clusters else persons(rows)
 
     def listed(keys: Sequence[NamedKey]) -> str:
-        if isinstance(data, Audit | Search) and not isinstance(data, Check):
-            return _named(keys)
-        return counted(len(keys), "subgroup")
+        return _named(keys) if names else counted(len(keys), "subgroup")
 
-    sentences = [
-        f"Figures are withheld for {how_many(withheld, data)} ({percent(withheld.share)})."
-    ]
+    sentences = [f"Figures are withheld for {how_many} ({percent(withheld.share)})."]
     if wholly:
         sentences.append(f"Left out of every figure, for having {few}: {listed(wholly)}.")
     if partly:
@@ -61,28 +55,37 @@ def left_out_of_a_result(withheld: Withheld) -> str:
     return f"This leaves out those whose figures are withheld: {_named(withheld.keys)}."
 
 
-def headline(withheld: Withheld, data: Provenance) -> str:
-    everyone = "the rows" if data.cluster else "the people"
+def headline(withheld: Withheld, everyone: str) -> str:
     share = f"{percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
     if withheld.partly:
         return f"Some of these figures leave out up to {share}."
     return f"This report leaves out {share}."
 
 
-def why(withheld: Withheld, data: Provenance) -> str:
-    within = f" within one {crossed(data.control)}" if data.control else ""
-    return f"Their subgroups' figures would rest on {_few(withheld, data)}{within}."
+def why(withheld: Withheld, *, clusters: bool = False, control: tuple[str, ...] = ()) -> str:
+    within = f" within one {crossed(control)}" if control else ""
+    return f"Their subgroups' figures would rest on {_few(withheld, clusters)}{within}."
 
 
-def _few(withheld: Withheld, data: Provenance) -> str:
-    return f"fewer than {withheld.below:,} {'clusters' if data.cluster else 'people'}"
-
-
-def remedy(withheld: Withheld) -> str:
-    everyone = "--hide-below 0 shows everyone, for readers who may see one person's result."
+def remedy(withheld: Withheld, show_everyone: str) -> str:
+    everyone = f"{show_everyone} shows everyone, for readers who may see one person's result."
     if withheld.too_fine is None:
         return everyone
     return f"An audit that leaves out {withheld.too_fine} would cover nearly everyone. {everyone}"
+
+
+def reason_among_the_shown(reason: str, verdict: Verdict, shown: Verdict) -> str:
+    """The `verdict` is on everyone. The `reason` is for the one that those `shown` would get."""
+    if verdict == shown:
+        return f"among those who are shown, {reason}"
+    return (
+        f"the verdict is {verdict} with the people who are withheld, and would be {shown} "
+        f"without them: among those who are shown, {reason}"
+    )
+
+
+def _few(withheld: Withheld, clusters: bool) -> str:
+    return f"fewer than {withheld.below:,} {'clusters' if clusters else 'people'}"
 
 
 def _named(keys: Sequence[NamedKey]) -> str:
