@@ -1,7 +1,7 @@
 """The hiring audit, from an applicant export to the summary that is published."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -9,14 +9,14 @@ from typing import Any, Self
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.saving import StrPath, write_whole
-from fairsect._core.text import fold
+from fairsect._core.text import as_tuple, fold, quote
 from fairsect.api.documents import Shareable
+from fairsect.api.hiring_direction import check_means_selected, check_score_direction
 from fairsect.api.inputs import Input, as_parts
 from fairsect.api.outputs import Outputs
 from fairsect.api.signatures import takes
 from fairsect.auditing.hiring.bias_audit import audit_hiring
 from fairsect.auditing.hiring.hiring_results import HiringAudit
-from fairsect.auditing.hiring.stated_direction import check_means_selected, check_score_direction
 from fairsect.options.hiring_options import ExportOptions, HiringCall
 from fairsect.options.mechanism import Given
 from fairsect.render.blocks import Heading, Words
@@ -24,8 +24,11 @@ from fairsect.render.drawing.markdown import markdown_of
 from fairsect.render.exports import hiring_records
 from fairsect.render.exports.records import Kinds
 from fairsect.render.sections import hiring_summary
-from fairsect.render.withholding.redaction import IN_A_PAGE
-from fairsect.render.withholding.small_categories import for_the_public, without_small_categories
+from fairsect.render.withholding.small_categories import (
+    for_the_public,
+    public_minimum,
+    without_small_categories,
+)
 from fairsect.sources import funnel
 from fairsect.sources.files.paths import File
 from fairsect.sources.filters.row_tests import RowTest
@@ -224,29 +227,22 @@ def _from_rows(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) 
             layout = read_layout(options | {"prediction": statuses, "multiclass": True})
             table = read_table(parts, layout)
             assessed += _of_statuses(table, call)
-        return audit_hiring(
-            table,
-            assessed,
-            call,
-            public_minimum=_public_minimum(call),
-            scores_where=lambda tests: read_scores(tests)[1],
-        )
+        return _audited(table, assessed, call, lambda values: read_scores(values)[1])
 
 
 def _read_scores(
-    parts: Sequence[Any], call: HiringCall, options: dict[str, Any], tests: Sequence[RowTest]
+    parts: Sequence[Any],
+    call: HiringCall,
+    options: dict[str, Any],
+    without: Sequence[tuple[str, str]],
 ) -> tuple[Table, list[AssessmentCounts]]:
-    """Of the rows that pass these `tests` as well as the user's."""
+    """Of the user's rows, `without` those that have certain values in certain columns."""
+    tests = (RowTest(column, "!=", value) for column, value in without)
     scored = options | {"score": call.score, "threshold": call.threshold}
     layout = read_layout(scored, at_median=True)
     layout = replace(layout, lower_is_better=call.lower_is_better, where=(*layout.where, *tests))
     table = read_table(parts, layout)
     return table, list(funnel.of_scores(table, lower_is_better=call.lower_is_better))
-
-
-def _public_minimum(call: HiringCall) -> int:
-    """A higher `hide_below` leaves nobody more out of the ratios, since it must change none."""
-    return IN_A_PAGE if call.hide_below is None else min(call.hide_below, IN_A_PAGE)
 
 
 def _from_sums(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) -> HiringAudit:
@@ -263,12 +259,31 @@ def _from_sums(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) 
             f"leave out {option_name('positive')}, {option_name('not_selected')} and "
             f"{option_name('multiclass')}, or audit the rows.",
         )
+    return _audited(table, _of_statuses(table, call), call, lambda _: ())
+
+
+def _audited(
+    table: Table,
+    assessed: Sequence[AssessmentCounts],
+    call: HiringCall,
+    scores_without: Callable[[Sequence[tuple[str, str]]], Sequence[AssessmentCounts]],
+) -> HiringAudit:
+    columns, intake = table.design.sensitive, table.intake
+    unknown = Renaming.read(columns, unknown=call.unknown)
+    matches = {match for name in columns for match in unknown.matches(name, intake.spellings[name])}
+    applied_when_saved = set(map(fold, as_tuple(intake.options.get("unknown"))))
+    notes = [
+        f"--unknown {quote(rename.text)} matched nobody."
+        for rename in unknown.unmatched(matches)
+        if fold(rename.text) not in applied_when_saved
+    ]
     return audit_hiring(
-        table,
-        _of_statuses(table, call),
+        replace(table, intake=replace(intake, notes=(*intake.notes, *notes))),
+        assessed,
         call,
-        public_minimum=_public_minimum(call),
-        scores_where=lambda _: (),
+        unknown={name: [rename.old for rename in unknown.unknown_in(name)] for name in columns},
+        public_minimum=public_minimum(call.hide_below),
+        scores_without=scores_without,
     )
 
 

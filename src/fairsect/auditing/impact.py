@@ -96,12 +96,8 @@ def ratios_of(
     *,
     adverse: bool | None,
     breach_alpha: float | None = None,
-    against_anyone: bool = False,
 ) -> Ratios | str:
-    """The ratios, or why there are none.
-
-    With `against_anyone`, the reference has the highest rate however small it is, as a law may ask.
-    """
+    """The ratios, or why there are none."""
     rates = evidence.rates
     if rates.all_classes or rates.class_ is not None:
         return Why.NO_FAVOURABLE_CLASS()
@@ -111,7 +107,7 @@ def ratios_of(
     if len(rates.included) < 2:
         return rates.too_few
     named = rates.reference is not None
-    candidates = np.arange(len(rates.included)) if against_anyone else _candidates(rates)
+    candidates = _candidates(rates)
     if not len(candidates):
         return Why.NO_REFERENCE() if named else Why.ALL_UNKNOWN()
     favourable, people = rates.shares[rates.included, outcome], rates.people[rates.included]
@@ -135,7 +131,7 @@ def impact_ratios(
         return ImpactReference(None, None, None, ratios), {}
     place, people = ratios.reference, rates.people[rates.included]
     favourable = rates.shares[rates.included, ratios.outcome]
-    fields = ratio_fields(ratios)
+    fields = _ratio_fields(ratios)
     if evidence.method != "none" and not evidence.sampling.unavailable_reason:
         fields = [own | tested for own, tested in zip(fields, _tests(ratios), strict=True)]
     clustering = rates.clustering
@@ -150,7 +146,7 @@ def impact_ratios(
     return reference, dict(zip(rates.included.tolist(), fields, strict=True))
 
 
-def ratio_fields(ratios: Ratios) -> list[dict[str, Any]]:
+def _ratio_fields(ratios: Ratios) -> list[dict[str, Any]]:
     """For each subgroup that takes part, what can be said without a test."""
     rates = ratios.evidence.rates
     people, favourable = rates.people[rates.included], rates.shares[rates.included, ratios.outcome]

@@ -1,6 +1,5 @@
 """The hiring audit of New York City's Local Law 144, with the Uniform Guidelines' tests.
 
-stated_direction   refuses scores and statuses that could be read backward
 eeo_categories     each value's category of sex and of race or ethnicity, or that it is unknown
 category_grid      the counts by job, sex and race or ethnicity
 impact_tables      one table's rates, impact ratios and tests

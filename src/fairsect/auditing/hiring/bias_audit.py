@@ -1,7 +1,7 @@
 """The three tables of each assessment, overall and by job."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
@@ -11,7 +11,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
-from fairsect._core.text import as_meant, as_tuple, counted, fold, number_text, quote
+from fairsect._core.text import as_meant, as_tuple, counted, number_text, quote
 from fairsect.auditing.hiring.across_jobs import across_jobs
 from fairsect.auditing.hiring.blanks import blank_effect
 from fairsect.auditing.hiring.category_grid import CategoryGrid, View
@@ -31,15 +31,13 @@ from fairsect.auditing.hiring.impact_tables import (
 from fairsect.auditing.hiring.withheld_cells import (
     WithheldCells,
     people_by_cell,
+    small_values,
     withheld_cells,
-    without_small_categories,
 )
 from fairsect.auditing.results import OwnWords, Usage, Where
 from fairsect.options.declarations import WordOptions, alpha_of
 from fairsect.options.hiring_options import HiringCall
-from fairsect.sources.filters.row_tests import RowTest
-from fairsect.sources.renaming import Renaming
-from fairsect.table.assessments import Assessment, AssessmentCounts
+from fairsect.table.assessments import Assessment, AssessmentCounts, Mask
 from fairsect.table.sums import Table
 
 # Jobs × assessments. Each has three tables.
@@ -52,16 +50,18 @@ def audit_hiring(
     assessed: Sequence[AssessmentCounts],
     call: HiringCall,
     *,
+    unknown: Mapping[str, Sequence[str]],
     public_minimum: int,
-    scores_where: Callable[[Sequence[RowTest]], Sequence[AssessmentCounts]],
+    scores_without: Callable[[Sequence[tuple[str, str]]], Sequence[AssessmentCounts]],
 ) -> HiringAudit:
     """The `table` is by sex, race and perhaps ethnicity, within each job. It has all the rows.
 
-    The summary to publish withholds what the rule does not ask for, under `public_minimum` people.
-    `scores_where` reads the scores again, of the rows that pass some more tests.
+    `unknown` has each column's values that the user named as such. The summary to publish withholds
+    what the rule does not ask for, under `public_minimum` people. `scores_without` reads the scores
+    again, without the rows that have certain values in certain columns.
     """
-    auditor = _Auditor(table, call, len(assessed), public_minimum)
-    grid = auditor.grid
+    grid = CategoryGrid(table, unknown)
+    auditor = _Auditor(table, grid, call, len(assessed), public_minimum)
     _check(assessed, len(grid.jobs), call)
     audit = auditor.audit(assessed, [None] * len(assessed))
     if grid.job:
@@ -77,13 +77,13 @@ def audit_hiring(
         return audit
 
     # Half of all the scores are above their median, which would give away those of the rest.
-    tests = without_small_categories(table, grid, public_minimum)
+    values = small_values(table, grid, public_minimum)
     is_anyone_scored = any(
         each.assessment.kind == "median" and each.counts[~cells[grid.places(each.subgroups)]].any()
         for each in assessed
     )
-    if tests and is_anyone_scored:
-        again = {each.assessment.name: each for each in scores_where(tests)}
+    if values and is_anyone_scored:
+        again = {each.assessment.name: each for each in scores_without(values)}
         assessed = [again.get(each.assessment.name, each) for each in assessed]
     public = auditor.audit(assessed, hidden)
     draft = audit.draft or public.draft
@@ -100,17 +100,10 @@ class _Auditor:
     """Makes the tables of one export, with everyone or without the withheld cells."""
 
     table: Table
+    grid: CategoryGrid
     call: HiringCall
     assessments: int
     public_minimum: int
-
-    @cached_property
-    def unknown(self) -> Renaming:
-        return Renaming.read(self.table.design.sensitive, unknown=self.call.unknown)
-
-    @cached_property
-    def grid(self) -> CategoryGrid:
-        return CategoryGrid(self.table, self.unknown)
 
     @cached_property
     def chosen(self) -> Conventions:
@@ -220,7 +213,7 @@ class _Auditor:
                     view.add_up(cells * ~hidden.left_out_of(view, self.grid)[..., None]),
                     cells.sum(),
                     Why.NONE_SELECTED_AMONG_COMPARED(),
-                    has_withheld=(view.cells & hidden.cells).any(axis=(1, 2)).tolist(),
+                    has_withheld=(view.cells & hidden.cells).sum(axis=(1, 2)) > 0,
                 )
                 is_unknown = ~view.cells.any(axis=0) & ~hidden.cells
                 table = replace(table, unknown=int(cells[is_unknown].sum()))
@@ -234,7 +227,7 @@ class _Auditor:
         counts: Floats,
         everyone: float,
         none_selected: str,
-        has_withheld: Sequence[bool] | None = None,
+        has_withheld: Mask | None = None,
     ) -> ImpactTable:
         lines = []
         for place, (key, eligible) in enumerate(zip(view.keys, view.may_be_reference, strict=True)):
@@ -242,7 +235,7 @@ class _Auditor:
                 lines.append(
                     uncompared(key, counts[place], everyone, self.chosen, may_be_reference=eligible)
                 )
-            elif has_withheld and has_withheld[place]:
+            elif has_withheld is not None and has_withheld[place]:
                 lines.append(withheld(key, self.public_minimum, may_be_reference=eligible))
         table, steady = compare_categories(lines, self.chosen, none_selected)
         return ImpactTable(
@@ -258,15 +251,6 @@ class _Auditor:
         yield from intake.notes
         if intake.blank_rows:
             yield f"Skipped {counted(intake.blank_rows, 'blank row')}."
-        matches = {
-            match
-            for name in self.table.design.sensitive
-            for match in self.unknown.matches(name, intake.spellings[name])
-        }
-        applied_earlier = set(map(fold, as_tuple(intake.options.get("unknown"))))
-        for rename in self.unknown.unmatched(matches):
-            if fold(rename.text) not in applied_earlier:
-                yield f"--unknown {quote(rename.text)} matched nobody."
         if len(call.prediction) > 1 and not call.multiclass:
             yield (
                 "Each --prediction is audited by itself. If they are stages, name them with "

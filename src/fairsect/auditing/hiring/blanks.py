@@ -36,7 +36,7 @@ def blank_effect(
                         outcome,
                         new.key,
                         before.reference,
-                        old and old.impact_ratio,
+                        old.impact_ratio if old else None,
                         after.reference,
                         new.impact_ratio,
                     )

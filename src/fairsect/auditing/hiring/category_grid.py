@@ -1,7 +1,7 @@
 """A table's subgroups on the grid of jobs, sexes and races, and the rule's three views of it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from fairsect._core.subgroups import Floats, Indices, NamedKey, Subgroups
 from fairsect._core.text import fold, listing, natural_order, quote
 from fairsect.auditing.hiring.eeo_categories import HISPANIC, RACES, SEXES, Spellings, is_hispanic
 from fairsect.auditing.hiring.hiring_results import CategoryValues
-from fairsect.sources.renaming import Renaming
 from fairsect.table.assessments import AssessmentCounts, Mask
 from fairsect.table.sums import Table
 
@@ -37,13 +36,13 @@ class View(NamedTuple):
 class CategoryGrid:
     """Codes for each subgroup's job, sex and race or ethnicity. The last code is for unknown."""
 
-    def __init__(self, table: Table, unknown: Renaming) -> None:
+    def __init__(self, table: Table, unknown: Mapping[str, Sequence[str]]) -> None:
         self._people = people = {name: _people_by(name, table) for name in table.design.sensitive}
         names = iter(table.design.sensitive)
         self.sex, self.race, self.ethnicity = next(names), next(names), next(names, None)
         self.job = next(iter(table.design.control), None)
         self.spellings = {
-            name: Spellings(people[name], official, (r.old for r in unknown.unknown_in(name)))
+            name: Spellings(people[name], official, unknown[name])
             for name, official in zip(table.design.sensitive, (SEXES, RACES, {}), strict=False)
         }
         self._check_not_swapped()
@@ -73,7 +72,7 @@ class CategoryGrid:
         codes = {job and fold(job): code for code, job in enumerate(self.jobs)}
         jobs = [codes.get(key[0] and fold(key[0]), 0) if self.job else 0 for key in subgroups.keys]
         grid = np.zeros((len(self.jobs), *self.shape, *counts.shape[1:]))
-        np.add.at(grid, (jobs, *self.places(subgroups)), counts)
+        np.add.at(grid, (np.array(jobs, np.intp), *self.places(subgroups)), counts)
         return grid
 
     def is_outside_eeo1(self, name: str) -> Mask:

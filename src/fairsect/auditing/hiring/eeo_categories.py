@@ -7,7 +7,7 @@ from functools import cached_property
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
-from fairsect._core.subgroups import is_unknown
+from fairsect._core.subgroups import is_unknown, may_be_unknown
 from fairsect._core.text import fold, loosely, natural_order, quote
 
 HISPANIC, TWO_OR_MORE = "Hispanic or Latino", "Two or More Races"
@@ -148,7 +148,7 @@ class Spellings:
 
     def may_be_reference(self, category: str) -> bool:
         """Only EEO-1's may (6 RCNY 5-300). Where there are none, any but NA may."""
-        return category not in self.outside if self.has_eeo1 else not is_unknown(category)
+        return category not in self.outside if self.has_eeo1 else not may_be_unknown(category)
 
     @property
     def has_eeo1(self) -> bool:

@@ -13,7 +13,6 @@ import numpy as np
 
 from fairsect._core.subgroups import Floats
 from fairsect.auditing.hiring.category_grid import CategoryGrid, View
-from fairsect.sources.filters.row_tests import RowTest
 from fairsect.table.assessments import AssessmentCounts, Mask
 from fairsect.table.sums import Table
 
@@ -73,9 +72,9 @@ def people_by_cell(table: Table, grid: CategoryGrid) -> Floats:
     return people
 
 
-def without_small_categories(table: Table, grid: CategoryGrid, below: int) -> list[RowTest]:
-    """Tests that remove the rows of each small category outside EEO-1, and nobody else's."""
-    people, tests = people_by_cell(table, grid), []
+def small_values(table: Table, grid: CategoryGrid, below: int) -> list[tuple[str, str]]:
+    """Each column and value that only the people of a small category outside EEO-1 have."""
+    people, found = people_by_cell(table, grid), []
     by_ethnicity = np.array(grid.is_placed_by_ethnicity(table.subgroups))
     for name, sizes in ((grid.sex, people.sum(axis=1)), (grid.race, people.sum(axis=0))):
         spellings, position = grid.spellings[name], table.design.attributes.index(name)
@@ -83,5 +82,5 @@ def without_small_categories(table: Table, grid: CategoryGrid, below: int) -> li
         for value, size in zip(grid.levels[name], sizes.tolist(), strict=False):
             is_also_hispanic = name == grid.race and (by_ethnicity & (values == value)).any()
             if value in spellings.outside and size < below and not is_also_hispanic:
-                tests += [RowTest(name, "!=", each) for each in spellings.spellings_of(value)]
-    return tests
+                found += [(name, spelling) for spelling in spellings.spellings_of(value)]
+    return found

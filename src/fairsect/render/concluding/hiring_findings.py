@@ -158,7 +158,9 @@ def _conclusion(audit: HiringAudit, about: Assessment) -> HiringConclusion:
 
 
 def least_ruled_out(audit: HiringAudit) -> ImpactTable | None:
-    """The table in which the data allows the lowest ratio."""
+    """The table in which the data allows the lowest ratio. Unsettled blanks rule out nothing."""
+    if audit.blank_effects:
+        return None
     tables = [table for about in sought_after(audit) for table in audit.tables_of(about)]
     bounded = [table for table in tables if table.ratio_allowed is not None]
     return min(bounded, key=lambda table: table.ratio_allowed or 0, default=None)

@@ -20,7 +20,7 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.concluding.hiring_findings import lowest_of_the_larger
-from fairsect.render.withholding.redaction import IN_A_PAGE
+from fairsect.render.withholding.small_categories import public_minimum
 from fairsect.render.wording.answer import ended, said
 from fairsect.render.wording.hiring_words import (
     NO_ADVICE,
@@ -119,9 +119,9 @@ def _in_short(audit: HiringAudit) -> Iterator[Words]:
     if audit.left_out_of_summary:
         yield (
             Span("Withheld. ", "strong"),
-            f"The results of {persons(audit.left_out_of_summary)}, in groups of fewer than "
-            f"{_public_minimum(audit)} that the law does not ask for, are withheld. They are left "
-            "out of the other rows too, so that no subtraction gives them.",
+            f"The results of {persons(audit.left_out_of_summary)} are withheld: they are in groups "
+            f"of fewer than {public_minimum(audit.hide_below)} that the law does not ask for. They "
+            "are left out of the law's categories too, so that no subtraction gives them.",
         )
     yield (
         "A rate that rests on few people can move far by chance. A category is called tiny here if "
@@ -146,10 +146,6 @@ def _in_short(audit: HiringAudit) -> Iterator[Words]:
         elif not lowest:
             words = "Too few categories are large enough to name here."
         yield Span(f"{title_of(audit, each)}. ", "strong"), words
-
-
-def _public_minimum(audit: HiringAudit) -> int:
-    return min(audit.hide_below or IN_A_PAGE, IN_A_PAGE)
 
 
 def _ratio(audit: HiringAudit, table: ImpactTable, line: Category) -> str:
@@ -275,7 +271,7 @@ def footnotes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
     reasons = (c.excluded for c in table.categories if c.excluded != table.undefined)
     for reason in dict.fromkeys(filter(None, reasons)):
         if Why.CATEGORY_WITHHELD.explains(reason):
-            yield f"A category that is marked as withheld has {reason}."
+            yield "A row is withheld where it would reveal the results of too few people."
         else:
             yield f"Excluded from the ratios: each category that has {reason}."
     if table.undefined:
@@ -341,7 +337,7 @@ def method(audit: HiringAudit) -> Iterator[str]:
         "fewer than two in a table are larger, only one under 2% is set aside as its reference."
     )
     if audit.left_out_of_summary and not audit.public:
-        minimum = _public_minimum(audit)
+        minimum = public_minimum(audit.hide_below)
         yield (
             f"A combination of sex and race or ethnicity that is outside EEO-1 is withheld where "
             f"fewer than {minimum} people were assessed, and at any later stage. Its people count "
@@ -353,7 +349,8 @@ def method(audit: HiringAudit) -> Iterator[str]:
     if audit.hide_below:
         yield (
             f"The figures of any category of fewer than {persons(audit.hide_below)} are withheld "
-            "at the auditor's request, which changes no ratio."
+            "at the auditor's request. So that no ratio changes, the people of a withheld EEO-1 "
+            "category still count in the other tables."
         )
     yield from spellings(audit)
     yield f"Computed by fairsect {VERSION}. {NO_ADVICE}"

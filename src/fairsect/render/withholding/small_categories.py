@@ -24,6 +24,7 @@ from fairsect.auditing.hiring.hiring_results import (
 from fairsect.auditing.hiring.impact_tables import ratio_allowed, withheld
 from fairsect.options.declarations import alpha_of
 from fairsect.render.concluding.hiring_findings import against_tiny, conclude, disparities
+from fairsect.render.withholding.redaction import IN_A_PAGE
 from fairsect.render.wording.hiring_words import impact, short_name
 from fairsect.render.wording.notation import persons
 from fairsect.table.assessments import Assessment
@@ -38,6 +39,11 @@ class Exposure(NamedTuple):
     line: Category
     # It follows the category's name.
     why: str
+
+
+def public_minimum(hide_below: int | None) -> int:
+    """A higher `hide_below` leaves nobody more out of the summary, as it may change no ratio."""
+    return IN_A_PAGE if hide_below is None else min(hide_below, IN_A_PAGE)
 
 
 def without_small_categories(audit: A) -> A:

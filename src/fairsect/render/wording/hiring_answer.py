@@ -163,7 +163,10 @@ def _still_possible(audit: HiringAudit) -> Iterator[str]:
         place = f"by {table_name(audit, table.attributes)}"
         if len(audit.assessments) > 1:
             place += f", in “{table.assessment}”"
-        yield f"A true ratio as low as {lowest:.2f} remains possible ({place})."
+        yield (
+            f"Among the larger categories, a true ratio as low as {lowest:.2f} remains possible "
+            f"({place})."
+        )
 
 
 def _not_judged(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[KeyPoint]:
@@ -194,7 +197,7 @@ def _blanks(audit: HiringAudit) -> Iterator[KeyPoint]:
         return
     affected = [audit.assessment(effect.assessment) for effect in audit.blank_effects]
     names = joined([*dict.fromkeys(f"“{each.column or each.name}”" for each in affected)])
-    sentences = [f"The summary is a draft, since the blanks in {names} could change a reading."]
+    sentences = [f"The summary is a draft until those in {names} are settled."]
     if any(each.kind == "median" or each.pass_mark is not None for each in affected):
         sentences.append("Give anyone who was refused without a score the worst score.")
     if any(each.kind in ("decision", "stage") and each.pass_mark is None for each in affected):
@@ -366,14 +369,15 @@ def _for_the_summary(audit: HiringAudit, telling: Telling) -> Iterator[KeyPoint]
     if audit.left_out_of_summary:
         yield KeyPoint(
             "Left out of the summary",
-            f"{persons(audit.left_out_of_summary)} of small groups outside EEO-1, whose results it "
-            "would reveal. They count here, so its figures can differ from these.",
+            f"{persons(audit.left_out_of_summary)} in small groups outside EEO-1, whose results it "
+            "would reveal. Everyone counts here, so its figures can differ from these.",
         )
     if any(each.withheld for table in audit.tables for each in table.categories):
         yield KeyPoint(
             "Withheld",
-            "So that no ratio changes, those people still count in the other tables. Subtracting "
-            "one table from another can give their results.",
+            "The rule asks for every EEO-1 category's figures. So that no ratio changes, those who "
+            "are withheld still count in the other tables, where subtraction can give their "
+            "results.",
         )
     if audit.missing:
         flags = joined([as_flag(name) for name in audit.missing])

@@ -1,0 +1,169 @@
+"""Withholding in a hiring audit gives away no result, and changes no finding."""
+
+import io
+import re
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from applicants import audit, figures, headline, hired, summary
+
+from fairsect import FairsectError
+
+LARGE = {"White": (200, 400), "Black": (70, 200)}
+OPTIONS = {
+    "a decision": {"prediction": "screen"},
+    "classes": {"prediction": "screen", "multiclass": True},
+    "a score": {"score": "score", "threshold": 0.4},
+    "a rank": {"score": "score", "lower_is_better": True},
+    "stages by job": {"stage": ["screen", "offer"], "job": "job"},
+}
+
+
+def with_results(people, seed):
+    rng, size = np.random.default_rng(seed), len(people)
+    screen = rng.random(size) < 0.6
+    offer = np.where(screen, rng.random(size) < 0.6, np.nan)
+    return people.assign(score=rng.random(size), screen=screen * 1, offer=offer)
+
+
+def exports(small):
+    """Exports that differ only in the results of the `small` groups."""
+    large = with_results(hired(LARGE)[["sex", "race"]], seed=1)
+    few = hired({key: (0, people) for key, people in small.items()})[["sex", "race"]]
+    extremes = [
+        few.assign(score=score, screen=screen, offer=offer)
+        for score, screen, offer in ((0, 0, np.nan), (1, 1, 1), (0.5, 1, 0))
+    ]
+    for results in (*extremes, with_results(few, 2)):
+        frame = pd.concat([large, results], ignore_index=True)
+        yield frame.assign(job=np.where(frame.index % 4 < 2, "a", "b"))
+
+
+SMALL_CATEGORIES = [
+    {("Non-binary", "White"): 1},
+    {
+        ("Non-binary", "White"): 2,
+        ("Non-binary", None): 1,
+        ("Female", "Other"): 1,
+        ("X", "Other"): 1,
+    },
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+@pytest.mark.parametrize("small", SMALL_CATEGORIES, ids=["one person", "several"])
+@pytest.mark.parametrize("hide_below", [None, 5])
+def test_the_summary_is_the_same_whatever_became_of_the_withheld(options, small, hide_below):
+    reports = [audit(frame, **options, hide_below=hide_below) for frame in exports(small)]
+    assert len({(report.to_html(), report.to_markdown()) for report in reports}) == 1
+    assert "| Non-binary | withheld |" in reports[0].to_markdown()
+    assert {report.left_out_of_summary for report in reports} == {sum(small.values())}
+
+
+@pytest.mark.parametrize("options", [OPTIONS["a decision"], OPTIONS["stages by job"]])
+def test_a_small_combination_cannot_be_had_from_its_categorys_row(options):
+    shown = with_results(hired({("Non-binary", "White"): (0, 40)})[["sex", "race"]], 3)
+    frames = (pd.concat([f, shown.assign(job="a")]) for f in exports({("Non-binary", "Black"): 2}))
+    [page] = {audit(frame, **options).to_markdown() for frame in frames}
+    assert "| Non-binary | 40 |" in page
+
+
+def test_the_last_stage_cannot_be_had_from_all_the_stages():
+    pages = set()
+    for offers in ([0, 0], [0, 1], [1, 1]):
+        few = {"sex": "Non-binary", "race": "White", "screen": [1, 1] + [0] * 6}
+        few = pd.DataFrame(few | {"offer": offers + [None] * 6}).astype({"offer": float})
+        frame = pd.concat([with_results(hired(LARGE)[["sex", "race"]], 1), few])
+        pages.add(audit(frame, stage=["screen", "offer"]).to_markdown())
+    [page] = pages
+    assert re.findall(r"\| Non-binary \| (\w+)", page) == ["8", "withheld", "withheld"]
+
+
+def sheets(report):
+    book = openpyxl.load_workbook(io.BytesIO(report.to_xlsx()))
+    return [row for sheet in book for row in sheet.values]
+
+
+@pytest.mark.parametrize("name", ["a decision", "a score", "stages by job"])
+def test_under_hide_below_only_the_rules_other_tables_count_the_withheld(name):
+    """With their race unknown, the rule counts them in no other table."""
+    forms = []
+    for frame in exports({("Non-binary", None): 3}):
+        report = audit(frame, **OPTIONS[name], hide_below=5)
+        if name == "a decision":
+            text = report.to_text(all=True), report.to_findings(), report.to_json()
+            forms.append((*text, report.to_csv(), sheets(report)))
+        else:  # They count toward the median, and among those of unknown race at a later stage.
+            lines = [
+                c for t in report.tables for c in t.categories if "Non-binary" in c.key.values()
+            ]
+            forms.append((lines, [(a.selected, a.median) for a in report.assessments]))
+    assert all(form == forms[0] for form in forms)
+
+
+def test_the_auditor_sees_everyone_and_the_public_sees_what_the_rule_asks_for():
+    frame = hired(LARGE | {("Non-binary", "White"): (0, 1), ("Male", "AIAN"): (0, 1)})
+    report = audit(frame, prediction="hired")
+    assert figures(report.tables[1], "applicants") == {"White": 401, "Black": 200, "AIAN": 1}
+    assert "| White | 400 | 200 |" in summary(report)
+    assert "Alaska Native | 1 | 0 |" in summary(report)
+    assert "| Non-binary | 1 | 0 |" in summary(audit(frame, prediction="hired", hide_below=0))
+
+
+def test_five_people_are_shown_together_though_their_races_differ():
+    frame = hired(LARGE | {("Non-binary", "White"): (1, 3), ("Non-binary", "Black"): (1, 2)})
+    page = summary(audit(frame, prediction="hired"))
+    assert "| Non-binary | 5 | 2 |" in page
+    assert "| Non-binary / Black or African American | withheld |" in page
+
+
+def test_the_summary_is_refused_where_leaving_people_out_would_change_a_finding():
+    """400 of 1,000 is four-fifths of a half, and 400 of 1,001 is under it."""
+    cells = {"White": (500, 1000), "Black": (400, 1000), ("Non-binary", "Black"): (0, 1)}
+    with pytest.raises(FairsectError, match="across four-fifths"):
+        audit(hired(cells), prediction="hired").to_html()
+    assert "0.799" in summary(audit(hired(cells), prediction="hired", unknown="Non-binary"))
+
+
+class TestHideBelow:
+    def test_it_changes_no_ratio_and_no_finding(self):
+        frame = hired(LARGE | {"Asian": (12, 28)})
+        whole, hidden = (audit(frame, prediction="hired", hide_below=n) for n in (None, 30))
+        assert headline(hidden) == headline(whole)
+        for table, other in zip(whole.tables, hidden.tables, strict=True):
+            for line, shown in zip(table.categories, other.categories, strict=True):
+                assert shown.withheld if line.applicants < 30 else shown == line
+        assert figures(hidden.tables[1], "selected") == {"White": 200, "Black": 70, "Asian": None}
+        assert hidden.assessments[0].selected is None
+
+    @pytest.mark.parametrize(
+        ("asian", "reason"),
+        [
+            ((20, 28), "it is the reference"),
+            ((0, 1), "nobody in it was selected"),
+            ((2, 28), "that finding would go"),
+        ],
+    )
+    def test_it_is_refused_where_the_figures_would_reveal_the_result(self, asian, reason, tmp_path):
+        frame = hired(LARGE | {("Male", "Asian"): asian})
+        with pytest.raises(FairsectError, match=reason):
+            audit(frame, prediction="hired", hide_below=30, html=tmp_path / "summary.html")
+        assert not list(tmp_path.iterdir())
+        assert audit(frame, prediction="hired", hide_below=asian[1]).tables[1].reference
+
+    def test_a_category_that_is_excluded_can_be_withheld(self):
+        frame = hired(LARGE | {"Asian": (4, 4)})
+        with pytest.raises(FairsectError, match="exclude_small"):
+            audit(frame, prediction="hired", hide_below=5)
+        report = audit(frame, prediction="hired", hide_below=5, exclude_small=True)
+        assert figures(report.tables[1]) == {"White": 1, "Black": 0.7, "Asian": None}
+
+    def test_a_jobs_ratios_go_where_its_reference_is_withheld(self):
+        jobs = {"a": LARGE | {"Asian": (40, 100)}, "b": LARGE | {"Asian": (4, 4)}}
+        frame = pd.concat(hired(cells).assign(job=job) for job, cells in jobs.items())
+        report = audit(frame, prediction="hired", job="job", hide_below=5)
+        first, second = report.job_tables[1::3]
+        assert figures(first)["Black"] == 0.7
+        assert (second.reference, set(figures(second).values())) == (None, {None})
