@@ -10,6 +10,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from fairsect._core.arithmetic import without_summing_error
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, combine, factorize
@@ -317,7 +318,25 @@ def merge(tables: Sequence[Table], *, disjoint: bool = False) -> Table:
         for each in [each for each in statistics if each.by_level]:
             sums = statistics[each]
             statistics[each] = at_first_subgroups(each, sums, design, subgroups, populated)
-    return Table(design, subgroups, classes, statistics, intake, joint, bands=bands)
+    table = Table(design, subgroups, classes, statistics, intake, joint, bands=bands)
+    return _without_summing_error(table) if design.weighted or design.soft_models else table
+
+
+def _without_summing_error(table: Table) -> Table:
+    """The same soft counts and weights in any order of the rows.
+
+    The sums behind a mean keep every digit, which the variance of large values needs.
+    """
+    statistics = {
+        statistic: without_summing_error(sums) if {"model", "pair"} & {*statistic.axes} else sums
+        for statistic, sums in table.statistics.items()
+    }
+    joint = table.joint and replace(table.joint, weights=without_summing_error(table.joint.weights))
+    bands = {
+        score: replace(cells, sums=without_summing_error(cells.sums))
+        for score, cells in table.bands.items()
+    }
+    return replace(table, statistics=statistics, joint=joint, bands=bands)
 
 
 def _wholly_withheld(
