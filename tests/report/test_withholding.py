@@ -271,3 +271,27 @@ def test_no_reason_of_a_check_names_a_small_subgroup(metric, person):
     assert "Zed" in whole.rules[0].reason
     assert withheld.verdict == whole.verdict
     assert "Zed" not in str(withheld.to_dict()["rules"]) + withheld.to_text() + withheld.to_csv()
+
+
+@pytest.mark.parametrize(
+    ("selected", "sizes", "at_most", "verdict", "shown"),
+    [
+        ([500, 500, 0], [1000, 1000, 4], 0.3, "fail", "pass"),
+        # Those withheld are at the overall rate, and bring the mean gap down from 0.1.
+        ([4, 6, 2], [10, 10, 4], 0.09, "pass", "fail"),
+    ],
+)
+def test_a_verdict_rests_on_everyone_and_says_so(selected, sizes, at_most, verdict, shown):
+    meta = "max:one-vs-mean" if verdict == "fail" else "mean:one-vs-mean:size"
+    rule = {"metric": "selection_rate", "meta": meta, "at_most": at_most, "judge": "estimate"}
+    policy = BY_G | {"rule": [rule | {"rationale": "Why."}]}
+    frame = counts("abc", selected, sizes, "g")
+    report = fairsect.check(frame, policy, hide_below=5)
+    [case] = report.rules[0].cases
+    assert (report.verdict, case.verdict, case.verdict_shown) == (verdict, verdict, shown)
+    assert report.to_pandas().verdict.tolist() == [verdict]
+    assert case.value == pytest.approx(abs(selected[0] - selected[1]) / sizes[0] / 2)
+    assert report.table_sha256 is None
+    summary = fairsect.check(frame, policy).to_markdown()
+    assert f"{verdict.upper()}. The release" in summary
+    assert f"Without them, as below, it would {shown}." in summary

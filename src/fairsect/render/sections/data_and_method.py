@@ -40,6 +40,9 @@ def data_and_method(data: Provenance, room: Room) -> Blocks:
 @section("Method and data", Check, place=21)
 def hashes(check: Check, room: Room) -> Blocks:
     made = "" if room.is_page else f"fairsect {check.version}, seed {check.seed}. "
+    if check.table_sha256 is None:
+        why = "since a guess at the withheld figures could be tested against it"
+        yield Paragraph(f"{made}The table's hash is left out, {why}.", attached=True)
     for lead, digest in (
         (f"{made}The SHA-256 of the table of sums is", check.table_sha256),
         ("and that of the incomplete rows' sums is", check.incomplete_sha256),

@@ -81,6 +81,8 @@ def _card(rule: RuleVerdict, check: Check, room: Room) -> Card:
 
 def _cases(rule: RuleVerdict, check: Check, room: Room) -> Blocks:
     cases = _worst_first(rule, check)
+    if cases and cases[0].verdict != rule.verdict:  # As by a class that nobody else has.
+        yield Paragraph("This verdict is due to people whose figures are withheld.")
     for case in (shown := cases[: room.most(3, page=6)]):
         if len(cases) > 1:
             yield Heading(check_answer.case_label(case, rule, check), minor=True)

@@ -45,4 +45,6 @@ def _case(shown: Case, verdict: Verdict) -> Case:
     if verdict == shown.verdict:
         return shown
     reason = reason_among_the_shown(shown.reason, verdict, shown.verdict)
-    return replace(shown, verdict=verdict, verdict_shown=shown.verdict, reason=reason)
+    # What would settle the case for those shown need not do so for everyone.
+    unsettled = replace(shown, rows_needed=None, settling_min_size=None, remedy=None)
+    return replace(unsettled, verdict=verdict, verdict_shown=shown.verdict, reason=reason)

@@ -182,6 +182,8 @@ def next_step(result: Result, audit: Audit, telling: Telling) -> KeyPoint:
 def _what_would_allow_a_comparison(result: Result, telling: Telling) -> str:
     if result.unjudged:
         return "Go by the selection rate, or gather the true outcomes after both decisions."
+    if result.withheld:
+        return "Gather more people in the small subgroups, or go by a report that shows them."
     if isinstance(result, PooledResult) and sum(bool(s.people) for s in result.subgroups) > 1:
         if Why.NOTHING_SHARED.explains(result.undefined):
             return "Hold less equal, so that some stratum has two subgroups to compare."

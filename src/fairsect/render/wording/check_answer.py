@@ -208,17 +208,18 @@ def points(case: Case, rule: RuleVerdict, check: Check, telling: Telling) -> Ite
     guard = case.guard or Guard(None)
     gap = "A real gap" if has_new_gap(case, check, limit.baseline) else "A real gap remains"
     withheld = judged.result.withheld.subgroups if judged.result.withheld else 0
+    cure = "To settle it for those shown" if withheld else "To settle it"
     too_small = new_harms.too_small(guard, case, check, telling, withheld)
     parts = {
         "Fails the guard": new_harms.failures(guard, case, check, telling),
         "Found": judged.found(),
-        "Who fails it": judged.failing(telling),
+        "Who would fail it" if case.verdict_shown else "Who fails it": judged.failing(telling),
         "Why it is open": judged.obstacle(telling),
         gap: judged.beside_a_disparity(),
         "Too small to judge": too_small if case.verdict == "pass" else (),
         "Cleared": judged.cleared(),
         "Bear in mind": judged.caveats(telling),
-        "To settle it": judged.cure(telling) if case.verdict == on_everyone else (),
+        cure: judged.cure(telling) if case.verdict == on_everyone else (),
     }
     yield from (KeyPoint(label, text) for label, own in parts.items() if (text := said(own)))
 
@@ -431,7 +432,7 @@ class Judged:
             yield f"It left out {rows} with a missing value: {telling.listed(losses)}."
         if absent := [f"{who(key)} ({why})" for key, why in case.absent]:
             yield f"{counted(len(absent), 'subgroup')} took no part: {telling.listed(absent)}."
-        if result.withheld and case.verdict != "pass":
+        if result.withheld and case.verdict != "pass" and not case.verdict_shown:
             hidden = counted(result.withheld.subgroups, "subgroup")
             yield f"The verdict also covers {hidden} too small to name."
 

@@ -37,16 +37,16 @@ def note(withheld: Withheld, *, clusters: bool = False, names: bool = True) -> s
     rows, few = withheld.rows_left_out, _few(withheld, clusters)
     how_many = counted(rows, "row") if clusters else persons(rows)
 
-    def listed(keys: Sequence[NamedKey]) -> str:
-        return _named(keys) if names else counted(len(keys), "subgroup")
-
     sentences = [f"Figures are withheld for {how_many} ({percent(withheld.share)})."]
-    if wholly:
-        sentences.append(f"Left out of every figure, for having {few}: {listed(wholly)}.")
+    if wholly and names:
+        sentences.append(f"Left out of every figure, for having {few}: {_named(wholly)}.")
+    elif wholly:
+        sentences.append(f"Every figure leaves out {counted(len(wholly), 'subgroup')} of {few}.")
     if partly:
+        listed = _named(partly) if names else counted(len(partly), "larger subgroup")
         sentences.append(
             f"Left out of each figure that would rest on {few}, and of any that would reveal "
-            f"one: {listed(partly)}."
+            f"one: {listed}."
         )
     return " ".join(sentences)
 
