@@ -39,7 +39,7 @@ class Scan:
     sample: Sample | None
     graded_labels: bool
     off_scale: tuple[str, ...]
-    # For reading the rows again, by cluster.
+    # For reading the rows again: by cluster, or to cut the scores without some subgroups.
     readings: Readings
     # By score. There are none where they were too many, and the `sample` stands in.
     bands: Mapping[str, BandCells]
@@ -93,7 +93,7 @@ def checked_scan(plan: Plan, results: Sequence[Fetched]) -> Scan | None:
         readings={
             name: own
             for result, cells in zip(results, groupings, strict=True)
-            if layout.cluster
+            if layout.cluster or layout.shares
             for name, own in readings_of(result, cells, layout).items()
         },
     )

@@ -52,8 +52,6 @@ def read_table(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) ->
         small = (table.people > 0) & (table.people < withhold_below)
         if not (layout.shares and small.any()):
             return table
-        if not all(readings for _, readings in read):
-            return replace(table, cut_without_small=table)
         without = Without(table, small, [readings for _, readings in read])
         try:
             layout = with_cutoffs([source for source, _ in read], layout, without)
