@@ -71,8 +71,9 @@ def test_missing_dates_and_whole_months():
 @pytest.mark.parametrize(
     ("cell", "period", "message"),
     [
-        ("03/04/2026", "month", "whether the day or the month comes first, such as '03/04/2026'"),
-        ("2026-02-29", "month", "no date, such as '2026-02-29'"),
+        ("03/04/2026", "month", "may have the day or the month first, such as '03/04/2026'"),
+        ("2026-02-29", "month", "no date of the form 2026-03-04, such as '2026-02-29'"),
+        ("2026/02/16", "month", "no date of the form 2026-03-04"),
         ("2100-02-29", "week", "no date"),
         ("2026-04-31", "day", "no date"),
         ("2026-03", "week", "cannot be cut by week"),

@@ -111,3 +111,11 @@ def test_a_column_of_figures_with_a_gap_is_no_outline():
     data = {"pay": [10.5, None, 30.5, 40.5], "g": list("abab"), "p": [1, 1, 0, 0], "n": [2] * 4}
     report = audit(data, label=None, count="n", metric=["selection_rate", "mean=pay"])
     assert by_key(result(report, "mean=pay")) == {"a": 20.5, "b": 40.5}
+
+
+def test_a_total_that_holds_the_sum_of_a_binned_attribute(write):
+    people = "Al,M,30,1,1\nBo,M,50,0,2\nCy,F,35,1,1\nDi,F,60,0,3\nEd,,20,1,1\n"
+    options = {"sensitive": ["age", "g"], "bin": "age=40", "label": None, "weight": "w"}
+    assert audit(write(f"name,g,age,p,w\n{people}"), **options).rows.used == 5
+    with pytest.raises(FairsectError, match="row of totals, whose 'g' is blank"):
+        audit(write(f"name,g,age,p,w\n{people}Total,,195,3,8\n"), **options)

@@ -68,13 +68,13 @@ def date_faults(field: Field, period: Period) -> Iterator[tuple[nw.Expr, str, st
     if not _is_typed(field):
         yield (
             unless_date(field.text.str.contains(YEAR_LAST)),
-            "holds a date that does not say whether the day or the month comes first, "
-            "such as {example},",
+            "holds a date in a form that may have the day or the month first, such as {example},",
             "write the dates with the year first, as in 2026-03-04, or parse them in a data frame.",
         )
     yield (
         unless_date(~field.raw.is_null() if _is_typed(field) else ~field.is_missing),
-        f"cannot be cut by {period}: it holds a value that is no date, such as {{example}},",
+        f"cannot be cut by {period}: it holds a value that is no date of the form 2026-03-04, "
+        "such as {example},",
         "write the dates as in 2026-03-04; in a spreadsheet, format the cells as dates. "
         f"If the value stands for no date, name it with {option_name('unknown')}.",
     )

@@ -8,6 +8,7 @@ from fairsect.sources.source import Frame, Source
 from fairsect.sources.summaries.pivot import check_labels_repeated, check_no_headings
 from fairsect.sources.summaries.totals import (
     Labelled,
+    blank_in_a_total,
     check_blank_subtotals,
     check_named_totals,
     check_unlabelled_total,
@@ -34,13 +35,13 @@ def check_no_summaries(plan: Plan, data: Labelled, blank_rows: int) -> None:
         if any(map(may_be_total, set(first_rows.get(alias, ())))):
             check_named_totals(_counts_by(plan, alias, name), layout)
 
-    if all(None in data.labels[name] for name in layout.attributes):
+    if all(None in data.labels[name] for name in blank_in_a_total(layout)):
         _check_unlabelled_rows(plan, data, blank_rows)
 
 
 def _check_unlabelled_rows(plan: Plan, data: Labelled, blank_rows: int) -> None:
     layout = plan.layout
-    attributes = zip(*(data.labels[name] for name in layout.attributes), strict=True)
+    attributes = zip(*(data.labels[name] for name in blank_in_a_total(layout)), strict=True)
     unlabelled = np.array([not any(key) for key in attributes], bool)
     rows, unlabelled_rows = (int(r.sum()) - blank_rows for r in (data.rows, data.rows[unlabelled]))
     figures = [data.people, *data.amounts] if layout.count else data.amounts

@@ -162,6 +162,12 @@ def check_blank_subtotals(data: Labelled, layout: Layout) -> None:
             )
 
 
+def blank_in_a_total(layout: Layout) -> list[str]:
+    """The attributes that a row of totals leaves empty. One that is a number may hold its sum."""
+    words = [name for name in layout.attributes if not isinstance(layout.bins.get(name), tuple)]
+    return words or list(layout.attributes)
+
+
 def check_unlabelled_total(plan: Plan, rows: int) -> None:
     """A row with no attribute that is called a total, or holds the sum of a column."""
     layout, source = plan.layout, plan.source
@@ -182,11 +188,12 @@ def check_unlabelled_total(plan: Plan, rows: int) -> None:
         # A row with an outcome of its own is somebody's, whatever its other numbers add up to.
         has_outcome = any(found[n][index] is not None for n in classes.keys() - summed)
         if named or (summed & numbers.keys() and not has_outcome):
+            blank = blank_in_a_total(layout)
             raise _refusal(
-                f"{source.name} has a row of totals, whose {listing(layout.attributes)} is blank: "
+                f"{source.name} has a row of totals, whose {listing(blank)} is blank: "
                 f"{quote(','.join(cell or '' for cell in row), 80)}.",
-                f"{layout.attributes[0]}!=",
-                layout.attributes[0],
+                f"{blank[0]}!=",
+                blank[0],
             )
 
 
@@ -204,7 +211,8 @@ def _parsed_figures(plan: Plan) -> dict[str, nw.Expr]:
 
 
 def _unlabelled_rows(plan: Plan, most: int) -> Frame:
-    source, empty = plan.source, [plan.field(name).is_empty for name in plan.layout.attributes]
+    source = plan.source
+    empty = [plan.field(name).is_empty for name in blank_in_a_total(plan.layout)]
     rows = source.frame.filter(nw.all_horizontal(empty, ignore_nulls=True))
     return rows.head(most).select(*source.by, **source.texts(), **_parsed_figures(plan))
 
