@@ -142,8 +142,8 @@ def test_the_output_says_what_it_takes_for_a_person(run, write):
     command = "--sensitive sex --prediction p --prediction q --meta max:one-vs-all"
     assert run("audit", path, command).words.count("no one appears twice") == 1
     words = run("audit", path, command, "--cluster id --all").words
-    assert "Read 720 rows and used all, from 240 people, one for each value of id." in words
-    assert re.search(r"of 360 rows \(.*?\) from 120 people", words)
+    assert "Read 720 rows and used all, in 240 clusters by id." in words
+    assert re.search(r"of 360 rows \(.*?\) in 120 clusters", words)
     assert "appears twice" not in words
     [comparison] = run("audit", path, command, "--cluster id --json -").json["comparisons"]
     assert (comparison["share_first"], "cluster" in comparison["share_first_undefined"]) == (

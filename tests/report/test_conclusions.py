@@ -13,7 +13,7 @@ import fairsect
 pytestmark = pytest.mark.usefixtures("without_charts")
 
 OPTIONS = {"sensitive": "g", "prediction": "p", "count": "n"}
-OWN = {"people": "applicants", "decision_means": "given a loan"}
+OWN = {"people": "applicants", "decision_means": "were given a loan", "favourable": True}
 THE_SHARE = "The share of people who got a positive decision"
 NO_DIFFERENCE = f"{THE_SHARE} shows no clear difference between the subgroups."
 
@@ -33,7 +33,7 @@ def readings(report):
     """The word beside each score, which the page's summary and the terminal must agree on."""
     summary = words_of(report.to_html()).partition(" Appendix ")[0]
     on_the_page, in_the_terminal = (
-        re.findall(r"(real|drowned|chance|no gap|untested) (?:\d|infinite)", words)
+        re.findall(r"(real|drowned|chance|missed|untested) (?:\d|infinite)", words)
         for words in (summary, brief(report))
     )
     assert on_the_page == in_the_terminal
@@ -80,8 +80,8 @@ def test_the_same_gap_among_few_people_could_be_chance():
     for text in (words, brief(report)):
         assert "a, 1 of 5 (20.0%) against 40.0% overall. That could be chance." in text
         assert "more than chance" not in text
-        assert "Next: There is too little data to rule out a large gap." in text
-    assert "the subgroups do not differ by more than chance" in in_full(report)
+        assert "Gaps of up to 100.0 points" in text
+    assert "the subgroups' differences could be chance" in in_full(report)
 
 
 @pytest.mark.parametrize(
@@ -95,13 +95,15 @@ def test_the_conclusion_turns_with_the_evidence(ahead, confidence, is_real):
     assert readings(report) == ["real" if is_real else "chance"]
     words = cards(report.to_html())[0][2]
     assert ("more than chance" in words) == is_real
-    assert ("Nothing here calls for action" in words) != is_real
+    assert ("remain possible" in words) != is_real
 
 
-def test_equal_rates_show_no_gap():
+def test_equal_rates_do_not_rule_a_gap_out():
     report = audit([30, 300], [100, 1000])
-    assert readings(report) == ["no gap"]
-    assert cards(report.to_html())[0][:2] == ("", f"{THE_SHARE} is the same in every subgroup.")
+    assert readings(report) == []
+    headline = f"{THE_SHARE} is the same in every subgroup of this data."
+    assert cards(report.to_html())[0][:2] == ("", headline)
+    assert "remain possible" in brief(report)
     assert "All 2 subgroups compared are at 30.0%." in brief(report)
 
 
@@ -113,7 +115,7 @@ def test_where_positive_is_adverse_the_higher_rate_is_worse_off():
     [(tone, headline, words)] = cards(audit([200, 600], [1000, 1000], adverse=True).to_html())
     assert (tone, headline) == (
         "alert",
-        "People whose g is b got a positive decision more often than others.",
+        "People whose g is b got the adverse decision more often than others.",
     )
     assert "200 more people" in words
 
@@ -131,7 +133,7 @@ def test_subgroups_can_differ_though_none_stands_out():
     assert math.isclose(32 / math.sqrt(1000 / 4), 2, abs_tol=0.05)
     assert chi2_contingency([[k, 1000 - k] for k in selected]).pvalue < 1e-6
     [(tone, headline, words)] = cards(audit(selected, sizes).to_html())
-    assert tone == ""
+    assert tone == "alert"
     assert headline == f"{THE_SHARE} differs between the subgroups, but none is clearly worse off."
     assert "Taken together, the subgroups differ by more than chance" in words
 
@@ -147,7 +149,7 @@ def test_one_subgroup_has_nothing_to_compare():
 def test_drowned_scores_are_explained_once():
     # Among ten people alone, a fair model nearly always has a gap of 1, and an infinite ε.
     metas = [GAP, "differential-fairness", "mean:one-vs-mean:size"]
-    report = audit([200, 600, *[0, 1] * 5], [1000, 1000, *[1] * 10], meta=metas)
+    report = audit([200, 600, *[0, 1] * 5], [1000, 1000, *[1] * 10], meta=metas, hide_below=0)
     assert readings(report) == ["drowned", "drowned", "real"]
     assert brief(report).count("tiny subgroups") == 1
 
@@ -210,27 +212,7 @@ def test_a_search_that_finds_nothing_does_not_call_that_fair():
     [(tone, headline, words)] = cards(report.to_html())
     assert (tone, headline) == ("", "No group differs from everyone else by more than chance.")
     assert brief(report).startswith(headline)
-    assert "does not show the decisions to be fair" in words
-
-
-@pytest.mark.parametrize(
-    ("options", "warned"),
-    [
-        ({"decision_means": "denied a loan"}, True),
-        ({"decision_means": "denied a loan", "adverse": True}, False),
-        ({"decision_means": "not denied"}, False),
-        ({"prediction": "is_rejected"}, True),
-        ({"prediction": "is_rejected", "positive": 0}, False),
-        ({"prediction": "status", "positive": "DECLINED"}, True),
-        ({"prediction": "status", "positive": "approved"}, False),
-    ],
-)
-def test_a_harm_that_is_taken_for_the_good_outcome_is_said_first(options, warned):
-    frame = counts("ab", [300, 500], [1000, 1000], "g")
-    frame = frame.assign(is_rejected=frame.p, status=frame.p.map({1: "DECLINED", 0: "approved"}))
-    report = fairsect.audit(frame, **OPTIONS | {"meta": GAP} | options)
-    assert brief(report).startswith("Check this first") == warned
-    assert ("Check this first" in first_screen(report)) == warned
+    assert "remain possible" in words
 
 
 def test_the_finding_says_whose_rows_are_missing():

@@ -112,8 +112,8 @@ def test_the_head_of_a_page_names_the_data_the_date_and_the_author(write, monkey
     )
     assert (
         "Loans For the board. 300 applicants in loans.csv, compared by sex and race. Here "
-        "“approved” means p = 1. A positive true outcome means y = 1. Prepared by Risk on "
-        "1 January 1971."
+        "the decision “approved” means p = 1. A positive true outcome means y = 1. Prepared by "
+        "Risk on 1 January 1971."
     ) in first_screen(report)
     assert brief(report).startswith("Loans Among applicants")
     assert brief(report).endswith("For the board. Prepared by Risk.")

@@ -3,38 +3,60 @@
 import pytest
 
 import fairsect
+from fairsect.auditing.direction import Valence
 from fairsect.auditing.results import OwnWords
 from fairsect.metrics.catalogue import METRICS, read_metrics
 from fairsect.render.wording.grammar import event_of
 from fairsect.render.wording.phrases import Phrases
 
-WORDS = OwnWords(people="defendants", decision_means="rated risky", label_means="charged again")
+WORDS = OwnWords(
+    people="defendants", decision_means="were rated risky", label_means="were charged again"
+)
+READ = {"sensitive": "sex", "prediction": "hired", "count": "n"}
 ROWS = {"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [10, 90, 90, 10]}
+
+
+@pytest.mark.parametrize(
+    "phrase", ["made an offer", "paid a bonus", "stopped smoking", "approved", "had a stroke", "PD"]
+)
+def test_a_phrase_of_unknown_grammar_is_quoted(phrase):
+    text = " ".join(fairsect.audit(ROWS, **READ, decision_means=phrase).to_text(all=True).split())
+    assert f"got the decision “{phrase}” less often" in text
+    assert text.count(phrase) == text.count(f"“{phrase}”")
 
 
 @pytest.mark.parametrize(
     ("phrase", "happened", "did_not"),
     [
-        ("approved", "were approved", "were not approved"),
-        ("Given a loan.", "were given a loan", "were not given a loan"),
-        ("repaid the loan", "repaid the loan", "had not repaid the loan"),
-        ("defaulted", "defaulted", "had not defaulted"),
-        ("re-offended", "re-offended", "had not re-offended"),
-        ("accepted the offer", "accepted the offer", "had not accepted the offer"),
-        ("was readmitted", "were readmitted", "were not readmitted"),
-        ("has a high income", "have a high income", "do not have a high income"),
-        ("had a stroke", "had a stroke", "did not have a stroke"),
-        ("has defaulted", "have defaulted", "have not defaulted"),
-        ("not hired", "were not hired", "were hired"),
-        ("did not repay", "did not repay", "did repay"),
-        ("got a loan", "got a loan", "did not get a loan"),
+        ("Were given a loan.", "were given a loan", "were not given a loan"),
+        ("were not hired", "were not hired", "were hired"),
         ("fraud", "had the outcome “fraud”", "did not have the outcome “fraud”"),
-        ("went broke", "had the outcome “went broke”", "did not have the outcome “went broke”"),
+        ("no offer", "had the outcome “no offer”", "had any outcome other than “no offer”"),
     ],
 )
 def test_any_phrase_can_be_said_of_people_and_denied(phrase, happened, did_not):
     event = event_of(phrase, "outcome")
     assert (event.happened, event.did_not) == (happened, did_not)
+
+
+@pytest.mark.parametrize("phrase", ["rated high risk", "were rated high risk", "were not hired"])
+@pytest.mark.parametrize("metric", ["selection_rate", "fnr", "tnr", "npv", "fdr"])
+@pytest.mark.parametrize("side", ["lower", "higher"])
+def test_no_comparison_is_a_double_negative(phrase, metric, side):
+    words = Phrases(read_metrics(metric)[0], OwnWords(decision_means=phrase, label_means=phrase))
+    assert "not" not in words.how_often(side).split()
+
+
+def test_a_lower_false_negative_rate_is_being_rated_more_often():
+    rows = {"g": list("aabb"), "p": [1, 0, 1, 0], "y": [1] * 4, "n": [90, 10, 50, 50]}
+    options = {"sensitive": "g", "prediction": "p", "label": "y", "count": "n", "adverse": True}
+    report = fairsect.audit(rows, **options, metric="fnr", decision_means="were rated high risk")
+    text = " ".join(report.to_text().split())
+    assert (
+        "g is a were rated high risk more often than others (a lower false negative rate)" in text
+    )
+    assert "10 of 100 (10.0%)" in text
+    assert "What is counted: the share not rated high risk." in text
 
 
 @pytest.mark.parametrize(
@@ -64,18 +86,17 @@ def test_without_words_every_metric_is_still_plain_and_its_own():
     assert len(set(measures)) == len(METRICS)
     assert all("people" in each and "_" not in each for each in measures)
     assert "good outcome" in Phrases().stance
-    assert "bad outcome" in Phrases(adverse=True).stance
+    assert "bad outcome" in Phrases(valence=Valence("adverse", None, None)).stance
 
 
 def test_the_words_are_arguments_and_policy_keys_and_reach_the_json():
-    read = {"sensitive": "sex", "prediction": "hired", "count": "n"}
     words = dict.fromkeys(vars(OwnWords()), "some words")
     rule = {"metric": "selection_rate", "meta": "max:one-vs-all", "at_most": 0.2, "rationale": "R."}
     for report in (
-        fairsect.audit(ROWS, **read, **words),
-        fairsect.search(ROWS, **read, **words),
-        fairsect.check(ROWS, {**read, **words, "rule": [rule]}),
+        fairsect.audit(ROWS, **READ, **words),
+        fairsect.search(ROWS, **READ, **words),
+        fairsect.check(ROWS, {**READ, **words, "rule": [rule]}),
     ):
         assert report.to_dict()["words"] == words
     with pytest.raises(fairsect.FairsectError, match="`people` cannot be 5"):
-        fairsect.audit(ROWS, **read, people=5)
+        fairsect.audit(ROWS, **READ, people=5)

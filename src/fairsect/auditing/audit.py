@@ -31,7 +31,6 @@ from fairsect.auditing.subsets import with_subsets
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.stacking import in_batches
-from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.rates import BASE_RATE, SELECTION_RATE
 from fairsect.options.declarations import Method
@@ -85,13 +84,14 @@ def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
             next(labels) if labels and rates.metric.has_impact_ratios else None for rates in batch
         ]
         results = _results(evidences, settings, own_labels, table[TOTALS][PEOPLE] > 0, peers)
-        yield from map(partial(_entry, settings.metas, models), evidences, results)
+        yield from map(partial(_entry, settings, models), evidences, results)
 
 
 def _entry(
-    metas: Sequence[MetaMetric], models: Mapping[str, int], evidence: Evidence, result: Result
+    settings: Settings, models: Mapping[str, int], evidence: Evidence, result: Result
 ) -> Entry:
-    metas, count = list(filter(evidence.rates.takes, metas)), models[result.metric]
+    metas = list(filter(evidence.rates.takes, settings.metas_for(evidence.rates.metric)))
+    count = models[result.metric]
     strict = {
         meta.name: evidence.bounded(meta, score.value, score.undefined, evidence.alpha / count)
         for meta, score in zip(metas, result.scores, strict=True)
@@ -122,6 +122,7 @@ def _results(
         known = has_complete_rows[rates.members] | (rates.people > 0)
         if rates.withheld is not None:
             known |= rates.withheld
+        suited = {meta.name for meta in settings.metas_for(rates.metric)}
         result = Result(
             *rates.scope_fields,
             overall=rates.overall,
@@ -131,7 +132,7 @@ def _results(
             findings=findings[place],
             pattern=patterns[place],
             subgroups=tuple(compress(subgroups, known)) or subgroups,
-            scores=scores[place],
+            scores=tuple(score for score in scores[place] if score.meta in suited),
             impact_reference=impact_reference,
             left_out=left_out_of(rates),
             unjudged=rates.unjudged,

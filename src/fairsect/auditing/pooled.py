@@ -55,10 +55,11 @@ def pooled_entries(table: Table, settings: Settings, entries: Sequence[Entry]) -
         raw_evidence = settings.evidence(raw) if raw else None
         result = pooled_result(rates, settings, raw_evidence, peers[rates.metric.name])
         count, strict = models[rates.metric.name, rates.class_], {}
-        for meta, score in zip(settings.metas, result.scores, strict=True) if count > 1 else ():
+        metas = settings.metas_for(rates.metric)
+        for meta, score in zip(metas, result.scores, strict=True) if count > 1 else ():
             evidence = settings.evidence(rates.as_read_by([meta]))
             strict[meta.name] = evidence.bounded(meta, score.value, score.undefined, alpha / count)
-        yield Entry(rates, result, settings.metas, strict)
+        yield Entry(rates, result, metas, strict)
 
 
 def as_read_by(metas: Sequence[MetaMetric], pooled: Sequence[Entry]) -> list[Entry]:
@@ -97,7 +98,7 @@ def pooled_result(
         subgroups=tuple(_subgroups(rates.within_span, _intervals(shown), _intervals(raw))),
         scores=tuple(
             _score(evidence if rates.as_read_by([meta]) is rates else shown, meta, rates)
-            for meta in settings.metas
+            for meta in settings.metas_for(rates.metric)
         ),
         left_out=left_out_of(rates),
         unjudged=rates.unjudged,

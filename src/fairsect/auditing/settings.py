@@ -12,6 +12,7 @@ from fairsect.auditing.subsets import largest_subset
 from fairsect.inference.evidence import Evidence
 from fairsect.meta import PANEL, MetaMetric, meta_metric
 from fairsect.meta.direct.subgroup_fairness import MAX_ATTRIBUTES
+from fairsect.meta.names import PANEL_THRESHOLD
 from fairsect.metrics.catalogue import choose_metrics, measure, read_metrics, usual_rates
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Metric, Side
@@ -40,16 +41,18 @@ class Settings(ScoreOptions):
         """Whether the positive decision harms the person, or None if that is not known."""
         return self.valence.harms
 
-    def harms_under(self, metric: Metric) -> bool | None:
-        """The same for the positive outcome that this base metric counts."""
-        return self.valence.label_harms if metric.counts_labels else self.harms
-
     def worse(self, rates: Disaggregated) -> Side | None:
-        return rates.worse(adverse=self.harms_under(rates.metric))
+        return rates.worse(adverse=self.valence.harms_under(rates.metric))
 
     @property
     def every_cutoff(self) -> bool:
         return bool(self.cutoff_metrics)
+
+    def metas_for(self, metric: Metric) -> tuple[MetaMetric, ...]:
+        """The panel's threshold is 10 points of a rate, and means nothing on another scale."""
+        if self.meta or metric.is_rate:
+            return self.metas
+        return tuple(meta for meta in self.metas if meta.name != PANEL_THRESHOLD)
 
     def rates(self, table: Table) -> Iterator[Disaggregated]:
         subgroups = sensitive_subgroups(table)

@@ -55,7 +55,8 @@ def gap_bounds(evidence: Evidence, places: Indices) -> GapBounds:
     gaps = subgroups.values - others.values
     lows = gaps - combine(subgroups.values - subgroups.lows, others.highs - others.values)
     highs = gaps + combine(subgroups.highs - subgroups.values, others.values - others.lows)
-    difference = float(np.maximum(-lows, highs).max())
+    least_value, greatest_value = evidence.rates.metric.span
+    difference = min(float(np.maximum(-lows, highs).max()), greatest_value - least_value)
     if (rare := _rare_outcome(evidence)) is None:
         return GapBounds(difference, None)
 

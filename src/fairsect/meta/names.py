@@ -31,10 +31,11 @@ from fairsect.meta.gaps import Difference, Gap, LogRatio, Ratio
 from fairsect.meta.part import Part
 from fairsect.meta.weights import BySubgroup, Distance, InverseSize, Size, Weight
 
+PANEL_THRESHOLD = "threshold=0.1:one-vs-all"
 PANEL = (
     "max:one-vs-all",
     "mean:one-vs-all",
-    "threshold=0.1:one-vs-all",
+    PANEL_THRESHOLD,
     "max:one-vs-mean",
     "mean:one-vs-mean:size",
     "mutual-information",

@@ -120,10 +120,11 @@ class Disaggregated(ABC):
         if (anyone & (self.denominators > 0) & ~too_small).all():
             return [None] * len(anyone)
         among = self.metric.among and f" {self.metric.among}"
+        unit = ("cluster", "clusters") if self.clustering else ("person", "people")
         reasons = [
             Why.NOBODY(among=among),
             Why.NO_WEIGHT(),
-            Why.TOO_SMALL(people=counted(self.min_size, "person", "people"), among=among),
+            Why.TOO_SMALL(people=counted(self.min_size, *unit), among=among),
             Why.NO_LABELS() if self.unjudged else Why.ALL_LEFT_OUT(),
             None,
             Why.WITHHELD(),

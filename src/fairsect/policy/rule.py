@@ -101,7 +101,7 @@ class Rule(BaseModel, ABC):
         return ()
 
     def check_direction(self, settings: Settings) -> None:
-        if any(settings.harms_under(metric) is None for metric in self.directed_metrics):
+        if any(settings.valence.harms_under(metric) is None for metric in self.directed_metrics):
             word = settings.valence.harm_word
             cause = (
                 f"{quote(word)} sounds like a harm" if word else "the label's name leaves it open"

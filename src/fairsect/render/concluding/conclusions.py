@@ -43,6 +43,8 @@ class ScoreReading(Enum):
     CHANCE = auto()
     # The score is 0, which by itself rules no gap out.
     ZERO = auto()
+    # It is 0 although there is a gap, as when none passes its threshold.
+    MISSED = auto()
     UNTESTED = auto()
     UNDEFINED = auto()
 
@@ -142,7 +144,7 @@ def reading_of(score: Score, result: Result) -> ScoreReading:
     if score.interval is None:
         return ScoreReading.UNTESTED
     if not score.value:
-        return ScoreReading.ZERO
+        return ScoreReading.MISSED if result.conclusion == "gap" else ScoreReading.ZERO
     if result.conclusion != "gap":
         return ScoreReading.CHANCE
     has_tiny = any(s.is_ranked and (s.people or 0) < MIN_PEOPLE for s in result.subgroups)

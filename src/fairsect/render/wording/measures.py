@@ -79,6 +79,7 @@ READINGS = {
     ScoreReading.DROWNED: "drowned",
     ScoreReading.CHANCE: "chance",
     ScoreReading.ZERO: "",
+    ScoreReading.MISSED: "missed",
     ScoreReading.UNTESTED: "untested",
     ScoreReading.UNDEFINED: "",
 }
@@ -86,6 +87,7 @@ _EXPLAINED = {
     ScoreReading.REAL: "Real: beyond noise.",
     ScoreReading.CHANCE: "Chance: could be noise.",
     ScoreReading.DROWNED: "Drowned: tiny subgroups would score as much by chance.",
+    ScoreReading.MISSED: "Missed: there is a gap, which this score does not register.",
 }
 
 
