@@ -17,7 +17,7 @@ from fairsect.meta import MetaMetric, Profile
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.rates import RateMetric
 from fairsect.table.joint import MAX_JOINT_MODELS
-from fairsect.table.statistics import MISSING, POSITIVE, SQUARED_WEIGHT, WEIGHT
+from fairsect.table.statistics import MISSING, NEGATIVE, POSITIVE, SQUARED_WEIGHT, WEIGHT
 from fairsect.table.sums import Table
 
 MAX_COMBINATIONS = 20_000
@@ -74,6 +74,8 @@ def _resample(table: Table, members: Indices, rng: np.random.Generator) -> tuple
     drawn = np.empty((DRAWS, len(codes)))
     for cells in np.split(np.arange(len(codes)), starts[1:]):
         subgroup, label = codes[cells[0], :2]
+        # Without labels, everyone is summed under the negative one, whatever their code.
+        label = label if table.design.labelled else NEGATIVE
         sums = by_label[:, np.searchsorted(members, subgroup)]
         by_class = table.design.multiclass and table.design.labelled and label >= 0
         sums = sums[:, label, POSITIVE] if by_class else sums[:, 0, label]
