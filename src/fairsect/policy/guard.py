@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairsect._core.arithmetic import divide
 from fairsect._core.subgroups import Floats, NamedKey
@@ -136,8 +137,9 @@ class _Level:
                     class_=new.class_,
                     side=side,
                     people=plain_number(new.people[place]),
-                    value=value,
-                    baseline_value=before,
+                    # An adjusted rate can be fitted below 0.
+                    value=float(np.clip(value, *new.metric.span)),
+                    baseline_value=float(np.clip(before, *new.metric.span)),
                     overall=value - sign * float(gaps[1, index]),
                     baseline_overall=before - sign * float(gaps[1, index] - growth[1, index]),
                     gap=float(gaps[1, index]),
@@ -193,7 +195,7 @@ class _Level:
         least = np.minimum(_toward(side, changes.gaps), _toward(side, changes.changes))[0]
         return set(changes.places[least > limit].tolist())
 
-    def _takes_part(self, changes: GapChanges) -> np.ndarray:
+    def _takes_part(self, changes: GapChanges) -> NDArray[np.bool_]:
         people = self.pair.model.rates.people[changes.places]
         return people >= (self.min_size if self.min_size > 1 else 0)
 

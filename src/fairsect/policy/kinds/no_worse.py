@@ -112,7 +112,7 @@ class NoWorse(Rule):
         statement = f"{self.meta.name} of {self.metric} is {margin}"
         if self.guard_limit is None:
             return statement
-        return f"{statement}, and no group is newly harmed by more than {self.guard_limit:g}"
+        return f"{statement}, and no group is clearly newly harmed by over {self.guard_limit:g}"
 
     def models(self, design: Design) -> Sequence[str]:
         baseline = design.models[find(self.baseline, design.models, "baseline model")]
@@ -306,12 +306,13 @@ def _guarded(case: Case, guard: Guard) -> Case:
             obstacle=None,
             remedy=None,
         )
-    if guard.hidden and case.verdict == "pass":
+    if guard.hidden and case.verdict != "fail":
         obstacle = f"the rows left out could hide a group that is {harm}"
         return replace(
             case,
             verdict="inconclusive",
-            grounds=f"{case.grounds}, but {obstacle}",
+            grounds=f"{case.grounds}; {obstacle}",
+            rows_needed=None,
             obstacle=obstacle,
             remedy=Remedy.SUPPLY_VALUES,
         )

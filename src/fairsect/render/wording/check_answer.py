@@ -106,7 +106,8 @@ def _new_harm(harm: NewHarm, case: Case, rule: RuleVerdict, check: Check) -> Key
     # Where neither side is known to be the worse one, a gap is not known to be a harm.
     label = "New harm" if result_of(case, check).worse else "New gap"
     models = f"from {rule.baseline} to {case.model}"
-    change = sentence(models, within(case), new_harms.change(harm, case, check))
+    scope = f"with the same {joined(check.control)}" if rule.terms.get("pooled") else within(case)
+    change = sentence(models, scope, new_harms.change(harm, case, check))
     if len({each.metric for rule in check.rules for each in rule.cases}) > 1:
         return KeyPoint(label, f"{change} That is in {phrases(check, case).figure}.")
     return KeyPoint(label, change)
@@ -163,7 +164,8 @@ def demand(rule: RuleVerdict, check: Check) -> str:
     words = f"{case.measure.name} may be at most {margin} above that under {limit.baseline}"
     guards = (each.guard.limit for each in rule.cases if each.guard)
     if (guard := next(guards, None)) is not None:
-        words += f", and no group's gap may grow by more than {new_harms.limit_of(guard, metric)}"
+        further = "further behind" if case.result.worse else "further out"
+        words += f", and no group may clearly be over {new_harms.limit_of(guard, metric)} {further}"
     return f"{scope}{words} ({figures})"
 
 
@@ -381,15 +383,15 @@ class Judged:
         case = self.case
         if case.verdict != "inconclusive":
             return
-        if case.obstacle and not case.too_wide and self.limit.is_overturned(case):
+        if case.guard and case.guard.hidden:
+            named = [self.words.name(key) for key in case.guard.hidden]
+            yield f"The rows left out could hide a new harm to {telling.listed(named)}."
+        elif case.obstacle and not case.too_wide and self.limit.is_overturned(case):
             what = "a subgroup" if self.limit.kind is LimitKind.RANGE else "it"
             reach = self._number(case.worst_case or 0)
             yield f"The rows left out could take {what} to {reach}, which is beyond the limit."
         elif case.obstacle:
             yield sentence(case.obstacle)
-        if case.guard and case.guard.hidden and not case.too_wide:
-            named = [self.words.name(key) for key in case.guard.hidden]
-            yield f"They could hide a new harm to {telling.listed(named)}."
         undecided = [each for each in case.subgroups or () if each.verdict == "inconclusive"]
         if undecided and case.share_cleared:
             undecided.sort(key=lambda each: -each.people)
@@ -407,7 +409,9 @@ class Judged:
             return
         rates = f"{self._value(group.value)} against {self._value(result.overall)} overall"
         yield f"{who(group.key)} is at {rates}, which is more than chance."
-        if self.limit.kind is LimitKind.NO_WORSE:
+        if has_new_gap(self.case, self.check, self.limit.baseline):
+            yield "The rule passes since no change is shown to be beyond its limits."
+        elif self.limit.kind is LimitKind.NO_WORSE:
             yield f"The rule passes since it limits only the change from {self.limit.baseline}."
         elif self.limit.kind is LimitKind.RANGE:
             yield "The rule passes since it limits each subgroup's own figure, and not the gaps."
