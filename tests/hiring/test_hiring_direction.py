@@ -94,6 +94,12 @@ def test_a_column_of_refusals_is_read_only_with_zero_as_selected(name):
         assert figures(audit(frame, **options).tables[1]) == {"White": 1, "Black": 0.5}
 
 
+@pytest.mark.parametrize("status", ["Low risk", "Passed criminal check", "Not rejected"])
+def test_a_status_may_mention_a_harm_and_still_mean_selected(status):
+    frame = export({"White": {status: 8, "Rejected": 2}})
+    assert audit(frame, prediction="status", positive=status).assessments[0].selected == 8
+
+
 def test_only_a_doubtful_name_can_be_overruled():
     frame = hired({"White": (20, 100), "Black": (60, 100)})
     frame = frame.assign(risk_check=frame.hired, rejected=frame.hired)

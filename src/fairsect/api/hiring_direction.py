@@ -22,6 +22,10 @@ _RANK = re.compile(
     r"rank(?:s|ed|ings?)?\b|\b(?:rnk|pos|position|place|placing|placement|order|priority|tier"
     r"|standing|errors?|mistakes?)\b"
 )
+# As in "Low risk", "Passed criminal check" and "Declined by candidate".
+_MAY_BE_SELECTED = re.compile(
+    r"\b(?:low|medium|moderate|pass|clear|approv|accept|advanc|hired|offer|candidate|applicant)"
+)
 _HIGH_IS_GOOD = re.compile(r"\b(?:score|match|fit|rating|points|probability)\b")
 
 
@@ -105,8 +109,8 @@ def _is_plain_refusal(name: str) -> bool:
 
 
 def _sounds_like_a_refusal(status: str) -> bool:
-    is_mild = re.search(r"\b(?:low|offer|candidate|applicant)\b", _words(status))
-    return _is_plain_refusal(status) or (connotation_of(status) == "harm" and not is_mild)
+    is_harm = connotation_of(status) == "harm" and not _MAY_BE_SELECTED.search(_words(status))
+    return is_harm or _is_plain_refusal(status)
 
 
 def _may_be_best_when_low(score: str) -> bool:

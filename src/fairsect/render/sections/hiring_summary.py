@@ -345,7 +345,11 @@ def method(audit: HiringAudit) -> Iterator[str]:
             f"together they are {minimum} or more."
         )
         if score:
-            yield f"A category outside EEO-1 of fewer than {minimum} is left out of the median."
+            unless = ", unless Hispanic or Latino applicants gave it too" if audit.ethnicity else ""
+            yield (
+                f"A category outside EEO-1 of fewer than {minimum} people is left out of the "
+                f"median{unless}."
+            )
     if audit.hide_below:
         yield (
             f"The figures of any category of fewer than {persons(audit.hide_below)} are withheld "
