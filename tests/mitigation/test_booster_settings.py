@@ -121,7 +121,7 @@ XGBOOST = [
     {"multi_strategy": "multi_output_tree"},
     {"missing": 0.0},
     {"enable_categorical": True, "max_cat_to_onehot": 1, "max_cat_threshold": 2},
-    {"eval_metric": ["auc", np.dot], "device": "cpu", "verbosity": 0, "importance_type": "gain"},
+    {"eval_metric": ["auc", "error"], "device": "cpu", "verbosity": 0, "importance_type": "gain"},
 ]
 
 

@@ -47,7 +47,8 @@ class LightGBM(Library):
         self._starts_at_average = is_on(params, "boost_from_average", default=True)
         self._categorical = _categorical(params.pop("categorical_feature", "auto"))
         params.pop("importance_type", None)
-        params |= {"seed": _seed(params["seed"])} if "seed" in params else {}
+        if "seed" in params:
+            params["seed"] = _seed(params["seed"])
         # Left to itself, LightGBM chooses how to add up its histograms by a race.
         layout = {} if is_on(params, "force_col_wise") else {"force_row_wise": True}
         self._machine = {"verbosity": -1, "deterministic": True, "metric": "None", **layout}
@@ -59,7 +60,7 @@ class LightGBM(Library):
         given = copy.deepcopy(self._estimator.get_params())
         given = {k: v for k, v in given.items() if MAIN_NAMES.get(k) != "categorical_feature"}
         quiet_and_repeatable = {name: self._params[name] for name in self._machine}
-        estimator = type(self._estimator)(**given | quiet_and_repeatable)
+        estimator = lightgbm.LGBMClassifier(**given | quiet_and_repeatable)
         estimator.fit(X, y, sample_weight=weights, categorical_feature=self._categorical_in(X))
         booster = estimator.booster_
         margins = self._sigmoid * self.predict(booster, X)
@@ -84,6 +85,7 @@ class LightGBM(Library):
         return float(logit(np.average(last, weights=weights)))
 
     def dataset(self, X: Any, last: NDArray[np.bool_], weights: Floats) -> Any:
+        """With X itself, from which DART's finished margins are predicted."""
         options = {"categorical_feature": self._categorical_in(X), "params": self._params}
         return lightgbm.Dataset(X, last.astype(np.float32), **options), X
 
@@ -198,8 +200,8 @@ class DartEnsemble(LightGBMEnsemble):
         if not finished:
             return super().margins(finished=False)
         threads = self._booster.params["num_threads"]
-        scores: Floats = self._booster.predict(self._X, raw_score=True, num_threads=threads)
-        return self._sigmoid * scores
+        scores = self._booster.predict(self._X, raw_score=True, num_threads=threads)
+        return self._sigmoid * np.asarray(scores, np.float64)
 
 
 def _refuse_what_cannot_be_obeyed(params: dict[str, Any]) -> None:
