@@ -13,7 +13,7 @@ from fairsect.auditing.pooled_results import ExplainedGap, StrataDisagreement
 
 # What each sentence, or next step, claims.
 CLAIMS = {
-    "none": ("none of it", "does not account for it"),
+    "none": ("none of it", "not accounted for"),
     "some": ("account for about", "account for all", "goes with c"),
     "unsettled": ("cannot tell how much", "do not take it as explained"),
     "hidden": ("hide it", "hide a gap"),
@@ -44,11 +44,11 @@ def segregated(women_among_men, men_among_women):
 @pytest.mark.parametrize(
     ("strata", "claim", "step"),
     [
-        (segregated((4, 10), (6, 10)), "none", "c does not account for it"),
-        (segregated((3, 10), (6, 10)), "none", "c does not account for it"),
+        (segregated((4, 10), (6, 10)), "none", "not accounted for by c"),
+        (segregated((3, 10), (6, 10)), "none", "not accounted for by c"),
         (segregated((5, 10), (5, 10)), "unsettled", "do not take it as explained"),
         (segregated((2, 3), (1, 3)), "unsettled", "do not take it as explained"),
-        (two_jobs([(69, 100), (88, 300)]), "some", "ask whether c is itself fair"),
+        (two_jobs([(69, 100), (88, 300)]), "some", "ask whether that is itself fair"),
         (two_jobs([(60, 100), (60, 300)]), "some", "The gap remains"),
         (two_jobs([(150, 300), (10, 100)]), "none", "The gap remains"),
         (two_jobs([(90, 100), (150, 300)]), "hidden", "This gap shows"),

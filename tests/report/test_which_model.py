@@ -71,11 +71,11 @@ def test_a_lower_score_that_could_be_chance_does_not_win():
     assert headline == "The data cannot tell which model is best."
 
 
-@pytest.mark.parametrize("wrong", [0, 3, 5, 6, 8, 40])
+@pytest.mark.parametrize("wrong", [0, 3, 6, 7, 40])
 def test_an_accuracy_counts_only_where_mcnemars_test_is_clear(wrong):
-    """Bonett and Price add two discordant people."""
+    """Bonett and Price add two discordant people. The test has half of the 5%."""
     report = audit([500, 500], {"exact": [500, 500], "near": [500 - wrong, 500]})
-    is_clear = wrong / np.sqrt(wrong + 2) > 1.96
+    is_clear = wrong / np.sqrt(wrong + 2) > 2.24
     found = [(each.model, each.than) for each in report.comparisons[0].clearly_more_accurate]
     assert found == ([("exact", "near")] if is_clear else [])
     assert ("exact is the best choice" in answer(report)[0]) == is_clear
@@ -261,3 +261,19 @@ def test_a_false_negative_rate_counts_people_the_way_that_the_sentence_goes():
     models = {"p": [300, 900], "q": [300, 900]}
     words = answer(audit([900, 900], models, metric="fnr", decision_means="were hired"))[1]
     assert "less often than others: 300 fewer people" in words
+
+
+def test_a_candidate_that_selects_everyone_is_not_called_fairer():
+    report = audit([300, 700], {"old": [300, 700], "new": [1000, 1000]}, baseline="old")
+    assert answer(report)[0] == "new is equal for all only by giving everyone the same decision."
+
+
+def test_a_lead_that_luck_could_give_among_the_base_metrics_decides_nothing():
+    """The 8 decisions that differ give z = 2.5: clear alone, but not among six base metrics."""
+    models = {"p": [500, 700], "q": [508, 700]}
+    alone = audit([504, 700], models, meta=GAP)
+    assert "q is the best choice" in answer(alone)[0]
+    metrics = ["selection_rate", "precision", "npv", "fdr", "false_omission_rate", "base_rate"]
+    among_many = audit([504, 700], models, meta=GAP, metric=metrics)
+    assert among_many.comparisons[0].clearly_fairer == alone.comparisons[0].clearly_fairer
+    assert "best choice" not in answer(among_many)[0]

@@ -84,6 +84,7 @@ def _compare(
     unsampled = unsampled or why_not_resampled(table, every_rates)
     shares = {} if unsampled else shares_first(table, every_rates, metas, settings.seed)
     changes = ModelChanges(compared, table, settings)
+    leads = tuple(changes.clearly_fairer())
     return ModelComparison(
         **first.topic_fields(),
         accuracy={entry.result.model: accuracy_of(table, entry.rates) for entry in compared},
@@ -96,7 +97,8 @@ def _compare(
         unbeaten=tuple(compress(models, unbeaten)),
         baseline=changes.baseline,
         differences=changes.differences,
-        clearly_fairer=tuple(changes.clearly_fairer()),
+        clearly_fairer=leads,
+        has_lead_among_all=changes.has_lead_among_all(leads),
         clearly_more_accurate=more_accurate,
         subgroup_changes=changes.subgroup_changes,
         levelled_down=changes.levelled_down(),
@@ -152,7 +154,9 @@ def _clearly_more_accurate(table: Table, settings: Settings) -> tuple[MoreAccura
     accuracies = rates_of(everyone, [ACCURACY], alpha=settings.alpha)
     models = [settings.evidence(rates) for rates in accuracies if rates.overall is not None]
     tested = [model for model in models if not model.sampling.unavailable_reason]
-    return tuple(MoreAccurate(*pair) for pair in clearly_higher(everyone, tested, settings.alpha))
+    # The choice of a model rests on the tests of fairness too, which take the rest of α.
+    pairs = clearly_higher(everyone, tested, settings.alpha / 2)
+    return tuple(MoreAccurate(*pair) for pair in pairs)
 
 
 def share_selected(table: Table, rates: Disaggregated) -> float | None:

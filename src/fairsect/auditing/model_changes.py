@@ -42,6 +42,7 @@ class ModelChanges:
             listed = [(self.baseline, model) for model in by_model if model != self.baseline]
             count = len(listed)
         self._alpha = settings.alpha / count
+        self._metric_share = settings.finding_alpha / settings.alpha
         self._pairs = [ModelPair.in_table(table, by_model[m], by_model[b]) for b, m in listed]
         self.differences = tuple(each for meta in self._metas for each in self._differences(meta))
         self.subgroup_changes = tuple(map(self._subgroup_changes, self._pairs))
@@ -60,6 +61,25 @@ class ModelChanges:
                     fairer[place[each.baseline], place[each.model]] = each.interval[0] > 0
             for first, second in np.argwhere(fairer).tolist():
                 yield ClearlyFairer(name, models[first], models[second])
+
+    def has_lead_among_all(self, leads: Sequence[ClearlyFairer]) -> bool:
+        """Whether some lead stays clear when Bonferroni-corrected for the base metrics too."""
+        if self._metric_share == 1:
+            return bool(leads)
+        alpha = self._alpha * self._metric_share
+        listed = {frozenset((p.model.rates.model, p.baseline.rates.model)): p for p in self._pairs}
+        metas = {meta.name: meta for meta in self._metas}
+        for lead in leads:
+            meta, both = metas[lead.meta], (self._by_model[lead.fairer], self._by_model[lead.than])
+            pair = listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
+            scores = {}
+            for model in both:
+                read = model.of(model.rates.as_read_by([meta]))
+                scores[model] = read.bounded(meta, *read.rates.score(meta), alpha / 2)
+            [change] = changes_of([pair], meta, alpha, scores)
+            if change.interval and not change.interval[0] <= 0 <= change.interval[1]:
+                return True
+        return False
 
     def levelled_down(self) -> tuple[LevelledDown, ...]:
         return tuple(self._leads_by_loss(self._worse)) if self._worse else ()

@@ -71,6 +71,8 @@ class AgainstBaseline:
     model: str
     worse: Edge | None
     better: Edge | None
+    # Whether it gives everyone the same decision.
+    is_constant: bool
 
     @property
     def is_step_back(self) -> bool:
@@ -79,7 +81,7 @@ class AgainstBaseline:
 
     @property
     def is_step_forward(self) -> bool:
-        return self.better is not None and not self.better.levels_down
+        return self.better is not None and not (self.better.levels_down or self.is_constant)
 
 
 class _Advantages:
@@ -136,9 +138,15 @@ def rule_standings(results: Sequence[Result]) -> dict[str, RuleStanding]:
 
 
 def edges_in(comparisons: Sequence[ModelComparison]) -> list[Edge]:
-    """The clear leads. Levelling down comes last, and the usual score before the others."""
+    """The clear leads. Levelling down comes last, and the usual score before the others.
+
+    A step back from a baseline is worth a warning even if luck could give one among the base
+    metrics. A recommendation needs more.
+    """
     edges = []
-    for comparison in comparisons:
+    for comparison in (
+        topic for topic in comparisons if topic.baseline or topic.has_lead_among_all
+    ):
         levelled = _levelled_down([comparison])
         edges += [
             Edge(
@@ -229,8 +237,11 @@ def against_baseline(audit: Audit, baseline: str) -> list[AgainstBaseline]:
     first: dict[tuple[str, str], Edge] = {}
     for edge in edges_in(audit.comparisons):
         first.setdefault((edge.fairer, edge.than), edge)
+    constant = audit.comparisons[0].constant
     others = (
-        AgainstBaseline(model, first.get((baseline, model)), first.get((model, baseline)))
+        AgainstBaseline(
+            model, first.get((baseline, model)), first.get((model, baseline)), model in constant
+        )
         for model in _models(audit)
         if model != baseline
     )

@@ -1,11 +1,12 @@
 """Several models: one table, and which to choose or whether the new one is less fair."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from fairsect._core.text import counted
 from fairsect.auditing.comparison_results import ModelComparison
-from fairsect.auditing.results import Audit, Result
+from fairsect.auditing.results import Audit, Finding, Result
 from fairsect.render.blocks import (
     Block,
     Blocks,
@@ -23,6 +24,7 @@ from fairsect.render.concluding.model_choice import (
     advised_meta,
     against_baseline,
     choose,
+    edges_in,
     is_untested,
     results_in,
     rule_standings,
@@ -157,6 +159,10 @@ def _against(baseline: str, audit: Audit, room: Room) -> tuple[str, list[KeyPoin
         worse = sum(each.is_step_back for each in hidden)
         more = f"{worse or 'none'} clearly less fair. See {room.elsewhere}."
         points.append(KeyPoint(counted(len(hidden), "more model"), capitalised(more)))
+    if edges_in(audit.comparisons) and not any(c.has_lead_among_all for c in audit.comparisons):
+        points.append(
+            KeyPoint("How sure", "Among this many figures, luck could give such a change.")
+        )
     points += models_answer.levelling_down(tempting_by_loss(audit), audit)
     fairer = [each.model for each in shown if each.is_step_forward]
     points += models_answer.harms(fairer, audit, room.telling)
@@ -234,7 +240,10 @@ def _table(comparison: ModelComparison, audit: Audit, room: Room, named: list[st
 
 
 def _clearest_gap(result: Result) -> str:
-    for finding in clear_findings(result):
+    def strength(finding: Finding) -> float:
+        return abs(finding.difference) * math.sqrt(result.subgroup(finding.key).people or 0)
+
+    if finding := max(clear_findings(result), key=strength, default=None):
         value = value_of(result.base_metric, result.subgroup(finding.key).value)
         return f"{who(finding.key)} at {value}"
     most = result.most_affected

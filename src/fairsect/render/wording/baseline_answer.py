@@ -34,6 +34,7 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
     clauses = {
         "back": f"clearly less fair than {baseline}.",
         "forward": f"clearly fairer than {baseline}.",
+        "constant": "equal for all only by giving everyone the same decision.",
         "levels down": f"more even than {baseline}, but only because people are worse off.",
         "more even": f"more even than {baseline}, which may be a gain or levelling down.",
         "less even": f"less even than {baseline}, though perhaps only because some subgroups gain.",
@@ -41,7 +42,9 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
     }
     models: dict[str, list[str]] = {step: [] for step in clauses}
     for other in others:
-        if other.is_step_back:
+        if other.is_constant:
+            models["constant"].append(other.model)
+        elif other.is_step_back:
             models["back"].append(other.model)
         elif other.is_step_forward:
             models["forward"].append(other.model)
@@ -69,7 +72,7 @@ def changes(
     if edge := other.worse:
         grounds["less even" if edge.levels_down else "less fair"] = edge.comparison, edge.meta
     if edge := other.better:
-        grounds["more even" if edge.levels_down else "fairer"] = edge.comparison, edge.meta
+        grounds["fairer" if other.is_step_forward else "more even"] = edge.comparison, edge.meta
     for how, (comparison, meta) in (grounds or {"": (first, advised_meta(audit, first))}).items():
         label = f"How much {how}" if is_alone else f"{other.model}, {how or 'no clear change'}"
         yield KeyPoint(label.strip(), said(_change(other.model, comparison, meta, audit, telling)))
@@ -122,6 +125,8 @@ def next_step(
         step = "Do not choose on these figures alone."
     elif baseline in audit.comparisons[0].constant:
         step = f"{baseline} gives everyone the same decision, so judge each model by its own gaps."
+    elif all(other.is_constant for other in others):
+        step = "Do not switch to a model that tells nobody apart."
     elif all(other.is_step_back and not other.is_step_forward for other in others):
         step = f"Keep {baseline}, unless something else outweighs the wider gap."
     elif any(other.is_step_forward and not other.is_step_back for other in others):

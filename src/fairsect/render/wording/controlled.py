@@ -121,7 +121,7 @@ def _accounted_for(gap: ExplainedGap, control: str, metric: Metric) -> Iterator[
             if not gap.adjusted_is_clear:
                 left = "The reversal" if gap.change == "reverses" else "What is left"
                 yield f"{left} could be chance."
-            yield f"That does not make it fair: {control} may itself reflect unequal chances."
+            yield "That does not make it fair: they may themselves reflect unequal chances."
 
 
 def next_step(result: PooledResult, audit: Audit) -> KeyPoint | None:
@@ -137,9 +137,9 @@ def next_step(result: PooledResult, audit: Audit) -> KeyPoint | None:
     elif gap is None or not gap.raw_is_clear:
         return None
     elif gap.effect is ControlEffect.ACCOUNTS_FOR_MUCH:
-        step = f"Much of the raw gap goes with {control}, so ask whether {control} is itself fair."
+        step = f"Much of the raw gap goes with {control}, so ask whether that is itself fair."
     elif gap.effect is ControlEffect.ACCOUNTS_FOR_NONE:
-        step = f"The raw gap is clear, and {control} does not account for it. Find its cause."
+        step = f"The raw gap is clear, and is not accounted for by {control}. Find its cause."
     else:
         step = (
             f"The raw gap is clear, so do not take it as explained. Gather more data on people "

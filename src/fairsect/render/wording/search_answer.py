@@ -62,7 +62,8 @@ def points(groups: Sequence[Group], search: Search, telling: Telling) -> Iterato
         yield KeyPoint(
             f"Most {'rows' if search.cluster else 'people'} affected", _figures(most, search)
         )
-    others = [group for group in groups if group is not first and group is not most]
+    named_above = (first, most, other_end(first, search) if words.stance else None)
+    others = [group for group in groups if group not in named_above]
     if first.worse_off and (severe := next((g for g in others if g.most_severe), None)):
         others.remove(severe)
         yield KeyPoint("Clearest large gap", _figures(severe, search))
