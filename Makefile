@@ -31,7 +31,8 @@ test-large: .venv/.installed-test .venv/.installed-test-large $(AXE)
 
 # The core tests, on the oldest versions that pyproject.toml allows. They use what their own,
 # newer, dependencies have since deprecated. PySpark 4.0 leaves its sockets open, and LightGBM 4.6
-# warns of feature names that it made up itself.
+# warns of feature names that it made up itself. The stored pickles are of newer libraries, which
+# the oldest cannot read.
 test-lowest: $(AXE)
 	@$(REQUIRE_PYTHON)
 	$(PYTHON) -m venv --clear $(LOWEST)
@@ -39,6 +40,7 @@ test-lowest: $(AXE)
 	$(LOWEST)/bin/python $(INSTALL) --constraint $(LOWEST)/constraints.txt \
 	  --editable '.[test,test-large]'
 	$(LOWEST)/bin/pytest $(PARALLEL) --ignore tests/test_docs.py --ignore tests/test_examples.py \
+	  --deselect tests/test_stored_0_2_0.py::test_a_pickled_estimator_decides_the_same \
 	  -W ignore::DeprecationWarning -W 'ignore:unclosed <socket:ResourceWarning' \
 	  -W 'ignore:X does not have valid feature names, but LGBM:UserWarning'
 
