@@ -27,7 +27,7 @@ from fairsect.sources.source import Frame, Source
 from fairsect.table.sums import Table
 
 # Shares that differ by less are equal but for the order of adding.
-_ROUNDING = 1e-14
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
