@@ -134,6 +134,13 @@ def test_by_default_no_page_or_markdown_does(kind):
     assert first.to_html() == second.to_html()
 
 
+def test_the_remedy_does_not_depend_on_a_withheld_person():
+    rows = [*np.sort(np.random.default_rng(2).choice(280, 21, replace=False)), 280, 281, 282, 283]
+    first, second = (REPORTS["weights"](people(seed).iloc[rows], hide_below=5) for seed in (2, 4))
+    assert first.withheld.is_much
+    assert first == second
+
+
 @pytest.mark.parametrize("kind", REPORTS)
 def test_the_comparison_fails_if_the_small_cells_stay_in_the_table(kind, monkeypatch):
     monkeypatch.setattr(small_cells, "emptied", lambda table, cells: replace(table, withheld=cells))

@@ -135,6 +135,16 @@ def test_many_people_left_out_come_first_with_a_remedy_that_helps():
     assert fairsect.audit(frame, **BY_G, meta=GAP, hide_below=5).withheld is None
 
 
+def test_a_minority_that_is_too_few_in_every_stratum_is_named_first():
+    frame = pd.concat(
+        counts("abc", [50, 50, 0], [100, 100, 3], "g").assign(job=f"job {n}") for n in range(12)
+    )
+    report = fairsect.audit(frame, **BY_G, meta=GAP, control="job", hide_below=5)
+    assert report.withheld.share < 0.05
+    assert (report.withheld.mostly_lost, report.withheld.too_fine) == (({"g": "c"},), "job")
+    assert "That takes out most of c." in report.to_text(width=999).splitlines()[1]
+
+
 def test_no_attribute_is_offered_that_would_leave_nothing_to_compare():
     frame = counts([("F", "A"), ("M", "A"), ("X", "A")], [10, 10, 1], [20, 20, 4])
     withheld = fairsect.audit(frame, **OPTIONS, meta=GAP, hide_below=5).withheld

@@ -120,4 +120,4 @@ def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceRepo
     if table is whole:
         return replace(report, data=provenance(table, settings, every_rates))
     data = provenance(table, settings, every_rates, [IN_A_CHECK])
-    return replace(report, data=with_account(data, whole, table, settings.metrics, below))
+    return replace(report, data=with_account(data, whole, table, below))

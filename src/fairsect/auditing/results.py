@@ -52,10 +52,12 @@ class Withheld:
     # an attribute without which few would be left out.
     partly: tuple[NamedKey, ...] | None = optional()
     too_fine: str | None = optional()
+    # With controls: the subgroups that are large in all, and yet lose most of their rows.
+    mostly_lost: tuple[NamedKey, ...] | None = optional()
 
     @property
     def is_much(self) -> bool:
-        return self.share > self.MUCH
+        return self.share > self.MUCH or bool(self.mostly_lost)
 
 
 @dataclass(frozen=True)

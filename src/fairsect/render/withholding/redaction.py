@@ -7,6 +7,7 @@ added. All that is done to it afterwards is to say whom it leaves out.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,7 +15,8 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Indices
+from fairsect._core.subgroups import Indices, NamedKey
+from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Usage, Withheld
 from fairsect.auditing.search import Search
 from fairsect.metrics.metric import Metric
@@ -71,7 +73,7 @@ def withheld_report(
             f"without the subgroups of fewer than {below:,} people, {error.problem}",
             f"{error.hint} Or set {option_name('hide_below')} to 0 to show everyone.",
         ) from None
-    report = with_account(report, table, shown, metrics, below)
+    report = with_account(report, table, shown, below)
     if isinstance(report, Check):
         whole = analyse(table) if whole is None else whole
         assert isinstance(whole, Check)
@@ -79,7 +81,7 @@ def withheld_report(
     return report
 
 
-def with_account(report: P, table: Table, shown: Table, metrics: Sequence[Metric], below: int) -> P:
+def with_account(report: P, table: Table, shown: Table, below: int) -> P:
     """The report of the `shown` table, with whom it leaves out of the whole one."""
     assert shown.withheld is not None
     tally, cells = _Tally(table, shown, below), shown.withheld.any(axis=1)
@@ -88,8 +90,10 @@ def with_account(report: P, table: Table, shown: Table, metrics: Sequence[Metric
     withheld = replace(
         withheld,
         partly=tuple(map(table.subgroups.named, np.flatnonzero(partly).tolist())),
-        too_fine=_too_fine(table, metrics, below) if withheld.is_much else None,
+        mostly_lost=_mostly_lost(table, cells & ~partly) if table.design.control else None,
     )
+    if withheld.is_much and np.average(partly, weights=table.expanded_rows) <= Withheld.MUCH:
+        withheld = replace(withheld, too_fine=_too_fine(table, below))
     everyone, rows = int(table.people.sum()), report.rows
     if table.design.cluster:
         everyone = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
@@ -123,19 +127,30 @@ def with_account(report: P, table: Table, shown: Table, metrics: Sequence[Metric
     )
 
 
-def _too_fine(table: Table, metrics: Sequence[Metric], below: int) -> str | None:
-    """An attribute without which few people would be left out, and subgroups remain to compare."""
-    design, rates = table.design, [metric for metric in metrics if metric.is_rate]
-    uncut = replace(table, intake=replace(table.intake, cutoffs={}))
+def _mostly_lost(table: Table, cells: Mask) -> tuple[NamedKey, ...]:
+    """A minority is the first to be too few in every stratum, however many it has in all."""
+    places = range(len(table.design.control), len(table.design.attributes))
+    group_of, first = table.subgroups.partition(places)
+    people, lost = (np.bincount(group_of, table.people * kept) for kept in (1, cells))
+    mostly = (people >= MIN_PEOPLE) & (lost > people / 2)
+    return tuple(table.subgroups.named(place, places) for place in first[mostly].tolist())
+
+
+def _too_fine(table: Table, below: int) -> str | None:
+    """An attribute without which few would be in small subgroups, and some remain to compare.
+
+    It goes by head counts alone: the denominators would tell of the withheld people's labels.
+    """
+    design = table.design
     for name in design.attributes if len(design.sensitive) > 1 else design.control:
-        coarser = uncut.roll_up(
+        coarser = table.roll_up(
             [other for other in design.sensitive if other != name],
             control=[other for other in design.control if other != name],
         )
-        shown = without_small_cells(coarser, rates, below) or coarser
-        if shown.expanded_rows.sum() < (1 - Withheld.MUCH) * coarser.expanded_rows.sum():
-            continue
-        if np.count_nonzero(shown.roll_up(control=()).people) > 1:
+        large, rows = coarser.people >= below, coarser.expanded_rows
+        strata = len(coarser.design.control)
+        compared = {key[strata:] for key in compress(coarser.subgroups.keys, large)}
+        if len(compared) > 1 and rows[~large].sum() <= Withheld.MUCH * rows.sum():
             return name
     return None
 

@@ -64,14 +64,18 @@ def headline(withheld: Withheld, everyone: str) -> str:
 
 def why(withheld: Withheld, *, clusters: bool = False, control: tuple[str, ...] = ()) -> str:
     within = f" within one {crossed(control)}" if control else ""
-    return f"Their subgroups' figures would rest on {_few(withheld, clusters)}{within}."
+    reason = f"Their subgroups' figures would rest on {_few(withheld, clusters)}{within}."
+    if withheld.mostly_lost:
+        return f"{reason} That takes out most of {_named(withheld.mostly_lost)}."
+    return reason
 
 
 def remedy(withheld: Withheld, show_everyone: str) -> str:
     everyone = f"{show_everyone} shows everyone, for readers who may see one person's result."
     if withheld.too_fine is None:
         return everyone
-    return f"An audit that leaves out {withheld.too_fine} would cover nearly everyone. {everyone}"
+    coarser = f"Without {withheld.too_fine}, nearly everyone would be in a large enough subgroup."
+    return f"{coarser} {everyone}"
 
 
 def reason_among_the_shown(reason: str, verdict: Verdict, shown: Verdict) -> str:
