@@ -75,7 +75,8 @@ class ModelChanges:
             scores = {}
             for model in both:
                 read = model.of(model.rates.as_read_by([meta]))
-                scores[model] = read.bounded(meta, *read.rates.score(meta), alpha / 2)
+                value, undefined = read.rates.score(meta)
+                scores[model] = read.bounded(meta, value, undefined, alpha / 2)
             [change] = changes_of([pair], meta, alpha, scores)
             if change.interval and not change.interval[0] <= 0 <= change.interval[1]:
                 return True

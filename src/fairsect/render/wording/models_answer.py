@@ -220,7 +220,7 @@ def levelling_down(
 def harms(models: Sequence[str], audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
     """The subgroups that each of these models clearly leaves behind, with their figures."""
     for model in models:
-        sentences = []
+        sentences: list[str] = []
         for result in (result for result in audit.results if result.model == model):
             words = phrases(audit, result)
             if behind := clearly_behind(result):
