@@ -84,7 +84,7 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
     # What is written must run in check as it stands.
     needs_columns = policy is not None or (call.baseline is not None and not source)
     layout = read_layout(options, metrics) if needs_columns else None
-    design = source.design if source else layout and layout.design
+    design = source.design if source else layout.design if layout else None
     drafted = draft_policy(advice, limits, options, design)
     report = replace(report, policy=drafted.as_data())
     if source:

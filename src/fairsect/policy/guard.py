@@ -20,6 +20,7 @@ from fairsect.auditing.affected import MAX_ATTRIBUTE_SETS
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence
+from fairsect.inference.groups import MAX_GROUPS
 from fairsect.inference.limits.verdict import exceeds
 from fairsect.inference.paired import ModelPair
 from fairsect.inference.paired.gap_changes import GapChanges, gap_changes
@@ -29,6 +30,7 @@ from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Metric, Side
 from fairsect.metrics.rates import RateMetric
+from fairsect.options.declarations import Method
 from fairsect.policy.cases import Guard, NewHarm, UnjudgedGroup
 from fairsect.table.statistics import WEIGHT
 from fairsect.table.sums import Table
@@ -44,7 +46,7 @@ class GroupRates:
     ) -> None:
         self.settings = settings
         self._levels: list[tuple[Table, dict[Hashable, list[Disaggregated]]]] = []
-        for attributes in _attribute_sets(table.design.sensitive):
+        for attributes in _attribute_sets(table.design.sensitive, len(table.subgroups)):
             level = table if attributes == table.design.sensitive else table.roll_up(attributes)
             by_scope: dict[Hashable, list[Disaggregated]] = {}
             # Subgroups under `min_size` count in the overall rate, and are set aside later.
@@ -68,7 +70,7 @@ class GroupRates:
 
     def _evidence(self, rates: Disaggregated) -> Evidence:
         """Even a rule on estimates is guarded by a test, or one person's decision could fail it."""
-        method = "exact" if self.settings.uncertainty == "exact" else "auto"
+        method: Method = "exact" if self.settings.uncertainty == "exact" else "auto"
         return Evidence(rates, method, self.settings.seed, self.settings.alpha)
 
 
@@ -168,7 +170,7 @@ class _Level:
         least[changes.places[judged]], _, most[changes.places[judged]] = harms[:, judged]
         if rates.metric.is_rate:
             most += divide(lost, everyone)
-        for place in np.flatnonzero((everyone > 0) & (least <= 0) & (most > limit)):
+        for place in np.flatnonzero((everyone > 0) & (least <= 0) & (most > limit)).tolist():
             group = UnjudgedGroup(rates.subgroups.named(place), plain_number(everyone[place]))
             yield float(least[place]), group
 
@@ -218,11 +220,11 @@ def _without_controls(rates: Disaggregated) -> Disaggregated:
     return rates.raw if isinstance(rates, Adjusted) and rates.raw else rates
 
 
-def _attribute_sets(attributes: tuple[str, ...]) -> list[tuple[str, ...]]:
+def _attribute_sets(attributes: tuple[str, ...], subgroups: int) -> list[tuple[str, ...]]:
     """All the attributes together, and as many of the smaller sets as an audit would try."""
-    sizes = range(1, len(attributes))
+    sizes, most = range(1, len(attributes)), min(MAX_ATTRIBUTE_SETS, MAX_GROUPS // subgroups)
     totals = accumulate(math.comb(len(attributes), size) for size in sizes)
-    tried = (size for size, total in zip(sizes, totals, strict=True) if total <= MAX_ATTRIBUTE_SETS)
+    tried = (size for size, total in zip(sizes, totals, strict=True) if total <= most)
     return [attributes, *(names for size in tried for names in combinations(attributes, size))]
 
 

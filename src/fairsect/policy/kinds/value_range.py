@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Real
 from typing import Annotated, Any
 
 import numpy as np
@@ -29,25 +30,27 @@ from fairsect.policy.doubts import absent_from, lost_by, remedy, untested
 from fairsect.policy.rule import Rule
 from fairsect.policy.subgroup_verdicts import split_among
 
-# Strict JSON has no number for these, so a stored check holds them as text.
-_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 
-
-def read_range(given: Any) -> list[float]:
+def _read_range(given: Any) -> list[float]:
     """Two numbers that rise. Anything else is a `ValueError`."""
     ends = given if isinstance(given, list | tuple) else ()
-    low, high = (_INFINITIES.get(end, end) if isinstance(end, str) else end for end in ends)
-    if any(isinstance(end, bool) or not isinstance(end, int | float) for end in (low, high)):
-        raise ValueError("the ends are not numbers")
+    low, high = map(_read_end, ends)
     if not low < high:
         raise ValueError("the ends do not rise")
-    return [float(low), float(high)]
+    return [low, high]
+
+
+def _read_end(end: object) -> float:
+    # Strict JSON has no infinite numbers, so a stored check holds them as text.
+    if isinstance(end, bool) or not (isinstance(end, Real) or end in ("inf", "-inf")):
+        raise ValueError("an end is not a number")
+    return float(str(end))
 
 
 class ValueRange(Rule):
     limit_key = "each_between"
 
-    each_between: Annotated[list[float], BeforeValidator(read_range)] = Field(
+    each_between: Annotated[list[float], BeforeValidator(_read_range)] = Field(
         description="give the lowest and the highest value that a subgroup may have, as in "
         "each_between = [0.8, 1.25]. Either may be inf."
     )
@@ -85,32 +88,28 @@ class ValueRange(Rule):
             cure = remedy(rates, idle, bool(case.left_out) and not len(rates.included))
             return replace(case, grounds=obstacle, obstacle=obstacle, remedy=cure)
 
-        values = rates.profile.rates
-        own, (lows, highs) = self._verdicts(evidence, audited)
-        seen = worst(own)
-        possible = possible_ends(evidence)
+        values, people = rates.profile.rates, rates.people[rates.included]
+        own, ends = self._verdicts(evidence, audited)
+        seen, possible = worst(own), possible_ends(evidence)
         empty = idle or untested(rates) or self._why_empty(rates)
-        missing = self._why_missing_rows_matter(rates, possible)
+        missing = self._why_missing_rows_matter(evidence, possible, too_wide=seen != "pass")
         verdict: Verdict = "inconclusive" if seen == "pass" and (empty or missing) else seen
 
-        if seen == "fail":  # The surest to fail comes first, and otherwise the least sure to pass.
-            order = np.argsort(-self._outside(highs, lows), kind="stable")
-        else:
-            order = np.argsort(-self._outside(lows, highs), kind="stable")
-        first = order[0]
+        # The surest to fail comes first or, if none fails, the least sure to pass.
+        outside = self._outside(ends[1], ends[0]) if seen == "fail" else self._outside(*ends)
+        order = np.argsort(-outside, kind="stable")
         subgroups, share_cleared = split_among(
             rates,
-            self._without_lucky_passes(own, possible),
+            self._allowing_for(possible, own),
             values,
-            None if on_estimate else (lows, highs),
+            None if on_estimate else ends,
             whole=verdict,
-            can_pass=not (empty or (lost_too_many(rates) and not rates.metric.is_rate)),
+            can_pass=not (empty or _lost_too_many_to_bound(rates, possible)),
         )
-        people = rates.people[rates.included]
         case = replace(
             case,
-            value=float(values[first]),
-            interval=subgroups[first].interval,
+            value=float(values[order[0]]),
+            interval=subgroups[order[0]].interval,
             verdict=verdict,
             failing=tuple(
                 Failing(rates.named(place), float(values[place]), plain_number(people[place]))
@@ -125,21 +124,15 @@ class ValueRange(Rule):
         )
         if verdict != "inconclusive":
             return case
-        too_wide = seen == "inconclusive"
-        # More rows lose the same share, so the left-out ones keep their sway.
-        shifts = (0.0, 0.0) if possible is None else (possible[0] - lows, possible[1] - highs)
-        lasting = self._why_missing_rows_matter(
-            rates, possible and (values + shifts[0], values + shifts[1])
-        )
         growth = None
-        if too_wide and not (empty or lasting or audited.is_trial):
+        if not (empty or missing or audited.is_trial):
             growth = growth_needed(evidence, lambda grown: worst(self._verdicts(grown, audited)[0]))
         return replace(
             case,
             rows_needed=audited.further_rows(growth),
-            too_wide=too_wide,
-            obstacle=empty or (lasting if too_wide else missing),
-            remedy=remedy(rates, idle, bool(lasting if too_wide else missing)),
+            too_wide=seen == "inconclusive",
+            obstacle=empty or missing,
+            remedy=remedy(rates, idle, bool(missing) and not empty),
         )
 
     def _verdicts(self, evidence: Evidence, audited: Audited) -> tuple[list[Verdict], Ends]:
@@ -160,11 +153,15 @@ class ValueRange(Rule):
         floor, ceiling = self.each_between
         return verdict_within(floor, ceiling, low, high)
 
-    def _without_lucky_passes(self, own: list[Verdict], possible: Ends | None) -> list[Verdict]:
+    def _allowing_for(self, possible: Ends | None, own: list[Verdict]) -> list[Verdict]:
         """A subgroup is not cleared if its left-out rows could take it outside the range."""
-        at_worst = own if possible is None else map(self._verdict, *possible)
-        both = zip(own, at_worst, strict=True)
-        return ["inconclusive" if seen == "pass" != other else seen for seen, other in both]
+        if possible is None:
+            return own
+        at_worst = map(self._verdict, *possible)
+        return [
+            "inconclusive" if seen == "pass" and worst_case != "pass" else seen
+            for seen, worst_case in zip(own, at_worst, strict=True)
+        ]
 
     def _outside(self, lows: Floats, highs: Floats) -> Floats:
         """How far `lows` are under the floor, or `highs` over the ceiling. Negative within."""
@@ -186,22 +183,26 @@ class ValueRange(Rule):
             return f"there is no finite value for {counted(unbounded, 'subgroup')}"
         return None
 
-    def _why_missing_rows_matter(self, rates: Disaggregated, possible: Ends | None) -> str | None:
+    def _why_missing_rows_matter(
+        self, evidence: Evidence, possible: Ends | None, *, too_wide: bool
+    ) -> str | None:
+        """Where the intervals are `too_wide` too, only if more rows would not outweigh them."""
+        rates = evidence.rates
         losing = losing_subgroups(rates)
-        if not len(losing):
-            return None
         if unseen := len(np.setdiff1d(losing, rates.included)):
             return f"the rows left out leave {counted(unseen, 'subgroup')} with no value to judge"
-        if not (rates.metric.is_rate and possible) and lost_too_many(rates):
+        if _lost_too_many_to_bound(rates, possible):
             return f"a subgroup lost more than {MOST_LOST:.0%} of its people"
-        places = np.searchsorted(rates.included, losing)
-        if possible is None or isinstance(rates, Adjusted):  # They move every adjusted rate.
-            places = np.arange(len(rates.included))
-        if possible and any(
-            self._verdict(*ends) != "pass" for ends in np.array(possible).T[places]
-        ):
-            return "the rows left out could take a subgroup outside the range"
-        return None
+        if possible is None or not len(losing):
+            return None
+        ends = np.array(value_ends(evidence, evidence.alpha))
+        shifts = np.array(possible) - ends
+        if too_wide:
+            ends = np.array([rates.profile.rates] * 2)
+        seen = list(map(self._verdict, *ends))
+        if seen == self._allowing_for((ends[0] + shifts[0], ends[1] + shifts[1]), seen):
+            return None
+        return "the rows left out could take a subgroup outside the range"
 
     def _grounds(self, own: list[Verdict], doubt: str | None) -> str:
         on_estimate = self.judge == "estimate"
@@ -213,6 +214,11 @@ class ValueRange(Rule):
             return f"for {counted(undecided, 'subgroup')}, the interval is only partly in {allowed}"
         within = f"each subgroup's {figure} lies within {allowed}"
         return f"{within}, but {doubt}" if doubt else within
+
+
+def _lost_too_many_to_bound(rates: Disaggregated, possible: Ends | None) -> bool:
+    is_bounded = rates.metric.is_rate and possible is not None
+    return not is_bounded and lost_too_many(rates)
 
 
 def _as_judged(rates: Disaggregated) -> Disaggregated:

@@ -1,6 +1,7 @@
 """The meta-metric that `advise` recommends, and why."""
 
 from collections.abc import Iterator
+from math import inf
 
 from fairsect._core.reasons import Why
 from fairsect.advice.drafting import RANGE_METRIC, Advice, Standing
@@ -71,9 +72,11 @@ def _feasibility(found: Feasibility) -> Iterator[str]:
         yield "Only one way: a very unfair model would fail, but a fair one may not pass."
     else:
         yield "No: a fair model would often be inconclusive, and so would a starkly unfair one."
+    end = found.fair_upper_end
+    reaches = "has no upper end" if end == inf else f"reaches {figure(end)}"
     yield (
         f"On these sizes a perfectly fair model passes {percent(found.fair_passes)} of the time, "
-        f"and its interval typically reaches {figure(found.fair_upper_end)}."
+        f"and its interval typically {reaches}."
     )
     if not found.can_pass:
         rows = f"about {found.rows_needed:,}" if found.rows_needed else f"more than {GROWTH[-1]:,}"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.left_out import how_many
@@ -343,7 +344,7 @@ class Judged:
         if wide is None or not wide.subgroups:
             return "The data gives it no upper end."
         few = first_of([self._sized(key) for key in wide.subgroups], 3)
-        return f"It has no upper end: it takes a ratio to a share that could be 0 for {few}."
+        return f"It has no upper end: it takes a ratio to a figure that could be 0 for {few}."
 
     def _whose_it_is(self) -> Iterator[str]:
         """A largest gap is often a tiny subgroup's, and would be taken for that of those named."""
@@ -457,9 +458,17 @@ class Judged:
             )
         if case.remedy is Remedy.SUPPLY_VALUES and case.too_wide:
             yield "The missing values are needed too."
+        elif case.remedy is Remedy.SUPPLY_VALUES and self._is_not_missing_at_random:
+            yield "Supply the missing values."
         elif case.remedy:
             what, how = _REMEDIES[case.remedy]
             yield f"{what}{how and telling.option(how)}."
+
+    @property
+    def _is_not_missing_at_random(self) -> bool:
+        """Then to keep only the other rows would pass the rule by dropping the group in doubt."""
+        lost_a_subgroup = any(Why.ALL_LEFT_OUT.explains(why) for _, why in self.case.absent)
+        return lost_a_subgroup or bool(self.case.guard and self.case.guard.hidden)
 
     def _score(self, result: Result) -> Score:
         return next(each for each in result.scores if each.meta == self.limit.meta)
