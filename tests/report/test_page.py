@@ -198,7 +198,8 @@ def test_the_demo(browser, tmp_path, capsys, monkeypatch):
     assert capsys.readouterr().out.endswith(f"The report is in {path}\n")
     assert path.stat().st_size < 1e6
     page = opened(browser, path)
-    assert "224 more defendants" in page.locator(".card").first.inner_text()
+    # One fewer than in the terminal, since the overall rate here is without the 17 withheld.
+    assert "223 more defendants" in page.locator(".card").first.inner_text()
     assert page.locator("main > h2").all_inner_texts() == [
         *("The subgroups that matter", "The scores", "Method and data")
     ]

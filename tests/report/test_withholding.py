@@ -195,6 +195,18 @@ def test_nobody_is_shown_where_only_the_withheld_have_a_second_class():
     assert "expelled" not in report.to_json() + report.to_html()
 
 
+def test_no_point_of_a_calibration_curve_is_of_too_few():
+    rows = {"g": list("aaaabbbb"), "s": [0.1, 0.1, 0.9, 0.9] * 2, "y": [0, 1] * 4}
+    rows["n"] = [90, 10, 5, 30] * 2
+
+    def sizes(below):
+        options = {"sensitive": "g", "score": "s", "label": "y", "count": "n", "hide_below": below}
+        [first, _] = fairsect.audit(rows, **options).results[0].calibration.subgroups
+        return [point.people for point in first.curve]
+
+    assert (sizes(0), sizes(40)) == ([100, 35], [100])
+
+
 def test_clusters_are_counted_and_not_their_rows():
     rows = {"g": ["a"] * 30 + ["b"] * 30 + ["c"] * 30, "p": [0, 1] * 45}
     rows["id"] = [*range(60), *[100, 101] * 15]

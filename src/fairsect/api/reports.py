@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from fairsect.advice.drafting import Advice
 from fairsect.api.documents import Document, Shareable
@@ -14,7 +14,12 @@ from fairsect.policy.check import Check
 from fairsect.render import media
 from fairsect.render.exports import records
 from fairsect.render.exports.flat_numbers import flat_numbers
-from fairsect.render.withholding.redaction import IN_A_PAGE, Deferred, withheld_report
+from fairsect.render.withholding.redaction import (
+    IN_A_PAGE,
+    Deferred,
+    withheld_report,
+    without_small_points,
+)
 from fairsect.table.sums import Table
 
 
@@ -34,11 +39,13 @@ class Tabular(Shareable, Provenance):
             withheld_report, analyse, table, (*settings.metrics, *settings.cutoff_metrics)
         )
         if settings.hide_below is not None:
-            found, for_a_page = withhold(settings.hide_below) or analyse(table), None
+            found = withhold(settings.hide_below) or analyse(table)
+            found, for_a_page = without_small_points(found, settings.hide_below), None
         else:
             found = analyse(table)
             for_a_page = Deferred(partial(withhold, IN_A_PAGE, found))
-        return cls(**vars(found) | {"command": command, "_for_a_page": for_a_page})
+        fields: dict[str, Any] = {**vars(found), "command": command, "_for_a_page": for_a_page}
+        return cls(**fields)
 
     def to_metrics(self) -> dict[str, float]:
         """The figures as one flat dict, for `mlflow.log_metrics` and the like.
@@ -57,7 +64,7 @@ class Tabular(Shareable, Provenance):
 
     def _shown(self, default: int) -> Self:
         shown = self._for_a_page.value if default and self._for_a_page else None
-        return self if shown is None else replace(self, **vars(shown), _for_a_page=None)
+        return self if shown is None else replace(self, **vars(shown) | {"_for_a_page": None})
 
     def _kinds(self) -> records.Kinds:
         return records.kinds(self)

@@ -245,9 +245,8 @@ def _point(
     model = family.fitted(setting, training.X, training.y, training.people)
     decisions, output = reporting.decided_by(model), output_of(model, reporting.X)
     scores = positive_scores(model, output, model.classes_, reporting.positive)
-    figures = held.figures(
-        decisions, scores, plain and plain.decided, probabilities=hasattr(model, "predict_proba")
-    )
+    before = None if plain is None else plain.decided
+    figures = held.figures(decisions, scores, before, probabilities=hasattr(model, "predict_proba"))
     trained = getattr(family.classifier_in(model), "fairness_", None)
     missed = (trained.missed_limit, trained.missed_share) if trained else ()
     choosing, choosing_shown = trials.get(setting, (None, None))

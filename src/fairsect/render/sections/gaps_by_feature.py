@@ -43,7 +43,7 @@ def summary(report: Explanation) -> str:
 @section("", Explanation, place=10)
 def gap_answer(report: Explanation, room: Room) -> Blocks:
     if (subgroup := report.leading) is None:
-        yield Card("Too few subgroups are large enough to show a gap.", [])
+        yield Card("The subgroups are too small to show a gap between any two.", [])
         return
     amounts = Amounts.of(report)
     points = Bullets([*_points(report, subgroup, amounts), *_beyond(report, subgroup, amounts)])

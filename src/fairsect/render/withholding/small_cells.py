@@ -174,8 +174,8 @@ def _meaning_shown(table: Table, column: str, meaning: Meaning) -> Meaning:
     """
     options: Mapping[str, object] = table.intake.options
     is_label = column in as_tuple(options.get("label"))
-    named = as_tuple((is_label and options.get("label_positive")) or options.get("positive"))
-    named = frozenset(map(str, named))
+    given = as_tuple((is_label and options.get("label_positive")) or options.get("positive"))
+    named = frozenset(map(str, given))
     if named and (is_standard(named) or not is_standard(meaning.positive | meaning.negative)):
         return Meaning(named)
     if not table.design.models:
