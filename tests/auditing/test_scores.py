@@ -44,7 +44,7 @@ def test_a_threefold_risk_is_named_and_a_true_one_is_not(run, write):
     path = write(pd.DataFrame(THREEFOLD).to_csv(index=False))
     command = ("audit", path, "--sensitive g --score s --label y --count n")
     assert run(*command).words.startswith(
-        "For people whose g is B, the model overstates the risk 3.0 times."
+        "For people whose g is B, the model overstates the chance of “y” 3.0 times."
     )
     gap, error, auc = run(*command, "--json -").json["results"]
     a, b = gap["calibration"]["subgroups"]
@@ -77,12 +77,12 @@ def test_calibration_follows_its_formula_with_weights_counts_and_missing_values(
 def test_a_model_that_is_equally_wrong_for_everyone_is_said_to_be_wrong():
     frame = people().assign(s=lambda f: expit(f.z + 1))
     assert said(fairsect.audit(frame, **COLUMNS)).startswith(
-        "For people in general, the model overstates the risk by"
+        "For people in general, the model overstates the chance of “y” by"
     )
     rule = {"metric": "calibration_gap", "meta": GAP, "at_most": 0.1, "rationale": "One meaning."}
     check = fairsect.check(frame, COLUMNS | {"rule": [rule]})
     assert check.verdict == "pass"
-    assert "the model overstates the risk" in said(check)
+    assert "the model overstates the chance of “y”" in said(check)
 
 
 def test_true_risks_do_not_clear_a_gap_in_something_else():
@@ -96,7 +96,7 @@ def test_true_risks_do_not_clear_a_gap_in_something_else():
 def test_no_model_is_chosen_for_being_equally_wrong():
     frame = people().assign(even=0.9, s=lambda f: expit(f.z + 0.5 * (f.g == "b")))
     text = said(fairsect.audit(frame, **COLUMNS | {"score": ["even", "s"]}, meta=GAP))
-    assert "For people in general, the score “even” overstates the risk 1.8 times." in text
+    assert "For people in general, the score “even” overstates the chance of “y” 1.8 times." in text
     assert "best choice" not in text
 
 
@@ -138,7 +138,7 @@ def test_with_controls_calibration_is_of_each_stratum_and_of_all():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"score": "z"}, "needs probabilities from 0 to 1, and column 'z' holds scores from"),
+        ({"score": "z", "metric": "calibration_gap"}, "and column 'z' holds scores from"),
         (
             {"score": "z", "metric": "calibration_error", "every_cutoff": True},
             "needs probabilities",
@@ -155,7 +155,7 @@ def test_refusals(options, message):
 
 
 def test_a_table_without_bands_says_what_it_lacks_and_paid_nothing():
-    table = fairsect.tabulate(people(50), **COLUMNS, threshold=0.5)
+    table = fairsect.tabulate(people(50), **COLUMNS | {"score": "z"}, threshold=2)
     assert not table.bands
     for options in ({"metric": "auc"}, {"metric": "calibration_gap"}, {"every_cutoff": True}):
         with pytest.raises(FairsectError, match="no sums by band of a score"):
@@ -293,8 +293,8 @@ def test_the_curve_agrees_with_an_audit_at_the_same_threshold(scale, typed):
 @pytest.mark.parametrize(
     ("for_b", "opening"),
     [
-        (lambda z: z, "At no cut-off is a subgroup clearly behind"),
-        (lambda z: z - 1, "The finding does not depend on the cut-off: people whose g is b got"),
+        (lambda z: z, "At no cut-off tested is a subgroup clearly behind"),
+        (lambda z: z - 1, "The gap is clear at every cut-off tested: people whose g is b got"),
         (lambda z: np.where(z > 0.3, 0.3 + z / 50, z + 0.02), "The finding depends on the cut-off"),
         (lambda z: z / 3, "The finding reverses with the cut-off"),
     ],
@@ -324,8 +324,11 @@ def test_small_subgroups_are_withheld_from_calibration_and_cutoffs():
     assert "tiny" in fairsect.audit(frame, **options).to_pandas("calibration").g.tolist()
     report = fairsect.audit(frame, **options, hide_below=5).to_dict()
     assert "tiny" not in json.dumps([report["every_cutoff"], report["results"][0]["calibration"]])
-    points = report["every_cutoff"]["curves"][0]["points"]
-    assert all(each["lowest_impact_ratio"] is None for each in points)
+    without = fairsect.audit(people(600), **options).to_dict()
+    assert (
+        report["every_cutoff"]["curves"][0]["points"]
+        == without["every_cutoff"]["curves"][0]["points"]
+    )
 
 
 @pytest.mark.parametrize(

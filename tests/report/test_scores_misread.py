@@ -31,7 +31,9 @@ def test_a_backward_score_is_said_first_and_has_mirrored_intervals(people):
 
 def test_twice_everyones_risk_is_not_laid_on_one_subgroup(people):
     words = brief(audit(people.assign(s=2 * people.risk), score="s"))
-    assert words.startswith("For people in general, the model overstates the risk 2.0 times.")
+    assert words.startswith(
+        "For people in general, the model overstates the chance of “y” 2.0 times."
+    )
 
 
 @pytest.mark.parametrize(("decimals", "warned"), [(1, True), (4, False)])

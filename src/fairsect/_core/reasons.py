@@ -50,6 +50,13 @@ class Why(Enum):
     CLUSTERS_BY_BAND = "the table keeps no sums over clusters for each band of a score"
     ONE_SCORE = "there are no two different scores for a cut-off to divide"
 
+    # A score is not set against the label.
+    NO_BANDS = "the table of sums was made without the sums that it needs"
+    TOO_MANY_BANDS = "there are too many subgroups to sum by band of the score"
+    LABEL_UNREAD = "no base metric here reads the label as two classes"
+    STRAY_SCORES = "it needs probabilities from 0 to 1, and the column holds {scores}"
+    CROWDED_SCORES = "too many of the scores differ only after their third digit"
+
     # There are no impact ratios.
     NO_FAVOURABLE_CLASS = "no class is named as the favourable one"
     NO_DIRECTION = (

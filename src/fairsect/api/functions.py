@@ -137,7 +137,7 @@ def check(call: CheckCall, given: Given) -> CheckReport:
     """
     overrides = Overrides.of(repeatable(call.policy), given)
     applied = overrides.policy
-    source = Input(call.data, applied.options, applied.metrics)
+    source = Input(call.data, applied.options, applied.metrics, calibrates=True)
     settings = policy_settings(applied, source.design, source.outcome_options)
     overrides.refuse_unused_reference(settings)
     inputs, others = [*source.parts, call.policy], {"markdown": call.markdown}

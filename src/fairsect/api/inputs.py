@@ -27,7 +27,13 @@ class Input:
     """Knows its design at once, so that the other options can be checked before it is read."""
 
     def __init__(
-        self, data: Any, options: Given, metrics: object = None, *, of_scores: bool = False
+        self,
+        data: Any,
+        options: Given,
+        metrics: object = None,
+        *,
+        of_scores: bool = False,
+        calibrates: bool = False,
     ) -> None:
         self.parts = as_parts(data)
         hide_below = ScoreOptions.read({"hide_below": options.get("hide_below")}).hide_below
@@ -46,7 +52,7 @@ class Input:
         self._content = (
             _as_asked(_added(tables, options), options)
             if tables
-            else read_layout(options, metrics, of_scores=of_scores)
+            else read_layout(options, metrics, of_scores=of_scores, calibrates=calibrates)
         )
 
     @property

@@ -24,6 +24,7 @@ from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.provenance import provenance
 from fairsect.auditing.results import Audit, Result
 from fairsect.auditing.risk_checks import calibration_of
+from fairsect.auditing.score_checks import score_checks, with_calibrations
 from fairsect.auditing.scores import Labels, scores_of
 from fairsect.auditing.settings import Settings
 from fairsect.auditing.subgroup_rates import subgroups_of
@@ -54,14 +55,17 @@ def as_audit(
     notes = [*settings.notes(table.design), *_interval_notes(entries, settings.uncertainty), *notes]
     notes += _band_notes(results)
     defined = [entry for entry in pooled if len(entry.rates.included)]
+    pooled_results = tuple(cast(PooledResult, entry.result) for entry in pooled)
+    checks = score_checks(table, settings, [*pooled_results, *results])
     return Audit(
         **vars(provenance(table, settings, [entry.rates for entry in entries], notes)),
         uncertainty=settings.uncertainty,
         min_size=settings.min_size,
-        pooled=tuple(cast(PooledResult, entry.result) for entry in pooled) or None,
+        pooled=with_calibrations(pooled_results, checks) or None,
         pooled_comparisons=comparisons_of(compared_models(defined), table, settings) or None,
         every_cutoff=every_cutoff(table, settings),
-        results=results,
+        score_checks=checks or None,
+        results=with_calibrations(results, checks),
         rankings=tuple(ranking for compared in topics for ranking in rankings_of(compared)),
         comparisons=comparisons_of(topics, table, settings),
     )
@@ -139,7 +143,9 @@ def _results(
             most_affected=harms[place].most_affected,
             hidden_intersection=harms[place].hidden_intersection,
             other_end=other_end_of(evidences[place], sides[place]),
-            calibration=calibration_of(evidences[place]),
+            calibration=calibration_of(
+                evidences[place], peers=peers[rates.metric.name], hide_below=settings.hide_below
+            ),
             error_bound=None if rates.error_bounds is None else float(rates.error_bounds[-1]),
         )
         results.append(result)

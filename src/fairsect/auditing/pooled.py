@@ -102,7 +102,9 @@ def pooled_result(
         ),
         left_out=left_out_of(rates),
         unjudged=rates.unjudged,
-        calibration=calibration_of(raw) if raw else None,
+        calibration=calibration_of(raw, peers=peers, hide_below=settings.hide_below)
+        if raw
+        else None,
         most_affected=harm_in_people(evidence, worse, findings).most_affected,
         other_end=other_end_of(evidence, worse),
         undefined=None if is_pooled else rates.too_few,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.comparison_results import ModelComparison, Ranking
 from fairsect.auditing.direction import DecisionDirection, Valence
-from fairsect.auditing.score_results import Calibration, EveryCutoff
+from fairsect.auditing.score_results import Calibration, EveryCutoff, ScoreCheck
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.pattern_fit import Shape
 from fairsect.meta.box import Interval
@@ -429,6 +429,9 @@ class Audit(Provenance):
         default=None, kw_only=True, metadata={OPTIONAL: True}
     )
     every_cutoff: EveryCutoff | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
+    score_checks: tuple[ScoreCheck, ...] | None = field(
+        default=None, kw_only=True, metadata={OPTIONAL: True}
+    )
     results: tuple[Result, ...]
     rankings: tuple[Ranking, ...]
     comparisons: tuple[ModelComparison, ...]

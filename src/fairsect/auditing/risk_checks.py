@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.arithmetic import divide
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, NamedKey
+from fairsect._core.subgroups import Floats, Indices, NamedKey
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.score_results import Calibration, CurvePoint, Miscalibration, RiskCheck
 from fairsect.inference.counts import clopper_pearson
@@ -27,12 +28,15 @@ from fairsect.metrics.values import Values
 
 # The chance of a false alarm is shared between everyone and the subgroups, and each one's share
 # between the tests of the average, of the calibration error and of the curve's single points.
-_OF_EVERYONE, _OF_SUBGROUPS = 1 / 4, 3 / 4
+_OF_EVERYONE, _OF_SUBGROUPS = 1 / 8, 3 / 8
 _OF_AVERAGE, _OF_ERROR, _OF_POINTS = 2 / 3, 1 / 6, 1 / 6
 FEWEST_IN_A_POINT = 20
 
 
-def calibration_of(evidence: Evidence) -> Calibration | None:
+def calibration_of(
+    evidence: Evidence, *, peers: int = 1, hide_below: int | None = None
+) -> Calibration | None:
+    """It has half of an audit's chance of a false finding, shared with its `peers`."""
     rates = evidence.rates
     if not isinstance(rates, Values) or rates.risks is None or not rates.denominators.any():
         return None
@@ -41,14 +45,16 @@ def calibration_of(evidence: Evidence) -> Calibration | None:
     alpha, clustering = None if untested else evidence.alpha, rates.clustering
     together = clustering and clustering.rolled_up((), lambda sums: sums.sum(1, keepdims=True))
     everyone = np.array([rates.everyone_counted])
-    [overall] = _checks([{}], everyone, rates.risks.everyone, together, alpha, _OF_EVERYONE)
+    checks_of = partial(_checks, alpha=alpha, fewest=max(FEWEST_IN_A_POINT, hide_below or 0))
+    [overall] = checks_of([{}], everyone, rates.risks.everyone, together, _OF_EVERYONE / peers)
 
     # Scores that are all 0 have no ratio, and can be wrong all the same.
     checked = np.flatnonzero((rates.denominators > 0) & ~rates.is_too_small(rates.people))
     keys = list(map(rates.subgroups.named, range(len(rates.subgroups))))
-    share = _OF_SUBGROUPS / max(len(checked), 1)
-    checks = list(_checks(keys, rates.people, rates.risks, clustering, alpha, share))
-    if alpha and len(rates.included) > 1:
+    share = _OF_SUBGROUPS / peers / max(len(checked), 1)
+    checks = list(checks_of(keys, rates.people, rates.risks, clustering, share))
+    is_off = any(check.miscalibrated for check in (overall, *checks))
+    if is_off and len(rates.included) > 1:
         for place in rates.included[evidence.standouts().significant]:
             checks[place] = replace(checks[place], stands_out=True)
     return Calibration(
@@ -66,14 +72,17 @@ def _checks(
     people: Floats,
     risks: RangeSums,
     clustering: Clustering | None,
-    alpha: float | None,
     share_of_alpha: float,
+    *,
+    alpha: float | None,
+    fewest: int,
 ) -> Iterator[RiskCheck]:
-    """Without an `alpha`, nothing is tested."""
+    """Without an `alpha`, nothing is tested. A point of a curve has at least the `fewest`."""
     errors = np.sqrt(np.maximum(risks.squared_error, 0))
     expected, observed = risks.whole.mean_scores, risks.whole.observed_rates
-    points = _points(risks)
-    shown = (points.people >= FEWEST_IN_A_POINT) & (points.weight > 0)
+    enough = np.maximum(2 * np.sqrt(risks.whole.people), fewest)
+    points = risks.regrouped(joined_places(risks.people, enough))
+    shown = (points.people >= fewest) & (points.weight > 0)
     effective = points.inflated(range_design_effects(points, clustering)) if clustering else points
     verdicts: list[Miscalibration | None] = [None] * len(keys)
     if alpha:
@@ -90,7 +99,7 @@ def _checks(
         error_ends = np.transpose(error_intervals(risks, alpha, clustering)).tolist()
     if clustering and keys[0]:  # A point's rows could all be one person's.
         fewest_clusters = divide(points.weight**2, most_squared_weights(points, clustering))
-        shown &= fewest_clusters.round(6) >= FEWEST_IN_A_POINT
+        shown &= fewest_clusters.round(6) >= fewest
     curves = _curves(points, effective, shown, alpha)
     for place, key in enumerate(keys):
         has_ratio = expected[place] > LEAST_EXPECTED
@@ -128,17 +137,15 @@ def _has_wrong_point(
     return np.asarray(is_wrong.any(axis=1))
 
 
-def _points(risks: RangeSums) -> RangeSums:
-    """Neighbouring ranges are joined until each point has enough people to say something."""
-    count, ranges = risks.people.shape
-    enough = np.maximum(2 * np.sqrt(risks.whole.people), FEWEST_IN_A_POINT)
-    left = risks.people[:, ::-1].cumsum(axis=1)[:, ::-1]
-    points, held = np.zeros((count, ranges), np.intp), risks.people[:, 0]
-    for place in range(1, ranges):
+def joined_places(people: Floats, enough: Floats) -> Indices:
+    """Joins each row's neighbouring cells until every point has enough people, if the row has."""
+    left = people[:, ::-1].cumsum(axis=1)[:, ::-1]
+    points, held = np.zeros(people.shape, np.intp), people[:, 0]
+    for place in range(1, people.shape[1]):
         starts_anew = (held >= enough) & (left[:, place] >= enough)
         points[:, place] = points[:, place - 1] + starts_anew
-        held = held * ~starts_anew + risks.people[:, place]
-    return risks.regrouped(points)
+        held = held * ~starts_anew + people[:, place]
+    return points
 
 
 def _curves(

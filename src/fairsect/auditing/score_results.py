@@ -1,11 +1,14 @@
 """What an audit finds of the score itself. The fields are keys of its JSON."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fairsect._core.subgroups import NamedKey
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Metric, Side
+
+if TYPE_CHECKING:
+    from fairsect.auditing.pooled_results import PooledResult
 
 # "uneven" is right on average, and wrong at some scores.
 Miscalibration = Literal["overstated", "understated", "uneven"]
@@ -36,7 +39,7 @@ class RiskCheck:
     error_interval: Interval | None
     # What is more than chance, allowing for the number of subgroups.
     miscalibrated: Miscalibration | None
-    # Whether its figure under the calibration metric is clearly unlike the other subgroups'.
+    # Where there is miscalibration: whether its figure is clearly unlike the other subgroups'.
     stands_out: bool
     curve: tuple[CurvePoint, ...]
 
@@ -53,6 +56,45 @@ class Calibration:
     # How many subgroups take no part, and how many people lack a score or a label.
     subgroups_excluded: int
     people_left_out: float
+
+
+@dataclass(frozen=True)
+class OutcomeRate:
+    """The share with the outcome among the `people` whose scores are from `low` to `high`."""
+
+    low: float
+    high: float
+    people: float
+    observed: float
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class OutcomeCurve:
+    key: NamedKey
+    points: tuple[OutcomeRate, ...]
+
+
+@dataclass(frozen=True)
+class OutcomesByScore:
+    """For points, which claim no probability: whether one score means the same for everyone."""
+
+    overall: OutcomeCurve
+    subgroups: tuple[OutcomeCurve, ...]
+    # The base rate, with the score as the control.
+    same_score: "PooledResult"
+
+
+@dataclass(frozen=True)
+class ScoreCheck:
+    """One score set against the label, over all the strata. It has one of the last three fields."""
+
+    score: str
+    # Those of the audit's models that are this score, or a cut of it.
+    models: tuple[str, ...]
+    calibration: Calibration | None = None
+    by_score: OutcomesByScore | None = None
+    unchecked: str | None = None
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,10 @@ def read_settings(design: Design, **given: Any) -> Settings:
     models = every_model(design, given)
     baseline = _baseline(asked.baseline, models)
     options: dict[str, Any] = {**vars(asked), "baseline": baseline}
+    # Where a score is audited as it is, setting it against the label takes the other half.
+    alpha = (
+        asked.alpha / 2 if design.banded and design.labelled and not design.models else asked.alpha
+    )
     return Settings(
         **options,
         metrics=metrics,
@@ -125,7 +129,7 @@ def read_settings(design: Design, **given: Any) -> Settings:
         cutoff_metrics=cutoff_metrics,
         cutoff_metas=cutoff_metas,
         valence=valence_of({**given, **options}, models, design),
-        finding_alpha=asked.alpha / max(len(metrics), 1),
+        finding_alpha=alpha / max(len(metrics), 1),
     )
 
 

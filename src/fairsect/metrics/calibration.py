@@ -7,19 +7,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairsect._core.arithmetic import divide
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
-from fairsect._core.text import number_text, quote
+from fairsect._core.text import quote
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.means import Column, MeanMetric
 from fairsect.metrics.metric import Direction
 from fairsect.metrics.of_bands import BandMetric, within
 from fairsect.metrics.risk_sums import RangeSums, RiskSums
 from fairsect.metrics.values import Computed
+from fairsect.table.bands import OFFSET, Bands
 from fairsect.table.design import Design
-from fairsect.table.statistics import CLUSTER_MEANS
+from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, WEIGHT
 from fairsect.table.sums import Table
 
 # A mean score under this expects no outcome, and a ratio to it would overflow.
@@ -29,6 +31,8 @@ LEAST_EXPECTED = 1e-100
 @dataclass(frozen=True)
 class CalibrationMetric(BandMetric):
     """It sets the outcomes against the probabilities that they were given."""
+
+    is_calibration = True
 
     def risks(self, table: Table, model: str, strata: Sequence[Indices]) -> Iterator[RiskSums]:
         require_probabilities(table, model)
@@ -56,14 +60,13 @@ class MeanCalibration(CalibrationMetric):
     def compute(
         self, table: Table, model: str, totals: Floats, strata: Sequence[Indices]
     ) -> Iterator[Computed]:
+        moments = residual_moments(table, model) if table.design.cluster else None
         for members, risks in zip(strata, self.risks(table, model, strata), strict=True):
             clustering = None
-            if table.design.cluster:
-                place = table.design.means.index((model, _RESIDUAL.name))
-                moments = table[CLUSTER_MEANS][:, :, place, None]
+            if moments is not None:
                 residuals = (risks.whole.expected - risks.whole.observed)[:, None]
                 clustering = Clustering.within_stratum(
-                    table.design, members, moments, residuals, totals[:, members, None]
+                    table.design, members, moments[:, :, None], residuals, totals[:, members, None]
                 )
             yield replace(self.values(risks), clustering=clustering, risks=risks)
 
@@ -84,6 +87,19 @@ class CalibrationGap(MeanCalibration):
             undefined=(None,) * len(whole.weight),
             mean_moments=np.stack([whole.squared_weight, whole.errors, whole.squared_errors]),
         )
+
+
+@dataclass(frozen=True)
+class UnaskedCalibration(CalibrationGap):
+    """The gap of every score that a table can check, whichever metrics it was made for."""
+
+    def models(self, table: Table) -> Sequence[str]:
+        return [
+            score
+            for score, bands in table.bands.items()
+            if table.design.labelled and bands.are_probabilities
+            if not table.design.cluster or residual_moments(table, score) is not None
+        ]
 
 
 @dataclass(frozen=True)
@@ -124,9 +140,10 @@ CALIBRATION_GAP = CalibrationGap(
     span=(-1, 1),
     better=Direction.ZERO,
 )
+UNASKED_CALIBRATION = UnaskedCalibration("calibration", span=(-1, 1), better=Direction.ZERO)
 CALIBRATION_ERROR = CalibrationError(
     "calibration_error",
-    description="How far the probabilities typically are from the true risk. 0 is perfect.",
+    description="How far the probabilities typically are from the true chance. 0 is perfect.",
     span=(0, 1),
     better=Direction.LOWER,
 )
@@ -139,15 +156,44 @@ OBSERVED_OVER_EXPECTED = ObservedOverExpected(
 
 def require_probabilities(table: Table, model: str) -> None:
     bands = table.bands[model]
-    if not bands.are_probabilities:
-        low, high = (number_text(float(end(bands.scored.edges))) for end in (np.min, np.max))
-        raise FairsectError(
-            f"calibration needs probabilities from 0 to 1, and column {quote(model)} holds scores "
-            f"from about {low} to {high}.",
-            "divide percentages by 100, and take the sigmoid of logits. Cut other scores with "
-            f"{option_name('threshold')} or {option_name('every_cutoff')}, or audit their ranking "
-            f"with {option_with('metric', 'auc')}.",
+    if bands.are_probabilities:
+        return
+    hint = (
+        "divide percentages by 100, and take the sigmoid of logits. With no "
+        f"{option_name('metric')}, points are audited as they are."
+    )
+    if bands.are_stray_probabilities:
+        hint = (
+            "clip what rounding has put outside, and leave a cell empty where a code stands for no "
+            f"score. If these are no probabilities, use {option_with('metric', 'auc')}."
         )
+    raise FairsectError(
+        f"calibration needs probabilities from 0 to 1, and column {quote(model)} holds "
+        f"{scores_outside(bands)}.",
+        hint,
+    )
+
+
+def scores_outside(bands: Bands) -> str:
+    """What makes these scores no probabilities, as in "a score above 1, of about 1.00001"."""
+    cells = bands.scored
+    means = cells.edges + divide(cells.sums[OFFSET], cells.sums[WEIGHT])
+    if not bands.are_stray_probabilities:
+        return f"scores from about {cells.edges.min():g} to {cells.edges.max():g}"
+    if means.min() < 0:
+        return f"a score under 0, of about {means.min():.6g}"
+    # Scores of just 1 share their band with those a little above it.
+    return f"a score above 1, of at least {1 + float(f'{means.max() - 1:.3g}'):.15g}"
+
+
+def residual_moments(table: Table, score: str) -> Floats | None:
+    """The moments over clusters of score − label, shaped (level, subgroup, moment), if kept."""
+    design = table.design
+    if (score, _RESIDUAL.name) in design.means:
+        return table[CLUSTER_MEANS][:, :, design.means.index((score, _RESIDUAL.name))]
+    if score in design.calibrated:
+        return table[CLUSTER_RESIDUALS][:, :, design.calibrated.index(score)]
+    return None
 
 
 def _excess(score: Column, label: int) -> Column:

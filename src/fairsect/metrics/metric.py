@@ -147,6 +147,11 @@ class Metric(ABC):
         return False
 
     @property
+    def is_calibration(self) -> bool:
+        """Whether it sets the outcomes against the probabilities that they were given."""
+        return False
+
+    @property
     def is_average(self) -> bool:
         """Whether it is a ratio of sums, which can allow for clusters and be pooled over strata."""
         return not (self.needs_rows or self.reads_bands)

@@ -34,7 +34,7 @@ class BandMetric(ValueMetric):
 
     def require(self, design: Design) -> None:
         if not (design.banded and design.labelled):
-            lacks = "no labels" if design.banded else "no sums by band of a score"
+            lacks = "no labels" if design.banded else "no sums by band of a score for base metrics"
             raise FairsectError(
                 f"this table of sums has {lacks}, which {self.name} needs.",
                 f"tabulate the rows again with {option_with('metric', self.name)}.",

@@ -47,7 +47,8 @@ def assemble(
     Small sources with the same meanings share a table, unless fractions are summed, whose last
     digits would change, or there are classes, which each source must share with its own labels.
     """
-    may_share = not (layout.weight or layout.soft or layout.design.measured or layout.multiclass)
+    sums_fractions = layout.weight or layout.soft or layout.design.measured or layout.calibrated
+    may_share = not (sums_fractions or layout.multiclass)
 
     def kind(place: int) -> object:
         first, *others = scans[place].groupings

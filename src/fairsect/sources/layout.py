@@ -11,7 +11,6 @@ from fairsect._core.text import (
     as_tuple,
     number_text,
 )
-from fairsect.metrics.calibration import CalibrationMetric
 from fairsect.metrics.means import MeanMetric
 from fairsect.metrics.metric import Metric
 from fairsect.options.declarations import ReadOptions
@@ -44,6 +43,8 @@ class Layout(ReadOptions):
     every_cutoff: bool = False
     # Whether calibration was only assumed, and so gives way if the scores are no probabilities.
     may_skip_calibration: bool = False
+    # The scores that are set against the label though no base metric asks for it.
+    calibrated: tuple[str, ...] = ()
     # Up to this many rows are kept for a metric that is only close without them.
     most_rows: int = 0
 
@@ -67,6 +68,11 @@ class Layout(ReadOptions):
     @property
     def banded(self) -> tuple[str, ...]:
         """The scores whose sums by band are kept."""
+        return tuple(dict.fromkeys([*self.banded_as_asked, *self.calibrated]))
+
+    @property
+    def banded_as_asked(self) -> tuple[str, ...]:
+        """Those of them that a base metric or the curve of every cut-off reads."""
         if any(metric.reads_bands for metric in self.metrics):
             return self.measured_scores
         return self.scores if self.every_cutoff else ()
@@ -79,7 +85,7 @@ class Layout(ReadOptions):
     @property
     def needs_probabilities(self) -> bool:
         """Whether banded scores outside 0 to 1 are refused."""
-        asked = any(isinstance(each, CalibrationMetric) for each in self.metrics)
+        asked = any(metric.is_calibration for metric in self.metrics)
         return asked and not self.may_skip_calibration
 
     @property
@@ -188,6 +194,7 @@ class Layout(ReadOptions):
             means=tuple((column, metric.name) for column, metric in self.means),
             keeps_rows=bool(self.row_metrics),
             cluster=self.cluster,
-            banded=self.banded,
+            banded=self.banded_as_asked,
+            calibrated=self.calibrated,
             band_metrics=tuple(metric.name for metric in self.metrics if metric.reads_bands),
         )

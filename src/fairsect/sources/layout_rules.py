@@ -12,7 +12,7 @@ from fairsect.options.mechanism import Given
 from fairsect.sources.filters.row_tests import read_test
 from fairsect.sources.layout import Layout
 from fairsect.sources.renaming import Renaming
-from fairsect.sources.uncut_scores import for_uncut_scores
+from fairsect.sources.uncut_scores import for_uncut_scores, with_calibration
 
 MAX_ATTRIBUTES = 32
 MAX_MODELS = 200
@@ -22,11 +22,17 @@ Rule = tuple[object, str, str]
 
 
 def read_layout(
-    given: Given, metrics: object = None, *, at_median: bool = False, of_scores: bool = False
+    given: Given,
+    metrics: object = None,
+    *,
+    at_median: bool = False,
+    of_scores: bool = False,
+    calibrates: bool = False,
 ) -> Layout:
     """The reading options among `given`, checked against each other and against the metrics.
 
-    With `of_scores`, a score that makes no decision is audited as it is.
+    With `of_scores`, a score that makes no decision is audited as it is. With that or with
+    `calibrates`, scores are set against the label whatever the metrics.
     """
     asked = ReadOptions.read(given)
     if not asked.sensitive:
@@ -56,7 +62,7 @@ def read_layout(
     for broken, problem, hint in rules:
         if broken:
             raise FairsectError(problem, hint)
-    return layout
+    return with_calibration(layout) if of_scores or calibrates else layout
 
 
 def _contradictions(layout: Layout) -> list[Rule]:

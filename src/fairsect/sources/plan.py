@@ -179,6 +179,10 @@ class Plan:
             columns[INCOMPLETE] = nw.any_horizontal(self._lacking, ignore_nulls=True)
         return self.parsed(for_every_check=False).select(*self.source.by, **columns)
 
+    def number(self, score: str) -> nw.Expr:
+        """A score, for one of the further columns of `rows`."""
+        return self._number(score)
+
     def banded_rows(self, score: str, *, flag_incomplete: bool) -> Frame:
         """`rows`, with each one's band of a score."""
         rows = self.rows(flag_incomplete=flag_incomplete, **{SCORE: self._number(score)})

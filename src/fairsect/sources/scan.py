@@ -51,7 +51,8 @@ def scan(source: Source, layout: Layout) -> Scan | None:
     try:
         results = group_rows(plan)
     except TooManyBandsError:
-        if layout.needs_bands or not layout.most_rows or source.is_remote:
+        rows_will_do = layout.most_rows and not (layout.needs_bands or source.is_remote)
+        if layout.banded_as_asked and not rows_will_do:
             raise
         results = group_rows(plan, with_bands=False)
     return checked_scan(plan, results)
@@ -76,7 +77,7 @@ def checked_scan(plan: Plan, results: Sequence[Fetched]) -> Scan | None:
         flagged = flagged | source.ask(_later_checks, plan)
     run_checks(plan, [c for c in plan.checks if c.name in flagged], flagged, blank_rows)
     categorical = [a for a in layout.attributes if plan.field(a).dtype in (nw.Categorical, nw.Enum)]
-    rows, lacks_bands = int(first.rows.sum()), len(bands) < len(layout.banded)
+    rows, lacks_bands = int(first.rows.sum()), len(bands) < len(layout.banded_as_asked)
     may_keep = rows <= layout.most_rows and not source.is_remote
     sample = take_sample(plan, rows) if layout.row_metrics or lacks_bands or may_keep else None
     return Scan(

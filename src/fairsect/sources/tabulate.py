@@ -1,6 +1,7 @@
 """Reading one or several sources into one table of sums."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -25,7 +26,7 @@ from fairsect.sources.scan import Scan, scan
 from fairsect.sources.score_cuts import Without, with_cutoffs
 from fairsect.sources.source import Source
 from fairsect.sources.summaries.totals import Labelled, check_named_totals
-from fairsect.sources.uncut_scores import with_calibration_checked
+from fairsect.sources.uncut_scores import for_clustered_points, with_calibration_checked
 from fairsect.table.intake import Meaning
 from fairsect.table.statistics import PEOPLE
 from fairsect.table.sums import Table, merge
@@ -65,7 +66,10 @@ def _read_with_clusters(
     sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout
 ) -> tuple[Table, list[tuple[File | Source, Readings]]]:
     """The table, and each source that has rows with what the reading made of its values."""
+    unread = list(map(copy, sources))
     table, scans = _read_once(sources, parts, layout)
+    if layout.cluster and table.design.band_metrics != layout.design.band_metrics:
+        return _read_with_clusters(unread, parts, for_clustered_points(layout))
     read = [(s, each.readings) for s, each in zip(sources, scans, strict=True) if each]
     if layout.cluster and table.people.any():
         table = with_clusters(table, read, layout)
@@ -103,7 +107,7 @@ def _read_once(
     table = renamed(table, layout.renaming, (m for each in selections for m in each.unknown))
     if len(samples := [each.sample for each in scans if each.sample]) == len(scans):
         table = replace(table, rows=join_samples(samples, meanings, table, layout))
-    elif len(table.bands) < len(layout.banded):
+    elif len(table.bands) < len(layout.banded_as_asked):
         raise FairsectError(
             "there are too many subgroups to sum by band of the score, and too many rows to keep.",
             "audit fewer attributes at a time.",

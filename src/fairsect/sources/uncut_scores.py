@@ -1,14 +1,8 @@
-"""A score that makes no decision: its usual base metrics, and whether it can have them."""
+"""What is read of a score itself: its usual base metrics, and whether it can have them."""
 
 from dataclasses import replace
 
-from fairsect._core.text import listing
-from fairsect.metrics.calibration import (
-    CALIBRATION_ERROR,
-    CALIBRATION_GAP,
-    CalibrationMetric,
-    require_probabilities,
-)
+from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP, require_probabilities
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.sources.layout import Layout
@@ -27,18 +21,33 @@ def for_uncut_scores(layout: Layout) -> Layout:
     usual = tuple(metric for metric in _USUAL if metric.is_average or not layout.cluster)
     if layout.every_cutoff and (layout.cluster or not layout.label):
         return replace(layout, metrics=read_metrics("mean_score"))
-    return replace(layout, metrics=usual, may_skip_calibration=layout.every_cutoff)
+    return replace(layout, metrics=usual, may_skip_calibration=True)
+
+
+def with_calibration(layout: Layout) -> Layout:
+    """Scores that may be probabilities are set against the label, whatever else is audited."""
+    is_asked = any(metric.is_calibration for metric in layout.metrics)
+    is_read = layout.cuts_scores or layout.soft or layout.measured_scores or layout.every_cutoff
+    are_points = not all(0 <= threshold <= 1 for threshold in layout.thresholds)
+    if is_asked or are_points or not (is_read and layout.label_is_class):
+        return layout
+    return replace(layout, calibrated=layout.scores)
+
+
+def for_clustered_points(layout: Layout) -> Layout:
+    """Points have no calibration gap and clusters no ROC AUC, which leaves the mean score."""
+    return replace(layout, metrics=read_metrics("mean_score"), calibrated=layout.scores)
 
 
 def with_calibration_checked(table: Table, layout: Layout) -> Table:
     """Refuse to calibrate what is no probability or, where that was not asked for, leave it out."""
-    wanted = [each.name for each in layout.metrics if isinstance(each, CalibrationMetric)]
+    wanted = [metric.name for metric in layout.metrics if metric.is_calibration]
     others = [s for s, bands in table.bands.items() if wanted and not bands.are_probabilities]
+    for score in others:
+        is_faulty = table.bands[score].are_stray_probabilities and not layout.every_cutoff
+        if is_faulty or layout.needs_probabilities:
+            require_probabilities(table, score)
     if not others:
         return table
-    if layout.needs_probabilities:
-        require_probabilities(table, others[0])
     kept = tuple(name for name in table.design.band_metrics if name not in wanted)
-    note = f"Calibration is left out: the scores in {listing(others)} are not all from 0 to 1."
-    intake = replace(table.intake, notes=(*table.intake.notes, note))
-    return replace(table, design=replace(table.design, band_metrics=kept), intake=intake)
+    return replace(table, design=replace(table.design, band_metrics=kept))

@@ -27,6 +27,9 @@ FINEST_NEAR_0, FINEST_NEAR_1 = 2e-300, 2e-15
 # A distance that reaches each of these powers of ten has one more significant digit. Finer
 # bands of probabilities would no longer be summed in twice the time of a plain audit.
 MORE_DIGITS_FROM = (-9, 0)
+# Scores are taken for faulty probabilities if they are only so far outside 0 to 1, or if only so
+# many are for each one that is between.
+_ROUNDING, _FEW_STRAYS = 0.01, 0.25
 
 
 def band_widths(edges: Floats) -> Floats:
@@ -100,6 +103,17 @@ class Bands:
         edges, offsets = self.scored.edges, self.scored.sums[OFFSET]
         return not ((edges < 0) | (edges > 1) | ((edges == 1) & (offsets > 0))).any()
 
+    @cached_property
+    def are_stray_probabilities(self) -> bool:
+        """Whether they are probabilities but for rounding or a few codes, and so are no points."""
+        edges, people = self.scored.edges, self.scored.sums[PEOPLE]
+        if self.are_probabilities:
+            return False
+        is_just_outside = edges.min() >= -_ROUNDING and edges.max() < 1 + _ROUNDING
+        is_fraction, is_outside = (edges > 0) & (edges < 1), (edges < 0) | (edges > 1)
+        are_few = people[is_outside].sum() <= _FEW_STRAYS * people[is_fraction].sum()
+        return bool(is_just_outside or are_few)
+
     def by_subgroup(self, count: int) -> Floats:
         """Shaped (measure, subgroup), with ROWS as the last measure."""
         sums = [np.bincount(self.subgroups, each, count) for each in self.sums[:OFFSET]]
@@ -111,5 +125,6 @@ class Bands:
             and np.array_equal(self.subgroups, other.subgroups)
             and np.array_equal(self.edges, other.edges)
             and np.array_equal(self.labels, other.labels)
-            and np.allclose(self.sums, other.sums, rtol=1e-10, atol=0)
+            # A row that counts 0 is among the ROWS only if its part had someone in that band.
+            and np.allclose(*(np.delete(own.sums, ROWS, 0) for own in (self, other)), 1e-10, 0)
         )

@@ -47,6 +47,9 @@ class Design:
     # The scores whose sums by band are kept, and the base metrics that they were kept for.
     banded: tuple[str, ...] = ()
     band_metrics: tuple[str, ...] = ()
+    # The scores that are set against the label though no base metric asks for it. Their sums enter
+    # no hash, and tables add without them unless all have them.
+    calibrated: tuple[str, ...] = ()
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -68,6 +71,7 @@ def axis_lengths(design: Design, keys: Sized, classes: Sized) -> dict[Axis, int]
         "model": design.models,
         "pair": model_pairs(design.models),
         "mean": design.means,
+        "score": design.calibrated,
         "subgroup": keys,
         "class": classes,
     }

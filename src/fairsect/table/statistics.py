@@ -25,7 +25,7 @@ ANY_LABEL = 2
 # The clusters that are counted, by the rows that they have.
 WITH_ANY_ROW, WITH_COMPLETE_ROW, WITH_INCOMPLETE_ROW = range(3)
 
-Axis = Literal["model", "pair", "mean", "subgroup", "class", "level"]
+Axis = Literal["model", "pair", "mean", "score", "subgroup", "class", "level"]
 
 
 @dataclass(frozen=True)
@@ -94,3 +94,5 @@ CLUSTER_RATES = _declare("cluster_rates", "level", "subgroup", "model", "class",
 # The same moments where y and m both count the rows on which two models disagree, by label.
 CLUSTER_DISAGREEMENTS = _declare("cluster_disagreements", "level", "subgroup", "pair", 3, 4)
 CLUSTER_MEANS = _declare("cluster_means", "level", "subgroup", "mean", 4, signed=True)
+# Those of score − label, for the scores in `Design.calibrated`.
+CLUSTER_RESIDUALS = _declare("cluster_residuals", "level", "subgroup", "score", 4, signed=True)

@@ -176,7 +176,7 @@ def _table(stored: "StoredTable") -> Table:
             np.array(own.labels, np.intp),
             np.reshape(own.sums, (OFFSET + 1, len(own.edges))),
         )
-        for score in stored.design.banded
+        for score in dict.fromkeys([*stored.design.banded, *stored.bands])
         for own in [stored.bands[score]]
     }
     return Table(stored.design, subgroups, stored.classes, statistics, intake, joint, bands=bands)

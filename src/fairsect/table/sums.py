@@ -32,6 +32,7 @@ from fairsect.table.joint import Joint
 from fairsect.table.rows import Rows
 from fairsect.table.statistics import (
     CLUSTER_PEOPLE,
+    CLUSTER_RESIDUALS,
     CONFUSION,
     INCOMPLETE,
     MISSING,
@@ -44,6 +45,8 @@ from fairsect.table.statistics import (
     WITH_ANY_ROW,
     Statistic,
 )
+
+_MAY_DIFFER = ("varying", "calibrated")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -196,6 +199,8 @@ class Table:
 
     def sha256(self) -> str:
         """A hash of what the sums are of, of the complete rows' sums, and of how many are not."""
+        if self.design.calibrated:
+            return _without_calibration(self).sha256()
         if self.rows is not None and self.design.band_metrics == ("roc_auc",):
             # An exact ROC AUC does not read the bands, and stored checks have a hash without them.
             design = replace(self.design, keeps_rows=True, banded=(), band_metrics=())
@@ -226,6 +231,7 @@ class Table:
     def _digest(self, classes: Sequence[str], arrays: Iterable[Floats]) -> str:
         """The order of the rows has no say."""
         design = asdict(self.design)
+        del design["calibrated"]
         if not self.design.cluster:  # As in the tables that were stored before there were any.
             del design["cluster"], design["varying"]
         if not self.design.banded:
@@ -248,6 +254,8 @@ class Table:
         return self if other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, Table) and self.design.calibrated != other.design.calibrated:
+            return _without_calibration(self) == _without_calibration(other)
         return (
             isinstance(other, Table)
             and (self.design, self.subgroups) == (other.design, other.subgroups)
@@ -269,6 +277,8 @@ def merge(tables: Sequence[Table], *, disjoint: bool = False) -> Table:
 
     Sums over clusters add only if the tables are `disjoint`: no cluster is in two of them.
     """
+    if len({table.design.calibrated for table in tables}) > 1:
+        tables = list(map(_without_calibration, tables))
     design = shared_design(tables)
     if is_clustered := CLUSTER_PEOPLE in tables[0].statistics:
         _check_clusters_add(tables, disjoint)
@@ -298,7 +308,7 @@ def merge(tables: Sequence[Table], *, disjoint: bool = False) -> Table:
     joints, placed = [], list(zip(tables, np.split(targets, ends[:-1]), strict=True))
     bands = {
         score: Bands.add([table.bands[score].renumbered(target) for table, target in placed])
-        for score in design.banded
+        for score in dict.fromkeys([*design.banded, *design.calibrated])
         if all(score in table.bands for table in tables)
     }
     for table, target in placed:
@@ -351,6 +361,16 @@ def _wholly_withheld(
     return np.asarray(has_withheld & ~has_shown)
 
 
+def _without_calibration(table: Table) -> Table:
+    """With only the sums that its base metrics read."""
+    return replace(
+        table,
+        design=replace(table.design, calibrated=()),
+        statistics={s: sums for s, sums in table.statistics.items() if s is not CLUSTER_RESIDUALS},
+        bands={score: own for score, own in table.bands.items() if score in table.design.banded},
+    )
+
+
 def _with_varying(table: Table, varying: tuple[str, ...]) -> Table:
     """The table with the levels of these attributes."""
     places = levels_for(table.design.varying, varying)
@@ -381,7 +401,7 @@ def shared_design(tables: Sequence[Table]) -> Design:
     design = tables[0].design
     for table in tables[1:]:
         for name, value in vars(design).items():
-            if (other := getattr(table.design, name)) != value and name != "varying":
+            if (other := getattr(table.design, name)) != value and name not in _MAY_DIFFER:
                 raise FairsectError(
                     f"the tables do not match: {name} is {value!r} in one "
                     f"and {other!r} in another.",

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import product
+from itertools import permutations, product
+from typing import Literal
 
 from fairsect.auditing.comparison_results import ModelComparison
 from fairsect.auditing.results import Audit, Result, Subgroup
 from fairsect.meta.names import STEADIEST
 from fairsect.render.concluding.conclusions import RuleStanding, clear_findings, four_fifths
+from fairsect.render.concluding.risk_findings import calibration_by_model
 from fairsect.render.concluding.selection import adversely_affected, worst_first
 
 
@@ -65,6 +67,19 @@ class ModelChoice:
 
 
 @dataclass(frozen=True)
+class CalibrationConflict:
+    """One model's score is the better `calibrated`, and the decisions speak for its `rival`.
+
+    The rival is ahead in parity, with an `edge` or else by the 80% rule, or only in accuracy.
+    """
+
+    calibrated: str
+    rival: str
+    ahead_in: Literal["parity", "accuracy"]
+    edge: Edge | None = None
+
+
+@dataclass(frozen=True)
 class AgainstBaseline:
     """Where one model is clearly less fair than the baseline, and where clearly fairer."""
 
@@ -114,7 +129,9 @@ def advised_meta(audit: Audit, comparison: ModelComparison) -> str:
     grounds: list[Edge | None] = []
     if comparison.stratum:
         return _usual_meta(comparison)
-    if comparison.baseline:
+    if conflict := calibration_conflict(audit):
+        grounds = [conflict.edge]
+    elif comparison.baseline:
         for other in against_baseline(audit, comparison.baseline):
             grounds += [other.worse, other.better]
     else:
@@ -207,6 +224,36 @@ def _trade_off(models: Sequence[str], advantages: _Advantages) -> ModelChoice:
         if (model, rival) in advantages.more_accurate:
             return ModelChoice(ChoiceKind.ACCURACY_OR_FAIRNESS, model, None, rival, rivals_edge)
     return ModelChoice(ChoiceKind.ANY, shortlist=tuple(models))
+
+
+def calibration_conflict(audit: Audit) -> CalibrationConflict | None:
+    """Where base rates differ, no model can have both calibration and parity, so neither wins.
+
+    It is looked for around the baseline, or the models that the decisions alone would offer.
+    """
+    first, by_model = audit.comparisons[0], calibration_by_model(audit)
+    if len(by_model) < 2 or not first.base_metric.is_rate or is_untested(audit):
+        return None
+    in_question = [first.baseline] if first.baseline else choose(audit).offered
+    models = [
+        model for model in _models(audit) if model in by_model and model not in first.constant
+    ]
+    pairs = [
+        (calibrated, rival)
+        for calibrated, rival in permutations(models, 2)
+        if calibrated in in_question or rival in in_question
+        if by_model[calibrated].is_better_than(by_model[rival])
+    ]
+    pairs.sort(key=lambda pair: pair[1] not in in_question)
+    advantages, edges = _Advantages(audit), edges_in(audit.comparisons)
+    for calibrated, rival in pairs:
+        edge = next((e for e in edges if (e.fairer, e.than) == (rival, calibrated)), None)
+        if edge or advantages.is_fairer(rival, calibrated):
+            return CalibrationConflict(calibrated, rival, "parity", edge)
+    for calibrated, rival in pairs:
+        if in_question == [rival] and (rival, calibrated) in advantages.more_accurate:
+            return CalibrationConflict(calibrated, rival, "accuracy")
+    return None
 
 
 def less_accurate_than(model: str, audit: Audit) -> list[str]:

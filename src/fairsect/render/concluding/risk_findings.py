@@ -4,24 +4,30 @@ import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
+import numpy as np
+
+from fairsect._core.subgroups import NamedKey
+from fairsect.auditing.conclusion import large_places
+from fairsect.auditing.every_cutoff import TESTED
+from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.results import Audit, Result
 from fairsect.auditing.score_results import (
     Calibration,
     CurvePoint,
     CutoffCurve,
     CutoffFinding,
+    CutoffPoint,
+    OutcomesByScore,
     RiskCheck,
 )
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
-from fairsect.render.concluding.selection import is_alarming
+from fairsect.render.concluding.selection import compares_models, is_alarming
 
 # Expected and observed that are within this factor of each other are close, however sure that is.
 _CLOSE = 1.05
 # Of many subgroups, one's own interval may miss by this share of its width.
 _SLACK = 0.2
-# A ratio is vague if its interval is wider than the first, and the second is many of the people.
-_WIDE_INTERVAL, _MANY_PEOPLE = 1.0, 0.2
 
 
 class RiskState(Enum):
@@ -36,15 +42,19 @@ class RiskState(Enum):
 
 @dataclass(frozen=True)
 class ModelCalibration:
-    """One model's calibration over all the strata, and its results under the two metrics."""
+    """One score's calibration over all the strata."""
 
     model: str
     calibration: Calibration
+    # Those under the calibration metrics. There are none if it was not asked for.
     results: tuple[Result, ...]
 
     @property
-    def subgroups_differ(self) -> bool:
-        return any(finding.clear for result in self.results for finding in result.findings)
+    def standing_out(self) -> list[NamedKey]:
+        """The subgroups whose error is clearly unlike the others'."""
+        if not self.results:
+            return [check.key for check in self.calibration.subgroups if check.stands_out]
+        return [found.key for result in self.results for found in result.findings if found.clear]
 
     @property
     def miscalibrated(self) -> list[RiskCheck]:
@@ -83,7 +93,7 @@ class ModelCalibration:
             return low - slack <= overall <= high + slack
 
         is_by_a_factor = self.calibration.overall.miscalibrated != "uneven"
-        return not self.subgroups_differ or (is_by_a_factor and all(map(fits, self.worst_first)))
+        return not self.standing_out or (is_by_a_factor and all(map(fits, self.worst_first)))
 
     @property
     def is_off(self) -> bool:
@@ -95,36 +105,96 @@ class ModelCalibration:
         off = [c for c in (self.calibration.overall, *self.miscalibrated) if c.miscalibrated]
         shares = [(each.expected, each.observed) for each in off]
         shares += [(p.expected, p.observed) for each in off for p in [furthest_point(each)] if p]
+        if any(check.miscalibrated == "uneven" and not check.curve for check in off):
+            return False
         both_ways = [*shares, *((1 - expected, 1 - observed) for expected, observed in shares)]
         return all(max(pair) <= _CLOSE * min(pair) for pair in both_ways)
 
     @property
-    def is_too_thin(self) -> bool:
-        every = self.calibration.subgroups
-        ends = ((each.interval, each.people) for each in every if each.interval)
-        vague = sum(people for (low, high), people in ends if high - low > _WIDE_INTERVAL)
-        return not every or vague > _MANY_PEOPLE * sum(each.people for each in every)
+    def is_far_off(self) -> bool:
+        return self.is_off and not self.is_close
+
+    def is_better_than(self, other: "ModelCalibration") -> bool:
+        """Whether the other score has a material error, and this one has none or a smaller one."""
+        if not other.is_far_off or self.state is RiskState.UNTESTED:
+            return False
+        at_least = (check.error_interval for check in other.miscalibrated)
+        at_most = (
+            check.error_interval for check in (self.calibration.overall, *self.miscalibrated)
+        )
+        least = max((ends[0] for ends in at_least if ends), default=0)
+        return not self.is_far_off or all(ends and ends[1] < least for ends in at_most)
+
+    @property
+    def errors_allowed(self) -> "ErrorsAllowed":
+        checks, overall = self.calibration.subgroups, self.calibration.overall
+        people = np.array([check.people for check in checks], float)
+        everyone = max(overall.people, people.sum())
+        covered = [checks[place] for place in large_places(people, everyone)]
+        ratios = [end for check in covered or [overall] for end in check.interval or ()]
+        errors = [check.error_interval for check in covered or [overall]]
+        return ErrorsAllowed(
+            ratios=(min(ratios), max(ratios)) if ratios else None,
+            typical_error=max(ends[1] if ends else 1 for ends in errors),
+            subgroups_not_covered=len(checks) - len(covered) + self.calibration.subgroups_excluded,
+            share_not_covered=1 - sum(check.people for check in covered) / everyone,
+        )
+
+
+@dataclass(frozen=True)
+class ErrorsAllowed:
+    """What the intervals of the larger subgroups still allow, as `gap_allowed` does for a gap."""
+
+    # Of observed over expected.
+    ratios: Interval | None
+    typical_error: float
+    subgroups_not_covered: int
+    share_not_covered: float
 
 
 def calibrations(audit: Audit) -> list[ModelCalibration]:
     """Those that are clearly off come first."""
-    by_model: dict[str, list[Result]] = {}
-    for result in audit.pooled or audit.results:
-        if result.calibration:
-            by_model.setdefault(result.model, []).append(result)
+    asked = [r for r in audit.every_result if r.base_metric.is_calibration and not r.stratum]
     every = (
-        ModelCalibration(model, results[0].calibration, tuple(results))
-        for model, results in by_model.items()
-        if results[0].calibration
+        ModelCalibration(
+            check.score, check.calibration, tuple(r for r in asked if r.model == check.score)
+        )
+        for check in audit.score_checks or ()
+        if check.calibration
     )
-    return sorted(every, key=lambda each: not each.is_off)
+    return sorted(every, key=lambda own: not own.is_off)
+
+
+def calibration_by_model(audit: Audit) -> dict[str, ModelCalibration]:
+    """For each model that is a score or a cut of one, that score's."""
+    by_score = {own.model: own for own in calibrations(audit)}
+    checks = (check for check in audit.score_checks or () if check.calibration)
+    return {model: by_score[check.score] for check in checks for model in check.models}
+
+
+def outcomes_by_score(audit: Audit) -> list[OutcomesByScore]:
+    """Those with a gap come first."""
+    every = (check.by_score for check in audit.score_checks or () if check.by_score)
+    return sorted(every, key=lambda own: own.same_score.conclusion != "gap")
 
 
 def calibration_leads(audit: Audit) -> bool:
-    """Whether it is the report's answer: it is off, or nothing else has more to say."""
-    every, others = calibrations(audit), [r for r in audit.every_result if not r.calibration]
-    has_more = any(each.base_metric.is_rate or is_alarming(each) for each in others)
-    return bool(every) and (every[0].is_off or not has_more)
+    """Whether what a score means is the report's answer: it is off, or nothing else says more.
+
+    Beside decisions it leads only where it is far off and they show nothing.
+    """
+    every, of_points = calibrations(audit), outcomes_by_score(audit)
+    others = [result for result in audit.every_result if not result.base_metric.is_calibration]
+    has_finding = any(map(is_alarming, others))
+    if of_points:
+        is_off = of_points[0].same_score.conclusion == "gap" or any(own.is_off for own in every)
+        return is_off or not has_finding
+    if not every:
+        return False
+    if not every[0].results:
+        has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
+        return every[0].is_far_off and not (has_finding or has_choice)
+    return every[0].is_off or not (has_finding or any(r.base_metric.is_rate for r in others))
 
 
 def furthest_point(check: RiskCheck) -> CurvePoint | None:
@@ -172,6 +242,17 @@ def disadvantages(curve: CutoffCurve) -> list[Disadvantage]:
             dependence = Dependence.ALWAYS if each.always else Dependence.SOMEWHERE
         found += [Disadvantage(each, side, own, other, dependence)] * bool(own)
     return sorted(found, key=lambda each: -_width(each.ranges))
+
+
+def rated_points(curve: CutoffCurve) -> list[tuple[CutoffPoint, float]]:
+    """The points that the 80% rule is read at, with their ratios, from the lowest cut-off up."""
+    rated = [(p, p.telling_ratio) for p in curve.points[::-1] if p.telling_ratio is not None]
+    return [(p, r) for p, r in rated if TESTED[0] <= p.share_selected <= TESTED[1]] or rated
+
+
+def meets_four_fifths(point: CutoffPoint) -> bool:
+    """On these rows. A subgroup too small to set the ratio can still be clearly in breach."""
+    return (point.telling_ratio or 0) >= FOUR_FIFTHS and not point.breach
 
 
 def _width(ranges: tuple[Interval, ...]) -> float:

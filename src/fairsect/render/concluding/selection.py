@@ -20,7 +20,9 @@ R = TypeVar("R", bound=Result)
 
 def overarching(audit: Audit) -> list[Result]:
     """The results that speak for the audit. With controls, the pooled ones speak for the strata."""
-    pooled = {r.metric for r in audit.pooled or () if r.calibration or not r.undefined}
+    pooled = {
+        r.metric for r in audit.pooled or () if r.base_metric.is_calibration or not r.undefined
+    }
     return [*(audit.pooled or ()), *(each for each in audit.results if each.metric not in pooled)]
 
 
@@ -40,7 +42,9 @@ def uncompared(audit: Audit, results: Sequence[Result]) -> list[Result]:
     """Those that the answer on the models does not speak for."""
     compared = {each.topic_key for each in audit.comparisons if compares_models(audit)}
     if is_about_calibration(audit):  # Its table of models has no room for a finding on ranking.
-        compared -= {r.topic_key for r in results if is_alarming(r) and not r.calibration}
+        compared -= {
+            r.topic_key for r in results if is_alarming(r) and not r.base_metric.is_calibration
+        }
     return [result for result in results if result.topic_key not in compared]
 
 
@@ -49,7 +53,11 @@ def tabled(audit: Audit, *, is_page: bool) -> list[Result]:
     shown = [
         result
         for result in leading(audit)
-        if not (result.is_all_classes or result.calibration or getattr(result, "undefined", None))
+        if not (
+            result.is_all_classes
+            or result.base_metric.is_calibration
+            or getattr(result, "undefined", None)
+        )
     ]
     if sum(len(result.subgroups) for result in shown) <= SHORT_TABLES:
         return shown
@@ -63,9 +71,10 @@ def compares_models(audit: Audit) -> bool:
 
 def is_about_calibration(audit: Audit) -> bool:
     """Then no model is chosen for its small gaps, which one that is wrong for everyone has too."""
-    return any(each.calibration for each in audit.results) and not any(
-        each.base_metric.is_rate for each in audit.results
-    )
+    metrics = [result.base_metric for result in audit.results]
+    is_of_points = any(check.by_score for check in audit.score_checks or ())
+    is_asked = is_of_points or any(metric.is_calibration for metric in metrics)
+    return is_asked and not any(metric.is_rate for metric in metrics)
 
 
 def is_one_of_several(result: Result, audit: Audit) -> bool:

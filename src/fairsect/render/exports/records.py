@@ -30,8 +30,11 @@ def kinds(report: object) -> Kinds:
     audit: dict[str, Callable[[Any], Columns]] = {"subgroups": _subgroups, "scores": _scores}
     if isinstance(report, Audit) and report.pooled:
         audit |= {"pooled": _pooled, "pooled_scores": _pooled_scores}
-    if isinstance(report, Audit) and any(result.calibration for result in report.results):
+    checks = (report.score_checks or ()) if isinstance(report, Audit) else ()
+    if any(check.calibration for check in checks):
         audit["calibration"] = _calibration
+    if any(check.by_score for check in checks):
+        audit["by_score"] = _by_score
     if isinstance(report, Audit) and report.every_cutoff:
         audit["cutoffs"] = _cutoffs
     return {"rules": _rules, **audit} if isinstance(report, Check) else audit
@@ -93,18 +96,43 @@ def _pooled_scores(audit: Audit) -> Columns:
 
 
 def _calibration(audit: Audit) -> Columns:
-    # Both metrics carry the same one.
-    results = {(r.model, *r.stratum.values()): r for r in reversed(audit.results) if r.calibration}
+    # Where metrics asked for it, each stratum has its own, which all those metrics carry.
+    by_scope = {
+        (result.calibration.score, *result.stratum.values()): (result.stratum, result.calibration)
+        for result in audit.results
+        if result.calibration
+    }
+    every = list(by_scope.values()) or [
+        ({}, check.calibration) for check in audit.score_checks or () if check.calibration
+    ]
     rows = (
-        (result, each.key, [each])
-        for result in reversed(results.values())
-        for each in (result.calibration.subgroups if result.calibration else ())
+        (_of_score(calibration.score, stratum), check.key, [check])
+        for stratum, calibration in every
+        for check in calibration.subgroups
     )
     ratio = ("observed_over_expected", "low", "high")
     figures = ("people", "expected", "observed", *ratio, "calibration_error", "miscalibrated")
-    columns = _columns(audit, rows, audit.sensitive, figures)
+    columns = _columns(audit, rows, audit.sensitive, figures, by_stratum=bool(by_scope))
     del columns["metric"]
     return columns
+
+
+def _by_score(audit: Audit) -> Columns:
+    rows = (
+        (_of_score(check.score, {}), curve.key, [point, scores])
+        for check in audit.score_checks or ()
+        for curve in (check.by_score.subgroups if check.by_score else ())
+        for point in curve.points
+        for scores in [SimpleNamespace(score_from=point.low, score_to=point.high)]
+    )
+    figures = ("score_from", "score_to", "people", "observed", "low", "high")
+    columns = _columns(audit, rows, audit.sensitive, figures, by_stratum=False)
+    del columns["metric"]
+    return columns
+
+
+def _of_score(score: str, stratum: Mapping[str, str | None]) -> SimpleNamespace:
+    return SimpleNamespace(model=score, metric=None, stratum=stratum)
 
 
 def _cutoffs(audit: Audit) -> Columns:

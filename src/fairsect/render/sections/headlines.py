@@ -24,7 +24,7 @@ from fairsect.render.wording.phrases import phrases
 def headlines(audit: Audit, room: Room) -> Blocks:
     led = leading(audit)
     # Calibration has an answer of its own, for which it is not enough that the subgroups agree.
-    shown = [result for result in led if result.stratum or not result.calibration]
+    shown = [result for result in led if result.stratum or not result.base_metric.is_calibration]
     # The first result that has a good outcome says which it is.
     sided = next((result for result in shown if phrases(audit, result).stance), None)
     first = shown[0] if shown and not calibration_leads(audit) else None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from fairsect._core.reasons import Why
 from fairsect.auditing.results import Audit
 from fairsect.auditing.score_results import RiskCheck
 from fairsect.metrics.roc_auc import ROC_AUC
@@ -26,11 +27,16 @@ from fairsect.render.concluding.risk_findings import (
 )
 from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
 from fairsect.render.wording import calibration_answer
-from fairsect.render.wording.answer import interval_header, said, with_confidence
-from fairsect.render.wording.calibration_answer import ratio_text
-from fairsect.render.wording.notation import amount, figure, percent, who
+from fairsect.render.wording.answer import KeyPoint, interval_header, said, with_confidence
+from fairsect.render.wording.calibration_answer import chance, ratio_text
+from fairsect.render.wording.notation import amount, figure, first_of, percent, who
 
 MOST_MODELS = 3
+_REMEDIES = {
+    Why.NO_BANDS: "tabulate the rows again",
+    Why.LABEL_UNREAD: "add --metric calibration_gap",
+    Why.CROWDED_SCORES: "subtract the lowest score from them all",
+}
 
 
 @section("", Audit, place=6)
@@ -47,37 +53,66 @@ def calibration_later(audit: Audit, room: Room) -> Blocks:
 
 def _answer(audit: Audit, room: Room) -> Blocks:
     every = calibrations(audit)
+    names_model = len(audit.score_checks or ()) > 1
     for own in (shown := every[: room.most(MOST_MODELS)]):
-        yield _card(own, audit, room, names_model=len(every) > 1, is_first=own is every[0])
+        if own.results or own.is_off:
+            names = names_model or not own.results
+            yield _card(own, audit, room, names_model=names, is_first=own is every[0])
+        else:
+            yield Paragraph(KeyPoint("Calibration", calibration_answer.in_brief(own, audit)).words)
     if hidden := every[len(shown) :]:
         off = sum(each.is_off for each in hidden)
-        more = f"{len(hidden):,} more: {off or 'none'} clearly miscalibrated"
+        more = f"{len(hidden):,} more scores' calibration: {off or 'none'} clearly off"
         yield Paragraph(f"See {room.elsewhere} for {more}.")
-    if len(every) > 1:
+    if len(every) > 1 and (every[0].results or not room.is_brief):
         yield _side_by_side(every, audit, room)
+    yield from _unchecked(audit, room)
+
+
+def _unchecked(audit: Audit, room: Room) -> Blocks:
+    by_reason: dict[str, list[str]] = {}
+    for check in audit.score_checks or ():
+        if check.unchecked:
+            by_reason.setdefault(check.unchecked, []).append(f"“{check.score}”")
+    for reason, scores in by_reason.items():
+        remedy = next((how for why, how in _REMEDIES.items() if why.explains(reason)), None)
+        how = room.telling.option(remedy) if remedy else ""
+        text = f"Not checked for {first_of(scores, MOST_MODELS)}, because {reason}{how}."
+        yield Paragraph(KeyPoint("Calibration", text).words)
 
 
 @section("", Check, place=19)
 def calibration_beside_the_verdict(check: Check, room: Room) -> Blocks:
-    """A rule compares the subgroups, so a model that is equally wrong for all of them meets it."""
+    """A rule that compares the subgroups is met by a model that is equally wrong for them all."""
     every = calibrations(check)
+    has_range = any(
+        "each_between" in rule.terms and case.base_metric.is_calibration
+        for rule in check.rules
+        for case in rule.cases
+    )
     for own in [each for each in every if each.is_off][: room.most(MOST_MODELS)]:
-        found = calibration_answer.headline(own, check, names_model=len(every) > 1)
-        limits = "The rules limit only how far the subgroups differ in that."
-        yield Paragraph((Span("Calibration: ", "strong"), f"{found} {limits}"))
+        found = [calibration_answer.headline(own, check, names_model=len(every) > 1)]
+        if not own.results:
+            found.append("No rule limits that.")
+        elif not has_range:
+            found.append("The rules limit only how far the subgroups differ in that.")
+        yield Paragraph(KeyPoint("Calibration", said(found)).words)
 
 
-def _intro(_: Audit) -> Blocks:
+def _intro(audit: Audit) -> Blocks:
     yield Paragraph(
         "Of the people whom a calibrated model gives 30%, about 30% have the outcome. Observed "
-        "over expected is then 1. Under 1 the risk is overstated, and over 1 it is understated."
+        f"over expected is then 1. Under 1 {chance(audit)} is overstated, and over 1 it is "
+        "understated."
     )
 
 
 @section("Expected and observed", Audit, place=14, intro=_intro)
 def expected_and_observed(audit: Audit, room: Room) -> Blocks:
     if room is not Room.EVERYTHING:
-        for own in calibrations(audit)[: 2 if room.is_page else 1]:
+        # Where it was not asked for, a terminal's summary has no room for its table.
+        every = [own for own in calibrations(audit) if own.results or (own.is_off and room.is_page)]
+        for own in every[: 2 if room.is_page else 1]:
             yield _figures(own, audit, room, room.most(6, page=8))
 
 
@@ -91,12 +126,16 @@ def _card(
     own: ModelCalibration, audit: Audit, room: Room, *, names_model: bool, is_first: bool
 ) -> Card:
     points = list(calibration_answer.points(own, audit, room.telling))
-    if room.is_brief and not is_first:
+    leads = calibration_leads(audit)
+    if room.is_brief and not (is_first and (leads or own.results)):
         points[1:] = [point for point in points[1:] if point.is_vital]
-    if is_first and (own.is_off or (calibration_leads(audit) and not audit.every_cutoff)):
+    # Where a better calibrated score makes decisions too, the answer on the models says what next.
+    has_decisions = any(result.base_metric.is_rate for result in audit.results)
+    is_weighed = has_decisions and any(other.is_better_than(own) for other in calibrations(audit))
+    if is_first and not is_weighed and (own.is_off or (leads and not audit.every_cutoff)):
         points.append(calibration_answer.next_step(own))
     blocks: list[Block] = [Bullets([point.words for point in points])]
-    if is_first:
+    if is_first and (leads or own.results or not room.is_brief):
         small = said(calibration_answer.small_print(own, audit))
         blocks.append(Paragraph(Span(small, "soft")))
     headline = calibration_answer.headline(own, audit, names_model=names_model)
@@ -128,7 +167,8 @@ def _figures(own: ModelCalibration, audit: Audit, room: Room, most: int | None) 
     rows = [*map(_row, ranked[:most]), *room.more_rows(ranked[:most], ranked)]
     headers = [" / ".join(audit.sensitive), "expected", "observed", "ratio"]
     table = TextTable(
-        [*headers, interval_header(audit), "people"], [*rows, _row(own.calibration.overall)]
+        [*headers, interval_header(audit), "clusters" if audit.cluster else "people"],
+        [*rows, _row(own.calibration.overall)],
     )
     blocks: list[Block] = [table]
     is_charted = room is Room.PAGE or (room is Room.APPENDIX and isinstance(audit, Check))
@@ -153,9 +193,9 @@ def _chart(own: ModelCalibration, audit: Audit) -> Chart:
     from fairsect.render.plots.score_plots import reliability_curves
 
     caption = (
-        "Each dot is the people in one range of the score. Under the dashed line their risk is "
-        "overstated, and above it understated."
+        "Each dot is the people in one range of the score. Under the dashed line "
+        f"{chance(audit)} is overstated, and above it understated."
     )
     if own.calibration.overall.curve[0].interval:
-        caption += f" Its upright line holds their true risk, {with_confidence(audit)}."
+        caption += f" Its upright line holds its true value, {with_confidence(audit)}."
     return Chart(partial(reliability_curves, audit, own.model), caption)

@@ -23,6 +23,7 @@ from fairsect.render.concluding.conclusions import RuleStanding, clear_findings
 from fairsect.render.concluding.model_choice import (
     advised_meta,
     against_baseline,
+    calibration_conflict,
     choose,
     edges_in,
     is_untested,
@@ -74,7 +75,17 @@ def _as_if_unstratified(audit: Audit) -> Audit:
 
 def _answer(audit: Audit, room: Room, *, says_who_is_behind: bool = True) -> Card:
     first, standings = audit.comparisons[0], rule_standings(audit.results)
-    if first.baseline:
+    if conflict := calibration_conflict(audit):
+        headline, named = (
+            models_answer.conflict_headline(conflict),
+            [conflict.calibrated, conflict.rival],
+        )
+        points = [
+            *models_answer.conflict_points(conflict, audit),
+            *models_answer.harms(named, audit, room.telling),
+            models_answer.decide(room.telling),
+        ]
+    elif first.baseline:
         headline, points, named = _against(first.baseline, audit, room)
         if breach := models_answer.all_breach(standings, audit):
             headline += f" {sentence(breach)}"

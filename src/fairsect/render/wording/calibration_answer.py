@@ -1,24 +1,35 @@
-"""Whose risk a model over- or understates, how sure that is, and what to do next."""
+"""Whose chance of the outcome a model over- or understates, how sure that is, and what to do."""
 
 from collections.abc import Iterator
 
+from fairsect._core.text import counted
 from fairsect.auditing.results import Audit
 from fairsect.auditing.score_results import RiskCheck
+from fairsect.metrics.rates import BASE_RATE
 from fairsect.render.concluding.risk_findings import ModelCalibration, RiskState, furthest_point
 from fairsect.render.wording import sentences
-from fairsect.render.wording.answer import (
-    KeyPoint,
-    Telling,
-    said,
-    sentence,
-    with_confidence,
-    without_a_gap,
-)
-from fairsect.render.wording.notation import joined, percent, who
-from fairsect.render.wording.phrases import phrases
+from fairsect.render.wording.answer import KeyPoint, Telling, said, sentence, with_confidence
+from fairsect.render.wording.not_ruled_out import LABEL
+from fairsect.render.wording.notation import amount, gap, joined, percent, who
+from fairsect.render.wording.phrases import phrases, positive_means
 
 # From this factor up, an error is said in times and not in per cent.
 _TIMES = 1.5
+# A column that holds one of these is itself the name of the outcome.
+_YES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
+
+
+def chance(audit: Audit) -> str:
+    """What the scores estimate. It is "the risk" only of a harm."""
+    if audit.valence.label == "harm" or audit.valence.label_harms:
+        return "the risk"
+    if audit.words.label_means:
+        return f"the chance of {phrases(audit).label.subject}"
+    positive = (
+        v for column in audit.values if column.column == audit.label for v in column.positive
+    )
+    is_flag = all(value.lower() in _YES for value in positive)
+    return f"the chance of “{audit.label if is_flag else positive_means(audit, audit.label)}”"
 
 
 def headline(own: ModelCalibration, audit: Audit, *, names_model: bool) -> str:
@@ -26,70 +37,113 @@ def headline(own: ModelCalibration, audit: Audit, *, names_model: bool) -> str:
     if own.state is RiskState.UNTESTED:
         return f"Whether {model} is calibrated is untested."
     if own.state is RiskState.NO_CLEAR_SIGN and not own.calibration.subgroups:
-        return f"For {words.people} in general, {model} does not clearly misstate the risk."
+        return f"For {words.people} in general, {model} does not clearly misstate {chance(audit)}."
     if own.state is RiskState.NO_CLEAR_SIGN:
-        is_all = len(own.calibration.subgroups) == len(own.results[0].subgroups)
-        shown = " that can be shown" if own.results[0].withheld else " checked" * (not is_all)
-        return f"For no subgroup{shown} does {model} clearly over- or understate the risk."
+        subgroup = "subgroup checked" if own.calibration.subgroups_excluded else "subgroup"
+        return f"For no {subgroup} does {model} clearly over- or understate {chance(audit)}."
     worst = (
         own.calibration.overall if own.state is RiskState.OFF_FOR_EVERYONE else own.miscalibrated[0]
     )
     whom = words.group(worst.key) if worst.key else f"{words.people} in general"
     if worst.miscalibrated == "uneven":
-        return f"For {whom}, {model} gets the risk wrong at some scores."
+        return f"For {whom}, {model} is miscalibrated: it misstates {chance(audit)} at some scores."
     verb = "overstates" if worst.miscalibrated == "overstated" else "understates"
-    return f"For {whom}, {model} {verb} the risk{_how_much(worst)}."
+    return f"For {whom}, {model} {verb} {chance(audit)}{_how_much(worst)}."
 
 
 def points(own: ModelCalibration, audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
     calibration, off = own.calibration, own.miscalibrated
-    overall = calibration.overall
-    everyone = _figures(overall, audit)
+    everyone = [_figures(calibration.overall, audit)]
     if own.state is RiskState.OFF_FOR_SOME:
         yield KeyPoint(phrases(audit).name(off[0].key), _figures(off[0], audit))
         for kind in ("overstated", "understated", "uneven"):
-            if named := [_in_short(each) for each in off[1:] if each.miscalibrated == kind]:
+            if named := [_in_short(check) for check in off[1:] if check.miscalibrated == kind]:
                 label = "off at some scores" if kind == "uneven" else kind
                 label = f"Also {label}" if kind == off[0].miscalibrated else label.capitalize()
                 yield KeyPoint(label, f"{telling.listed(named)}.")
-        everyone += " That is more than chance too." * bool(overall.miscalibrated)
-    yield KeyPoint("Everyone", everyone)
+        if calibration.overall.miscalibrated:
+            everyone.append("That is more than chance too.")
+    yield KeyPoint("Everyone", said(everyone))
     if calibration.untested:
-        yield KeyPoint("Why", f"There is no test, because {calibration.untested}.")
+        yield KeyPoint("Why", f"There is no test, because {calibration.untested}.", is_vital=True)
     elif len(calibration.subgroups) > 1 and own.state is not RiskState.OFF_FOR_SOME:
         yield from _between_subgroups(own, audit)
     if own.is_off:
         yield KeyPoint("How sure", said(_how_sure(own, audit)))
-    if left_out := said(sentences.left_out(own.results[0])):
+    elif not calibration.untested:
+        yield KeyPoint(LABEL, said(_not_ruled_out(own, audit)), is_vital=True)
+    if left_out := said(_left_out(own, audit)):
         yield KeyPoint("Missing values", left_out, is_vital=True)
+
+
+def in_brief(own: ModelCalibration, audit: Audit) -> str:
+    """Of a score with no finding, where the audit is about something else."""
+    if own.calibration.untested:
+        return f"“{own.model}” is untested, because {own.calibration.untested}."
+    found = f"No clear error in “{own.model}”."
+    return said([found, *_not_ruled_out(own, audit), *_left_out(own, audit)])
 
 
 def next_step(own: ModelCalibration) -> KeyPoint:
     if own.state is RiskState.UNTESTED:
-        return KeyPoint("Next", "Do not act on these figures alone, since they could be chance.")
-    if not own.is_off:
-        return without_a_gap(is_too_thin=own.is_too_thin)
-    if own.is_close:
-        return KeyPoint("Next", "The error is real but small. Decide whether it matters here.")
-    why = ": one score does not mean one risk for everyone" * (own.state is RiskState.OFF_FOR_SOME)
-    return KeyPoint("Next", f"Recalibrate the model before its scores are read as risks{why}.")
+        step = "Do not act on these figures alone, since they could be chance."
+    elif not own.is_off:
+        step = "If an error of that size would matter, gather more data and audit again."
+    elif own.is_close:
+        step = "The error is real but small. Decide whether it matters here."
+    elif own.state is RiskState.OFF_FOR_SOME:
+        step = "Recalibrate by subgroup before the scores are read as probabilities."
+    else:
+        step = "Recalibrate the model before its scores are read as probabilities."
+    return KeyPoint("Next", step)
 
 
 def small_print(own: ModelCalibration, audit: Audit) -> Iterator[str]:
-    words = phrases(audit, own.results[0])
-    yield f"Risk is the share who {words.label.happened}. A calibrated score gets it right."
+    words = phrases(audit)
+    yield f"A calibrated score is the share of those given it who {words.label.happened}."
     if audit.control:
         yield f"These figures are over every {joined(audit.control)} together."
     if audit.cluster:
         yield (
-            "With several rows to a person, only the average is checked: the error at each score "
-            "and ROC AUC would need independent rows."
+            "With clusters, the tests at single scores are cautious and can miss more, and ROC AUC "
+            "is not checked."
         )
-    yield from sentences.unmentioned(own.results[0], words)
+    if own.results:
+        yield from sentences.unmentioned(own.results[0], words)
 
 
 def ratio_text(ratio: float | None) -> str:
     return "undefined" if ratio is None else f"{ratio:,.2f}"
+
+
+def _not_ruled_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
+    allowed = own.errors_allowed
+    typical = f"single scores could typically be {gap(BASE_RATE, allowed.typical_error)} off"
+    if allowed.ratios:
+        low, high = map(ratio_text, allowed.ratios)
+        whose = "A subgroup" if own.calibration.subgroups else "They"
+        yield sentence(
+            f"{whose} could have {low} to {high} times the outcomes expected", f"and {typical}"
+        )
+    else:
+        yield sentence(typical)
+    if allowed.subgroups_not_covered:
+        subgroups = counted(allowed.subgroups_not_covered, "subgroup")
+        share = f"{percent(allowed.share_not_covered)} of {phrases(audit).units}"
+        size = f" ({share})" if allowed.share_not_covered > 1e-9 else ""
+        yield f"Nothing can be said of {subgroups} with too little data{size}."
+
+
+def _left_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
+    if own.results:
+        yield from sentences.left_out(own.results[0])
+    elif people := own.calibration.people_left_out:
+        whom = (
+            f"rows of up to {amount(people)} clusters"
+            if audit.cluster
+            else phrases(audit).count(people)
+        )
+        yield f"It leaves out {whom} with no score or no label."
 
 
 def _how_much(check: RiskCheck) -> str:
@@ -103,10 +157,15 @@ def _how_much(check: RiskCheck) -> str:
 
 def _figures(check: RiskCheck, audit: Audit) -> str:
     words = phrases(audit)
-    count = words.count(check.people)
+    whom = (
+        f"the rows in {words.count(check.people)}" if audit.cluster else words.count(check.people)
+    )
+    observed = (
+        f"a weighted {percent(check.observed)}" if audit.weighted else percent(check.observed)
+    )
     text = (
-        f"Of {count}, {'a weighted ' * audit.weighted}{percent(check.observed)} "
-        f"{words.label.happened}, where the scores expected {percent(check.expected)}."
+        f"Of {whom}, {observed} {words.label.happened}, where the scores expected "
+        f"{percent(check.expected)}."
     )
     if check.miscalibrated == "uneven" and (point := furthest_point(check)):
         text += (
@@ -125,17 +184,13 @@ def _in_short(check: RiskCheck) -> str:
 
 
 def _between_subgroups(own: ModelCalibration, audit: Audit) -> Iterator[KeyPoint]:
-    found = [each for result in own.results for each in result.findings if each.clear]
-    if found:
-        like = f", with the same {joined(audit.control)}" * bool(audit.control)
-        names = joined(list(dict.fromkeys(who(each.key) for each in found)))
-        yield KeyPoint("Between subgroups", f"In points, its error differs for {names}{like}.")
+    if own.standing_out and (own.results or own.is_off):
+        is_adjusted = audit.control and own.results
+        like = f", with the same {joined(audit.control)}" if is_adjusted else ""
+        names = joined(list(dict.fromkeys(map(who, own.standing_out))))
+        yield KeyPoint("Between subgroups", f"The size of its error differs for {names}{like}.")
     elif own.is_off:
-        yield KeyPoint(
-            "Between subgroups",
-            "It is not clearly worse for any of them. So the scores of fairness show no gap, "
-            "though the probabilities are wrong.",
-        )
+        yield KeyPoint("Between subgroups", "It is not clearly worse for any one of them.")
 
 
 def _how_sure(own: ModelCalibration, audit: Audit) -> Iterator[str]:
@@ -147,4 +202,5 @@ def _how_sure(own: ModelCalibration, audit: Audit) -> Iterator[str]:
         yield "This is more than chance, allowing for the number of subgroups."
     if worst.interval and worst.miscalibrated != "uneven":
         low, high = map(ratio_text, worst.interval)
-        yield sentence(with_confidence(audit), f"the true risk is {low} to {high} times the score")
+        times = f"the outcome is {low} to {high} times as common as the scores expect"
+        yield sentence(with_confidence(audit), times)

@@ -1,35 +1,48 @@
 """Whether a finding depends on the cut-off, and where two models cross."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from fairsect._core.text import number_text
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.results import Audit
-from fairsect.auditing.score_results import CutoffCurve, EveryCutoff, Lead
+from fairsect.auditing.score_results import CutoffCurve, CutoffPoint, EveryCutoff, Lead
 from fairsect.meta.box import Interval
-from fairsect.render.concluding.risk_findings import Dependence, Disadvantage, disadvantages
-from fairsect.render.wording.answer import KeyPoint, Telling, among, sentence, stands_out
+from fairsect.render.concluding.risk_findings import (
+    Dependence,
+    Disadvantage,
+    disadvantages,
+    meets_four_fifths,
+    rated_points,
+)
+from fairsect.render.wording.answer import KeyPoint, Telling, among, said, stands_out
 from fairsect.render.wording.notation import joined, ratio, who
 from fairsect.render.wording.phrases import phrases
 
-_MOST_RANGES = 2
+_MOST_RANGES, _MOST_RUNS = 2, 4
 _LEADS = {
-    Dependence.ALWAYS_CLEAR: "The finding does not depend on the cut-off",
-    Dependence.ALWAYS: "The finding points one way at every cut-off",
+    Dependence.ALWAYS_CLEAR: "The gap is clear at every cut-off tested",
+    Dependence.ALWAYS: "The finding points one way at every cut-off tested",
     Dependence.SOMEWHERE: "The finding depends on the cut-off",
     Dependence.REVERSES: "The finding reverses with the cut-off",
 }
 
 
 def finding(curve: CutoffCurve, audit: Audit) -> str:
+    standings = {meets_four_fifths(point) for point, _ in rated_points(curve)}
+    if len(standings) > 1 and disadvantages(curve):
+        return f"{_who_is_behind(curve, audit)} Whether the 80% rule is met depends on the cut-off."
+    return _who_is_behind(curve, audit)
+
+
+def _who_is_behind(curve: CutoffCurve, audit: Audit) -> str:
     """On the subgroup that is clearly behind over the widest range."""
     words = phrases(audit, curve.base_metric)
     if curve.tested is None:
         return f"Whether the finding depends on the cut-off is untested, because {curve.untested}."
     if not (found := disadvantages(curve)):
         shown = " that can be shown" * bool(audit.withheld)
-        return f"At no cut-off is a subgroup{shown} clearly behind in {words.figure}."
+        return f"At no cut-off tested is a subgroup{shown} clearly behind in {words.figure}."
     first = found[0]
     clause = stands_out(words, first.finding.key, first.side)
     said_of = ", ".join(filter(None, [among(words), f"{clause} {_when(first, curve)}"]))
@@ -43,14 +56,14 @@ def in_short(curve: CutoffCurve, audit: Audit) -> str:
     if curve.tested is None:
         return f"Untested, because {curve.untested}."
     if not (found := disadvantages(curve)):
-        return "No subgroup is clearly behind at any cut-off."
+        return "No subgroup is clearly behind at any cut-off tested."
     name = phrases(audit).name(found[0].finding.key)
     return f"It is {found[0].side} for {name} {_when(found[0], curve)}."
 
 
 def _when(found: Disadvantage, curve: CutoffCurve) -> str:
     if found.dependence is Dependence.ALWAYS_CLEAR:
-        return "at all the cut-offs tested"
+        return "throughout"
     if found.dependence is Dependence.ALWAYS:
         return f"throughout, and clearly so with {_shares(found.ranges)} selected"
     if found.dependence is Dependence.SOMEWHERE:
@@ -92,33 +105,54 @@ def small_print(curve: CutoffCurve) -> Iterator[str]:
     if curve.tested:
         yield (
             f"The tests cover {_shares([curve.tested])} selected, and allow for the number of "
-            "cut-offs and subgroups."
+            "cut-offs and subgroups. They rule no gap out: audit a chosen threshold for that."
         )
     if any(point.telling_ratio != point.lowest_impact_ratio for point in curve.points):
         yield f"The lowest ratio is among the subgroups of {MIN_PEOPLE} people or more."
 
 
 def four_fifths(curve: CutoffCurve, *, names_model: bool = False) -> Iterator[KeyPoint]:
-    tested = [point for point in curve.points if point.breach is not None]
-    runs = [list(run) for breach, run in groupby(tested, key=lambda p: p.breach) if breach]
-    if not runs:
+    """Which cut-offs meet the rule, and which clearly breach it."""
+    if not (rated := rated_points(curve)):
         return
-    where = "at every cut-off"
-    if len(runs[0]) < len(tested):
-        first, last = runs[0][0].share_selected, runs[-1][-1].share_selected
-        where = "at some cut-offs " * (len(runs) > 1) + _where([(first, last)], curve)
-    lowest = [p.telling_ratio for run in runs for p in run if p.telling_ratio is not None]
-    ratios = " to ".join(dict.fromkeys(map(ratio, sorted(lowest)[:: max(len(lowest) - 1, 1)])))
-    yield KeyPoint(
-        "The 80% rule" + f", for {curve.model}" * names_model,
-        sentence(f"breached {where}", ratios and f"with a lowest ratio of {ratios}"),
+    points, ratios = [point for point, _ in rated], [lowest for _, lowest in rated]
+    ends = " to ".join(dict.fromkeys(map(ratio, (min(ratios), max(ratios)))))
+    text = [
+        f"The lowest ratio {'runs from' if ' to ' in ends else 'is'} {ends}.",
+        f"On these rows the rule is met at {_cutoffs(points, meets_four_fifths)}.",
+    ]
+    if any(point.breach for point in points):
+        text.append(f"It is clearly breached at {_cutoffs(points, lambda p: bool(p.breach))}.")
+    elif curve.tested and not all(map(meets_four_fifths, points)):
+        was_tested = any(point.breach is not None for point in points)
+        text.append("No breach is more than chance." if was_tested else "Breaches are untested.")
+    label = f"The 80% rule, for {curve.model}" if names_model else "The 80% rule"
+    yield KeyPoint(label, said(text))
+
+
+def _cutoffs(points: Sequence[CutoffPoint], holds: Callable[[CutoffPoint], bool]) -> str:
+    """As in "cut-offs 2 to 4 and 9"."""
+    runs = [[number_text(p.cutoff) for p in run] for is_so, run in groupby(points, holds) if is_so]
+    count, span = (
+        sum(map(len, runs)),
+        f"from {number_text(points[0].cutoff)} to {number_text(points[-1].cutoff)}",
     )
+    if len(points) > 1 and count in (0, len(points)):
+        return f"{'every' if count else 'no'} cut-off {span}"
+    if not runs:
+        return "no cut-off"
+    if len(runs) > _MOST_RUNS:
+        return (
+            f"{count} of the {len(points)} cut-offs, scattered from {runs[0][0]} to {runs[-1][-1]}"
+        )
+    named = [part for run in runs for part in (run if len(run) < 3 else [f"{run[0]} to {run[-1]}"])]
+    return f"{'cut-off' if count == 1 else 'cut-offs'} {joined(named)}"
 
 
 def _in_short(found: Disadvantage) -> str:
     where = f"with {_shares(found.ranges)} selected"
     if found.dependence is Dependence.ALWAYS_CLEAR:
-        where = "at every cut-off"
+        where = "at every cut-off tested"
     if found.other_ranges:
         where += f", and the opposite with {_shares(found.other_ranges)}"
     return f"{who(found.finding.key)} ({where})"

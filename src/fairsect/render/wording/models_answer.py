@@ -15,6 +15,7 @@ from fairsect.render.concluding.conclusions import (
     standouts,
 )
 from fairsect.render.concluding.model_choice import (
+    CalibrationConflict,
     ChoiceKind,
     Edge,
     ModelChoice,
@@ -27,7 +28,9 @@ from fairsect.render.concluding.model_choice import (
     rule_standings,
     tempting_by_loss,
 )
+from fairsect.render.concluding.risk_findings import calibration_by_model
 from fairsect.render.concluding.selection import first_adverse_impact, scores_by_model
+from fairsect.render.wording import calibration_answer
 from fairsect.render.wording.adverse_impact import DEMAND
 from fairsect.render.wording.answer import (
     KeyPoint,
@@ -68,6 +71,42 @@ def headline(choice: ModelChoice, audit: Audit, standings: dict[str, RuleStandin
     if not rival and standings.get(model) == "breach":
         return f"{answer} But it breaches the 80% rule."
     return answer
+
+
+def conflict_headline(conflict: CalibrationConflict) -> str:
+    return (
+        f"Choose between calibration ({conflict.calibrated}) and {conflict.ahead_in} "
+        f"({conflict.rival}): the data recommends neither."
+    )
+
+
+def conflict_points(conflict: CalibrationConflict, audit: Audit) -> Iterator[KeyPoint]:
+    """What speaks for either model."""
+    by_model, rival = calibration_by_model(audit), conflict.rival
+    better = by_model[conflict.calibrated]
+    standing = "is off by less" if better.is_off else "shows no clear error"
+    wrong = calibration_answer.headline(by_model[rival], audit, names_model=True)
+    yield KeyPoint("Calibration", f"{wrong} The score “{better.model}” {standing}.")
+    if conflict.edge and conflict.edge.levels_down:
+        yield from levelling_down([conflict.edge], audit)
+    elif conflict.edge:
+        yield KeyPoint("Parity", f"{rival} is {clearly_fairer(conflict.edge, audit)}.")
+    elif conflict.ahead_in == "parity":
+        yield KeyPoint(
+            "Parity", f"{rival} meets the 80% rule, which {conflict.calibrated} breaches."
+        )
+    else:
+        accuracy = audit.comparisons[0].accuracy
+        ahead, behind = (percent(accuracy[model]) for model in (rival, conflict.calibrated))
+        yield KeyPoint("Accuracy", f"{rival} is right {ahead} of the time, against {behind}.")
+    if conflict.ahead_in == "parity":
+        why = "Where outcomes differ between subgroups, a score that is right for each selects them"
+        yield KeyPoint("Why", f"{why} at different rates, and equal rates can hide a wrong score.")
+
+
+def decide(telling: Telling) -> KeyPoint:
+    how = telling.option("fairsect advise")
+    return KeyPoint("Next", f"Decide which matters more, and record why{how}.")
 
 
 def all_breach(standings: dict[str, RuleStanding], audit: Audit) -> str:
@@ -304,7 +343,7 @@ def next_step(choice: ModelChoice, audit: Audit, telling: Telling) -> KeyPoint:
     elif any(edge.needs_direction for edge in edges_in(audit.comparisons)):
         step = state_the_direction(telling)
     elif choice.rival:
-        step = f"Decide which matters more, and record why{telling.option('fairsect advise')}."
+        return decide(telling)
     elif any(result.is_clear_among_all for result in gaps):
         step = f"A gap remains under {with_gaps}. Review or correct it before use."
     elif gaps:

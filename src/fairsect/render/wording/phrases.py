@@ -30,7 +30,8 @@ _MEANS = {
     "brier_score": "how far the model's probabilities were from what happened to {}",
     "log_loss": "how surprised the model was by what happened to {}",
     "calibration_gap": "how far the average probability is above what happened to {}",
-    "calibration_error": "how far the probabilities are from the true risk of {}",
+    "calibration_error": "how far the probabilities typically are from what happened to {}",
+    "observed_over_expected": "how many times as often as expected the outcome happened to {}",
     "roc_auc": "how well the scores rank {} by their true outcome",
 }
 

@@ -113,6 +113,7 @@ class CodedRows(CodedAttributes):
         rows = plan.rows(
             flag_incomplete=not plan.keys_show_missing and bool(table[PARTIAL_TOTALS].any()),
             **{CLUSTER: identifier(field, as_text=not alone, keep_case=plan.layout.keep_case)},
+            **{f"score{i}": plan.number(score) for i, score in enumerate(plan.layout.calibrated)},
             **({"blank": field.is_empty} if table.intake.blank_rows else {}),
         )
         rows = rows.filter(~nw.col("blank")) if table.intake.blank_rows else rows
@@ -177,6 +178,16 @@ class CodedRows(CodedAttributes):
         if self._layout.means[index][1].label == "class":
             known = known & ~self._label("", MISSING)
         return self._weight_if(known)
+
+    def residual_numerator(self, index: int) -> nw.Expr:
+        """The weighted score − label. Only a probability's is read, so others may be clipped."""
+        score = nw.col(f"score{index}").fill_null(0.0).clip(0.0, 1.0)
+        return self.residual_denominator(index) * (
+            score - self._label("", POSITIVE).cast(nw.Float64)
+        )
+
+    def residual_denominator(self, index: int) -> nw.Expr:
+        return self._weight_if(~nw.col(f"score{index}").is_null() & ~self._label("", MISSING))
 
     def _weight_if(self, condition: nw.Expr) -> nw.Expr:
         share = condition.cast(nw.Float64)

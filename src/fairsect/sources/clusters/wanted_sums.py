@@ -15,6 +15,7 @@ from fairsect.table.statistics import (
     CLUSTER_MEANS,
     CLUSTER_PEOPLE,
     CLUSTER_RATES,
+    CLUSTER_RESIDUALS,
     INCOMPLETE,
     NEGATIVE,
     PEOPLE,
@@ -106,3 +107,6 @@ def _means(table: Table) -> Iterator[list[Wanted]]:
     for index in range(len(table.design.means)):
         m, y = (methodcaller(f"mean_{part}", index) for part in ("denominator", "numerator"))
         yield [Wanted(CLUSTER_MEANS, (index,), (m,), (y,))]
+    for index in range(len(table.design.calibrated)):
+        m, y = (methodcaller(f"residual_{part}", index) for part in ("denominator", "numerator"))
+        yield [Wanted(CLUSTER_RESIDUALS, (index,), (m,), (y,))]

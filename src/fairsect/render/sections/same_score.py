@@ -1,0 +1,187 @@
+"""Points and deciles: whether one score means the same for all, and the outcomes at each score."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fairsect._core.text import number_text
+from fairsect.auditing.pooled_results import PooledResult
+from fairsect.auditing.results import Audit, Finding
+from fairsect.auditing.score_results import OutcomeCurve, OutcomeRate, OutcomesByScore
+from fairsect.metrics.roc_auc import ROC_AUC
+from fairsect.render.blocks import Blocks, Bullets, Card, Fold, Paragraph, Span, TextRow, TextTable
+from fairsect.render.concluding.risk_findings import calibration_leads, outcomes_by_score
+from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
+from fairsect.render.wording import sentences
+from fairsect.render.wording.answer import KeyPoint, interval_header, said, sentence, without_a_gap
+from fairsect.render.wording.not_ruled_out import not_ruled_out
+from fairsect.render.wording.notation import (
+    amount,
+    figure,
+    joined,
+    p_value,
+    percent,
+    rate_interval,
+    who,
+)
+from fairsect.render.wording.phrases import Phrases, phrases
+
+MOST_SCORES, MOST_COLUMNS = 3, 3
+
+
+@section("", Audit, place=6)
+def same_score_first(audit: Audit, room: Room) -> Blocks:
+    if calibration_leads(audit):
+        yield from _answer(audit, room)
+
+
+@section("", Audit, place=11)
+def same_score_later(audit: Audit, room: Room) -> Blocks:
+    if not calibration_leads(audit):
+        yield from _answer(audit, room)
+
+
+@section("The outcome at each score", Audit, place=14)
+def at_each_score(audit: Audit, room: Room) -> Blocks:
+    if room is not Room.EVERYTHING:
+        for own in outcomes_by_score(audit)[: 2 if room.is_page else 1]:
+            yield _side_by_side(own, audit, room)
+
+
+@section("Every subgroup's outcome at each score", Audit, place=38, is_detail=True)
+def every_subgroup_at_each_score(audit: Audit, room: Room) -> Blocks:
+    for own in outcomes_by_score(audit)[: room.most(0, appendix=MOST_RESULTS_ON_A_PAGE)]:
+        rows = [_row(curve, p) for curve in (*own.subgroups, own.overall) for p in curve.points]
+        shown = rows[: room.most(0)]
+        sizes = "rows" if audit.cluster else "people"
+        headers = [" / ".join(audit.sensitive), "score", "observed", interval_header(audit), sizes]
+        table = TextTable(headers, [*shown, *room.more_rows(shown, rows)])
+        yield Fold(_title(own, audit), [table], major=True)
+
+
+def _answer(audit: Audit, room: Room) -> Blocks:
+    every = outcomes_by_score(audit)
+    for own in (shown := every[: room.most(MOST_SCORES)]):
+        result = own.same_score
+        points = list(_points(result, audit, room))
+        small = []
+        if own is every[0]:
+            small = list(_small_print(own, audit))
+            if result.conclusion == "gap":
+                step = "One score does not mean the same for everyone. Review it before it is cut."
+                points.append(KeyPoint("Next", step))
+            elif result.gap_allowed and calibration_leads(audit) and not audit.every_cutoff:
+                points.append(without_a_gap())
+        blocks = [Bullets([point.words for point in points]), Paragraph(Span(said(small), "soft"))]
+        tone = "alert" if result.conclusion == "gap" else None
+        yield Card(_headline(result, audit), blocks if small else blocks[:1], tone)
+    if hidden := every[len(shown) :]:
+        gaps = sum(own.same_score.conclusion == "gap" for own in hidden)
+        more = f"{len(hidden):,} more scores: {gaps or 'none'} with a clear gap at the same score"
+        yield Paragraph(f"See {room.elsewhere} for {more}.")
+
+
+def _words(result: PooledResult, audit: Audit) -> Phrases:
+    """With clusters, the sizes here are of rows."""
+    words = phrases(audit, result)
+    if not audit.cluster:
+        return words
+    return replace(words, clustered=False, words=replace(words.words, people="rows"))
+
+
+def _clear_findings(result: PooledResult) -> list[Finding]:
+    """The largest gap first."""
+    clear = (finding for finding in result.findings if finding.clear)
+    return sorted(clear, key=lambda finding: -abs(finding.difference))
+
+
+def _headline(result: PooledResult, audit: Audit) -> str:
+    words, same = phrases(audit, result), f"at the same “{result.model}”"
+    if result.conclusion == "cannot_compare":
+        return f"Whether the subgroups' outcomes differ {same} is untested."
+    if result.conclusion != "gap":
+        return sentence(same, f"no subgroup clearly differs in {words.share}")
+    if not (found := _clear_findings(result)):
+        return sentence(same, f"the subgroups differ in {words.share}")
+    return sentence(
+        same, f"{words.group(found[0].key)} {words.how_often(found[0].side)} than others"
+    )
+
+
+def _points(result: PooledResult, audit: Audit, room: Room) -> Iterator[KeyPoint]:
+    words = _words(result, audit)
+    for finding in _clear_findings(result):
+        own, overall = percent(result.subgroup(finding.key).value), percent(finding.pooled)
+        figures = [f"With everyone's mix of scores, {own} against {overall} overall."]
+        if also := [who(key) for key in finding.also]:
+            figures.append(f"Also {finding.side}: {room.telling.listed(also)}.")
+        yield KeyPoint(words.name(finding.key), said(figures))
+    if result.disagreement and result.disagreement.clear:
+        yield KeyPoint("By score", "The gaps are not the same at every score.")
+    if result.conclusion == "cannot_compare":
+        yield KeyPoint("Why", f"There is no test, because {result.p_value_undefined}.")
+    elif result.conclusion == "gap":
+        yield KeyPoint(
+            "How sure", "This is more than chance, allowing for the number of subgroups."
+        )
+    else:
+        yield not_ruled_out(result, words)
+    of_score = [r for r in audit.results if r.model == result.model and not r.stratum]
+    for area in (r for r in of_score if r.metric == ROC_AUC.name and r.overall is not None):
+        yield KeyPoint("Ranking", f"ROC AUC is {figure(area.overall)} for everyone together.")
+        if left_out := said(sentences.left_out(area)):
+            yield KeyPoint("Missing values", left_out)
+
+
+def _small_print(own: OutcomesByScore, audit: Audit) -> Iterator[str]:
+    yield (
+        "The scores are not from 0 to 1, so they are read as points, and an error that everyone "
+        "shares cannot be seen. If they are percentages or logits, give probabilities."
+    )
+    if own.same_score.p_value is not None:
+        yield f"The test of equal outcomes at each score has {p_value(own.same_score.p_value)}."
+    if audit.control:
+        yield f"These figures are over every {joined(audit.control)} together."
+    if audit.cluster:
+        yield "The test takes a cluster's rows to be all alike, and ROC AUC is not checked."
+
+
+def _side_by_side(own: OutcomesByScore, audit: Audit, room: Room) -> Fold:
+    """Those with a finding and then the largest, at the scores where they have enough people."""
+    found = [finding.key for finding in _clear_findings(own.same_score)]
+    ranked = sorted(
+        own.subgroups, key=lambda c: (c.key not in found, -sum(p.people for p in c.points))
+    )
+    shown = ranked[: room.most(MOST_COLUMNS, page=5)]
+    rows = [
+        TextRow(
+            [_scores(point), *(_rate_at(point, curve.points) for curve in (*shown, own.overall))]
+        )
+        for point in own.overall.points
+    ]
+    table = TextTable(["score", *(who(curve.key) for curve in shown), "(everyone)"], rows)
+    notes = []
+    if any("" in row.cells for row in rows):
+        notes.append("A blank has too few people.")
+    if len(shown) < len(ranked):
+        notes.append(f"See {room.elsewhere} for the other subgroups.")
+    blocks = [table, Paragraph(Span(said(notes), "soft"))] if notes else [table]
+    return Fold(_title(own, audit), blocks, open=True, major=True)
+
+
+def _title(own: OutcomesByScore, audit: Audit) -> str:
+    share = phrases(audit, own.same_score).share
+    return f"At each {own.same_score.model}, {share}"
+
+
+def _rate_at(scores: OutcomeRate, points: Sequence[OutcomeRate]) -> str:
+    same = (point for point in points if (point.low, point.high) == (scores.low, scores.high))
+    return next((percent(point.observed) for point in same), "")
+
+
+def _scores(point: OutcomeRate) -> str:
+    return " to ".join(dict.fromkeys(map(number_text, (point.low, point.high))))
+
+
+def _row(curve: OutcomeCurve, point: OutcomeRate) -> TextRow:
+    figures = (percent(point.observed), rate_interval(point.interval), amount(point.people))
+    return TextRow([who(curve.key) or "(everyone)", _scores(point), *figures])

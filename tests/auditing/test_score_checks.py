@@ -1,0 +1,246 @@
+"""A score is set against the label whatever else is audited, be it a probability or points."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import GAP
+from scipy.special import expit
+from scipy.stats import chi2
+from sklearn.metrics import roc_auc_score
+
+import fairsect
+from fairsect import FairsectError, datasets
+from fairsect.sources import grouping
+
+COLUMNS = {"sensitive": "g", "score": "s", "label": "y"}
+
+
+def said(report, **how):
+    return " ".join(report.to_text(**how).split())
+
+
+@pytest.fixture(scope="module")
+def patients():
+    """`s` is alike in both subgroups and understates b's chance 1.6 times. `right` is true."""
+    rng, size = np.random.default_rng(1), 40_000
+    frame = pd.DataFrame({"g": rng.choice(list("ab"), size), "s": rng.beta(2, 40, size)})
+    frame["right"] = frame.s * np.where(frame.g == "b", 1.6, 1)
+    return frame.assign(
+        y=(rng.random(size) < frame.right).astype(int),
+        p=(frame.s > 0.05).astype(int),
+        w=rng.uniform(0.5, 2, size),
+        h=rng.choice(list("uv"), size),
+        site=rng.integers(50, size=size),
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threshold": 0.05},
+        {"threshold": [0.05, 0.1], "weight": "w"},
+        {"threshold": 0.05, "prediction": "p", "metric": "tpr"},
+        {"threshold": 0.05, "control": "h"},
+        {"threshold": 0.05, "cluster": "site"},
+        {"select": 0.2},
+        {"soft": True},
+        {"metric": "brier"},
+        {"metric": "auc", "control": "h"},
+        {"every_cutoff": True, "cluster": "site"},
+    ],
+    ids=str,
+)
+def test_calibration_is_reported_whatever_else_is_audited(patients, options):
+    report = fairsect.audit(patients, **COLUMNS, meta=GAP, **options)
+    found = report.to_pandas("calibration").set_index("g")
+    weights = patients.w if "weight" in options else 1
+    sums = patients[["y", "s"]].mul(weights, axis=0).groupby(patients.g).sum()
+    assert found.observed_over_expected.to_dict() == pytest.approx((sums.y / sums.s).to_dict())
+    assert found.miscalibrated.fillna("").to_dict() == {"a": "", "b": "understated"}
+    assert re.search("whose g is b, the (model|score “s”) understates", said(report))
+
+
+def test_it_adds_no_result_and_reaches_the_json_and_the_page(patients, tmp_path):
+    report = fairsect.audit(patients, **COLUMNS, threshold=0.05, meta=GAP, html=tmp_path / "a.html")
+    results = report.to_dict()["results"]
+    assert [each["metric"][:4] for each in results] == ["sele", "true", "fals"]
+    assert results[0]["calibration"]["subgroups"][1]["miscalibrated"] == "understated"
+    assert "understates" in (tmp_path / "a.html").read_text()
+
+
+def test_a_calibrated_score_is_not_cleared(patients):
+    few = patients[:3].assign(g="c")
+    frame = pd.concat([patients[:2000], few]).assign(s=lambda f: f.right)
+    for options in ({}, {"threshold": 0.05}):
+        report = fairsect.audit(frame, **COLUMNS, meta=GAP, **options)
+        large = report.to_pandas("calibration")[:2]
+        assert f"could have {large.low.min():.2f} to {large.high.max():.2f} times" in said(report)
+        assert "Nothing can be said of 1 subgroup with too little data" in said(report)
+
+
+def test_a_check_reports_it_and_keeps_its_hash(patients):
+    rule = {"metric": "selection_rate", "meta": GAP, "at_most": 0.1, "rationale": "Why."}
+    policy = COLUMNS | {"threshold": 0.05, "rule": [rule]}
+    check = fairsect.check(patients, policy)
+    # The same decisions from other scores.
+    other = fairsect.check(patients.assign(s=np.where(patients.s >= 0.05, 0.9, 0.01)), policy)
+    assert (check.verdict, check.table_sha256) == ("pass", other.table_sha256)
+    assert "understates" in said(check)
+
+
+@pytest.mark.parametrize("more", [{}, {"cluster": "site"}], ids=str)
+def test_saved_tables_keep_it_and_add_to_those_without_it(patients, tmp_path, more):
+    options, (first, second) = (
+        COLUMNS | {"threshold": 0.05} | more,
+        (p for _, p in patients.groupby(patients.site < 25)),
+    )
+    paths = [tmp_path / f"{name}.json" for name in "ab"]
+    for part, path in zip((first, second), paths, strict=True):
+        fairsect.save_table(fairsect.tabulate(part, **options), path)
+    adding = {"disjoint": True} if more else {}
+    [check] = fairsect.audit(paths, meta=GAP, **adding).score_checks
+    [whole] = fairsect.audit(patients, **options, meta=GAP).score_checks
+    assert check.calibration.subgroups[1].interval == pytest.approx(
+        whole.calibration.subgroups[1].interval
+    )
+
+    older = json.loads(paths[0].read_text())
+    del older["design"]["calibrated"], older["bands"]
+    older["statistics"].pop("cluster_residuals", None)
+    paths[0].write_text(json.dumps(older))
+    report = fairsect.audit(paths, meta=GAP, **adding)
+    assert report.rows.used == len(patients)
+    assert "Calibration: Not checked for “s”" in said(report)
+
+
+def test_too_many_bands_leave_the_audit_of_the_decisions_whole(patients, monkeypatch):
+    monkeypatch.setattr(grouping, "MAX_CELLS", 20)
+    report = fairsect.audit(patients, **COLUMNS, threshold=0.05, meta=GAP)
+    assert report.results[0].overall == pytest.approx((patients.s >= 0.05).mean())
+    assert "too many subgroups" in report.score_checks[0].unchecked
+
+
+@pytest.mark.parametrize("baseline", [None, "s>=0.05", "right>=0.05"])
+@pytest.mark.parametrize(
+    "more", [{"adverse": True}, {"favourable": True}, {"control": "h"}], ids=str
+)
+def test_neither_model_is_recommended_where_calibration_and_parity_pull_apart(
+    patients, baseline, more
+):
+    options = COLUMNS | {"score": ["s", "right"], "threshold": 0.05, "baseline": baseline}
+    text = said(fairsect.audit(patients, **options, meta=GAP, **more))
+    assert "Choose between calibration (right>=0.05) and parity (s>=0.05)" in text
+    assert not re.search("best choice|Keep |Recalibrate", text)
+
+
+@pytest.mark.parametrize(
+    ("label", "options", "estimated"),
+    [
+        ("repaid", {}, "the chance of “repaid”"),
+        ("repaid", {"adverse": True}, "the chance of “repaid”"),
+        ("repaid", {"label_means": "paid it back"}, "the chance of the outcome “paid it back”"),
+        ("y", {}, "the chance of “y”"),
+        ("y", {"adverse": True}, "the risk"),
+        ("default", {}, "the risk"),
+    ],
+)
+def test_risk_is_said_only_of_a_harm(patients, label, options, estimated):
+    frame = patients.rename(columns={"y": label})
+    report = fairsect.audit(frame, **COLUMNS | {"label": label}, meta=GAP, **options)
+    assert f"understates {estimated} 1." in said(report)
+    everything = said(report, all=True) + report.to_html()
+    assert bool(re.search(r"(?i)\brisks?\b", everything)) == (estimated == "the risk")
+
+
+@pytest.mark.parametrize(
+    ("stray", "named"), [(1.00001, "1.00001"), (-1e-9, "-1e-09"), (999, "999")]
+)
+def test_a_stray_probability_is_named_and_not_taken_for_points(patients, stray, named):
+    frame = patients[:500].assign(s=lambda f: f.s.mask(f.index == 0, stray))
+    with pytest.raises(FairsectError, match=f"a score (above 1|under 0), of [a-z ]+ {named}"):
+        fairsect.audit(frame, **COLUMNS)
+    assert named in fairsect.audit(frame, **COLUMNS, threshold=0.05).score_checks[0].unchecked
+
+
+def deciles(shift, size=6000, seed=0):
+    """b has higher scores and, at the same score, odds that are e^shift times a's."""
+    rng = np.random.default_rng(seed)
+    is_b = rng.random(size) < 0.4
+    s = np.clip(rng.normal(4.5 + 2 * is_b, 2.5).round(), 1, 10)
+    y = rng.random(size) < expit(0.4 * (s - 6) + shift * is_b)
+    frame = pd.DataFrame({"g": np.where(is_b, "b", "a"), "s": s, "y": y.astype(int)})
+    return frame.assign(w=rng.uniform(0.5, 2, size), h=rng.choice(list("uv"), size), id=range(size))
+
+
+def same_score(report):
+    return report.score_checks[0].by_score.same_score
+
+
+def test_points_get_their_outcome_rates_a_stratified_test_and_auc():
+    frame = deciles(0.4)
+    report = fairsect.audit(frame, **COLUMNS, meta=GAP)
+    rates = report.to_pandas("by_score").set_index(["g", "score_from"]).observed
+    assert rates.to_dict() == pytest.approx(frame.groupby(["g", "s"]).y.mean().to_dict())
+    assert report.results[0].overall == pytest.approx(roc_auc_score(frame.y, frame.s))
+    # Mantel and Haenszel's statistic, from each score's 2 × 2 table.
+    by_score = frame.assign(b=frame.g == "b", by=(frame.g == "b") * frame.y).groupby("s")
+    n, b, y, both = by_score.size(), by_score.b.sum(), by_score.y.sum(), by_score.by.sum()
+    variance = (b * (n - b) * y * (n - y) / n**2 / (n - 1)).sum()
+    statistic = (both - b * y / n).sum() ** 2 / variance
+    assert same_score(report).p_value == pytest.approx(chi2.sf(statistic, 1), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("shift", [0, 0.6])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"weight": "w"}, {"control": "h"}, {"cluster": "id"}, {"every_cutoff": True}],
+    ids=str,
+)
+def test_only_a_difference_at_the_same_score_is_a_finding(shift, options):
+    frame = deciles(shift)
+    frame.loc[:9, "y"] = None
+    if "cluster" in options:
+        frame = pd.concat([frame] * 8)
+    report = fairsect.audit(frame, **COLUMNS, meta=GAP, **options)
+    assert same_score(report).conclusion == ("gap" if shift else "no_clear_gap")
+    assert ("At the same “s”, no subgroup clearly differs" in said(report)) == (not shift)
+
+
+def test_continuous_points_are_held_equal_unless_the_bands_are_too_coarse():
+    rng = np.random.default_rng(0)
+    z = rng.normal(np.repeat([0, 1], 20_000))
+    frame = pd.DataFrame({"g": np.repeat(list("ab"), 20_000), "y": rng.random(40_000) < expit(z)})
+    report = fairsect.audit(frame.assign(s=600 + 50 * z), **COLUMNS, meta=GAP)
+    assert same_score(report).conclusion == "no_clear_gap"
+    assert len(report.score_checks[0].by_score.overall.points) == 10
+    [crowded] = fairsect.audit(frame.assign(s=1e6 + 50 + z), **COLUMNS, meta=GAP).score_checks
+    assert (crowded.by_score, bool(crowded.unchecked)) == (None, True)
+
+
+@pytest.mark.parametrize("below", [None, 40])
+def test_no_outcome_rate_is_of_a_few_people(below):
+    rates = fairsect.audit(deciles(0, 150), **COLUMNS, hide_below=below).to_pandas("by_score")
+    assert rates.people.min() >= (below or 5)
+    assert rates.people.sum() == 150
+
+
+def test_a_probability_beside_points_keeps_its_calibration():
+    frame = deciles(0).assign(chance=lambda f: f.s / 40)
+    checks = fairsect.audit(frame, **COLUMNS | {"score": ["s", "chance"]}, meta=GAP).score_checks
+    assert checks[0].by_score
+    assert checks[1].calibration.overall.miscalibrated == "understated"
+
+
+def test_compas_as_deciles_and_at_every_cutoff(data_folder):
+    frame = datasets.load_compas(folder=data_folder)
+    options = {"sensitive": ["sex", "race"], "label": "two_year_recid", "score": "decile_score"}
+    report = fairsect.audit(frame, **options, adverse=True, every_cutoff=True, meta=GAP)
+    lower = next(found for found in same_score(report).findings if found.side == "lower")
+    assert (lower.clear, lower.key["sex"]) == (True, "Female")
+    assert "does not depend" not in said(report)
+    assert "runs from 0.26 to 0.94. On these rows the rule is met at cut-offs 9 and 10." in said(
+        report
+    )
