@@ -89,6 +89,10 @@ REPORTS = {
     "every cut-off": audit(**BY, score="score", label="y", every_cutoff=True, meta=STEADY),
     "a share selected": audit(**BY, score="score", select=0.5, meta=GAP),
     "a share, in clusters": audit(**BY, score="score", select=0.2, cluster="person", meta=GAP),
+    "a threshold": audit(**BY, score="score", threshold=0.5, label="y", meta=GAP),
+    "points": lambda frame, **more: fairsect.audit(
+        frame.assign(score=(5 * frame.score).round()), **BY, score="score", label="y", **more
+    ),
     "soft counts": audit(**BY, score="score", soft=True, meta=GAP),
     "a function": audit(**BY, score="score", label="y", metric=error, meta=GAP),
     "classes": audit(**BY, prediction="grade", label="true_grade", multiclass=True, meta=GAP),

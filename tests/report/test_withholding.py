@@ -204,7 +204,7 @@ def test_no_point_of_a_calibration_curve_is_of_too_few():
         [first, _] = fairsect.audit(rows, **options).results[0].calibration.subgroups
         return [point.people for point in first.curve]
 
-    assert (sizes(0), sizes(40)) == ([100, 35], [100])
+    assert (sizes(0), sizes(40)) == ([100, 35], [135])
 
 
 def test_clusters_are_counted_and_not_their_rows():

@@ -18,7 +18,6 @@ from fairsect.render.withholding.redaction import (
     IN_A_PAGE,
     Deferred,
     withheld_report,
-    without_small_points,
 )
 from fairsect.table.sums import Table
 
@@ -39,8 +38,7 @@ class Tabular(Shareable, Provenance):
             withheld_report, analyse, table, (*settings.metrics, *settings.cutoff_metrics)
         )
         if settings.hide_below is not None:
-            found = withhold(settings.hide_below) or analyse(table)
-            found, for_a_page = without_small_points(found, settings.hide_below), None
+            found, for_a_page = withhold(settings.hide_below) or analyse(table), None
         else:
             found = analyse(table)
             for_a_page = Deferred(partial(withhold, IN_A_PAGE, found))
@@ -64,7 +62,10 @@ class Tabular(Shareable, Provenance):
 
     def _shown(self, default: int) -> Self:
         shown = self._for_a_page.value if default and self._for_a_page else None
-        return self if shown is None else replace(self, **vars(shown) | {"_for_a_page": None})
+        if shown is None:
+            return self
+        fields: dict[str, Any] = {**vars(shown), "_for_a_page": None}
+        return replace(self, **fields)
 
     def _kinds(self) -> records.Kinds:
         return records.kinds(self)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.arithmetic import divide
-from fairsect._core.subgroups import Floats, Indices
+from fairsect._core.subgroups import Floats, Indices, totals
 from fairsect.table.cluster_levels import levels
 from fairsect.table.joint import Joint
 from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW, Statistic
@@ -21,10 +21,10 @@ def emptied(table: Table, cells: Mask) -> Table:
     The subgroups keep their keys and places, so that a result still lists them. The table is built
     field by field: one that is added later is left out until it is emptied here too.
     """
-    gone = cells.all(axis=1)
+    gone, touched = np.asarray(cells.all(axis=1)), np.asarray(cells.any(axis=1))
     statistics = {each: _zeroed(each, sums, cells) for each, sums in table.statistics.items()}
     for statistic in (each for each in statistics if each.by_level):
-        _rebuild_coarser_levels(statistic, statistics[statistic], table, cells.any(axis=1))
+        _rebuild_coarser_levels(statistic, statistics[statistic], table, touched)
     joint = table.joint
     if joint is not None:
         kept = ~gone[joint.codes[:, 0]]
@@ -77,8 +77,8 @@ def _rebuild_coarser_levels(statistic: Statistic, sums: Floats, table: Table, go
     for level, apart in enumerate(levels(design.varying)[:-1]):
         told = [name in apart or name not in design.varying for name in design.attributes]
         group_of, first = table.subgroups.partition(np.flatnonzero(told).tolist())
-        distinct = np.bincount(group_of, clusters[level])
-        spanned = divide(np.bincount(group_of, clusters[-1]), distinct)
+        distinct = totals(group_of, clusters[level], len(first))
+        spanned = divide(totals(group_of, clusters[-1], len(first)), distinct)
         by_group = np.zeros((len(first), *sums.shape[2:]))
         np.add.at(by_group, group_of, sums[-1])
         per_group = (-1, *[1] * (by_group.ndim - 1))

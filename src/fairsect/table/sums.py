@@ -126,7 +126,7 @@ class Table:
             return np.zeros(len(members), bool)
         if class_ is None:
             return np.asarray(self.withheld[members].any(axis=1))
-        return self.withheld[members, self.classes.index(class_)]
+        return np.asarray(self.withheld[members, self.classes.index(class_)])
 
     @cached_property
     def unsummed(self) -> Floats:

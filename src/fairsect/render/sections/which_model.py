@@ -218,9 +218,7 @@ def _caveats(audit: Audit, room: Room) -> Iterator[str]:
     # An assumed direction is a point of the answer, and an unknown one stands above it.
     if audit.direction in ("adverse", "favourable"):
         yield next(filter(None, stances), "")
-    yield from sentences.unmentioned(
-        next(iter(results_in(audit, first).values())), phrases(audit, first)
-    )
+    yield from sentences.unmentioned(next(iter(results_in(audit, first).values())))
 
 
 def _table(comparison: ModelComparison, audit: Audit, room: Room, named: list[str]) -> TextTable:

@@ -18,8 +18,6 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Indices, NamedKey
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Usage, Withheld
-from fairsect.auditing.risk_checks import FEWEST_IN_A_POINT
-from fairsect.auditing.score_results import RiskCheck
 from fairsect.auditing.search import Search
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.strata import strata
@@ -81,24 +79,6 @@ def withheld_report(
         assert isinstance(whole, Check)
         return with_verdicts_of(whole, report)
     return report
-
-
-def without_small_points(report: P, below: int) -> P:
-    """A point of a calibration curve is of a part of a subgroup, so it can be too few by itself."""
-    if not isinstance(report, Audit) or below <= FEWEST_IN_A_POINT:
-        return report
-
-    def of_check(check: RiskCheck) -> RiskCheck:
-        return replace(check, curve=tuple(point for point in check.curve if point.people >= below))
-
-    def of_result(result: R) -> R:
-        if (found := result.calibration) is None:
-            return result
-        overall, subgroups = of_check(found.overall), tuple(map(of_check, found.subgroups))
-        return replace(result, calibration=replace(found, overall=overall, subgroups=subgroups))
-
-    pooled = report.pooled and tuple(map(of_result, report.pooled))
-    return replace(report, results=tuple(map(of_result, report.results)), pooled=pooled)
 
 
 def with_account(report: P, table: Table, shown: Table, below: int) -> P:

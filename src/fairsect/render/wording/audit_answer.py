@@ -140,7 +140,7 @@ def small_print(result: Result, audit: Audit, telling: Telling, *, first: bool) 
             "outcome varies more"
             f"{telling.option('for whose risk is misstated, use --metric calibration_gap')}."
         )
-    yield from sentences.unmentioned(result, words)
+    yield from sentences.unmentioned(result)
 
 
 def usual_name(result: Result, audit: Audit) -> str:

@@ -109,7 +109,7 @@ def small_print(own: ModelCalibration, audit: Audit) -> Iterator[str]:
             "is not checked."
         )
     if own.results:
-        yield from sentences.unmentioned(own.results[0], words)
+        yield from sentences.unmentioned(own.results[0])
 
 
 def ratio_text(ratio: float | None) -> str:

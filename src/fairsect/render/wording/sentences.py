@@ -28,7 +28,7 @@ def title(result: Result) -> str:
     return f"{words}, all classes together" if result.is_all_classes else words
 
 
-def unmentioned(result: Result, words: Phrases) -> Iterator[str]:
+def unmentioned(result: Result) -> Iterator[str]:
     """The subgroups that are too small to be spoken of."""
     if result.withheld:
         yield left_out_of_a_result(result.withheld)
