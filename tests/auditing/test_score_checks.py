@@ -116,6 +116,25 @@ def test_saved_tables_keep_it_and_add_to_those_without_it(patients, tmp_path, mo
     assert "Calibration: Not checked for “s”" in said(report)
 
 
+def test_several_scores_of_a_file_have_the_bands_that_each_has_alone(patients, tmp_path):
+    frame = patients[:300].assign(s=lambda f: f.s.mask(f.index < 5))
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    options = COLUMNS | {"threshold": 0.05, "weight": "w"}
+    together = fairsect.tabulate(path, **options | {"score": ["s", "right"]})
+    for score in ("s", "right"):
+        alone = fairsect.tabulate(path, **options | {"score": score})
+        assert together.bands[score] == alone.bands[score]
+
+
+def test_one_persons_label_does_not_reach_a_page(patients):
+    def page(label):
+        few = patients[:20].assign(g="c", y=[label] + [None] * 19)
+        options = COLUMNS | {"threshold": 0.05, "metric": "selection_rate", "meta": GAP}
+        return fairsect.audit(pd.concat([patients[:500], few]), **options).to_markdown()
+
+    assert page(0) == page(1)
+
+
 def test_too_many_bands_leave_the_audit_of_the_decisions_whole(patients, monkeypatch):
     monkeypatch.setattr(grouping, "MAX_CELLS", 20)
     report = fairsect.audit(patients, **COLUMNS, threshold=0.05, meta=GAP)

@@ -147,7 +147,7 @@ class Shareable(Document):
             rows: What each row stands for. An audit has "subgroups" or "scores", a search
                 "groups", and a check "rules" or an audit's. The first is the default. With
                 controls, an audit has "pooled" and "pooled_scores" too, and where it took them,
-                "calibration" and "cutoffs".
+                "calibration", "by_score" and "cutoffs".
 
         Returns:
             The CSV, as text.
@@ -174,7 +174,7 @@ class Shareable(Document):
             rows: What each row stands for. An audit has "subgroups" or "scores", a search
                 "groups", and a check "rules" or an audit's. The first is the default. With
                 controls, an audit has "pooled" and "pooled_scores" too, and where it took them,
-                "calibration" and "cutoffs".
+                "calibration", "by_score" and "cutoffs".
 
         Returns:
             A pandas frame.
@@ -200,7 +200,7 @@ class Shareable(Document):
             rows: What each row stands for. An audit has "subgroups" or "scores", a search
                 "groups", and a check "rules" or an audit's. The first is the default. With
                 controls, an audit has "pooled" and "pooled_scores" too, and where it took them,
-                "calibration" and "cutoffs".
+                "calibration", "by_score" and "cutoffs".
 
         Returns:
             A Polars frame.

@@ -14,6 +14,7 @@ from fairsect.sources.frames import in_arrow
 from fairsect.sources.plan import (
     INCOMPLETE,
     LABEL,
+    WHICH_SCORE,
     Plan,
 )
 from fairsect.sources.source import Fetched, Frame
@@ -39,7 +40,9 @@ def group_rows(plan: Plan, *, with_bands: bool = True) -> list[Fetched]:
         results = [_group_with_bands(plan, banded.pop(0), is_main=True)]
     else:
         results = _group_jointly(plan) or _group_by_decision(plan)
-    results += [_group_with_bands(plan, score, is_main=False) for score in banded]
+    results += _group_scores_together(plan, banded) or [
+        _group_with_bands(plan, score, is_main=False) for score in banded
+    ]
     if plan.source.unfiltered is None:
         plan.source.check_complete(int(np.array(results[0][SIZE]).sum()))
     return results
@@ -100,6 +103,22 @@ def _group_with_bands(plan: Plan, score: str, *, is_main: bool) -> Fetched:
     if shown:
         result[INCOMPLETE] = [edge is None for edge in result[EDGE]]
     return result
+
+
+def _group_scores_together(plan: Plan, scores: Sequence[str]) -> list[Fetched] | None:
+    """The bands of several scores from one reading of a file, unless they make too many cells."""
+    is_streamed = plan.frame.implementation.is_duckdb()
+    if len(scores) < 2 or not is_streamed or any(plan.field(s).dtype == nw.Float32 for s in scores):
+        return None
+    result = _group(plan, plan.stacked_banded_rows(scores), [WHICH_SCORE, EDGE], [STEPS])
+    if len(result[SIZE]) > MAX_CELLS:
+        return None
+    which = result.pop(WHICH_SCORE)
+    of_each_score = ([name == str(place) for name in which] for place in range(len(scores)))
+    return [
+        {name: list(compress(cells, own)) for name, cells in result.items()}
+        for own in of_each_score
+    ]
 
 
 def _group_by_decision(plan: Plan) -> list[Fetched]:

@@ -23,11 +23,13 @@ from fairsect.sources.missing import missing_among_classes
 from fairsect.sources.numbers import Form
 from fairsect.sources.periods import date_faults, date_key, period_names
 from fairsect.sources.source import Frame, Source
+from fairsect.table.bands import NO_SCORE
 from fairsect.table.statistics import NEGATIVE, PEOPLE, POSITIVE, ROWS, SQUARED_WEIGHT, WEIGHT
 
 LABEL = "label"
 INCOMPLETE = "incomplete"
 GRADED_LABELS = "graded"
+WHICH_SCORE = "which_score"
 
 # Above this a float no longer counts exactly.
 MAX_COUNT = 2.0**53
@@ -186,9 +188,25 @@ class Plan:
     def banded_rows(self, score: str, *, flag_incomplete: bool) -> Frame:
         """`rows`, with each one's band of a score."""
         rows = self.rows(flag_incomplete=flag_incomplete, **{SCORE: self._number(score)})
-        weights = [nw.col(name) for m in (WEIGHT, PEOPLE) if (name := sum_name(m)) in self.sums]
-        single = self.field(score).dtype == nw.Float32
-        return with_band(rows, single_precision=single, weight=next(iter(weights), None))
+        return self._with_band(rows, single_precision=self.field(score).dtype == nw.Float32)
+
+    def stacked_banded_rows(self, scores: Sequence[str]) -> Frame:
+        """Each row once for each of these scores of double precision, which WHICH_SCORE numbers."""
+        # An engine may drop the nulls that it stacks.
+        columns = {str(i): self._number(s).fill_null(NO_SCORE) for i, s in enumerate(scores)}
+        rows = self.rows(flag_incomplete=False, **columns)
+        others = [name for name in rows.collect_schema() if name not in columns]
+        rows = rows.unpivot(
+            list(columns), index=others, variable_name=WHICH_SCORE, value_name=SCORE
+        )
+        rows = rows.with_columns(
+            nw.when(nw.col(SCORE) != NO_SCORE).then(nw.col(SCORE)).alias(SCORE)
+        )
+        return self._with_band(rows, single_precision=False)
+
+    def _with_band(self, rows: Frame, *, single_precision: bool) -> Frame:
+        weights = (nw.col(name) for m in (WEIGHT, PEOPLE) if (name := sum_name(m)) in self.sums)
+        return with_band(rows, single_precision=single_precision, weight=next(weights, None))
 
     def labelled_rows(self) -> Frame:
         """What a metric of the rows needs, and which outputs each row has."""

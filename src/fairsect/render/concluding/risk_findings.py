@@ -22,7 +22,8 @@ from fairsect.auditing.score_results import (
 )
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
-from fairsect.render.concluding.selection import compares_models, is_alarming
+from fairsect.metrics.roc_auc import ROC_AUC
+from fairsect.render.concluding.selection import compares_models, first_adverse_impact, is_alarming
 
 # Expected and observed that are within this factor of each other are close, however sure that is.
 _CLOSE = 1.05
@@ -114,6 +115,13 @@ class ModelCalibration:
     def is_far_off(self) -> bool:
         return self.is_off and not self.is_close
 
+    @property
+    def is_gravely_off(self) -> bool:
+        """Whether some subgroup's outcomes are surely outside four-fifths of those expected."""
+        intervals = (check.interval for check in self.miscalibrated if check.interval)
+        is_outside = any(high < FOUR_FIFTHS or low > 1 / FOUR_FIFTHS for low, high in intervals)
+        return is_outside and self.state is RiskState.OFF_FOR_SOME
+
     def is_better_than(self, other: "ModelCalibration") -> bool:
         """Whether the other score has a material error, and this one has none or a smaller one."""
         if not other.is_far_off or self.state is RiskState.UNTESTED:
@@ -181,19 +189,21 @@ def outcomes_by_score(audit: Audit) -> list[OutcomesByScore]:
 def calibration_leads(audit: Audit) -> bool:
     """Whether what a score means is the report's answer: it is off, or nothing else says more.
 
-    Beside decisions it leads only where it is far off and they show nothing.
+    Beside decisions it never leads over an adverse impact, and over another gap only if grave.
     """
     every, of_points = calibrations(audit), outcomes_by_score(audit)
     others = [result for result in audit.every_result if not result.base_metric.is_calibration]
     has_finding = any(map(is_alarming, others))
     if of_points:
         is_off = of_points[0].same_score.conclusion == "gap" or any(own.is_off for own in every)
-        return is_off or not has_finding
+        return is_off or not any(is_alarming(r) and r.metric == ROC_AUC.name for r in others)
     if not every:
         return False
     if not every[0].results:
         has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
-        return every[0].is_far_off and not (has_finding or has_choice)
+        if has_choice or any(map(first_adverse_impact, others)):
+            return False
+        return every[0].is_gravely_off if has_finding else every[0].is_far_off
     return every[0].is_off or not (has_finding or any(r.base_metric.is_rate for r in others))
 
 
