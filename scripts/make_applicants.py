@@ -39,7 +39,8 @@ def applicants(size: int = 1500, jobs: list[str] = JOBS, seed: int = 0) -> pd.Da
     hired = finalist & (rng.random(size) < 0.6)
     return pd.DataFrame(
         {
-            "applied": np.datetime64("2026-01-01") + np.sort(rng.integers(365, size=size)),
+            "applied": np.datetime64("2026-01-01")
+            + np.sort(rng.integers(365, size=size)).astype("timedelta64[D]"),
             "job": rng.choice(jobs, size),
             "gender": rng.choice(list(SEXES), size, p=list(SEXES.values())),
             "race_ethnicity": np.array(list(RACES))[race],

@@ -103,12 +103,14 @@ def test_arrow_chunks_with_different_dictionaries():
 
 
 @pytest.mark.filterwarnings("ignore:The .future.infer_string. option")
-def test_ibis_on_sqlite(tmp_path):
+def test_ibis_on_sqlite(tmp_path, request):
     frame = pd.DataFrame({"g": list("aaaab"), "s": [0.0, None, 0.7, 0.3, 0.9]})
     frame["text"] = ["0", "NA", "0.7", ".3", "0.9"]
     with closing(sqlite3.connect(tmp_path / "db")) as connection:
         frame.to_sql("people", connection)
-    table = ibis.sqlite.connect(tmp_path / "db").table("people")
+    backend = ibis.sqlite.connect(tmp_path / "db")
+    request.addfinalizer(backend.disconnect)
+    table = backend.table("people")
     for score in ("s", "text"):
         report = audit(table, label=None, prediction=None, score=score, threshold=0.5, where="g=a")
         assert tallies(result(report)) == {"a": (1, 3)}

@@ -152,7 +152,11 @@ def test_copies_are_read_from_several_threads(write):
     assert list(found) == [{f"é{i}": 1} for i in range(4)]
 
 
-def test_ctrl_c_during_a_scan_is_a_keyboard_interrupt(write, monkeypatch):
+def test_ctrl_c_during_a_scan_is_a_keyboard_interrupt(write, monkeypatch, request):
+    # A shell starts a background job with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def endless(source, query):
         for _ in range(3):  # Now and then a signal is lost, and a user would press it again.
             threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
