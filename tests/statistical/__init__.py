@@ -1,0 +1,7 @@
+"""The test of conclusions: plant a truth, run a public command, and judge what the user is told.
+
+    populations → a sample → commands → an answer → claims, contradictions → promises
+         └──────→ truth, and a plain regression ───────┘
+
+`scenarios.py` lists what is run. docs/benchmarks.md has the method.
+"""
