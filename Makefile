@@ -17,7 +17,7 @@ FOUND := $(if $(wildcard $(BIN)/pip),$(call supported,$(BIN)/python))
 WANTED := $(if $(filter file,$(origin PYTHON)),$(FOUND),$(call supported,$(PYTHON)))
 VENV := $(if $(filter $(WANTED),$(FOUND)),,new-venv)
 
-.PHONY: demo test test-large test-lowest lint format docs new-venv
+.PHONY: demo test test-large test-statistical test-lowest lint format docs new-venv
 
 demo: .venv/.installed
 	@$(BIN)/fairsect demo --html demo.html
@@ -28,6 +28,10 @@ test: .venv/.installed-test
 # The tests that need PyTorch, Spark or a browser.
 test-large: .venv/.installed-test .venv/.installed-test-large $(AXE)
 	$(BIN)/pytest $(PARALLEL) --large=only
+
+# The test of conclusions in full. `make test` runs a slice of it.
+test-statistical: .venv/.installed-test
+	PYTHONPATH=tests $(BIN)/python -m statistical
 
 # The core tests, on the oldest versions that pyproject.toml allows. They use what their own,
 # newer, dependencies have since deprecated. PySpark 4.0 leaves its sockets open, and LightGBM 4.6
