@@ -130,7 +130,7 @@ def test_one_persons_label_does_not_reach_a_page(patients):
     def page(label):
         few = patients[:20].assign(g="c", y=[label] + [None] * 19)
         options = COLUMNS | {"threshold": 0.05, "metric": "selection_rate", "meta": GAP}
-        return fairsect.audit(pd.concat([patients[:500], few]), **options).to_markdown()
+        return fairsect.audit(pd.concat([patients[:500], few]), **options).to_html()
 
     assert page(0) == page(1)
 

@@ -10,6 +10,7 @@ from fairsect.api.documents import Document, Shareable
 from fairsect.auditing.results import Audit, Provenance
 from fairsect.auditing.search import Search
 from fairsect.auditing.settings import Settings
+from fairsect.metrics.calibration import UNASKED_CALIBRATION
 from fairsect.policy.check import Check
 from fairsect.render import media
 from fairsect.render.exports import records
@@ -34,9 +35,9 @@ class Tabular(Shareable, Provenance):
         cls, analyse: Callable[[Table], Provenance], table: Table, settings: Settings, command: str
     ) -> Self:
         """What `analyse` makes of the table, less what `hide_below` withholds."""
-        withhold = partial(
-            withheld_report, analyse, table, (*settings.metrics, *settings.cutoff_metrics)
-        )
+        unasked = [UNASKED_CALIBRATION] if table.bands else []
+        metrics = (*settings.metrics, *settings.cutoff_metrics, *unasked)
+        withhold = partial(withheld_report, analyse, table, metrics)
         if settings.hide_below is not None:
             found, for_a_page = withhold(settings.hide_below) or analyse(table), None
         else:

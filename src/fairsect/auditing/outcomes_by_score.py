@@ -78,14 +78,15 @@ def outcomes_by_score(
 
     alpha = None if too_few or settings.uncertainty == "none" else settings.alpha
     by_range, ends = _by_range(cells, count, _MOST_SHOWN, _DECILES)
-    keys = [table.subgroups.named(place) for place in np.flatnonzero(is_shown)]
+    keys = [table.subgroups.named(place) for place in np.flatnonzero(is_shown).tolist()]
     enough = fewest * rows_each[is_shown]
     [overall] = _curves(
         [{}], by_range.sum(axis=1, keepdims=True), ends, enough.max(keepdims=True), alpha
     )
     same_score = _at_the_same_score(table, score, cells, settings, peers, too_few)
     subgroups = _curves(keys, by_range[:, is_shown], ends, enough, alpha)
-    return OutcomesByScore(overall, tuple(subgroups), same_score)
+    too_small = int(np.count_nonzero(people[~is_shown]))
+    return OutcomesByScore(overall, tuple(subgroups), too_small, same_score)
 
 
 def _clusters(table: Table, score: str) -> tuple[Floats, Floats, str | None]:
@@ -186,6 +187,8 @@ def _at_the_same_score(
     )
     rates = adjusted_over(list(rates_of(stratified, [BASE_RATE], trusting_labels=True)))
     result = pooled_result(rates, settings, None, 1)
+    if result.disagreement:  # A single stratum may hold too few people to show.
+        result = replace(result, disagreement=replace(result.disagreement, strata=()))
     if not too_few:
         return result
     return replace(

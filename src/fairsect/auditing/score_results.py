@@ -81,6 +81,8 @@ class OutcomesByScore:
 
     overall: OutcomeCurve
     subgroups: tuple[OutcomeCurve, ...]
+    # How many others have too few people with a score and a label.
+    subgroups_excluded: int
     # The base rate, with the score as the control.
     same_score: "PooledResult"
 

@@ -126,5 +126,7 @@ class Bands:
             and np.array_equal(self.edges, other.edges)
             and np.array_equal(self.labels, other.labels)
             # A row that counts 0 is among the ROWS only if its part had someone in that band.
-            and np.allclose(*(np.delete(own.sums, ROWS, 0) for own in (self, other)), 1e-10, 0)
+            and np.allclose(
+                np.delete(self.sums, ROWS, 0), np.delete(other.sums, ROWS, 0), rtol=1e-10, atol=0
+            )
         )

@@ -3,12 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fairsect._core.text import number_text
+from fairsect._core.text import counted, number_text
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Audit, Finding
 from fairsect.auditing.score_results import OutcomeCurve, OutcomeRate, OutcomesByScore
 from fairsect.metrics.roc_auc import ROC_AUC
-from fairsect.render.blocks import Blocks, Bullets, Card, Fold, Paragraph, Span, TextRow, TextTable
+from fairsect.render.blocks import (
+    Block,
+    Blocks,
+    Bullets,
+    Card,
+    Fold,
+    Paragraph,
+    Span,
+    TextRow,
+    TextTable,
+)
 from fairsect.render.concluding.risk_findings import calibration_leads, outcomes_by_score
 from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
 from fairsect.render.wording import sentences
@@ -71,9 +81,15 @@ def _answer(audit: Audit, room: Room) -> Blocks:
                 points.append(KeyPoint("Next", step))
             elif result.gap_allowed and calibration_leads(audit) and not audit.every_cutoff:
                 points.append(without_a_gap())
-        blocks = [Bullets([point.words for point in points]), Paragraph(Span(said(small), "soft"))]
-        tone = "alert" if result.conclusion == "gap" else None
-        yield Card(_headline(result, audit), blocks if small else blocks[:1], tone)
+        blocks: list[Block] = [
+            Bullets([point.words for point in points]),
+            Paragraph(Span(said(small), "soft")),
+        ]
+        yield Card(
+            _headline(result, audit),
+            blocks if small else blocks[:1],
+            "alert" if result.conclusion == "gap" else None,
+        )
     if hidden := every[len(shown) :]:
         gaps = sum(own.same_score.conclusion == "gap" for own in hidden)
         more = f"{len(hidden):,} more scores: {gaps or 'none'} with a clear gap at the same score"
@@ -139,6 +155,8 @@ def _small_print(own: OutcomesByScore, audit: Audit) -> Iterator[str]:
     )
     if own.same_score.p_value is not None:
         yield f"The test of equal outcomes at each score has {p_value(own.same_score.p_value)}."
+    if own.subgroups_excluded:
+        yield f"It leaves out {counted(own.subgroups_excluded, 'subgroup')} with too few people."
     if audit.control:
         yield f"These figures are over every {joined(audit.control)} together."
     if audit.cluster:
@@ -164,7 +182,7 @@ def _side_by_side(own: OutcomesByScore, audit: Audit, room: Room) -> Fold:
         notes.append("A blank has too few people.")
     if len(shown) < len(ranked):
         notes.append(f"See {room.elsewhere} for the other subgroups.")
-    blocks = [table, Paragraph(Span(said(notes), "soft"))] if notes else [table]
+    blocks: list[Block] = [table, Paragraph(Span(said(notes), "soft"))] if notes else [table]
     return Fold(_title(own, audit), blocks, open=True, major=True)
 
 
