@@ -11,7 +11,7 @@ from fairsect.inference.draws import whole
 
 def in_order_of_adding(frame):
     """pandas compensates its sums, which would hide the error. DuckDB adds row by row."""
-    return duckdb.from_df(frame)
+    return duckdb.from_df(frame.copy())  # On a reversed view, DuckDB makes NumPy 2.6 warn.
 
 
 def test_a_soft_count_of_one_and_a_half_gives_one_p_value():
