@@ -1,6 +1,7 @@
 """What the guard of a no-worse rule found, in plain words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fairsect._core.text import counted
 from fairsect.auditing.results import Provenance
@@ -10,6 +11,9 @@ from fairsect.render.wording.answer import Telling
 from fairsect.render.wording.measures import Measure
 from fairsect.render.wording.notation import gap, persons, value_of
 from fairsect.render.wording.phrases import Phrases, phrases
+
+# Longer than other lists, since a group that was shut out may be any one of them.
+_MOST_TOO_SMALL = 16
 
 
 def limit_of(limit: float, metric: Metric) -> str:
@@ -67,6 +71,7 @@ def too_small(
     if guard.limit is None:
         return
     words, limit = phrases(data, case), limit_of(guard.limit, case.base_metric)
+    telling = replace(telling, most=telling.most and max(telling.most, _MOST_TOO_SMALL))
     if named := [f"{words.name(g.key)} ({size_of(g.people, words)})" for g in guard.too_small]:
         yield f"A new harm of over {limit} cannot be ruled out for {telling.listed(named)}."
     if withheld:
