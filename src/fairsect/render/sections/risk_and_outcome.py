@@ -34,7 +34,7 @@ from fairsect.render.wording.notation import amount, figure, first_of, percent, 
 MOST_MODELS = 3
 _REMEDIES = {
     Why.NO_BANDS: "tabulate the rows again",
-    Why.LABEL_UNREAD: "add --metric calibration_gap",
+    Why.LABEL_UNREAD: "for probabilities, add --metric calibration_gap",
     Why.CROWDED_SCORES: "subtract the lowest score from them all",
 }
 

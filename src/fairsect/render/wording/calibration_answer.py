@@ -121,7 +121,7 @@ def _not_ruled_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
     typical = f"single scores could typically be {gap(BASE_RATE, allowed.typical_error)} off"
     if allowed.ratios:
         low, high = map(ratio_text, allowed.ratios)
-        whose = "A subgroup" if own.calibration.subgroups else "They"
+        whose = "A subgroup" if own.calibration.subgroups else "Everyone together"
         yield sentence(
             f"{whose} could have {low} to {high} times the outcomes expected", f"and {typical}"
         )
