@@ -57,10 +57,10 @@ class LightGBM(Library):
         self._params = self._machine | params | threads | {"objective": "none", "metric": "None"}
 
     def plain_fit(self, X: Any, y: NDArray[Any], weights: Floats | None) -> FittedBooster:
-        given = copy.deepcopy(self._estimator.get_params())
+        given: dict[str, Any] = copy.deepcopy(self._estimator.get_params())
         given = {k: v for k, v in given.items() if MAIN_NAMES.get(k) != "categorical_feature"}
-        quiet_and_repeatable = {name: self._params[name] for name in self._machine}
-        estimator = lightgbm.LGBMClassifier(**given | quiet_and_repeatable)
+        given |= {name: self._params[name] for name in self._machine}  # Quiet and repeatable.
+        estimator = lightgbm.LGBMClassifier(**given)
         estimator.fit(X, y, sample_weight=weights, categorical_feature=self._categorical_in(X))
         booster = estimator.booster_
         margins = self._sigmoid * self.predict(booster, X)
