@@ -81,6 +81,7 @@ def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
     labels = zip(*both, strict=True) if has_labels else None
     every_rates = list(settings.rates(table))
     models = Counter(metric for metric, _ in {(r.metric.name, r.model) for r in every_rates})
+    # The results that share a base metric's chance of error: its models × strata × classes.
     peers = Counter(rates.metric.name for rates in every_rates)
     for batch in progress.through("Scoring", list(in_batches(every_rates))):
         evidences = [settings.evidence(rates) for rates in batch]
@@ -154,8 +155,7 @@ def _results(
         concluded(
             result,
             evidence,
-            alpha=settings.finding_alpha,
-            peers=peers[result.metric],
+            alpha=settings.finding_alpha / peers[result.metric],
             broader_p_value=harm.broader_p_value,
         )
         for result, evidence, harm in zip(results, evidences, harms, strict=True)

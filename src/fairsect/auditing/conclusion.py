@@ -1,6 +1,6 @@
 """What one result concludes: a gap, no clear gap, or that the subgroups cannot be compared.
 
-A result has several tests, and an audit several base metrics. Any one of them errs 5% of the time,
+A result has several tests, and an audit several results. Any one of them errs 5% of the time,
 so together they would accuse a fair model far more often. The conclusion therefore rests on a
 weighted Bonferroni test over all of them. Only where that finds a gap do the single tests, each at
 the full level, say who is behind it (as in Fisher's protected procedure).
@@ -35,15 +35,14 @@ R = TypeVar("R", bound=Result)
 
 
 def concluded(
-    result: R, evidence: Evidence, *, alpha: float, peers: int, broader_p_value: float | None = None
+    result: R, evidence: Evidence, *, alpha: float, broader_p_value: float | None = None
 ) -> R:
     """The result with its conclusion.
 
     Args:
         result: With each of its tests taken at the full level.
         evidence: What it was made from.
-        alpha: This base metric's share of the chance of a false finding.
-        peers: How many results the audit has for a base metric: models × strata × classes.
+        alpha: This result's share of the chance of a false finding.
         broader_p_value: The corrected p-value of the groups by fewer attributes, if any.
     """
     rates = evidence.rates
@@ -51,11 +50,9 @@ def concluded(
         return replace(result, conclusion="cannot_compare")
     if rates.all_classes and result.p_value is None:
         return replace(result, conclusion="cannot_compare")
-    if _shows_gap(result, evidence, broader_p_value, alpha / peers):
-        return replace(result, conclusion="gap", is_clear_among_all=True)
     is_breach = any(subgroup.four_fifths == "breach" for subgroup in _rated_groups(result))
-    if is_breach or (peers > 1 and _shows_gap(result, evidence, broader_p_value, alpha)):
-        return replace(result, conclusion="gap", is_clear_among_all=peers == 1)
+    if is_breach or _shows_gap(result, evidence, broader_p_value, alpha):
+        return replace(result, conclusion="gap")
     result = replace(_with_nothing_clear(result), conclusion="no_clear_gap")
     if evidence.method == "none":
         return result

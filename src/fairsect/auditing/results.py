@@ -298,9 +298,6 @@ class Result(Scope):
     gap_allowed: float | None = None
     ratio_allowed: Interval | None = None
     not_covered: NotCovered | None = None
-    # Whether the gap is clear even allowing for the audit's other models, strata and classes. It is
-    # no part of the JSON, where no result depends on those.
-    is_clear_among_all: bool = field(default=False, compare=False, repr=False)
 
     @property
     def is_all_classes(self) -> bool:

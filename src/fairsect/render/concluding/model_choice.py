@@ -303,7 +303,7 @@ def has_clear_losers(model: str, audit: Audit) -> bool:
 
 def clearly_behind(result: Result) -> list[Subgroup]:
     """The subgroups that are clearly on the worse side, the furthest out first."""
-    if result.worse is None or not result.is_clear_among_all:
+    if result.worse is None:
         return []
     keys = [key for finding in clear_findings(result) for key in (finding.key, *finding.also)]
     keys += [subgroup.key for subgroup in adversely_affected(result.subgroups)]

@@ -64,7 +64,7 @@ def _notices(others: Sequence[Result], audit: Audit, room: Room) -> list[str]:
         if not results:
             continue
         lead = f"See {room.elsewhere} for {counted(len(results), 'more result')}{kind}"
-        gaps = [result for result in results if result.is_clear_among_all]
+        gaps = [result for result in results if result.conclusion == "gap"]
         compared = [result for result in results if result.conclusion != "cannot_compare"]
         if gaps:
             found = f"{len(gaps):,} with a clear gap"

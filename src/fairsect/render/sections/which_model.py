@@ -193,8 +193,6 @@ def _who_is_behind(audit: Audit, room: Room) -> Iterator[KeyPoint]:
         labels = ("Who stands out", "Also")
     for place, words in enumerate(filter(None, found)):
         yield KeyPoint(labels[bool(place)], words)
-    if any(found) and not any(result.is_clear_among_all for result in audit.results):
-        yield KeyPoint("How sure", "Among this many models, luck could give such a finding.")
     if not any(found) and not is_untested(audit):
         yield KeyPoint(labels[0], "No group is clearly behind under any of the models.")
     if hidden := in_turn[len(shown) :]:

@@ -106,17 +106,11 @@ def points(result: Result, audit: Audit, telling: Telling, *, in_full: bool) -> 
         yield from [*found[:at], *_hidden(result, words), *found[at:]]
         if words.counts_a_negative:
             yield KeyPoint("What is counted", f"{words.share}.", is_vital=True)
-        if in_full and result.is_clear_among_all:
+        if in_full:
             yield KeyPoint("How sure", said(_how_sure(result, audit)))
     else:
         yield from _without_a_standout(result, audit, words)
         yield from _hidden(result, words)
-    if result.conclusion == "gap" and not result.is_clear_among_all:
-        doubt = (
-            "Taken alone, this is more than chance. But among the audit's "
-            f"{len(audit.every_result):,} results, luck could give one like it."
-        )
-        yield KeyPoint("How sure", doubt, is_vital=True)
     if rule := said(adverse_impact.standing(result, audit.alpha)):
         yield KeyPoint("The 80% rule", rule)
     if isinstance(result, PooledResult):

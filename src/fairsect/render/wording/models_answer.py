@@ -344,10 +344,8 @@ def next_step(choice: ModelChoice, audit: Audit, telling: Telling) -> KeyPoint:
         step = state_the_direction(telling)
     elif choice.rival:
         return decide(telling)
-    elif any(result.is_clear_among_all for result in gaps):
-        step = f"A gap remains under {with_gaps}. Review or correct it before use."
     elif gaps:
-        step = f"A gap may remain under {with_gaps}. Audit the model that you choose on new rows."
+        step = f"A gap remains under {with_gaps}. Review or correct it before use."
     elif any(result.gap_allowed is not None for result in results):
         return without_a_gap()
     else:
