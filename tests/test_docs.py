@@ -78,7 +78,7 @@ def rates_checked(report, loans):
             for name, value in (found["stratum"] | subgroup["key"]).items():
                 rows = rows[BANDS[value](rows.age) if name == "age" else rows[name] == value]
             own = rows[column] >= float(threshold or 1)
-            if found["calibration"]:
+            if found["metric"] == "calibration_gap":
                 own = rows[column] - rows.repaid
             assert subgroup["value"] == pytest.approx(own.mean())
             checked += 1

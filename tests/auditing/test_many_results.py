@@ -1,7 +1,6 @@
 """Results are worked out in batches. None may owe a digit to the others in its batch."""
 
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -27,12 +26,21 @@ def people():
     return frame
 
 
+def figures(result):
+    """Without what is called clear, which allows for the number of results."""
+    subsets = [(subset.scores, subset.four_fifths) for subset in result.subsets]
+    subgroups = [vars(subgroup) | {"adverse_impact": None} for subgroup in result.subgroups]
+    findings = [(finding.key, finding.difference) for finding in result.findings]
+    return result.overall, result.p_value, subgroups, result.scores, subsets, findings
+
+
 def test_a_model_is_audited_the_same_among_others(people):
     options = COLUMNS | {"score": "s", "metric": "selection_rate", "meta": METAS}
     together = fairsect.audit(people, threshold=np.arange(5, 95, 2.5) / 100, **options).results
     assert len(together) > stacking.MAX_MEMBERS
     for place, threshold in [(0, 0.05), (18, 0.5), (35, 0.925)]:
-        assert fairsect.audit(people, threshold=threshold, **options).results == (together[place],)
+        [alone] = fairsect.audit(people, threshold=threshold, **options).results
+        assert figures(alone) == figures(together[place])
 
 
 @pytest.mark.parametrize("more", [{}, {"weight": "w"}, {"metric": "mean=w", "meta": None}], ids=str)
@@ -45,7 +53,7 @@ def test_a_stratum_is_audited_the_same_among_others(people, more):
     assert len(together) == 5
     for site, result in enumerate(together):
         [alone] = fairsect.audit(people[people.site == site], **options).results
-        assert alone == replace(result, stratum={})
+        assert figures(alone) == figures(result)
 
 
 def test_large_strata_do_not_hold_their_draws_together():

@@ -52,7 +52,9 @@ def test_agreement_with_scikit_learn(data, metric):
     assert (ours.overall, scores(ours)[GAP]) == pytest.approx((theirs.overall, theirs.difference()))
     assert ours.scores[0].interval_basis == (None if callable(metric) else "approximate")
     assert any(("left out" if callable(metric) else "approximate") in note for note in report.notes)
-    assert "%" not in str(report).split("\n\n")[0]
+    # The calibration of the scores may come first, and is in percentages.
+    answer = next(card for card in str(report).split("\n\n") if "expected" not in card)
+    assert "%" not in answer.partition("- Not ruled out")[0]
 
 
 def test_regression_with_negative_values_and_several_models():

@@ -80,7 +80,8 @@ def test_the_same_gap_among_few_people_could_be_chance():
     for text in (words, brief(report)):
         assert "a, 1 of 5 (20.0%) against 40.0% overall. That could be chance." in text
         assert "more than chance" not in text
-        assert "Gaps of up to 100.0 points" in text
+        # MOVER: 0.4 + √((0.2 − 0.005)² + (0.947 − 0.6)²), from the exact ends of 1/5 and 3/5.
+        assert "Gaps of up to 79.8 points" in text
     assert "the subgroups' differences could be chance" in in_full(report)
 
 
