@@ -40,6 +40,7 @@ from fairsect.table.sums import Table
 
 
 def audit_table(table: Table, settings: Settings) -> Audit:
+    settings = settings.for_table(table)
     entries = list(entries_of(table, settings))
     return as_audit(table, settings, entries, list(pooled_entries(table, settings, entries)))
 

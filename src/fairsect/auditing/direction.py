@@ -49,6 +49,8 @@ class Valence:
     label: Connotation | None
     # Whether an option gave the direction.
     is_stated: bool = False
+    # Whether the `harm_word` is the label's, since the decision's own names say nothing.
+    is_named_by_label: bool = False
 
     @property
     def harms(self) -> bool | None:
@@ -89,7 +91,7 @@ def valence_of(options: Mapping[str, Any], models: Iterable[str], design: Design
     if "benefit" in decision:
         return Valence("favourable", None, label_sounds)
     if "harm" in label:
-        return Valence("unknown", label["harm"], label_sounds)
+        return Valence("unknown", label["harm"], label_sounds, is_named_by_label=True)
     return Valence("assumed", None, label_sounds)
 
 

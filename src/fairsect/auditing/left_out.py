@@ -44,16 +44,19 @@ def totals_of(left_out: Iterable[LeftOut]) -> tuple[int, int]:
 
 
 def how_many(left_out: Iterable[LeftOut]) -> str:
+    """The people are told where a row stands for several. Clusters are never more than rows."""
     rows, people = totals_of(left_out)
-    if people == rows:
+    if people <= rows:
         return counted(rows, "row")
     return f"{counted(rows, 'row')}, for {counted(people, 'person', 'people')},"
 
 
 def left_out_note(left_out: tuple[LeftOut, ...], design: Design) -> str:
-    shown = [f"{each.people:,} from {describe(each.key.values())}" for each in left_out[:_SHOWN]]
+    shown = [f"{each.size:,} from {describe(each.key.values())}" for each in left_out[:_SHOWN]]
     if rest := left_out[_SHOWN:]:
-        shown.append(f"{totals_of(rest)[1]:,} from {counted(len(rest), 'other subgroup')}")
+        shown.append(
+            f"{sum(each.size for each in rest):,} from {counted(len(rest), 'other subgroup')}"
+        )
     averaged = [column for column, metric in design.means if metric.startswith("mean=")]
     what = f"label, prediction or {listing(averaged)}" if averaged else "label or prediction"
     return (
@@ -63,7 +66,7 @@ def left_out_note(left_out: tuple[LeftOut, ...], design: Design) -> str:
 
 
 def _by_subgroup(subgroups: Subgroups, lost: Floats) -> tuple[LeftOut, ...]:
-    """From rows and people shaped (subgroup, 2), the most people first."""
+    """From rows and people shaped (subgroup, 2), the largest first."""
     whole = np.ceil(lost.round(6))  # A soft count can lose part of a row.
-    order = np.lexsort(-whole.T)[: np.count_nonzero(whole[:, 0])]
+    order = np.lexsort([*-whole.T, -whole.max(axis=1)])[: np.count_nonzero(whole[:, 0])]
     return tuple(LeftOut(subgroups.named(index), *map(int, whole[index])) for index in order)

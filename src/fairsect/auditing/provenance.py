@@ -14,6 +14,7 @@ from fairsect._core.text import (
     number_text,
     quote,
 )
+from fairsect.auditing.backward import backward_models
 from fairsect.auditing.left_out import left_out_anywhere, left_out_note, totals_of
 from fairsect.auditing.results import (
     ColumnValues,
@@ -82,6 +83,7 @@ def provenance(
         notes=(*_rows_notes(table, left_out, where), *reading_notes(table), *_notes(table), *notes),
         label=next(iter(as_tuple(table.intake.options.get("label"))), None),
         words=OwnWords(**WordOptions.among(vars(settings))),
+        backward=tuple(backward_models(table)) or None,
         cutoffs=tuple(cutoffs_of(table)) or None,
     )
 

@@ -257,6 +257,11 @@ class LeftOut:
     rows: int
     people: int
 
+    @property
+    def size(self) -> int:
+        """The rows or, where a row stands for several, the people. It is never the clusters."""
+        return max(self.rows, self.people)
+
 
 @dataclass(frozen=True)
 class NotCovered:
@@ -353,6 +358,16 @@ class ColumnValues:
 
 
 @dataclass(frozen=True)
+class Backward:
+    """A model whose positive decision makes the positive label clearly less likely."""
+
+    model: str
+    # The share with a positive label, among those with each decision.
+    if_positive: float
+    if_negative: float
+
+
+@dataclass(frozen=True)
 class Cutoff:
     """The lowest score that a model of `select` selects, and the share that results."""
 
@@ -404,6 +419,9 @@ class Provenance:
     label: str | None = field(default=None, kw_only=True)
     words: OwnWords = field(default=OwnWords(), kw_only=True)
     withheld: Withheld | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
+    backward: tuple[Backward, ...] | None = field(
+        default=None, kw_only=True, metadata={OPTIONAL: True}
+    )
     cutoffs: tuple[Cutoff, ...] | None = field(
         default=None, kw_only=True, metadata={OPTIONAL: True}
     )

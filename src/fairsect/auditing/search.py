@@ -75,6 +75,7 @@ class Search(Provenance):
 
 
 def search_table(table: Table, settings: Settings, depth: int) -> Search:
+    settings = settings.for_table(table)
     rng = np.random.default_rng(settings.seed)
     searched: dict[Disaggregated, Searched] = {}
     candidates, too_small = [], 0

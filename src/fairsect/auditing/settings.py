@@ -7,6 +7,7 @@ from typing import Any
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.text import as_tuple, counted, find
+from fairsect.auditing.backward import backward_models
 from fairsect.auditing.direction import Valence, valence_of
 from fairsect.auditing.subsets import largest_subset
 from fairsect.inference.evidence import Evidence
@@ -35,6 +36,8 @@ class Settings(ScoreOptions):
     valence: Valence
     # Each base metric's share of the chance of a false finding (Bonferroni).
     finding_alpha: float
+    # The models whose decisions go against the label, so that it does not tell which are right.
+    backward: frozenset[str]
 
     @property
     def harms(self) -> bool | None:
@@ -42,7 +45,15 @@ class Settings(ScoreOptions):
         return self.valence.harms
 
     def worse(self, rates: Disaggregated) -> Side | None:
+        metric = rates.metric
+        tells_right = isinstance(metric, RateMetric) and metric.correct_outcome is not None
+        if tells_right and rates.model in self.backward:
+            return None
         return rates.worse(adverse=self.valence.harms_under(rates.metric))
+
+    def for_table(self, table: Table) -> "Settings":
+        """With what only the sums can show."""
+        return replace(self, backward=frozenset(each.model for each in backward_models(table)))
 
     @property
     def every_cutoff(self) -> bool:
@@ -69,6 +80,9 @@ class Settings(ScoreOptions):
         has_effect = has_effect or any(m.needs_reference for m in self.metas)
         if self.reference and not has_effect:
             yield "--reference had no effect: it needs the selection rate, or one-vs-reference."
+        if self.valence.is_stated and all(getattr(m, "column", None) for m in self.metrics):
+            stated = "--adverse" if self.adverse else "--favourable"
+            yield f"{stated} had no effect: it speaks of a decision, and a column's mean has none."
         if self.every_cutoff and design.control:
             yield "The curves of every cut-off are of everyone together, with nothing held equal."
         if 0 < self.largest_subset < len(design.sensitive) - 1:
@@ -129,6 +143,7 @@ def read_settings(design: Design, **given: Any) -> Settings:
         cutoff_metrics=cutoff_metrics,
         cutoff_metas=cutoff_metas,
         valence=valence_of({**given, **options}, models, design),
+        backward=frozenset(),
         finding_alpha=alpha / max(len(metrics), 1),
     )
 

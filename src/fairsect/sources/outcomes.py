@@ -57,7 +57,8 @@ def check_not_scores(column: OutcomeColumn) -> None:
         raise FairsectError(
             f"{column} holds {column.contents}, and fractions are not classes.",
             f"read a model's scores with {option_name('score')}, and {option_name('threshold')} or "
-            f"{option_name('soft')}.",
+            f"{option_name('soft')}. Where the label is an amount, use "
+            f"{option_with('metric', 'mean_absolute_error')}.",
         )
 
 

@@ -100,7 +100,9 @@ def most_affected(result: Result) -> Affected | None:
 
 
 def clear_findings(result: Result) -> list[Finding]:
-    return [finding for finding in result.findings if finding.clear]
+    """Where there is one on each side, the larger gap comes first."""
+    clear = (finding for finding in result.findings if finding.clear)
+    return sorted(clear, key=lambda finding: -float(f"{abs(finding.difference):.9g}"))
 
 
 def excess_of(result: Result, subgroup: Subgroup) -> float:

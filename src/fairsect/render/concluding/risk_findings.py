@@ -29,6 +29,10 @@ from fairsect.render.concluding.selection import compares_models, first_adverse_
 _CLOSE = 1.05
 # Of many subgroups, one's own interval may miss by this share of its width.
 _SLACK = 0.2
+# Of a curve's many points, one must clear its own interval by this share of its width.
+_MARGIN = 0.25
+# An area under this is no longer a poor model's.
+_BACKWARD = 0.4
 
 
 class RiskState(Enum):
@@ -186,6 +190,22 @@ def outcomes_by_score(audit: Audit) -> list[OutcomesByScore]:
     return sorted(every, key=lambda own: own.same_score.conclusion != "gap")
 
 
+def backward_areas(audit: Audit) -> dict[str, float]:
+    """The ROC AUC of each score under which the outcome grows less likely."""
+    return {
+        result.model: result.overall
+        for result in audit.results
+        if result.base_metric == ROC_AUC and not result.stratum
+        if result.overall is not None and result.overall < _BACKWARD
+    }
+
+
+def is_backward(score: str, audit: Audit) -> bool:
+    """By its ROC AUC, or by the decisions that are cut from it."""
+    cuts = {m for check in audit.score_checks or () if check.score == score for m in check.models}
+    return score in backward_areas(audit) or any(b.model in cuts for b in audit.backward or ())
+
+
 def calibration_leads(audit: Audit) -> bool:
     """Whether what a score means is the report's answer: it is off, or nothing else says more.
 
@@ -215,6 +235,23 @@ def furthest_point(check: RiskCheck) -> CurvePoint | None:
         return max(low - point.expected, point.expected - high)
 
     return max(check.curve, key=surely, default=None)
+
+
+def contrary_point(check: RiskCheck) -> CurvePoint | None:
+    """The point that is surest to be off the other way from the average, if one clearly is."""
+    if check.miscalibrated not in ("overstated", "understated"):
+        return None
+
+    def surely(point: CurvePoint) -> float:
+        if point.interval is None:
+            return 0
+        low, high = point.interval
+        beyond = low - point.expected
+        if check.miscalibrated == "understated":
+            beyond = point.expected - high
+        return beyond - _MARGIN * (high - low)
+
+    return max((point for point in check.curve if surely(point) > 0), key=surely, default=None)
 
 
 class Dependence(Enum):

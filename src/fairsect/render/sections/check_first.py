@@ -1,15 +1,18 @@
 """What can turn a report's answer on its head, and so stands beside it."""
 
+from collections.abc import Sequence
+
 from fairsect.auditing.results import Audit, Provenance
 from fairsect.auditing.search import Search
-from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.policy.check import Check
 from fairsect.render.blocks import Blocks, Card, Paragraph
+from fairsect.render.concluding.risk_findings import backward_areas
 from fairsect.render.sections import Room, section
 from fairsect.render.wording.notation import figure, joined, percent
+from fairsect.render.wording.phrases import positive_means
 
-# An area under this is no longer a poor model's, and shares that differ by this are not alike.
-_BACKWARD, _UNEQUAL_SHARES = 0.4, 0.02
+# Shares that differ by this are not alike.
+_UNEQUAL_SHARES = 0.02
 
 
 @section("", Provenance, place=4)
@@ -30,19 +33,39 @@ def unknown_direction(data: Provenance, room: Room) -> Blocks:
 
 @section("", Audit, place=4)
 def backward_scores(audit: Audit, room: Room) -> Blocks:
-    areas = {
-        result.model: result.overall
-        for result in audit.results
-        if result.base_metric == ROC_AUC and not result.stratum and result.overall is not None
-    }
-    if backward := [model for model, area in areas.items() if area < _BACKWARD]:
+    if audit.backward:  # Their decisions show it.
+        return
+    areas = backward_areas(audit)
+    if backward := list(areas):
         title = f"Check this first: a higher “{backward[0]}” makes the outcome less likely."
-        also = f" So it is with {room.telling.listed(backward[1:], ', ')}." * (len(backward) > 1)
+        also = _likewise(backward[1:], room)
         why = (
             f"Its ROC AUC is {figure(areas[backward[0]])}, where chance gives 0.5.{also} This "
             "report takes a high score to predict the positive label, so turn one of them round."
         )
         yield Card(title, [Paragraph(why)], "alert")
+
+
+@section("", Provenance, place=3)
+def backward_decisions(data: Provenance, room: Room) -> Blocks:
+    if not data.backward:
+        return
+    first, *others = data.backward
+    outcome = f"“{positive_means(data, data.label)}”"
+    title = f"Check this first: a positive “{first.model}” makes {outcome} less likely."
+    why = (
+        f"That outcome has a rate of {percent(first.if_positive)} after a positive decision, and "
+        f"{percent(first.if_negative)} after a negative one."
+        f"{_likewise([each.model for each in others], room)} Error rates, accuracy and calibration "
+        "take the one to predict the other, so they read backward. Unless the decision itself "
+        f"changes the outcome, make the other outcome the positive label"
+        f"{room.telling.option('--label-positive')}."
+    )
+    yield Card(title, [Paragraph(why)], "alert")
+
+
+def _likewise(models: Sequence[str], room: Room) -> str:
+    return f" So it is with {room.telling.listed(models, ', ')}." if models else ""
 
 
 @section("", Provenance, place=7)

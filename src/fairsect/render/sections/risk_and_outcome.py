@@ -133,7 +133,7 @@ def _card(
     has_decisions = any(result.base_metric.is_rate for result in audit.results)
     is_weighed = has_decisions and any(other.is_better_than(own) for other in calibrations(audit))
     if is_first and not is_weighed and (own.is_off or (leads and not audit.every_cutoff)):
-        points.append(calibration_answer.next_step(own))
+        points.append(calibration_answer.next_step(own, audit))
     blocks: list[Block] = [Bullets([point.words for point in points])]
     if is_first and (leads or own.results or not room.is_brief):
         small = said(calibration_answer.small_print(own, audit))

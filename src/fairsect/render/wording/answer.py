@@ -7,6 +7,7 @@ from typing import Protocol
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.results import Provenance
 from fairsect.metrics.metric import Side
+from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.metrics.scope import Scope, Topic
 from fairsect.render.blocks import Span, Words
 from fairsect.render.wording.notation import where
@@ -72,6 +73,9 @@ def stands_out(words: Phrases, key: NamedKey, side: Side) -> str:
     """An outcome, and never its cause: "Black applicants were approved less often than others"."""
     if words.metric.is_rate:
         return f"{words.group(key)} {words.how_often(side)} than others"
+    if words.metric == ROC_AUC:
+        how = "better" if side == "higher" else "less well"
+        return f"the scores rank {words.group(key)} by their true outcome {how} than others"
     return f"{words.of(key).measure} is {side} than for others"
 
 

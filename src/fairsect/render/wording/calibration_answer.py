@@ -6,7 +6,13 @@ from fairsect._core.text import counted
 from fairsect.auditing.results import Audit
 from fairsect.auditing.score_results import RiskCheck
 from fairsect.metrics.rates import BASE_RATE
-from fairsect.render.concluding.risk_findings import ModelCalibration, RiskState, furthest_point
+from fairsect.render.concluding.risk_findings import (
+    ModelCalibration,
+    RiskState,
+    contrary_point,
+    furthest_point,
+    is_backward,
+)
 from fairsect.render.wording import sentences
 from fairsect.render.wording.answer import KeyPoint, Telling, said, sentence, with_confidence
 from fairsect.render.wording.not_ruled_out import LABEL
@@ -47,8 +53,13 @@ def headline(own: ModelCalibration, audit: Audit, *, names_model: bool) -> str:
     whom = words.group(worst.key) if worst.key else f"{words.people} in general"
     if worst.miscalibrated == "uneven":
         return f"For {whom}, {model} is miscalibrated: it misstates {chance(audit)} at some scores."
-    verb = "overstates" if worst.miscalibrated == "overstated" else "understates"
-    return f"For {whom}, {model} {verb} {chance(audit)}{_how_much(worst)}."
+    verb, opposite = "overstates", "understates"
+    if worst.miscalibrated == "understated":
+        verb, opposite = opposite, verb
+    claim = f"For {whom}, {model} {verb} {chance(audit)}{_how_much(worst)}"
+    if contrary_point(worst):
+        return f"{claim} on average, but {opposite} it at some scores."
+    return f"{claim}."
 
 
 def points(own: ModelCalibration, audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
@@ -84,8 +95,10 @@ def in_brief(own: ModelCalibration, audit: Audit) -> str:
     return said([found, *_not_ruled_out(own, audit), *_left_out(own, audit)])
 
 
-def next_step(own: ModelCalibration) -> KeyPoint:
-    if own.state is RiskState.UNTESTED:
+def next_step(own: ModelCalibration, audit: Audit) -> KeyPoint:
+    if is_backward(own.model, audit):
+        step = "Turn the score or the label round, and audit again."
+    elif own.state is RiskState.UNTESTED:
         step = "Do not act on these figures alone, since they could be chance."
     elif not own.is_off:
         step = "If an error of that size would matter, gather more data and audit again."
@@ -167,7 +180,7 @@ def _figures(check: RiskCheck, audit: Audit) -> str:
         f"Of {whom}, {observed} {words.label.happened}, where the scores expected "
         f"{percent(check.expected)}."
     )
-    if check.miscalibrated == "uneven" and (point := furthest_point(check)):
+    if point := furthest_point(check) if check.miscalibrated == "uneven" else contrary_point(check):
         text += (
             f" But of those scored around {percent(point.expected)}, it was "
             f"{percent(point.observed)}."

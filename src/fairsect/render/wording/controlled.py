@@ -26,7 +26,7 @@ def points(result: PooledResult, audit: Audit) -> Iterator[KeyPoint]:
     """What the controls account for, and what one figure for all the strata leaves unsaid."""
     gap, control = result.explained, joined(audit.control)
     if gap and (gap.raw_is_clear or gap.adjusted_is_clear):
-        explained = said(_explained(gap, result.base_metric, audit))
+        explained = said(_explained(gap, result, audit))
         yield KeyPoint(f"Before and after allowing for {control}", explained)
     if not result.undefined and (
         unsaid := said([*caveats(result, control), *_not_compared(result)])
@@ -85,18 +85,21 @@ def pooled_test(result: PooledResult, alpha: float) -> Iterator[str]:
         yield f"There is no p-value, since {result.p_value_undefined}."
 
 
-def _explained(gap: ExplainedGap, metric: Metric, audit: Audit) -> Iterator[str]:
-    control = joined(audit.control)
+def _explained(gap: ExplainedGap, result: PooledResult, audit: Audit) -> Iterator[str]:
+    control, metric = joined(audit.control), result.base_metric
     before, after = (notation.points(metric, each) for each in (gap.raw, gap.adjusted))
     ends = " to ".join(_signed(metric, end) for end in gap.interval or ())
     yield (
         f"{who(gap.key)} is {before} everyone else as the figures stand, and {after} like for "
         f"like{ends and f' ({ends}, {with_confidence(audit)})'}."
     )
-    yield from _accounted_for(gap, control, metric)
+    strata_disagree = result.disagreement is not None and result.disagreement.clear
+    yield from _accounted_for(gap, control, metric, strata_disagree=strata_disagree)
 
 
-def _accounted_for(gap: ExplainedGap, control: str, metric: Metric) -> Iterator[str]:
+def _accounted_for(
+    gap: ExplainedGap, control: str, metric: Metric, *, strata_disagree: bool
+) -> Iterator[str]:
     differences = f"differences in {control}"
     part = "all" if gap.share is None else f"about {gap.share:.0%}"
     match gap.effect:
@@ -116,12 +119,17 @@ def _accounted_for(gap: ExplainedGap, control: str, metric: Metric) -> Iterator[
             )
         case ControlEffect.REVERSES:
             yield f"So it reverses: {differences} hide a gap the other way."
+        case _ if strata_disagree and not gap.adjusted_is_clear:
+            yield (
+                f"So {differences} account for {part} of it, but only on average: gaps remain for "
+                f"single values of {control}."
+            )
         case ControlEffect.ACCOUNTS_FOR_PART | ControlEffect.ACCOUNTS_FOR_MUCH:
             yield f"So {differences} account for {part} of it."
             if not gap.adjusted_is_clear:
                 left = "The reversal" if gap.change == "reverses" else "What is left"
                 yield f"{left} could be chance."
-            yield "That does not make it fair: they may themselves reflect unequal chances."
+            yield "That does not make it fair: those differences may reflect unequal chances."
 
 
 def next_step(result: PooledResult, audit: Audit) -> KeyPoint | None:

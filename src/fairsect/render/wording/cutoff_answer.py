@@ -72,9 +72,15 @@ def _when(found: Disadvantage, curve: CutoffCurve) -> str:
 
 
 def more_of(curve: CutoffCurve, telling: Telling) -> Iterator[KeyPoint]:
-    rest = sorted(disadvantages(curve)[1:], key=lambda each: not each.other_ranges)
-    if others := list(map(_in_short, rest)):
-        yield KeyPoint("Also behind", f"{telling.listed(others)}.")
+    found = disadvantages(curve)
+    rest = sorted(found[1:], key=lambda each: not each.other_ranges)
+    for side in dict.fromkeys(each.side for each in rest):
+        if curve.worse:
+            label = "Also behind"
+        else:
+            label = f"Also {side}" if side == found[0].side else f"At the other end, {side}"
+        others = [_in_short(each) for each in rest if each.side == side]
+        yield KeyPoint(label, f"{telling.listed(others)}.")
     yield from four_fifths(curve)
 
 

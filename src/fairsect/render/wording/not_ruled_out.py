@@ -44,9 +44,10 @@ def not_checked(audit: Audit, telling: Telling) -> KeyPoint:
     """What the audit did not look at, where a gap could lie."""
     unchecked = [f"attributes other than {joined(audit.sensitive)}"]
     metrics = list(dict.fromkeys(result.base_metric for result in audit.results))
-    if not audit.labels_alone and audit.label is None:
+    has_model = not (audit.labels_alone or all(getattr(m, "column", None) for m in metrics))
+    if has_model and audit.label is None:
         unchecked.append(f"error rates, which need the true outcomes{telling.option('--label')}")
-    elif not audit.labels_alone:
+    elif has_model:
         unchecked.append(f"measures other than {joined([metric.words for metric in metrics])}")
     return KeyPoint("Not checked", f"{'; '.join(unchecked)}.")
 

@@ -18,6 +18,11 @@ _LABELLED = Event(
     "had a positive true outcome", "had a negative true outcome", "a positive true outcome"
 )
 _RIGHT = Event("got the right decision", "got the wrong decision", "the right decision")
+_MATCHED = Event(
+    "got the decision that matches their label",
+    "got the decision opposite to their label",
+    "the decision that matches the label",
+)
 # The attributes whose values describe a person by themselves, as in "Black applicants".
 _DESCRIBING = re.compile(r"(?i).*(sex|gender|race|ethnic|religion|nationality).*")
 _ADJECTIVE = re.compile(
@@ -50,6 +55,8 @@ class Phrases:
     positive_label: str = ""
     # Whether sizes count clusters, which may be people, or sites, or anything else.
     clustered: bool = False
+    # Whether some model's decisions go against the label, which then neither names nor marks them.
+    backward: bool = False
 
     @property
     def people(self) -> str:
@@ -73,6 +80,8 @@ class Phrases:
             return passive_event(f"predicted as {self._class}")
         if self.words.decision_means:
             return event_of(self.words.decision_means, "decision")
+        if self.backward and self.valence.is_named_by_label:
+            return passive_event("marked as positive")
         if self.valence.harm_word:
             return passive_event(f"marked as “{self.valence.harm_word}”")
         return _HARMED if self.valence.harms else _DECIDED
@@ -213,7 +222,7 @@ class Phrases:
         metric = self.metric
         assert isinstance(metric, RateMetric)
         if metric.correct_outcome is not None:
-            return _RIGHT, not metric.correct_outcome
+            return _MATCHED if self.backward else _RIGHT, not metric.correct_outcome
         label, decision = metric.numerator[0]
         if {cell[1] for cell in metric.numerator} & {cell[1] for cell in metric.rest}:
             return self.label, bool(label)
@@ -248,6 +257,7 @@ def phrases(data: Provenance, about: Topic | Metric = SELECTION_RATE) -> Phrases
         multiclass=bool(data.classes),
         positive_label=positive_means(data, data.label),
         clustered=bool(data.cluster),
+        backward=bool(data.backward),
     )
 
 

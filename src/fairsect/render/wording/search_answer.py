@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted
+from fairsect.auditing.left_out import how_many
 from fairsect.auditing.search import Group, Search
 from fairsect.render.concluding.search_findings import excess_in, only_through, other_end
 from fairsect.render.wording.answer import (
@@ -18,7 +19,7 @@ from fairsect.render.wording.answer import (
 )
 from fairsect.render.wording.audit_answer import figures, more_or_fewer
 from fairsect.render.wording.not_ruled_out import least_certain
-from fairsect.render.wording.notation import joined, percent
+from fairsect.render.wording.notation import joined, percent, who
 from fairsect.render.wording.phrases import phrases
 
 
@@ -78,6 +79,7 @@ def points(groups: Sequence[Group], search: Search, telling: Telling) -> Iterato
     yield KeyPoint(
         "How sure", f"This is more than chance, allowing for all {_tried(search):,} tests."
     )
+    yield from _missing_values(search)
     yield find_the_cause(telling)
 
 
@@ -88,6 +90,7 @@ def _without_a_finding(search: Search) -> Iterator[KeyPoint]:
     if unjudged := sum(not topic.tried for topic in search.searched):
         figures_left = f"{unjudged:,} of the {len(search.searched):,} figures"
         yield KeyPoint("Not judged", f"No group could be tested in {figures_left}.")
+    yield from _missing_values(search)
     unchecked = f"attributes other than {joined(search.sensitive)}"
     if search.depth < len(search.sensitive):
         unchecked += f"; groups by more than {counted(search.depth, 'attribute')}"
@@ -96,6 +99,13 @@ def _without_a_finding(search: Search) -> Iterator[KeyPoint]:
         yield without_a_gap()
     else:
         yield KeyPoint("Next", "No size of gap is ruled out. Gather more data, and search again.")
+
+
+def _missing_values(search: Search) -> Iterator[KeyPoint]:
+    if lost := search.left_out:
+        largest = f"The largest loss is {lost[0].size:,} from {who(lost[0].key)}."
+        text = f"It leaves out {how_many(lost)} with a missing value. {largest}"
+        yield KeyPoint("Missing values", text, is_vital=True)
 
 
 def _other_end(first: Group, search: Search, telling: Telling) -> Iterator[KeyPoint]:
