@@ -4,6 +4,7 @@ import io
 import re
 
 import openpyxl
+import pandas as pd
 import pytest
 from samples import counts
 
@@ -61,8 +62,41 @@ class TestHeadline:
     # 35 against 50 of 100 has Fisher's p of 0.045.
     FEW = {"White": (50, 100), "Black": (35, 100), "Asian": (45, 100)}  # noqa: RUF012
 
-    def test_three_categories_read_as_the_guidelines_do(self):
-        assert lines(audit(self.FEW))[0].startswith("There is evidence of adverse impact")
+    def test_the_customary_test_decides_alone_only_where_it_is_the_only_one(self):
+        two = {race: self.FEW[race] for race in ("White", "Black")}
+        assert lines(audit(two))[0].startswith("There is evidence of adverse impact")
+        three = audit(self.FEW)
+        assert lines(three)[0].startswith("No gap is beyond")
+        assert three.tables[1].category({"race": "Black"}).reading == "below_and_significant"
+
+    @pytest.mark.parametrize("jobs", [{}, {"job": "job"}])
+    def test_a_small_reference_that_is_high_by_luck_hides_no_gap(self, jobs):
+        """35% of 1,000 is 6.8 standard deviations below 50% of 1,000, and 2.4 below 26 of 50."""
+        frame = frame_of({"White": (500, 1000), "Black": (350, 1000), "Asian": (26, 50)})
+        report = of_rows(frame.assign(job="a"), prediction="p", count="n", **jobs)
+        assert re.match(
+            "There is evidence of adverse impact: Black.* 70% as often as White.* Against the "
+            "reference, Asian.* 0.673",
+            lines(report)[0],
+        )
+        for table in (report.tables[1], *report.across_jobs[1:2]):
+            [line] = (line for line in table.categories if line.clear_gap)
+            assert not line.significant_among_all
+            assert line.clear_gap.against == {"race": "White"}
+            assert line.clear_gap.impact_ratio == pytest.approx(0.7)
+
+    def test_a_gap_that_the_jobs_explain_needs_more_than_the_customary_test_within_them(self):
+        """Within the jobs z is 2.2, and three pairs need 2.4."""
+        jobs = {
+            "a": {"White": (480, 800), "Black": (105, 200), "Asian": (290, 500)},
+            "b": {"White": (40, 200), "Black": (132, 800), "Asian": (95, 500)},
+        }
+        frame = pd.concat(frame_of(c).assign(job=job) for job, c in jobs.items())
+        headline = lines(of_rows(frame, prediction="p", count="n", job="job"))[0]
+        assert "within the same jobs no such gap is clear. The customary uncorrected" in headline
+
+    def test_a_gap_on_few_people_says_how_few(self):
+        assert "That rests on 1 person." in lines(audit(self.LEVEL | {PACIFIC: (0, 1)}))[0]
 
     def test_the_rules_own_ratios_follow_what_may_be_chance(self):
         headline = lines(audit(self.FEW | {PACIFIC: (7, 10)}))[0]
@@ -81,6 +115,14 @@ class TestHeadline:
         """Their z is -7.1 or -2.1, and a sixth of 0.05 needs 2.6."""
         cells = {"White": (5000, 10_000), "Asian": (asian, 10_000), "Latino": (49, 100)}
         assert lines(audit(cells | {"Black": (39, 100)}))[0].startswith(opening)
+
+
+def test_where_most_have_the_best_score_the_pass_mark_that_is_offered_finds_the_gap():
+    rows = {"sex": list("MMFF"), "race": ["White"] * 4, "s": [5, 2] * 2, "n": [70, 30, 40, 60]}
+    assert "add --threshold 5." in " ".join(lines(of_rows(rows, score="s", count="n")))
+    said = lines(of_rows(rows, score="s", count="n", threshold=5))
+    assert said[0].startswith("There is evidence of adverse impact: Female")
+    assert "add --threshold" not in " ".join(said)
 
 
 def test_what_may_be_chance_elsewhere_has_its_own_sentence():

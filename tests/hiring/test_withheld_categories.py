@@ -54,20 +54,39 @@ SMALL_CATEGORIES = [
 
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 @pytest.mark.parametrize("small", SMALL_CATEGORIES, ids=["one person", "several"])
-@pytest.mark.parametrize("hide_below", [None, 5])
-def test_the_summary_is_the_same_whatever_became_of_the_withheld(options, small, hide_below):
-    reports = [audit(frame, **options, hide_below=hide_below) for frame in exports(small)]
+def test_the_summary_is_the_same_whatever_became_of_the_withheld(options, small):
+    reports = [audit(frame, **options) for frame in exports(small)]
     assert len({(report.to_html(), report.to_markdown()) for report in reports}) == 1
     assert "| Non-binary | withheld |" in reports[0].to_markdown()
     assert {report.left_out_of_summary for report in reports} == {sum(small.values())}
 
 
-@pytest.mark.parametrize("options", [OPTIONS["a decision"], OPTIONS["stages by job"]])
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 def test_a_small_combination_cannot_be_had_from_its_categorys_row(options):
     shown = with_results(hired({("Non-binary", "White"): (0, 40)})[["sex", "race"]], 3)
     frames = (pd.concat([f, shown.assign(job="a")]) for f in exports({("Non-binary", "Black"): 2}))
     [page] = {audit(frame, **options).to_markdown() for frame in frames}
     assert "| Non-binary | 40 |" in page
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_the_public_median_is_of_those_whom_the_summary_counts(as_file, tmp_path):
+    """The race Other is small, and Hispanic applicants gave it too. One score has blanks."""
+    frame = with_results(hired(LARGE | {("X", "White"): (0, 12)})[["sex", "race"]], 4)
+    frame = frame.assign(latino="No", test=frame.score[::-1].to_numpy())
+    frame.loc[:2, ["race", "score", "test"]] = "Other", 2, 2
+    frame.loc[2:40, "latino"] = "Yes"
+    frame.loc[603:, "test"] = np.nan
+    frame.loc[600:602, "test"] = 3
+    frame.to_csv(path := tmp_path / "applicants.csv", index=False)
+    options = {"score": ["score", "test"], "ethnicity": "latino", "leave_out_blanks": True}
+    public = audit(path if as_file else frame, **options).public
+    medians = [frame.score[2:].median(), frame.test[2:600].median()]
+    assert [each.median for each in public.assessments] == pytest.approx(medians)
+
+
+def test_the_summary_does_not_list_an_unknown_value_that_only_the_withheld_gave():
+    assert "a blank" not in summary(audit(next(exports({("X", None): 1})), prediction="screen"))
 
 
 def test_the_last_stage_cannot_be_had_from_all_the_stages():
@@ -86,20 +105,13 @@ def sheets(report):
     return [row for sheet in book for row in sheet.values]
 
 
-@pytest.mark.parametrize("name", ["a decision", "a score", "stages by job"])
-def test_under_hide_below_only_the_rules_other_tables_count_the_withheld(name):
+def test_under_hide_below_only_the_rules_other_tables_count_the_withheld():
     """With their race unknown, the rule counts them in no other table."""
     forms = []
     for frame in exports({("Non-binary", None): 3}):
-        report = audit(frame, **OPTIONS[name], hide_below=5)
-        if name == "a decision":
-            text = report.to_text(all=True), report.to_findings(), report.to_json()
-            forms.append((*text, report.to_csv(), sheets(report)))
-        else:  # They count toward the median, and among those of unknown race at a later stage.
-            lines = [
-                c for t in report.tables for c in t.categories if "Non-binary" in c.key.values()
-            ]
-            forms.append((lines, [(a.selected, a.median) for a in report.assessments]))
+        report = audit(frame, prediction="screen", hide_below=5)
+        text = report.to_text(all=True), report.to_findings(), report.to_json()
+        forms.append((*text, report.to_csv(), report.to_html(), sheets(report)))
     assert all(form == forms[0] for form in forms)
 
 
@@ -129,13 +141,13 @@ def test_the_summary_is_refused_where_leaving_people_out_would_change_a_finding(
 
 class TestHideBelow:
     def test_it_changes_no_ratio_and_no_finding(self):
-        frame = hired(LARGE | {"Asian": (12, 28)})
+        frame = hired(LARGE | {"Asian": (12, 28), "Latino": (48, 100)})
         whole, hidden = (audit(frame, prediction="hired", hide_below=n) for n in (None, 30))
         assert headline(hidden) == headline(whole)
         for table, other in zip(whole.tables, hidden.tables, strict=True):
             for line, shown in zip(table.categories, other.categories, strict=True):
-                assert shown.withheld if line.applicants < 30 else shown == line
-        assert figures(hidden.tables[1], "selected") == {"White": 200, "Black": 70, "Asian": None}
+                is_withheld = line.key.get("race") in ("Asian", "Latino")
+                assert shown.withheld if is_withheld else shown == line
         assert hidden.assessments[0].selected is None
 
     @pytest.mark.parametrize(
@@ -154,16 +166,60 @@ class TestHideBelow:
         assert audit(frame, prediction="hired", hide_below=asian[1]).tables[1].reference
 
     def test_a_category_that_is_excluded_can_be_withheld(self):
-        frame = hired(LARGE | {"Asian": (4, 4)})
+        frame = hired(LARGE | {"Asian": (4, 4), "AIAN": (4, 10)})
         with pytest.raises(FairsectError, match="exclude_small"):
             audit(frame, prediction="hired", hide_below=5)
         report = audit(frame, prediction="hired", hide_below=5, exclude_small=True)
-        assert figures(report.tables[1]) == {"White": 1, "Black": 0.7, "Asian": None}
+        assert figures(report.tables[1]) == {"White": 1, "Black": 0.7, "Asian": None, "AIAN": None}
 
-    def test_a_jobs_ratios_go_where_its_reference_is_withheld(self):
+    def test_the_other_jobs_cannot_be_subtracted_from_the_whole(self):
         jobs = {"a": LARGE | {"Asian": (40, 100)}, "b": LARGE | {"Asian": (4, 4)}}
         frame = pd.concat(hired(cells).assign(job=job) for job, cells in jobs.items())
-        report = audit(frame, prediction="hired", job="job", hide_below=5)
-        first, second = report.job_tables[1::3]
-        assert figures(first)["Black"] == 0.7
-        assert (second.reference, set(figures(second).values())) == (None, {None})
+        whole, report = (audit(frame, prediction="hired", job="job", hide_below=n) for n in (0, 5))
+        assert report.job_tables[::3] == whole.job_tables[::3]
+        assert all(line.withheld for table in report.job_tables[1::3] for line in table.categories)
+        assert (report.across_jobs, headline(report)) == (whole.across_jobs, headline(whole))
+
+    def test_it_is_refused_where_only_a_finding_could_hide_the_row(self):
+        """Men, less White men, who are the reference, and Black men, who have a finding."""
+        frame = hired(LARGE | {"Asian": (12, 28)})
+        with pytest.raises(FairsectError, match=r"(?s)subtraction would give.* lower it to 14"):
+            audit(frame, prediction="hired", hide_below=30)
+        assert audit(frame, prediction="hired", hide_below=14).tables[1].reference
+
+    def test_all_the_stages_do_not_give_a_withheld_last_stage(self):
+        results = {"White": (100, 50), "Black": (100, 48), "Latino": (100, 46), "Asian": (4, 1)}
+        rows = [
+            (sex, race, int(i < reached), int(i < offers) if i < reached else None)
+            for race, (reached, offers) in results.items()
+            for sex in ("Male", "Female")
+            for i in range(200 if reached > 4 else 8)
+        ]
+        frame = pd.DataFrame(rows, columns=["sex", "race", "screen", "offer"])
+        report = audit(frame, stage=["screen", "offer"], hide_below=5)
+        asian_men = {"sex": "Male", "race": "Asian"}
+        withheld = [bool(table.category(asian_men).withheld) for table in report.tables[2::3]]
+        assert withheld == [False, True, True]
+
+    @pytest.mark.parametrize("option", ["prediction", "score"])
+    def test_no_sum_of_the_rows_that_are_shown_is_a_small_row(self, option):
+        """By linear algebra: a row can be had if it adds nothing to the rank of those shown."""
+        rng, shown_reports = np.random.default_rng(5), 0
+        races = ["White", "Black", "Latino", "Asian", "AIAN", "NHPI"]
+        cells = [{"sex": sex, "race": race} for sex in ("Male", "Female") for race in races]
+        for _ in range(15):
+            sizes = np.where(rng.random(12) < 0.25, rng.integers(3, 10, 12), 80)
+            frame = pd.DataFrame(cells).iloc[np.repeat(range(12), sizes)]
+            result = np.concatenate([np.arange(size) < size // 2 for size in sizes])
+            try:
+                report = audit(frame.assign(x=result * 1), **{option: "x"}, hide_below=10)
+            except FairsectError:
+                continue
+            shown_reports += 1
+            lines = [line for table in report.tables for line in table.categories]
+            sums = np.array([[line.key.items() <= c.items() for c in cells] for line in lines], int)
+            known = [row for row, line in zip(sums, lines, strict=True) if not line.withheld]
+            known += [np.ones(12)] if option == "score" else []
+            for row in sums[sums @ sizes < 10]:
+                assert np.linalg.matrix_rank([*known, row]) > np.linalg.matrix_rank(known)
+        assert shown_reports >= 8

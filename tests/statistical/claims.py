@@ -50,6 +50,9 @@ def of_hiring(report, population):
                 if category.get("significant_among_all"):
                     gap = rates.value(category["key"]) - rates.value(table["reference"])
                     yield Claim(f"significant_among_all ({name})", abs(gap) > ZERO, category["key"])
+                if clear := category.get("clear_gap"):
+                    gap = rates.value(clear["against"]) - rates.value(category["key"])
+                    yield Claim(f"clear_gap ({name})", gap > ZERO, category["key"])
 
 
 def gaps_allowed(report, population):

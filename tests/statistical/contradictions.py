@@ -78,7 +78,9 @@ def in_check(answer):
 def in_hiring(answer):
     tables = (*answer.json["tables"], *answer.json["across_jobs"])
     readings = {category["reading"] for table in tables for category in table["categories"]}
-    if says_adverse_impact(answer) and "below_and_significant" not in readings:
+    gaps = [c["clear_gap"] for table in tables for c in table["categories"] if "clear_gap" in c]
+    is_read_so = "below_and_significant" in readings or any(g["impact_ratio"] < 0.8 for g in gaps)
+    if says_adverse_impact(answer) and not is_read_so:
         yield "the headline finds adverse impact, and no category is read so"
 
 

@@ -69,6 +69,7 @@ class Why(Enum):
     UNDER_TWO_PERCENT = "under 2% of the data"
     TINY_AND_HIGHER = "tiny, with a rate above every larger category's"
     CATEGORY_WITHHELD = "fewer than {below:,} people, so its figures are withheld"
+    WITHHELD_WITH_OTHERS = "figures that would give those of a smaller group, so they are withheld"
     NOBODY_ASSESSED = "nobody of a known category was assessed"
     ONE_CATEGORY = "fewer than two categories can be compared, and a ratio needs two"
     NONE_SELECTED = "nobody was selected"

@@ -9,13 +9,14 @@ from typing import Any, Self
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.saving import StrPath, write_whole
+from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, fold, quote
 from fairsect.api.documents import Shareable
 from fairsect.api.hiring_direction import check_means_selected, check_score_direction
 from fairsect.api.inputs import Input, as_parts
 from fairsect.api.outputs import Outputs
 from fairsect.api.signatures import takes
-from fairsect.auditing.hiring.bias_audit import audit_hiring
+from fairsect.auditing.hiring.bias_audit import ScoreWithout, audit_hiring
 from fairsect.auditing.hiring.hiring_results import HiringAudit
 from fairsect.options.hiring_options import ExportOptions, HiringCall
 from fairsect.options.mechanism import Given
@@ -31,12 +32,12 @@ from fairsect.render.withholding.small_categories import (
 )
 from fairsect.sources import funnel
 from fairsect.sources.files.paths import File
-from fairsect.sources.filters.row_tests import RowTest
+from fairsect.sources.layout import Layout
 from fairsect.sources.layout_rules import read_layout
 from fairsect.sources.renaming import Renaming
 from fairsect.sources.reopening import readable_twice
-from fairsect.sources.tabulate import read_table
-from fairsect.table.assessments import AssessmentCounts
+from fairsect.sources.tabulate import read_table, read_table_cut_without
+from fairsect.table.assessments import AssessmentCounts, Mask
 from fairsect.table.sums import Table
 
 
@@ -220,29 +221,31 @@ def _from_rows(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) 
     statuses = [*call.prediction, *(funnel.FunnelStage.read(each).column for each in call.stage)]
     assessed: list[AssessmentCounts] = []
     with readable_twice(parts) as parts:
-        read_scores = partial(_read_scores, parts, call, options)
         if call.score:
-            table, assessed = read_scores(())
+            scored = options | {"score": call.score, "threshold": call.threshold}
+            table = read_table(parts, _score_layout(scored, call))
+            assessed += funnel.of_scores(table, lower_is_better=call.lower_is_better)
         if statuses:
             layout = read_layout(options | {"prediction": statuses, "multiclass": True})
             table = read_table(parts, layout)
             assessed += _of_statuses(table, call)
-        return _audited(table, assessed, call, lambda values: read_scores(values)[1])
+        return _audited(table, assessed, call, partial(_score_without, parts, call, options))
 
 
-def _read_scores(
+def _score_layout(options: dict[str, Any], call: HiringCall) -> Layout:
+    return replace(read_layout(options, at_median=True), lower_is_better=call.lower_is_better)
+
+
+def _score_without(
     parts: Sequence[Any],
     call: HiringCall,
     options: dict[str, Any],
-    without: Sequence[tuple[str, str]],
-) -> tuple[Table, list[AssessmentCounts]]:
-    """Of the user's rows, `without` those that have certain values in certain columns."""
-    tests = (RowTest(column, "!=", value) for column, value in without)
-    scored = options | {"score": call.score, "threshold": call.threshold}
-    layout = read_layout(scored, at_median=True)
-    layout = replace(layout, lower_is_better=call.lower_is_better, where=(*layout.where, *tests))
-    table = read_table(parts, layout)
-    return table, list(funnel.of_scores(table, lower_is_better=call.lower_is_better))
+    column: str,
+    left_out: Callable[[Subgroups], Mask],
+) -> AssessmentCounts:
+    layout = _score_layout(options | {"score": [column]}, call)
+    table = read_table_cut_without(parts, layout, left_out)
+    return next(funnel.of_scores(table, lower_is_better=call.lower_is_better))
 
 
 def _from_sums(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) -> HiringAudit:
@@ -259,14 +262,14 @@ def _from_sums(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) 
             f"leave out {option_name('positive')}, {option_name('not_selected')} and "
             f"{option_name('multiclass')}, or audit the rows.",
         )
-    return _audited(table, _of_statuses(table, call), call, lambda _: ())
+    return _audited(table, _of_statuses(table, call), call, None)
 
 
 def _audited(
     table: Table,
     assessed: Sequence[AssessmentCounts],
     call: HiringCall,
-    scores_without: Callable[[Sequence[tuple[str, str]]], Sequence[AssessmentCounts]],
+    score_without: ScoreWithout | None,
 ) -> HiringAudit:
     columns, intake = table.design.sensitive, table.intake
     unknown = Renaming.read(columns, unknown=call.unknown)
@@ -283,7 +286,7 @@ def _audited(
         call,
         unknown={name: [rename.old for rename in unknown.unknown_in(name)] for name in columns},
         public_minimum=public_minimum(call.hide_below),
-        scores_without=scores_without,
+        score_without=score_without,
     )
 
 

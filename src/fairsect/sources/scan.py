@@ -94,7 +94,7 @@ def checked_scan(plan: Plan, results: Sequence[Fetched]) -> Scan | None:
         readings={
             name: own
             for result, cells in zip(results, groupings, strict=True)
-            if layout.cluster or layout.shares
+            if layout.cluster or layout.needs_quantiles
             for name, own in readings_of(result, cells, layout).items()
         },
     )

@@ -1,6 +1,6 @@
 """Reading one or several sources into one table of sums."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import compress
@@ -8,6 +8,7 @@ from typing import Any
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
+from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import listing
 from fairsect.sources.assemble import assemble
 from fairsect.sources.attributes import check_not_continuous
@@ -27,6 +28,7 @@ from fairsect.sources.score_cuts import Without, with_cutoffs
 from fairsect.sources.source import Source
 from fairsect.sources.summaries.totals import Labelled, check_named_totals
 from fairsect.sources.uncut_scores import for_clustered_points, with_calibration_checked
+from fairsect.table.assessments import Mask
 from fairsect.table.intake import Meaning
 from fairsect.table.statistics import PEOPLE
 from fairsect.table.sums import Table, merge
@@ -60,6 +62,17 @@ def read_table(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) ->
             return replace(table, cut_without_small=table)
         sources = list(map(_as_source, parts, titles))
         return replace(table, cut_without_small=_read_with_clusters(sources, parts, layout)[0])
+
+
+def read_table_cut_without(
+    parts: Sequence[Any], layout: Layout, left_out: Callable[[Subgroups], Mask]
+) -> Table:
+    """The table of all rows, with the scores cut as if the subgroups `left_out` were not there."""
+    with readable_twice(parts) as parts:
+        table, read = _read_with_clusters([_as_source(p, "the data") for p in parts], parts, layout)
+        without = Without(table, left_out(table.subgroups), [readings for _, readings in read])
+        layout = with_cutoffs([source for source, _ in read], layout, without)
+        return _read_with_clusters([_as_source(p, "the data") for p in parts], parts, layout)[0]
 
 
 def _read_with_clusters(

@@ -1,14 +1,14 @@
 """One answer over all the jobs, which compares people only with others for the same job."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
-from fairsect.auditing.hiring.hiring_results import AcrossJobs, ImpactTable, JobComparison
-from fairsect.auditing.hiring.impact_tables import Conventions, reading_of
+from fairsect.auditing.hiring.hiring_results import AcrossJobs, ClearGap, ImpactTable, JobComparison
+from fairsect.auditing.hiring.impact_tables import Conventions, clearest, reading_of
 from fairsect.auditing.impact import is_below
 from fairsect.inference import mantel_haenszel as mh
 
@@ -25,14 +25,25 @@ def across_jobs(
     if not test.freedom:
         return replace(answer, undefined=Why.NO_SHARED_JOB())
     reference = _highest(table, counts)
+    key, level = table.categories[reference].key, chosen.among_all(len(places))
+    larger = [
+        place
+        for place, each in enumerate(table.categories)
+        if place == reference or (each.may_be_reference and not each.excluded and not each.is_tiny)
+    ]
     comparisons = (
-        _comparison(table.categories[place].key, counts[:, [place, reference]], chosen, len(places))
+        replace(
+            _comparison(
+                table.categories[place].key, counts[:, [place, reference]], chosen, len(places)
+            ),
+            clear_gap=clearest(_clear_gaps(table, counts, place, larger, level), key),
+        )
         for place in places
         if place != reference
     )
     return replace(
         answer,
-        reference=table.categories[reference].key,
+        reference=key,
         chi_squared=test.statistic,
         freedom=test.freedom,
         p_value=test.p_value,
@@ -84,9 +95,24 @@ def _comparison(
     )
 
 
+def _clear_gaps(
+    table: ImpactTable, counts: Floats, place: int, others: Sequence[int], level: float
+) -> Iterator[ClearGap]:
+    """Of the category at `place`, to each of the `others` that is higher within the same jobs."""
+    for other in others:
+        pair = counts[:, [place, other]]
+        if (ratio := mh.rate_ratio(pair)) is None or ratio >= 1:
+            continue
+        p_value = mh.cochran_mantel_haenszel(pair).p_value
+        if p_value <= level and not mh.suits_chi_squared(pair):
+            p_value = mh.permutation_p_value(pair, np.random.default_rng(0))
+        if p_value <= level:
+            yield ClearGap(table.categories[other].key, ratio, p_value)
+
+
 def _stands_out(job: ImpactTable, chosen: Conventions) -> bool:
     lines = [each for each in job.steady.categories if each.reading]
+    gaps = (each.clear_gap for each in lines if each.clear_gap)
     return any(
-        each.below_four_fifths and (each.p_value or 0) <= chosen.among_all(len(lines))
-        for each in lines
+        is_below(gap.impact_ratio) and gap.p_value <= chosen.among_all(len(lines)) for gap in gaps
     )

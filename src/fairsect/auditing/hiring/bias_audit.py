@@ -10,7 +10,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats
+from fairsect._core.subgroups import Floats, Subgroups
 from fairsect._core.text import as_meant, as_tuple, counted, number_text, quote
 from fairsect.auditing.hiring.across_jobs import across_jobs
 from fairsect.auditing.hiring.blanks import blank_effect
@@ -31,7 +31,6 @@ from fairsect.auditing.hiring.impact_tables import (
 from fairsect.auditing.hiring.withheld_cells import (
     WithheldCells,
     people_by_cell,
-    small_values,
     withheld_cells,
 )
 from fairsect.auditing.results import OwnWords, Usage, Where
@@ -43,6 +42,8 @@ from fairsect.table.sums import Table
 # Jobs × assessments. Each has three tables.
 MAX_JOB_ASSESSMENTS = 5_000
 _REQUIRED = ("auditor", "audit_date", "distribution_date", "data_source", "data_explanation")
+# Reads a column of scores again, at the median of all but some subgroups.
+ScoreWithout = Callable[[str, Callable[[Subgroups], Mask]], AssessmentCounts]
 
 
 def audit_hiring(
@@ -52,13 +53,13 @@ def audit_hiring(
     *,
     unknown: Mapping[str, Sequence[str]],
     public_minimum: int,
-    scores_without: Callable[[Sequence[tuple[str, str]]], Sequence[AssessmentCounts]],
+    score_without: ScoreWithout | None,
 ) -> HiringAudit:
     """The `table` is by sex, race and perhaps ethnicity, within each job. It has all the rows.
 
     `unknown` has each column's values that the user named as such. The summary to publish withholds
-    what the rule does not ask for, under `public_minimum` people. `scores_without` reads the scores
-    again, without the rows that have certain values in certain columns.
+    what the rule does not ask for, under `public_minimum` people. A table of sums has no
+    scores, and so no `score_without`.
     """
     grid = CategoryGrid(table, unknown)
     auditor = _Auditor(table, grid, call, len(assessed), public_minimum)
@@ -76,15 +77,11 @@ def audit_hiring(
     if not (left_out := int(people_by_cell(table, grid)[cells].sum())):
         return audit
 
-    # Half of all the scores are above their median, which would give away those of the rest.
-    values = small_values(table, grid, public_minimum)
-    is_anyone_scored = any(
-        each.assessment.kind == "median" and each.counts[~cells[grid.places(each.subgroups)]].any()
-        for each in assessed
-    )
-    if values and is_anyone_scored:
-        again = {each.assessment.name: each for each in scores_without(values)}
-        assessed = [again.get(each.assessment.name, each) for each in assessed]
+    if score_without:
+        assessed = [
+            _at_public_median(each, cells.in_no_table, grid, score_without)
+            for each, cells in zip(assessed, hidden, strict=True)
+        ]
     public = auditor.audit(assessed, hidden)
     draft = audit.draft or public.draft
     missing = max(audit.missing, public.missing, key=len)
@@ -93,6 +90,21 @@ def audit_hiring(
         for each in (audit, public)
     )
     return replace(audit, public=public)
+
+
+def _at_public_median(
+    counted: AssessmentCounts, cells: Mask, grid: CategoryGrid, score_without: ScoreWithout
+) -> AssessmentCounts:
+    """Half of all the scores are above their median, which would give away those of the `cells`."""
+
+    def left_out(subgroups: Subgroups) -> Mask:
+        return cells[grid.places(subgroups)]
+
+    is_left_out = left_out(counted.subgroups)
+    moves_median = counted.counts[is_left_out].any() and counted.counts[~is_left_out].any()
+    if counted.assessment.kind == "median" and moves_median:
+        return score_without(counted.assessment.column or "", left_out)
+    return counted
 
 
 @dataclass(frozen=True)
@@ -192,7 +204,8 @@ class _Auditor:
             return counted
         places = self.grid.places(counted.subgroups)
         kept = counted.without(hidden.in_no_table[places])
-        if counted.counts[hidden.cells[places]].any():  # The median may be one of their scores.
+        # The median may be the score of someone who is withheld.
+        if kept.counts[hidden.cells[places]].any() or not kept.counts.any():
             return replace(kept, assessment=replace(kept.assessment, median=None))
         return kept
 

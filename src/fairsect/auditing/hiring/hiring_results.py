@@ -17,6 +17,16 @@ GuidelineReading = Literal[
 
 
 @dataclass(frozen=True)
+class ClearGap:
+    """A gap that is significant once all the audit's tables and pairs are allowed for."""
+
+    # The reference or, where the gap to it is not that clear, another EEO-1 category.
+    against: NamedKey
+    impact_ratio: float
+    p_value: float
+
+
+@dataclass(frozen=True)
 class Category:
     """One line of a table. Where `excluded` gives a reason, it has no ratio and no test."""
 
@@ -41,6 +51,7 @@ class Category:
     # Whether it is one of EEO-1's. In a column that has none of those, every value counts as one.
     may_be_reference: bool = True
     withheld: bool | None = optional()
+    clear_gap: ClearGap | None = optional()
 
     @property
     def is_flagged(self) -> bool:
@@ -101,6 +112,7 @@ class JobComparison:
     reading: GuidelineReading | None
     # Where the people are too few to trust a small `p_value`, this one decides.
     permutation_p_value: float | None = optional()
+    clear_gap: ClearGap | None = optional()
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """One table of a hiring audit: each category's rate and impact ratio, and the customary tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairsect._core.arithmetic import z_above
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
-from fairsect.auditing.hiring.hiring_results import Category, Compared, GuidelineReading
+from fairsect.auditing.hiring.hiring_results import Category, ClearGap, Compared, GuidelineReading
 from fairsect.auditing.impact import MIN_SHARE, is_below
 from fairsect.auditing.results import plain_number
 from fairsect.inference.counts import clopper_pearson
@@ -38,6 +39,15 @@ def reading_of(*, below: bool, significant: bool) -> GuidelineReading:
     if below:
         return "below_and_significant" if significant else "too_few_to_tell"
     return "significant_only" if significant else "not_below"
+
+
+def clearest(gaps: Iterable[ClearGap], reference: NamedKey) -> ClearGap | None:
+    """The gap to the reference comes first, and then any that is below four-fifths."""
+    return min(
+        gaps,
+        key=lambda gap: (gap.against != reference, not is_below(gap.impact_ratio), gap.p_value),
+        default=None,
+    )
 
 
 def uncompared(
@@ -103,7 +113,10 @@ def _compared(lines: Sequence[Category], chosen: Conventions, none_selected: str
     # Of categories that tie, the largest is the surest.
     top = int((tied(rates, rates[eligible].max()) * people * eligible).argmax())
     z_values, p_values = pooled_z(counts, counts[top]), fisher_p_values(counts, counts[top])[1]
-    compared = list(lines)
+    compared, reference = list(lines), lines[places[top]].key
+    gaps: list[list[ClearGap]] = [[] for _ in places]
+    for index, gap in _clear_gaps([lines[place] for place in places], top, chosen):
+        gaps[index].append(gap)
     for index, place in enumerate(places):
         ratio, p_value = float(rates[index] / rates[top]), float(p_values[index])
         shortfall = max(float(people[index] * (rates[top] - rates[index])), 0)
@@ -123,9 +136,32 @@ def _compared(lines: Sequence[Category], chosen: Conventions, none_selected: str
                 significant=significant,
                 significant_among_all=p_value <= chosen.among_all(len(places)),
                 reading=reading_of(below=is_below(ratio), significant=significant and ratio < 1),
+                clear_gap=clearest(gaps[index], reference),
             )
         compared[place] = line
-    return Compared(tuple(compared), lines[places[top]].key, None)
+    return Compared(tuple(compared), reference, None)
+
+
+def _clear_gaps(
+    lines: Sequence[Category], top: int, chosen: Conventions
+) -> Iterator[tuple[int, ClearGap]]:
+    """Each line's place, with its gap to the `top` one or to any larger EEO-1 category.
+
+    The highest category is often a small one that is high by luck, and no gap to it can be clear.
+    The level allows for every pair, so the others can be tried at no further cost.
+    """
+    counts, level = _counts(lines), chosen.among_all(len(lines))
+    # Fisher's test is slow, and this spares it the pairs that are far from the level.
+    least_z = z_above(level) / 2
+    for place, higher in enumerate(lines):
+        if not higher.rate or (place != top and (higher.is_tiny or not higher.may_be_reference)):
+            continue
+        z_values = pooled_z(counts, counts[place])
+        lower = [index for index, z in enumerate(z_values) if z and z < -max(least_z, 0)]
+        p_values = fisher_p_values(counts[lower], counts[place])[1].tolist() if lower else []
+        for index, p_value in zip(lower, p_values, strict=True):
+            if p_value <= level:
+                yield index, ClearGap(higher.key, (lines[index].rate or 0) / higher.rate, p_value)
 
 
 def _why_no_ratios(lines: Sequence[Category], none_selected: str) -> str | None:

@@ -9,8 +9,6 @@ applicant. So such people are left out of the EEO-1 rows too.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from fairsect._core.subgroups import Floats
 from fairsect.auditing.hiring.category_grid import CategoryGrid, View
 from fairsect.table.assessments import AssessmentCounts, Mask
@@ -70,17 +68,3 @@ def withheld_cells(
 def people_by_cell(table: Table, grid: CategoryGrid) -> Floats:
     people: Floats = grid.by_job(table.subgroups, table.people).sum(axis=0)
     return people
-
-
-def small_values(table: Table, grid: CategoryGrid, below: int) -> list[tuple[str, str]]:
-    """Each column and value that only the people of a small category outside EEO-1 have."""
-    people, found = people_by_cell(table, grid), []
-    by_ethnicity = np.array(grid.is_placed_by_ethnicity(table.subgroups))
-    for name, sizes in ((grid.sex, people.sum(axis=1)), (grid.race, people.sum(axis=0))):
-        spellings, position = grid.spellings[name], table.design.attributes.index(name)
-        values = np.array([spellings.category(key[position]) for key in table.subgroups.keys])
-        for value, size in zip(grid.levels[name], sizes.tolist(), strict=False):
-            is_also_hispanic = name == grid.race and (by_ethnicity & (values == value)).any()
-            if value in spellings.outside and size < below and not is_also_hispanic:
-                found += [(name, spelling) for spelling in spellings.spellings_of(value)]
-    return found

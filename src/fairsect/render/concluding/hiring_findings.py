@@ -15,6 +15,7 @@ from fairsect.auditing.hiring.hiring_results import (
     JobComparison,
 )
 from fairsect.auditing.hiring.impact_tables import judged
+from fairsect.auditing.impact import is_below
 from fairsect.table.assessments import Assessment
 
 # From the gravest down.
@@ -32,15 +33,12 @@ HiringVerdict = Literal[
 ]
 _VERDICTS = get_args(HiringVerdict)
 _READINGS = ("below_and_significant", "significant_only", "too_few_to_tell")
-# Up to this many categories, as in the Guidelines' examples, the customary test decides alone.
-FEW_CATEGORIES = 3
 
 
 @dataclass(frozen=True)
 class Disparity:
     line: Category | JobComparison
     reference: NamedKey | None
-    is_among_few: bool
 
     @property
     def is_flagged(self) -> bool:
@@ -50,7 +48,7 @@ class Disparity:
     @property
     def stands(self) -> bool:
         """Whether it is more than chance gives among the audit's comparisons."""
-        return self.is_flagged and (self.is_among_few or bool(self.line.significant_among_all))
+        return self.line.clear_gap is not None
 
     @property
     def is_adverse(self) -> bool:
@@ -58,7 +56,13 @@ class Disparity:
 
     @property
     def is_sure(self) -> bool:
-        return self.is_adverse and self.stands
+        """Whether a gap that stands is also below four-fifths."""
+        return self.line.clear_gap is not None and is_below(self.line.clear_gap.impact_ratio)
+
+    @property
+    def p_value(self) -> float:
+        """That of the gap that stands, if one does."""
+        return (self.line.clear_gap or self.line).p_value or 0
 
 
 @dataclass(frozen=True)
@@ -81,30 +85,22 @@ def disparities(
     """
     pooled = [each for each in audit.across_jobs if each.assessment == about.name]
     tables = pooled if within_jobs else [table.steady for table in audit.tables_of(about)]
-    return _gravest_first(audit, about, tables)
+    return _gravest_first(tables)
 
 
 def against_tiny(audit: HiringAudit, about: Assessment) -> list[Disparity]:
     """The same by the rule's own ratios, in the tables whose reference is tiny."""
-    return _gravest_first(
-        audit, about, [t for t in audit.tables_of(about) if t.without_tiny_reference]
-    )
+    return _gravest_first([t for t in audit.tables_of(about) if t.without_tiny_reference])
 
 
-def _gravest_first(
-    audit: HiringAudit, about: Assessment, tables: Sequence[Compared | AcrossJobs]
-) -> list[Disparity]:
-    is_whole = about.kind == "funnel" or len(audit.assessments) == 1
-    few = is_whole and all(len(t.categories) <= FEW_CATEGORIES for t in audit.tables_of(about)[:2])
-    found = [
-        Disparity(line, table.reference, few and len(line.key) == 1)
-        for table in tables
-        for line in table.categories
-    ]
-    return sorted(
-        (each for each in found if each.line.reading in _READINGS),
-        key=lambda each: (_READINGS.index(each.line.reading or ""), each.line.p_value or 0),
-    )
+def _gravest_first(tables: Sequence[Compared | AcrossJobs]) -> list[Disparity]:
+    def gravity(gap: Disparity) -> tuple[int, float]:
+        reading = gap.line.reading
+        rank = _READINGS.index(reading) if reading in _READINGS else len(_READINGS)
+        return rank, gap.line.p_value or 0
+
+    found = (Disparity(line, table.reference) for table in tables for line in table.categories)
+    return sorted((d for d in found if d.line.reading in _READINGS or d.stands), key=gravity)
 
 
 def sought_after(audit: HiringAudit) -> list[Assessment]:
@@ -124,7 +120,7 @@ def conclude(audit: HiringAudit) -> HiringConclusion:
             _VERDICTS.index(each.verdict),
             not (each.lead and each.lead.is_adverse),
             each.about.kind != "funnel",
-            (each.lead and each.lead.line.p_value) or 0,
+            each.lead.p_value if each.lead else 0,
         ),
     )
 
@@ -135,12 +131,15 @@ def _conclusion(audit: HiringAudit, about: Assessment) -> HiringConclusion:
     overall, within = (disparities(audit, about, within_jobs=each) for each in (False, True))
     compared = [line.key for each in pooled for line in each.categories if line.reading]
     compared += [each.reference for each in pooled if each.reference]
-    lower = [each.line.key for each in within if each.line.reading != "too_few_to_tell"]
-    sure = [each for each in overall if each.is_sure]
+    lower = [each.line.key for each in within if each.stands]
+    sure, sure_within = (
+        sorted((each for each in gaps if each.is_sure), key=lambda each: each.p_value)
+        for gaps in (overall, within)
+    )
     both = sorted([*overall, *within], key=lambda each: not each.is_adverse)
     leads: dict[HiringVerdict, list[Disparity]] = {
         "adverse": [d for d in sure if d.line.key in lower or d.line.key not in compared],
-        "within_jobs": [each for each in within if each.is_sure],
+        "within_jobs": sure_within,
         "not_within_jobs": sure,
         "significant": [each for each in both if each.stands],
         "perhaps": [each for each in both if each.is_flagged],

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from fairsect._core.reasons import Why
 from fairsect._core.text import counted, listing, split_renaming
 from fairsect._core.version import VERSION
 from fairsect.auditing.hiring.hiring_results import Category, HiringAudit, ImpactTable
@@ -140,7 +139,9 @@ def _in_short(audit: HiringAudit) -> Iterator[Words]:
         if len(audit.assessments) > 1:
             lowest = sorted(lowest, key=lambda found: found[1].impact_ratio or 0)[:1]
         ratios = [_ratio(audit, *found) for found in lowest]
-        words = f"Of the larger categories, the lowest ratio is {joined(ratios)}."
+        hides = audit.hide_below and any(c.withheld for t in tables for c in t.categories)
+        among = "the larger categories that are shown" if hides else "the larger categories"
+        words = f"Of {among}, the lowest ratio is {joined(ratios)}."
         if all(table.undefined for table in tables):
             words = f"There are no impact ratios: {tables[0].undefined}."
         elif not lowest:
@@ -188,6 +189,7 @@ def unknowns(audit: HiringAudit) -> Iterator[str]:
         values = [
             f"{listing([value]) if value else 'a blank'} ({amount(people)})"
             for value, people in each.unknown_assessed.items()
+            if people
         ]
         if values:
             term = terms.get(each.column, "No answer on ethnicity, so counted by race alone")
@@ -268,11 +270,11 @@ def cells(table: ImpactTable, line: Category) -> list[Words]:
 def footnotes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
     unknown = table_name(audit, table.attributes).replace("sex and", "sex,")
     yield f"Not in this table: {persons(table.unknown)} of unknown {unknown}."
-    reasons = (c.excluded for c in table.categories if c.excluded != table.undefined)
+    if any(line.withheld for line in table.categories):
+        yield "A row is withheld where it would reveal the results of too few people."
+    reasons = (line.excluded for line in table.categories if not line.withheld)
     for reason in dict.fromkeys(filter(None, reasons)):
-        if Why.CATEGORY_WITHHELD.explains(reason):
-            yield "A row is withheld where it would reveal the results of too few people."
-        else:
+        if reason != table.undefined:
             yield f"Excluded from the ratios: each category that has {reason}."
     if table.undefined:
         yield f"There are no impact ratios: {table.undefined}."
@@ -345,16 +347,13 @@ def method(audit: HiringAudit) -> Iterator[str]:
             f"together they are {minimum} or more."
         )
         if score:
-            unless = ", unless Hispanic or Latino applicants gave it too" if audit.ethnicity else ""
-            yield (
-                f"A category outside EEO-1 of fewer than {minimum} people is left out of the "
-                f"median{unless}."
-            )
+            yield "Those who count in no row are left out of the median too."
     if audit.hide_below:
         yield (
             f"The figures of any category of fewer than {persons(audit.hide_below)} are withheld "
             "at the auditor's request. So that no ratio changes, the people of a withheld EEO-1 "
-            "category still count in the other tables."
+            "category still count in the other tables. So other rows are withheld too, where "
+            "subtraction would give the results of so few."
         )
     yield from spellings(audit)
     yield f"Computed by fairsect {VERSION}. {NO_ADVICE}"

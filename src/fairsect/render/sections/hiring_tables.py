@@ -17,12 +17,7 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.concluding.hiring_findings import (
-    FEW_CATEGORIES,
-    conclude,
-    disparities,
-    sought_after,
-)
+from fairsect.render.concluding.hiring_findings import conclude, disparities, sought_after
 from fairsect.render.sections import Room, hiring_summary, section
 from fairsect.render.wording import hiring_answer
 from fairsect.render.wording.answer import interval_header, said
@@ -224,8 +219,8 @@ def _tests(audit: HiringAudit) -> Iterator[str]:
         "Each category is tested against the reference. z is the pooled two-sample statistic, p is "
         "Fisher's exact two-sided test, and significant means that p is at most "
         f"{1 - audit.confidence:.3g}. As is customary, neither allows for the number of "
-        f"comparisons. With more than {FEW_CATEGORIES} categories, or in one of several "
-        "assessments, the headline speaks of evidence only where a gap outlasts that allowance. "
+        "comparisons. The headline speaks of evidence only where a gap, to the reference or to "
+        "another of the larger EEO-1 categories, outlasts Bonferroni's correction for them all. "
         "The shortfall is how many more would have been selected at the reference's rate."
     )
     yield (

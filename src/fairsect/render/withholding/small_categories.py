@@ -1,17 +1,18 @@
 """A hiring audit without the figures of categories under `hide_below` people.
 
-The ratios and findings are worked out from everyone, and withholding changes none of them. Where
-they cannot be shown without giving away a withheld result, the audit is refused.
+The ratios and findings are worked out from everyone, and withholding changes none of them. Other
+rows go too, where subtraction would give a small one. Where the ratios and findings cannot be shown
+without giving away a withheld result, the audit is refused.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import quote
 from fairsect.auditing.hiring.hiring_results import (
     AcrossJobs,
@@ -23,7 +24,13 @@ from fairsect.auditing.hiring.hiring_results import (
 )
 from fairsect.auditing.hiring.impact_tables import ratio_allowed, withheld
 from fairsect.options.declarations import alpha_of
-from fairsect.render.concluding.hiring_findings import against_tiny, conclude, disparities
+from fairsect.render.concluding.hiring_findings import (
+    Disparity,
+    against_tiny,
+    conclude,
+    disparities,
+)
+from fairsect.render.withholding.complementary import Row, Subtraction, row_of
 from fairsect.render.withholding.redaction import IN_A_PAGE
 from fairsect.render.wording.hiring_words import impact, short_name
 from fairsect.render.wording.notation import persons
@@ -39,6 +46,8 @@ class Exposure(NamedTuple):
     line: Category
     # It follows the category's name.
     why: str
+    # Whether it would be safe if it had no ratio.
+    is_by_ratio: bool = True
 
 
 def public_minimum(hide_below: int | None) -> int:
@@ -49,26 +58,24 @@ def public_minimum(hide_below: int | None) -> int:
 def without_small_categories(audit: A) -> A:
     if not (below := audit.hide_below):
         return audit
-    _check_nothing_is_exposed(audit, below)
-    tables = _hidden(audit, audit.tables, below)
-    hidden = {
-        each.name: [
-            line.key
-            for table in tables
-            if table.assessment == each.name
-            for line in table.categories
-            if line.withheld
-        ]
-        for each in audit.assessments
-    }
+    hidden, exposures = _withholding(audit, below)
+    if exposures:
+        raise _refusal(audit, exposures, below)
+    fullest = {table.attributes: table for table in audit.tables_of(audit.largest)}
+    tables = [
+        _table(table, fullest[table.attributes], hidden[table.assessment], below)
+        for table in audit.tables
+    ]
     alpha = alpha_of(audit.confidence)
     return replace(
         audit,
         assessments=tuple(_accounts(audit.assessments, hidden)),
         tables=tuple(replace(t, ratio_allowed=ratio_allowed(t.steady, alpha)) for t in tables),
-        job_tables=_hidden(audit, audit.job_tables, below),
+        job_tables=tuple(_job_tables(audit, hidden, below)),
         across_jobs=tuple(_across(each, hidden[each.assessment]) for each in audit.across_jobs),
-        blank_effects=tuple(_effect(audit, each, below) for each in audit.blank_effects),
+        blank_effects=tuple(
+            _effect(audit, each, hidden[each.assessment]) for each in audit.blank_effects
+        ),
         public=audit.public and without_small_categories(audit.public),
     )
 
@@ -109,22 +116,91 @@ def _is_small(line: Category, below: int) -> bool:
     return line.applicants is not None and line.applicants < below
 
 
-def _check_nothing_is_exposed(audit: HiringAudit, below: int) -> None:
+def _sequences(audit: HiringAudit) -> list[list[Assessment]]:
+    """The assessments whose counts give one another's: the stages, or those of one column."""
+    found: dict[str | None, list[Assessment]] = {}
+    for each in audit.assessments:
+        found.setdefault(None if each.kind in ("stage", "funnel") else each.column, []).append(each)
+    return list(found.values())
+
+
+def _withholding(audit: HiringAudit, below: int) -> tuple[dict[str, set[Row]], list[Exposure]]:
+    """The rows to withhold in each assessment, and the small categories that stay exposed."""
     exposures = [found for table in audit.tables for found in _exposed_by_ratios(table, below)]
     exposures += _exposed_by_findings(audit, below)
-    if not exposures:
-        return
-    first, fewest = exposures[0], min(each.line.applicants or 0 for each in exposures)
+    needed = {about.name: _needed(audit, about) for about in audit.assessments}
+    hidden: dict[str, set[Row]] = {}
+    for sequence in _sequences(audit):
+        rows: set[Row] = set()
+        for place, about in enumerate(sequence):
+            tables = audit.tables_of(about)
+            small = [c for table in tables for c in table.categories if _is_small(c, below)]
+            rows = rows | {row_of(line.key) for line in small}
+            later = {row for each in sequence[place:] for row in needed[each.name]}
+            subtraction = Subtraction(about, tables, below)
+            hidden[about.name] = rows = rows | subtraction.complement(rows, later)
+            why = (
+                "subtraction would give its results, unless a reference or a row with a finding "
+                "were withheld too"
+            )
+            exposures += (Exposure(about.name, c, why, False) for c in subtraction.exposed(rows))
+            needed_larger = {
+                row_of(line.key)
+                for each in sequence[place + 1 :]
+                for table in audit.tables_of(each)
+                for line in table.categories
+                if row_of(line.key) in needed[each.name] and not _is_small(line, below)
+            }
+            why = "a later table gives its results, in a row that is a reference or has a finding"
+            exposures += (
+                Exposure(about.name, c, why, False) for c in small if row_of(c.key) in needed_larger
+            )
+    return hidden, exposures
+
+
+def _needed(audit: HiringAudit, about: Assessment) -> set[Row]:
+    """The rows that others are compared with, or that have a finding."""
+    tables = [each for table in audit.tables_of(about) for each in (table, table.steady)]
+    keys = [gap.line.key for gap in _gaps(audit, about) if gap.stands or gap.is_flagged]
+    keys += (c.key for t in tables for c in t.categories if c.below_four_fifths and not c.is_tiny)
+    keys += (table.reference for table in tables if table.reference)
+    return {*map(row_of, keys), *_other_references(audit, about)}
+
+
+def _gaps(audit: HiringAudit, about: Assessment) -> list[Disparity]:
+    within_jobs = disparities(audit, about, within_jobs=True)
+    return [*disparities(audit, about), *within_jobs, *against_tiny(audit, about)]
+
+
+def _other_references(audit: HiringAudit, about: Assessment) -> dict[Row, str]:
+    """The rows that others are compared with outside the rule's tables, and how."""
+    clear = (gap.line.clear_gap for gap in _gaps(audit, about))
+    pooled = (each.reference for each in audit.across_jobs if each.assessment == about.name)
+    return {row_of(gap.against): "a finding compares another with it" for gap in clear if gap} | {
+        row_of(key): "it is the reference within the same jobs" for key in pooled if key
+    }
+
+
+def _refusal(audit: HiringAudit, exposures: Sequence[Exposure], below: int) -> FairsectError:
+    first, audits = exposures[0], list(filter(None, (audit, audit.public)))
     where = f" in {quote(first.assessment)}" if len(audit.assessments) > 1 else ""
     hint = f"leave out {option_name('hide_below')}"
-    if fewest > 1:
-        hint += f", or lower it to {fewest:,}"
-    if all(each.line.small for each in exposures):
+    sizes = {c.applicants or 0 for t in audit.tables for c in t.categories if _is_small(c, below)}
+    lower = (
+        size
+        for size in sorted(sizes - {1}, reverse=True)
+        if not any(_withholding(each, size)[1] for each in audits)
+    )
+    if limit := next(lower, None):
+        hint += f", or lower it to {limit:,}"
+    if all(each.line.small for each in exposures) and any(e.is_by_ratio for e in exposures):
         hint += (
             f". Or take the categories under 2% out of the ratios with "
             f"{option_name('exclude_small')}, as the rule allows"
         )
-    raise FairsectError(
+    if not any(each.line.may_be_reference for each in exposures):
+        hint += f". Or count the values outside EEO-1 as unknown with {option_name('unknown')}"
+    return FairsectError(
         f"{option_name('hide_below')} cannot withhold {short_name(audit, first.line.key)} "
         f"({persons(first.line.applicants)}){where}: {first.why}.",
         f"{hint}.",
@@ -151,65 +227,83 @@ def _exposed_by_findings(audit: HiringAudit, below: int) -> Iterator[Exposure]:
     names_every_flag = conclude(audit).verdict == "perhaps"
     for about in audit.assessments:
         lines = [line for table in audit.tables_of(about) for line in table.categories]
-        gaps = [*disparities(audit, about), *disparities(audit, about, within_jobs=True)]
-        gaps += against_tiny(audit, about)
+        gaps = _gaps(audit, about)
         named = [
             gap.line.key for gap in gaps if gap.stands or (names_every_flag and gap.is_flagged)
         ]
-        references = [each.reference for each in audit.across_jobs if each.assessment == about.name]
+        references = _other_references(audit, about)
         for line in (line for line in lines if _is_small(line, below)):
             if line.key in named:
                 why = "its rate is significantly below the reference's, and that finding would go"
                 yield Exposure(about.name, line, why)
-            elif line.key in references:
-                yield Exposure(about.name, line, "it is the reference within the same jobs")
+            elif row_of(line.key) in references:
+                yield Exposure(about.name, line, references[row_of(line.key)])
 
 
-def _hidden(
-    audit: HiringAudit, tables: Sequence[ImpactTable], below: int
-) -> tuple[ImpactTable, ...]:
-    def scope(table: ImpactTable) -> object:
-        return table.attributes, tuple((table.job or {}).values())
-
-    fullest = {scope(table): table for table in tables if table.assessment == audit.largest.name}
-    return tuple(_table(table, fullest.get(scope(table), table), below) for table in tables)
+def _withheld(line: Category, below: int) -> Category:
+    blank = withheld(line.key, below, may_be_reference=line.may_be_reference)
+    is_for_its_size = line.withheld or _is_small(line, below)
+    return blank if is_for_its_size else replace(blank, excluded=Why.WITHHELD_WITH_OTHERS())
 
 
-def _table(table: ImpactTable, fullest: ImpactTable, below: int) -> ImpactTable:
-    """Each small category of the `fullest` table gets a row, or its absence would tell."""
+def _table(
+    table: ImpactTable, fullest: ImpactTable, hidden: Collection[Row], below: int
+) -> ImpactTable:
+    """Each withheld category of the `fullest` table gets a row, or its absence would tell."""
 
     def shown(compared: Compared) -> tuple[Category, ...]:
-        lines = {
-            tuple(line.key.values()): line if _is_small(line, below) else None
+        lines = {row_of(line.key): line for line in compared.categories}
+        listed = [
+            line
             for line in fullest.categories
-        }
-        lines |= {tuple(line.key.values()): line for line in compared.categories}
+            if _is_small(line, below) or row_of(line.key) in hidden or row_of(line.key) in lines
+        ]
         return tuple(
-            withheld(line.key, below, may_be_reference=line.may_be_reference)
-            if line.withheld or _is_small(line, below)
-            else line
-            for line in filter(None, lines.values())
+            lines[row] if row in lines and row not in hidden else _withheld(line, below)
+            for row, line in ({row_of(line.key): line for line in listed} | lines).items()
         )
 
-    if not any(_exposed_by_ratios(table, below)):
-        steady = table.without_tiny_reference
-        steady = steady and replace(steady, categories=shown(steady))
-        return replace(table, categories=shown(table), without_tiny_reference=steady)
-    # Only a job's table comes here. The rule does not ask for it, so its ratios can go.
-    reason = Why.RATIOS_WOULD_REVEAL()
-    lines = tuple(line if line.withheld else _uncompared(line, reason) for line in shown(table))
-    return replace(
-        table, categories=lines, reference=None, undefined=reason, without_tiny_reference=None
-    )
+    steady = table.without_tiny_reference
+    steady = steady and replace(steady, categories=shown(steady))
+    return replace(table, categories=shown(table), without_tiny_reference=steady)
 
 
-def _uncompared(line: Category, reason: str) -> Category:
-    figures = line.applicants, line.selected, line.rate, line.small
-    return Category(line.key, *figures, excluded=reason, may_be_reference=line.may_be_reference)
+def _job_tables(
+    audit: HiringAudit, hidden: Mapping[str, Collection[Row]], below: int
+) -> Iterator[ImpactTable]:
+    """The jobs add up to the whole, so where one job's row is withheld, so is that table of all.
+
+    The rule does not ask for these tables, and what they show together is in `across_jobs`.
+    """
+    with_small = {
+        (table.assessment, table.attributes)
+        for table in audit.job_tables
+        if any(
+            _is_small(c, below) or row_of(c.key) in hidden[table.assessment]
+            for c in table.categories
+        )
+    }
+    for sequence in _sequences(audit):
+        for earlier, later in pairwise(sequence):
+            with_small |= {(later.name, by) for name, by in with_small if name == earlier.name}
+    fullest = {table.attributes: table for table in audit.tables_of(audit.largest)}
+    for table in audit.job_tables:
+        if (table.assessment, table.attributes) not in with_small:
+            yield table
+            continue
+        # Every job lists the same categories, since one that a job lacks would be an equation.
+        lines = tuple(_withheld(line, below) for line in fullest[table.attributes].categories)
+        yield replace(
+            table,
+            categories=lines,
+            reference=None,
+            undefined=Why.RATIOS_WOULD_REVEAL(),
+            without_tiny_reference=None,
+        )
 
 
 def _accounts(
-    assessments: Sequence[Assessment], hidden: dict[str, list[NamedKey]]
+    assessments: Sequence[Assessment], hidden: Mapping[str, Collection[Row]]
 ) -> Iterator[Assessment]:
     """Without the totals that withheld people's results go into. The rule asks for none of them."""
     follows_withheld_stage = False
@@ -221,16 +315,16 @@ def _accounts(
         yield account
 
 
-def _across(pooled: AcrossJobs, hidden: Sequence[NamedKey]) -> AcrossJobs:
-    shown = tuple(line for line in pooled.categories if line.key not in hidden)
+def _across(pooled: AcrossJobs, hidden: Collection[Row]) -> AcrossJobs:
+    shown = tuple(line for line in pooled.categories if row_of(line.key) not in hidden)
     if len(shown) == len(pooled.categories):
         return pooled
     return replace(pooled, categories=shown, chi_squared=None, freedom=None, p_value=None)
 
 
-def _effect(audit: HiringAudit, effect: BlankEffect, below: int) -> BlankEffect:
+def _effect(audit: HiringAudit, effect: BlankEffect, hidden: Collection[Row]) -> BlankEffect:
     tables = audit.tables_of(audit.assessment(effect.assessment))
-    shown = [line.key for t in tables for line in t.categories if not _is_small(line, below)]
+    shown = [line.key for t in tables for line in t.categories if row_of(line.key) not in hidden]
     named = filter(None, (effect.key, effect.reference, effect.reference_with_blanks))
     is_shown = all(key in shown for key in named)
     return effect if is_shown else BlankEffect(effect.assessment, effect.counted_as)

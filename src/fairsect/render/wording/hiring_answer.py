@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 from fairsect._core.option_names import as_flag
 from fairsect._core.subgroups import describe
-from fairsect._core.text import counted, listing
+from fairsect._core.text import as_meant, counted, listing, number_text
 from fairsect.auditing.hiring.hiring_results import AcrossJobs, HiringAudit, JobComparison
+from fairsect.auditing.impact import is_below
 from fairsect.render.concluding.hiring_findings import (
     Disparity,
     HiringConclusion,
@@ -59,6 +60,7 @@ def answer(audit: HiringAudit, telling: Telling) -> HiringAnswer:
     telling = replace(telling, most=telling.most and telling.most // 2)  # The names are long.
     points = [
         *_blanks(audit),
+        *_no_spread(audit),
         *_outside_eeo1(audit, found.about, telling),
         *_tiny_references(audit, found.about),
         *_readings(audit, found.about, telling),
@@ -96,7 +98,8 @@ def unclear(audit: HiringAudit) -> str:
 
 def _headline(audit: HiringAudit, found: HiringConclusion, telling: Telling) -> str:
     if found.verdict == "in_some_jobs":
-        return "There is evidence of adverse impact in some jobs, though not over all of them."
+        jobs = replace(telling, most=MOST_IN_A_HEADLINE).listed(_standing_out(audit, found.about))
+        return f"There is evidence of adverse impact in some jobs: {jobs}."
     if found.verdict == "undefined":
         return f"There are no impact ratios: {audit.tables[0].undefined}."
     if found.lead and found.lead.stands and found.verdict != "against_tiny":
@@ -112,10 +115,17 @@ def _headline(audit: HiringAudit, found: HiringConclusion, telling: Telling) -> 
 
 
 def _gap(audit: HiringAudit, about: Assessment, gap: Disparity) -> str:
+    clear = gap.line.clear_gap
+    higher = clear.against if clear else gap.reference
     return (
         f"{group(audit, gap.line.key)} {outcome(audit, about)} "
-        f"{as_often(gap.line.impact_ratio)} as often as {group(audit, gap.reference)}"
+        f"{as_often((clear or gap.line).impact_ratio)} as often as {group(audit, higher)}"
     )
+
+
+def _standing_out(audit: HiringAudit, about: Assessment) -> list[str]:
+    pooled = (each for each in audit.across_jobs if each.assessment == about.name)
+    return list(dict.fromkeys(describe([job]) for p in pooled for job in p.jobs_standing_out))
 
 
 def _a_gap(audit: HiringAudit, found: HiringConclusion, lead: Disparity) -> str:
@@ -123,18 +133,29 @@ def _a_gap(audit: HiringAudit, found: HiringConclusion, lead: Disparity) -> str:
     if isinstance(lead.line, JobComparison) and found.verdict != "within_jobs":
         gap += " for the same jobs"
     if found.about.kind == "class":
-        return f"{capitalised(gap)}. That is {READINGS[lead.line.reading]}."
-    stands_out = any(
-        p.jobs_standing_out for p in audit.across_jobs if p.assessment == found.about.name
-    )
-    how = "" if lead.line.significant_among_all else ", by the customary uncorrected test"
-    return {
-        "adverse": f"There is evidence of adverse impact{how}: {gap}.",
-        "within_jobs": f"There is evidence of adverse impact within the same jobs{how}: {gap}.",
-        "not_within_jobs": f"{capitalised(gap)}, but within the same jobs no such gap is clear."
-        + " Some jobs show adverse impact by themselves." * stands_out,
-        "significant": f"A gap is significant, though not below four-fifths: {gap}.",
-    }[found.verdict]
+        reading = READINGS["below_and_significant" if lead.is_sure else "significant_only"]
+        sentences = [f"{capitalised(gap)}. That is {reading}."]
+    elif found.verdict == "not_within_jobs":
+        sentences = [f"{capitalised(gap)}, but within the same jobs no such gap is clear."]
+        within = disparities(audit, found.about, within_jobs=True)
+        if any(each.is_flagged and each.line.key == lead.line.key for each in within):
+            sentences.append("The customary uncorrected test still flags it there.")
+        if _standing_out(audit, found.about):
+            sentences.append("Some jobs show adverse impact by themselves.")
+    else:
+        opening = {
+            "adverse": "There is evidence of adverse impact",
+            "within_jobs": "There is evidence of adverse impact within the same jobs",
+            "significant": "A gap is significant, though not below four-fifths",
+        }[found.verdict]
+        sentences = [f"{opening}: {gap}."]
+    clear, ratio = lead.line.clear_gap, lead.line.impact_ratio
+    if clear and clear.against != lead.reference and ratio is not None:
+        sentences.append(
+            f"Against the reference, {group(audit, lead.reference)}, their ratio is "
+            f"{impact(ratio)}, but that comparison is less certain."
+        )
+    return said(sentences)
 
 
 def _no_clear_gap(audit: HiringAudit, found: HiringConclusion, telling: Telling) -> str:
@@ -150,9 +171,16 @@ def _no_clear_gap(audit: HiringAudit, found: HiringConclusion, telling: Telling)
         )
     if found.verdict == "too_few" and found.lead:
         gap = _gap(audit, found.about, found.lead)
-        return f"no gap is significant, but for some there are too few people to tell: {gap}."
+        lines = (line for table in audit.tables_of(found.about) for line in table.categories)
+        people = next(line.applicants for line in lines if line.key == found.lead.line.key)
+        return (
+            f"no gap is significant, but for some there are too few people to tell: {gap}. That "
+            f"rests on {persons(people)}."
+        )
     some_not = any(t.undefined or any(c.excluded for c in t.categories) for t in audit.tables)
-    among = " that could be compared" * some_not
+    among = " that could be compared" if some_not else ""
+    if any(line.withheld for table in audit.tables for line in table.categories):
+        among = " whose ratio is shown"
     return f"no category{among} is below four-fifths of the reference, or significantly below it."
 
 
@@ -214,7 +242,7 @@ def _flagged(audit: HiringAudit, about: Assessment) -> list[str]:
 def _by_the_rule(
     audit: HiringAudit, found: Sequence[tuple[Assessment, Disparity]]
 ) -> Iterator[str]:
-    if below := sum(each.line.reading != "significant_only" for _, each in found):
+    if below := sum(is_below(each.line.impact_ratio or 0) for _, each in found):
         flagged = sum(each.is_adverse for _, each in found)
         yield (
             f"Against a tiny reference, {below:,} of the rule's own ratios "
@@ -222,8 +250,8 @@ def _by_the_rule(
             f"({flagged or 'none'} significantly)."
         )
     if standing := [(about, each) for about, each in found if each.stands]:
-        about, lead = min(standing, key=lambda each: not each[1].is_adverse)
-        is_harm = lead.is_adverse and about.kind != "class"
+        about, lead = min(standing, key=lambda each: not each[1].is_sure)
+        is_harm = lead.is_sure and about.kind != "class"
         what = "evidence of adverse impact" if is_harm else "a clear gap"
         yield f"Tiny as the reference is, there is {what}: {_gap(audit, about, lead)}."
 
@@ -286,6 +314,33 @@ def _listed(audit: HiringAudit, found: Sequence[Disparity], telling: Telling) ->
     )
 
 
+def _clear_against_others(
+    audit: HiringAudit, found: Sequence[Disparity], telling: Telling
+) -> Iterator[str]:
+    """The gaps that stand, although the customary test against the reference misses them."""
+    gaps = [
+        f"{short_name(audit, each.line.key)} {impact(clear.impact_ratio)} of "
+        f"{short_name(audit, clear.against)}"
+        for each in found
+        if (clear := each.line.clear_gap) and not each.is_flagged
+    ]
+    if gaps:
+        yield f"Clearly below a category other than the reference: {telling.listed(gaps)}."
+
+
+def _no_spread(audit: HiringAudit) -> Iterator[KeyPoint]:
+    """Where half or more have the best score, the rule's ratios cannot show who has a worse one."""
+    marked = {each.column for each in audit.assessments if each.pass_mark is not None}
+    for each in audit.assessments:
+        if each.median is not None and each.selected == 0 and each.column not in marked:
+            yield KeyPoint(
+                "Not compared",
+                f"Half or more have the best score in “{each.column}”, so the median hides any "
+                "gap. To compare them with anyone who has a worse one, add --threshold "
+                f"{number_text(as_meant(each.median))}.",
+            )
+
+
 def _readings(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[KeyPoint]:
     found = disparities(audit, about)
     for reading, words in READINGS.items():
@@ -298,6 +353,8 @@ def _readings(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterat
                     f" {whose} shortfall is {persons(shortfall)} ({with_p(own[0].line.p_value)})."
                 )
             yield KeyPoint(capitalised(words), text)
+    for words in _clear_against_others(audit, found, telling):
+        yield KeyPoint("Beyond chance", words)
     for table in audit.tables_of(about):
         if table.undefined and not all(each.undefined == table.undefined for each in audit.tables):
             by = table_name(audit, table.attributes)
@@ -308,7 +365,7 @@ def _readings(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterat
 
 def _elsewhere(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint]:
     found = {
-        f"“{each.name}”": [gap for gap in disparities(audit, each) if gap.is_adverse]
+        f"“{each.name}”": [gap for gap in disparities(audit, each) if gap.is_adverse or gap.is_sure]
         for each in sought_after(audit)
         if each is not about
     }
@@ -329,6 +386,7 @@ def _jobs(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[K
     for reading in ("below_and_significant", "significant_only"):
         if own := [each for each in found if each.line.reading == reading]:
             words.append(f"{capitalised(READINGS[reading])}: {_listed(audit, own, telling)}.")
+    words += _clear_against_others(audit, found, telling)
     if all(each.undefined for each in pooled):
         words = [f"There is no answer: {pooled[0].undefined}."]
     if not words:
@@ -338,9 +396,7 @@ def _jobs(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[K
         short_name(audit, c.key) for each in pooled for c in each.categories if c.jobs_differ
     ]:
         words.append(f"The gap differs by job for {telling.listed(unlike)}.")
-    if jobs := list(
-        dict.fromkeys(describe([j]) for each in pooled for j in each.jobs_standing_out)
-    ):
+    if jobs := _standing_out(audit, about):
         words.append(f"Some jobs show adverse impact by themselves: {telling.listed(jobs)}.")
     yield KeyPoint("Within the same jobs", said(words))
 
@@ -375,9 +431,8 @@ def _for_the_summary(audit: HiringAudit, telling: Telling) -> Iterator[KeyPoint]
     if any(each.withheld for table in audit.tables for each in table.categories):
         yield KeyPoint(
             "Withheld",
-            "The rule asks for every EEO-1 category's figures. So that no ratio changes, those who "
-            "are withheld still count in the other tables, where subtraction can give their "
-            "results.",
+            "The rule asks for every EEO-1 category's figures. Beside the small ones, any row is "
+            "withheld whose subtraction would give their results.",
         )
     if audit.missing:
         flags = joined([as_flag(name) for name in audit.missing])
