@@ -14,6 +14,7 @@ from scipy.stats import norm
 
 import fairsect
 from fairsect import FairsectError
+from fairsect.cli import main
 from fairsect.inference.paired.gap_changes import _paired_margins
 
 FEW = {"sex": "F", "race": "c"}
@@ -88,6 +89,84 @@ def test_shutting_a_group_out_fails_and_a_retrain_does_not(options, keys):
     assert not any(guard.harms for guard in guards(check(retrained(PEOPLE), options, **keys)))
 
 
+def rarely_selected(rate=0.08, rate_of_few=0.08):
+    """F / c has 800 people."""
+    frame = people({"a": 24_000, "b": 12_000, "c": 1600})
+    is_few = (frame["sex"] == "F") & (frame["race"] == "c")
+    draws = np.random.default_rng(2).random(len(frame))
+    old = (draws < np.where(is_few, rate_of_few, rate)).astype(float)
+    return frame.assign(old=old, new=old)
+
+
+RARE = rarely_selected()
+
+
+class TestWhereTheGoodOutcomeIsRare:
+    @pytest.mark.parametrize(("options", "keys"), WAYS.values(), ids=WAYS)
+    def test_shutting_a_group_out_fails_and_a_retrain_does_not(self, options, keys):
+        shut_out = giving(RARE, 0, **FEW)
+        report = check(shut_out, options, **keys)
+        assert report.verdict == "fail"
+        assert FEW in [harm.key for guard in guards(report) for harm in guard.failures]
+        redrawn = RARE.assign(new=np.random.default_rng(3).permutation(RARE["old"]))
+        assert not any(guard.harms for guard in guards(check(redrawn, options, **keys)))
+
+    def test_a_limit_that_the_user_wrote_is_the_whole_guard(self):
+        report = check(giving(RARE, 0, **FEW), group_loses_at_most=0.1)
+        assert (report.verdict, "half" in report.to_text()) == ("pass", False)
+
+    def test_an_adverse_decision_for_all_of_a_group_fails(self):
+        flagged = RARE.assign(old=1 - RARE["old"], new=1 - RARE["new"])
+        assert check(giving(flagged, 1, **FEW), {"adverse": True}).verdict == "fail"
+        assert check(giving(flagged, 0, **FEW), {"adverse": True}).verdict == "pass"
+
+    def test_it_need_be_rare_only_for_that_group(self):
+        behind = rarely_selected(0.4, 0.06)
+        assert check(giving(behind, 0, **FEW)).verdict == "fail"
+        assert check(behind).verdict == "pass"
+
+    def test_a_fall_that_everyone_shares_is_no_harm_to_a_group(self):
+        behind = rarely_selected(0.4, 0.15)
+        stricter = behind.assign(new=behind["old"] * (np.arange(len(behind)) // 2 % 4 == 0))
+        assert not guards(check(stricter))[0].harms
+
+    def test_giving_a_group_no_decision_earns_no_pass(self):
+        report = check(giving(RARE, np.nan, **FEW), judge="estimate", worse_by_at_most=0.2)
+        assert (report.verdict, FEW in guards(report)[0].hidden) == ("inconclusive", True)
+
+    def test_a_pass_names_a_group_that_is_too_small_to_judge(self):
+        frame = rarely_selected(0.01, 0.01)
+        frame = giving(frame.drop(frame.query("race == 'c'").index[600:]), 0, **FEW)
+        report = check(frame)
+        assert report.verdict == "pass"
+        assert FEW in [group.key for group in guards(report)[0].too_small]
+
+    def test_the_policy_that_advise_writes_keeps_the_protection(self, tmp_path):
+        shut_out, path = giving(RARE, 0, **FEW), tmp_path / "release.toml"
+        answers = "--harm unequal-access --pattern blocks --gap absolute --size by-size"
+        columns = "--sensitive sex --sensitive race --prediction old --prediction new"
+        limit = "--baseline old --worse-by-at-most 0.02"
+        main(["advise", *f"{answers} {columns} {limit}".split(), "--policy", str(path)])
+        report = fairsect.check(shut_out, path)
+        assert report.verdict == "fail"
+        assert fairsect.check(shut_out, report.to_dict()["policy"]).verdict == "fail"
+
+
+@pytest.mark.parametrize(("metric", "decision"), [("ppv", 0), ("npv", 1)])
+def test_a_group_that_is_left_with_no_rate_earns_no_pass(metric, decision):
+    report = check(giving(PEOPLE, decision, **FEW), metric=metric)
+    assert (report.verdict, guards(report)[0].vanished) == ("inconclusive", (FEW,))
+    too_few = giving(people(SIZES | {"c": 8}), decision, **FEW)
+    assert check(too_few, metric=metric).verdict == "pass"
+
+
+def test_a_case_that_the_guard_fails_needs_no_settling():
+    report = check(SHUT_OUT, worse_by_at_most=0.004)
+    low, high = report.rules[0].cases[0].interval
+    assert (report.verdict, low < 0.004 < high) == ("fail", True)
+    assert "To settle it" not in report.to_text()
+
+
 def test_its_figures_are_the_groups_and_everyones():
     [harm, *_] = guards(check(SHUT_OUT))[0].harms
     before = PEOPLE.query("sex == 'F' and race == 'c'")["old"].mean()
@@ -123,6 +202,7 @@ def test_a_clear_harm_below_the_limit_is_in_the_first_lines(limit):
     assert (report.verdict, report.rules[0].group_loses_at_most) == ("pass", limit)
     assert "New harm: From old to new, F / c" in first_lines(report)
     assert "remains" not in report.to_text()
+    assert "Decide whether you accept it" in first_lines(report)
     assert fairsect.check(SHUT_OUT, report.to_dict()["policy"]).rules == report.rules
 
 

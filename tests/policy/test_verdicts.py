@@ -206,6 +206,26 @@ def test_an_attribute_that_is_not_known(word):
     assert "'race' is not known" in rule.reason
 
 
+@pytest.mark.parametrize("word", ["NA", "n.a.", "-", "N/A"])
+def test_an_attribute_that_is_mostly_a_mark_for_missing(word):
+    data = pd.concat([fair().assign(race=race) for race in (word, word, word, "A", "B")])
+    options = {"sensitive": ["g", "race"]}
+    report = check(data, **options)
+    assert report.verdict == "inconclusive"
+    assert ("another name" in " ".join(report.to_text().split())) == (word != "N/A")
+    assert check(data, **options, map={"race": {word: "Native"}}).verdict == "pass"
+
+    answers = {"harm": "unequal-access", "pattern": "isolated", "gap": "absolute", "size": "equal"}
+    advice = fairsect.advise(data, **answers, **options, prediction="p", count="n", at_most=0.1)
+    assert (advice.feasibility.can_pass, advice.feasibility.can_fail) == (False, True)
+    assert "Even a fair model would not pass" in advice.to_text()
+
+
+def test_a_code_that_few_have_stops_no_pass():
+    data = pd.concat([fair().assign(race=race) for race in ("NA", "EU", "AS")])
+    assert check(data, sensitive=["g", "race"]).verdict == "pass"
+
+
 def test_an_attribute_that_one_of_two_files_lacks():
     known, blank = fair().assign(race="A"), fair().assign(race=None)
     options = {"sensitive": ["g", "race"]}

@@ -144,6 +144,8 @@ def breaks(population, rule):
         return figure > rule["at_most"]
     if "impact_at_least" in rule:
         return figure < rule["impact_at_least"]
+    if "group_loses_at_most" not in rule and _halves_a_subgroup(population, rule):
+        return True
     group_limit = rule.get("group_loses_at_most", GROUP_LOSES_AT_MOST)
     return figure > rule["worse_by_at_most"] or new_harm(population, rule) > group_limit
 
@@ -163,6 +165,18 @@ def new_harm(population, rule):
     sign = 1 if population.adverse else -1
     new, old = (sign * _rates_under(population, rule, m).gaps_to_overall for m in ("new", "old"))
     return np.minimum(new, new - old).max()
+
+
+def _halves_a_subgroup(population, rule):
+    """Whether one has under half of everyone's good outcomes, and of those that it would have."""
+
+    def good(model):
+        rates = _rates_under(population, rule, model)
+        values = rates.subgroups.value, rates.value({})
+        return [1 - value if population.adverse else value for value in values]
+
+    (new, overall), (old, overall_before) = good("new"), good("old")
+    return (2 * new < np.minimum(overall, old * min(1, overall / overall_before))).any()
 
 
 def _rates_under(population, rule, model):

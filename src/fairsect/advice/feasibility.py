@@ -16,6 +16,7 @@ from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.scope import Scope
+from fairsect.policy.doubts import untested
 
 TRIALS = 21
 GROWTH = (2, 4, 10, 30, 100, 1000)
@@ -40,6 +41,8 @@ class Feasibility(Scope):
     # If it does not pass reliably: a limit, and a `min_size`, that were each tried and would do.
     limit_needed: float | None = None
     min_size_needed: int | None = None
+    # Why no model would pass, whatever the sizes.
+    obstacle: str | None = None
 
 
 def feasibility(evidences: Iterable[Evidence], meta: MetaMetric, limit: float) -> Feasibility:
@@ -50,7 +53,13 @@ def feasibility(evidences: Iterable[Evidence], meta: MetaMetric, limit: float) -
             return Feasibility(
                 *rates.scope_fields, can_pass=False, can_fail=False, undefined=undefined
             )
-        candidates.append(_Trial(evidence, meta))
+        trial = _Trial(evidence, meta)
+        if obstacle := untested(rates):
+            can_fail = exceeds(trial.highest_lower_end(), limit)
+            return Feasibility(
+                *rates.scope_fields, can_pass=False, can_fail=can_fail, obstacle=obstacle
+            )
+        candidates.append(trial)
     hardest = max(candidates, key=lambda trial: trial.upper_ends(1, 1)[0])
     ends = hardest.upper_ends(1, TRIALS)
     passes = _share_within(ends, limit)

@@ -24,6 +24,8 @@ class Remedy(Enum):
     COARSER_CONTROLS = auto()
     MORE_CLUSTERS = auto()
     SUPPLY_VALUES = auto()
+    SUPPLY_ATTRIBUTE = auto()
+    RENAME_A_CODE = auto()
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ class SubgroupVerdict:
 
 @dataclass(frozen=True)
 class NewHarm:
-    """A group, at any depth, that is clearly on one `side` of the overall rate, and clearly
-    further out than under the baseline."""
+    """A group, at any depth, that is clearly on one `side` of the overall rate, and either clearly
+    further out than under the baseline or `halved`."""
 
     key: NamedKey
     class_: str | None
@@ -65,6 +67,12 @@ class NewHarm:
     # The least that either of those two can be, allowing for the number of groups.
     at_least: float
     beyond_limit: bool
+    # Whether it clearly lost over half its chance of the good outcome, where that is tested.
+    halved: bool = False
+
+    @property
+    def fails(self) -> bool:
+        return self.beyond_limit or self.halved
 
 
 @dataclass(frozen=True)
@@ -86,10 +94,15 @@ class Guard:
     too_small: tuple[UnjudgedGroup, ...] = ()
     # Those that would fail it, if their left-out rows went against them.
     hidden: tuple[NamedKey, ...] = ()
+    # Those that clearly had a rate under the baseline and have none now, as when a model selects
+    # none of them and so has no precision there.
+    vanished: tuple[NamedKey, ...] = ()
+    # Whether a group also fails by losing over half its chance of the good outcome.
+    tests_halving: bool = False
 
     @property
     def failures(self) -> list[NewHarm]:
-        return [harm for harm in self.harms if harm.beyond_limit]
+        return [harm for harm in self.harms if harm.fails]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 
-from fairsect._core.subgroups import NamedKey
+from fairsect._core.subgroups import NamedKey, is_unknown
 from fairsect._core.text import counted, quote
 from fairsect.auditing.entry import Entry
 from fairsect.auditing.results import LeftOut
@@ -87,4 +87,8 @@ def remedy(
         return Remedy.COARSER_CONTROLS
     if rates.clustering and rates.clustering.too_few:
         return Remedy.MORE_CLUSTERS
-    return Remedy.SUPPLY_VALUES if for_want_of_values else None
+    if for_want_of_values:
+        return Remedy.SUPPLY_VALUES
+    if unknown_attribute(rates, is_unknown):
+        return Remedy.SUPPLY_ATTRIBUTE
+    return Remedy.RENAME_A_CODE if unknown_attribute(rates) else None

@@ -4,6 +4,9 @@ A mean gap barely moves when a small group is shut out. A group is newly harmed 
 its gap on the worse side of the overall rate is above L, and has grown by more than L. Both are
 one-sided tests, Bonferroni-corrected for the number of groups. Since both must reject, they need
 no correction between them (an intersection–union test).
+
+A group whose rate of the good outcome is below L cannot lose that much. So the default guard also
+fails a group whose rate is clearly under half of the overall one, and of its own as it was.
 """
 
 import math
@@ -80,12 +83,18 @@ def guard_of(
     baseline: Disaggregated,
     limit: float | None,
     alpha: float,
+    *,
+    tests_halving: bool,
 ) -> Guard:
     """With no `limit` nothing fails, and clear new harms are still found."""
     settings = groups.settings
     worse = settings.worse(model)
     sides: tuple[Side, ...] = (worse,) if worse else ("lower", "higher")
-    levels = [_Level(pair, sides, settings.min_size) for pair in groups.pairs(model, baseline)]
+    tests_halving = tests_halving and worse is not None
+    levels = [
+        _Level(pair, sides, settings.min_size, tests_halving)
+        for pair in groups.pairs(model, baseline)
+    ]
     levels = [level for level in levels if np.count_nonzero(level.everyone) > 1]
     error = alpha / max(len(sides) * sum(level.groups_tested for level in levels), 2)
     bound = math.inf if limit is None else limit
@@ -93,17 +102,26 @@ def guard_of(
     harms: list[tuple[float, NewHarm]] = []
     unjudged: list[tuple[float, UnjudgedGroup]] = []
     hidden: list[NamedKey] = []
+    vanished: list[NamedKey] = []
     for level in levels:
         changes = gap_changes(level.pair, error)
-        harms += level.clear_harms(changes, bound)
+        harms += level.clear_harms(changes, error, bound)
         if limit is not None:
             unjudged += level.unjudged(changes, limit)
             hidden += level.harmed_if_left_out_rows_were(error, limit)
-    harms.sort(key=lambda ranked: -ranked[0])
+            vanished += level.vanished(error)
+    harms.sort(key=lambda ranked: (not ranked[1].fails, -ranked[0]))
     unjudged.sort(key=lambda ranked: (-ranked[0], -ranked[1].people))
     # A group has an entry for each class, and is named once.
     named_once = {tuple(group.key.items()): group for _, group in unjudged}
-    return Guard(limit, tuple(harm for _, harm in harms), tuple(named_once.values()), tuple(hidden))
+    return Guard(
+        limit,
+        harms=tuple(harm for _, harm in harms),
+        too_small=tuple(named_once.values()),
+        hidden=tuple(hidden),
+        vanished=tuple(vanished),
+        tests_halving=tests_halving,
+    )
 
 
 @dataclass(frozen=True)
@@ -113,6 +131,7 @@ class _Level:
     pair: ModelPair
     sides: tuple[Side, ...]
     min_size: int
+    tests_halving: bool
 
     @property
     def everyone(self) -> Floats:
@@ -125,13 +144,16 @@ class _Level:
     def groups_tested(self) -> int:
         return int(np.count_nonzero(self.everyone >= max(self.min_size, 1)))
 
-    def clear_harms(self, changes: GapChanges, limit: float) -> Iterator[tuple[float, NewHarm]]:
+    def clear_harms(
+        self, changes: GapChanges, error: float, limit: float
+    ) -> Iterator[tuple[float, NewHarm]]:
         """Each with the least that its harm can be."""
         new, old = self.pair.model.rates, self.pair.baseline.rates
+        halved = self._halved(self.pair, changes, error)
         for side in self.sides:
             gaps, growth = (_toward(side, ends) for ends in (changes.gaps, changes.changes))
             least = np.minimum(gaps[0], growth[0])
-            for index in np.flatnonzero((least > 0) & self._takes_part(changes)):
+            for index in np.flatnonzero(((least > 0) | halved) & self._takes_part(changes)):
                 place, sign = changes.places[index], _SIGNS[side]
                 value, before = float(new.shares[place, 0]), float(old.shares[place, 0])
                 harm = NewHarm(
@@ -148,6 +170,7 @@ class _Level:
                     growth=float(growth[1, index]),
                     at_least=float(least[index]),
                     beyond_limit=exceeds(least[index], limit),
+                    halved=bool(halved[index]),
                 )
                 yield harm.at_least, harm
 
@@ -170,9 +193,21 @@ class _Level:
         least[changes.places[judged]], _, most[changes.places[judged]] = harms[:, judged]
         if rates.metric.is_rate:
             most += divide(lost, everyone)
-        for place in np.flatnonzero((everyone > 0) & (least <= 0) & (most > limit)).tolist():
+        limits = np.full(len(everyone), limit)
+        if self.tests_halving:
+            half = _half_rates(self.pair, changes, self.sides[0])
+            limits[changes.places] = np.where(half > 0, np.minimum(half, limit), limit)
+        for place in np.flatnonzero((everyone > 0) & (least <= 0) & (most > limits)).tolist():
             group = UnjudgedGroup(rates.subgroups.named(place), plain_number(everyone[place]))
             yield float(least[place]), group
+
+    def vanished(self, error: float) -> Iterator[NamedKey]:
+        """The groups that the model leaves with nobody in the denominator, by a sign test."""
+        new, old = self.pair.model.rates, self.pair.baseline.rates
+        is_empty = new.people + new.people_left_out == 0
+        fewest = max(self.min_size, -math.log2(error))
+        for place in np.flatnonzero(is_empty & (old.people >= fewest)).tolist():
+            yield new.subgroups.named(place)
 
     def harmed_if_left_out_rows_were(self, error: float, limit: float) -> Iterator[NamedKey]:
         """The groups that would fail the guard if their left-out rows went against them.
@@ -185,17 +220,28 @@ class _Level:
         for side in self.sides:
             bad, good = (1, 0) if side == "lower" else (0, 1)
             at_worst = _with_excess(new, old, bad), _with_excess(old, new, good)
-            as_seen = self._beyond_limit(new, old, side, error, limit)
-            for place in self._beyond_limit(*at_worst, side, error, limit) - as_seen:
+            as_seen = self._failing(new, old, side, error, limit)
+            for place in self._failing(*at_worst, side, error, limit) - as_seen:
                 if self.everyone[place] >= self.min_size:
                     yield new.subgroups.named(place)
 
-    def _beyond_limit(
+    def _failing(
         self, new: Disaggregated, old: Disaggregated, side: Side, error: float, limit: float
     ) -> set[int]:
-        changes = gap_changes(ModelPair(self.pair.model.of(new), self.pair.model.of(old)), error)
+        pair = ModelPair(self.pair.model.of(new), self.pair.model.of(old))
+        changes = gap_changes(pair, error)
         least = np.minimum(_toward(side, changes.gaps), _toward(side, changes.changes))[0]
-        return set(changes.places[least > limit].tolist())
+        return set(changes.places[(least > limit) | self._halved(pair, changes, error)].tolist())
+
+    def _halved(self, pair: ModelPair, changes: GapChanges, error: float) -> NDArray[np.bool_]:
+        """Whether each group is clearly behind, with its whole interval under its half rate."""
+        if not (self.tests_halving and len(changes.places)):
+            return np.zeros(len(changes.places), bool)
+        [side] = self.sides
+        lows, highs = pair.model.sampling.subgroup_intervals(2 * error)
+        at_best = _good(side, highs if side == "lower" else lows)[changes.places]
+        is_behind = _toward(side, changes.gaps)[0] > 0
+        return is_behind & (at_best < _half_rates(pair, changes, side))
 
     def _takes_part(self, changes: GapChanges) -> NDArray[np.bool_]:
         people = self.pair.model.rates.people[changes.places]
@@ -205,6 +251,23 @@ class _Level:
 def _toward(side: Side, ends: Floats) -> Floats:
     """A lower end, a value and an upper end, as distances toward this side."""
     return ends if side == "higher" else -ends[::-1]
+
+
+def _good(worse: Side, rates: Floats) -> Floats:
+    """The rates of the good outcome. An adjusted rate can be fitted outside 0 to 1."""
+    return np.clip(rates if worse == "lower" else 1 - rates, 0, 1)
+
+
+def _half_rates(pair: ModelPair, changes: GapChanges, worse: Side) -> Floats:
+    """For each group, half of its good outcome's rate under the baseline, or of the overall rate
+    now if that is less. A fall that everyone shares, in proportion, is not held against a model.
+    """
+    new, old = (each.rates.shares[changes.places, 0] for each in (pair.model, pair.baseline))
+    overall = _good(worse, new - changes.gaps[1])
+    overall_before = _good(worse, old - (changes.gaps[1] - changes.changes[1]))
+    kept = divide(overall, np.maximum(overall, overall_before))
+    half: Floats = np.minimum(_good(worse, old) * kept, overall) / 2
+    return half
 
 
 def _with_excess(rates: Disaggregated, other: Disaggregated, outcome: int) -> Disaggregated:

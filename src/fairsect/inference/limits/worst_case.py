@@ -1,7 +1,7 @@
 """How far what is not known could raise a score."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from fairsect._core.arithmetic import ALPHA
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, Indices, is_unknown
+from fairsect._core.subgroups import Floats, Indices, may_be_unknown
 from fairsect._core.text import fold
 from fairsect.inference.across_strata.unseen import possible_rates, share_unseen
 from fairsect.inference.counts import box_around
@@ -47,17 +47,22 @@ def lost_too_many(rates: Disaggregated) -> bool:
     return bool((too_many[1] if rates.clustering else too_many).any())
 
 
-def unknown_attribute(rates: Disaggregated) -> str | None:
-    """An attribute that is not known for half of the people, and so was hardly compared."""
+def unknown_attribute(
+    rates: Disaggregated, is_unknown: Callable[[str | None], bool] = may_be_unknown
+) -> str | None:
+    """An attribute that is not known for half of the people, and so was hardly compared.
+
+    By default a mark such as NA is taken for unknown, though it may be a real code.
+    """
     people = rates.people + rates.people_left_out
-    # As an attribute's only value, these are a program's word for missing.
-    blanks = {"na"} if rates.stratum else {"na", "none"}
+    # As an attribute's only value, None is a program's word for missing.
+    blanks = set() if rates.stratum else {"none"}
     for name, values in zip(
         rates.subgroups.attributes, zip(*rates.subgroups.keys, strict=True), strict=True
     ):
         unknown = np.array([is_unknown(value) for value in values])
-        only_na = {fold(value or "") for value in compress(values, ~unknown)} <= blanks
-        if only_na or 2 * people[unknown].sum() >= people.sum():
+        only_blanks = {fold(value or "") for value in compress(values, ~unknown)} <= blanks
+        if only_blanks or 2 * people[unknown].sum() >= people.sum():
             return name
     return None
 

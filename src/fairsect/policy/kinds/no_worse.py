@@ -92,6 +92,11 @@ class NoWorse(Rule):
         return None if self.group_loses_at_most is False else float(self.group_loses_at_most)
 
     @property
+    def _tests_halving(self) -> bool:
+        """A limit that the user wrote is the whole of the guard."""
+        return self.group_loses_at_most is None and self.metrics[0].is_rate
+
+    @property
     def directed_metrics(self) -> tuple[Metric, ...]:
         if self.guard_limit is None:
             return ()
@@ -112,7 +117,8 @@ class NoWorse(Rule):
         statement = f"{self.meta.name} of {self.metric} is {margin}"
         if self.guard_limit is None:
             return statement
-        return f"{statement}, and no group is clearly newly harmed by over {self.guard_limit:g}"
+        harmed = f"{statement}, and no group is clearly newly harmed by over {self.guard_limit:g}"
+        return f"{harmed} or shut out" if self._tests_halving else harmed
 
     def models(self, design: Design) -> Sequence[str]:
         baseline = design.models[find(self.baseline, design.models, "baseline model")]
@@ -146,7 +152,14 @@ class NoWorse(Rule):
             case = self._case(entry, baseline, audited)
             if groups and not case.decides_nothing:
                 alpha = audited.settings.alpha / audited.chances
-                guard = guard_of(groups, entry.rates, baseline.rates, self.guard_limit, alpha)
+                guard = guard_of(
+                    groups,
+                    entry.rates,
+                    baseline.rates,
+                    self.guard_limit,
+                    alpha,
+                    tests_halving=self._tests_halving,
+                )
                 case = _guarded(case, guard)
             yield with_reason(case)
 
@@ -294,6 +307,8 @@ def _guarded(case: Case, guard: Guard) -> Case:
     """Too few people to judge never stop a pass. Left-out rows that could hide a harm do."""
     case = replace(case, guard=guard)
     harm = f"newly harmed by more than {guard.limit}"
+    if guard.tests_halving:
+        harm += ", or by over half its chance of the good outcome"
     if guard.failures:
         harmed = {tuple(h.key.items()): Failing(h.key, h.value, h.people) for h in guard.failures}
         others = (group for group in case.failing if tuple(group.key.items()) not in harmed)
@@ -303,6 +318,7 @@ def _guarded(case: Case, guard: Guard) -> Case:
             grounds=f"a group is {harm}; {case.grounds}",
             failing=(*harmed.values(), *others),
             rows_needed=None,
+            too_wide=False,
             obstacle=None,
             remedy=None,
         )
@@ -315,6 +331,16 @@ def _guarded(case: Case, guard: Guard) -> Case:
             rows_needed=None,
             obstacle=obstacle,
             remedy=Remedy.SUPPLY_VALUES,
+        )
+    if guard.vanished and case.verdict != "fail":
+        obstacle = "a group that had this rate under the baseline has none now, and may be shut out"
+        return replace(
+            case,
+            verdict="inconclusive",
+            grounds=f"{case.grounds}; {obstacle}",
+            rows_needed=None,
+            obstacle=obstacle,
+            remedy=None,
         )
     return case
 

@@ -64,6 +64,9 @@ def _feasibility(found: Feasibility) -> Iterator[str]:
         lacks = "interval" if Why.TOO_FEW_CLUSTERS.explains(found.undefined) else "score"
         yield f"No. {topic(found)} has no {lacks}, because {found.undefined}."
         return
+    if found.obstacle:
+        yield f"No. Even a fair model would not pass, because {found.obstacle}."
+        return
     if found.can_pass and found.can_fail:
         yield "Yes: a fair model would pass, and a very unfair one would fail."
     elif found.can_pass:

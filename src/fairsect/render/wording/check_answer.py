@@ -67,6 +67,12 @@ _REMEDIES = {
         "the decision, keep only the other rows",
         "--where 'COLUMN!='",
     ),
+    Remedy.SUPPLY_ATTRIBUTE: ("Supply that attribute for more people", ""),
+    Remedy.RENAME_A_CODE: (
+        "Supply that attribute for more people or, if a value such as NA is a real code, give it "
+        "another name",
+        "--map COLUMN:NA=NAME",
+    ),
 }
 
 
@@ -88,6 +94,8 @@ def next_step(check: Check) -> KeyPoint:
         "inconclusive": "Settle each open rule, or record who accepts the risk.",
         "pass": "Keep this report as the record, and check again as the model or the data changes.",
     }
+    if check.verdict == "pass" and newly_harmed(check):
+        return KeyPoint("Next", "No rule stops the change above. Decide whether you accept it.")
     return KeyPoint("Next", steps[check.verdict])
 
 
@@ -99,7 +107,7 @@ def newly_harmed(check: Check) -> list[KeyPoint]:
             for harm in new_harms.distinct(case.guard.harms if case.guard else ()):
                 key = case.scope_key, rule.baseline, tuple(harm.key.items())
                 found.setdefault(key, (harm, _new_harm(harm, case, rule, check)))
-    surest_first = sorted(found.values(), key=lambda f: (not f[0].beyond_limit, -f[0].at_least))
+    surest_first = sorted(found.values(), key=lambda f: (not f[0].fails, -f[0].at_least))
     return [point for _, point in surest_first]
 
 
@@ -163,10 +171,9 @@ def demand(rule: RuleVerdict, check: Check) -> str:
         return f"{scope}{case.measure.at_most(limit.ceiling)} ({figures})"
     margin = case.measure.limit(limit.ceiling)
     words = f"{case.measure.name} may be at most {margin} above that under {limit.baseline}"
-    guards = (each.guard.limit for each in rule.cases if each.guard)
-    if (guard := next(guards, None)) is not None:
-        further = "further behind" if case.result.worse else "further out"
-        words += f", and no group may clearly be over {new_harms.limit_of(guard, metric)} {further}"
+    guard = next((each.guard for each in rule.cases if each.guard), Guard(None))
+    if guarded := new_harms.demand(guard, metric, has_direction=case.result.worse is not None):
+        words += f", and {guarded}"
     return f"{scope}{words} ({figures})"
 
 
@@ -387,6 +394,13 @@ class Judged:
         if case.guard and case.guard.hidden:
             named = [self.words.name(key) for key in case.guard.hidden]
             yield f"The rows left out could hide a new harm to {telling.listed(named)}."
+        elif case.guard and case.guard.vanished:
+            named = [self.words.name(key) for key in case.guard.vanished]
+            yield (
+                f"This rate exists under {self.limit.baseline}, but not under {case.model}, for "
+                f"{telling.listed(named)}. They all get the same decision now, so see whether they "
+                "are shut out."
+            )
         elif case.obstacle and not case.too_wide and self.limit.is_overturned(case):
             what = "a subgroup" if self.limit.kind is LimitKind.RANGE else "it"
             reach = self._number(case.worst_case or 0)

@@ -14,10 +14,20 @@ from fairsect.render.wording.phrases import Phrases, phrases
 
 # Longer than other lists, since a group that was shut out may be any one of them.
 _MOST_TOO_SMALL = 16
+_HALF = "over half its chance of the good outcome"
 
 
 def limit_of(limit: float, metric: Metric) -> str:
     return Measure("", metric, is_gap=True).limit(limit)
+
+
+def demand(guard: Guard, metric: Metric, *, has_direction: bool) -> str | None:
+    """What the guard asks, if it is on."""
+    if guard.limit is None:
+        return None
+    further = "further behind" if has_direction else "further out"
+    limited = f"no group may clearly be over {limit_of(guard.limit, metric)} {further}"
+    return f"{limited} or lose {_HALF}" if guard.tests_halving else limited
 
 
 def size_of(people: float, words: Phrases) -> str:
@@ -56,12 +66,15 @@ def failures(guard: Guard, case: Case, data: Provenance, telling: Telling) -> It
     metric, words, (first, *others) = case.base_metric, phrases(data, case), harms
     side = "below" if first.side == "lower" else "above"
     yield f"{change(first, case, data)}."
-    yield (
-        f"It is now {gap(metric, first.gap)} {side} the overall {metric.noun}. That gap and its "
-        f"growth are both clearly over the limit of {limit_of(guard.limit, metric)}."
-    )
+    yield f"It is now {gap(metric, first.gap)} {side} the overall {metric.noun}."
+    if first.beyond_limit:
+        limit = limit_of(guard.limit, metric)
+        yield f"That gap and its growth are both clearly over the limit of {limit}."
+    else:
+        yield f"It has clearly lost {_HALF}, and has under half of everyone's."
     if others:
-        yield f"The same holds for {telling.listed([words.name(harm.key) for harm in others])}."
+        named = [words.name(harm.key) for harm in others]
+        yield f"The guard also fails for {telling.listed(named)}."
 
 
 def too_small(
@@ -73,6 +86,7 @@ def too_small(
     words, limit = phrases(data, case), limit_of(guard.limit, case.base_metric)
     telling = replace(telling, most=telling.most and max(telling.most, _MOST_TOO_SMALL))
     if named := [f"{words.name(g.key)} ({size_of(g.people, words)})" for g in guard.too_small]:
-        yield f"A new harm of over {limit} cannot be ruled out for {telling.listed(named)}."
+        harm = "that would fail the guard" if guard.tests_halving else f"of over {limit}"
+        yield f"A new harm {harm} cannot be ruled out for {telling.listed(named)}."
     if withheld:
         yield f"The guard can say little of the {counted(withheld, 'subgroup')} too small to name."
