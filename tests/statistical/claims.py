@@ -18,10 +18,10 @@ class Claim:
 
 
 def of_audit(report, population):
-    """A single job's results are judged by what the summary says of them all."""
     for result, rates in _results(report, population):
+        where = ", ".join(filter(None, (rates.model, rates.metric, rates.job)))
         for claim in (*_gaps(result, rates), *_impact(result, rates), *_risks(result, rates)):
-            yield Claim(f"{claim.source} ({rates.model}, {rates.metric})", claim.is_true, claim.key)
+            yield Claim(f"{claim.source} ({where})", claim.is_true, claim.key)
     for adjusted, name in ((False, "comparisons"), (True, "pooled_comparisons")):
         for comparison in over_all_jobs(report, name):
             yield from _changes(comparison, population, adjusted)
@@ -58,7 +58,7 @@ def of_hiring(report, population):
 def gaps_allowed(report, population):
     """For each result over all the jobs that has one: its metric, `gap_allowed` and true gap."""
     for result, rates in _results(report, population):
-        if result["gap_allowed"] is not None:
+        if result["gap_allowed"] is not None and not rates.job:
             true_gap = max(abs(rates.gap(subgroup["key"])) for subgroup in covered(result))
             yield result["metric"], float(result["gap_allowed"]), true_gap
 
@@ -83,7 +83,7 @@ def findings_of(result):
 
 def _results(report, population):
     for adjusted, name in ((False, "results"), (True, "pooled")):
-        for result in over_all_jobs(report, name):
+        for result in report.get(name) or ():
             yield result, _rates_of(result, population, adjusted)
 
 
@@ -122,7 +122,7 @@ def _impact(result, rates):
 def _risks(result, rates):
     if not (calibration := result.get("calibration")):
         return
-    gaps = true_rates(rates.population, rates.model, "calibration_gap")
+    gaps = true_rates(rates.population, rates.model, "calibration_gap", rates.job)
     for group in (calibration["overall"], *calibration["subgroups"]):
         if how := group["miscalibrated"]:
             gap = gaps.value(group["key"])

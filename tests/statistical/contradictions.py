@@ -44,6 +44,9 @@ def in_audit(answer):
     if report["comparisons"]:
         yield from _in_comparison(answer)
         return
+    is_gap_in_a_job = any(r["stratum"] and r["conclusion"] == "gap" for r in report["results"])
+    if GAP_IN_A_JOB.search(_words(answer)) and not is_gap_in_a_job:
+        yield "the text has a gap in some job, and the JSON has none"
     conclusions = {result["conclusion"] for result in results}
     sides = [side for result in results for side in _clear_sides(result)]
     if NO_FINDING.match(headline(answer)) and "gap" in conclusions:
@@ -86,10 +89,6 @@ def in_hiring(answer):
 
 def says_adverse_impact(answer):
     return bool(EVIDENCE_OF_IMPACT.search(headline(answer)))
-
-
-def says_gap_in_a_job(answer):
-    return bool(GAP_IN_A_JOB.search(_words(answer)))
 
 
 def prefers_a_model(answer):

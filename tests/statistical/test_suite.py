@@ -146,6 +146,7 @@ def test_a_wrong_exit_status_is_a_contradiction(monkeypatch):
         ("audit: fair", "Next:", "Nothing here calls for action."),
         ("audit: fair", "Not ruled out", ""),
         ("audit: new model harms, weights", "is clearly less fair", "is clearly fairer"),
+        ("audit: fair, confounded, control", "job: none with a", "job: 1 with a clear gap, a"),
         ("check: largest gap, broken", "FAIL", "PASS"),
     ],
 )
@@ -162,7 +163,6 @@ def test_changed_words_are_a_contradiction(name, right, wrong):
     ("name", "says"),
     [
         ("hiring: harm", contradictions.says_adverse_impact),
-        ("audit: harm, confounded, control", contradictions.says_gap_in_a_job),
         ("audit: new model harms, no baseline", contradictions.prefers_a_model),
     ],
 )

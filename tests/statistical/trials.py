@@ -113,10 +113,7 @@ class Audit(Scenario):
     command = "audit"
 
     def claims(self, answer):
-        yield from claims.of_audit(answer.json, self.population)
-        if contradictions.says_gap_in_a_job(answer):
-            is_planted = self.population.harm > 0 or self.population.understated != 1
-            yield Claim("a gap in some job", is_planted)
+        return claims.of_audit(answer.json, self.population)
 
     def contradictions(self, answer):
         return contradictions.in_audit(answer)
