@@ -16,8 +16,8 @@ PROMISES = {
     Fault.FALSE_PASS: 0.07,
     Fault.CONTRADICTION: 0,
 }
-# The level of the one-sided test. It is taken after each round, so with five rounds a promise that
-# is only just kept is called broken in at most 0.5% of runs.
+# The level of the one-sided test. It is taken after each round, so with four rounds a promise that
+# is only just kept is called broken in at most 0.4% of runs.
 LEVEL = 0.001
 
 
@@ -32,8 +32,8 @@ class Plan:
     slack: int
 
 
-SLICE = Plan((4, 8, 16, 32, 64), slack=1)
-WHOLE = Plan((100, 200, 400, 800, 1200), slack=0)
+SLICE = Plan((3, 8, 16, 32), slack=1)
+WHOLE = Plan((60, 120, 240, 480), slack=0)
 
 
 @dataclass

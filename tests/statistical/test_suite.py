@@ -20,6 +20,7 @@ from statistical.trials import Fault
 from statistical.truth import breaks, outcomes, true_rates
 
 BY_NAME = {str(scenario): scenario for scenario in SCENARIOS}
+# Every round is run, until a promise is broken.
 FEW = Plan((4, 8, 16, 32), slack=-1)
 TARGET = Population().target_key
 
