@@ -71,12 +71,12 @@ class TestHeadline:
 
     @pytest.mark.parametrize("jobs", [{}, {"job": "job"}])
     def test_a_small_reference_that_is_high_by_luck_hides_no_gap(self, jobs):
-        """35% of 1,000 is 6.8 standard deviations below 50% of 1,000, and 2.4 below 26 of 50."""
-        frame = frame_of({"White": (500, 1000), "Black": (350, 1000), "Asian": (26, 50)})
+        """35% of 1,000 is 6.8 standard deviations below 50% of 1,000, and 2.3 below 25 of 49."""
+        frame = frame_of({"White": (500, 1000), "Black": (350, 1000), "Asian": (25, 49)})
         report = of_rows(frame.assign(job="a"), prediction="p", count="n", **jobs)
         assert re.match(
             "There is evidence of adverse impact: Black.* 70% as often as White.* Against the "
-            "reference, Asian.* 0.673",
+            "reference, Asian.* 0.686",
             lines(report)[0],
         )
         for table in (report.tables[1], *report.across_jobs[1:2]):

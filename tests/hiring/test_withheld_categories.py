@@ -187,8 +187,14 @@ class TestHideBelow:
             audit(frame, prediction="hired", hide_below=30)
         assert audit(frame, prediction="hired", hide_below=14).tables[1].reference
 
+    def test_a_row_with_too_few_to_tell_is_not_withheld_to_hide_another(self):
+        level = {"White": (200, 400), "Black": (96, 200), "Latino": (98, 200)}
+        frame = hired(level | {"Asian": (4, 8), "AIAN": (8, 24)})
+        report = audit(frame, prediction="hired", hide_below=10)
+        assert figures(report.tables[1], "reading")["AIAN"] == "too_few_to_tell"
+
     def test_all_the_stages_do_not_give_a_withheld_last_stage(self):
-        results = {"White": (100, 50), "Black": (100, 48), "Latino": (100, 46), "Asian": (4, 1)}
+        results = {"White": (100, 50), "Black": (100, 48), "Latino": (100, 46), "Asian": (4, 2)}
         rows = [
             (sex, race, int(i < reached), int(i < offers) if i < reached else None)
             for race, (reached, offers) in results.items()

@@ -128,7 +128,7 @@ def _withholding(audit: HiringAudit, below: int) -> tuple[dict[str, set[Row]], l
     """The rows to withhold in each assessment, and the small categories that stay exposed."""
     exposures = [found for table in audit.tables for found in _exposed_by_ratios(table, below)]
     exposures += _exposed_by_findings(audit, below)
-    needed = {about.name: _needed(audit, about) for about in audit.assessments}
+    needed = {about.name: _needed(audit, about, below) for about in audit.assessments}
     hidden: dict[str, set[Row]] = {}
     for sequence in _sequences(audit):
         rows: set[Row] = set()
@@ -144,27 +144,20 @@ def _withholding(audit: HiringAudit, below: int) -> tuple[dict[str, set[Row]], l
                 "were withheld too"
             )
             exposures += (Exposure(about.name, c, why, False) for c in subtraction.exposed(rows))
-            needed_larger = {
-                row_of(line.key)
-                for each in sequence[place + 1 :]
-                for table in audit.tables_of(each)
-                for line in table.categories
-                if row_of(line.key) in needed[each.name] and not _is_small(line, below)
-            }
             why = "a later table gives its results, in a row that is a reference or has a finding"
             exposures += (
-                Exposure(about.name, c, why, False) for c in small if row_of(c.key) in needed_larger
+                Exposure(about.name, c, why, False) for c in small if row_of(c.key) in later
             )
     return hidden, exposures
 
 
-def _needed(audit: HiringAudit, about: Assessment) -> set[Row]:
-    """The rows that others are compared with, or that have a finding."""
+def _needed(audit: HiringAudit, about: Assessment, below: int) -> set[Row]:
+    """The rows, other than the small ones, that are references or have a finding."""
     tables = [each for table in audit.tables_of(about) for each in (table, table.steady)]
-    keys = [gap.line.key for gap in _gaps(audit, about) if gap.stands or gap.is_flagged]
-    keys += (c.key for t in tables for c in t.categories if c.below_four_fifths and not c.is_tiny)
+    keys = [gap.line.key for gap in _gaps(audit, about)]
     keys += (table.reference for table in tables if table.reference)
-    return {*map(row_of, keys), *_other_references(audit, about)}
+    small = {row_of(c.key) for table in tables for c in table.categories if _is_small(c, below)}
+    return {*map(row_of, keys), *_other_references(audit, about)} - small
 
 
 def _gaps(audit: HiringAudit, about: Assessment) -> list[Disparity]:
