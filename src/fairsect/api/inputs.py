@@ -73,7 +73,9 @@ class Input:
         if not isinstance(table, Table):
             most = 0 if only_sums else rows_worth_keeping(table, len(self.parts))
             below = 0 if only_sums else self._withhold_below
-            table = read_table(self.parts, replace(table, most_rows=most), below)
+            table = read_table(
+                self.parts, replace(table, most_rows=most, withhold_below=below), below
+            )
         check_classes_spelled_alike(table.classes, keep_case=table.design.keep_case)
         return table
 

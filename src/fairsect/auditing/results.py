@@ -54,6 +54,8 @@ class Withheld:
     too_fine: str | None = optional()
     # With controls: the subgroups that are large in all, and yet lose most of their rows.
     mostly_lost: tuple[NamedKey, ...] | None = optional()
+    # With controls: no figure of a single stratum is given, and the `keys` have no controls.
+    pooled_only: bool | None = optional()
 
     @property
     def is_much(self) -> bool:
@@ -453,5 +455,7 @@ class Audit(Provenance):
 
     @property
     def every_result(self) -> tuple[Result, ...]:
-        """The pooled ones, and then those of each stratum."""
+        """The pooled ones, and then those of each stratum, unless these are withheld."""
+        if self.withheld and self.withheld.pooled_only:
+            return self.results
         return (*(self.pooled or ()), *self.results)

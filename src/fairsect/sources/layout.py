@@ -47,6 +47,8 @@ class Layout(ReadOptions):
     calibrated: tuple[str, ...] = ()
     # Up to this many rows are kept for a metric that is only close without them.
     most_rows: int = 0
+    # Subgroups of fewer people have no say in whether a score is a probability.
+    withhold_below: int = 0
 
     @property
     def needs_quantiles(self) -> bool:

@@ -30,6 +30,7 @@ from fairsect.sources.summaries.totals import Labelled, check_named_totals
 from fairsect.sources.uncut_scores import for_clustered_points, with_calibration_checked
 from fairsect.table.assessments import Mask
 from fairsect.table.intake import Meaning
+from fairsect.table.poolable_cells import can_hide_in_pooling, exposed_by_pooling
 from fairsect.table.statistics import PEOPLE
 from fairsect.table.sums import Table, merge
 
@@ -38,7 +39,7 @@ def read_table(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) ->
     """The table of all rows in `parts`: files, frames, mappings of arrays, or sources.
 
     Where scores are cut at a share, and some subgroups have fewer people than `withhold_below`, it
-    also has a `cut_without_small`.
+    also has a `cut_without_small`, and may have a `cut_for_pooling`.
     """
     titles = (
         ["the data"]
@@ -55,13 +56,21 @@ def read_table(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) ->
         small = (table.people > 0) & (table.people < withhold_below)
         if not (layout.shares and small.any()):
             return table
-        without = Without(table, small, [readings for _, readings in read])
-        try:
-            layout = with_cutoffs([source for source, _ in read], layout, without)
-        except FairsectError:  # Nobody else has a score.
-            return replace(table, cut_without_small=table)
-        sources = list(map(_as_source, parts, titles))
-        return replace(table, cut_without_small=_read_with_clusters(sources, parts, layout)[0])
+
+        def cut_without(cells: Mask) -> Table:
+            without = Without(table, cells, [readings for _, readings in read])
+            try:
+                recut = with_cutoffs([source for source, _ in read], layout, without)
+            except FairsectError:  # Nobody else has a score.
+                return table
+            return _read_with_clusters(list(map(_as_source, parts, titles)), parts, recut)[0]
+
+        without_small, for_pooling = cut_without(small), None
+        if can_hide_in_pooling(table):
+            exposed = exposed_by_pooling(table, table.people, withhold_below)
+            if exposed.any():
+                for_pooling = without_small if (exposed == small).all() else cut_without(exposed)
+        return replace(table, cut_without_small=without_small, cut_for_pooling=for_pooling)
 
 
 def read_table_cut_without(

@@ -40,14 +40,27 @@ def for_clustered_points(layout: Layout) -> Layout:
 
 
 def with_calibration_checked(table: Table, layout: Layout) -> Table:
-    """Refuse to calibrate what is no probability or, where that was not asked for, leave it out."""
+    """Refuse to calibrate what is no probability or, where that was not asked for, leave it out.
+
+    This goes by the subgroups that a page shows, so that it tells nothing of the others' scores.
+    """
     wanted = [metric.name for metric in layout.metrics if metric.is_calibration]
-    others = [s for s, bands in table.bands.items() if wanted and not bands.are_probabilities]
+    shown = _large_subgroups(table, layout.withhold_below) if wanted else table
+    others = [s for s, bands in shown.bands.items() if wanted and not bands.are_probabilities]
     for score in others:
-        is_faulty = table.bands[score].are_stray_probabilities and not layout.every_cutoff
+        is_faulty = shown.bands[score].are_stray_probabilities and not layout.every_cutoff
         if is_faulty or layout.needs_probabilities:
-            require_probabilities(table, score)
+            require_probabilities(shown, score)
     if not others:
         return table
     kept = tuple(name for name in table.design.band_metrics if name not in wanted)
     return replace(table, design=replace(table.design, band_metrics=kept))
+
+
+def _large_subgroups(table: Table, below: int) -> Table:
+    """With only their bands, unless that leaves too few to tell probabilities from points."""
+    is_large = table.people >= below
+    if is_large.all() or table.people[is_large].sum() < table.people[~is_large].sum():
+        return table
+    bands = {score: each.take(is_large[each.subgroups]) for score, each in table.bands.items()}
+    return replace(table, bands=bands)

@@ -84,6 +84,8 @@ class Table:
     # For the same: the table with the scores cut at a share of only the large subgroups. At a
     # share of everyone, the others' decisions would tell how many of the withheld were selected.
     cut_without_small: "Table | None" = None
+    # And cut at a share of those who count in a report that shows no single stratum.
+    cut_for_pooling: "Table | None" = None
 
     def __getitem__(self, statistic: Statistic) -> Floats:
         if statistic in self.statistics:

@@ -24,6 +24,12 @@ def many_are_withheld(data: Provenance, room: Room) -> Blocks:
         yield Card(title, [Paragraph(said(sentences))], "alert")
 
 
+@section("", Provenance, place=3)
+def strata_are_withheld(data: Provenance, room: Room) -> Blocks:
+    if room.is_page and data.withheld and data.withheld.pooled_only:
+        yield Paragraph(wording.no_single_stratum(data.withheld, data.control))
+
+
 @section("", Explanation, place=3)
 @section("", Alternatives, place=3)
 def many_rows_are_withheld(report: Explanation | Alternatives, room: Room) -> Blocks:

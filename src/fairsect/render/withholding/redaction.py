@@ -22,7 +22,11 @@ from fairsect.auditing.search import Search
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.strata import strata
 from fairsect.policy.check import Check
-from fairsect.render.withholding.small_cells import without_small_cells
+from fairsect.render.withholding.small_cells import (
+    is_better_pooled,
+    without_exposed_cells,
+    without_small_cells,
+)
 from fairsect.render.withholding.verdicts import with_verdicts_of
 from fairsect.render.wording import withheld as wording
 from fairsect.table.emptying import Mask
@@ -66,14 +70,11 @@ def withheld_report(
     shown = without_small_cells(table, metrics, below)
     if shown is None:
         return None
-    try:
-        report = analyse(shown)
-    except FairsectError as error:
-        raise FairsectError(
-            f"without the subgroups of fewer than {below:,} people, {error.problem}",
-            f"{error.hint} Or set {option_name('hide_below')} to 0 to show everyone.",
-        ) from None
-    report = with_account(report, table, shown, below)
+    report = None
+    if is_better_pooled(table, shown, below):
+        report = _pooled_only(analyse, table, metrics, below)
+    if report is None:
+        report = with_account(_analysed(analyse, shown, below), table, shown, below)
     if isinstance(report, Check):
         whole = analyse(table) if whole is None else whole
         assert isinstance(whole, Check)
@@ -81,15 +82,57 @@ def withheld_report(
     return report
 
 
-def with_account(report: P, table: Table, shown: Table, below: int) -> P:
+def _analysed(analyse: Callable[[Table], P], shown: Table, below: int) -> P:
+    try:
+        return analyse(shown)
+    except FairsectError as error:
+        raise FairsectError(
+            f"without the subgroups of fewer than {below:,} people, {error.problem}",
+            f"{error.hint} Or set {option_name('hide_below')} to 0 to show everyone.",
+        ) from None
+
+
+def _pooled_only(
+    analyse: Callable[[Table], P], table: Table, metrics: Sequence[Metric], below: int
+) -> P | None:
+    """The like-for-like results alone, or None if the report's answer lies in single strata."""
+    shown = without_exposed_cells(table, metrics, below)
+    if shown is None:
+        return None
+    report = _analysed(analyse, shown, below)
+    if not isinstance(report, Audit) or all(each.undefined for each in report.pooled or ()):
+        return None
+    if isinstance(report, Check) and any(c.stratum for rule in report.rules for c in rule.cases):
+        return None
+    pooled = tuple(
+        replace(each, disagreement=each.disagreement and replace(each.disagreement, strata=()))
+        for each in report.pooled or ()
+    )
+    changes: dict[str, Any] = {
+        "pooled": pooled,
+        "results": pooled,
+        "rankings": (),
+        "comparisons": (),
+    }
+    return with_account(replace(report, **changes), table, shown, below, pooled_only=True)
+
+
+def with_account(
+    report: P, table: Table, shown: Table, below: int, *, pooled_only: bool = False
+) -> P:
     """The report of the `shown` table, with whom it leaves out of the whole one."""
-    tally = _Tally(table, shown, below)
+    tally = _Tally(table, shown, below, pooled_only=pooled_only)
     cells = shown.withheld_among(np.arange(len(table.subgroups)), None)
     withheld = tally.of(tally.everyone, cells[tally.everyone])
     partly = cells & (table.people >= below)
+    partly_keys = tuple(map(table.subgroups.named, np.flatnonzero(partly).tolist()))
+    if pooled_only:
+        counts = np.any([view.people for view in (shown, *shown.by_metric.values())], axis=0)
+        in_no_metric = tally.pooled_keys(~counts)
+        partly_keys = tuple(key for key in withheld.keys if key not in in_no_metric)
     withheld = replace(
         withheld,
-        partly=tuple(map(table.subgroups.named, np.flatnonzero(partly).tolist())),
+        partly=partly_keys,
         mostly_lost=_mostly_lost(table, cells & ~partly) if table.design.control else None,
     )
     if withheld.is_much and np.average(partly, weights=table.expanded_rows) <= Withheld.MUCH:
@@ -99,7 +142,11 @@ def with_account(report: P, table: Table, shown: Table, below: int) -> P:
         everyone = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
     # A check names nobody, since its verdict could then tell what they got.
     names = isinstance(report, Audit | Search) and not isinstance(report, Check)
-    notes = [wording.note(withheld, clusters=bool(report.cluster), names=names)]
+    notes = []
+    if cells.any():
+        notes.append(wording.note(withheld, clusters=bool(report.cluster), names=names))
+    if pooled_only:
+        notes.insert(0, wording.no_single_stratum(withheld, report.control))
     if has_counts := bool(table.intake.options.get("count")):
         notes.append(wording.COUNTED_ROWS)
     if report.cutoffs and not partly[cells].all():
@@ -115,7 +162,9 @@ def with_account(report: P, table: Table, shown: Table, below: int) -> P:
     changes: dict[str, Any] = {}
     if isinstance(report, Audit):
         changes["results"] = tuple(map(tally.marked, report.results))
-        if report.pooled:
+        if pooled_only:
+            changes["pooled"] = changes["results"]
+        elif report.pooled:
             changes["pooled"] = tuple(map(tally.marked, report.pooled))
     return replace(
         report,
@@ -158,21 +207,34 @@ def _too_fine(table: Table, below: int) -> str | None:
 class _Tally:
     """Counts the people of a table whom the `shown` one leaves out."""
 
-    def __init__(self, table: Table, shown: Table, below: int) -> None:
-        self._shown, self._below = shown, below
+    def __init__(self, table: Table, shown: Table, below: int, *, pooled_only: bool) -> None:
+        self._shown, self._below, self._pooled_only = shown, below, pooled_only
+        self._sensitive = range(len(table.design.control), len(table.design.attributes))
         self._subgroups, self._rows = table.subgroups, table.expanded_rows
         self._strata = {tuple(key.values()): members for key, members, _ in strata(table)}
         self.everyone = np.flatnonzero(table.people)
 
     def of(self, members: Indices, withheld: Mask) -> Withheld:
         rows = self._rows[members]
+        if self._pooled_only:
+            keys = self.pooled_keys(np.isin(np.arange(len(self._rows)), members[withheld]))
+        else:
+            keys = tuple(map(self._subgroups.named, members[withheld].tolist()))
         return Withheld(
             self._below,
-            subgroups=int(withheld.sum()),
+            subgroups=len(keys),
             rows_left_out=int(rows[withheld].sum()),
             share=float(rows[withheld].sum() / rows.sum()),
-            keys=tuple(map(self._subgroups.named, members[withheld].tolist())),
+            keys=keys,
+            pooled_only=self._pooled_only or None,
         )
+
+    def pooled_keys(self, cells: Mask) -> tuple[NamedKey, ...]:
+        """The subgroups that have nobody outside these cells, in any stratum."""
+        subgroup_of, first = self._subgroups.partition(self._sensitive)
+        everyone, kept = (np.bincount(subgroup_of, self._rows * mask) for mask in (1, ~cells))
+        gone = first[(everyone > 0) & (kept == 0)].tolist()
+        return tuple(self._subgroups.named(place, self._sensitive) for place in gone)
 
     def marked(self, result: R) -> R:
         """With its withheld subgroups marked as such, and counted."""

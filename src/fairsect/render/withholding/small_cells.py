@@ -4,10 +4,13 @@ A subgroup of too few people, within its stratum, is left out of everything. A l
 have too few in one metric's denominator, such as 2 people with a positive label. It is then left
 out of that metric, and of those that would give its figure away by subtraction (complementary
 suppression): a selection rate, less the false positives, is the true positives.
+
+Where that would cost many people because the strata are small, a report gives no figure of a single
+stratum, and the same rules apply to the subgroups over all the strata.
 """
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -24,11 +27,14 @@ from fairsect.metrics.values import ValueMetric, values_of
 from fairsect.sources.outcomes import is_standard
 from fairsect.table.emptying import Mask, emptied, with_classes
 from fairsect.table.intake import Intake, Meaning
+from fairsect.table.poolable_cells import can_hide_in_pooling, exposed_by_pooling
 from fairsect.table.statistics import NEGATIVE, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
 
 # The one class of a multiclass table in which nobody is left.
 _NO_CLASS = ("(withheld)",)
+# The share of the people that a report may leave out for the sake of showing each stratum.
+_MOST_LOST_TO_STRATA = 0.03
 
 
 def without_small_cells(table: Table, metrics: Sequence[Metric], below: int) -> Table | None:
@@ -40,12 +46,64 @@ def without_small_cells(table: Table, metrics: Sequence[Metric], below: int) -> 
         return None
     few = _is_few(table.people, below)
     if table.intake.cutoffs and few.any() and (table.people >= below).any():
-        table = _cut_without_small(table, below)
+        table = _recut(table.cut_without_small, below)
+    large, few = _without_cells(table, few)
+    return _as_shown(large, few, _withheld_by_metric(large, metrics, below))
+
+
+def is_better_pooled(table: Table, by_stratum: Table, below: int) -> bool:
+    """Whether `by_stratum`, which is without small cells, loses many whom pooling would keep."""
+    if not can_hide_in_pooling(table):
+        return False
+    lost = by_stratum.withheld_among(np.arange(len(table.subgroups)), None)
+    regained = table.expanded_rows * (lost & ~exposed_by_pooling(table, table.people, below))
+    return bool(regained.sum() > _MOST_LOST_TO_STRATA * table.expanded_rows.sum())
+
+
+def without_exposed_cells(table: Table, metrics: Sequence[Metric], below: int) -> Table | None:
+    """The table for a report that gives only figures pooled over the strata, if there can be one.
+
+    A metric leaves out whole subgroups only. A cell that any of them would expose is left out of
+    all, or else the difference between two metrics would be that cell's figure.
+    """
+    few = exposed_by_pooling(table, table.people, below)
+    if table.intake.cutoffs and few.any():
+        table = _recut(table.cut_for_pooling, below)
+    while True:
+        large, few = _without_cells(table, few)
+        cells = _withheld_over_strata(large, metrics, below)
+        exposed = np.zeros_like(few)
+        for metric in metrics:
+            for people, _ in _denominators(emptied(large, cells[metric.name]), metric):
+                exposed |= exposed_by_pooling(table, people, below)
+        if not exposed.any():
+            exposed = exposed_by_pooling(table, large.people, below)
+        if not (exposed & ~few).any():
+            return _as_shown(large, few, cells) or table
+        if table.intake.cutoffs:  # The share selected would tell what these cells got.
+            return None
+        few = few | exposed
+
+
+def _withheld_over_strata(table: Table, metrics: Sequence[Metric], below: int) -> dict[str, Mask]:
+    """By the metric's name, every cell of the subgroups that it leaves out without the controls."""
+    pooled, controls = table.roll_up(control=()), len(table.design.control)
+    place_of = {key: place for place, key in enumerate(pooled.subgroups.keys)}
+    places = [place_of[key[controls:]] for key in table.subgroups.keys]
+    withheld = _withheld_by_metric(pooled, metrics, below)
+    return {name: cells[places] for name, cells in withheld.items()}
+
+
+def _without_cells(table: Table, few: Mask) -> tuple[Table, Mask]:
+    """With the cells that are gone from it, which are all of them if only one class is left."""
     large = emptied(table, _in_every_class(few, table))
     if few.any() and table.design.multiclass:
         large = _without_unused_classes(large)
-        few = large.withheld_among(np.arange(len(few)), None)
-    cells = _withheld_by_metric(large, metrics, below)
+    return large, large.withheld_among(np.arange(len(few)), None)
+
+
+def _as_shown(large: Table, few: Mask, cells: Mapping[str, Mask]) -> Table | None:
+    """From the table without the `few`, and the further `cells` that each metric leaves out."""
     anywhere = np.any([few, *(mask.any(axis=1) for mask in cells.values())], axis=0)
     if not anywhere.any():
         return None
@@ -59,15 +117,15 @@ def without_small_cells(table: Table, metrics: Sequence[Metric], below: int) -> 
     return replace(shown, by_metric=by_metric)
 
 
-def _cut_without_small(table: Table, below: int) -> Table:
-    if table.cut_without_small is None:
+def _recut(table: Table | None, below: int) -> Table:
+    if table is None:
         raise FairsectError(
             "this table's scores were cut at a share of everyone, so the figures of the others "
             f"would tell who is selected in the subgroups of fewer than {below:,} people.",
             f"audit the rows, tabulate them with {option_name('threshold')}, or set "
             f"{option_name('hide_below')} to 0 to show everyone.",
         )
-    return table.cut_without_small
+    return table
 
 
 def _is_few(people: Floats, below: int) -> Mask:
@@ -101,6 +159,16 @@ def _withheld_by_metric(table: Table, metrics: Sequence[Metric], below: int) -> 
 def _small_denominators(table: Table, metric: Metric, below: int) -> Mask:
     """Under any model, so that all the models are compared on the same people."""
     small = np.zeros((len(table.subgroups), len(table.classes)), bool)
+    for people, class_ in _denominators(table, metric):
+        classes = slice(None) if class_ is None else table.classes.index(class_)
+        small[_is_few(people, below), classes] = True
+    return small
+
+
+def _denominators(table: Table, metric: Metric) -> Iterator[tuple[Floats, str | None]]:
+    """How many people each cell has in the denominator, for each model, and the class if any."""
+    cells = len(table.subgroups)
+    by_scope: dict[tuple[str, str | None], Floats] = defaultdict(lambda: np.zeros(cells))
     if isinstance(metric, RateMetric):
         # The curves of every cut-off take it of each score, which may make no decision of its own.
         labels = [label for label, _ in (*metric.numerator, *metric.rest)]
@@ -108,17 +176,17 @@ def _small_denominators(table: Table, metric: Metric, below: int) -> Mask:
             among = bands.scored
             if _is_joint(metric):
                 among = among.take(np.isin(among.labels, labels))
-            small[_is_few(among.by_subgroup(len(small))[PEOPLE].round(6), below)] = True
+            yield among.by_subgroup(cells)[PEOPLE].round(6), None
         for rates in rates_of(table, [metric], trusting_labels=True):
-            place = slice(None) if rates.class_ is None else [table.classes.index(rates.class_)]
-            small[rates.members[_is_few(rates.people, below), None], place] = True
+            by_scope[rates.model, rates.class_][rates.members] = rates.people
     elif isinstance(metric, ValueMetric) and table.design.cluster:
         for values in values_of(table, metric, 1, None):
-            small[values.members[_is_few(values.people, below)]] = True
+            by_scope[values.model, None][values.members] = values.people
     elif isinstance(metric, ValueMetric):
         for model in metric.models(table):
-            small[_is_few(metric.totals(table, model)[0][PEOPLE].round(6), below)] = True
-    return small
+            yield metric.totals(table, model)[0][PEOPLE].round(6), None
+    for (_, class_), people in by_scope.items():
+        yield people, class_
 
 
 def _is_joint(metric: Metric) -> bool:

@@ -164,7 +164,7 @@ def _why_one(choice: ModelChoice, audit: Audit) -> Iterator[str]:
     if any(edge.than == model for edge in tempting_by_loss(audit, [model])):
         yield "Levelling down aside, no other is clearly fairer."
     elif lead := _possible_lead(choice, audit):
-        yield f"No other is clearly fairer, though one could be, by up to {lead} in its score."
+        yield f"No other is clearly fairer, but one could be, by up to {lead}."
     else:
         yield "No other is clearly fairer."
 
@@ -178,7 +178,7 @@ def _why_none(choice: ModelChoice, audit: Audit) -> Iterator[str]:
     first = audit.comparisons[0]
     aside = "levelling down aside" if tempting_by_loss(audit, choice.shortlist) else ""
     if all(accuracy is None for accuracy in first.accuracy.values()):
-        yield sentence(aside, "none is clearly the fairest, and accuracy could not be checked")
+        yield sentence(aside, "no model is clearly the fairest, and accuracy could not be checked")
     else:
         yield sentence(aside, "none is clearly ahead of the rest in accuracy or in fairness")
     if lead := _possible_lead(choice, audit):

@@ -48,10 +48,24 @@ def note(withheld: Withheld, *, clusters: bool = False, names: bool = True) -> s
             f"Left out of each figure that would rest on {few}, and of any that would reveal "
             f"one: {listed}."
         )
+    if withheld.pooled_only:
+        sentences.append(
+            "Anyone whose result could be worked out from the pooled figures is left out."
+        )
     return " ".join(sentences)
 
 
+def no_single_stratum(withheld: Withheld, control: tuple[str, ...]) -> str:
+    return (
+        f"This report gives no figure for any one {crossed(control)}, since many would rest on "
+        f"fewer than {withheld.below:,} people. It compares like with like over all of them."
+    )
+
+
 def left_out_of_a_result(withheld: Withheld) -> str:
+    if withheld.pooled_only:
+        among = f", including all of {_named(withheld.keys)}" if withheld.keys else ""
+        return f"This leaves out {persons(withheld.rows_left_out)} for their privacy{among}."
     return f"This leaves out those whose figures are withheld: {_named(withheld.keys)}."
 
 
@@ -65,6 +79,8 @@ def headline(withheld: Withheld, everyone: str) -> str:
 def why(withheld: Withheld, *, clusters: bool = False, control: tuple[str, ...] = ()) -> str:
     within = f" within one {crossed(control)}" if control else ""
     reason = f"Their subgroups' figures would rest on {_few(withheld, clusters)}{within}."
+    if withheld.pooled_only:
+        reason = f"With them, the figures of {_few(withheld, clusters)} could be worked out."
     if withheld.mostly_lost:
         return f"{reason} That takes out most of {_named(withheld.mostly_lost)}."
     return reason
