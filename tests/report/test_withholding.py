@@ -128,18 +128,21 @@ def test_many_people_left_out_come_first_with_a_remedy_that_helps():
         [counts("ab", [50, 60], [100, 100], "g").assign(job="large")]
         + [counts("ab", [1, 2], [3, 3], "g").assign(job=f"small {n}") for n in range(5)]
     )
-    report = fairsect.audit(frame, **BY_G, meta=GAP, control="job", hide_below=5)
+    report = fairsect.search(frame, **BY_G, control="job", hide_below=5)
     assert (report.withheld.share, report.withheld.too_fine) == (pytest.approx(30 / 230), "job")
     assert str(report).startswith("This report leaves out 13.0% of the people (30).")
-    assert [each.people for each in report.pooled[0].subgroups] == [100, 100]
+    [pooled] = fairsect.audit(frame, **BY_G, meta=GAP, control="job", hide_below=5).pooled
+    assert [each.people for each in pooled.subgroups] == [115, 115]
     assert fairsect.audit(frame, **BY_G, meta=GAP, hide_below=5).withheld is None
 
 
-def test_a_minority_that_is_too_few_in_every_stratum_is_named_first():
+def test_a_minority_that_is_too_few_in_every_stratum_is_pooled_or_else_named_first():
     frame = pd.concat(
         counts("abc", [50, 50, 0], [100, 100, 3], "g").assign(job=f"job {n}") for n in range(12)
     )
-    report = fairsect.audit(frame, **BY_G, meta=GAP, control="job", hide_below=5)
+    [pooled] = fairsect.audit(frame, **BY_G, meta=GAP, control="job", hide_below=5).pooled
+    assert (pooled.subgroup({"g": "c"}).people, pooled.conclusion) == (36, "gap")
+    report = fairsect.search(frame, **BY_G, control="job", hide_below=5)
     assert report.withheld.share < 0.05
     assert (report.withheld.mostly_lost, report.withheld.too_fine) == (({"g": "c"},), "job")
     assert "That takes out most of c." in report.to_text(width=999).splitlines()[1]

@@ -20,6 +20,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import as_tuple
+from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import RateMetric
@@ -27,7 +28,11 @@ from fairsect.metrics.values import ValueMetric, values_of
 from fairsect.sources.outcomes import is_standard
 from fairsect.table.emptying import Mask, emptied, with_classes
 from fairsect.table.intake import Intake, Meaning
-from fairsect.table.poolable_cells import can_hide_in_pooling, exposed_by_pooling
+from fairsect.table.poolable_cells import (
+    can_hide_in_pooling,
+    exposed_by_pooling,
+    strata_and_subgroups,
+)
 from fairsect.table.statistics import NEGATIVE, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
 
@@ -57,7 +62,11 @@ def is_better_pooled(table: Table, by_stratum: Table, below: int) -> bool:
         return False
     lost = by_stratum.withheld_among(np.arange(len(table.subgroups)), None)
     regained = table.expanded_rows * (lost & ~exposed_by_pooling(table, table.people, below))
-    return bool(regained.sum() > _MOST_LOST_TO_STRATA * table.expanded_rows.sum())
+    _, subgroup_of = strata_and_subgroups(table)
+    sizes, gains = (np.bincount(subgroup_of, rows) for rows in (table.expanded_rows, regained))
+    # A minority is the first to be too few in every stratum.
+    saves_a_subgroup = ((sizes >= MIN_PEOPLE) & (gains > sizes / 2)).any()
+    return bool(saves_a_subgroup or gains.sum() > _MOST_LOST_TO_STRATA * sizes.sum())
 
 
 def without_exposed_cells(table: Table, metrics: Sequence[Metric], below: int) -> Table | None:
