@@ -157,7 +157,7 @@ def with_reason(case: Case) -> Case:
         groups = [describe(group.key.values()) for group in case.guard.too_small]
         clauses.append(f"too small for the guard to judge: {first_few(groups)}")
     if case.left_out:
-        losses = [f"{each.people:,} from {describe(each.key.values())}" for each in case.left_out]
+        losses = [f"{each.size:,} from {describe(each.key.values())}" for each in case.left_out]
         clauses.append(
             f"it left out {how_many(case.left_out)} with a missing value: {first_few(losses)}"
         )

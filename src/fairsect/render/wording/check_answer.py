@@ -446,7 +446,7 @@ class Judged:
         if isinstance(result, PooledResult):
             yield from controlled.caveats(result, joined(self.check.control))
         if case.left_out:
-            losses = [f"{each.people:,} from {who(each.key)}" for each in case.left_out]
+            losses = [f"{each.size:,} from {who(each.key)}" for each in case.left_out]
             rows = how_many(case.left_out)
             yield f"It left out {rows} with a missing value: {telling.listed(losses)}."
         if absent := [f"{who(key)} ({why})" for key, why in case.absent]:

@@ -19,6 +19,8 @@ from fairsect.render.wording.withheld import left_out_of_a_result
 # From this share of a result's people, those left out could well change what it shows.
 _MANY = 0.05
 _MOST_NAMED = 3
+# Fewer lost rows than this show no pattern.
+_FEWEST_LOST = 10
 
 
 def title(result: Result) -> str:
@@ -52,7 +54,30 @@ def left_out(result: Result) -> Iterator[str]:
     seen = sum(subgroup.rows or subgroup.people or 0 for subgroup in result.subgroups)
     is_clustered = any(subgroup.rows for subgroup in result.subgroups)
     if seen and (rows if is_clustered else people) >= _MANY * seen:
-        yield "That is enough to make or hide a gap, unless they are missing at random."
+        if not among and (uneven := _uneven_loss(result, seen)):
+            yield f"That is enough to make or hide a gap, and the loss is uneven: {uneven}."
+        else:
+            yield "That is enough to make or hide a gap, unless they are missing at random."
+
+
+def _uneven_loss(result: Result, seen: float) -> str:
+    """Of the subgroup that loses most beyond its share, if at twice the others' rate or more."""
+    if Phrases(result.base_metric).condition:  # A lost row may lie outside the denominator.
+        return ""
+    kept = {tuple(s.key.values()): s.rows or s.people or 0 for s in result.subgroups}
+    all_lost = sum(each.size for each in result.left_out)
+    losses = [(each, kept.get(tuple(each.key.values()), 0)) for each in result.left_out]
+    worst, its_kept = max(losses, key=lambda loss: loss[0].size - all_lost * loss[1] / seen)
+    if worst.size < _FEWEST_LOST or its_kept == seen:
+        return ""
+    others_lost = all_lost - worst.size
+    share = worst.size / (worst.size + its_kept)
+    others = others_lost / (others_lost + seen - its_kept)
+    if share < 2 * others:
+        return ""
+    return (
+        f"{notation.percent(share)} of {who(worst.key)}, and {notation.percent(others)} of the rest"
+    )
 
 
 def _shared_by_the_lost(result: Result, people: float) -> NamedKey:
@@ -64,7 +89,7 @@ def _shared_by_the_lost(result: Result, people: float) -> NamedKey:
     return {
         name: value
         for (name, value), count in lost.items()
-        if count >= max(0.9 * people, 10)
+        if count >= max(0.9 * people, _FEWEST_LOST)
         and 2 * sum(s.people or 0 for s in result.subgroups if s.key[name] == value) <= everyone
     }
 
