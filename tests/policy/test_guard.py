@@ -160,6 +160,10 @@ def test_a_group_that_is_left_with_no_rate_earns_no_pass(metric, decision):
     assert check(too_few, metric=metric).verdict == "pass"
 
 
+def test_a_size_under_a_condition_is_not_given_as_the_whole_groups():
+    assert "clusters counted)" in first_lines(check(SHUT_OUT, {"cluster": "person"}, metric="tpr"))
+
+
 def test_a_case_that_the_guard_fails_needs_no_settling():
     report = check(SHUT_OUT, worse_by_at_most=0.004)
     low, high = report.rules[0].cases[0].interval

@@ -241,7 +241,8 @@ class _Level:
         lows, highs = pair.model.sampling.subgroup_intervals(2 * error)
         at_best = _good(side, highs if side == "lower" else lows)[changes.places]
         is_behind = _toward(side, changes.gaps)[0] > 0
-        return is_behind & (at_best < _half_rates(pair, changes, side))
+        halved: NDArray[np.bool_] = is_behind & (at_best < _half_rates(pair, changes, side))
+        return halved
 
     def _takes_part(self, changes: GapChanges) -> NDArray[np.bool_]:
         people = self.pair.model.rates.people[changes.places]

@@ -32,9 +32,9 @@ def demand(guard: Guard, metric: Metric, *, has_direction: bool) -> str | None:
 
 def size_of(people: float, words: Phrases) -> str:
     """Under a condition it is not all of the group's people, and the rule has said which."""
-    if not words.condition or words.clustered:
+    if not words.condition:
         return words.count(people)
-    return f"{persons(people)} counted"
+    return f"{words.count(people) if words.clustered else persons(people)} counted"
 
 
 def distinct(harms: Sequence[NewHarm]) -> list[NewHarm]:
