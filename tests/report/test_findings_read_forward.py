@@ -123,3 +123,33 @@ def test_a_mean_says_that_it_has_no_direction_and_asks_for_no_label(loans):
     words = brief(audit(loans, metric="mean=w", favourable=True))
     assert "--favourable had no effect" in words
     assert "Not checked: attributes other than g." in words
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threshold": 30},
+        {"select": 0.3},
+        {"threshold": [20, 30]},
+        {"threshold": 30, "cluster": "customer", "control": "region", "weight": "w"},
+    ],
+)
+@pytest.mark.parametrize("is_biased", [True, False])
+def test_a_cutoff_does_not_silence_what_points_mean(loans, options, is_biased):
+    frame = loans.assign(s=(100 * (loans.risk if is_biased else expit(loans.z - 1.5))).round())
+    report = audit(frame, label="defaulted", score="s", adverse=True, **options)
+    [check] = report.score_checks
+    assert (check.by_score.same_score.conclusion == "gap") == is_biased
+    found = "At the same “s”, people whose g is c had the outcome “defaulted = 1” less often"
+    assert (found in brief(report)) == is_biased
+
+
+@pytest.mark.parametrize("every", [2, 10])
+def test_an_uneven_loss_is_not_left_to_be_taken_as_random(loans, every):
+    is_lost = loans.index % np.where(loans.g == "b", every, 10) == 0
+    words = brief(audit(loans.assign(pay=loans.w.mask(is_lost)), metric="mean=pay"))
+    shares = (is_lost[loans.g == "b"].mean(), is_lost[loans.g != "b"].mean())
+    assert (f"uneven: {shares[0]:.1%} of b, and {shares[1]:.1%} of the rest" in words) == (
+        every == 2
+    )
+    assert ("unless they are missing at random" in words) == (every == 10)

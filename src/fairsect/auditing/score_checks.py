@@ -83,12 +83,12 @@ def _without_calibration(
     if bands is None:
         was_read_for = score in (*design.banded, *design.calibrated)
         return replace(check, unchecked=Why.TOO_MANY_BANDS() if was_read_for else Why.NO_BANDS())
-    if bands.are_stray_probabilities:
+    if bands.are_stray_probabilities and not are_points:
         return replace(check, unchecked=Why.STRAY_SCORES(scores=scores_outside(bands)))
     lacks_cluster_sums = design.cluster and score not in design.calibrated
     if bands.are_probabilities:
         return replace(check, unchecked=Why.NO_BANDS() if lacks_cluster_sums else None)
-    if design.models or not all(metric.is_rate for metric in read_metrics(settings.metric)):
+    if not (design.models or all(metric.is_rate for metric in read_metrics(settings.metric))):
         return check  # The audit is of something else than what the points mean.
     if lacks_cluster_sums or is_crowded(bands):
         reason = Why.NO_BANDS() if lacks_cluster_sums else Why.CROWDED_SCORES()

@@ -25,11 +25,10 @@ def for_uncut_scores(layout: Layout) -> Layout:
 
 
 def with_calibration(layout: Layout) -> Layout:
-    """Scores that may be probabilities are set against the label, whatever else is audited."""
+    """Scores are set against the label, whatever else is audited."""
     is_asked = any(metric.is_calibration for metric in layout.metrics)
     is_read = layout.cuts_scores or layout.soft or layout.measured_scores or layout.every_cutoff
-    are_points = not all(0 <= threshold <= 1 for threshold in layout.thresholds)
-    if is_asked or are_points or not (is_read and layout.label_is_class):
+    if is_asked or not (is_read and layout.label_is_class):
         return layout
     return replace(layout, calibrated=layout.scores)
 

@@ -206,6 +206,11 @@ def is_backward(score: str, audit: Audit) -> bool:
     return score in backward_areas(audit) or any(b.model in cuts for b in audit.backward or ())
 
 
+def has_decisions(audit: Audit) -> bool:
+    """Whether the audit is of rates, so that what a score means was not asked for."""
+    return any(result.base_metric.is_rate for result in audit.results)
+
+
 def calibration_leads(audit: Audit) -> bool:
     """Whether what a score means is the report's answer: it is off, or nothing else says more.
 
@@ -214,13 +219,16 @@ def calibration_leads(audit: Audit) -> bool:
     every, of_points = calibrations(audit), outcomes_by_score(audit)
     others = [result for result in audit.every_result if not result.base_metric.is_calibration]
     has_finding = any(map(is_alarming, others))
-    if of_points:
+    has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
+    if of_points and has_decisions(audit):
+        if not every:
+            return of_points[0].same_score.conclusion == "gap" and not (has_finding or has_choice)
+    elif of_points:
         is_off = of_points[0].same_score.conclusion == "gap" or any(own.is_off for own in every)
         return is_off or not any(is_alarming(r) and r.metric == ROC_AUC.name for r in others)
     if not every:
         return False
     if not every[0].results:
-        has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
         if has_choice or any(map(first_adverse_impact, others)):
             return False
         return every[0].is_gravely_off if has_finding else every[0].is_far_off

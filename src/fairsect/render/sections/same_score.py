@@ -19,7 +19,11 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.concluding.risk_findings import calibration_leads, outcomes_by_score
+from fairsect.render.concluding.risk_findings import (
+    calibration_leads,
+    has_decisions,
+    outcomes_by_score,
+)
 from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
 from fairsect.render.wording import sentences
 from fairsect.render.wording.answer import KeyPoint, interval_header, said, sentence, without_a_gap
@@ -36,6 +40,7 @@ from fairsect.render.wording.notation import (
 from fairsect.render.wording.phrases import Phrases, phrases
 
 MOST_SCORES, MOST_COLUMNS = 3, 3
+_UNLIKE = "One score does not mean the same for everyone."
 
 
 @section("", Audit, place=6)
@@ -53,7 +58,10 @@ def same_score_later(audit: Audit, room: Room) -> Blocks:
 @section("The outcome at each score", Audit, place=14)
 def at_each_score(audit: Audit, room: Room) -> Blocks:
     if room is not Room.EVERYTHING:
-        for own in outcomes_by_score(audit)[: 2 if room.is_page else 1]:
+        every = outcomes_by_score(audit)
+        if has_decisions(audit):  # It was not asked for, and a terminal's summary has no room.
+            every = [own for own in every if room.is_page and own.same_score.conclusion == "gap"]
+        for own in every[: 2 if room.is_page else 1]:
             yield _side_by_side(own, audit, room)
 
 
@@ -73,11 +81,18 @@ def _answer(audit: Audit, room: Room) -> Blocks:
     for own in (shown := every[: room.most(MOST_SCORES)]):
         result = own.same_score
         points = list(_points(result, audit, room))
+        if has_decisions(audit) and room.is_brief and not calibration_leads(audit):
+            # The decisions have the answer, so this is its finding and its first figures.
+            found = [_headline(result, audit), points[0].text]
+            if result.conclusion == "gap":
+                found.append(_UNLIKE)
+            yield Paragraph(KeyPoint("Calibration", said(found)).words)
+            continue
         small = []
         if own is every[0]:
             small = list(_small_print(own, audit))
             if result.conclusion == "gap":
-                step = "One score does not mean the same for everyone. Review it before it is cut."
+                step = f"{_UNLIKE} Review it before it is used."
                 points.append(KeyPoint("Next", step))
             elif result.gap_allowed and calibration_leads(audit) and not audit.every_cutoff:
                 points.append(without_a_gap())
