@@ -132,3 +132,8 @@ def test_a_table_cut_at_a_share_is_refused_and_the_remedy_works():
         fairsect.audit(fairsect.tabulate(frame, **columns, select=0.4), hide_below=5)
     report = fairsect.audit(fairsect.tabulate(frame, **columns, threshold=0.5), hide_below=5)
     assert report.results[0].overall == pytest.approx((frame.score[:-1] >= 0.5).mean())
+
+
+def test_an_open_pooled_verdict_counts_the_people_it_withholds():
+    frame = pairs()[:-1]
+    assert "The verdict also covers 1 person " in check(frame, pooled=True).to_markdown()

@@ -37,6 +37,7 @@ from fairsect.render.wording.answer import (
 from fairsect.render.wording.measures import Measure, measure_of
 from fairsect.render.wording.notation import figure, first_of, joined, percent, value_of, who
 from fairsect.render.wording.phrases import Phrases, capitalised, phrases
+from fairsect.render.wording.withheld import in_a_verdict
 
 # The worst first.
 PAST: dict[Verdict, str] = {"fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
@@ -452,8 +453,8 @@ class Judged:
         if absent := [f"{who(key)} ({why})" for key, why in case.absent]:
             yield f"{counted(len(absent), 'subgroup')} took no part: {telling.listed(absent)}."
         if result.withheld and case.verdict != "pass" and not case.verdict_shown:
-            hidden = counted(result.withheld.subgroups, "subgroup")
-            yield f"The verdict also covers {hidden} too small to name."
+            is_pooled = bool(self.check.control) and not case.stratum
+            yield in_a_verdict(result.withheld, is_pooled=is_pooled)
 
     def cure(self, telling: Telling) -> Iterator[str]:
         case = self.case

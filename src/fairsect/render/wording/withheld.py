@@ -69,6 +69,14 @@ def left_out_of_a_result(withheld: Withheld) -> str:
     return f"This leaves out those whose figures are withheld: {_named(withheld.keys)}."
 
 
+def in_a_verdict(withheld: Withheld, *, is_pooled: bool) -> str:
+    """A pooled rule loses parts of its subgroups, so it counts people."""
+    if is_pooled:
+        people = persons(withheld.rows_left_out)
+        return f"The verdict also covers {people} whom its figures leave out."
+    return f"The verdict also covers {counted(withheld.subgroups, 'subgroup')} too small to name."
+
+
 def headline(withheld: Withheld, everyone: str) -> str:
     share = f"{percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
     if withheld.partly:
