@@ -80,7 +80,7 @@ class _Candidates:
         self._p_values = np.concatenate([self._p_values, p_values])
         if len(groups):
             self.broader_p_value = float(p_values.min()) * len(groups)
-        clear = p_values * len(groups) <= self._evidence.alpha
+        clear = p_values * len(groups) <= self._evidence.alpha / self._evidence.peers
         self._clear = np.concatenate([self._clear, clear & (not sampling.unavailable_reason)])
 
     def most_affected(self) -> Affected | None:

@@ -85,11 +85,11 @@ def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
     # The results that share a base metric's chance of error: its models × strata × classes.
     peers = Counter(rates.metric.name for rates in every_rates)
     for batch in progress.through("Scoring", list(in_batches(every_rates))):
-        evidences = [settings.evidence(rates) for rates in batch]
+        evidences = [settings.evidence(rates, peers[rates.metric.name]) for rates in batch]
         own_labels = [
             next(labels) if labels and rates.metric.has_impact_ratios else None for rates in batch
         ]
-        results = _results(evidences, settings, own_labels, table[TOTALS][PEOPLE] > 0, peers)
+        results = _results(evidences, settings, own_labels, table[TOTALS][PEOPLE] > 0)
         yield from map(partial(_entry, settings, models), evidences, results)
 
 
@@ -111,7 +111,6 @@ def _results(
     settings: Settings,
     labels: Sequence[Labels | None],
     has_complete_rows: NDArray[np.bool_],
-    peers: Mapping[str, int],
 ) -> list[Result]:
     """Each step is taken for the whole batch before the next."""
     tables = [subgroups_of(each, adverse=settings.harms) for each in evidences]
@@ -146,7 +145,7 @@ def _results(
             hidden_intersection=harms[place].hidden_intersection,
             other_end=other_end_of(evidences[place], sides[place]),
             calibration=calibration_of(
-                evidences[place], peers=peers[rates.metric.name], hide_below=settings.hide_below
+                evidences[place], peers=evidences[place].peers, hide_below=settings.hide_below
             ),
             error_bound=None if rates.error_bounds is None else float(rates.error_bounds[-1]),
         )
@@ -156,7 +155,7 @@ def _results(
         concluded(
             result,
             evidence,
-            alpha=settings.finding_alpha / peers[result.metric],
+            alpha=settings.finding_alpha / evidence.peers,
             broader_p_value=harm.broader_p_value,
         )
         for result, evidence, harm in zip(results, evidences, harms, strict=True)

@@ -84,7 +84,6 @@ def _compare(
     unsampled = unsampled or why_not_resampled(table, every_rates)
     shares = {} if unsampled else shares_first(table, every_rates, metas, settings.seed)
     changes = ModelChanges(compared, table, settings)
-    leads = tuple(changes.clearly_fairer())
     return ModelComparison(
         **first.topic_fields(),
         accuracy={entry.result.model: accuracy_of(table, entry.rates) for entry in compared},
@@ -97,8 +96,7 @@ def _compare(
         unbeaten=tuple(compress(models, unbeaten)),
         baseline=changes.baseline,
         differences=changes.differences,
-        clearly_fairer=leads,
-        has_lead_among_all=changes.has_lead_among_all(leads),
+        clearly_fairer=changes.clearly_fairer(),
         clearly_more_accurate=more_accurate,
         subgroup_changes=changes.subgroup_changes,
         levelled_down=changes.levelled_down(),

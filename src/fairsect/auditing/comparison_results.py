@@ -1,6 +1,6 @@
 """What a comparison of models finds. The fields are keys of the audit's JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from fairsect._core.subgroups import NamedKey
 from fairsect.meta.box import Interval
@@ -136,6 +136,3 @@ class ModelComparison(Topic):
     share_first: dict[str, dict[str, float]]
     share_first_undefined: str | None
     by_min_size: tuple[WinnersAt, ...]
-    # Whether some lead is clear even allowing for the audit's other base metrics. It is no part of
-    # the JSON, where no comparison depends on those.
-    has_lead_among_all: bool = field(compare=False, repr=False)

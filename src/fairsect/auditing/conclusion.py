@@ -2,8 +2,8 @@
 
 A result has several tests, and an audit several results. Any one of them errs 5% of the time,
 so together they would accuse a fair model far more often. The conclusion therefore rests on a
-weighted Bonferroni test over all of them. Only where that finds a gap do the single tests, each at
-the full level, say who is behind it (as in Fisher's protected procedure).
+weighted Bonferroni test over all of them. Only where that finds a gap do the single tests, which
+are less strict, say who is behind it (as in Fisher's protected procedure).
 """
 
 from dataclasses import replace
@@ -40,7 +40,7 @@ def concluded(
     """The result with its conclusion.
 
     Args:
-        result: With each of its tests taken at the full level.
+        result: With each of its tests taken by itself.
         evidence: What it was made from.
         alpha: This result's share of the chance of a false finding.
         broader_p_value: The corrected p-value of the groups by fewer attributes, if any.
@@ -102,7 +102,7 @@ def _shows_gap(
         return True
     findings = [*result.findings, *filter(None, [result.other_end])]
     if not any(finding.clear for finding in findings):
-        return False  # Not even at the full level.
+        return False  # Not even by the less strict test.
     return bool(evidence.standouts(alpha / 2 if p_values else alpha).significant.any())
 
 

@@ -174,7 +174,8 @@ def _tests(ratios: Ratios) -> Iterator[dict[str, Any]]:
     counts = whole(ratios.evidence.counted.counts_for_two)[:, [ratios.outcome, 1 - ratios.outcome]]
     one_sided, two_sided = fisher_p_values(counts, counts[ratios.reference])
     # A breach may rest on a larger candidate than the reference, and is adverse impact too.
-    significant = (one_sided <= ratios.error) | (ratios.highs < FOUR_FIFTHS - ROUNDING)
+    is_significant = one_sided <= ratios.error / ratios.evidence.peers
+    significant = is_significant | (ratios.highs < FOUR_FIFTHS - ROUNDING)
     columns = (
         a.tolist() for a in (ratios.values, ratios.lows, ratios.highs, significant, two_sided)
     )

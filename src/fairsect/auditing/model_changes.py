@@ -47,7 +47,12 @@ class ModelChanges:
         self.differences = tuple(each for meta in self._metas for each in self._differences(meta))
         self.subgroup_changes = tuple(map(self._subgroup_changes, self._pairs))
 
-    def clearly_fairer(self) -> Iterator[ClearlyFairer]:
+    def clearly_fairer(self) -> tuple[ClearlyFairer, ...]:
+        """The leads count only if one of them survives the correction for the base metrics."""
+        leads = tuple(self._leads())
+        return leads if self._has_lead_among_all(leads) else ()
+
+    def _leads(self) -> Iterator[ClearlyFairer]:
         models = [each.rates.model for each in self._entries]
         place = {model: index for index, model in enumerate(models)}
         for name in (meta.name for meta in self._metas):
@@ -62,7 +67,7 @@ class ModelChanges:
             for first, second in np.argwhere(fairer).tolist():
                 yield ClearlyFairer(name, models[first], models[second])
 
-    def has_lead_among_all(self, leads: Sequence[ClearlyFairer]) -> bool:
+    def _has_lead_among_all(self, leads: Sequence[ClearlyFairer]) -> bool:
         """Whether some lead stays clear when Bonferroni-corrected for the base metrics too."""
         if self._metric_share == 1:
             return bool(leads)
@@ -112,7 +117,7 @@ class ModelChanges:
             yield pair, changed, self._metas
         listed = {frozenset((changed.model, changed.baseline)) for changed in self.subgroup_changes}
         leads: dict[tuple[str, str], set[str]] = {}
-        for lead in self.clearly_fairer():
+        for lead in self._leads():
             if frozenset((lead.fairer, lead.than)) not in listed:
                 leads.setdefault((lead.fairer, lead.than), set()).add(lead.meta)
         for (fairer, than), names in leads.items():
@@ -137,7 +142,8 @@ class ModelChanges:
 
     def _subgroup_changes(self, pair: ModelPair) -> SubgroupChanges:
         rates, worse = pair.model.rates, self._worse
-        found = clear_rate_changes(pair, self._alpha)
+        # The comparison's other findings have the other half of this base metric's share.
+        found = clear_rate_changes(pair, self._alpha * self._metric_share / 2)
         people = np.minimum(rates.people, pair.baseline.rates.people)
         by_side: Mapping[Side | None, list[SubgroupChange]] = {"lower": [], "higher": [], None: []}
         columns = (each.tolist() for each in (found.places, found.values, found.low, found.high))

@@ -77,7 +77,7 @@ def _by_scope(every_rates: Iterable[Disaggregated]) -> dict[object, list[Disaggr
 def pooled_result(
     rates: Adjusted, settings: Settings, raw: Evidence | None, peers: int
 ) -> PooledResult:
-    evidence, shown = settings.evidence(rates), settings.evidence(rates.within_span)
+    evidence, shown = settings.evidence(rates, peers), settings.evidence(rates.within_span)
     noise, worse = evidence.sampling, settings.worse(rates)
     assert isinstance(noise, AdjustedNoise)
     is_pooled, findings = bool(len(rates.included)), tuple(findings_of(evidence, worse))

@@ -48,10 +48,13 @@ class Evidence:
         method: Method = ScoreOptions.uncertainty,
         seed: int = ScoreOptions.seed,
         alpha: float = ALPHA,
+        peers: int = 1,
     ) -> None:
+        """`peers` is how many sets of rates, this one included, a group could be named in."""
         self.rates = rates
         self.seed = seed
         self.alpha = alpha
+        self.peers = peers
         self.sampling = sampling_model(rates)
         # Only the exact bounds hold however the subgroups depend on each other.
         self.method = "exact" if method == "auto" and not self.sampling.independent else method
@@ -70,7 +73,7 @@ class Evidence:
         """The evidence of other rates, weighed in the same way."""
         # A roll-up may share fewer clusters. Made-up counts cannot say, and stand for these rates.
         method = self._asked if rates.clustering else self.method
-        return Evidence(rates, method, self.seed, self.alpha)
+        return Evidence(rates, method, self.seed, self.alpha, self.peers)
 
     def box(self, alpha: float | None = None) -> Box:
         alpha = alpha or self.alpha
@@ -153,7 +156,7 @@ class Evidence:
         return float(draws.p_values(observed, self._evaluate(information, self._null))), None
 
     def standouts(self, alpha: float | None = None) -> Standouts:
-        alpha = alpha or self.alpha
+        alpha = alpha or self.alpha / self.peers
         if alpha not in self._standouts:
             seed = None if self.method == "none" else self.seed
             self._standouts[alpha] = self.sampling.standouts(seed, alpha)

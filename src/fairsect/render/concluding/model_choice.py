@@ -155,15 +155,9 @@ def rule_standings(results: Sequence[Result]) -> dict[str, RuleStanding]:
 
 
 def edges_in(comparisons: Sequence[ModelComparison]) -> list[Edge]:
-    """The clear leads. Levelling down comes last, and the usual score before the others.
-
-    A step back from a baseline is worth a warning even if luck could give one among the base
-    metrics. A recommendation needs more.
-    """
+    """The clear leads. Levelling down comes last, and the usual score before the others."""
     edges = []
-    for comparison in (
-        topic for topic in comparisons if topic.baseline or topic.has_lead_among_all
-    ):
+    for comparison in comparisons:
         levelled = _levelled_down([comparison])
         edges += [
             Edge(

@@ -170,10 +170,10 @@ def _against(baseline: str, audit: Audit, room: Room) -> tuple[str, list[KeyPoin
         worse = sum(each.is_step_back for each in hidden)
         more = f"{worse or 'none'} clearly less fair. See {room.elsewhere}."
         points.append(KeyPoint(counted(len(hidden), "more model"), capitalised(more)))
-    if edges_in(audit.comparisons) and not any(c.has_lead_among_all for c in audit.comparisons):
-        points.append(
-            KeyPoint("How sure", "Among this many figures, luck could give such a change.")
-        )
+    intervals = (change.interval for topic in audit.comparisons for change in topic.differences)
+    if not edges_in(audit.comparisons) and any(i and not i[0] <= 0 <= i[1] for i in intervals):
+        doubt = "An interval leaves out 0, but among this many figures luck could give that."
+        points.append(KeyPoint("How sure", doubt))
     points += models_answer.levelling_down(tempting_by_loss(audit), audit)
     fairer = [each.model for each in shown if each.is_step_forward]
     points += models_answer.harms(fairer, audit, room.telling)
