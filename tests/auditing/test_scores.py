@@ -155,7 +155,7 @@ def test_refusals(options, message):
 
 
 def test_a_table_without_bands_says_what_it_lacks_and_paid_nothing():
-    table = fairsect.tabulate(people(50), **COLUMNS | {"score": "z"}, threshold=2)
+    table = fairsect.tabulate(people(50), sensitive="g", label="y", prediction="y")
     assert not table.bands
     for options in ({"metric": "auc"}, {"metric": "calibration_gap"}, {"every_cutoff": True}):
         with pytest.raises(FairsectError, match="no sums by band of a score"):

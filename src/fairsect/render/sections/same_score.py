@@ -57,11 +57,9 @@ def same_score_later(audit: Audit, room: Room) -> Blocks:
 
 @section("The outcome at each score", Audit, place=14)
 def at_each_score(audit: Audit, room: Room) -> Blocks:
-    if room is not Room.EVERYTHING:
-        every = outcomes_by_score(audit)
-        if has_decisions(audit):  # It was not asked for, and a terminal's summary has no room.
-            every = [own for own in every if room.is_page and own.same_score.conclusion == "gap"]
-        for own in every[: 2 if room.is_page else 1]:
+    """Beside decisions it was not asked for, and its figures are among the details."""
+    if room is not Room.EVERYTHING and not has_decisions(audit):
+        for own in outcomes_by_score(audit)[: 2 if room.is_page else 1]:
             yield _side_by_side(own, audit, room)
 
 
@@ -184,7 +182,7 @@ def _side_by_side(own: OutcomesByScore, audit: Audit, room: Room) -> Fold:
     ranked = sorted(
         own.subgroups, key=lambda c: (c.key not in found, -sum(p.people for p in c.points))
     )
-    shown = ranked[: room.most(MOST_COLUMNS, page=5)]
+    shown = ranked[: room.most(MOST_COLUMNS)]
     rows = [
         TextRow(
             [_scores(point), *(_rate_at(point, curve.points) for curve in (*shown, own.overall))]
