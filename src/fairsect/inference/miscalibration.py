@@ -5,7 +5,7 @@ import numpy as np
 from fairsect._core.arithmetic import ALPHA, divide, korn_graubard_factor, z_above
 from fairsect._core.subgroups import Floats
 from fairsect.inference.counts import Ends
-from fairsect.metrics.clustering import Clustering
+from fairsect.metrics.clustering import Clustering, moderated
 from fairsect.metrics.risk_sums import RangeSums
 
 # The people of unexplained outcome that every subgroup is taken to have, so that a few who all
@@ -31,8 +31,12 @@ def outcome_counts(risks: RangeSums, alpha: float, clustering: Clustering | None
     if clustering:
         clusters, mm = clustering.moments[-1, :, 0, :2].T
         scatter, pseudo = _cluster_scatter(risks, clustering)
+        # What the scores claim if a cluster's rows were alike, scaled to what all subgroups show.
+        alike = risks.variance * divide(mm, squares)
+        shared = alike * divide(scatter.sum(keepdims=True), alike.sum(keepdims=True))
+        scatter = moderated(scatter, shared, clusters, clustering.least_sizes)
         scatter *= clustering.gap_inflation * divide(clusters, clusters - 1)
-        allowance = korn_graubard_factor(np.maximum(clusters - 1, 1), alpha)
+        allowance = korn_graubard_factor(np.maximum(clustering.least_sizes - 1, 1), alpha)
         by_cluster = _seen_sizes(risks.weight, mm, scatter, pseudo, rates) * allowance
         sizes = np.minimum(sizes, np.maximum(by_cluster, clustering.least_sizes))
     return np.stack([rates * sizes, (1 - rates) * sizes], axis=-1)

@@ -19,6 +19,8 @@ MIN_CLUSTERS = 20
 MOST_SHARED = 0.1
 # The effective size where nothing can be said, which makes every interval as wide as it can be.
 _NO_EVIDENCE = 1e-6
+# How many observations the shared variance counts for, where the weights' deviation is their mean.
+_SHARED_SAY = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +184,18 @@ class Clustering:
         together = _residuals(self.moments[0].sum(axis=0), pooled)
         covariance: Floats = (together - self._squared_residuals.sum(axis=0)) * self.is_shared
         return covariance
+
+
+def moderated(own: Floats, shared: Floats | float, count: Floats, sizes: Floats) -> Floats:
+    """Each subgroup's variance, raised toward the shared one as far as its weights are unequal.
+
+    Of a `count` of clusters or weighted people, whose Kish's size is `sizes`, the few heaviest make
+    most of the variance. Where none of them happens to have a rare value, the mean is off and its
+    own variance is far too small, both at once. Fewer degrees of freedom do not make up for that.
+    """
+    say = _SHARED_SAY * np.maximum(divide(count, sizes) - 1, 0).round(9)
+    raised: Floats = own + np.maximum(shared - own, 0) * divide(say, say + sizes)
+    return raised
 
 
 def _residuals(moments: Floats, values: Floats) -> Floats:

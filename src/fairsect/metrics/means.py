@@ -13,7 +13,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.metrics.clustering import Clustering
+from fairsect.metrics.clustering import Clustering, moderated
 from fairsect.metrics.metric import Direction, LabelUse
 from fairsect.metrics.values import Computed, ValueMetric
 from fairsect.table.design import Design
@@ -22,6 +22,7 @@ from fairsect.table.statistics import (
     MEAN_MOMENTS,
     PARTIAL_MEANS,
     PARTIAL_MOMENTS,
+    PEOPLE,
     ROWS,
     SQUARED_WEIGHT,
     TOTALS,
@@ -210,7 +211,9 @@ def _means(totals: Floats, moments: Floats) -> Computed:
         return computed
     shared = np.nansum(scatter) / freedom.sum()
     few = sizes < FEW
-    variances = np.where(few, np.maximum(variances, shared), variances)
+    variances = np.where(
+        few, np.maximum(variances, shared), moderated(variances, shared, totals[PEOPLE], sizes)
+    )
     # People who all agree do not prove that everyone would: allow for one who is like the others.
     total_variance = np.nansum(scatter + sizes * (means - overall) ** 2) / np.nansum(sizes)
     variances = np.where(
