@@ -32,9 +32,13 @@ def with_band(rows: Frame, *, single_precision: bool, weight: nw.Expr | None) ->
         steps = nw.when(score == edge).then(0.0).otherwise(steps)
     else:  # No float holds a tenth, so an edge of 1,000 or more may be a last digit too high.
         large = large + large.abs() * 5e-16
+    rows = rows.with_columns(nw.when(score.abs() >= 1000).then(large).otherwise(score).alias(SCORE))
+    distance = _distance(score)
+    # An eager engine would work it out at each use, and a lazy one only for the rows that need it.
+    if isinstance(rows, nw.DataFrame):
+        rows, distance = rows.with_columns(distance=distance), nw.col("distance")
     for name, column in {
-        SCORE: nw.when(score.abs() >= 1000).then(large).otherwise(score),
-        "per_unit": _bands_in_a_unit(score),
+        "per_unit": _bands_in_a_unit(score, distance),
         "scaled": score * per_unit,
         "nearest": _rounded(scaled),
         "whole": nearest - (score < edge).cast(nw.Float64),
@@ -52,8 +56,7 @@ def _distance(score: nw.Expr) -> nw.Expr:
     return nw.when((score >= 0.5) & (score < 1)).then(under_one).otherwise(from_zero)
 
 
-def _bands_in_a_unit(score: nw.Expr) -> nw.Expr:
-    distance = _distance(score)
+def _bands_in_a_unit(score: nw.Expr, distance: nw.Expr) -> nw.Expr:
     power = distance.log(10).floor().cast(nw.Float64) * -1
     for least in MORE_DIGITS_FROM:
         power = power + (distance >= 10.0**least).cast(nw.Float64)

@@ -1,6 +1,7 @@
 """A data frame of any engine as a source of rows."""
 
 import math
+from collections.abc import Container
 from typing import Any
 
 import narwhals as nw
@@ -55,12 +56,16 @@ def aliased(relation: Any) -> Frame:
     return nw.from_native(relation.select(", ".join(columns)))
 
 
-def in_arrow(rows: Frame) -> Frame:
-    """Where pandas keeps its text in Arrow, Arrow groups it several times as fast."""
+def in_arrow(rows: Frame, floats: Container[str] = ()) -> Frame:
+    """Where pandas keeps its text in Arrow, Arrow groups it several times as fast.
+
+    Only the columns named in `floats` may hold floats, of which NaN becomes null.
+    """
     if not rows.implementation.is_pandas() or len(rows) < 100_000:
         return rows
-    others = [d for d in rows.to_native().dtypes if getattr(d, "storage", None) != "pyarrow"]
-    if len(others) == len(rows.columns) or any(dtype.kind not in "biu" for dtype in others):
+    dtypes = [dtype for name, dtype in rows.to_native().dtypes.items() if name not in floats]
+    others = [dtype for dtype in dtypes if getattr(dtype, "storage", None) != "pyarrow"]
+    if len(others) == len(dtypes) or any(dtype.kind not in "biu" for dtype in others):
         return rows
     import pyarrow as pa
 

@@ -35,13 +35,9 @@ def group_rows(plan: Plan, *, with_bands: bool = True) -> list[Fetched]:
     """The sums by raw value. Each grouping covers all the rows, and some decisions or a score."""
     _probe(plan)
     banded = list(plan.layout.banded if with_bands else ())
-    # The first score's bands share the main grouping, unless other models would multiply them.
-    if banded and len(plan.decisions) <= 1:
-        results = [_group_with_bands(plan, banded.pop(0), is_main=True)]
-    else:
-        results = _group_jointly(plan) or _group_by_decision(plan)
-    results += _group_scores_together(plan, banded) or [
-        _group_with_bands(plan, score, is_main=False) for score in banded
+    results = _group_decisions_with_bands(plan, banded) or [
+        *(_group_jointly(plan) or _group_by_decision(plan)),
+        *_group_bands(plan, banded, with_decisions=False),
     ]
     if plan.source.unfiltered is None:
         plan.source.check_complete(int(np.array(results[0][SIZE]).sum()))
@@ -67,8 +63,10 @@ def _probe(plan: Plan) -> None:
 def _group(plan: Plan, rows: Frame, keys: Sequence[str], more: Sequence[str] = ()) -> Fetched:
     totals = [nw.col(name).sum() for name in (*plan.sums, *plan.flags, *more)]
     keys = [*plan.source.by, *plan.attributes, *plan.label, *keys]
-    if not (plan.sums or more):  # Arrow's threads would add fractions in no fixed order.
-        rows = in_arrow(rows.select(*keys, *plan.flags))
+    if not plan.sums:  # Arrow's threads would add fractions in no fixed order.
+        rows = in_arrow(rows.select(*keys, *plan.flags, *more), floats=(EDGE, STEPS))
+        if more and rows.implementation.is_polars():  # It streams many cells twice as fast.
+            rows = rows.lazy()
     cells = rows.group_by(*keys).agg(nw.len().alias(SIZE), *totals)
     return plan.source.fetch(cells.head(MAX_CELLS + 1))
 
@@ -84,6 +82,26 @@ def _group_jointly(plan: Plan) -> list[Fetched] | None:
     if len(result[SIZE]) > MAX_CELLS and len(plan.decisions) > 1 and not plan.source.by:
         return None
     return [_within_limit(result, plan)]
+
+
+def _group_decisions_with_bands(plan: Plan, scores: Sequence[str]) -> list[Fetched] | None:
+    """The first score's bands as the main grouping, unless other models would multiply them."""
+    has_one_decision = len(plan.decisions) <= 1
+    if not scores or not (has_one_decision or len(plan.layout.design.models) <= 2):
+        return None
+    try:
+        return _group_bands(plan, scores, with_decisions=True)
+    except TooManyBandsError:
+        if has_one_decision:
+            raise
+        return None
+
+
+def _group_bands(plan: Plan, scores: Sequence[str], *, with_decisions: bool) -> list[Fetched]:
+    return _group_scores_together(plan, scores, with_decisions=with_decisions) or [
+        _group_with_bands(plan, score, is_main=with_decisions and place == 0)
+        for place, score in enumerate(scores)
+    ]
 
 
 def _group_with_bands(plan: Plan, score: str, *, is_main: bool) -> Fetched:
@@ -105,12 +123,17 @@ def _group_with_bands(plan: Plan, score: str, *, is_main: bool) -> Fetched:
     return result
 
 
-def _group_scores_together(plan: Plan, scores: Sequence[str]) -> list[Fetched] | None:
+def _group_scores_together(
+    plan: Plan, scores: Sequence[str], *, with_decisions: bool
+) -> list[Fetched] | None:
     """The bands of several scores from one reading of a file, unless they make too many cells."""
     is_streamed = plan.frame.implementation.is_duckdb()
     if len(scores) < 2 or not is_streamed or any(plan.field(s).dtype == nw.Float32 for s in scores):
         return None
-    result = _group(plan, plan.stacked_banded_rows(scores), [WHICH_SCORE, EDGE], [STEPS])
+    flagged = with_decisions and not plan.keys_show_missing
+    keys = [*(plan.decisions if with_decisions else ()), *[INCOMPLETE] * flagged]
+    rows = plan.stacked_banded_rows(scores, flag_incomplete=flagged)
+    result = _group(plan, rows, [*keys, WHICH_SCORE, EDGE], [STEPS])
     if len(result[SIZE]) > MAX_CELLS:
         return None
     which = result.pop(WHICH_SCORE)

@@ -190,11 +190,11 @@ class Plan:
         rows = self.rows(flag_incomplete=flag_incomplete, **{SCORE: self._number(score)})
         return self._with_band(rows, single_precision=self.field(score).dtype == nw.Float32)
 
-    def stacked_banded_rows(self, scores: Sequence[str]) -> Frame:
+    def stacked_banded_rows(self, scores: Sequence[str], *, flag_incomplete: bool) -> Frame:
         """Each row once for each of these scores of double precision, which WHICH_SCORE numbers."""
         # An engine may drop the nulls that it stacks.
         columns = {str(i): self._number(s).fill_null(NO_SCORE) for i, s in enumerate(scores)}
-        rows = self.rows(flag_incomplete=False, **columns)
+        rows = self.rows(flag_incomplete=flag_incomplete, **columns)
         others = [name for name in rows.collect_schema() if name not in columns]
         rows = rows.unpivot(
             list(columns), index=others, variable_name=WHICH_SCORE, value_name=SCORE
