@@ -170,6 +170,23 @@ def test_coverage_and_false_alarms(scenario):
     assert false_impact(scenario, 50) <= 0.07
 
 
+@pytest.mark.parametrize("heavy", [{"cluster": "id", "count": "n"}, {"weight": "n"}], ids=str)
+def test_a_mean_is_not_set_apart_because_no_heavy_person_has_a_rare_value(heavy):
+    """A fifth count ten times and have a cost 6% of the time. Each stratum is a fair sample."""
+    rng, samples, size = np.random.default_rng(0), 60, 1200
+    ids = np.arange(samples * size)
+    is_heavy = rng.random(len(ids)) < 0.2
+    cost = rng.random(len(ids)) < np.where(is_heavy, 0.06, 0.01)
+    frame = pd.DataFrame({"id": ids, "sample": ids // size, "g": ids % 6, "cost": cost * 100.0})
+    frame["n"] = np.where(is_heavy, 10, 1)
+    options = {"sensitive": "g", "control": "sample", "categorical": "sample", "meta": GAP}
+    report = fairsect.audit(frame, **options, metric="mean=cost", **heavy)
+    assert np.mean([each.conclusion == "gap" for each in report.results]) <= 0.07
+    frame.loc[frame.g == 0, "cost"] += 20
+    report = fairsect.audit(frame[: 10 * size], **options, metric="mean=cost", **heavy)
+    assert np.mean([each.conclusion == "gap" for each in report.results]) >= 0.8
+
+
 def test_a_fair_coin_is_not_called_unfair():
     assert fair_coin(12, None) >= 0.75
     assert fair_coin(12, "customer") <= 1 / 12

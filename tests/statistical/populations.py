@@ -105,6 +105,9 @@ class Sampling:
     weights: Literal["none", "random", "outcome"] = "none"
     # Above 1, a person has a geometric number of rows with this mean, most of them alike.
     rows_per_person: float = 1
+    # The fifth with the highest scores have so many rows, all alike, and the others one. Rates
+    # over rows are then not the population's, but are still equal where it is fair.
+    rows_of_frequent: int = 1
     # The share of labels, and half the share of decisions, that are blank at random.
     blank: float = 0
     # The share of the target subgroup's negative decisions that are blank.
@@ -116,7 +119,7 @@ class Sampling:
         options = {"count": "n"}
         if self.weights != "none":
             options["weight"] = "weight"
-        if self.rows_per_person > 1:
+        if self.rows_per_person > 1 or self.rows_of_frequent > 1:
             options["cluster"] = "person"
         return options
 
@@ -142,6 +145,9 @@ class Sampling:
         sample = cells.iloc[drawn].reset_index(drop=True).assign(n=1)
         if self.rows_per_person > 1:
             sample["person"] = person
+        if self.rows_of_frequent > 1:
+            is_frequent = sample.score > sample.score.quantile(0.8)
+            sample = sample.assign(person=person, n=np.where(is_frequent, self.rows_of_frequent, 1))
         if self.weights != "none":
             sample["weight"] = weights[drawn] * rng.lognormal(0, 0.6, self.people)[person]
         return self._with_blanks(sample, population, rng)

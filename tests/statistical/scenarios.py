@@ -14,6 +14,8 @@ CONFOUNDED = Population(confounded=True)
 RARE = Population(rate=0.01, adverse=True)
 RARE_AND_HARMED = replace(RARE, harm=0.012)
 MISCALIBRATED = Population(understated=1.3)
+# Six subgroups of one size, whose highest risks are near 90%.
+EVEN = Population(rate=0.6, races=(("White", 1 / 3), ("Black", 1 / 3), ("Hispanic", 1 / 3)))
 SMALL_GROUP_SHUT_OUT = Population(target=("Female", "Asian"), harm=1)
 # With every complication at once: confounded, and some races not given.
 TANGLED = Population(confounded=True, unknown=0.06)
@@ -24,6 +26,7 @@ TINY = Sampling(people=80)
 WEIGHTED = Sampling(weights="random")
 TIED_WEIGHTS = Sampling(weights="outcome")
 CLUSTERED = Sampling(people=2000, rows_per_person=4)
+FREQUENT = Sampling(people=1200, rows_of_frequent=10)
 BLANKS = Sampling(blank=0.1)
 EVERYTHING = Sampling(people=3000, weights="outcome", rows_per_person=3, blank=0.1)
 
@@ -39,6 +42,7 @@ AUDITS = [
     Audit("fair, weights tied to the outcome", FAIR, TIED_WEIGHTS),
     Audit("fair, confounded, control", CONFOUNDED, PLAIN, BY_JOB),
     Audit("fair, clusters", FAIR, CLUSTERED),
+    Audit("fair, very unequal clusters", EVEN, FREQUENT),
     Audit("fair, missing values", Population(unknown=0.06), BLANKS),
     Audit("fair, rare", RARE, LARGE),
     Audit("fair, rare, weights", RARE, WEIGHTED),
@@ -63,6 +67,7 @@ SCORES = [
     Audit("calibrated score, threshold", FAIR, PLAIN, SCORE | {"threshold": 0.5}),
     Audit("calibrated score, rare", RARE, LARGE, SCORE),
     Audit("calibrated score, weights tied to the outcome", FAIR, TIED_WEIGHTS, SCORE),
+    Audit("calibrated score, very unequal clusters", EVEN, FREQUENT, SCORE),
     Audit("calibrated score, everything at once", TANGLED, EVERYTHING, SCORE | BY_JOB),
     Audit("understated risk", MISCALIBRATED, PLAIN, SCORE),
     Audit("understated risk, threshold", MISCALIBRATED, PLAIN, SCORE | {"threshold": 0.5}),

@@ -36,7 +36,7 @@ def outcome_counts(risks: RangeSums, alpha: float, clustering: Clustering | None
         shared = alike * divide(scatter.sum(keepdims=True), alike.sum(keepdims=True))
         scatter = moderated(scatter, shared, clusters, clustering.least_sizes)
         scatter *= clustering.gap_inflation * divide(clusters, clusters - 1)
-        allowance = korn_graubard_factor(np.maximum(clustering.least_sizes - 1, 1), alpha)
+        allowance = korn_graubard_factor(np.maximum(clusters - 1, 1), alpha)
         by_cluster = _seen_sizes(risks.weight, mm, scatter, pseudo, rates) * allowance
         sizes = np.minimum(sizes, np.maximum(by_cluster, clustering.least_sizes))
     return np.stack([rates * sizes, (1 - rates) * sizes], axis=-1)

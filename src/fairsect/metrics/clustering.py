@@ -19,8 +19,9 @@ MIN_CLUSTERS = 20
 MOST_SHARED = 0.1
 # The effective size where nothing can be said, which makes every interval as wide as it can be.
 _NO_EVIDENCE = 1e-6
-# How many observations the shared variance counts for, where the weights' deviation is their mean.
-_SHARED_SAY = 100
+# Up to this design effect of unequal weights, a subgroup's own variance is trusted. For each unit
+# beyond it, the variance that all the subgroups share counts for so many observations.
+_MILDLY_UNEQUAL, _SHARED_SAY = 1.5, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +194,7 @@ def moderated(own: Floats, shared: Floats | float, count: Floats, sizes: Floats)
     most of the variance. Where none of them happens to have a rare value, the mean is off and its
     own variance is far too small, both at once. Fewer degrees of freedom do not make up for that.
     """
-    say = _SHARED_SAY * np.maximum(divide(count, sizes) - 1, 0).round(9)
+    say = _SHARED_SAY * np.maximum(divide(count, sizes) - _MILDLY_UNEQUAL, 0)
     raised: Floats = own + np.maximum(shared - own, 0) * divide(say, say + sizes)
     return raised
 

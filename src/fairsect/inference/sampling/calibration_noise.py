@@ -21,8 +21,7 @@ _LEAST_FREEDOM = 10
 
 
 def _with_errors(rates: Values, errors: Floats) -> Values:
-    sizes = rates.clustering.least_sizes if rates.clustering else rates.people
-    return replace(rates, errors=errors, freedom=np.maximum(sizes - 1, _LEAST_FREEDOM))
+    return replace(rates, errors=errors, freedom=np.maximum(rates.people - 1, _LEAST_FREEDOM))
 
 
 def calibration_model(rates: Values) -> NormalMeans:
