@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from samples import GAP
 from scipy.special import expit
@@ -48,6 +49,9 @@ def patients():
         {"select": 0.2},
         {"soft": True},
         {"metric": "brier"},
+        {"metric": "mean_score"},
+        {"metric": "mse", "weight": "w", "control": "h"},
+        {"metric": "mae", "cluster": "site"},
         {"metric": "auc", "control": "h"},
         {"every_cutoff": True, "cluster": "site"},
     ],
@@ -69,6 +73,50 @@ def test_it_adds_no_result_and_reaches_the_json_and_the_page(patients, tmp_path)
     assert [each["metric"][:4] for each in results] == ["sele", "true", "fals"]
     assert results[0]["calibration"]["subgroups"][1]["miscalibrated"] == "understated"
     assert "understates" in (tmp_path / "a.html").read_text()
+
+
+def test_beside_a_mean_it_changes_no_hash_and_survives_saving(patients, tmp_path):
+    options = {**COLUMNS, "metric": "mean_score"}
+    table = fairsect.tabulate(patients.assign(y=patients.y.map({0: "no", 1: "yes"})), **options)
+    without = fairsect.tabulate(patients.assign(y=patients.site), **options)
+    assert (list(table.bands), list(without.bands)) == (["s"], [])
+    assert table.sha256() == without.sha256()
+    assert (table + without).people.sum() == 2 * len(patients)
+    fairsect.save_table(table, tmp_path / "table.json")
+    [check] = fairsect.audit(tmp_path / "table.json", meta=GAP).score_checks
+    assert [each.miscalibrated for each in check.calibration.subgroups] == [None, "understated"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda d: fairsect.audit(d, sensitive="g", score="s", label="right", metric="mse"),
+        lambda d: fairsect.audit(d.assign(s=d.s * 900), **COLUMNS, metric="mean_score"),
+        lambda d: fairsect.search(d, **COLUMNS, threshold=0.05),
+        lambda d: fairsect.score(d.y, d.s, sensitive_features=d.g, meta=GAP, metric="mse"),
+        lambda d: fairsect.score(d.y, d.s, sensitive_features=d.g, meta=GAP, threshold=0.05),
+    ],
+    ids=["regression", "points", "search", "score of a mean", "score of a rate"],
+)
+def test_no_bands_are_summed_where_no_calibration_is_reported(patients, call, monkeypatch):
+    monkeypatch.setattr(grouping.Plan, "_with_band", lambda *_, **__: pytest.fail("It has bands."))
+    call(patients)
+
+
+@pytest.mark.parametrize("engine", ["pandas", "polars", "parquet"])
+def test_two_scores_with_blanks_have_the_sums_of_each_alone(patients, engine, tmp_path):
+    frame = pd.concat([patients] * 3, ignore_index=True)  # Enough for Arrow to group them.
+    frame = frame.assign(s=frame.s.mask(frame.site == 0), right=frame.right.mask(frame.site == 1))
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    data = {"pandas": frame, "polars": pl.read_parquet(path), "parquet": path}[engine]
+    table = fairsect.tabulate(data, **COLUMNS | {"score": ["s", "right"]}, threshold=0.05)
+    assert table.people.tolist() == frame.groupby("g").size().tolist()
+    for score in ("s", "right"):
+        selected = table.confusion(f"{score}>=0.05")[0, :, 0, :, 1].sum(axis=-1)
+        assert selected.tolist() == (frame[score] >= 0.05).groupby(frame.g).sum().tolist()
+        cells = table.bands[score].scored
+        totals = np.bincount(cells.subgroups, cells.edges * cells.sums[0] + cells.sums[-1])
+        assert totals == pytest.approx(frame.groupby("g")[score].sum().to_numpy())
 
 
 def test_a_calibrated_score_is_not_cleared(patients):

@@ -85,6 +85,7 @@ REPORTS = {
     "clusters": audit(**DECIDED, cluster="person", meta=GAP, metric="selection_rate"),
     "shared clusters": audit(**TWO_MODELS, cluster="site", control="job", metric="tpr"),
     "a mean": audit(**BY, metric="mean=pay"),
+    "a score's error": audit(**BY, score="score", label="y", metric="mse", meta=GAP),
     "a score": audit(**BY, score="score", label="y"),
     "every cut-off": audit(**BY, score="score", label="y", every_cutoff=True, meta=STEADY),
     "a share selected": audit(**BY, score="score", select=0.5, meta=GAP),

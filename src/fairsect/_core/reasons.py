@@ -53,7 +53,7 @@ class Why(Enum):
     # A score is not set against the label.
     NO_BANDS = "the table of sums was made without the sums that it needs"
     TOO_MANY_BANDS = "there are too many subgroups to sum by band of the score"
-    LABEL_UNREAD = "no base metric here reads the label as two classes"
+    LABEL_UNREAD = "the rows were not read as probabilities with a label of two classes"
     STRAY_SCORES = "it needs probabilities from 0 to 1, and the column holds {scores}"
     CROWDED_SCORES = "too many of the scores differ only after their third digit"
 

@@ -10,6 +10,7 @@ from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions, ScoreOptions
 from fairsect.options.mechanism import Given
 from fairsect.render.withholding.redaction import IN_A_PAGE
+from fairsect.sources.calibration_reading import read_with_calibration
 from fairsect.sources.files.paths import File, check_no_copies, expand
 from fairsect.sources.layout_rules import read_layout
 from fairsect.sources.outcomes import check_classes_spelled_alike
@@ -36,6 +37,7 @@ class Input:
         calibrates: bool = False,
     ) -> None:
         self.parts = as_parts(data)
+        self._read = read_with_calibration if of_scores or calibrates else read_table
         hide_below = ScoreOptions.read({"hide_below": options.get("hide_below")}).hide_below
         self._withhold_below = IN_A_PAGE if hide_below is None else hide_below
         stored = (
@@ -73,7 +75,7 @@ class Input:
         if not isinstance(table, Table):
             most = 0 if only_sums else rows_worth_keeping(table, len(self.parts))
             below = 0 if only_sums else self._withhold_below
-            table = read_table(
+            table = self._read(
                 self.parts, replace(table, most_rows=most, withhold_below=below), below
             )
         check_classes_spelled_alike(table.classes, keep_case=table.design.keep_case)

@@ -97,7 +97,8 @@ class UnaskedCalibration(CalibrationGap):
         return [
             score
             for score, bands in table.bands.items()
-            if table.design.labelled and bands.are_probabilities
+            if table.design.labelled or score in table.design.calibrated
+            if bands.are_probabilities
             if not table.design.cluster or residual_moments(table, score) is not None
         ]
 

@@ -129,10 +129,11 @@ def small_print(result: Result, audit: Audit, telling: Telling, *, first: bool) 
     if not telling.is_technical and (name := usual_name(result, audit)):
         yield f"This figure is called the {name}."
     if result.findings and not result.worse and metric.is_loss:
+        is_checked = any(check.calibration for check in audit.score_checks or ())
+        hint = telling.option("for whose risk is misstated, use --metric calibration_gap")
         yield (
             "A higher value is not by itself worse: even a calibrated model loses more where the "
-            "outcome varies more"
-            f"{telling.option('for whose risk is misstated, use --metric calibration_gap')}."
+            f"outcome varies more{'' if is_checked else hint}."
         )
     yield from sentences.unmentioned(result)
 
