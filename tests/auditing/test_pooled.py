@@ -65,7 +65,7 @@ def test_berkeley():
     assert text.startswith(
         "With the same c, the share of people who got a positive decision shows no"
     )
-    assert "account for all of it. The reversal could be chance" in text
+    assert "account for all of it, but only on average" in text
 
 
 def test_a_gap_too_small_to_see_in_any_of_thirty_jobs(jobs):

@@ -275,5 +275,6 @@ def test_a_lead_that_luck_could_give_among_the_base_metrics_decides_nothing():
     assert "q is the best choice" in answer(alone)[0]
     metrics = ["selection_rate", "precision", "npv", "fdr", "false_omission_rate", "base_rate"]
     among_many = audit([504, 700], models, meta=GAP, metric=metrics)
-    assert among_many.comparisons[0].clearly_fairer == alone.comparisons[0].clearly_fairer
+    assert alone.comparisons[0].clearly_fairer
+    assert not among_many.comparisons[0].clearly_fairer
     assert "best choice" not in answer(among_many)[0]
