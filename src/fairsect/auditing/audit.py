@@ -155,7 +155,7 @@ def _results(
         concluded(
             result,
             evidence,
-            alpha=settings.finding_alpha / evidence.peers,
+            alpha=settings.results_alpha / evidence.peers,
             broader_p_value=harm.broader_p_value,
         )
         for result, evidence, harm in zip(results, evidences, harms, strict=True)

@@ -115,7 +115,7 @@ def pooled_result(
         disagreement=disagreement_of(noise, alpha) if alpha else None,
         clipped=bool((np.abs(rates.shares - rates.within_span.shares) > 1e-9).any()),
     )
-    result = concluded(result, evidence, alpha=settings.finding_alpha / peers)
+    result = concluded(result, evidence, alpha=settings.results_alpha / peers)
     # Whose gap is explained depends on the conclusion.
     return replace(result, explained=explained_gap(result, evidence, raw, settings.finding_alpha))
 

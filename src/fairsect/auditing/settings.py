@@ -36,6 +36,8 @@ class Settings(ScoreOptions):
     valence: Valence
     # Each base metric's share of the chance of a false finding (Bonferroni).
     finding_alpha: float
+    # The part of that which is left to its results. With several models, comparing them takes half.
+    results_alpha: float
     # The models whose decisions go against the label, so that it does not tell which are right.
     backward: frozenset[str]
 
@@ -135,6 +137,7 @@ def read_settings(design: Design, **given: Any) -> Settings:
     alpha = (
         asked.alpha / 2 if design.banded and design.labelled and not design.models else asked.alpha
     )
+    finding_alpha = alpha / max(len(metrics), 1)
     return Settings(
         **options,
         metrics=metrics,
@@ -144,7 +147,8 @@ def read_settings(design: Design, **given: Any) -> Settings:
         cutoff_metas=cutoff_metas,
         valence=valence_of({**given, **options}, models, design),
         backward=frozenset(),
-        finding_alpha=alpha / max(len(metrics), 1),
+        finding_alpha=finding_alpha,
+        results_alpha=finding_alpha / 2 if len(models) > 1 else finding_alpha,
     )
 
 

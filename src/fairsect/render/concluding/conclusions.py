@@ -14,9 +14,6 @@ from fairsect.render.concluding.selection import first_adverse_impact
 
 RuleStanding = Literal["breach", "adverse impact", "inconclusive", "met"]
 
-# A rate is vague past the first, and the second is a large share of the people.
-_WIDE_INTERVAL, _MANY_PEOPLE = 0.2, 0.2
-
 
 class Conclusion(Enum):
     """The strongest thing that a result shows."""
@@ -111,19 +108,6 @@ def excess_of(result: Result, subgroup: Subgroup) -> float:
         return 0
     gap = ((subgroup.value or 0) - result.overall) * (1 if result.worse == "higher" else -1)
     return max(gap * (subgroup.rows or subgroup.people or 0), 0)
-
-
-def is_too_thin(result: Result) -> bool:
-    """Whether a large gap could go unseen for many of the people, even where none is found."""
-    scored = [each for each in result.subgroups if each.is_ranked]
-    vague = (
-        each
-        for each in scored
-        if result.base_metric.is_rate and each.interval
-        if each.interval[1] - each.interval[0] > _WIDE_INTERVAL
-    )
-    everyone = sum(each.people or 0 for each in scored)
-    return sum(each.people or 0 for each in vague) > _MANY_PEOPLE * everyone
 
 
 def four_fifths(result: Result) -> RuleStanding | None:

@@ -95,10 +95,8 @@ def find_the_cause(telling: Telling) -> KeyPoint:
     return KeyPoint("Next", f"This shows a gap, not its cause. Find the cause {how}.")
 
 
-def without_a_gap(*, is_too_thin: bool = False) -> KeyPoint:
+def without_a_gap() -> KeyPoint:
     """What to do where none was found. Only the reader knows how large a gap would matter."""
-    if is_too_thin:
-        return KeyPoint("Next", "There is too little data to rule out a large gap. Gather more.")
     return KeyPoint("Next", "If a gap of that size would matter, gather more data and audit again.")
 
 
