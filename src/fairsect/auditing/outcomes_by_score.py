@@ -184,6 +184,7 @@ def _at_the_same_score(
         metas=(),
         valence=Valence("unknown", None, None),
         finding_alpha=settings.alpha / 2 / peers,
+        results_alpha=settings.alpha / 2 / peers,
     )
     rates = adjusted_over(list(rates_of(stratified, [BASE_RATE], trusting_labels=True)))
     result = pooled_result(rates, settings, None, 1)
