@@ -33,7 +33,7 @@ JARGON = "|".join(
 def demo(run, name):
     """Its answer, once it is known to fit a screen."""
     out = run("demo", name).out
-    assert len(out.splitlines()) <= (66 if name == "compas" else 60)
+    assert len(out.splitlines()) <= 60
     assert max(len(each) for each in out.splitlines() if "fairsect audit" not in each) <= 80
     return " ".join(out.split("\n\n")[1].split())
 

@@ -88,7 +88,8 @@ def _without_calibration(
     lacks_cluster_sums = design.cluster and score not in design.calibrated
     if bands.are_probabilities:
         return replace(check, unchecked=Why.NO_BANDS() if lacks_cluster_sums else None)
-    if not (design.models or all(metric.is_rate for metric in read_metrics(settings.metric))):
+    named = read_metrics(settings.metric)
+    if named and (design.models or not all(metric.is_rate for metric in named)):
         return check  # The audit is of something else than what the points mean.
     if lacks_cluster_sums or is_crowded(bands):
         reason = Why.NO_BANDS() if lacks_cluster_sums else Why.CROWDED_SCORES()
