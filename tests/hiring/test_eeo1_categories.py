@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from applicants import audit, figures, hired, summary
+from applicants import audit, figures, headline, hired, summary
 
 import fairsect
 from fairsect import FairsectError
@@ -80,12 +80,39 @@ def test_ticks_are_one_category_before_the_small_are_excluded():
     ("value", "is_draft"),
     [
         *(("White; Other", True), ("7", True), ("HSP", True), ("2106-3", True)),
-        *(("Other", False), ("Asian/Pacific Islander", False), ("Middle Eastern", False)),
+        *(("HISPA", True), ("NSPEC", True), ("Asain", True), ("Amer Ind/Alaskan", True)),
+        *(("Asian/Pacific Islander", True), ("Other Asian", True), ("Mixed", True)),
+        *(("Other", False), ("Some other race", False), ("Middle Eastern", False)),
     ],
 )
 def test_a_value_that_may_stand_for_a_category_keeps_a_draft(value, is_draft):
     report = audit(hired({"White": (50, 100), value: (10, 40)}), prediction="hired")
     assert (report.values[1].outside_eeo1, report.draft) == ((value,), is_draft)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_draft"),
+    [("Genderqueer", False), ("Prefer to self-describe", False), ("X", False), ("Femal", True)],
+)
+def test_a_sex_that_is_not_plainly_outside_eeo1_keeps_a_draft(value, is_draft):
+    cells = {("Male", "White"): (50, 100), (value, "White"): (10, 40)}
+    assert audit(hired(cells), prediction="hired").draft is is_draft
+
+
+@pytest.mark.parametrize("value", ["Asian/Pacific Islander", "ASN"])
+def test_a_value_that_may_be_the_true_reference_prevents_an_all_clear(value):
+    frame = hired({"White": (320, 800), "Black": (156, 400), value: (260, 400)})
+    assert headline(audit(frame, prediction="hired")).startswith("There is no full answer yet")
+    named = audit(frame, prediction="hired", map={"race": {value: "Asian"}})
+    assert figures(named.tables[1])["Black"] == pytest.approx(0.39 / 0.65)
+    assert headline(named).startswith("There is evidence of adverse impact")
+    assert not named.draft
+
+
+def test_a_value_that_is_mapped_to_itself_is_a_category_outside_eeo1():
+    frame = hired({"White": (50, 100), "Jewish": (30, 40)})
+    report = audit(frame, prediction="hired", map="race:Jewish=Jewish")
+    assert (figures(report.tables[1]), report.draft) == ({"White": 1, "Jewish": 1.5}, False)
 
 
 CODED = {("1", "1"): (50, 100), ("2", "1"): (40, 100), ("2", "9"): (20, 100), ("9", "1"): (9, 10)}

@@ -187,6 +187,25 @@ class TestHideBelow:
             audit(frame, prediction="hired", hide_below=30)
         assert audit(frame, prediction="hired", hide_below=14).tables[1].reference
 
+    @pytest.mark.parametrize(("asian", "helps"), [((30, 100), False), ((3, 10), True)])
+    def test_excluding_the_small_is_offered_where_it_works(self, asian, helps):
+        """An excluded row has no reading, so it can be withheld to hide a smaller one."""
+        cells = {
+            ("Male", "White"): (240, 400),
+            ("Female", "White"): (160, 400),
+            "Black": (140, 400),
+        }
+        frame = hired(cells | {("Male", "AIAN"): (1, 3), ("Male", "Asian"): asian})
+        with pytest.raises(FairsectError, match="subtraction would give") as refusal:
+            audit(frame, prediction="hired", hide_below=5)
+        assert ("exclude_small" in str(refusal.value)) is helps
+        options = {"prediction": "hired", "hide_below": 5, "exclude_small": True}
+        if helps:
+            assert figures(audit(frame, **options).tables[1], "withheld")["AIAN"]
+        else:
+            with pytest.raises(FairsectError, match="subtraction would give"):
+                audit(frame, **options)
+
     def test_a_row_with_too_few_to_tell_is_not_withheld_to_hide_another(self):
         level = {"White": (200, 400), "Black": (96, 200), "Latino": (98, 200)}
         frame = hired(level | {"Asian": (4, 8), "AIAN": (8, 24)})

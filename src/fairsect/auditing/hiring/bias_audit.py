@@ -24,6 +24,7 @@ from fairsect.auditing.hiring.hiring_results import (
 from fairsect.auditing.hiring.impact_tables import (
     Conventions,
     compare_categories,
+    is_clearly_lower,
     ratio_allowed,
     uncompared,
     withheld,
@@ -62,6 +63,23 @@ def audit_hiring(
     scores, and so no `score_without`.
     """
     grid = CategoryGrid(table, unknown)
+    audit = _audit_and_summary(table, grid, assessed, call, public_minimum, score_without)
+    has_small = any(line.small for each in audit.tables for line in each.categories)
+    if call.hide_below and has_small and not call.exclude_small:
+        call = replace(call, exclude_small=True)
+        other = _audit_and_summary(table, grid, assessed, call, public_minimum, score_without)
+        return replace(audit, excluding_small=other)
+    return audit
+
+
+def _audit_and_summary(
+    table: Table,
+    grid: CategoryGrid,
+    assessed: Sequence[AssessmentCounts],
+    call: HiringCall,
+    public_minimum: int,
+    score_without: ScoreWithout | None,
+) -> HiringAudit:
     auditor = _Auditor(table, grid, call, len(assessed), public_minimum)
     _check(assessed, len(grid.jobs), call)
     audit = auditor.audit(assessed, [None] * len(assessed))
@@ -219,6 +237,10 @@ class _Auditor:
                 table = self._table(
                     counted.assessment, view, view.add_up(cells), cells.sum(), reason
                 )
+                is_known = view.cells.any(axis=0)
+                unknown, known = cells[~is_known].sum(axis=0), cells[is_known].sum(axis=0)
+                if len(view.attributes) == 1 and is_clearly_lower(unknown, known, self.chosen):
+                    table = replace(table, unknown_is_lower=True)
             else:
                 table = self._table(
                     counted.assessment,

@@ -9,7 +9,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
 from fairsect._core.subgroups import Floats, Indices, NamedKey, Subgroups
-from fairsect._core.text import fold, listing, natural_order, quote
+from fairsect._core.text import as_tuple, fold, listing, natural_order, quote, split_renaming
 from fairsect.auditing.hiring.eeo_categories import HISPANIC, RACES, SEXES, Spellings, is_hispanic
 from fairsect.auditing.hiring.hiring_results import CategoryValues
 from fairsect.table.assessments import AssessmentCounts, Mask
@@ -41,8 +41,9 @@ class CategoryGrid:
         names = iter(table.design.sensitive)
         self.sex, self.race, self.ethnicity = next(names), next(names), next(names, None)
         self.job = next(iter(table.design.control), None)
+        new_names = [split_renaming(text)[1] for text in as_tuple(table.intake.options.get("map"))]
         self.spellings = {
-            name: Spellings(people[name], official, unknown[name])
+            name: Spellings(people[name], official, unknown[name], new_names)
             for name, official in zip(table.design.sensitive, (SEXES, RACES, {}), strict=False)
         }
         self._check_not_swapped()

@@ -36,6 +36,15 @@ _BETWEEN_TICKS = re.compile(r"[;,|/+&\n\r\t]|\band\b")
 _ASIAN_OR_PACIFIC = re.compile(r"asian ?(?:/|and|&) ?pacific islander")
 # Such as 9, R5 or HSP. X and NB are the usual ways to write non-binary.
 _CODE = re.compile(r"(?!(?:x|nb)$)(?:.{1,3}|.*[0-9].*)", re.DOTALL)
+# Words that put a value outside EEO-1. Any other may be a category's in an unusual spelling.
+_PLAINLY_OUTSIDE = re.compile(
+    r"(?:some |any |an ?|all )?others?(?: (?:race|ethnicity|ethnic|group|origin|or|sex|gender"
+    r"|identity|not|listed|please|specify|describe))*|x|nb|enby|neither|divers|mena"
+    r"|.*(?:non ?binary|non ?conforming|gender ?(?:queer|fluid|diverse|expansive|neutral|variant)"
+    r"|\b(?:agender|bigender|queer|questioning|intersex|trans|two spirit|third gender|gender x"
+    r"|self describ|not listed|something else|none of the|different identity"
+    r"|middle east|north africa|arab)).*"
+)
 _COUNTRY = re.compile(r"\bunited states(?: of america)?$")
 # What a form leaves where nobody answered. In another attribute some could be real values.
 _UNANSWERED = re.compile(
@@ -97,9 +106,14 @@ class Spellings:
     """One column's values: which are unknown, and which are one category."""
 
     def __init__(
-        self, people: Mapping[str, int], categories: Mapping[str, str], unknown: Iterable[str]
+        self,
+        people: Mapping[str, int],
+        categories: Mapping[str, str],
+        unknown: Iterable[str],
+        new_names: Iterable[str],
     ) -> None:
         named = set(map(fold, unknown))
+        self._new_names = set(map(fold, new_names))
         self.unknown = Counter[str]()
         self._people, self._official = people, list(categories)
         official = {value: eeo_category(value, categories) for value in people}
@@ -165,8 +179,8 @@ class Spellings:
     def unsettled(self) -> tuple[str, ...]:
         """The values outside EEO-1 that may stand for its categories, or for an unknown one.
 
-        They are codes, a race that is ticked with something else, and any value that is commoner
-        than every EEO-1 category.
+        They are codes, a race that is ticked with something else, any value that is commoner than
+        every EEO-1 category, and any that is neither plainly outside EEO-1 nor named by the user.
         """
         largest = max(
             (self._count(self._spellings.get(name, ())) for name in self._official), default=0
@@ -178,6 +192,7 @@ class Spellings:
             or _CODE.fullmatch(fold(value))
             or any(self._ticks.get(value, ()))
             or self._count(self.spellings_of(value)) > largest
+            or not (_PLAINLY_OUTSIDE.fullmatch(_bare(value)) or fold(value) in self._new_names)
         )
 
     def _count(self, values: Iterable[str]) -> int:

@@ -88,6 +88,8 @@ class ImpactTable(Compared):
     job: NamedKey | None = optional()
     # The lowest true ratio that the data allows among its larger categories.
     ratio_allowed: float | None = None
+    # True where those of unknown category are clearly below four-fifths of the others' rate.
+    unknown_is_lower: bool | None = optional()
 
     @property
     def steady(self) -> Compared:
@@ -216,6 +218,8 @@ class HiringAudit:
     left_out_of_summary: int = 0
     # The same audit without those people, if there are any.
     public: "HiringAudit | None" = field(default=None, compare=False)
+    # The same audit with `exclude_small`, to tell whether that would let `hide_below` work.
+    excluding_small: "HiringAudit | None" = field(default=None, compare=False)
 
     @property
     def largest(self) -> Assessment:

@@ -175,6 +175,15 @@ def _why_no_ratios(lines: Sequence[Category], none_selected: str) -> str | None:
     return None if any(line.selected for line in candidates) else Why.NO_ELIGIBLE_REFERENCE()
 
 
+def is_clearly_lower(counts: Floats, others: Floats, chosen: Conventions) -> bool:
+    """Under four-fifths of the others' rate, and by Fisher's test corrected for the tables."""
+    if not (counts.sum() and others[0]):
+        return False
+    if not is_below(float(counts[0] / counts.sum() / (others[0] / others.sum()))):
+        return False
+    return bool(fisher_p_values(counts[None], others)[1][0] <= chosen.among_all(2))
+
+
 def judged(table: Compared) -> list[Category]:
     """The categories of which `ratio_allowed` speaks. Their rates have no say."""
     lines = [line for line in table.categories if line.impact_ratio is not None]

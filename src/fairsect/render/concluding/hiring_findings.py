@@ -156,9 +156,24 @@ def _conclusion(audit: HiringAudit, about: Assessment) -> HiringConclusion:
     )
 
 
+def barred_as_reference(audit: HiringAudit) -> list[str]:
+    """The values that may be EEO-1's, but that nobody is compared with until they are named.
+
+    Those under 2% are left out, since the findings would set them aside as references anyway.
+    """
+    lines = (line for table in audit.tables_of(audit.largest)[:2] for line in table.categories)
+    larger = {item for line in lines if not line.small for item in line.key.items()}
+    return [
+        value
+        for column in audit.values
+        for value in column.unsettled
+        if column.has_eeo1 and (column.column, value) in larger
+    ]
+
+
 def least_ruled_out(audit: HiringAudit) -> ImpactTable | None:
-    """The table in which the data allows the lowest ratio. Unsettled blanks rule out nothing."""
-    if audit.blank_effects:
+    """The table in which the data allows the lowest ratio. What is unsettled rules out none."""
+    if audit.blank_effects or barred_as_reference(audit):
         return None
     tables = [table for about in sought_after(audit) for table in audit.tables_of(about)]
     bounded = [table for table in tables if table.ratio_allowed is not None]

@@ -46,8 +46,6 @@ class Exposure(NamedTuple):
     line: Category
     # It follows the category's name.
     why: str
-    # Whether it would be safe if it had no ratio.
-    is_by_ratio: bool = True
 
 
 def public_minimum(hide_below: int | None) -> int:
@@ -59,6 +57,8 @@ def without_small_categories(audit: A) -> A:
     if not (below := audit.hide_below):
         return audit
     hidden, exposures = _withholding(audit, below)
+    if audit.public and not exposures:
+        _, exposures = _withholding(audit.public, below)
     if exposures:
         raise _refusal(audit, exposures, below)
     fullest = {table.attributes: table for table in audit.tables_of(audit.largest)}
@@ -77,6 +77,7 @@ def without_small_categories(audit: A) -> A:
             _effect(audit, each, hidden[each.assessment]) for each in audit.blank_effects
         ),
         public=audit.public and without_small_categories(audit.public),
+        excluding_small=None,
     )
 
 
@@ -143,11 +144,9 @@ def _withholding(audit: HiringAudit, below: int) -> tuple[dict[str, set[Row]], l
                 "subtraction would give its results, unless a reference or a row with a finding "
                 "were withheld too"
             )
-            exposures += (Exposure(about.name, c, why, False) for c in subtraction.exposed(rows))
+            exposures += (Exposure(about.name, c, why) for c in subtraction.exposed(rows))
             why = "a later table gives its results, in a row that is a reference or has a finding"
-            exposures += (
-                Exposure(about.name, c, why, False) for c in small if row_of(c.key) in later
-            )
+            exposures += (Exposure(about.name, c, why) for c in small if row_of(c.key) in later)
     return hidden, exposures
 
 
@@ -174,19 +173,19 @@ def _other_references(audit: HiringAudit, about: Assessment) -> dict[Row, str]:
     }
 
 
+def _can_withhold(audit: HiringAudit, below: int) -> bool:
+    return not any(_withholding(each, below)[1] for each in (audit, audit.public) if each)
+
+
 def _refusal(audit: HiringAudit, exposures: Sequence[Exposure], below: int) -> FairsectError:
-    first, audits = exposures[0], list(filter(None, (audit, audit.public)))
+    first = exposures[0]
     where = f" in {quote(first.assessment)}" if len(audit.assessments) > 1 else ""
     hint = f"leave out {option_name('hide_below')}"
     sizes = {c.applicants or 0 for t in audit.tables for c in t.categories if _is_small(c, below)}
-    lower = (
-        size
-        for size in sorted(sizes - {1}, reverse=True)
-        if not any(_withholding(each, size)[1] for each in audits)
-    )
+    lower = (size for size in sorted(sizes - {1}, reverse=True) if _can_withhold(audit, size))
     if limit := next(lower, None):
         hint += f", or lower it to {limit:,}"
-    if all(each.line.small for each in exposures) and any(e.is_by_ratio for e in exposures):
+    if audit.excluding_small and _can_withhold(audit.excluding_small, below):
         hint += (
             f". Or take the categories under 2% out of the ratios with "
             f"{option_name('exclude_small')}, as the rule allows"

@@ -8,13 +8,19 @@ from dataclasses import dataclass, replace
 from fairsect._core.option_names import as_flag
 from fairsect._core.subgroups import describe
 from fairsect._core.text import as_meant, counted, listing, number_text
-from fairsect.auditing.hiring.hiring_results import AcrossJobs, HiringAudit, JobComparison
+from fairsect.auditing.hiring.hiring_results import (
+    AcrossJobs,
+    HiringAudit,
+    ImpactTable,
+    JobComparison,
+)
 from fairsect.auditing.impact import is_below
 from fairsect.render.concluding.hiring_findings import (
     Disparity,
     HiringConclusion,
     above_the_reference,
     against_tiny,
+    barred_as_reference,
     conclude,
     disparities,
     identifiable,
@@ -39,7 +45,7 @@ from fairsect.render.wording.hiring_words import (
     unsettled_values,
     with_p,
 )
-from fairsect.render.wording.notation import amount, figure, joined, persons
+from fairsect.render.wording.notation import amount, figure, joined, percent, persons
 from fairsect.render.wording.phrases import capitalised
 from fairsect.table.assessments import Assessment
 
@@ -65,6 +71,7 @@ def answer(audit: HiringAudit, telling: Telling) -> HiringAnswer:
         *_tiny_references(audit, found.about),
         *_readings(audit, found.about, telling),
         *_elsewhere(audit, found.about),
+        *_unknown_categories(audit, telling),
         *_jobs(audit, found.about, telling),
         *(() if found.is_alarming else _not_judged(audit, found.about, telling)),
         *_for_the_summary(audit, telling),
@@ -72,6 +79,13 @@ def answer(audit: HiringAudit, telling: Telling) -> HiringAnswer:
     sentences = [_headline(audit, found, telling)]
     if not found.is_alarming:
         sentences += _still_possible(audit)
+        if barred := barred_as_reference(audit):
+            standing = sentences if found.lead and found.lead.stands else []
+            opening = (
+                f"There is no full answer yet: {listing(barred[:1])} cannot be the reference until "
+                "its category is named, so a gap to it would be missed."
+            )
+            sentences = [opening, *standing]
     if audit.blank_effects:
         effect = next(
             (each for each in audit.blank_effects if each.assessment == found.about.name),
@@ -286,6 +300,10 @@ def _outside_eeo1(audit: HiringAudit, about: Assessment, telling: Telling) -> It
                 "The summary is a draft until --map gives each its category, as in "
                 f"--map {shlex.quote(f'{each.column}:VALUE={example}')}, or --unknown names it."
             )
+            if each.has_eeo1:
+                sentences.append(
+                    "Map any that is truly outside EEO-1 to Other, or to a fuller name."
+                )
         yield KeyPoint("Unnamed categories", said(sentences))
 
 
@@ -376,6 +394,33 @@ def _elsewhere(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint]:
         words.append(f"In {others} some are {what}, but that may be chance.")
     if words:
         yield KeyPoint("Elsewhere", said(words))
+
+
+def _unknown_categories(audit: HiringAudit, telling: Telling) -> Iterator[KeyPoint]:
+    tables = [t for about in sought_after(audit) for t in audit.tables_of(about)]
+    if gaps := [_unknown_gap(audit, table) for table in tables if table.unknown_is_lower]:
+        yield KeyPoint(
+            "Unknown categories",
+            f"{capitalised(telling.listed(gaps))}. No ratio counts them under their true category, "
+            "so a gap could be hidden. Check why those values are missing.",
+        )
+
+
+def _unknown_gap(audit: HiringAudit, table: ImpactTable) -> str:
+    about = audit.assessment(table.assessment)
+    words = (
+        f"people of unknown {table_name(audit, table.attributes)} {outcome(audit, about)} "
+        "significantly less often than the rest"
+    )
+    # Their rate would give the withheld rows by subtraction.
+    if about.selected is None or table.unknown < (audit.hide_below or 0):
+        return words
+    selected = sum(line.selected or 0 for line in table.categories)
+    known = sum(line.applicants or 0 for line in table.categories)
+    rate = (about.selected - selected) / table.unknown
+    return (
+        f"{words} ({percent(rate)} of {amount(table.unknown)}, against {percent(selected / known)})"
+    )
 
 
 def _jobs(audit: HiringAudit, about: Assessment, telling: Telling) -> Iterator[KeyPoint]:
