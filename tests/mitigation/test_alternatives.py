@@ -112,6 +112,27 @@ def test_the_rule(rule, standings):
     assert ", ".join(ChoiceRule(*rule).standings(trials, trials[0])) == standings
 
 
+@pytest.mark.parametrize(
+    ("accuracy_change", "standings"),
+    [
+        ((-0.15, -0.08), ["less fair", "chosen", "ruled out: too costly"]),
+        ((-0.15, -0.01), ["less fair", "less fair", "chosen"]),
+    ],
+)
+def test_a_refit_that_clearly_costs_too_much_gives_way_to_the_next(accuracy_change, standings):
+    found = search(strengths=[0, 0.1, 0.3], cost_at_most=0.02)
+    points = [
+        replace(point, choosing=Trial(0.8, 0.5, score, False), accuracy_change_interval=change)
+        for point, score, change in zip(
+            found.points, (0.3, 0.2, 0.1), (None, (-0.03, 0), accuracy_change), strict=True
+        )
+    ]
+    found = replace(found, points=tuple(points), plain=points[0])
+    assert list(found.to_pandas().standing) == standings
+    is_named = "than allowed, on the reporting rows: “strength 0.3”" in said(found)
+    assert is_named == (found.best is points[1])
+
+
 def test_a_rare_class_has_less_accuracy_to_spend():
     """By lot, selecting 2% at a base rate of 2% is 96.08% accurate."""
     assert usual_cost(Trial(0.9808, 0.02, 0, False), 0.02) == 0.002

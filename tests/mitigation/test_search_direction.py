@@ -1,9 +1,12 @@
 """Whom the record of a search for a fairer model calls worse off."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from fairsect import FairsectWarning
 from fairsect.mitigation import FairLogisticRegression, tradeoff
 
 
@@ -50,3 +53,56 @@ def test_a_plain_model_that_is_kept_is_not_cleared():
     found = searched("y", shift=0)
     assert found.best is found.plain
     assert f"could be as high as {found.plain.decisions.interval[1]:.3f}" in said(found)
+
+
+def only_by_loss(**options):
+    """Group b's labels are coin tosses, so accuracy can be evened only by failing group a."""
+    rng = np.random.default_rng(0)
+    groups = np.resize(["a", "b"], 4000)
+    X = rng.normal(size=(4000, 2))
+    y = np.where(groups == "a", X[:, 0] > 0, rng.random(4000) < 0.5).astype(int)
+    model = FairLogisticRegression(metric="accuracy", meta="max:one-vs-all", selection_share=0.5)
+    return tradeoff(model, X, y, sensitive_features=groups, strengths=[0, 0.3, 3], **options)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+class TestLevellingDown:
+    def test_it_is_not_the_fairest(self):
+        found = only_by_loss(cost_at_most=0.5)
+        assert found.points[2].change.interval[1] < 0
+        assert found.best is found.plain
+        assert found.to_pandas().standing[2] == "levels down"
+        assert "Ruled out. For narrowing the gaps mostly by making people worse" in said(found)
+        assert "Not chosen." not in said(found)
+
+    def test_it_does_not_meet_a_limit(self):
+        with pytest.warns(FairsectWarning, match="by making people worse off do not count"):
+            found = only_by_loss(at_most=0.3)
+        assert found.points[2].decisions.interval[1] < 0.3
+        assert (found.best, found.verdict) == (None, "inconclusive")
+
+    def test_the_reporting_rows_rule_out_what_the_choosing_rows_missed(self):
+        found = only_by_loss(cost_at_most=0.5)
+        unseen = {"levels_down": False, "decides_nothing": False}
+        missed = [replace(p, choosing=replace(p.choosing, **unseen)) for p in found.points]
+        found = replace(found, points=tuple(missed), plain=missed[0])
+        assert found.best is found.plain
+        assert found.to_pandas().standing[2] == "ruled out: levels down"
+
+
+@pytest.mark.parametrize("metric", ["selection_rate", "tpr", "equalized_odds"])
+@pytest.mark.parametrize("direction", [{}, {"adverse": True}])
+def test_a_search_and_an_audit_agree_on_levelling_down(metric, direction):
+    found = searched("y", strengths=[0], metric=metric, meta="max:one-vs-all", **direction)
+    held, plain = found._reporting, found.plain.decided
+    is_b, rng = held.people.subgroup_of == 1, np.random.default_rng(0)
+    outcomes = set()
+    for share in np.linspace(0.01, 0.3, 12):
+        moved = rng.random(len(plain)) < share
+        for decided in (plain & ~(moved & is_b), plain | (moved & ~is_b)):
+            comparisons = held.audited({"plain": plain, "new": decided}).comparisons
+            searched_on = comparisons[:-1] or comparisons
+            expected = any(x.model == "new" for c in searched_on for x in c.levelled_down)
+            assert held.levels_down(decided, plain) == expected
+            outcomes.add(expected)
+    assert outcomes == {True, False}

@@ -10,6 +10,7 @@ from fairsect.inference.paired import Change
 from fairsect.meta.box import Interval
 
 # What the rule made of a candidate. Those "less accurate" or "less fair" qualified, and lost.
+# One that is "ruled out" won on the choosing rows, and its refit failed on the reporting rows.
 Standing = Literal[
     "chosen",
     "over the limit",
@@ -19,7 +20,11 @@ Standing = Literal[
     "no score",
     "less accurate",
     "less fair",
+    "levels down",
+    "ruled out: levels down",
+    "ruled out: too costly",
 ]
+LEVELS_DOWN: frozenset[Standing] = frozenset({"levels down", "ruled out: levels down"})
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Trial:
     decides_nothing: bool
     # Whether a test of equality finds its subgroups' rates no further apart than chance explains.
     within_chance: bool = False
+    # Whether it scores lower than the plain model mostly by making subgroups worse off.
+    levels_down: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,7 @@ class Candidate:
     verdict: Verdict | None
     on_frontier: bool
     decides_nothing: str | None
+    levels_down: bool
     # Whether training met its `limit`, if it had one.
     limit_met: bool | None
     # The first candidate that gives every reporting row the same score, if another does.

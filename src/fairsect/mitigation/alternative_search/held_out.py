@@ -17,7 +17,11 @@ from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired import Change, ModelPair, changes_of
-from fairsect.inference.paired.rate_changes import paired_rate_ends
+from fairsect.inference.paired.rate_changes import (
+    clear_rate_changes,
+    fairer_by_loss,
+    paired_rate_ends,
+)
 from fairsect.meta.box import Interval
 from fairsect.metrics.rates import ACCURACY, SELECTION_RATE, RateMetric
 from fairsect.mitigation.goal import Goal, People
@@ -68,18 +72,21 @@ class HeldOut:
             self.goal, self.people, selected, min_size=options.min_size, alpha=options.alpha
         )
 
-    def trial(self, decisions: Decisions) -> Trial:
+    def trial(self, decisions: Decisions, plain: Decisions | None = None) -> Trial:
         min_size, done = self.options.min_size, self.performance(decisions)
         score = measure(self.goal, self.people, decisions, min_size=min_size, method="none")
         value = None if score.undefined else score.value
         tests = (self._evidence(m, decisions, "model").equality()[0] for m in self.goal.metrics)
         within_chance = all(p is not None and p > self.options.alpha for p in tests)
-        return Trial(done.accuracy, done.selected, value, bool(done.decides_nothing), within_chance)
+        is_constant = bool(done.decides_nothing)
+        levels_down = plain is not None and self.levels_down(decisions, plain)
+        return Trial(done.accuracy, done.selected, value, is_constant, within_chance, levels_down)
 
     def trials_shown(self, decisions: Sequence[Decisions], below: int) -> list[Trial | None]:
-        """Each model's trial without the small subgroups, if there are any others."""
+        """Each model's trial without the small subgroups, if others remain. Plain comes first."""
         shown, rows = self.without(self.small_subgroups(below, decisions))
-        return [shown.trial(decided[rows]) if len(rows) else None for decided in decisions]
+        plain = decisions[0][rows]
+        return [shown.trial(decided[rows], plain) if len(rows) else None for decided in decisions]
 
     def figures(
         self, decisions: Decisions, scores: Floats, plain: Decisions | None, *, probabilities: bool
@@ -101,6 +108,7 @@ class HeldOut:
         }
         if plain is not None:
             figures["change"] = self.change(decisions, plain)
+            figures["levels_down"] = self.levels_down(decisions, plain)
             figures["accuracy_change_interval"] = self.accuracy_change_interval(decisions, plain)
         return figures
 
@@ -135,6 +143,27 @@ class HeldOut:
         return _change_in_the_larger(
             changes, [own[p.model] for p in pairs], [own[p.baseline] for p in pairs]
         )
+
+    def levels_down(self, decisions: Decisions, plain: Decisions) -> bool:
+        """Whether an audit of the two would find levelling down in a rate that is searched on."""
+        if self.positive_is_guessed:
+            return False
+        # The level at which that audit names the subgroups that gain and lose.
+        alpha = self.options.alpha / len(self._audited_metrics) / 2
+        for metric in self.goal.metrics:
+            pair = self._pair(metric, decisions, plain)
+            model, baseline = pair.model.rates, pair.baseline.rates
+            if (
+                (worse := model.worse(adverse=self.valence.harms_under(metric)))
+                and clear_rate_changes(pair, alpha).are_all_losses(worse)
+                and fairer_by_loss(self.goal.meta, model, baseline, worse)
+            ):
+                return True
+        return False
+
+    @property
+    def _audited_metrics(self) -> list[str]:
+        return list(dict.fromkeys(m.name for m in (*self.goal.metrics, SELECTION_RATE)))
 
     @property
     def impact_min_size(self) -> int:
@@ -181,7 +210,7 @@ class HeldOut:
             prediction=names,
             weight=weight,
             baseline=names[0] if names[1:] else None,
-            metric=list(dict.fromkeys(m.name for m in (*self.goal.metrics, SELECTION_RATE))),
+            metric=self._audited_metrics,
             meta=self.goal.meta,
             reference=self.goal.reference or None,
             adverse=options.adverse,

@@ -15,7 +15,7 @@ from sklearn.utils.validation import _num_samples, column_or_1d
 
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Indices
-from fairsect.auditing.alternatives import RowsUsed, Trial
+from fairsect.auditing.alternatives import LEVELS_DOWN, RowsUsed, Trial
 from fairsect.auditing.direction import valence_of_class
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.part import checked
@@ -64,7 +64,8 @@ def tradeoff(
 
     The reporting rows are set aside first. The choice is made on a held-out part of the others.
     Each candidate is then fitted again on all of those, and set against the plain model on the
-    reporting rows.
+    reporting rows. A model that only levels down is never chosen, nor one whose refit clearly
+    costs more than is allowed.
 
     Args:
         estimator: An `LGBMClassifier`, an `XGBClassifier` or one of fairsect's classifiers, alone
@@ -175,6 +176,8 @@ def tradeoff(
         kind = "training limit" if family.is_boosted else "strength"
         cost = "" if cost_at_most is None else f", at a cost of at most {cost_at_most:g}"
         message = f"No {kind} brought {measured} down to {at_most:g} on the held-out rows{cost}."
+        if LEVELS_DOWN & set(found._standings.values()):
+            message += " Models that get there by making people worse off do not count."
         warnings.warn(message, FairsectWarning, stacklevel=2)
     return found
 
@@ -229,7 +232,8 @@ def _trials(
     others = (each for each in settings if each != family.plain)
     decided = {family.plain: plain} | {setting: decisions(setting) for setting in others}
     shown = held.trials_shown(list(decided.values()), held.withheld_below(IN_A_PAGE))
-    both = zip(map(held.trial, decided.values()), shown, strict=True)
+    whole = (held.trial(selected, plain) for selected in decided.values())
+    both = zip(whole, shown, strict=True)
     return dict(zip(decided, both, strict=True))
 
 

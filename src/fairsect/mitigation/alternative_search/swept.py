@@ -61,6 +61,8 @@ class Point:
     # From the plain model's score, and from its accuracy.
     change: Change | None = None
     accuracy_change_interval: Interval | None = None
+    # Whether it scores lower than the plain model mostly by making subgroups worse off.
+    levels_down: bool = False
     # `choosing`, without the subgroups that a record withholds.
     choosing_shown: Trial | None = field(default=None, repr=False)
 
@@ -68,7 +70,8 @@ class Point:
     def trial(self) -> Trial:
         """The figures that the choice goes by."""
         score = None if self.decisions.undefined else self.decisions.value
-        own = Trial(self.accuracy, self.selected, score, bool(self.decides_nothing))
+        is_constant = bool(self.decides_nothing)
+        own = Trial(self.accuracy, self.selected, score, is_constant, levels_down=self.levels_down)
         return self.choosing or own
 
     def judged(self, at_most: float | None, doubt: str | None = None) -> Judgement:
@@ -136,7 +139,8 @@ class Tradeoff(Shareable):
         """The point that was chosen, on the choosing rows, if any qualified.
 
         It is the most accurate whose score is at most the limit or, with no limit, the fairest
-        that costs at most `cost_at_most`.
+        that costs at most `cost_at_most`. It is never one that levels down, or that clearly costs
+        more than that on the reporting rows.
         """
         return next((point for point, own in self._standings.items() if own == "chosen"), None)
 
@@ -193,7 +197,8 @@ class Tradeoff(Shareable):
         # Where only the cost is bounded, the plain model is always there to fall back on.
         points = dict.fromkeys([self.plain] * (self.at_most is None) + list(self.points))
         choice = ChoiceRule(self.at_most, self.cost_at_most)
-        standings = choice.standings([point.trial for point in points], self.plain.trial)
+        vetoes = [choice.veto(p.levels_down, p.accuracy_change_interval) for p in points]
+        standings = choice.standings([point.trial for point in points], self.plain.trial, vetoes)
         return dict(zip(points, standings, strict=True))
 
     @property
@@ -310,6 +315,7 @@ class Tradeoff(Shareable):
             verdict=None if self.at_most is None else whole.judged(self.at_most).verdict,
             on_frontier=point in _frontier(shown[each] for each in self.points),
             decides_nothing=point.decides_nothing,
+            levels_down=point.levels_down,
             limit_met=point.limit_met,
             same_as=None if first is point else first.name,
             notes=point.notes,

@@ -1,10 +1,10 @@
 """The answer of a search for a fairer model, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from fairsect._core.text import counted, quote
-from fairsect.auditing.alternatives import Alternatives, Candidate
+from fairsect.auditing.alternatives import LEVELS_DOWN, Alternatives, Candidate, Standing
 from fairsect.auditing.comparison_results import ModelComparison
 from fairsect.auditing.impact import is_below
 from fairsect.auditing.results import SelectedSubgroup
@@ -47,9 +47,12 @@ def headline(record: Alternatives) -> tuple[str, Tone | None]:
         said = f"The chosen model, {best.name}, is not clearly fairer than the plain one."
         return said, tone or "inconclusive"
     missed = {"fail": ", but it fails the limit", "inconclusive": ", but it may not meet the limit"}
-    if is_levelled_down(record):
-        said = f"The chosen model, {best.name}, has smaller gaps mostly by making people worse off."
-        return f"{said} That is no reason to use it.", "fail" if tone == "fail" else "alert"
+    if best.levels_down:  # The choice rests on everyone, and these figures do not.
+        said = (
+            f"The chosen model, {best.name}, has smaller gaps, but among the subgroups shown that "
+            "is mostly by making people worse off."
+        )
+        return said, "fail" if tone == "fail" else "alert"
     lost = -100 * (best.accuracy_change or 0)
     cost = (
         f"at a cost of {lost:.1f} points of accuracy"
@@ -65,14 +68,31 @@ def headline(record: Alternatives) -> tuple[str, Tone | None]:
 def _why_kept(record: Alternatives) -> str:
     if _needs_no_mending(record):
         reason = "its gaps could be chance on the choosing rows"
+    elif record.at_most is None and any(_ruled_out(record)):
+        reason = "no fairer model qualified"
     elif record.at_most is None:
         rows = "choosing" if record.rows.choosing else "held-out"
         reason = f"on the {rows} rows, no useful model was fairer at the cost allowed"
     else:
         return "The plain model was kept, as the most accurate that qualified."
-    if record.audit and any(result.conclusion == "gap" for result in record.audit.results):
-        return f"The plain model was kept: {reason}. But the reporting rows show a clear gap."
+    results = record.audit.results if record.audit else ()
+    if rates := [result.base_metric.words for result in results if result.conclusion == "gap"]:
+        gap = f"a clear gap in the {joined(rates)}"
+        return f"The plain model was kept: {reason}. But the reporting rows show {gap}."
     return f"The plain model was kept: {reason}."
+
+
+def _ruled_out(record: Alternatives) -> Iterator[str]:
+    """Why models that met the rule's limits on the choosing rows were not chosen."""
+    reasons: dict[str, Collection[Standing]] = {
+        "For narrowing the gaps mostly by making people worse off": LEVELS_DOWN,
+        "For clearly costing more accuracy than allowed, on the reporting rows": {
+            "ruled out: too costly"
+        },
+    }
+    for reason, standings in reasons.items():
+        if names := [f"“{c.name}”" for c in record.candidates if c.standing in standings]:
+            yield f"{reason}: {first_of(names, MOST_NAMED)}."
 
 
 def points(record: Alternatives, telling: Telling) -> Iterator[Words]:
@@ -100,8 +120,15 @@ def points(record: Alternatives, telling: Telling) -> Iterator[Words]:
             yield Span(f"{point.label}. ", "strong"), point.text
     if said := _direction(record):
         yield Span("Who is harmed. ", "strong"), said
+    if said := " ".join(_ruled_out(record)):
+        yield Span("Ruled out. ", "strong"), said
     if not (best and best.is_clearly_fairer):
-        fairer = (c for c in record.candidates if c.is_clearly_fairer and not c.decides_nothing)
+        fairer = (
+            candidate
+            for candidate in record.candidates
+            if candidate.is_clearly_fairer and candidate.standing not in LEVELS_DOWN
+            if not (candidate.decides_nothing or candidate.levels_down)
+        )
         if other := max(fairer, key=lambda each: each.accuracy, default=None):
             said = (
                 f"On the reporting rows, the model “{other.name}” has clearly smaller gaps: it "
@@ -161,13 +188,7 @@ def rule(record: Alternatives) -> str:
         return f"Choose {wanted}. With one candidate, all is judged on the same {reporting}."
     return (
         f"Choose {wanted}, going by {counted(record.rows.choosing, 'held-out row')}. The figures "
-        f"here are of another {record.rows.reporting:,}, which had no say in that."
-    )
-
-
-def is_levelled_down(record: Alternatives) -> bool:
-    return any(
-        found.than == each.baseline for each in _searched(record) for found in each.levelled_down
+        f"here are of another {record.rows.reporting:,}, which can only rule a model out."
     )
 
 
