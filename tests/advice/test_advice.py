@@ -276,7 +276,7 @@ def test_it_writes_every_kind_of_rule_for_the_candidate(run, write, tmp_path):
         policy = tmp_path / f"{baseline}.toml"
         words = (answers, columns, limits, f"--baseline {baseline} --json - --policy", policy)
         advice = run("advise", data, *words).json
-        assert [each["verdict"] for each in advice["standings"]] == [verdict] * 2
+        assert [each["verdict"] for each in advice["standings"]] == [verdict] * 3
         done = run("check", data, "--json - --policy", policy)
         assert (done.status, [r["verdict"] for r in done.json["rules"]]) == (status, [verdict] * 3)
         assert done.json["rules"][1]["baseline"] == baseline
@@ -293,3 +293,37 @@ def test_it_writes_every_kind_of_rule_for_the_candidate(run, write, tmp_path):
 def test_a_limit_that_cannot_be_drafted(limits, message):
     with pytest.raises(FairsectError, match=message):
         advise(sensitive="sex", label="y", prediction="p", **limits)
+
+
+def decisions(**rates):
+    """2,000 people in each of the groups a and b, all labelled 0, at each model's two rates."""
+    place = np.arange(4000) % 2000
+    rows = {"group": np.repeat(["a", "b"], 2000), "y": np.zeros(4000, int)}
+    return rows | {model: place < 2000 * np.repeat(pair, 2000) for model, pair in rates.items()}
+
+
+@pytest.mark.parametrize("harm", ["unequal-access", "flagged"])
+@pytest.mark.parametrize(
+    ("rates", "verdict"),
+    [((0.926, 1), "fail"), ((0.02, 0.08), "fail"), ((0.5, 0.5), "pass")],
+    ids=["shut out", "rare", "equal"],
+)
+def test_a_relative_limit_on_an_adverse_decision_sees_both_outcomes(harm, rates, verdict):
+    rows = decisions(new=rates)
+    answers = {"harm": harm, "pattern": "isolated", "gap": "relative", "size": "equal"}
+    columns = {"sensitive": "group", "label": "y", "prediction": "new", "adverse": True}
+    advice = fairsect.advise(rows, **answers, **columns, at_most=0.2)
+    report = fairsect.check(rows, advice.policy)
+    assert report.verdict == verdict
+    assert [each.verdict for each in advice.standings] == [r.verdict for r in report.rules[::-1]]
+
+
+def test_advice_names_a_new_gap_beside_a_pass_and_its_policy_takes_other_models():
+    rows = decisions(old=(0.02, 0.02), new=(0.02, 0.09), next=(0.02, 0.3))
+    answers = {"harm": "flagged", "pattern": "blocks", "gap": "absolute", "size": "by-size"}
+    columns = {"sensitive": "group", "label": "y", "prediction": ["old", "new"], "baseline": "old"}
+    advice = fairsect.advise(rows, **answers, **columns, worse_by_at_most=0.06)
+    [standing] = advice.standings
+    assert (standing.verdict, standing.new_gaps) == ("pass", ({"group": "b"},))
+    assert "has clearly grown" in " ".join(advice.to_text().split())
+    assert fairsect.check(rows, advice.policy, prediction=["old", "next"]).verdict == "fail"

@@ -184,7 +184,9 @@ def test_its_figures_are_the_groups_and_everyones():
 def test_a_group_of_fewer_attributes_fails_where_each_of_its_subgroups_is_too_small():
     frame = giving(PEOPLE.assign(band=np.arange(len(PEOPLE)) // 2 % 20), 0, race="c")
     report = check(frame, {"sensitive": ["sex", "race", "band"], "min_size": 100})
-    assert [group.key for group in report.rules[0].cases[0].failing] == [{"race": "c"}]
+    keys = [group.key for group in report.rules[0].cases[0].failing]
+    assert keys[0] == {"race": "c"}
+    assert all(key["race"] == "c" and "band" not in key for key in keys)
 
 
 @pytest.mark.parametrize(("adverse", "decision"), list(itertools.product((False, True), (0, 1))))
@@ -210,11 +212,30 @@ def test_a_clear_harm_below_the_limit_is_in_the_first_lines(limit):
     assert fairsect.check(SHUT_OUT, report.to_dict()["policy"]).rules == report.rules
 
 
-@pytest.mark.parametrize(
-    ("sizes", "options"), [(SIZES | {"c": 8}, {}), (SIZES, {"min_size": 200})], ids=["few", "aside"]
-)
-def test_a_pass_names_the_groups_that_it_could_not_judge(sizes, options):
-    report = check(giving(people(sizes), 0, **FEW), options)
+@pytest.mark.parametrize("way", ["plain", "weights", "clusters", "strata", "pooled"])
+def test_min_size_does_not_hide_a_group_that_is_shut_out(way):
+    options, keys = WAYS[way]
+    report = check(SHUT_OUT, options | {"min_size": 200}, **keys)
+    assert report.verdict == "fail"
+    assert FEW in [harm.key for guard in guards(report) for harm in guard.failures]
+    assert "Levelling down" not in report.to_text()
+
+
+def test_a_group_that_only_misses_the_gains_of_others_is_not_called_harmed():
+    gains = (PEOPLE["race"] == "a") & (np.arange(len(PEOPLE)) % 7 == 0)
+    said = first_lines(check(PEOPLE.assign(new=PEOPLE["old"].mask(gains, 1))))
+    assert "New gap: From old to new, F / b" in said
+    assert "New harm" not in said
+
+
+def test_weights_are_named_beside_clusters_as_an_approximation():
+    notes = (check(PEOPLE, {"cluster": "person"} | more).notes for more in ({}, {"weight": "w"}))
+    assert ["sample weights" in " ".join(each) for each in notes] == [False, True]
+
+
+@pytest.mark.parametrize("options", [{}, {"min_size": 200}])
+def test_a_pass_names_the_groups_that_it_could_not_judge(options):
+    report = check(giving(people(SIZES | {"c": 8}), 0, **FEW), options)
     unjudged = [group.key for group in guards(report)[0].too_small]
     assert (report.verdict, FEW in unjudged) == ("pass", True)
     assert {key["race"] for key in unjudged} == {"c"}

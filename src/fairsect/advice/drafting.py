@@ -7,6 +7,7 @@ from typing import Any
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
+from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import as_tuple, find
 from fairsect.advice.feasibility import Feasibility
 from fairsect.advice.questions import HARM, PATTERN, RANGE_RATIONALE, Recommendation
@@ -29,6 +30,12 @@ LIMITS: dict[str, tuple[Callable[[float], bool], str]] = {
 RANGE_METRIC = OBSERVED_OVER_EXPECTED.name
 # For a score, unless the user gives another: four-fifths, either way.
 USUAL_RANGE = (0.8, 1.25)
+GOOD_OUTCOME_RATIONALE = (
+    "A ratio of an adverse decision cannot see a subgroup that is shut out where most people get "
+    "that decision, so a rule of its own limits ratios of the good outcome."
+)
+# The impact ratio under which a subgroup is shut out, as for the guard.
+_SHUT_OUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class Standing:
     rule: str
     verdict: Verdict
     rows_needed: int | None
+    # The groups that are clearly further from the overall rate than under the baseline.
+    new_gaps: tuple[NamedKey, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ class Advice(Recommendation):
     each_between: list[float] | None = None
     policy: dict[str, Any] | None = None
     policy_file: str | None = None
-    # Where there is data too. The first is about `at_most`, and the second about the other rules.
+    # Where there is data too. The first is about `at_most`, and the second about every rule.
     feasibility: Feasibility | None = None
     standings: tuple[Standing, ...] = ()
     data: Provenance | None = None
@@ -118,10 +127,13 @@ def draft_policy(
         kinds[name] | {"metric": _metric_of(name, advice), name: limit}
         for name, limit in limits.items()
     ]
+    if second := good_outcome_rule(advice, limits):
+        rules.append(second)
     if baseline is not None and design:
         models = design.models or design.measured
         baseline = models[find(baseline, models, "baseline model")]
-        for rule in rules:
+        # A no-worse rule leaves out its baseline by itself, and so can take other models later.
+        for rule in (rule for rule in rules if "worse_by_at_most" not in rule):
             judged = design.measured if "each_between" in rule else models
             rule["model"] = [model for model in judged if not _is_of(baseline, model)] or None
     if advice.adverse:
@@ -129,6 +141,19 @@ def draft_policy(
     elif advice.answers.get("harm") == "denied" and not _leaves_direction_open(options, design):
         options = {**options, "favourable": True}
     return read_policy({**options, "rule": rules}, options)
+
+
+def good_outcome_rule(advice: Recommendation, limits: Mapping[str, Any]) -> dict[str, Any] | None:
+    """What a relative `at_most` on an adverse decision needs beside it: 100% is near to 93%."""
+    if not (advice.adverse and advice.answers.get("gap") == "relative" and "at_most" in limits):
+        return None
+    rule = {"rationale": GOOD_OUTCOME_RATIONALE}
+    if advice.metric in ("false_positive_rate", "equalized_odds"):
+        limit = {"meta": advice.meta, "at_most": limits["at_most"]}
+        return rule | {"metric": "true_negative_rate"} | limit
+    if advice.metric == "selection_rate" and "impact_at_least" not in limits:
+        return rule | {"metric": "selection_rate", "impact_at_least": _SHUT_OUT}
+    return None
 
 
 def _rationale(advice: Recommendation) -> str:
@@ -159,7 +184,10 @@ def _leaves_direction_open(options: Mapping[str, Any], design: Design | None) ->
 def standing_of(rule: RuleVerdict) -> Standing:
     needs = [case.rows_needed for case in rule.cases if case.verdict == "inconclusive"]
     can_settle = rule.verdict == "inconclusive" and all(needs)
-    return Standing(rule.statement, rule.verdict, max(filter(None, needs)) if can_settle else None)
+    harms = (harm for case in rule.cases if case.guard for harm in case.guard.harms)
+    groups = {tuple(harm.key.items()): harm.key for harm in harms}
+    rows_needed = max(filter(None, needs)) if can_settle else None
+    return Standing(rule.statement, rule.verdict, rows_needed, tuple(groups.values()))
 
 
 def _continued(sentence: str) -> str:

@@ -7,7 +7,15 @@ from pathlib import Path
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name
 from fairsect._core.saving import check_destination, write_whole
-from fairsect.advice.drafting import USUAL_RANGE, draft_policy, metrics_of, read_limits, standing_of
+from fairsect.advice.drafting import (
+    GOOD_OUTCOME_RATIONALE,
+    USUAL_RANGE,
+    draft_policy,
+    good_outcome_rule,
+    metrics_of,
+    read_limits,
+    standing_of,
+)
 from fairsect.advice.feasibility import feasibility
 from fairsect.advice.questions import (
     is_uncut_score,
@@ -87,6 +95,8 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
     design = source.design if source else layout.design if layout else None
     drafted = draft_policy(advice, limits, options, design)
     report = replace(report, policy=drafted.as_data())
+    if good_outcome_rule(advice, limits):
+        report = replace(report, why=(*report.why, GOOD_OUTCOME_RATIONALE))
     if source:
         report = _tried_on(source, drafted, report)
     if policy is not None and layout:
@@ -101,10 +111,10 @@ def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceRepo
     whole = source.read()
     below = settings.hide_below or 0
     table = without_small_cells(whole, settings.metrics, below) or whole
-    every_rates, others = list(settings.rates(table)), policy.rules
-    # Only counts can be simulated. A rule on another metric is judged on the data as it is.
+    every_rates = list(settings.rates(table))
+    # Only counts can be simulated.
     if report.at_most is not None and policy.rules[0].metrics[0].is_rate:
-        rule, others = policy.rules[0], policy.rules[1:]
+        rule = policy.rules[0]
         method = "auto" if settings.uncertainty == "none" else settings.uncertainty
         evidences = (
             Evidence(each, method, settings.seed, settings.alpha)
@@ -112,11 +122,11 @@ def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceRepo
             if each.metric in rule.metrics and each.model in rule.models(table.design)
         )
         report = replace(report, feasibility=feasibility(evidences, rule.metas[0], report.at_most))
-    if others:
-        check = partial(check_table, policy=policy, settings=settings, notes=())
-        checked = withheld_report(check, whole, settings.metrics, below) or check(whole)
-        verdicts = checked.rules[-len(others) :]
-        report = replace(report, standings=tuple(map(standing_of, verdicts)))
+    check = partial(check_table, policy=policy, settings=settings, notes=())
+    checked = withheld_report(check, whole, settings.metrics, below) or check(whole)
+    # The simulation speaks of the first rule, so its standing comes after the others'.
+    rules = (*checked.rules[1:], checked.rules[0]) if report.feasibility else checked.rules
+    report = replace(report, standings=tuple(map(standing_of, rules)))
     if table is whole:
         return replace(report, data=provenance(table, settings, every_rates))
     data = provenance(table, settings, every_rates, [IN_A_CHECK])

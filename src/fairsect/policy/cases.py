@@ -74,6 +74,12 @@ class NewHarm:
     def fails(self) -> bool:
         return self.beyond_limit or self.halved
 
+    @property
+    def is_own_loss(self) -> bool:
+        """Whether its own rate gave most of the growth, which the others' gains can give too."""
+        rise = self.value - self.baseline_value
+        return self.halved or (rise if self.side == "higher" else -rise) >= self.growth / 2
+
 
 @dataclass(frozen=True)
 class UnjudgedGroup:

@@ -7,6 +7,8 @@ no correction between them (an intersection–union test).
 
 A group whose rate of the good outcome is below L cannot lose that much. So the default guard also
 fails a group whose rate is clearly under half of the overall one, and of its own as it was.
+
+`min_size` keeps noise out of a score. A test allows for noise itself, so every group is tested.
 """
 
 import math
@@ -52,7 +54,6 @@ class GroupRates:
         for attributes in _attribute_sets(table.design.sensitive, len(table.subgroups)):
             level = table if attributes == table.design.sensitive else table.roll_up(attributes)
             by_scope: dict[Hashable, list[Disaggregated]] = {}
-            # Subgroups under `min_size` count in the overall rate, and are set aside later.
             every_rates = (
                 _pooled_rates(level, metrics, settings)
                 if pooled
@@ -142,7 +143,7 @@ class _Level:
 
     @property
     def groups_tested(self) -> int:
-        return int(np.count_nonzero(self.everyone >= max(self.min_size, 1)))
+        return int(np.count_nonzero(self.everyone >= 1))
 
     def clear_harms(
         self, changes: GapChanges, error: float, limit: float
@@ -153,7 +154,7 @@ class _Level:
         for side in self.sides:
             gaps, growth = (_toward(side, ends) for ends in (changes.gaps, changes.changes))
             least = np.minimum(gaps[0], growth[0])
-            for index in np.flatnonzero(((least > 0) | halved) & self._takes_part(changes)):
+            for index in np.flatnonzero((least > 0) | halved):
                 place, sign = changes.places[index], _SIGNS[side]
                 value, before = float(new.shares[place, 0]), float(old.shares[place, 0])
                 harm = NewHarm(
@@ -189,8 +190,7 @@ class _Level:
             axis=0,
         )
         least, most = np.full(len(everyone), -np.inf), np.full(len(everyone), np.inf)
-        judged = self._takes_part(changes)
-        least[changes.places[judged]], _, most[changes.places[judged]] = harms[:, judged]
+        least[changes.places], _, most[changes.places] = harms
         if rates.metric.is_rate:
             most += divide(lost, everyone)
         limits = np.full(len(everyone), limit)
@@ -205,8 +205,7 @@ class _Level:
         """The groups that the model leaves with nobody in the denominator, by a sign test."""
         new, old = self.pair.model.rates, self.pair.baseline.rates
         is_empty = new.people + new.people_left_out == 0
-        fewest = max(self.min_size, -math.log2(error))
-        for place in np.flatnonzero(is_empty & (old.people >= fewest)).tolist():
+        for place in np.flatnonzero(is_empty & (old.people >= -math.log2(error))).tolist():
             yield new.subgroups.named(place)
 
     def harmed_if_left_out_rows_were(self, error: float, limit: float) -> Iterator[NamedKey]:
@@ -243,10 +242,6 @@ class _Level:
         is_behind = _toward(side, changes.gaps)[0] > 0
         halved: NDArray[np.bool_] = is_behind & (at_best < _half_rates(pair, changes, side))
         return halved
-
-    def _takes_part(self, changes: GapChanges) -> NDArray[np.bool_]:
-        people = self.pair.model.rates.people[changes.places]
-        return people >= (self.min_size if self.min_size > 1 else 0)
 
 
 def _toward(side: Side, ends: Floats) -> Floats:
@@ -297,19 +292,19 @@ def _scope(rates: Disaggregated) -> Hashable:
 
 
 def _pooled_rates(table: Table, metrics: Sequence[Metric], settings: Settings) -> list[Adjusted]:
-    size, alpha = settings.min_size, settings.alpha
+    alpha = settings.alpha
     rate_metrics = [metric for metric in metrics if isinstance(metric, RateMetric)]
     # Whether only one decision has labels is asked of all the strata together.
     in_strata = (
-        rates_of(table, rate_metrics, size, trusting_labels=True, alpha=alpha)
+        rates_of(table, rate_metrics, trusting_labels=True, alpha=alpha)
         if rate_metrics
-        else measure(table, metrics, size, alpha=alpha)
+        else measure(table, metrics, alpha=alpha)
     )
     strata: dict[Hashable, list[Disaggregated]] = {}
     for rates in in_strata:
         strata.setdefault((rates.model, rates.metric.name, rates.class_), []).append(rates)
     return [
         adjusted_over(strata[raw.model, raw.metric.name, raw.class_], raw)
-        for raw in measure(table.roll_up(control=()), metrics, size, alpha=alpha)
+        for raw in measure(table.roll_up(control=()), metrics, alpha=alpha)
         if not raw.all_classes
     ]

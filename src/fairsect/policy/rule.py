@@ -38,7 +38,8 @@ class Rule(BaseModel, ABC):
     instead_of_pooling: ClassVar[str | None] = None
     direction_hint: ClassVar[str] = (
         "at the top of the policy, write adverse = true if the positive decision harms the person, "
-        "or favourable = true if it is good for them."
+        "or favourable = true if it is good for them. As options, they are --adverse and "
+        "--favourable."
     )
 
     name: Annotated[str, BeforeValidator(str)]

@@ -14,7 +14,8 @@ class ClusteredCounts(CountModel):
 
     @property
     def approximation(self) -> str | None:
-        return None if self.unavailable_reason else "clusters are replaced by effective sizes"
+        causes = "clusters and sample weights" if self.rates.weighted else "clusters"
+        return None if self.unavailable_reason else f"{causes} are replaced by effective sizes"
 
     def counts_of(self, sums: Floats) -> Floats:
         totals, squares = (sums[m].sum(axis=-1, keepdims=True) for m in (WEIGHT, SQUARED_WEIGHT))

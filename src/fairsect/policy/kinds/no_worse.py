@@ -318,6 +318,7 @@ def _guarded(case: Case, guard: Guard) -> Case:
             grounds=f"a group is {harm}; {case.grounds}",
             failing=(*harmed.values(), *others),
             rows_needed=None,
+            levels_down=False,
             too_wide=False,
             obstacle=None,
             remedy=None,

@@ -56,7 +56,11 @@ def recommendation(advice: Advice, room: Room) -> Blocks:
 def _standing(standing: Standing) -> str:
     said = {"pass": "passes", "fail": "fails", "inconclusive": "is inconclusive"}[standing.verdict]
     needs = standing.rows_needed and f" About {standing.rows_needed:,} more rows should settle it."
-    return f"The rule that {standing.rule} {said}.{needs or ''}"
+    found = f"The rule that {standing.rule} {said}.{needs or ''}"
+    if standing.verdict == "fail" or not standing.new_gaps:
+        return found
+    group = who(standing.new_gaps[0])
+    return f"{found} But the gap of {group} has clearly grown: fairsect check gives the figures."
 
 
 def _feasibility(found: Feasibility) -> Iterator[str]:

@@ -108,13 +108,15 @@ def newly_harmed(check: Check) -> list[KeyPoint]:
             for harm in new_harms.distinct(case.guard.harms if case.guard else ()):
                 key = case.scope_key, rule.baseline, tuple(harm.key.items())
                 found.setdefault(key, (harm, _new_harm(harm, case, rule, check)))
-    surest_first = sorted(found.values(), key=lambda f: (not f[0].fails, -f[0].at_least))
+    surest_first = sorted(
+        found.values(), key=lambda f: (not f[0].fails, not f[0].is_own_loss, -f[0].at_least)
+    )
     return [point for _, point in surest_first]
 
 
 def _new_harm(harm: NewHarm, case: Case, rule: RuleVerdict, check: Check) -> KeyPoint:
     # Where neither side is known to be the worse one, a gap is not known to be a harm.
-    label = "New harm" if result_of(case, check).worse else "New gap"
+    label = "New harm" if result_of(case, check).worse and harm.is_own_loss else "New gap"
     models = f"from {rule.baseline} to {case.model}"
     scope = f"with the same {joined(check.control)}" if rule.terms.get("pooled") else within(case)
     change = sentence(models, scope, new_harms.change(harm, case, check))
