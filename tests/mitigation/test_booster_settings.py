@@ -258,11 +258,30 @@ def test_the_aliases_are_lightgbms():
         (extreme(booster="gblinear"), "one round after another"),
         (extreme(process_type="update"), "process_type: it is not among the settings of XGBoost"),
         (extreme(num_boost_round=5), "num_boost_round: it is not among"),
+        (light(monotone_constraints=[1]), "a length of 1, and X a width of 6"),
+        (light(monotone_constraints=[0, 0, 0, 0, -1, 0]), "'code' cannot have a monotone"),
+        (light(mc="0,0,0,0,1,0", categorical_feature=[4]), "'code' cannot have a monotone"),
+        (light(num_leaves=31.0), "cannot be fitted: .*num_leaves should be of type int"),
+        (light(class_weight={"yes": 2}), "cannot be fitted"),
+        (extreme(enable_categorical=False), "cannot be fitted: .*enable_categorical"),
+        (extreme(enable_categorical=True, subsample=2), "cannot be fitted: .*subsample"),
     ],
 )
 def test_a_setting_that_would_not_be_obeyed_is_refused(estimator, message, at_most):
     with pytest.raises(FairsectError, match=message):
         fitted(estimator, CATEGORIES, at_most=at_most)
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*are not used", "ignore::fairsect.FairsectWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        light(silent=True, verbose_eval=False, eval_metric="auc"),
+        extreme(use_label_encoder=False, silent=True, verbose=0, predictor="auto"),
+    ],
+)
+def test_leftovers_of_older_versions_are_accepted(estimator):
+    check_against_the_library(estimator)
 
 
 @pytest.mark.parametrize("columns", [["code"], "name:code", (4,)])

@@ -155,15 +155,16 @@ class FairBoostingClassifier(FairClassifier):
             return replace(fitted, margins=sign * fitted.margins)
 
         if limit is None:
-            fit = Boosted(plain_fit(), ANY_SHARE if share is None else (share, share))
+            with library.reporting_errors():
+                fit = Boosted(plain_fit(), ANY_SHARE if share is None else (share, share))
         else:
             require_attributes(sensitive_features, "a limit")
             require_score(goal, people, min_size)
             warn_of_attributes(X, people)
-            loss = LogLoss.of(library, X, y, people, sign)
             costs = Costs(goal, people, limit, min_size, pace_of(library))
             # Between rounds, BLAS's idle threads would spin and take the cores from the trees'.
-            with threadpool_limits(1, "blas"):
+            with threadpool_limits(1, "blas"), library.reporting_errors():
+                loss = LogLoss.of(library, X, y, people, sign)
                 fit = fair_fit(loss, costs, X, share, plain_fit, **switches)
 
         booster, margins = fit.fitted.booster, fit.fitted.margins

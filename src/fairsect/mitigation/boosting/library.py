@@ -1,6 +1,8 @@
 """What training needs of a boosting library. Margins here are logits of the last class."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -53,11 +55,27 @@ class Library(ABC):
 
     # Whether `Ensemble.margins` are as precise as the exported booster's predictions.
     keeps_exact_margins: ClassVar[bool]
+    # What the library raises at a setting or at features that it does not take.
+    errors: ClassVar[tuple[type[Exception], ...]]
 
     rounds: int
     learning_rate: float
     # Whether a round rescales earlier trees, as DART does, so that only the last can be kept.
     drops_trees: bool
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        """Raise the library's own refusals as fairsect's, without their native stack traces."""
+        try:
+            yield
+        except FairsectError:
+            raise
+        except self.errors as error:
+            reason = str(error).partition("Stack trace:")[0].strip().rstrip(".")
+            raise FairsectError(
+                f"the estimator cannot be fitted: {reason}.",
+                "check that the estimator's own fit takes its settings and these features.",
+            ) from error
 
     @abstractmethod
     def plain_fit(self, X: Any, y: NDArray[Any], weights: Floats | None) -> FittedBooster:

@@ -85,6 +85,8 @@ OF_THE_RUN = (
     *("first_metric_only", "early_stopping_min_delta"),
     *("importance_type", "saved_feature_importance_type"),
 )
+# Older code has these, which LightGBM does not read. They are about logs, not the model.
+OBSOLETE = ("silent", "verbose_eval", "eval_metric")
 MAIN_NAMES = {
     name: names.split()[0]
     for names in (*APPLIED_HERE, *PASSED_ON, *OF_THE_RUN)
@@ -101,7 +103,8 @@ def read_settings(estimator: Any) -> dict[str, Any]:
     for name in sorted(given, key=_precedence):
         main, value = MAIN_NAMES.get(name), given[name]
         if main is None:
-            if name not in defaults or str(value) != str(defaults[name]):
+            is_default = name in defaults and str(value) == str(defaults[name])
+            if not is_default and name not in OBSOLETE:
                 raise refuse_unchecked(name, "LightGBM")
         elif main not in settings:
             settings[main], taken_from[main] = value, name

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.utils.class_weight import compute_class_weight
 
+from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import whole_number
 from fairsect.meta.part import checked
@@ -30,6 +31,7 @@ from fairsect.mitigation.boosting.lightgbm_settings import MAIN_NAMES, is_on, re
 
 class LightGBM(Library):
     keeps_exact_margins = True
+    errors = (lightgbm.basic.LightGBMError, ValueError)
 
     def __init__(self, estimator: Any) -> None:
         self._estimator, params = estimator, read_settings(estimator)
@@ -46,6 +48,7 @@ class LightGBM(Library):
         self._sigmoid = above_zero(params.get("sigmoid", 1), "sigmoid")
         self._starts_at_average = is_on(params, "boost_from_average", default=True)
         self._categorical = _categorical(params.pop("categorical_feature", "auto"))
+        self._monotone = params.get("monotone_constraints", ())
         params.pop("importance_type", None)
         if "seed" in params:
             params["seed"] = _seed(params["seed"])
@@ -61,6 +64,8 @@ class LightGBM(Library):
         given = {k: v for k, v in given.items() if MAIN_NAMES.get(k) != "categorical_feature"}
         given |= {name: self._params[name] for name in self._machine}  # Quiet and repeatable.
         estimator = lightgbm.LGBMClassifier(**given)
+        self._check_monotone_constraints(X)
+        self._given_class_weights(y)  # At a weight for no class, LightGBM raises a bare KeyError.
         estimator.fit(X, y, sample_weight=weights, categorical_feature=self._categorical_in(X))
         booster = estimator.booster_
         margins = self._sigmoid * self.predict(booster, X)
@@ -86,6 +91,7 @@ class LightGBM(Library):
 
     def dataset(self, X: Any, last: NDArray[np.bool_], weights: Floats) -> Any:
         """With X itself, from which DART's finished margins are predicted."""
+        self._check_monotone_constraints(X)
         options = {"categorical_feature": self._categorical_in(X), "params": self._params}
         return lightgbm.Dataset(X, last.astype(np.float32), **options), X
 
@@ -129,12 +135,34 @@ class LightGBM(Library):
         weights: Floats = compute_class_weight(self._class_weight, classes=np.unique(y), y=y)
         return weights
 
+    def _check_monotone_constraints(self, X: Any) -> None:
+        """LightGBM ends the whole process at a constraint on a categorical column."""
+        signs = re.findall(r"-?\d+(?:\.\d*)?", ",".join(map(str, np.ravel(self._monotone))))
+        if not signs:
+            return
+        columns = list(X.columns if isinstance(X, pd.DataFrame) else range(X.shape[1]))
+        if len(signs) != len(columns):
+            raise FairsectError(
+                f"monotone_constraints has a length of {len(signs)}, and X a width of "
+                f"{len(columns)}.",
+                "give 1, -1 or 0 for each column, in order.",
+            )
+        if self._categorical == "auto":
+            categorical = _unordered_categories(X)
+        else:
+            categorical = {dict(enumerate(columns)).get(c, c) for c in self._categorical}
+        for column, sign in zip(columns, signs, strict=True):
+            if float(sign) and column in categorical:
+                raise FairsectError(
+                    f"the categorical column {column!r} cannot have a monotone constraint.",
+                    "give it 0 in monotone_constraints, or make it a column of numbers.",
+                )
+
     def _categorical_in(self, X: Any) -> Any:
         if self._categorical != "auto" and isinstance(X, pd.DataFrame):
             columns = dict(enumerate(X.columns))
             named = {columns.get(column, column) for column in self._categorical}
-            categories = X.select_dtypes("category")
-            typed = {name for name, kind in categories.dtypes.items() if not kind.ordered}
+            typed = _unordered_categories(X)
             if typed and typed != named:
                 raise refuse_setting(
                     "a categorical_feature that differs from X's columns of type category",
@@ -240,6 +268,13 @@ def _categorical(columns: Any) -> Any:
         return columns
     names = columns.removeprefix("name:").split(",")
     return [int(name) if name.strip().isdigit() else name for name in names if name]
+
+
+def _unordered_categories(X: Any) -> set[Any]:
+    """The columns that LightGBM takes as categorical by their type."""
+    if not isinstance(X, pd.DataFrame):
+        return set()
+    return {name for name, kind in X.select_dtypes("category").dtypes.items() if not kind.ordered}
 
 
 def _seed(seed: Any) -> Any:

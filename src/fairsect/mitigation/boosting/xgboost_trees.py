@@ -42,15 +42,18 @@ OF_THE_RUN = (
     *("n_jobs", "nthread", "device", "max_cached_hist_node", "verbosity", "validate_parameters"),
     *("eval_metric", "disable_default_eval_metric"),
 )
+# Older code has these, which XGBoost no longer reads. None of them ever defined the model.
+OBSOLETE = ("use_label_encoder", "silent", "verbose", "predictor")
 
 
 class XGBoost(Library):
     keeps_exact_margins = False  # They are in single precision.
+    errors = (ValueError,)  # XGBoostError is one.
 
     def __init__(self, estimator: Any) -> None:
         # Reading the settings draws the seed from a generator, so the user's is copied first.
         given = copy.deepcopy(estimator).get_xgb_params().items()
-        params = {name: value for name, value in given if value is not None}
+        params = {k: value for k, value in given if value is not None and k not in OBSOLETE}
         _refuse_what_cannot_be_obeyed(estimator, params)
         self._estimator = estimator
         self.rounds = whole_number(estimator.get_num_boosting_rounds(), "n_estimators", least=1)
