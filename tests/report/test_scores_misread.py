@@ -50,3 +50,44 @@ def test_a_reversal_is_said_though_another_subgroup_is_behind_throughout():
     words = brief(fairsect.audit(frame, sensitive="g", score="s", every_cutoff=True))
     assert words.startswith("For some subgroups the finding reverses with the cut-off")
     assert "and the opposite with" in words
+
+
+def with_a_scored(people, scores):
+    return people.assign(s=people.risk.where(people.g != "a", scores))
+
+
+def test_recalibrating_is_not_advised_where_the_score_ranks_nobody(people):
+    shuffled = np.random.default_rng(1).random(len(people)) * 0.45
+    words = brief(audit(with_a_scored(people, shuffled), score="s"))
+    assert "Do not rely on the scores for a:" in words
+    assert "Hardly ranked: a." in words
+    assert "Recalibrate" not in words
+
+
+def test_one_subgroup_that_is_ranked_backward_is_named(people):
+    words = brief(audit(with_a_scored(people, 0.45 - people.risk), score="s"))
+    assert "Ranked backward: a." in words
+
+
+def test_recalibrating_is_advised_where_only_the_scale_is_wrong(people):
+    frame = with_a_scored(people, people.risk / 2)
+    alone, cut = (brief(audit(frame, score="s", threshold=at)) for at in (None, 0.1))
+    assert "Recalibrate by subgroup" in alone
+    assert "Hardly ranked" not in alone
+    assert ["which is not checked here" in words for words in (alone, cut)] == [False, True]
+
+
+def test_a_constant_score_is_not_passed_for_being_calibrated_and_equal():
+    frame = pd.DataFrame({"g": [*"ab"] * 2000, "y": [1, 1, 0, 0] * 1000, "s": 0.5})
+    assert "Hardly ranked: a; b." in brief(audit(frame, score="s"))
+
+
+def test_beside_a_threshold_every_misstated_subgroup_is_named(people):
+    frame = people.assign(s=people.risk.where(people.g == "c", people.risk / 2))
+    assert "Also understated: " in brief(audit(frame, score="s", threshold=0.1))
+
+
+def test_a_label_from_a_column_of_floats_is_a_whole_number(people):
+    words = brief(audit(people.assign(y=1.0 * people.y), score="risk", threshold=0.1))
+    assert "“y = 1”" in words
+    assert "= 1.0" not in words

@@ -43,6 +43,18 @@ def totals_of(left_out: Iterable[LeftOut]) -> tuple[int, int]:
     return sum(rows for rows, _ in amounts), sum(people for _, people in amounts)
 
 
+def over_the_strata(left_out: Iterable[LeftOut], sensitive: Sequence[str]) -> tuple[LeftOut, ...]:
+    """By subgroup alone, the largest first."""
+    cells: dict[tuple[str | None, ...], list[LeftOut]] = {}
+    for cell in left_out:
+        cells.setdefault(tuple(cell.key[name] for name in sensitive), []).append(cell)
+    summed = (
+        LeftOut(dict(zip(sensitive, values, strict=True)), *totals_of(parts))
+        for values, parts in cells.items()
+    )
+    return tuple(sorted(summed, key=lambda subgroup: -subgroup.size))
+
+
 def how_many(left_out: Iterable[LeftOut]) -> str:
     """The people are told where a row stands for several. Clusters are never more than rows."""
     rows, people = totals_of(left_out)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.option_names import option_name, option_with
 from fairsect._core.text import matching, quote
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.options.declarations import CutoffOptions, ReadOptions
@@ -89,7 +89,10 @@ def _contradictions(layout: Layout) -> list[Rule]:
             "a score is not yet a decision.",
             f"cut it with {option_name('threshold')} or {option_name('select')}, or read it as a "
             f"probability with {option_name('soft')}. "
-            + f"With {option_name('label')}, its calibration can be audited as it is."
+            + (
+                f"With {option_name('label')}, its calibration can be audited as it is. To compare "
+                f"its averages, audit {option_with('metric', 'mean_score')}."
+            )
             * (layout.label is None),
         ),
         (

@@ -9,8 +9,8 @@ import numpy as np
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.conclusion import large_places
 from fairsect.auditing.every_cutoff import TESTED
-from fairsect.auditing.impact import FOUR_FIFTHS
-from fairsect.auditing.results import Audit, Result
+from fairsect.auditing.impact import FOUR_FIFTHS, MIN_PEOPLE
+from fairsect.auditing.results import Audit, Result, Subgroup
 from fairsect.auditing.score_results import (
     Calibration,
     CurvePoint,
@@ -23,7 +23,12 @@ from fairsect.auditing.score_results import (
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
 from fairsect.metrics.roc_auc import ROC_AUC
-from fairsect.render.concluding.selection import compares_models, first_adverse_impact, is_alarming
+from fairsect.render.concluding.selection import (
+    compares_models,
+    first_adverse_impact,
+    is_alarming,
+    worst_first,
+)
 
 # Expected and observed that are within this factor of each other are close, however sure that is.
 _CLOSE = 1.05
@@ -33,6 +38,8 @@ _SLACK = 0.2
 _MARGIN = 0.25
 # An area under this is no longer a poor model's.
 _BACKWARD = 0.4
+# An interval of the area that reaches down to chance and stays under this rules out a useful one.
+_WEAK = 0.65
 
 
 class RiskState(Enum):
@@ -198,6 +205,23 @@ def backward_areas(audit: Audit) -> dict[str, float]:
         if result.base_metric == ROC_AUC and not result.stratum
         if result.overall is not None and result.overall < _BACKWARD
     }
+
+
+def unranked(result: Result) -> list[Subgroup]:
+    """Those whom the score does not clearly rank better than chance, and surely not well."""
+    if result.base_metric != ROC_AUC:
+        return []
+    return [
+        subgroup
+        for subgroup in worst_first(result)
+        if (subgroup.people or 0) >= MIN_PEOPLE
+        if subgroup.interval and subgroup.interval[0] <= 0.5 and subgroup.interval[1] < _WEAK
+    ]
+
+
+def areas_of(score: str, audit: Audit) -> list[Result]:
+    """Its ROC AUC, which with controls is in each stratum."""
+    return [r for r in audit.results if r.base_metric == ROC_AUC and r.model == score]
 
 
 def is_backward(score: str, audit: Audit) -> bool:

@@ -30,6 +30,17 @@ def other_end(first: Group, search: Search) -> Group | None:
     return next((group for group in alike if group.side != first.side and group.people > 1), None)
 
 
+def in_other_strata(first: Group, search: Search) -> list[Group]:
+    """The strongest group on the same side of the same figure, in each other stratum."""
+    alike = (
+        group
+        for group in search.groups
+        if (group.model, group.metric, group.class_) == (first.model, first.metric, first.class_)
+        if group.side == first.side and group.stratum != first.stratum and group.people > 1
+    )
+    return [groups[0] for groups in by_topic(alike)]
+
+
 def first_groups(groups: Sequence[Group], most: int | None) -> list[Group]:
     """The strongest, in their order. The most severe is never among those that are cut."""
     kept = sorted(range(len(groups)), key=lambda place: not groups[place].most_severe)[:most]

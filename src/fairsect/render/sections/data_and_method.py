@@ -20,6 +20,7 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.command import without_folders
+from fairsect.render.concluding.coverage import incomplete_rows
 from fairsect.render.sections import MOST_ROWS_ON_A_PAGE, Room, section
 from fairsect.render.wording.answer import ended, said
 from fairsect.render.wording.notation import amount, crossed, joined, persons, who
@@ -105,6 +106,9 @@ def _what_was_read(data: Provenance, room: Room) -> Iterator[str]:
     people = "" if data.people == data.rows else f", for {persons(data.people.used)}"
     if data.cluster:
         people = f", in {counted(data.people.read, 'cluster')} by {data.cluster}"
+    everywhere, anywhere = incomplete_rows(data)
+    if everywhere < anywhere:
+        used += " in every result"
     within = f", within each {crossed(data.control)}" if data.control else ""
     yield (
         f"Read {counted(data.rows.read, 'row')} and used {used}{people}. "

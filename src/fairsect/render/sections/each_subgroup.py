@@ -71,7 +71,8 @@ def each_subgroup(result: Result, audit: Audit, room: Room) -> Blocks:
 
 
 def _overall(result: Result, audit: Audit) -> Iterator[str]:
-    words, is_withheld = phrases(audit, result), result.withheld and result.overall is None
+    words = phrases(audit, result)
+    is_withheld = result.withheld and result.overall is None and not result.unjudged
     yield sentence(words.measure)
     yield f"Overall {'withheld' if is_withheld else value_of(result.base_metric, result.overall)}."
     yield from sentences.direction(result, words)

@@ -1,14 +1,18 @@
-"""The warning that a report withholds so many people that its answer may not hold for everyone."""
+"""The warning that a report leaves out so many people that its answer may not hold for everyone."""
 
 from fairsect.auditing.alternatives import Alternatives
-from fairsect.auditing.results import Provenance
+from fairsect.auditing.results import Audit, Provenance
 from fairsect.explaining.explanation import Explanation
 from fairsect.policy.check import Check
 from fairsect.render.blocks import Blocks, Card, Paragraph
+from fairsect.render.concluding.coverage import gap_set_aside, partly_withheld
 from fairsect.render.sections import Room, section
 from fairsect.render.wording import withheld as wording
 from fairsect.render.wording.answer import said
+from fairsect.render.wording.notation import amount, first_of, percent, who
+from fairsect.render.wording.phrases import phrases
 
+_MOST_NAMED = 3
 _UNSEEN = "A gap among them would go unseen here."
 
 
@@ -20,8 +24,27 @@ def many_are_withheld(data: Provenance, room: Room) -> Blocks:
             "The verdicts still rest on everyone." if isinstance(data, Check) else _UNSEEN,
             wording.remedy(withheld, "--hide-below 0"),
         ]
-        title = wording.headline(withheld, "the rows" if data.cluster else "the people")
+        everyone = "the rows" if data.cluster else "the people"
+        title = wording.headline(withheld, everyone, partly_withheld(data))
         yield Card(title, [Paragraph(said(sentences))], "alert")
+
+
+@section("", Audit, place=3)
+def many_are_set_aside(audit: Audit, room: Room) -> Blocks:
+    if (lost := gap_set_aside(audit)) is None:
+        return
+    words = phrases(audit, lost.result)
+    whom = words.units if audit.cluster else words.among
+    least = f"The minimum size of {amount(audit.min_size)}"
+    names = first_of(
+        [who(subgroup.key) for subgroup in lost.subgroups], _MOST_NAMED, "other subgroup"
+    )
+    remedy = f"To compare them too, lower the minimum{room.telling.option('--min-size')}."
+    yield Card(
+        f"{least} sets aside {percent(lost.share)} of {whom}.",
+        [Paragraph(said([f"They are in {names}.", _UNSEEN, remedy]))],
+        "alert",
+    )
 
 
 @section("", Provenance, place=3)

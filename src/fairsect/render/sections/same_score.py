@@ -167,7 +167,8 @@ def _small_print(own: OutcomesByScore, audit: Audit) -> Iterator[str]:
         "shares cannot be seen. If they are percentages or logits, give probabilities."
     )
     if own.same_score.p_value is not None:
-        yield f"The test of equal outcomes at each score has {p_value(own.same_score.p_value)}."
+        test = p_value(own.same_score.p_value)
+        yield f"The test of a gap on average over the scores has {test}."
     if own.subgroups_excluded:
         yield f"It leaves out {counted(own.subgroups_excluded, 'subgroup')} with too few people."
     if audit.control:
@@ -201,7 +202,7 @@ def _side_by_side(own: OutcomesByScore, audit: Audit, room: Room) -> Fold:
 
 def _title(own: OutcomesByScore, audit: Audit) -> str:
     share = phrases(audit, own.same_score).share
-    return f"At each {own.same_score.model}, {share}"
+    return f"At each value of “{own.same_score.model}”, {share}"
 
 
 def _rate_at(scores: OutcomeRate, points: Sequence[OutcomeRate]) -> str:

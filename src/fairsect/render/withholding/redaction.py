@@ -17,6 +17,7 @@ from fairsect._core.option_names import option_name
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Indices, NamedKey
 from fairsect.auditing.impact import MIN_PEOPLE
+from fairsect.auditing.left_out import left_out_note, over_the_strata
 from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Usage, Withheld
 from fairsect.auditing.search import Search
 from fairsect.metrics.metric import Metric
@@ -108,7 +109,14 @@ def _pooled_only(
         replace(each, disagreement=each.disagreement and replace(each.disagreement, strata=()))
         for each in report.pooled or ()
     )
+    # A label may be missing because of the decision, so a small cell's count would tell that.
+    left_out = over_the_strata(report.left_out, report.sensitive)
+    by_cell, by_subgroup = (
+        left_out_note(rows, table.design) for rows in (report.left_out, left_out)
+    )
     changes: dict[str, Any] = {
+        "left_out": left_out,
+        "notes": tuple(by_subgroup if note == by_cell else note for note in report.notes),
         "pooled": pooled,
         "results": pooled,
         "rankings": (),

@@ -10,7 +10,7 @@ from fairsect.metrics.metric import Side
 from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.metrics.scope import Scope, Topic
 from fairsect.render.blocks import Span, Words
-from fairsect.render.wording.notation import where
+from fairsect.render.wording.notation import joined, where
 from fairsect.render.wording.phrases import Phrases, capitalised, phrases
 
 
@@ -88,8 +88,11 @@ def stance(words: Phrases, telling: Telling) -> str:
     return sentence(words.stance)
 
 
-def find_the_cause(telling: Telling) -> KeyPoint:
+def find_the_cause(data: Provenance, telling: Telling) -> KeyPoint:
     """What to do about a gap."""
+    if data.control:
+        same = f"with the same {joined(data.control)}"
+        return KeyPoint("Next", f"This shows a gap {same}, not its cause. Find the cause.")
     how = "before relying on these decisions. Start by comparing people in like circumstances"
     how = "(try --control)" if telling.is_technical else how
     return KeyPoint("Next", f"This shows a gap, not its cause. Find the cause {how}.")

@@ -17,6 +17,7 @@ from fairsect.render.concluding.conclusions import (
     most_affected,
     standouts,
 )
+from fairsect.render.concluding.risk_findings import backward_areas, unranked
 from fairsect.render.concluding.selection import first_adverse_impact
 from fairsect.render.wording import adverse_impact, controlled, sentences
 from fairsect.render.wording.answer import (
@@ -62,6 +63,8 @@ def headline(result: Result, audit: Audit, *, names_model: bool, names_metric: b
         claim = stands_out(words, group.key, result.worse)
     elif conclusion is Conclusion.BETTER_OFF and result.other_end:
         claim = stands_out(words, result.other_end.key, result.other_end.side)
+    elif conclusion is Conclusion.UNEQUAL and result.is_all_classes:
+        claim = f"{words.measure} differs between the subgroups"  # The single classes say for whom.
     else:
         figure = words.share if words.condition else words.measure
         standing = "worse off" if result.worse else "apart"
@@ -111,6 +114,8 @@ def points(result: Result, audit: Audit, telling: Telling, *, in_full: bool) -> 
     else:
         yield from _without_a_standout(result, audit, words)
         yield from _hidden(result, words)
+    if result.model not in backward_areas(audit):
+        yield from _poor_ranking(result, telling)
     if rule := said(adverse_impact.standing(result, audit.alpha)):
         yield KeyPoint("The 80% rule", rule)
     if isinstance(result, PooledResult):
@@ -161,7 +166,7 @@ def next_step(result: Result, audit: Audit, telling: Telling) -> KeyPoint:
         ):
             return after_controls
         case _ if result.conclusion == "gap":
-            return find_the_cause(telling)
+            return find_the_cause(audit, telling)
         case Conclusion.UNTESTED:
             step = "Take these figures as proof of neither a gap nor its absence."
         case Conclusion.NOTHING_TO_COMPARE:
@@ -320,6 +325,23 @@ def _without_a_standout(result: Result, audit: Audit, words: Phrases) -> Iterato
         yield KeyPoint(label, f"{who(finding.key)}, {own} {doubt}.")
     if conclusion is Conclusion.UNEQUAL:
         yield KeyPoint("How sure", "Taken together, the subgroups differ by more than chance.")
+
+
+def _poor_ranking(result: Result, telling: Telling) -> Iterator[KeyPoint]:
+    """That the subgroups are alike in ROC AUC, or one is lower, does not say that it is useless."""
+    poorly = unranked(result)
+    backward = [s for s in poorly if s.interval and s.interval[1] < 0.5]
+    for label, subgroups, how in (
+        ("Ranked backward", backward, "There, the outcome is less common at higher scores"),
+        (
+            "Hardly ranked",
+            [s for s in poorly if s not in backward],
+            "There, the scores may do no better than chance (0.5)",
+        ),
+    ):
+        if subgroups:
+            names = telling.listed([who(subgroup.key) for subgroup in subgroups])
+            yield KeyPoint(label, f"{names}. {how}.", is_vital=True)
 
 
 def _why_nothing(result: Result) -> str:

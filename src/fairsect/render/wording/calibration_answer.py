@@ -9,18 +9,21 @@ from fairsect.metrics.rates import BASE_RATE
 from fairsect.render.concluding.risk_findings import (
     ModelCalibration,
     RiskState,
+    areas_of,
     contrary_point,
     furthest_point,
     is_backward,
+    unranked,
 )
 from fairsect.render.wording import sentences
 from fairsect.render.wording.answer import KeyPoint, Telling, said, sentence, with_confidence
 from fairsect.render.wording.not_ruled_out import LABEL
-from fairsect.render.wording.notation import amount, gap, joined, percent, who
+from fairsect.render.wording.notation import amount, first_of, gap, joined, percent, who
 from fairsect.render.wording.phrases import phrases, positive_means
 
 # From this factor up, an error is said in times and not in per cent.
 _TIMES = 1.5
+_MOST_NAMED = 3
 # A column that holds one of these is itself the name of the outcome.
 _YES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
 
@@ -71,7 +74,7 @@ def points(own: ModelCalibration, audit: Audit, telling: Telling) -> Iterator[Ke
             if named := [_in_short(check) for check in off[1:] if check.miscalibrated == kind]:
                 label = "off at some scores" if kind == "uneven" else kind
                 label = f"Also {label}" if kind == off[0].miscalibrated else label.capitalize()
-                yield KeyPoint(label, f"{telling.listed(named)}.")
+                yield KeyPoint(label, f"{telling.listed(named)}.", is_vital=True)
         if calibration.overall.miscalibrated:
             everyone.append("That is more than chance too.")
     yield KeyPoint("Everyone", said(everyone))
@@ -104,11 +107,29 @@ def next_step(own: ModelCalibration, audit: Audit) -> KeyPoint:
         step = "If an error of that size would matter, gather more data and audit again."
     elif own.is_close:
         step = "The error is real but small. Decide whether it matters here."
-    elif own.state is RiskState.OFF_FOR_SOME:
-        step = "Recalibrate by subgroup before the scores are read as probabilities."
     else:
-        step = "Recalibrate the model before its scores are read as probabilities."
+        step = said(_remedy(own, audit))
     return KeyPoint("Next", step)
+
+
+def _remedy(own: ModelCalibration, audit: Audit) -> Iterator[str]:
+    """Recalibrating keeps the order of the scores, so it helps only where they rank people."""
+    areas = areas_of(own.model, audit)
+    # A score can be useful over all the strata, and yet rank nobody within one.
+    if poorly := [who(s.key) for area in areas if not area.stratum for s in unranked(area)]:
+        yield (
+            f"Do not rely on the scores for {first_of(poorly, _MOST_NAMED, 'other subgroup')}: "
+            "they rank people poorly there, which recalibrating would not mend."
+        )
+        if any(who(check.key) not in poorly for check in own.miscalibrated):
+            yield "For the others, recalibrate before the scores are read as probabilities."
+        return
+    if own.state is RiskState.OFF_FOR_SOME:
+        yield "Recalibrate by subgroup before the scores are read as probabilities."
+    else:
+        yield "Recalibrate the model before its scores are read as probabilities."
+    if not areas:
+        yield "That cannot mend a poor ranking (ROC AUC), which is not checked here."
 
 
 def small_print(own: ModelCalibration, audit: Audit) -> Iterator[str]:

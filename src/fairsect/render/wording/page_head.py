@@ -10,6 +10,7 @@ from fairsect.auditing.search import Search
 from fairsect.policy.check import Check
 from fairsect.render.blocks import Span, Words
 from fairsect.render.command import files_in
+from fairsect.render.concluding.coverage import incomplete_rows
 from fairsect.render.wording.answer import ended, said, sentence
 from fairsect.render.wording.notation import joined, long_date
 from fairsect.render.wording.phrases import phrases, positive_means
@@ -39,9 +40,20 @@ def summary(data: Provenance, command: str | None) -> Words:
     author = f" by {data.words.prepared_by}" if data.words.prepared_by else ""
     words += [*_columns(data), ended(f"Prepared{author} on {_today()}")]
     if lost := data.rows.read - data.rows.used:
-        words.append(f"{counted(lost, 'row')} had to be left out of some results: see ")
+        words.append(f"{counted(lost, 'row')} had to be left out of {_losing(data)}: see ")
         return said(words), Span("the method", link="method-and-data"), "."
     return said(words)
+
+
+def _losing(data: Provenance) -> str:
+    """The results that lose the rows, whether those lack a value or are withheld."""
+    everywhere, anywhere = incomplete_rows(data)
+    partly = len(data.withheld.partly or ()) if data.withheld else 0
+    if everywhere == anywhere and not partly:
+        return "every result"
+    if everywhere or (data.withheld and data.withheld.subgroups > partly):
+        return "some or all results"
+    return "some results"
 
 
 def _columns(data: Provenance) -> Iterator[str]:

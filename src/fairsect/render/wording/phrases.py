@@ -28,6 +28,8 @@ _DESCRIBING = re.compile(r"(?i).*(sex|gender|race|ethnic|religion|nationality).*
 _ADJECTIVE = re.compile(
     r"(?i)(?!(others?|yes|true|false|none|men|women|man|woman)$)[a-z][a-z -]{2,}"
 )
+# A whole number as a column of floats spells it, which a missing value is enough to make.
+_WHOLE = re.compile(r"^(-?\d+)\.0$")
 _MEANS = {
     "mean_score": "the average score of {}",
     "mean_absolute_error": "the average size of the model's error for {}",
@@ -265,7 +267,8 @@ def positive_means(data: Provenance, column: str | None) -> str:
     """As in "approved = yes". A thresholded score's name says it already."""
     for each in data.values:
         if each.column == column:
-            return f"{column} = {joined(each.positive[:5], 'or') or 'nothing that occurs'}"
+            values = list(dict.fromkeys(_WHOLE.sub(r"\1", value) for value in each.positive))
+            return f"{column} = {joined(values[:5], 'or') or 'nothing that occurs'}"
     return column or ""
 
 

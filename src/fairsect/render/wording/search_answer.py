@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 from fairsect._core.text import counted
 from fairsect.auditing.left_out import how_many
 from fairsect.auditing.search import Group, Search
-from fairsect.render.concluding.search_findings import excess_in, only_through, other_end
+from fairsect.render.concluding.search_findings import (
+    excess_in,
+    in_other_strata,
+    only_through,
+    other_end,
+)
 from fairsect.render.wording.answer import (
     KeyPoint,
     Telling,
@@ -76,11 +81,14 @@ def points(groups: Sequence[Group], search: Search, telling: Telling) -> Iterato
             f"Without {words.name(first.key)}, the gap for {joined(named, 'or')} could be chance."
         )
         yield KeyPoint("Only through that group", without)
+    if elsewhere := in_other_strata(first, search):
+        named = [f"{words.name(g.key)} ({percent(g.value)}) {within(g)}" for g in elsewhere]
+        yield KeyPoint(f"Clearly {first.side} elsewhere", f"{telling.listed(named)}.")
     yield KeyPoint(
         "How sure", f"This is more than chance, allowing for all {_tried(search):,} tests."
     )
     yield from _missing_values(search)
-    yield find_the_cause(telling)
+    yield find_the_cause(search, telling)
 
 
 def _without_a_finding(search: Search) -> Iterator[KeyPoint]:

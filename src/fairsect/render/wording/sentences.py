@@ -10,6 +10,7 @@ from fairsect._core.text import counted
 from fairsect.auditing.left_out import how_many, totals_of
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Result, Score
+from fairsect.render.concluding.coverage import set_aside
 from fairsect.render.concluding.selection import is_unequal
 from fairsect.render.wording import notation
 from fairsect.render.wording.notation import figure, size_of, value_of, where, who
@@ -34,8 +35,8 @@ def unmentioned(result: Result) -> Iterator[str]:
     """The subgroups that are too small to be spoken of."""
     if result.withheld:
         yield left_out_of_a_result(result.withheld)
-    if set_aside := [s for s in result.subgroups if Why.TOO_SMALL.explains(s.excluded)]:
-        yield f"{counted(len(set_aside), 'subgroup was', 'subgroups were')} set aside as too small."
+    if small := set_aside(result).subgroups:
+        yield f"{counted(len(small), 'subgroup was', 'subgroups were')} set aside as too small."
 
 
 def left_out(result: Result) -> Iterator[str]:
@@ -46,7 +47,11 @@ def left_out(result: Result) -> Iterator[str]:
         who(each.key) for each in result.left_out if tuple(each.key.values()) not in counted_in
     ]
     emptied = notation.first_of(wholly, _MOST_NAMED, "other subgroup")
-    among = f", which leaves nobody in {emptied}" if wholly and counted_in else ""
+    among = (
+        f", which leaves nobody in {emptied}"
+        if wholly and counted_in and not result.unjudged
+        else ""
+    )
     rows, people = totals_of(result.left_out)
     if not among and (shared := _shared_by_the_lost(result, people)):
         among = f", mostly where {notation.where(shared)}"

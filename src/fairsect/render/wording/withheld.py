@@ -6,7 +6,8 @@ from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.results import Withheld
 from fairsect.inference.limits.verdict import Verdict
-from fairsect.render.wording.notation import crossed, first_of, percent, persons, who
+from fairsect.metrics.metric import Metric
+from fairsect.render.wording.notation import crossed, first_of, joined, percent, persons, who
 
 _MOST_NAMED = 4
 
@@ -77,8 +78,12 @@ def in_a_verdict(withheld: Withheld, *, is_pooled: bool) -> str:
     return f"The verdict also covers {counted(withheld.subgroups, 'subgroup')} too small to name."
 
 
-def headline(withheld: Withheld, everyone: str) -> str:
+def headline(withheld: Withheld, everyone: str, metrics: Sequence[Metric] = ()) -> str:
+    """The `metrics` are those that leave out more people than the others."""
     share = f"{percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
+    if metrics:
+        names = joined([f"the {metric.words}" for metric in metrics])
+        return f"The figures for {names} leave out up to {share}."
     if withheld.partly:
         return f"Some of these figures leave out up to {share}."
     return f"This report leaves out {share}."
