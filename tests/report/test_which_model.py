@@ -278,3 +278,50 @@ def test_a_lead_that_luck_could_give_among_the_base_metrics_decides_nothing():
     assert alone.comparisons[0].clearly_fairer
     assert not among_many.comparisons[0].clearly_fairer
     assert "best choice" not in answer(among_many)[0]
+
+
+def test_missing_nearly_all_of_a_rare_outcome_does_not_make_a_model_the_best():
+    report = audit([20, 20], {"finds": [90, 90], "misses": [1, 1]}, adverse=True)
+    headline, words = answer(report)
+    assert report.comparisons[0].accuracy == {"finds": 0.93, "misses": 0.981}
+    assert "best choice" not in headline
+    assert "misses is more accurate than finds, but misses more of the rarer outcome" in words
+    headline, _ = answer(audit([20, 20], {"noisy": [90, 90], "exact": [20, 20]}, adverse=True))
+    assert headline == "Of the 2 models, exact is the best choice."
+
+
+def with_blanks(is_blank):
+    """Two copies of one model, which selects 20% of a and 60% of b."""
+    place, group = np.arange(8000) % 4000, np.repeat(["a", "b"], 4000)
+    old = place < np.repeat([800, 2400], 4000)
+    frame = pd.DataFrame({"g": group, "y": place < 2400, "old": old.astype(float)})
+    frame = frame.assign(site=place % 2, w=1 + place % 3, person=np.arange(8000) // 2)
+    return frame.assign(new=frame["old"].mask(is_blank(frame)))
+
+
+@pytest.mark.parametrize("baseline", [None, "old"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"control": "site"}, {"weight": "w"}, {"cluster": "person"}, {"metric": "ppv"}],
+    ids=str,
+)
+def test_a_model_gains_nothing_by_leaving_its_refusals_blank(baseline, options):
+    frame = with_blanks(lambda rows: (rows["g"] == "a") & (rows["old"] == 0) & (rows.index < 3400))
+    columns = {"sensitive": "g", "label": "y", "prediction": ["old", "new"], "baseline": baseline}
+    report = fairsect.audit(frame, **columns, **options)
+    assert "cannot be compared" in answer(report)[0]
+    for comparison in (*report.comparisons, *(report.pooled_comparisons or ())):
+        assert comparison.incomplete == ("new",)
+        assert not comparison.clearly_fairer
+        assert not comparison.clearly_more_accurate
+    covered = fairsect.audit(frame, **columns, **options, where="new!=")
+    assert "cannot be compared" not in answer(covered)[0]
+
+
+def test_a_few_blanks_or_as_many_under_each_model_do_not_stop_a_comparison():
+    few = with_blanks(lambda rows: rows.index % 200 == 0)
+    alike = with_blanks(lambda rows: rows.index % 10 == 0)
+    alike["old"] = alike["old"].mask(alike.index % 10 == 1)
+    for frame in few, alike:
+        report = fairsect.audit(frame, sensitive="g", label="y", prediction=["old", "new"])
+        assert not any(each.incomplete for each in report.comparisons)

@@ -9,6 +9,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from fairsect._core.arithmetic import divide
 from fairsect._core.errors import FairsectError
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
@@ -24,6 +25,7 @@ from fairsect.auditing.entry import Entry
 from fairsect.auditing.model_changes import ModelChanges
 from fairsect.auditing.settings import Settings
 from fairsect.inference.bootstrap import shares_first, why_not_resampled
+from fairsect.inference.limits.worst_case import MOST_LOST
 from fairsect.inference.paired.accuracy import clearly_higher
 from fairsect.inference.ranks import kendall_taus, ranks
 from fairsect.meta import MetaMetric
@@ -36,6 +38,8 @@ from fairsect.table.sums import Table
 
 OTHER_MIN_SIZES = (1, 10, 30, 100)
 MOST_BLAMED = 3
+# The standard errors by which two models' counts of blanks must differ, among many subgroups.
+_BEYOND_CHANCE = 4
 
 
 def compared_models(entries: Iterable[Entry]) -> list[list[Entry]]:
@@ -84,7 +88,7 @@ def _compare(
     unsampled = unsampled or why_not_resampled(table, every_rates)
     shares = {} if unsampled else shares_first(table, every_rates, metas, settings.seed)
     changes = ModelChanges(compared, table, settings)
-    return ModelComparison(
+    comparison = ModelComparison(
         **first.topic_fields(),
         accuracy={entry.result.model: accuracy_of(table, entry.rates) for entry in compared},
         share_selected={rates.model: share_selected(table, rates) for rates in every_rates},
@@ -93,11 +97,13 @@ def _compare(
             r.model for r in every_rates if sole_decision(table, r.model, r.places_in_table)
         ),
         unscored=tuple(compress(models, np.isnan(places).sum(axis=0) == len(metas))),
+        incomplete=_incomplete(table, every_rates),
         unbeaten=tuple(compress(models, unbeaten)),
         baseline=changes.baseline,
         differences=changes.differences,
         clearly_fairer=changes.clearly_fairer(),
         clearly_more_accurate=more_accurate,
+        accurate_by_missing_more=tuple(p for p in more_accurate or () if _misses_more(table, p)),
         subgroup_changes=changes.subgroup_changes,
         levelled_down=changes.levelled_down(),
         may_level_down=changes.may_level_down(),
@@ -115,6 +121,54 @@ def _compare(
         share_first_undefined=unsampled,
         by_min_size=tuple(_at_other_min_sizes(compared, winners)),
     )
+    return _without_leads(comparison) if comparison.incomplete else comparison
+
+
+def _incomplete(table: Table, every_rates: Sequence[Disaggregated]) -> tuple[str, ...]:
+    """The models that lack values for clearly more of some subgroup, or of all, than another."""
+    counts = [_blanks_and_people(table, rates) for rates in every_rates]
+    blanks, people = (np.column_stack([each, each.sum(axis=1)]) for each in np.stack(counts, 1))
+    fewest = blanks.min(axis=0)
+    allowed = np.maximum(MOST_LOST * people, _BEYOND_CHANCE * np.sqrt(blanks + fewest))
+    lacks_more = (blanks - fewest > allowed).any(axis=1)
+    return tuple(rates.model for rates in compress(every_rates, lacks_more))
+
+
+def _blanks_and_people(table: Table, rates: Disaggregated) -> Floats:
+    """Shaped (2, subgroup). A rate's own left-out rows also depend on the labels."""
+    if not rates.metric.is_rate:
+        return np.stack([rates.people_left_out, rates.people + rates.people_left_out])
+    by_decision = table.confusion(rates.model, rates.places_in_table)[PEOPLE, :, 0].sum(axis=1)
+    return np.stack([by_decision[:, MISSING], by_decision.sum(axis=1)])
+
+
+def _without_leads(comparison: ModelComparison) -> ModelComparison:
+    """A model that leaves its refusals blank would otherwise seem the fairer and more accurate."""
+    return replace(
+        comparison,
+        clearly_fairer=(),
+        clearly_more_accurate=comparison.clearly_more_accurate and (),
+        accurate_by_missing_more=(),
+        subgroup_changes=tuple(
+            replace(pair, gained=(), lost=(), moved=()) for pair in comparison.subgroup_changes
+        ),
+        levelled_down=(),
+        may_level_down=(),
+    )
+
+
+def _misses_more(table: Table, pair: MoreAccurate) -> bool:
+    """Whether one decision for all would beat the other model too, though that model has the
+    higher balanced accuracy. Accuracy then rewards little but missing the rarer outcome.
+    """
+    if table.design.multiclass:
+        return False
+    ahead, behind = (
+        table.confusion(model)[WEIGHT, :, 0, :MISSING, :MISSING].sum(axis=0)
+        for model in (pair.model, pair.than)
+    )
+    recalls = [divide(each.diagonal(), each.sum(axis=1)).sum() for each in (ahead, behind)]
+    return bool(behind.trace() <= behind.sum(axis=1).max() and recalls[0] < recalls[1])
 
 
 def _scores(compared: Sequence[Entry]) -> Floats:

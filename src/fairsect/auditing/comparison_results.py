@@ -119,6 +119,8 @@ class ModelComparison(Topic):
     constant: tuple[str, ...]
     # The models with no defined score.
     unscored: tuple[str, ...]
+    # The models that lack clearly more values than another does. With any, no lead is clear.
+    incomplete: tuple[str, ...]
     # The models that rank first under every meta-metric.
     unbeaten: tuple[str, ...]
     # The model that --baseline names, if it is among these.
@@ -127,6 +129,8 @@ class ModelComparison(Topic):
     clearly_fairer: tuple[ClearlyFairer, ...]
     # None within a stratum, where the accuracies are not tested.
     clearly_more_accurate: tuple[MoreAccurate, ...] | None
+    # Those of them that come of missing more of a rare outcome, and so are no advantage.
+    accurate_by_missing_more: tuple[MoreAccurate, ...]
     subgroup_changes: tuple[SubgroupChanges, ...]
     levelled_down: tuple[LevelledDown, ...]
     # Where the direction is unknown: what would be levelling down under one of the two.

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import permutations, product
 from typing import Literal
 
-from fairsect.auditing.comparison_results import ModelComparison
+from fairsect.auditing.comparison_results import ModelComparison, MoreAccurate
 from fairsect.auditing.results import Audit, Result, Subgroup
 from fairsect.meta.names import STEADIEST
 from fairsect.render.concluding.conclusions import RuleStanding, clear_findings, four_fifths
@@ -103,8 +103,7 @@ class _Advantages:
     """The reasons to prefer one model to another. Neither noise nor levelling down is one."""
 
     def __init__(self, audit: Audit) -> None:
-        first = audit.comparisons[0]
-        self.more_accurate = {(each.model, each.than) for each in first.clearly_more_accurate or ()}
+        self.more_accurate = {(each.model, each.than) for each in _leads_in_accuracy(audit)}
         self.edges: dict[tuple[str, str], Edge] = {}
         for edge in edges_in(audit.comparisons):
             if not edge.levels_down:
@@ -177,8 +176,19 @@ def _levelled_down(comparisons: Sequence[ModelComparison]) -> set[tuple[str, str
     return {(lead.model, lead.than) for lead in leads}
 
 
+def incomplete_models(audit: Audit) -> list[str]:
+    return list(dict.fromkeys(model for each in audit.comparisons for model in each.incomplete))
+
+
 def is_untested(audit: Audit) -> bool:
-    return not any(each.interval for c in audit.comparisons for each in c.differences)
+    tested = (each for each in audit.comparisons if not each.incomplete)
+    return not any(each.interval for comparison in tested for each in comparison.differences)
+
+
+def _leads_in_accuracy(audit: Audit) -> list[MoreAccurate]:
+    first = audit.comparisons[0]
+    leads = first.clearly_more_accurate or ()
+    return [lead for lead in leads if lead not in first.accurate_by_missing_more]
 
 
 def choose(audit: Audit) -> ModelChoice:
@@ -252,8 +262,7 @@ def calibration_conflict(audit: Audit) -> CalibrationConflict | None:
 
 def less_accurate_than(model: str, audit: Audit) -> list[str]:
     """The models that it clearly beats in accuracy."""
-    pairs = audit.comparisons[0].clearly_more_accurate or ()
-    return [pair.than for pair in pairs if pair.model == model]
+    return [pair.than for pair in _leads_in_accuracy(audit) if pair.model == model]
 
 
 def possible_lead(comparison: ModelComparison, meta: str, models: Sequence[str]) -> float | None:

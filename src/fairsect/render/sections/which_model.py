@@ -26,6 +26,7 @@ from fairsect.render.concluding.model_choice import (
     calibration_conflict,
     choose,
     edges_in,
+    incomplete_models,
     is_untested,
     results_in,
     rule_standings,
@@ -75,7 +76,10 @@ def _as_if_unstratified(audit: Audit) -> Audit:
 
 def _answer(audit: Audit, room: Room, *, says_who_is_behind: bool = True) -> Card:
     first, standings = audit.comparisons[0], rule_standings(audit.results)
-    if conflict := calibration_conflict(audit):
+    if named := incomplete_models(audit):
+        headline = "The models cannot be compared: they do not cover the same people."
+        points = list(models_answer.incomplete_points(named, room.telling))
+    elif conflict := calibration_conflict(audit):
         headline, named = (
             models_answer.conflict_headline(conflict),
             [conflict.calibrated, conflict.rival],

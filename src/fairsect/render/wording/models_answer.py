@@ -104,6 +104,20 @@ def conflict_points(conflict: CalibrationConflict, audit: Audit) -> Iterator[Key
         yield KeyPoint("Why", f"{why} at different rates, and equal rates can hide a wrong score.")
 
 
+def incomplete_points(models: Sequence[str], telling: Telling) -> Iterator[KeyPoint]:
+    yield KeyPoint(
+        "Why",
+        f"Clearly more values are missing under {first_of(models, MOST_NAMED)} than under another "
+        "model, in at least one subgroup. That alone can make it look fairer or more accurate.",
+    )
+    how = telling.option("--where 'COLUMN!='")
+    yield KeyPoint(
+        "Next",
+        "Supply the missing values or, if they are missing at random, keep only the rows that "
+        f"every model covers{how}.",
+    )
+
+
 def decide(telling: Telling) -> KeyPoint:
     how = telling.option("fairsect advise")
     return KeyPoint("Next", f"Decide which matters more, and record why{how}.")
@@ -138,6 +152,13 @@ def reasons(choice: ModelChoice, audit: Audit) -> Iterator[KeyPoint]:
             yield KeyPoint(f"If {what} matters more", _take(edge, audit))
         else:
             yield KeyPoint("If the 80% rule must hold", f"Choose {rival}, which meets it.")
+    if lead := next(iter(first.accurate_by_missing_more), None):
+        yield KeyPoint(
+            "Accuracy misleads here",
+            f"{lead.model} is more accurate than {lead.than}, but misses more of the rarer "
+            f"outcome. Giving everyone one decision would be as accurate as {lead.than}, so that "
+            "lead played no part. Weigh what each kind of error costs.",
+        )
     if first.constant:
         idle = f"{joined(first.constant)} {'give' if first.constant[1:] else 'gives'} everyone"
         yield KeyPoint("Set aside", f"{idle} the same decision, which is equal but useless.")
@@ -179,6 +200,8 @@ def _why_none(choice: ModelChoice, audit: Audit) -> Iterator[str]:
     aside = "levelling down aside" if tempting_by_loss(audit, choice.shortlist) else ""
     if all(accuracy is None for accuracy in first.accuracy.values()):
         yield sentence(aside, "no model is clearly the fairest, and accuracy could not be checked")
+    elif first.accurate_by_missing_more:
+        yield sentence(aside, "none has a clear advantage over the rest")
     else:
         yield sentence(aside, "none is clearly ahead of the rest in accuracy or in fairness")
     if lead := _possible_lead(choice, audit):
