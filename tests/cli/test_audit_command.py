@@ -128,7 +128,7 @@ def test_it_fits_80_columns(run, save, count):
 
 def test_left_out_rows_and_undefined_subgroups_are_shown(run, write):
     words = run("audit", write("g,y,p\na,1,1\nb,1,0\nb,,1\nc,0,1\n"), SMALL).words
-    assert "Read 4 rows and used 3." in words
+    assert "Read 4 rows and used 3 in every result." in words
     assert "Left out 1 row with a missing label or prediction: 1 from b." in words
     assert "In y and p, positive is '1' and negative is '0'." in words
     assert "Undefined and not scored, having nobody labelled positive: c." in words
