@@ -175,3 +175,15 @@ class TestOnARareOutcome:
 
     def test_nor_does_a_score_that_expects_nothing(self):
         assert self.judge(0.0).verdict == "inconclusive"
+
+
+def test_with_a_control_the_one_subgroup_that_is_miscalibrated_is_named():
+    rng = np.random.default_rng(0)
+    group, site = rng.choice(list("abc"), 30_000), rng.integers(2, size=30_000)
+    risk = rng.uniform(0.1, 0.9, 30_000)
+    rows = {"g": group, "site": site, "y": rng.random(30_000) < risk}
+    rows["p"] = np.where(group == "a", 0.6 * risk, risk)
+    rule = {"metric": "observed_over_expected", "each_between": [0.8, 1.25], "rationale": "Why."}
+    policy = {"sensitive": "g", "label": "y", "score": "p", "control": "site", "rule": [rule]}
+    said = " ".join(fairsect.check(rows, policy).to_text().split())
+    assert "Calibration: For people whose g is a," in said

@@ -64,7 +64,8 @@ class ModelCalibration:
     @property
     def standing_out(self) -> list[NamedKey]:
         """The subgroups whose error is clearly unlike the others'."""
-        if not self.results:
+        # A result that is pooled over strata may have no findings of its own.
+        if not any(result.findings for result in self.results):
             return [check.key for check in self.calibration.subgroups if check.stands_out]
         return [found.key for result in self.results for found in result.findings if found.clear]
 
