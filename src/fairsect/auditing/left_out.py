@@ -1,5 +1,6 @@
 """The account of the rows that lacked a value."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from fairsect._core.subgroups import Floats, Subgroups, describe
 from fairsect._core.text import counted, listing
 from fairsect.auditing.results import LeftOut
 from fairsect.metrics.disaggregated import Disaggregated
+from fairsect.metrics.scope import Scope
 from fairsect.table.design import Design
 from fairsect.table.statistics import CLUSTER_PEOPLE, INCOMPLETE, PEOPLE, ROWS, WITH_INCOMPLETE_ROW
 from fairsect.table.sums import Table
@@ -43,6 +45,14 @@ def totals_of(left_out: Iterable[LeftOut]) -> tuple[int, int]:
     return sum(rows for rows, _ in amounts), sum(people for _, people in amounts)
 
 
+def fewest_rows_lost(losses: Iterable[tuple[Scope, Iterable[LeftOut]]], anywhere: int) -> int:
+    """By any one model, metric and class, over its strata. It is at most those lost `anywhere`."""
+    rows = Counter[tuple[str, str, str | None]]()
+    for scope, left_out in losses:
+        rows[scope.model, scope.metric, scope.class_] += totals_of(left_out)[0]
+    return min([anywhere, *rows.values()])
+
+
 def over_the_strata(left_out: Iterable[LeftOut], sensitive: Sequence[str]) -> tuple[LeftOut, ...]:
     """By subgroup alone, the largest first."""
     cells: dict[tuple[str | None, ...], list[LeftOut]] = {}
@@ -64,17 +74,14 @@ def how_many(left_out: Iterable[LeftOut]) -> str:
 
 
 def left_out_note(left_out: tuple[LeftOut, ...], design: Design) -> str:
-    shown = [f"{each.size:,} from {describe(each.key.values())}" for each in left_out[:_SHOWN]]
+    shown = [f"{lost.size:,} from {describe(lost.key.values())}" for lost in left_out[:_SHOWN]]
     if rest := left_out[_SHOWN:]:
         shown.append(
-            f"{sum(each.size for each in rest):,} from {counted(len(rest), 'other subgroup')}"
+            f"{sum(lost.size for lost in rest):,} from {counted(len(rest), 'other subgroup')}"
         )
     averaged = [column for column, metric in design.means if metric.startswith("mean=")]
     what = f"label, prediction or {listing(averaged)}" if averaged else "label or prediction"
-    return (
-        f"Left out {how_many(left_out)} with a missing {what}: {'; '.join(shown)}. "
-        "They still count in any result that does not need what they lack."
-    )
+    return f"Left out {how_many(left_out)} with a missing {what}: {'; '.join(shown)}."
 
 
 def _by_subgroup(subgroups: Subgroups, lost: Floats) -> tuple[LeftOut, ...]:

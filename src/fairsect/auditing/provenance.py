@@ -15,7 +15,13 @@ from fairsect._core.text import (
     quote,
 )
 from fairsect.auditing.backward import backward_models
-from fairsect.auditing.left_out import left_out_anywhere, left_out_note, totals_of
+from fairsect.auditing.left_out import (
+    fewest_rows_lost,
+    left_out_anywhere,
+    left_out_note,
+    left_out_of,
+    totals_of,
+)
 from fairsect.auditing.results import (
     ColumnValues,
     Cutoff,
@@ -29,6 +35,7 @@ from fairsect.auditing.settings import Settings
 from fairsect.metrics.decisions import why_it_decides_nothing
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.rates import FN, FP, TN, TP
+from fairsect.metrics.scope import Scope
 from fairsect.options.declarations import WordOptions
 from fairsect.table.statistics import (
     CLUSTER_PEOPLE,
@@ -80,7 +87,13 @@ def provenance(
         seed=settings.seed,
         confidence=settings.confidence,
         hide_below=settings.hide_below,
-        notes=(*_rows_notes(table, left_out, where), *reading_notes(table), *_notes(table), *notes),
+        notes=(
+            *_left_out_notes(table, left_out, every_rates),
+            *_rows_notes(table, where),
+            *reading_notes(table),
+            *_notes(table),
+            *notes,
+        ),
         label=next(iter(as_tuple(table.intake.options.get("label"))), None),
         words=OwnWords(**WordOptions.among(vars(settings))),
         backward=tuple(backward_models(table)) or None,
@@ -88,9 +101,19 @@ def provenance(
     )
 
 
-def _rows_notes(table: Table, left_out: tuple[LeftOut, ...], where: Where | None) -> Iterator[str]:
-    if left_out:
-        yield left_out_note(left_out, table.design)
+def _left_out_notes(
+    table: Table, left_out: tuple[LeftOut, ...], every_rates: Sequence[Disaggregated] | None
+) -> Iterator[str]:
+    if not left_out:
+        return
+    yield left_out_note(left_out, table.design)
+    anywhere, _ = totals_of(left_out)
+    losses = ((Scope(*rates.scope_fields), left_out_of(rates)) for rates in every_rates or ())
+    if every_rates is None or fewest_rows_lost(losses, anywhere) < anywhere:
+        yield "Those rows still count in any result that does not need what they lack."
+
+
+def _rows_notes(table: Table, where: Where | None) -> Iterator[str]:
     if table.unsummed.any():
         yield (
             "A table that fairsect 0.1.0 saved holds nothing of its incomplete rows, so they are "

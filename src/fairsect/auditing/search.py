@@ -14,7 +14,14 @@ from fairsect.auditing.conclusion import covered_places, not_covered_of
 from fairsect.auditing.findings import findings_of
 from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.provenance import provenance
-from fairsect.auditing.results import LeftOut, NotCovered, Provenance, optional, plain_number
+from fairsect.auditing.results import (
+    LeftOut,
+    NotCovered,
+    Provenance,
+    Withheld,
+    optional,
+    plain_number,
+)
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
@@ -65,6 +72,7 @@ class Searched(Scope):
     gap_allowed: float | None = None
     ratio_allowed: Interval | None = None
     not_covered: NotCovered | None = None
+    withheld: Withheld | None = optional()
 
 
 @dataclass(frozen=True)

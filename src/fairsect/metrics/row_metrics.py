@@ -34,6 +34,10 @@ class FunctionMetric(ValueMetric):
         return f"{self.function_name}(y_true, y_pred)"
 
     @property
+    def words(self) -> str:
+        return self.name
+
+    @property
     def title(self) -> str:
         return self.name
 

@@ -117,4 +117,6 @@ class NothingKnown(SamplingModel):
     def standouts(self, seed: int | None, alpha: float) -> Standouts:
         profile = self.rates.profile
         excess = profile.rates - profile.pooled(profile.shares)[0]
-        return Standouts(excess, np.zeros(len(profile), bool), profile.rates, profile.rates)
+        # Proportional to a z score if all rows have one variance, so a tiny subgroup does not lead.
+        strength = excess * np.sqrt(self.rates.people[self.rates.included])
+        return Standouts(strength, np.zeros(len(profile), bool), profile.rates, profile.rates)

@@ -1,13 +1,13 @@
 """Whom a report's figures leave out, and which figures those are."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairsect._core.reasons import Why
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.left_out import totals_of
+from fairsect.auditing.left_out import fewest_rows_lost, totals_of
 from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Withheld
-from fairsect.auditing.search import Search
+from fairsect.auditing.search import Search, Searched
 from fairsect.metrics.metric import Metric
 from fairsect.render.concluding.selection import overarching
 
@@ -46,20 +46,22 @@ def incomplete_rows(data: Provenance) -> tuple[int, int]:
     anywhere, _ = totals_of(data.left_out)
     if not isinstance(data, Audit | Search):
         return anywhere, anywhere
-    lost = Counter[tuple[str, str, str | None]]()
-    for scope in data.results if isinstance(data, Audit) else data.searched:
-        lost[scope.model, scope.metric, scope.class_] += totals_of(scope.left_out)[0]
-    return min([anywhere, *lost.values()]), anywhere
+    losses = ((result, result.left_out) for result in _results_of(data))
+    return fewest_rows_lost(losses, anywhere), anywhere
 
 
 def partly_withheld(data: Provenance) -> list[Metric]:
     """The base metrics that withhold a subgroup which is large enough to count in others."""
-    if not (isinstance(data, Audit) and data.withheld):
+    if not (isinstance(data, Audit | Search) and data.withheld):
         return []
     partly = {tuple(key.values()) for key in data.withheld.partly or ()}
     metrics = (
         result.base_metric
-        for result in data.results
+        for result in _results_of(data)
         if result.withheld and any(tuple(key.values()) in partly for key in result.withheld.keys)
     )
     return list(dict.fromkeys(metrics))
+
+
+def _results_of(report: Audit | Search) -> Sequence[Result | Searched]:
+    return report.results if isinstance(report, Audit) else report.searched

@@ -21,6 +21,7 @@ from fairsect.auditing.left_out import left_out_note, over_the_strata
 from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Usage, Withheld
 from fairsect.auditing.search import Search
 from fairsect.metrics.metric import Metric
+from fairsect.metrics.scope import Scope
 from fairsect.metrics.strata import strata
 from fairsect.policy.check import Check
 from fairsect.render.withholding.small_cells import (
@@ -174,6 +175,10 @@ def with_account(
             changes["pooled"] = changes["results"]
         elif report.pooled:
             changes["pooled"] = tuple(map(tally.marked, report.pooled))
+    elif isinstance(report, Search):
+        changes["searched"] = tuple(
+            replace(searched, withheld=tally.within(searched)) for searched in report.searched
+        )
     return replace(
         report,
         **changes,
@@ -244,17 +249,21 @@ class _Tally:
         gone = first[(everyone > 0) & (kept == 0)].tolist()
         return tuple(self._subgroups.named(place, self._sensitive) for place in gone)
 
+    def within(self, scope: Scope) -> Withheld | None:
+        """Whom one metric leaves out of one stratum and class, if anyone."""
+        members = self._strata[tuple(scope.stratum.values())] if scope.stratum else self.everyone
+        withheld = self._shown.for_metric(scope.metric).withheld_among(members, scope.class_)
+        return self.of(members, withheld) if withheld.any() else None
+
     def marked(self, result: R) -> R:
         """With its withheld subgroups marked as such, and counted."""
-        members = self._strata[tuple(result.stratum.values())] if result.stratum else self.everyone
-        withheld = self._shown.for_metric(result.metric).withheld_among(members, result.class_)
-        if not withheld.any():
+        if (withheld := self.within(result)) is None:
             return result
         return replace(
             result,
             subgroups=_blanked(result.subgroups),
             subsets=tuple(replace(s, subgroups=_blanked(s.subgroups)) for s in result.subsets),
-            withheld=self.of(members, withheld),
+            withheld=withheld,
         )
 
 

@@ -17,6 +17,7 @@ from fairsect.render.concluding.conclusions import (
     most_affected,
     standouts,
 )
+from fairsect.render.concluding.coverage import set_aside
 from fairsect.render.concluding.risk_findings import backward_areas, unranked
 from fairsect.render.concluding.selection import first_adverse_impact
 from fairsect.render.wording import adverse_impact, controlled, sentences
@@ -42,7 +43,7 @@ _SAYS_OF_THE_FIGURE = {
     Conclusion.UNEQUAL: "differs between the subgroups, but none is clearly {standing}",
     Conclusion.STRATA_DISAGREE: "shows no clear difference overall, but the gaps vary by {control}",
     Conclusion.UNTESTED: "could not be tested for differences between the subgroups",
-    Conclusion.ALL_EQUAL: "is the same in every subgroup of this data",
+    Conclusion.ALL_EQUAL: "is the same in every subgroup {equal_in}",
     Conclusion.NO_CLEAR_DIFFERENCE: "shows no clear difference between the subgroups",
     Conclusion.NOTHING_TO_COMPARE: "cannot be compared between the subgroups",
 }
@@ -68,8 +69,9 @@ def headline(result: Result, audit: Audit, *, names_model: bool, names_metric: b
     else:
         figure = words.share if words.condition else words.measure
         standing = "worse off" if result.worse else "apart"
+        equal_in = "compared" if set_aside(result).subgroups else "of this data"
         claim = f"{figure} " + _SAYS_OF_THE_FIGURE[conclusion].format(
-            control=control, standing=standing
+            control=control, standing=standing, equal_in=equal_in
         )
         if result.withheld and conclusion is Conclusion.NO_CLEAR_DIFFERENCE:
             claim += " that can be shown"
@@ -92,7 +94,8 @@ def assumed_direction(result: Result, audit: Audit, telling: Telling) -> Iterato
         return
     value = value_of(words.metric, result.subgroup(end.key).value)
     if end.clear:
-        text += f" {if_a_harm}, then {who(end.key)} ({value}) is the one worse off."
+        worse_off = "among those worse off" if end.also else "the one worse off"
+        text += f" {if_a_harm}, then {who(end.key)} ({value}) is {worse_off}."
     else:
         doubt = "is untested" if end.clear is None else "could be chance"
         text += f" {if_a_harm}, look at {who(end.key)} ({value}), whose gap {doubt}."
@@ -145,8 +148,9 @@ def small_print(result: Result, audit: Audit, telling: Telling, *, first: bool) 
 
 def usual_name(result: Result, audit: Audit) -> str:
     """The base metric's name, where that adds to the plain words for it."""
-    is_plain = audit.labels_alone or getattr(result.base_metric, "column", None)
-    return "" if is_plain else result.base_metric.words
+    metric = result.base_metric
+    is_plain = audit.labels_alone or metric.needs_rows or getattr(metric, "column", None)
+    return "" if is_plain else metric.words
 
 
 def closing_points(result: Result, audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
@@ -244,7 +248,9 @@ def _finding(
     # It is the surest to be far out, and a smaller subgroup may lie further.
     if beyond := len(finding.more_extreme):
         label = "Clearest large gap" if result.worse else f"Clearly {finding.side}"
-        lie = counted(beyond, "smaller subgroup is", "smaller subgroups are")
+        largest = max(result.subgroup(key).people or 0 for key in finding.more_extreme)
+        kind = "smaller" if largest < (subgroup.people or 0) else "other"
+        lie = counted(beyond, f"{kind} subgroup is", f"{kind} subgroups are")
         text += f" {lie} {finding.side} still, on weaker evidence."
     else:
         label = "Most severe" if result.worse else _END[finding.side].capitalize()

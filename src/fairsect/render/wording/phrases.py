@@ -152,8 +152,9 @@ class Phrases:
             return self.share.replace("the share", f"the share of {self.people}", 1)
         if column := getattr(self.metric, "column", None):
             return f"the average {column} of {self.people}"
-        # A user's function may have a built-in metric's name, but not its meaning.
-        if not self.metric.needs_rows and (known := _MEANS.get(self.metric.name)):
+        if self.metric.needs_rows:  # A user's function, whose name may not say what it means.
+            return f"the value of {self.metric.name}"
+        if known := _MEANS.get(self.metric.name):
             return known.format(self.people)
         return f"the {self.metric.words} for {self.people}"
 
@@ -265,9 +266,9 @@ def phrases(data: Provenance, about: Topic | Metric = SELECTION_RATE) -> Phrases
 
 def positive_means(data: Provenance, column: str | None) -> str:
     """As in "approved = yes". A thresholded score's name says it already."""
-    for each in data.values:
-        if each.column == column:
-            values = list(dict.fromkeys(_WHOLE.sub(r"\1", value) for value in each.positive))
+    for seen in data.values:
+        if seen.column == column:
+            values = list(dict.fromkeys(_WHOLE.sub(r"\1", value) for value in seen.positive))
             return f"{column} = {joined(values[:5], 'or') or 'nothing that occurs'}"
     return column or ""
 

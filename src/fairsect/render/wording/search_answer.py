@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from fairsect._core.text import counted
 from fairsect.auditing.left_out import how_many
 from fairsect.auditing.search import Group, Search
+from fairsect.render.concluding.coverage import partly_withheld
 from fairsect.render.concluding.search_findings import (
     excess_in,
     in_other_strata,
@@ -26,6 +27,7 @@ from fairsect.render.wording.audit_answer import figures, more_or_fewer
 from fairsect.render.wording.not_ruled_out import least_certain
 from fairsect.render.wording.notation import joined, percent, who
 from fairsect.render.wording.phrases import phrases
+from fairsect.render.wording.withheld import left_out_of_a_search
 
 
 def headline(groups: Sequence[Group], search: Search) -> str:
@@ -142,6 +144,8 @@ def small_print(groups: Sequence[Group], search: Search, telling: Telling) -> It
     found += f", {harmed:,} of them as worse off" * bool(harmed)
     tests = f"{counted(_tried(search), 'test')} of groups by up to {depth}"
     yield f"In {tests}{found}." if found else f"The search made {tests}."
+    if metrics := partly_withheld(search):
+        yield left_out_of_a_search(metrics)
 
 
 def _tried(search: Search) -> int:

@@ -70,6 +70,11 @@ def left_out_of_a_result(withheld: Withheld) -> str:
     return f"This leaves out those whose figures are withheld: {_named(withheld.keys)}."
 
 
+def left_out_of_a_search(metrics: Sequence[Metric]) -> str:
+    """The `metrics` are those that leave out a subgroup which others include."""
+    return f"Some larger subgroups are withheld from the tests of {_metric_names(metrics)}."
+
+
 def in_a_verdict(withheld: Withheld, *, is_pooled: bool) -> str:
     """A pooled rule loses parts of its subgroups, so it counts people."""
     if is_pooled:
@@ -82,8 +87,7 @@ def headline(withheld: Withheld, everyone: str, metrics: Sequence[Metric] = ()) 
     """The `metrics` are those that leave out more people than the others."""
     share = f"{percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
     if metrics:
-        names = joined([f"the {metric.words}" for metric in metrics])
-        return f"The figures for {names} leave out up to {share}."
+        return f"The figures for {_metric_names(metrics)} leave out up to {share}."
     if withheld.partly:
         return f"Some of these figures leave out up to {share}."
     return f"This report leaves out {share}."
@@ -119,6 +123,10 @@ def reason_among_the_shown(reason: str, verdict: Verdict, shown: Verdict) -> str
 
 def _few(withheld: Withheld, clusters: bool) -> str:
     return f"fewer than {withheld.below:,} {'clusters' if clusters else 'people'}"
+
+
+def _metric_names(metrics: Sequence[Metric]) -> str:
+    return joined([f"the {metric.words}" for metric in metrics])
 
 
 def _named(keys: Sequence[NamedKey]) -> str:
