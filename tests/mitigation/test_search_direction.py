@@ -106,3 +106,9 @@ def test_a_search_and_an_audit_agree_on_levelling_down(metric, direction):
             assert held.levels_down(decided, plain) == expected
             outcomes.add(expected)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize(("positive", "outcome"), [(1, "default = 1"), (0, "default = 0")])
+def test_the_record_calls_the_outcome_by_the_name_of_y(positive, outcome):
+    options = {"strengths": [0], "metric": "fpr", "pos_label": positive, "adverse": True}
+    assert f"the outcome “{outcome}”" in said(searched("default", **options))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +33,19 @@ from fairsect.table.statistics import MEASURES
 Decisions = NDArray[np.bool_]
 
 
+class Label(NamedTuple):
+    """The name of y and its positive class, by which an audit words the outcome."""
+
+    name: str
+    positive: str
+
+
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     goal: Goal
     people: People
     options: ScoreOptions
+    label: Label
     valence: Valence
     share_is_set: bool
     # If so, nothing is known of which decision is the good one.
@@ -199,14 +207,17 @@ class HeldOut:
             return name
 
         names = [column(name, decisions) for name, decisions in models.items()]
-        # Under the name that sounds like a harm, the audit too leaves the direction unknown.
-        label = column(self.valence.harm_word or "y", self.people.positive)
+        # The other class is renamed, since an audit would take one such as "NA" as missing.
+        positive = self.label.positive
+        classes = np.where(self.people.positive, positive, f"not {positive}")
+        label = column(self.label.name, classes)
         weight = column("sample_weight", self.people.weights) if self.people.weighted else None
         return audit(
             frame,
             sensitive=sensitive,
             categorical=sensitive,
             label=label,
+            label_positive=positive,
             prediction=names,
             weight=weight,
             baseline=names[0] if names[1:] else None,

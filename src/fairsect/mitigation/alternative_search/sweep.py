@@ -15,6 +15,7 @@ from sklearn.utils.validation import _num_samples, column_or_1d
 
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Indices
+from fairsect._core.text import as_text
 from fairsect.auditing.alternatives import LEVELS_DOWN, RowsUsed, Trial
 from fairsect.auditing.direction import valence_of_class
 from fairsect.meta import MetaMetric, meta_metric
@@ -22,7 +23,7 @@ from fairsect.meta.part import checked
 from fairsect.mitigation.alternative_search.choice import usual_cost
 from fairsect.mitigation.alternative_search.description import as_code, features_of
 from fairsect.mitigation.alternative_search.family import ModelFamily, Setting, limits_below
-from fairsect.mitigation.alternative_search.held_out import HeldOut
+from fairsect.mitigation.alternative_search.held_out import HeldOut, Label
 from fairsect.mitigation.alternative_search.swept import Point, Setup, Tradeoff
 from fairsect.mitigation.base_model import output_of, positive_scores
 from fairsect.mitigation.classifier import require_attributes
@@ -137,6 +138,8 @@ def tradeoff(
     positive = goal.positive_class(classes, fair.pos_label, guess=may_guess)
     is_guessed = fair.pos_label is None and not evident_positives(classes)
     valence = valence_of_class(options, label_name, positive)
+    name = label_name if isinstance(label_name, str) and label_name.strip() else "y"
+    label = Label(name, as_text(positive))
     rows = _Rows(X, y, People.read(sensitive_features, y == positive, sample_weight), positive)
     training, reporting = rows.split(test_size, random_state)
 
@@ -144,11 +147,11 @@ def tradeoff(
     choosing_rows = 0
     if settings is None or len(settings) > 1:
         fitting, choosing = training.split(test_size, random_state)
-        held = HeldOut(goal, choosing.people, options, valence, share is not None)
+        held = HeldOut(goal, choosing.people, options, label, valence, share is not None)
         trials = _trials(family, settings, at_most, fitting, choosing, held)
         settings, choosing_rows = settings or tuple(trials), len(choosing.y)
 
-    held = HeldOut(goal, reporting.people, options, valence, share is not None, is_guessed)
+    held = HeldOut(goal, reporting.people, options, label, valence, share is not None, is_guessed)
     fit = partial(_point, family, trials, training, reporting, held)
     with warnings.catch_warnings(record=True, action="always") as caught:
         plain = fit(family.plain, None)
