@@ -113,3 +113,9 @@ def test_a_class_of_refusals_never_leads():
     frame = export({"White": {"Reject": 10, "Hire": 90}, "Black": {"Reject": 60, "Maybe": 40}})
     frame.loc[[*range(10, 45), *range(175, 200)], "status"] = ["Maybe"] * 35 + ["Hire"] * 25
     assert headline(audit(frame, prediction="status", multiclass=True)).startswith("Black")
+
+
+def test_a_column_of_letters_is_refused_as_such_before_its_direction_is_asked():
+    with pytest.raises(FairsectError, match="number") as refusal:
+        audit(scored(list("ABCD") * 10, "Tier"), score="Tier")
+    assert "lower_is_better" not in str(refusal.value)

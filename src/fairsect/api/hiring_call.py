@@ -12,7 +12,11 @@ from fairsect._core.saving import StrPath, write_whole
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, fold, quote
 from fairsect.api.documents import Shareable
-from fairsect.api.hiring_direction import check_means_selected, check_score_direction
+from fairsect.api.hiring_direction import (
+    check_direction_options,
+    check_means_selected,
+    check_score_direction,
+)
 from fairsect.api.inputs import Input, as_parts
 from fairsect.api.outputs import Outputs
 from fairsect.api.signatures import takes
@@ -149,7 +153,7 @@ def hiring_audit(call: HiringCall, given: Given) -> HiringReport:
         [(0.4, 1.0), (0.2, 0.5)]
     """
     _check_columns(call)
-    check_score_direction(call)
+    check_direction_options(call)
     parts = as_parts(call.data)
     others = {"findings": call.findings, "xlsx": call.xlsx}
     outputs = Outputs(call.json, call.html, inputs=parts, others=others)
@@ -224,6 +228,7 @@ def _from_rows(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) 
         if call.score:
             scored = options | {"score": call.score, "threshold": call.threshold}
             table = read_table(parts, _score_layout(scored, call))
+            check_score_direction(call)
             assessed += funnel.of_scores(table, lower_is_better=call.lower_is_better)
         if statuses:
             layout = read_layout(options | {"prediction": statuses, "multiclass": True})

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from fairsect._core.errors import FairsectError
 from fairsect._core.option_names import option_name, option_with
 from fairsect._core.text import as_tuple, quote
-from fairsect.auditing.direction import connotation_of
+from fairsect.auditing.direction import connotation_of, words_of
 from fairsect.options.hiring_options import HiringCall
 from fairsect.sources.funnel import FunnelStage
 from fairsect.sources.outcomes import is_standard
@@ -29,7 +29,7 @@ _MAY_BE_SELECTED = re.compile(
 _HIGH_IS_GOOD = re.compile(r"\b(?:score|match|fit|rating|points|probability)\b")
 
 
-def check_score_direction(call: HiringCall) -> None:
+def check_direction_options(call: HiringCall) -> None:
     lower, higher = option_name("lower_is_better"), option_name("higher_is_better")
     if call.lower_is_better and call.higher_is_better:
         raise FairsectError(f"{lower} and {higher} contradict each other.", "give one of them.")
@@ -38,6 +38,11 @@ def check_score_direction(call: HiringCall) -> None:
             f"{lower if call.lower_is_better else higher} applies to scores, and none is named.",
             f"name their column with {option_name('score')}.",
         )
+
+
+def check_score_direction(call: HiringCall) -> None:
+    """Ask once the scores have been read, since a column that has no numbers has no direction."""
+    lower, higher = option_name("lower_is_better"), option_name("higher_is_better")
     doubtful = [name for name in call.score if _may_be_best_when_low(name)]
     if doubtful and not (call.lower_is_better or call.higher_is_better):
         raise FairsectError(
@@ -45,7 +50,7 @@ def check_score_direction(call: HiringCall) -> None:
             "be the best.",
             f"add {lower} if they are, or else {higher}.",
         )
-    usual = [n for n in call.score if n not in doubtful and _HIGH_IS_GOOD.search(_words(n))]
+    usual = [n for n in call.score if n not in doubtful and _HIGH_IS_GOOD.search(words_of(n))]
     if call.lower_is_better and doubtful and usual:
         raise FairsectError(
             f"{lower} would apply to {quote(usual[0])} as well as to {quote(doubtful[0])}.",
@@ -105,17 +110,13 @@ def _check_statuses(column: str, positive: Collection[str], *, is_named: bool) -
 
 def _is_plain_refusal(name: str) -> bool:
     """Not "Declined", which is as often what the applicant did with an offer."""
-    return is_refusal(re.sub(r"^(?:is|was|got) ", "", _words(name)))
+    return is_refusal(re.sub(r"^(?:is|was|got) ", "", words_of(name)))
 
 
 def _sounds_like_a_refusal(status: str) -> bool:
-    is_harm = connotation_of(status) == "harm" and not _MAY_BE_SELECTED.search(_words(status))
+    is_harm = connotation_of(status) == "harm" and not _MAY_BE_SELECTED.search(words_of(status))
     return is_harm or _is_plain_refusal(status)
 
 
 def _may_be_best_when_low(score: str) -> bool:
-    return bool(_RANK.search(_words(score))) or connotation_of(score) == "harm"
-
-
-def _words(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).strip().lower()
+    return bool(_RANK.search(words_of(score))) or connotation_of(score) == "harm"

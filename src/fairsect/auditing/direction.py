@@ -107,9 +107,14 @@ def valence_of_class(options: ScoreOptions, column: object, positive: object) ->
     return Valence("favourable", None, "benefit") if sounds else Valence("assumed", None, None)
 
 
+def words_of(name: str) -> str:
+    """As in "knocked out" for "KnockedOut" or "knocked_out_2"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).strip().lower()
+
+
 def connotation_of(words: str) -> Connotation | None:
     """How a column's name, a value or a phrase sounds. "Not hired" is a harm."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", words).strip().lower()
+    spaced = words_of(words)
     is_negated = bool(_NEGATION.search(spaced))
     if _HARM.search(spaced):
         return None if is_negated else "harm"
