@@ -148,3 +148,22 @@ class TestCodes:
         read = run("hiring", write(frame.to_csv(index=False)), flags).json
         assert read["tables"] == saved.to_dict()["tables"]
         assert figures(saved.tables[0]) == {"Male": 1, "Female": 0.6}
+
+
+@pytest.mark.parametrize("sexes", [("M", "F"), ("Man", "Woman", "Non-binary")])
+def test_an_export_in_the_usual_spellings_gives_a_final_summary(sexes):
+    spellings = {
+        HISPANIC: ["Hispanic", "Latino", "Latine"],
+        "White": ["White", "Caucasian"],
+        "Black or African American": ["Black", "African American"],
+        "Asian": ["Asian"],
+        "American Indian or Alaska Native": ["Native American"],
+        "Native Hawaiian or Other Pacific Islander": ["Pacific Islander"],
+        SEVERAL: ["Two or More", "Multiracial", "Multi-Race", "More than one race"],
+        "Other": ["Other"],
+    }
+    races = [race for group in spellings.values() for race in group]
+    report = audit(hired({(s, race): (5, 10) for s in sexes for race in races}), prediction="hired")
+    assert not report.draft
+    for name, group in spellings.items():
+        assert f"| {name} | {10 * len(sexes) * len(group)} |" in summary(report)

@@ -248,3 +248,36 @@ class TestHideBelow:
             for row in sums[sums @ sizes < 10]:
                 assert np.linalg.matrix_rank([*known, row]) > np.linalg.matrix_rank(known)
         assert shown_reports >= 8
+
+
+def test_a_row_that_is_small_only_at_a_later_stage_is_named_with_that_stage():
+    frame = hired(LARGE | {("Male", "Asian"): (3, 40), ("Male", "AIAN"): (4, 4)})
+    frame["offer"] = np.where(frame.hired, frame.index % 2, np.nan)
+    text = audit(frame, stage=["hired", "offer"]).to_findings()
+    assert "Asian (3 in “offer”)" in text
+    assert "Alaska Native (4)" in text
+
+
+@pytest.mark.parametrize(("asian", "helps"), [((50, 100), True), ((20, 28), False)])
+def test_unknown_is_offered_where_it_lets_hide_below_work(asian, helps):
+    """The row for Other has a finding. A small Asian row is the reference whatever Other is."""
+    frame = hired(LARGE | {"Asian": asian, "Other": (1, 28)})
+    options = {"prediction": "hired", "hide_below": 30}
+    with pytest.raises(FairsectError) as refusal:
+        audit(frame, **options)
+    assert ("as unknown" in str(refusal.value)) is helps
+    if helps:
+        assert audit(frame, **options, unknown="Other").tables[1].unknown == 28
+    else:
+        with pytest.raises(FairsectError, match="it is the reference"):
+            audit(frame, **options, unknown="Other")
+
+
+def test_unknown_is_not_offered_where_the_rows_outside_eeo1_hide_a_small_one():
+    frame = hired(LARGE | {"Asian": (12, 28), "Other": (1, 28)})
+    options = {"prediction": "hired", "hide_below": 30}
+    with pytest.raises(FairsectError, match="cannot withhold Other") as refusal:
+        audit(frame, **options)
+    assert "as unknown" not in str(refusal.value)
+    with pytest.raises(FairsectError, match="subtraction would give"):
+        audit(frame, **options, unknown="Other")

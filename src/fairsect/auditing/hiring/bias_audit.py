@@ -63,12 +63,19 @@ def audit_hiring(
     scores, and so no `score_without`.
     """
     grid = CategoryGrid(table, unknown)
-    audit = _audit_and_summary(table, grid, assessed, call, public_minimum, score_without)
-    has_small = any(line.small for each in audit.tables for line in each.categories)
-    if call.hide_below and has_small and not call.exclude_small:
-        call = replace(call, exclude_small=True)
-        other = _audit_and_summary(table, grid, assessed, call, public_minimum, score_without)
-        return replace(audit, excluding_small=other)
+
+    def audited(grid: CategoryGrid, call: HiringCall) -> HiringAudit:
+        return _audit_and_summary(table, grid, assessed, call, public_minimum, score_without)
+
+    audit = audited(grid, call)
+    if not call.hide_below:
+        return audit
+    lines = [line for impact_table in audit.tables for line in impact_table.categories]
+    if any(line.small for line in lines) and not call.exclude_small:
+        audit = replace(audit, excluding_small=audited(grid, replace(call, exclude_small=True)))
+    if not all(line.may_be_reference for line in lines):
+        more = {name: [*unknown[name], *grid.spellings[name].barred] for name in grid.spellings}
+        audit = replace(audit, eeo1_only=audited(CategoryGrid(table, more), call))
     return audit
 
 

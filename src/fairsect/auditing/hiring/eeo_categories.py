@@ -11,7 +11,7 @@ from fairsect._core.subgroups import is_unknown, may_be_unknown
 from fairsect._core.text import fold, loosely, natural_order, quote
 
 HISPANIC, TWO_OR_MORE = "Hispanic or Latino", "Two or More Races"
-_LATINO = r"latin(?:[oax]|o a|o or latina)"
+_LATINO = r"latin(?:[oaxe]|o a|o or latina)"
 # Each category's usual spellings, once they are down to words in lower case.
 SEXES = {"Male": "m|male|man|men", "Female": "f|female|woman|women"}
 RACES = {
@@ -25,7 +25,10 @@ RACES = {
     "American Indian or Alaska Native": (
         "(?:american indian|native american)(?:(?: or)? alaskan? native)?|alaskan? native|aian"
     ),
-    TWO_OR_MORE: "(?:two|2)(?: or more)? races|(?:two|2) or more|multi ?racial",
+    TWO_OR_MORE: (
+        "(?:two|2)(?: or more)? races|(?:two|2) or more|multi ?rac(?:e|ial)|multiple races"
+        "|more than one race"
+    ),
 }
 _NOT_HISPANIC = re.compile(
     r"\b(?:not|non)[\W_]*(?:of )?hispanic"
@@ -163,6 +166,12 @@ class Spellings:
     def may_be_reference(self, category: str) -> bool:
         """Only EEO-1's may (6 RCNY 5-300). Where there are none, any but NA may."""
         return category not in self.outside if self.has_eeo1 else not may_be_unknown(category)
+
+    @property
+    def barred(self) -> list[str]:
+        """Every spelling of the categories that may not be the reference."""
+        categories = (value for value in self.outside if not self.may_be_reference(value))
+        return [value for category in categories for value in self.spellings_of(category)]
 
     @property
     def has_eeo1(self) -> bool:

@@ -218,8 +218,10 @@ class HiringAudit:
     left_out_of_summary: int = 0
     # The same audit without those people, if there are any.
     public: "HiringAudit | None" = field(default=None, compare=False)
-    # The same audit with `exclude_small`, to tell whether that would let `hide_below` work.
+    # The same audit with `exclude_small`, and with the values outside EEO-1 as unknown. They tell
+    # whether either would let `hide_below` work.
     excluding_small: "HiringAudit | None" = field(default=None, compare=False)
+    eeo1_only: "HiringAudit | None" = field(default=None, compare=False)
 
     @property
     def largest(self) -> Assessment:

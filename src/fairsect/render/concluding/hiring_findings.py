@@ -197,13 +197,18 @@ def lowest_of_the_larger(table: ImpactTable) -> Category | None:
     return min(lines, key=lambda line: line.impact_ratio or 0) if lines[1:] else None
 
 
-def identifiable(audit: HiringAudit, below: int) -> list[Category]:
-    """The published categories of so few people that a reader might know them, each once."""
-    lines = (
-        each for t in (audit.public or audit).tables for each in t.categories if not each.withheld
-    )
-    few = sorted((c for c in lines if (c.applicants or 0) < below), key=lambda c: c.applicants or 0)
-    first: dict[object, Category] = {}
-    for each in few:
-        first.setdefault(tuple(each.key.items()), each)
-    return list(first.values())
+def identifiable(audit: HiringAudit, below: int) -> list[tuple[str, Category]]:
+    """The published categories of so few people that a reader might know them.
+
+    Each comes once, with the name of the assessment in which it is smallest.
+    """
+    few = [
+        (table.assessment, line)
+        for table in (audit.public or audit).tables
+        for line in table.categories
+        if not line.withheld and (line.applicants or 0) < below
+    ]
+    smallest: dict[object, tuple[str, Category]] = {}
+    for assessment, line in sorted(few, key=lambda pair: pair[1].applicants or 0):
+        smallest.setdefault(tuple(line.key.items()), (assessment, line))
+    return list(smallest.values())

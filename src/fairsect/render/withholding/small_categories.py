@@ -78,6 +78,7 @@ def without_small_categories(audit: A) -> A:
         ),
         public=audit.public and without_small_categories(audit.public),
         excluding_small=None,
+        eeo1_only=None,
     )
 
 
@@ -190,7 +191,7 @@ def _refusal(audit: HiringAudit, exposures: Sequence[Exposure], below: int) -> F
             f". Or take the categories under 2% out of the ratios with "
             f"{option_name('exclude_small')}, as the rule allows"
         )
-    if not any(each.line.may_be_reference for each in exposures):
+    if audit.eeo1_only and _can_withhold(audit.eeo1_only, below):
         hint += f". Or count the values outside EEO-1 as unknown with {option_name('unknown')}"
     return FairsectError(
         f"{option_name('hide_below')} cannot withhold {short_name(audit, first.line.key)} "
@@ -226,7 +227,7 @@ def _exposed_by_findings(audit: HiringAudit, below: int) -> Iterator[Exposure]:
         references = _other_references(audit, about)
         for line in (line for line in lines if _is_small(line, below)):
             if line.key in named:
-                why = "its rate is significantly below the reference's, and that finding would go"
+                why = "its rate is significantly below another's, and that finding would go"
                 yield Exposure(about.name, line, why)
             elif row_of(line.key) in references:
                 yield Exposure(about.name, line, references[row_of(line.key)])

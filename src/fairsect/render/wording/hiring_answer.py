@@ -462,10 +462,13 @@ def _odds_still_possible(
 
 def _for_the_summary(audit: HiringAudit, telling: Telling) -> Iterator[KeyPoint]:
     if few := identifiable(audit, IN_A_PAGE):
-        names = telling.listed([f"{short_name(audit, c.key)} ({c.applicants})" for c in few])
+        names = []
+        for assessment, line in few:
+            where = "" if assessment == audit.largest.name else f" in “{assessment}”"
+            names.append(f"{short_name(audit, line.key)} ({line.applicants}{where})")
         yield KeyPoint(
             "Could identify someone",
-            f"Some of the summary's rows have under {IN_A_PAGE} people: {names}.",
+            f"Some of the summary's rows have under {IN_A_PAGE} people: {telling.listed(names)}.",
         )
     if audit.left_out_of_summary:
         yield KeyPoint(
