@@ -72,8 +72,8 @@ def scored_rows(
 def explain_gaps(
     scored: ScoredRows, *, max_rows: int | None, options: ScoreOptions, weighted: bool
 ) -> Explanation:
-    found, features, kept = scored.found, scored.features, scored.kept
-    weightless = int(np.sum(scored.weights == 0))
+    found, features, kept, weights = scored.found, scored.features, scored.kept, scored.weights
+    weightless = int(np.sum(weights == 0))
     account = Explanation(
         sensitive=scored.subgroups.attributes,
         features=tuple(features.names),
@@ -96,11 +96,7 @@ def explain_gaps(
     if not len(kept):
         return account
     present, subgroup_of = np.unique(scored.subgroup_of[kept], return_inverse=True)
-    subgroups, people, weights = (
-        scored.subgroups.take(present),
-        scored.people[present],
-        scored.weights,
-    )
+    subgroups, people = scored.subgroups.take(present), scored.people[present]
     rng = np.random.default_rng(options.seed)
     members = np.split(kept[np.argsort(subgroup_of, kind="stable")], people.cumsum()[:-1])
     sizes = allotted(people, max_rows if found.attribution == "TreeSHAP" else None)

@@ -1,12 +1,12 @@
 """What `explain` finds. The fields are the keys of its JSON, which docs/explain.md describes."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.direction import DecisionDirection
-from fairsect.auditing.results import OPTIONAL, Withheld
+from fairsect.auditing.results import Withheld, optional
 from fairsect.meta.box import Interval
 
 # A "margin" is a raw score, on no scale that is known to mean more.
@@ -74,7 +74,7 @@ class Explanation:
     hide_below: int | None
     notes: tuple[str, ...]
     subgroups: tuple[SubgroupGap, ...]
-    withheld: Withheld | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
+    withheld: Withheld | None = optional()
 
     @property
     def worst_first(self) -> list[SubgroupGap]:

@@ -157,14 +157,14 @@ class _Auditor:
         assessed = [self._without(*pair) for pair in zip(assessed, hidden, strict=True)]
         tables: list[ImpactTable] = []
         effects = []
-        for each, cells in zip(assessed, hidden, strict=True):
-            tables_of = partial(self._three_tables, each, cells)
-            three = tables_of(each.counts)
+        for step, cells in zip(assessed, hidden, strict=True):
+            tables_of = partial(self._three_tables, step, cells)
+            three = tables_of(step.counts)
             tables += (
                 replace(one, ratio_allowed=ratio_allowed(one.steady, self.chosen.alpha))
                 for one in three
             )
-            if not call.leave_out_blanks and (effect := blank_effect(each, three, tables_of)):
+            if not call.leave_out_blanks and (effect := blank_effect(step, three, tables_of)):
                 effects.append(effect)
 
         summary = Disclosures(**{f.name: getattr(call, f.name) for f in fields(Disclosures)})
@@ -176,7 +176,7 @@ class _Auditor:
         listed = largest.without(cells.cells[grid.places(largest.subgroups)]) if cells else largest
         values = tuple(grid.values(people, listed))
         is_unsettled = any(column.keeps_a_draft for column in values)
-        is_unclear = any(each.assessment.unclear for each in assessed)
+        is_unclear = any(counts.assessment.unclear for counts in assessed)
         return HiringAudit(
             sex=grid.sex,
             race=grid.race,
@@ -185,7 +185,7 @@ class _Auditor:
             people=Usage(people, int(largest.counts.sum())),
             where=Where(tests, table.intake.rows_removed) if tests else None,
             values=values,
-            assessments=tuple(each.assessment for each in assessed),
+            assessments=tuple(counts.assessment for counts in assessed),
             tables=tuple(tables),
             job_tables=(),
             across_jobs=(),

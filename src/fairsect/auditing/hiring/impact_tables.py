@@ -8,6 +8,7 @@ import numpy as np
 from fairsect._core.arithmetic import z_above
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
+from fairsect.auditing.conclusion import large_places
 from fairsect.auditing.hiring.hiring_results import Category, ClearGap, Compared, GuidelineReading
 from fairsect.auditing.impact import MIN_SHARE, is_below
 from fairsect.auditing.results import plain_number
@@ -15,10 +16,6 @@ from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.fisher import fisher_p_values, pooled_z
 from fairsect.inference.ratios import least_ratios
 from fairsect.meta.aggregators import tied
-
-# What an audit has ruled out is said of the categories with this share of a table's people, or
-# else of this many of the largest.
-JUDGED_SHARE, FEWEST_JUDGED = 0.05, 3
 
 
 @dataclass(frozen=True)
@@ -187,10 +184,9 @@ def is_clearly_lower(counts: Floats, others: Floats, chosen: Conventions) -> boo
 def judged(table: Compared) -> list[Category]:
     """The categories of which `ratio_allowed` speaks. Their rates have no say."""
     lines = [line for line in table.categories if line.impact_ratio is not None]
-    lines.sort(key=lambda line: -(line.applicants or 0))
-    people = sum(line.applicants or 0 for line in table.categories)
-    large = [line for line in lines if (line.applicants or 0) >= JUDGED_SHARE * people]
-    return large if len(large) > 1 else lines[:FEWEST_JUDGED]
+    people = np.array([line.applicants for line in lines], float)
+    everyone = sum(line.applicants or 0 for line in table.categories)
+    return [lines[place] for place in large_places(people, everyone)]
 
 
 def ratio_allowed(table: Compared, alpha: float) -> float | None:

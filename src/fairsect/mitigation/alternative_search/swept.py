@@ -276,8 +276,9 @@ class Tradeoff(Shareable):
             points[point] = replace(point, choosing=point.choosing_shown)
             if small.any():
                 plain = None if point is self.plain else self.plain.decided[rows]
-                own = point.decided[rows], point.scores[rows], plain
-                figures = held.figures(*own, probabilities=point.probabilities is not None)
+                decided, scores = point.decided[rows], point.scores[rows]
+                probabilities = point.probabilities is not None
+                figures = held.figures(decided, scores, plain, probabilities=probabilities)
                 # Its notes give a score on the training rows, which may be a few people's.
                 points[point] = replace(points[point], **figures, notes=())
         return points, self._withheld(small, below) if small.any() else None

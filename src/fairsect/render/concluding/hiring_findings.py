@@ -106,9 +106,9 @@ def _gravest_first(tables: Sequence[Compared | AcrossJobs]) -> list[Disparity]:
 def sought_after(audit: HiringAudit) -> list[Assessment]:
     """All but the classes that sound like a harm, in which a lower rate is no disadvantage."""
     return [
-        each
-        for each in audit.assessments
-        if each.kind != "class" or connotation_of(each.name.partition(" = ")[2]) != "harm"
+        about
+        for about in audit.assessments
+        if about.kind != "class" or connotation_of(about.name.partition(" = ")[2]) != "harm"
     ] or list(audit.assessments)
 
 

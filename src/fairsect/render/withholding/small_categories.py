@@ -121,8 +121,9 @@ def _is_small(line: Category, below: int) -> bool:
 def _sequences(audit: HiringAudit) -> list[list[Assessment]]:
     """The assessments whose counts give one another's: the stages, or those of one column."""
     found: dict[str | None, list[Assessment]] = {}
-    for each in audit.assessments:
-        found.setdefault(None if each.kind in ("stage", "funnel") else each.column, []).append(each)
+    for assessment in audit.assessments:
+        column = None if assessment.kind in ("stage", "funnel") else assessment.column
+        found.setdefault(column, []).append(assessment)
     return list(found.values())
 
 
@@ -138,7 +139,7 @@ def _withholding(audit: HiringAudit, below: int) -> tuple[dict[str, set[Row]], l
             tables = audit.tables_of(about)
             small = [c for table in tables for c in table.categories if _is_small(c, below)]
             rows = rows | {row_of(line.key) for line in small}
-            later = {row for each in sequence[place:] for row in needed[each.name]}
+            later = {row for step in sequence[place:] for row in needed[step.name]}
             subtraction = Subtraction(about, tables, below)
             hidden[about.name] = rows = rows | subtraction.complement(rows, later)
             why = (
@@ -153,7 +154,7 @@ def _withholding(audit: HiringAudit, below: int) -> tuple[dict[str, set[Row]], l
 
 def _needed(audit: HiringAudit, about: Assessment, below: int) -> set[Row]:
     """The rows, other than the small ones, that are references or have a finding."""
-    tables = [each for table in audit.tables_of(about) for each in (table, table.steady)]
+    tables = [compared for table in audit.tables_of(about) for compared in (table, table.steady)]
     keys = [gap.line.key for gap in _gaps(audit, about)]
     keys += (table.reference for table in tables if table.reference)
     small = {row_of(c.key) for table in tables for c in table.categories if _is_small(c, below)}
@@ -168,14 +169,14 @@ def _gaps(audit: HiringAudit, about: Assessment) -> list[Disparity]:
 def _other_references(audit: HiringAudit, about: Assessment) -> dict[Row, str]:
     """The rows that others are compared with outside the rule's tables, and how."""
     clear = (gap.line.clear_gap for gap in _gaps(audit, about))
-    pooled = (each.reference for each in audit.across_jobs if each.assessment == about.name)
+    pooled = (answer.reference for answer in audit.across_jobs if answer.assessment == about.name)
     return {row_of(gap.against): "a finding compares another with it" for gap in clear if gap} | {
         row_of(key): "it is the reference within the same jobs" for key in pooled if key
     }
 
 
 def _can_withhold(audit: HiringAudit, below: int) -> bool:
-    return not any(_withholding(each, below)[1] for each in (audit, audit.public) if each)
+    return not any(_withholding(version, below)[1] for version in (audit, audit.public) if version)
 
 
 def _refusal(audit: HiringAudit, exposures: Sequence[Exposure], below: int) -> FairsectError:

@@ -46,7 +46,6 @@ def headline(record: Alternatives) -> tuple[str, Tone | None]:
     if not best.is_clearly_fairer:
         said = f"The chosen model, {best.name}, is not clearly fairer than the plain one."
         return said, tone or "inconclusive"
-    missed = {"fail": ", but it fails the limit", "inconclusive": ", but it may not meet the limit"}
     if best.levels_down:  # The choice rests on everyone, and these figures do not.
         said = (
             f"The chosen model, {best.name}, has smaller gaps, but among the subgroups shown that "
@@ -59,6 +58,7 @@ def headline(record: Alternatives) -> tuple[str, Tone | None]:
         if lost >= 0.05
         else "with no loss of accuracy seen"
     )
+    missed = {"fail": ", but it fails the limit", "inconclusive": ", but it may not meet the limit"}
     found = "A less discriminatory alternative was found"
     if not record.knows_direction:  # It may have got there by making people worse off.
         found = f"The chosen model, {best.name}, has clearly smaller gaps"

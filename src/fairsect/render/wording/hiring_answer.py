@@ -68,6 +68,7 @@ def answer(audit: HiringAudit, telling: Telling) -> HiringAnswer:
         *_blanks(audit),
         *_no_spread(audit),
         *_outside_eeo1(audit, found.about, telling),
+        *_unnamed_categories(audit),
         *_tiny_references(audit, found.about),
         *_readings(audit, found.about, telling),
         *_elsewhere(audit, found.about),
@@ -238,11 +239,11 @@ def _blanks(audit: HiringAudit) -> Iterator[KeyPoint]:
     if not audit.blank_effects:
         return
     affected = [audit.assessment(effect.assessment) for effect in audit.blank_effects]
-    names = joined([*dict.fromkeys(f"“{each.column or each.name}”" for each in affected)])
+    names = joined([*dict.fromkeys(f"“{about.column or about.name}”" for about in affected)])
     sentences = [f"The summary is a draft until those in {names} are settled."]
-    if any(each.kind == "median" or each.pass_mark is not None for each in affected):
+    if any(about.kind == "median" or about.pass_mark is not None for about in affected):
         sentences.append("Give anyone who was refused without a score the worst score.")
-    if any(each.kind in ("decision", "stage") and each.pass_mark is None for each in affected):
+    if any(about.kind in ("decision", "stage") and about.pass_mark is None for about in affected):
         sentences.append("If a blank result means not selected, add --not-selected ''.")
     sentences.append("If those people were never assessed, add --leave-out-blanks.")
     yield KeyPoint("Blanks", said(sentences))
@@ -276,10 +277,10 @@ def _outside_eeo1(audit: HiringAudit, about: Assessment, telling: Telling) -> It
     people = {item: line.applicants for line in lines for item in line.key.items()}
     most = replace(telling, most=telling.most and MOST_OUTSIDE_EEO1)
     columns = []
-    for each in (each for each in audit.values if each.outside_eeo1 and each.has_eeo1):
-        sizes = {value: people.get((each.column, value)) for value in each.outside_eeo1}
+    for column in (c for c in audit.values if c.outside_eeo1 and c.has_eeo1):
+        sizes = {value: people.get((column.column, value)) for value in column.outside_eeo1}
         values = [listing([v]) + f" ({persons(n)})" * bool(n) for v, n in sizes.items()]
-        columns.append(f"{most.listed(values, ', ')} in {each.column}")
+        columns.append(f"{most.listed(values, ', ')} in {column.column}")
     if columns:
         sentences = [
             f"{'; '.join(columns)}.",
@@ -292,15 +293,18 @@ def _outside_eeo1(audit: HiringAudit, about: Assessment, telling: Telling) -> It
             ]
             sentences.append(f"Significantly above the reference: {telling.listed(ratios)}.")
         yield KeyPoint("Not in EEO-1", said(sentences))
-    for each in (each for each in audit.values if each.keeps_a_draft):
-        sentences = [unsettled_values(each)]
-        if each.unsettled:
-            example = "Female" if each.column == audit.sex else "Asian"
+
+
+def _unnamed_categories(audit: HiringAudit) -> Iterator[KeyPoint]:
+    for values in (column for column in audit.values if column.keeps_a_draft):
+        sentences = [unsettled_values(values)]
+        if values.unsettled:
+            example = "Female" if values.column == audit.sex else "Asian"
             sentences.append(
                 "The summary is a draft until --map gives each its category, as in "
-                f"--map {shlex.quote(f'{each.column}:VALUE={example}')}, or --unknown names it."
+                f"--map {shlex.quote(f'{values.column}:VALUE={example}')}, or --unknown names it."
             )
-            if each.has_eeo1:
+            if values.has_eeo1:
                 sentences.append(
                     "Map any that is truly outside EEO-1 to Other, or to a fuller name."
                 )
@@ -337,10 +341,10 @@ def _clear_against_others(
 ) -> Iterator[str]:
     """The gaps that stand, although the customary test against the reference misses them."""
     gaps = [
-        f"{short_name(audit, each.line.key)} {impact(clear.impact_ratio)} of "
+        f"{short_name(audit, gap.line.key)} {impact(clear.impact_ratio)} of "
         f"{short_name(audit, clear.against)}"
-        for each in found
-        if (clear := each.line.clear_gap) and not each.is_flagged
+        for gap in found
+        if (clear := gap.line.clear_gap) and not gap.is_flagged
     ]
     if gaps:
         yield f"Clearly below a category other than the reference: {telling.listed(gaps)}."
@@ -348,14 +352,14 @@ def _clear_against_others(
 
 def _no_spread(audit: HiringAudit) -> Iterator[KeyPoint]:
     """Where half or more have the best score, the rule's ratios cannot show who has a worse one."""
-    marked = {each.column for each in audit.assessments if each.pass_mark is not None}
-    for each in audit.assessments:
-        if each.median is not None and each.selected == 0 and each.column not in marked:
+    marked = {about.column for about in audit.assessments if about.pass_mark is not None}
+    for about in audit.assessments:
+        if about.median is not None and about.selected == 0 and about.column not in marked:
             yield KeyPoint(
                 "Not compared",
-                f"Half or more have the best score in “{each.column}”, so the median hides any "
+                f"Half or more have the best score in “{about.column}”, so the median hides any "
                 "gap. To compare them with anyone who has a worse one, add --threshold "
-                f"{number_text(as_meant(each.median))}.",
+                f"{number_text(as_meant(about.median))}.",
             )
 
 
