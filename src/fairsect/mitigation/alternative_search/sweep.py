@@ -139,7 +139,7 @@ def tradeoff(
     is_guessed = fair.pos_label is None and not evident_positives(classes)
     valence = valence_of_class(options, label_name, positive)
     name = label_name if isinstance(label_name, str) and label_name.strip() else "y"
-    label = Label(name, as_text(positive))
+    label = Label(name, as_text(positive) or "")
     rows = _Rows(X, y, People.read(sensitive_features, y == positive, sample_weight), positive)
     training, reporting = rows.split(test_size, random_state)
 
