@@ -7,7 +7,7 @@ are less strict, say who is behind it (as in Fisher's protected procedure).
 """
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from fairsect.auditing.results import (
 )
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.gap_bounds import gap_bounds
+from fairsect.meta.box import Interval
 from fairsect.metrics.disaggregated import Disaggregated
 
 # `gap_allowed` covers the subgroups with this share of the people. Smaller ones would make it say
@@ -32,6 +33,14 @@ COVERED_SHARE = 0.05
 COVERED_OTHERWISE = 3
 
 R = TypeVar("R", bound=Result)
+
+
+class NotRuledOut(NamedTuple):
+    """The fields that say how large a gap remains possible, where none was found."""
+
+    gap_allowed: float
+    ratio_allowed: Interval | None
+    not_covered: NotCovered
 
 
 def concluded(
@@ -56,28 +65,23 @@ def concluded(
     result = replace(_with_nothing_clear(result), conclusion="no_clear_gap")
     if evidence.method == "none":
         return result
-    covered = covered_places(rates)
+    return replace(result, **not_ruled_out(evidence)._asdict())
+
+
+def not_ruled_out(evidence: Evidence) -> NotRuledOut:
+    rates = evidence.rates
+    covered = large_places(rates.people[rates.included], float(rates.people.sum()))
     bounds = gap_bounds(evidence, covered)
-    return replace(
-        result,
-        gap_allowed=bounds.difference,
-        ratio_allowed=bounds.ratio,
-        not_covered=not_covered_of(rates, covered),
-    )
-
-
-def covered_places(rates: Disaggregated) -> Indices:
-    """The places in the profile of the subgroups that `gap_allowed` speaks for."""
-    return large_places(rates.people[rates.included], float(rates.people.sum()))
+    return NotRuledOut(bounds.difference, bounds.ratio, _not_covered(rates, covered))
 
 
 def large_places(people: Floats, everyone: float) -> Indices:
-    """The same, from the sizes of the subgroups that have a figure."""
+    """Which of the subgroups with these sizes a bound on the gap should cover."""
     large = np.flatnonzero(people >= round(COVERED_SHARE * everyone, 6))
     return large if len(large) >= 2 else np.argsort(-people, kind="stable")[:COVERED_OTHERWISE]
 
 
-def not_covered_of(rates: Disaggregated, covered: Indices) -> NotCovered:
+def _not_covered(rates: Disaggregated, covered: Indices) -> NotCovered:
     is_left = rates.people > 0
     is_left[rates.included[covered]] = False
     people = float(rates.people[is_left].sum().round(6))

@@ -10,7 +10,7 @@ from fairsect._core import progress
 from fairsect._core.arithmetic import z_above
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import counted
-from fairsect.auditing.conclusion import covered_places, not_covered_of
+from fairsect.auditing.conclusion import not_ruled_out
 from fairsect.auditing.findings import findings_of
 from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.provenance import provenance
@@ -25,7 +25,6 @@ from fairsect.auditing.results import (
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
-from fairsect.inference.gap_bounds import gap_bounds
 from fairsect.inference.groups import Groups
 from fairsect.inference.sampling import count_model
 from fairsect.inference.standouts import against_the_rest
@@ -118,26 +117,14 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
         rates, significant = groups.sampling.rates, list(_significant(groups, by_chance, settings))
         found += significant
         # One person's outcome says nothing of a group.
-        if not any(group.people > 1 for group in significant):
-            searched[rates] = _with_gap_allowed(searched[rates], rates, settings)
+        if len(rates.included) > 1 and not any(group.people > 1 for group in significant):
+            possible = not_ruled_out(settings.evidence(rates))
+            searched[rates] = replace(searched[rates], **possible._asdict())
     return Search(
         **vars(provenance(table, settings, every_rates, notes)),
         depth=depth,
         searched=tuple(searched.values()),
         groups=tuple(sorted(found, key=_strongest_first)),
-    )
-
-
-def _with_gap_allowed(searched: Searched, rates: Disaggregated, settings: Settings) -> Searched:
-    if len(rates.included) < 2:
-        return searched
-    covered = covered_places(rates)
-    bounds = gap_bounds(settings.evidence(rates), covered)
-    return replace(
-        searched,
-        gap_allowed=bounds.difference,
-        ratio_allowed=bounds.ratio,
-        not_covered=not_covered_of(rates, covered),
     )
 
 

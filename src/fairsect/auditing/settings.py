@@ -55,7 +55,7 @@ class Settings(ScoreOptions):
 
     def for_table(self, table: Table) -> "Settings":
         """With what only the sums can show."""
-        return replace(self, backward=frozenset(each.model for each in backward_models(table)))
+        return replace(self, backward=frozenset(found.model for found in backward_models(table)))
 
     @property
     def every_cutoff(self) -> bool:

@@ -80,8 +80,8 @@ def _rare_outcome(evidence: Evidence) -> int | None:
 
 def _rates(sampling: CountModel, places: Indices, error: float) -> tuple[_Estimates, _Estimates]:
     """Clopper–Pearson intervals on the effective counts of each subgroup, and of the rest."""
-    own_sums = sampling.sums[:, places]
-    rest_sums = np.maximum(sampling.rates.sums.sum(axis=1, keepdims=True) - own_sums, 0)
+    subgroup_sums = sampling.sums[:, places]
+    rest_sums = np.maximum(sampling.rates.sums.sum(axis=1, keepdims=True) - subgroup_sums, 0)
     rest_sums[SQUARED_WEIGHT] *= max(sampling.pooled_inflation, 1)
 
     def estimates(sums: Floats) -> _Estimates:
@@ -89,7 +89,7 @@ def _rates(sampling: CountModel, places: Indices, error: float) -> tuple[_Estima
         shares = divide(counts, counts.sum(axis=-1, keepdims=True))
         return _Estimates(shares, *clopper_pearson(counts, error))
 
-    return estimates(own_sums), estimates(rest_sums)
+    return estimates(subgroup_sums), estimates(rest_sums)
 
 
 def _means(evidence: Evidence, places: Indices, error: float) -> tuple[_Estimates, _Estimates]:
@@ -119,9 +119,11 @@ def _adjusted_bounds(noise: AdjustedNoise, places: Indices, error: float) -> Gap
     gaps = fit.effects[places] / rest_shares
     wald = noise.effect_margins(error)[places] / rest_shares
     # Near 0 or 1, a subgroup's own interval is asymmetric and wider than a normal one.
-    own_lows, own_highs = (ends[rates.included][places] for ends in noise.subgroup_intervals(error))
-    lows = gaps - np.maximum(wald, values - own_lows)
-    highs = gaps + np.maximum(wald, own_highs - values)
+    value_lows, value_highs = (
+        ends[rates.included][places] for ends in noise.subgroup_intervals(error)
+    )
+    lows = gaps - np.maximum(wald, values - value_lows)
+    highs = gaps + np.maximum(wald, value_highs - values)
     difference = float(np.maximum(-lows, highs).max())
     if not rates.metric.is_rate:
         return GapBounds(difference, None)
@@ -131,7 +133,7 @@ def _adjusted_bounds(noise: AdjustedNoise, places: Indices, error: float) -> Gap
     overall, ends = fit.overall, np.stack([lows, highs])
     if overall > RARE:
         overall, ends = 1 - overall, -ends[::-1]
-    own = np.maximum(overall + rest_shares * ends, 0)
+    subgroup = np.maximum(overall + rest_shares * ends, 0)
     rest = overall - (1 - rest_shares) * ends
-    ratios = np.where(rest > 0, divide(own, rest), np.inf)
+    ratios = np.where(rest > 0, divide(subgroup, rest), np.inf)
     return GapBounds(min(difference, 1), (float(ratios[0].min()), float(ratios[1].max())))

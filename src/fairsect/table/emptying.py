@@ -22,9 +22,12 @@ def emptied(table: Table, cells: Mask) -> Table:
     field by field: one that is added later is left out until it is emptied here too.
     """
     gone, touched = np.asarray(cells.all(axis=1)), np.asarray(cells.any(axis=1))
-    statistics = {each: _zeroed(each, sums, cells) for each, sums in table.statistics.items()}
-    for statistic in (each for each in statistics if each.by_level):
-        _rebuild_coarser_levels(statistic, statistics[statistic], table, touched)
+    statistics = {
+        statistic: _zeroed(statistic, sums, cells) for statistic, sums in table.statistics.items()
+    }
+    for statistic, sums in statistics.items():
+        if statistic.by_level:
+            _rebuild_coarser_levels(statistic, sums, table, touched)
     joint = table.joint
     if joint is not None:
         kept = ~gone[joint.codes[:, 0]]
@@ -45,8 +48,8 @@ def emptied(table: Table, cells: Mask) -> Table:
 def with_classes(table: Table, classes: tuple[str, ...]) -> Table:
     """The table with only these classes. Nobody in it may have any other."""
     statistics = {
-        each: each.for_classes(sums, table.classes, classes)
-        for each, sums in table.statistics.items()
+        statistic: statistic.for_classes(sums, table.classes, classes)
+        for statistic, sums in table.statistics.items()
     }
     places = [classes.index(name) if name in classes else -1 for name in table.classes]
     joint = table.joint and table.joint.renumbered(np.arange(len(table.subgroups)), places)

@@ -56,9 +56,9 @@ def backward_decisions(data: Provenance, room: Room) -> Blocks:
     why = (
         f"That outcome has a rate of {percent(first.if_positive)} after a positive decision, and "
         f"{percent(first.if_negative)} after a negative one."
-        f"{_likewise([each.model for each in others], room)} Error rates, accuracy and calibration "
-        "take the one to predict the other, so they read backward. Unless the decision itself "
-        f"changes the outcome, make the other outcome the positive label"
+        f"{_likewise([other.model for other in others], room)} Error rates, accuracy and "
+        "calibration take the one to predict the other, so they read backward. Unless the decision "
+        "itself changes the outcome, make the other outcome the positive label"
         f"{room.telling.option('--label-positive')}."
     )
     yield Card(title, [Paragraph(why)], "alert")

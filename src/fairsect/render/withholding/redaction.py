@@ -4,7 +4,7 @@ It is worked out afresh from the table without their cells, so no field can leak
 added. All that is done to it afterwards is to say whom it leaves out.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import compress
@@ -17,7 +17,7 @@ from fairsect._core.option_names import option_name
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Indices, NamedKey
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.left_out import left_out_note, over_the_strata
+from fairsect.auditing.left_out import left_out_note, over_the_strata, totals_of
 from fairsect.auditing.results import Audit, Provenance, Result, Subgroup, Usage, Withheld
 from fairsect.auditing.search import Search
 from fairsect.metrics.metric import Metric
@@ -102,13 +102,13 @@ def _pooled_only(
     if shown is None:
         return None
     report = _analysed(analyse, shown, below)
-    if not isinstance(report, Audit) or all(each.undefined for each in report.pooled or ()):
+    if not isinstance(report, Audit) or all(r.undefined for r in report.pooled or ()):
         return None
     if isinstance(report, Check) and any(c.stratum for rule in report.rules for c in rule.cases):
         return None
     pooled = tuple(
-        replace(each, disagreement=each.disagreement and replace(each.disagreement, strata=()))
-        for each in report.pooled or ()
+        replace(r, disagreement=r.disagreement and replace(r.disagreement, strata=()))
+        for r in report.pooled or ()
     )
     # A label may be missing because of the decision, so a small cell's count would tell that.
     left_out = over_the_strata(report.left_out, report.sensitive)
@@ -131,43 +131,9 @@ def with_account(
 ) -> P:
     """The report of the `shown` table, with whom it leaves out of the whole one."""
     tally = _Tally(table, shown, below, pooled_only=pooled_only)
-    cells = shown.withheld_among(np.arange(len(table.subgroups)), None)
-    withheld = tally.of(tally.everyone, cells[tally.everyone])
-    partly = cells & (table.people >= below)
-    partly_keys = tuple(map(table.subgroups.named, np.flatnonzero(partly).tolist()))
-    if pooled_only:
-        counts = np.any([view.people for view in (shown, *shown.by_metric.values())], axis=0)
-        in_no_metric = tally.pooled_keys(~counts)
-        partly_keys = tuple(key for key in withheld.keys if key not in in_no_metric)
-    withheld = replace(
-        withheld,
-        partly=partly_keys,
-        mostly_lost=_mostly_lost(table, cells & ~partly) if table.design.control else None,
-    )
-    if withheld.is_much and np.average(partly, weights=table.expanded_rows) <= Withheld.MUCH:
-        withheld = replace(withheld, too_fine=_too_fine(table, below))
-    everyone, rows = int(table.people.sum()), report.rows
-    if table.design.cluster:
-        everyone = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
-    # A check names nobody, since its verdict could then tell what they got.
-    names = isinstance(report, Audit | Search) and not isinstance(report, Check)
-    notes = []
-    if cells.any():
-        notes.append(wording.note(withheld, clusters=bool(report.cluster), names=names))
-    if pooled_only:
-        notes.insert(0, wording.no_single_stratum(withheld, report.control))
-    if has_counts := bool(table.intake.options.get("count")):
-        notes.append(wording.COUNTED_ROWS)
-    if report.cutoffs and not partly[cells].all():
-        notes.append(wording.OTHER_CUTOFFS)
-    if table.design.varying:
-        notes.append(wording.SPANNING_CLUSTERS)
-    lost = rows.read - rows.used
-    if has_counts:  # How many rows of counts a subgroup has tells whether its people fared alike.
-        lost = sum(each.people for each in report.left_out)
-    read = int(table.expanded_rows.sum()) if has_counts else rows.read
-    if not isinstance(report, Audit | Search):  # Advice speaks of no subgroup that it withholds.
-        withheld = replace(withheld, keys=(), partly=None)
+    withheld = tally.in_all()
+    rows, people = _usage(report, table, withheld)
+    notes = (*_notes(report, table, withheld, tally), *report.notes)
     changes: dict[str, Any] = {}
     if isinstance(report, Audit):
         changes["results"] = tuple(map(tally.marked, report.results))
@@ -179,14 +145,36 @@ def with_account(
         changes["searched"] = tuple(
             replace(searched, withheld=tally.within(searched)) for searched in report.searched
         )
-    return replace(
-        report,
-        **changes,
-        rows=Usage(read, read - lost - withheld.rows_left_out),
-        people=Usage(everyone, report.people.used),
-        notes=(*notes, *report.notes),
-        withheld=withheld,
-    )
+    else:  # Advice speaks of no subgroup that it withholds.
+        withheld = replace(withheld, keys=(), partly=None)
+    return replace(report, **changes, rows=rows, people=people, notes=notes, withheld=withheld)
+
+
+def _usage(report: Provenance, table: Table, withheld: Withheld) -> tuple[Usage, Usage]:
+    """Of the rows and of the people. The withheld count as read, and not as used."""
+    read, lost = report.rows.read, report.rows.read - report.rows.used
+    # How many rows of counts a subgroup has tells whether its people fared alike.
+    if table.intake.options.get("count"):
+        read, lost = int(table.expanded_rows.sum()), totals_of(report.left_out)[1]
+    everyone = int(table.people.sum())
+    if table.design.cluster:
+        everyone = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
+    return Usage(read, read - lost - withheld.rows_left_out), Usage(everyone, report.people.used)
+
+
+def _notes(report: Provenance, table: Table, withheld: Withheld, tally: "_Tally") -> Iterator[str]:
+    if withheld.pooled_only:
+        yield wording.no_single_stratum(withheld, report.control)
+    if tally.cells.any():
+        # A check names nobody, since its verdict could then tell what they got.
+        names = isinstance(report, Audit | Search) and not isinstance(report, Check)
+        yield wording.note(withheld, clusters=bool(report.cluster), names=names)
+    if table.intake.options.get("count"):
+        yield wording.COUNTED_ROWS
+    if report.cutoffs and tally.small_cells.any():
+        yield wording.OTHER_CUTOFFS
+    if table.design.varying:
+        yield wording.SPANNING_CLUSTERS
 
 
 def _mostly_lost(table: Table, cells: Mask) -> tuple[NamedKey, ...]:
@@ -221,16 +209,36 @@ class _Tally:
     """Counts the people of a table whom the `shown` one leaves out."""
 
     def __init__(self, table: Table, shown: Table, below: int, *, pooled_only: bool) -> None:
-        self._shown, self._below, self._pooled_only = shown, below, pooled_only
+        self._table, self._shown = table, shown
+        self._below, self._pooled_only = below, pooled_only
         self._sensitive = range(len(table.design.control), len(table.design.attributes))
         self._subgroups, self._rows = table.subgroups, table.expanded_rows
         self._strata = {tuple(key.values()): members for key, members, _ in strata(table)}
-        self.everyone = np.flatnonzero(table.people)
+        self._everyone = np.flatnonzero(table.people)
+        # The cells that some metric leaves out, and those of them that are too small for any.
+        self.cells = shown.withheld_among(np.arange(len(table.subgroups)), None)
+        self.small_cells = self.cells & (table.people < below)
 
-    def of(self, members: Indices, withheld: Mask) -> Withheld:
+    def in_all(self) -> Withheld:
+        """Whom any figure of the report leaves out."""
+        table, shown = self._table, self._shown
+        withheld = self._of(self._everyone, self.cells[self._everyone])
+        partly = self.cells & ~self.small_cells
+        partly_keys = tuple(map(table.subgroups.named, np.flatnonzero(partly).tolist()))
+        if self._pooled_only:
+            is_shown = np.any([view.people for view in (shown, *shown.by_metric.values())], axis=0)
+            in_no_metric = self._pooled_keys(~is_shown)
+            partly_keys = tuple(key for key in withheld.keys if key not in in_no_metric)
+        mostly_lost = _mostly_lost(table, self.small_cells) if table.design.control else None
+        withheld = replace(withheld, partly=partly_keys, mostly_lost=mostly_lost)
+        if withheld.is_much and np.average(partly, weights=self._rows) <= Withheld.MUCH:
+            return replace(withheld, too_fine=_too_fine(table, self._below))
+        return withheld
+
+    def _of(self, members: Indices, withheld: Mask) -> Withheld:
         rows = self._rows[members]
         if self._pooled_only:
-            keys = self.pooled_keys(np.isin(np.arange(len(self._rows)), members[withheld]))
+            keys = self._pooled_keys(np.isin(np.arange(len(self._rows)), members[withheld]))
         else:
             keys = tuple(map(self._subgroups.named, members[withheld].tolist()))
         return Withheld(
@@ -242,7 +250,7 @@ class _Tally:
             pooled_only=self._pooled_only or None,
         )
 
-    def pooled_keys(self, cells: Mask) -> tuple[NamedKey, ...]:
+    def _pooled_keys(self, cells: Mask) -> tuple[NamedKey, ...]:
         """The subgroups that have nobody outside these cells, in any stratum."""
         subgroup_of, first = self._subgroups.partition(self._sensitive)
         everyone, kept = (np.bincount(subgroup_of, self._rows * mask) for mask in (1, ~cells))
@@ -251,9 +259,9 @@ class _Tally:
 
     def within(self, scope: Scope) -> Withheld | None:
         """Whom one metric leaves out of one stratum and class, if anyone."""
-        members = self._strata[tuple(scope.stratum.values())] if scope.stratum else self.everyone
+        members = self._strata[tuple(scope.stratum.values())] if scope.stratum else self._everyone
         withheld = self._shown.for_metric(scope.metric).withheld_among(members, scope.class_)
-        return self.of(members, withheld) if withheld.any() else None
+        return self._of(members, withheld) if withheld.any() else None
 
     def marked(self, result: R) -> R:
         """With its withheld subgroups marked as such, and counted."""
@@ -271,7 +279,7 @@ def _blanked(subgroups: Iterable[Subgroup]) -> tuple[Subgroup, ...]:
     """An emptied subgroup has counts of 0, where it should have none."""
 
     def blank(subgroup: Subgroup) -> Subgroup:
-        figures: dict[str, Any] = dict.fromkeys(each.name for each in fields(subgroup))
+        figures: dict[str, Any] = dict.fromkeys(field.name for field in fields(subgroup))
         classes = subgroup.distribution and dict.fromkeys(subgroup.distribution)
         kept: dict[str, Any] = {"key": subgroup.key, "distribution": classes, "withheld": True}
         return type(subgroup)(**figures | kept)

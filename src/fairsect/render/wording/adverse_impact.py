@@ -14,7 +14,8 @@ _CHOSEN = {
     "named": "named by --reference",
     "highest": "best placed of those large enough and with no unknown value",
 }
-DEMAND = "the good outcome at least 80% as often as the best placed"
+_AS_OFTEN_AS = "the good outcome at least 80% as often as {}"
+DEMAND = _AS_OFTEN_AS.format("the best placed")
 
 
 def standing(result: Result, alpha: float) -> Iterator[str]:
@@ -67,7 +68,7 @@ def _flagged_by_the_customary_test(
 
 def _demand(divisor: ImpactReference | None) -> str:
     if divisor and divisor.key and divisor.chosen == "named":
-        return DEMAND.replace("the best placed", who(divisor.key))
+        return _AS_OFTEN_AS.format(who(divisor.key))
     return DEMAND
 
 

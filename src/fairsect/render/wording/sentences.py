@@ -70,8 +70,8 @@ def _uneven_loss(result: Result, seen: float) -> str:
     if Phrases(result.base_metric).condition:  # A lost row may lie outside the denominator.
         return ""
     kept = {tuple(s.key.values()): s.rows or s.people or 0 for s in result.subgroups}
-    all_lost = sum(each.size for each in result.left_out)
-    losses = [(each, kept.get(tuple(each.key.values()), 0)) for each in result.left_out]
+    all_lost = sum(lost.size for lost in result.left_out)
+    losses = [(lost, kept.get(tuple(lost.key.values()), 0)) for lost in result.left_out]
     worst, its_kept = max(losses, key=lambda loss: loss[0].size - all_lost * loss[1] / seen)
     if worst.size < _FEWEST_LOST or its_kept == seen:
         return ""
