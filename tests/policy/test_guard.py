@@ -242,6 +242,15 @@ def test_a_pass_names_the_groups_that_it_could_not_judge(options):
     assert "F / c" in " ".join(report.to_text().split()).partition("Too small to judge")[2]
 
 
+@pytest.mark.parametrize("keys", [{}, {"pooled": True}], ids=str)
+def test_a_group_with_no_weight_is_named_for_that_and_not_as_too_small(keys):
+    frame = PEOPLE.assign(w=(PEOPLE["race"] != "b").astype(int))
+    report = check(frame, {"weight": "w"} | ({"control": "site"} if keys else {}), **keys)
+    assert report.verdict == "pass"
+    assert "b" not in {group.key.get("race") for group in guards(report)[0].too_small}
+    assert "F / b (a total weight of 0)" in " ".join(report.to_text().split())
+
+
 def test_a_few_missing_values_do_not_save_a_candidate_or_stop_a_pass():
     labels = PEOPLE["y"].mask(np.arange(len(PEOPLE)) % 301 == 0)
     assert check(SHUT_OUT.assign(y=labels), metric="tpr").verdict == "fail"

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.arithmetic import divide
+from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.auditing.affected import MAX_ATTRIBUTE_SETS
 from fairsect.auditing.results import plain_number
@@ -198,6 +199,8 @@ class _Level:
             half = _half_rates(self.pair, changes, self.sides[0])
             limits[changes.places] = np.where(half > 0, np.minimum(half, limit), limit)
         for place in np.flatnonzero((everyone > 0) & (least <= 0) & (most > limits)).tolist():
+            if Why.NO_WEIGHT.explains(rates.excluded[place]):
+                continue  # It is not small: the weights leave it out, and the case says so.
             group = UnjudgedGroup(rates.subgroups.named(place), plain_number(everyone[place]))
             yield float(least[place]), group
 
