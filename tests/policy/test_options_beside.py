@@ -106,6 +106,19 @@ def test_an_option_that_no_rule_uses_says_so(given):
     assert ["No rule uses it" in note for note in report.notes] == [True]
 
 
+@pytest.mark.parametrize(("name", "value"), [("metric", "tpr"), ("meta", "max:one-vs-mean")])
+def test_the_first_lines_say_that_a_metric_outside_the_rules_gates_nothing(name, value):
+    def first_lines(report):
+        return " ".join(report.to_text().split("\n\n")[0].split())
+
+    written = policy(AT_MOST, label="y")
+    assert "Gates nothing" not in first_lines(fairsect.check(MODELS, written))
+    beside = fairsect.check(MODELS, written, **{name: value})
+    at_the_top = fairsect.check(MODELS, written | {name: value})
+    for report in beside, at_the_top:
+        assert f"{name} = {value}" in first_lines(report).partition("Gates nothing")[2]
+
+
 def test_a_meta_metric_that_is_given_is_taken_of_every_metric():
     report = fairsect.check(MODELS, policy(AT_MOST, label="y"), metric="tpr", meta=GAP)
     assert {score.meta for result in report.results for score in result.scores} == {GAP}

@@ -27,6 +27,7 @@ def rule_verdicts(check: Check, room: Room) -> Blocks:
         points.append(KeyPoint("More of these", f"{rest:,} (see {room.elsewhere})."))
     points += list(check_answer.levelling_down(check))[: room.most(3)]
     points += check_answer.unjudged_models(check)
+    points += check_answer.outside_the_rules(check)
     if check.verdict == "pass":
         points += _beside_the_pass(check, room)
     points.append(check_answer.next_step(check))

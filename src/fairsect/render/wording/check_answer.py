@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
-from fairsect._core.text import counted
+from fairsect._core.text import as_tuple, counted
 from fairsect.auditing.left_out import how_many
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Result, Score
@@ -128,6 +128,21 @@ def _new_harm(harm: NewHarm, case: Case, rule: RuleVerdict, check: Check) -> Key
 def unjudged_models(check: Check) -> Iterator[KeyPoint]:
     if check.unjudged_models:
         yield KeyPoint("Not judged", f"No rule covers {first_of(check.unjudged_models, 4)}.")
+
+
+def outside_the_rules(check: Check) -> Iterator[KeyPoint]:
+    """A `metric` or `meta` beside the policy, or at its top, looks as if it had been judged."""
+    options = [
+        f"{name} = {value}"
+        for name in ("metric", "meta")
+        for value in as_tuple(check.policy.get(name))
+    ]
+    if options:
+        yield KeyPoint(
+            "Gates nothing",
+            f"The verdict ignores what was given outside the rules: {'; '.join(options)}. To gate "
+            "on that, put it in a rule of the policy.",
+        )
 
 
 def beside_a_gap(check: Check) -> KeyPoint:
