@@ -290,6 +290,38 @@ def test_missing_nearly_all_of_a_rare_outcome_does_not_make_a_model_the_best():
     assert headline == "Of the 2 models, exact is the best choice."
 
 
+@pytest.mark.parametrize("label", ["y", None])
+def test_flagging_almost_nobody_does_not_make_a_model_the_fairest_choice(label):
+    def against(baseline):
+        models = {"finds": [600, 3000], "idle": [4, 4]}
+        options = {"adverse": True, "label": label, "baseline": baseline}
+        return audit([100, 500], models, (10_000, 10_000), **options)
+
+    report = against(None)
+    assert report.comparisons[0].clearly_fairer[0].fairer == "idle"
+    headline, words = answer(report)
+    assert headline == "The data cannot tell which model is best."
+    assert "idle gives almost everyone the same decision" in words
+    headline, words = answer(against("finds"))
+    assert headline.endswith("while giving almost everyone one decision.")
+    assert "Do not switch" in words
+    assert "Keep idle" not in answer(against("idle"))[1]
+
+
+def test_accepting_almost_everyone_is_not_offered_as_the_fair_choice():
+    headline, words = answer(audit([300, 700], {"exact": [300, 700], "lax": [995, 995]}))
+    assert headline == "Of the 2 models, exact is the best choice. But it breaches the 80% rule."
+    assert "No other is clearly fairer" not in words
+    assert "lax gives almost everyone the same decision" in words
+
+
+def test_a_model_that_rightly_flags_few_keeps_its_lead_in_fairness():
+    models = {"noisy": [100, 400], "exact": [10, 10]}
+    headline, words = answer(audit([10, 10], models, adverse=True))
+    assert headline == "Of the 2 models, exact is the best choice."
+    assert "It is clearly fairer than noisy" in words
+
+
 def with_blanks(is_blank):
     """Two copies of one model, which selects 20% of a and 60% of b."""
     place, group = np.arange(8000) % 4000, np.repeat(["a", "b"], 4000)

@@ -7,12 +7,15 @@ from enum import Enum, auto
 from itertools import permutations, product
 from typing import Literal
 
-from fairsect.auditing.comparison_results import ModelComparison, MoreAccurate
+from fairsect.auditing.comparison_results import ModelComparison
 from fairsect.auditing.results import Audit, Result, Subgroup
 from fairsect.meta.names import STEADIEST
 from fairsect.render.concluding.conclusions import RuleStanding, clear_findings, four_fifths
 from fairsect.render.concluding.risk_findings import calibration_by_model
 from fairsect.render.concluding.selection import adversely_affected, worst_first
+
+# A model is nearly constant beside another that gives its rarer decision this many times as often.
+_NEARLY_CONSTANT = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,12 @@ class Edge:
     than: str
     # Some subgroup clearly loses and none clearly gains, so it is no reason to choose.
     levels_down: bool = False
+    # Short of that, the fairer model gives almost everyone one decision: no reason either.
+    is_nearly_constant: bool = False
+
+    @property
+    def is_advantage(self) -> bool:
+        return not (self.levels_down or self.is_nearly_constant)
 
     @property
     def needs_direction(self) -> bool:
@@ -96,25 +105,36 @@ class AgainstBaseline:
 
     @property
     def is_step_forward(self) -> bool:
-        return self.better is not None and not (self.better.levels_down or self.is_constant)
+        return self.better is not None and self.better.is_advantage and not self.is_constant
 
 
 class _Advantages:
-    """The reasons to prefer one model to another. Neither noise nor levelling down is one."""
+    """The reasons to prefer one model to another.
+
+    Noise is none, nor is levelling down, nor is giving almost everyone the same decision.
+    """
 
     def __init__(self, audit: Audit) -> None:
-        self.more_accurate = {(each.model, each.than) for each in _leads_in_accuracy(audit)}
+        self.more_accurate = set(_leads_in_accuracy(audit.comparisons[0]))
         self.edges: dict[tuple[str, str], Edge] = {}
+        # The models that would be fairer than another, if they were not nearly constant.
+        self.nearly_constant: list[tuple[str, str]] = []
         for edge in edges_in(audit.comparisons):
-            if not edge.levels_down:
+            if edge.is_advantage:
                 self.edges.setdefault((edge.fairer, edge.than), edge)
+            elif edge.is_nearly_constant:
+                self.nearly_constant.append((edge.fairer, edge.than))
         standings = rule_standings(audit.results)
         meeting, breaching = (
             [model for model, standing in standings.items() if standing == wanted]
             for wanted in ("met", "breach")
         )
-        of_selection = [each for each in audit.comparisons if each.base_metric.has_impact_ratios]
+        of_selection = [topic for topic in audit.comparisons if topic.base_metric.has_impact_ratios]
         self._meets_rule = set(product(meeting, breaching)) - _levelled_down(of_selection)
+        for comparison in of_selection:
+            trivially = self._meets_rule & _nearly_constant(comparison)
+            self._meets_rule -= trivially
+            self.nearly_constant += sorted(trivially)
 
     def is_fairer(self, model: str, than: str) -> bool:
         return (model, than) in self.edges or (model, than) in self._meets_rule
@@ -154,18 +174,23 @@ def rule_standings(results: Sequence[Result]) -> dict[str, RuleStanding]:
 
 
 def edges_in(comparisons: Sequence[ModelComparison]) -> list[Edge]:
-    """The clear leads. Levelling down comes last, and the usual score before the others."""
+    """The clear leads. The advantages come first, and the usual score before the others."""
     edges = []
     for comparison in comparisons:
         levelled = _levelled_down([comparison])
-        edges += [
-            Edge(
-                comparison, lead.meta, lead.fairer, lead.than, (lead.fairer, lead.than) in levelled
+        nearly_constant = _nearly_constant(comparison) - levelled
+        for lead in comparison.clearly_fairer:
+            pair = lead.fairer, lead.than
+            edges.append(
+                Edge(comparison, lead.meta, *pair, pair in levelled, pair in nearly_constant)
             )
-            for lead in comparison.clearly_fairer
-        ]
     return sorted(
-        edges, key=lambda edge: (edge.levels_down, edge.meta != _usual_meta(edge.comparison))
+        edges,
+        key=lambda edge: (
+            edge.levels_down,
+            edge.is_nearly_constant,
+            edge.meta != _usual_meta(edge.comparison),
+        ),
     )
 
 
@@ -174,6 +199,27 @@ def _levelled_down(comparisons: Sequence[ModelComparison]) -> set[tuple[str, str
         lead for topic in comparisons for lead in (*topic.levelled_down, *topic.may_level_down)
     )
     return {(lead.model, lead.than) for lead in leads}
+
+
+def _nearly_constant(comparison: ModelComparison) -> set[tuple[str, str]]:
+    """Each model that gives almost everyone one decision, with a model that does not.
+
+    That narrows most gaps by itself. One that is rightly the more accurate has earned its lead.
+    """
+    if comparison.class_ is not None or not comparison.base_metric.reads_decisions:
+        return set()
+    rarer = {
+        model: min(share, 1 - share)
+        for model, share in comparison.share_selected.items()
+        if share is not None and model not in comparison.constant
+    }
+    pairs = {(a, b) for a, b in permutations(rarer, 2) if _NEARLY_CONSTANT * rarer[a] < rarer[b]}
+    return pairs.difference(_leads_in_accuracy(comparison))
+
+
+def nearly_constant_leads(audit: Audit) -> list[tuple[str, str]]:
+    """Each model whose lead in fairness over another is set aside for that."""
+    return _Advantages(audit).nearly_constant
 
 
 def incomplete_models(audit: Audit) -> list[str]:
@@ -185,10 +231,10 @@ def is_untested(audit: Audit) -> bool:
     return not any(each.interval for comparison in tested for each in comparison.differences)
 
 
-def _leads_in_accuracy(audit: Audit) -> list[MoreAccurate]:
-    first = audit.comparisons[0]
-    leads = first.clearly_more_accurate or ()
-    return [lead for lead in leads if lead not in first.accurate_by_missing_more]
+def _leads_in_accuracy(comparison: ModelComparison) -> list[tuple[str, str]]:
+    leads = comparison.clearly_more_accurate or ()
+    misleading = set(comparison.accurate_by_missing_more)
+    return [(lead.model, lead.than) for lead in leads if lead not in misleading]
 
 
 def choose(audit: Audit) -> ModelChoice:
@@ -262,7 +308,7 @@ def calibration_conflict(audit: Audit) -> CalibrationConflict | None:
 
 def less_accurate_than(model: str, audit: Audit) -> list[str]:
     """The models that it clearly beats in accuracy."""
-    return [pair.than for pair in _leads_in_accuracy(audit) if pair.model == model]
+    return [than for ahead, than in _leads_in_accuracy(audit.comparisons[0]) if ahead == model]
 
 
 def possible_lead(comparison: ModelComparison, meta: str, models: Sequence[str]) -> float | None:

@@ -35,6 +35,7 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
         "back": f"clearly less fair than {baseline}.",
         "forward": f"clearly fairer than {baseline}.",
         "constant": "equal for all only by giving everyone the same decision.",
+        "nearly constant": f"more even than {baseline}, while giving almost everyone one decision.",
         "levels down": f"more even than {baseline}, but only because people are worse off.",
         "more even": f"more even than {baseline}, which may be a gain or levelling down.",
         "less even": f"less even than {baseline}, though perhaps only because some subgroups gain.",
@@ -48,6 +49,8 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
             models["back"].append(other.model)
         elif other.is_step_forward:
             models["forward"].append(other.model)
+        elif other.better and other.better.is_nearly_constant:
+            models["nearly constant"].append(other.model)
         elif other.better:
             models["more even" if other.better.needs_direction else "levels down"].append(
                 other.model
@@ -127,12 +130,16 @@ def next_step(
         step = f"{baseline} gives everyone the same decision, so judge each model by its own gaps."
     elif all(other.is_constant for other in others):
         step = "Do not switch to a model that tells nobody apart."
+    elif any(other.worse and other.worse.is_nearly_constant for other in others):
+        step = f"{baseline} gives almost everyone one decision, so judge each model by its gaps."
     elif all(other.is_step_back and not other.is_step_forward for other in others):
         step = f"Keep {baseline}, unless something else outweighs the wider gap."
     elif any(other.is_step_forward and not other.is_step_back for other in others):
         step = "A smaller gap is not always a gain: check the accuracy, and who loses."
     elif any(other.is_step_forward for other in others):
         step = "Decide which gap matters more, and record why."
+    elif any(edge.is_nearly_constant for edge in edges):
+        step = "Do not switch for smaller gaps alone: weigh what each kind of error costs."
     elif any(edge.needs_direction for edge in edges):
         step = state_the_direction(telling)
     elif with_losers:

@@ -23,6 +23,7 @@ from fairsect.render.concluding.model_choice import (
     clearly_behind,
     edges_in,
     less_accurate_than,
+    nearly_constant_leads,
     possible_lead,
     results_in,
     rule_standings,
@@ -156,8 +157,14 @@ def reasons(choice: ModelChoice, audit: Audit) -> Iterator[KeyPoint]:
         yield KeyPoint(
             "Accuracy misleads here",
             f"{lead.model} is more accurate than {lead.than}, but misses more of the rarer "
-            f"outcome. Giving everyone one decision would be as accurate as {lead.than}, so that "
-            "lead played no part. Weigh what each kind of error costs.",
+            f"outcome. Giving everyone one decision would be at least as accurate as {lead.than}, "
+            "so that lead played no part. Weigh what each kind of error costs.",
+        )
+    for fairer, than in nearly_constant_leads(audit)[:1]:
+        yield KeyPoint(
+            "Smaller gaps mislead here",
+            f"{fairer} gives almost everyone the same decision, which narrows most gaps by itself. "
+            f"So its lead in fairness over {than} played no part.",
         )
     if first.constant:
         idle = f"{joined(first.constant)} {'give' if first.constant[1:] else 'gives'} everyone"
@@ -182,7 +189,9 @@ def _why_one(choice: ModelChoice, audit: Audit) -> Iterator[str]:
         yield f"It is {clearly_fairer(choice.edge, audit)}."
     elif len(beaten) < len(first.accuracy) - 1 and _alone_meets_rule(model, audit):
         yield "It meets the 80% rule, which another breaches."
-    if any(edge.than == model for edge in tempting_by_loss(audit, [model])):
+    if any(than == model for _, than in nearly_constant_leads(audit)):
+        yield "No other has a lead in fairness that counts."
+    elif any(edge.than == model for edge in tempting_by_loss(audit, [model])):
         yield "Levelling down aside, no other is clearly fairer."
     elif lead := _possible_lead(choice, audit):
         yield f"No other is clearly fairer, but one could be, by up to {lead}."
@@ -198,10 +207,13 @@ def _alone_meets_rule(model: str, audit: Audit) -> bool:
 def _why_none(choice: ModelChoice, audit: Audit) -> Iterator[str]:
     first = audit.comparisons[0]
     aside = "levelling down aside" if tempting_by_loss(audit, choice.shortlist) else ""
-    if all(accuracy is None for accuracy in first.accuracy.values()):
-        yield sentence(aside, "no model is clearly the fairest, and accuracy could not be checked")
-    elif first.accurate_by_missing_more:
+    is_unchecked = all(accuracy is None for accuracy in first.accuracy.values())
+    if first.accurate_by_missing_more or nearly_constant_leads(audit):
         yield sentence(aside, "none has a clear advantage over the rest")
+        if is_unchecked:
+            yield "Accuracy could not be checked."
+    elif is_unchecked:
+        yield sentence(aside, "no model is clearly the fairest, and accuracy could not be checked")
     else:
         yield sentence(aside, "none is clearly ahead of the rest in accuracy or in fairness")
     if lead := _possible_lead(choice, audit):
