@@ -66,7 +66,10 @@ def comparisons_of(
     """One for each set of `compared_models`, all within strata or all over everyone."""
     is_of_everyone = any(not compared[0].result.stratum for compared in topics)
     more_accurate = _clearly_more_accurate(table, settings) if is_of_everyone else None
-    return tuple(_compare(compared, table, settings, more_accurate) for compared in topics)
+    misleading = _by_missing_more(table, more_accurate or ())
+    return tuple(
+        _compare(compared, table, settings, more_accurate, misleading) for compared in topics
+    )
 
 
 def _compare(
@@ -74,6 +77,7 @@ def _compare(
     table: Table,
     settings: Settings,
     more_accurate: tuple[MoreAccurate, ...] | None,
+    accurate_by_missing_more: tuple[MoreAccurate, ...],
 ) -> ModelComparison:
     first, metas = compared[0].result, compared[0].metas
     names, models = [meta.name for meta in metas], [entry.result.model for entry in compared]
@@ -103,7 +107,7 @@ def _compare(
         differences=changes.differences,
         clearly_fairer=changes.clearly_fairer(),
         clearly_more_accurate=more_accurate,
-        accurate_by_missing_more=tuple(p for p in more_accurate or () if _misses_more(table, p)),
+        accurate_by_missing_more=accurate_by_missing_more,
         subgroup_changes=changes.subgroup_changes,
         levelled_down=changes.levelled_down(),
         may_level_down=changes.may_level_down(),
@@ -126,8 +130,9 @@ def _compare(
 
 def _incomplete(table: Table, every_rates: Sequence[Disaggregated]) -> tuple[str, ...]:
     """The models that lack values for clearly more of some subgroup, or of all, than another."""
-    counts = [_blanks_and_people(table, rates) for rates in every_rates]
-    blanks, people = (np.column_stack([each, each.sum(axis=1)]) for each in np.stack(counts, 1))
+    counts = np.stack([_blanks_and_people(table, rates) for rates in every_rates], axis=1)
+    # Each is shaped (model, subgroup), with everyone as one more subgroup.
+    blanks, people = np.concatenate([counts, counts.sum(axis=2, keepdims=True)], axis=2)
     fewest = blanks.min(axis=0)
     allowed = np.maximum(MOST_LOST * people, _BEYOND_CHANCE * np.sqrt(blanks + fewest))
     lacks_more = (blanks - fewest > allowed).any(axis=1)
@@ -147,7 +152,7 @@ def _without_leads(comparison: ModelComparison) -> ModelComparison:
     return replace(
         comparison,
         clearly_fairer=(),
-        clearly_more_accurate=comparison.clearly_more_accurate and (),
+        clearly_more_accurate=None if comparison.clearly_more_accurate is None else (),
         accurate_by_missing_more=(),
         subgroup_changes=tuple(
             replace(pair, gained=(), lost=(), moved=()) for pair in comparison.subgroup_changes
@@ -157,18 +162,24 @@ def _without_leads(comparison: ModelComparison) -> ModelComparison:
     )
 
 
-def _misses_more(table: Table, pair: MoreAccurate) -> bool:
-    """Whether one decision for all would beat the other model too, though that model has the
-    higher balanced accuracy. Accuracy then rewards little but missing the rarer outcome.
+def _by_missing_more(table: Table, leads: Sequence[MoreAccurate]) -> tuple[MoreAccurate, ...]:
+    """The leads over a model that has the higher balanced accuracy, and yet is no more accurate
+    than one decision for all. Accuracy then rewards little but missing the rarer outcome.
     """
     if table.design.multiclass:
-        return False
-    ahead, behind = (
-        table.confusion(model)[WEIGHT, :, 0, :MISSING, :MISSING].sum(axis=0)
-        for model in (pair.model, pair.than)
+        return ()
+    balanced_accuracy, beats_a_constant = {}, {}
+    for model in {name for lead in leads for name in (lead.model, lead.than)}:
+        confusion = table.confusion(model)[WEIGHT, :, 0, :MISSING, :MISSING].sum(axis=0)
+        by_label = confusion.sum(axis=1)
+        balanced_accuracy[model] = divide(confusion.diagonal(), by_label).mean()
+        beats_a_constant[model] = confusion.trace() > by_label.max()
+    return tuple(
+        lead
+        for lead in leads
+        if balanced_accuracy[lead.model] < balanced_accuracy[lead.than]
+        and not beats_a_constant[lead.than]
     )
-    recalls = [divide(each.diagonal(), each.sum(axis=1)).sum() for each in (ahead, behind)]
-    return bool(behind.trace() <= behind.sum(axis=1).max() and recalls[0] < recalls[1])
 
 
 def _scores(compared: Sequence[Entry]) -> Floats:
