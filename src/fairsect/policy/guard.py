@@ -101,7 +101,7 @@ def guard_of(
     error = alpha / max(len(sides) * sum(level.groups_tested for level in levels), 2)
     bound = math.inf if limit is None else limit
 
-    harms: list[tuple[float, NewHarm]] = []
+    harms: list[NewHarm] = []
     unjudged: list[tuple[float, UnjudgedGroup]] = []
     hidden: list[NamedKey] = []
     vanished: list[NamedKey] = []
@@ -112,13 +112,13 @@ def guard_of(
             unjudged += level.unjudged(changes, limit)
             hidden += level.harmed_if_left_out_rows_were(error, limit)
             vanished += level.vanished(error)
-    harms.sort(key=lambda ranked: (not ranked[1].fails, -ranked[0]))
+    harms.sort(key=lambda harm: (not harm.fails, -harm.at_least))
     unjudged.sort(key=lambda ranked: (-ranked[0], -ranked[1].people))
     # A group has an entry for each class, and is named once.
     named_once = {tuple(group.key.items()): group for _, group in unjudged}
     return Guard(
         limit,
-        harms=tuple(harm for _, harm in harms),
+        harms=tuple(harms),
         too_small=tuple(named_once.values()),
         hidden=tuple(hidden),
         vanished=tuple(vanished),
@@ -146,10 +146,7 @@ class _Level:
     def groups_tested(self) -> int:
         return int(np.count_nonzero(self.everyone >= 1))
 
-    def clear_harms(
-        self, changes: GapChanges, error: float, limit: float
-    ) -> Iterator[tuple[float, NewHarm]]:
-        """Each with the least that its harm can be."""
+    def clear_harms(self, changes: GapChanges, error: float, limit: float) -> Iterator[NewHarm]:
         new, old = self.pair.model.rates, self.pair.baseline.rates
         halved = self._halved(self.pair, changes, error)
         for side in self.sides:
@@ -158,7 +155,7 @@ class _Level:
             for index in np.flatnonzero((least > 0) | halved):
                 place, sign = changes.places[index], _SIGNS[side]
                 value, before = float(new.shares[place, 0]), float(old.shares[place, 0])
-                harm = NewHarm(
+                yield NewHarm(
                     key=new.subgroups.named(place),
                     class_=new.class_,
                     side=side,
@@ -174,7 +171,6 @@ class _Level:
                     beyond_limit=exceeds(least[index], limit),
                     halved=bool(halved[index]),
                 )
-                yield harm.at_least, harm
 
     def unjudged(self, changes: GapChanges, limit: float) -> Iterator[tuple[float, UnjudgedGroup]]:
         """Those with no clear harm, where one beyond the limit cannot be ruled out either.

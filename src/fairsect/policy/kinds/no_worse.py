@@ -323,27 +323,20 @@ def _guarded(case: Case, guard: Guard) -> Case:
             obstacle=None,
             remedy=None,
         )
-    if guard.hidden and case.verdict != "fail":
+    if case.verdict == "fail" or not (guard.hidden or guard.vanished):
+        return case
+    if guard.hidden:
         obstacle = f"the rows left out could hide a group that is {harm}"
-        return replace(
-            case,
-            verdict="inconclusive",
-            grounds=f"{case.grounds}; {obstacle}",
-            rows_needed=None,
-            obstacle=obstacle,
-            remedy=Remedy.SUPPLY_VALUES,
-        )
-    if guard.vanished and case.verdict != "fail":
+    else:
         obstacle = "a group that had this rate under the baseline has none now, and may be shut out"
-        return replace(
-            case,
-            verdict="inconclusive",
-            grounds=f"{case.grounds}; {obstacle}",
-            rows_needed=None,
-            obstacle=obstacle,
-            remedy=None,
-        )
-    return case
+    return replace(
+        case,
+        verdict="inconclusive",
+        grounds=f"{case.grounds}; {obstacle}",
+        rows_needed=None,
+        obstacle=obstacle,
+        remedy=Remedy.SUPPLY_VALUES if guard.hidden else None,
+    )
 
 
 def _has_collapsed(entry: Entry, baseline: Entry) -> bool:
