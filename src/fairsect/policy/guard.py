@@ -212,7 +212,9 @@ class _Level:
 
         Only the rows on which the models may differ count, as when one gives a group no decision.
         """
-        new, old = (_without_controls(each.rates) for each in (self.pair.model, self.pair.baseline))
+        new, old = (
+            _without_controls(evidence.rates) for evidence in (self.pair.model, self.pair.baseline)
+        )
         if not new.metric.is_rate or not (new.left_out or old.left_out):
             return
         for side in self.sides:
@@ -257,7 +259,9 @@ def _half_rates(pair: ModelPair, changes: GapChanges, worse: Side) -> Floats:
     """For each group, half of its good outcome's rate under the baseline, or of the overall rate
     now if that is less. A fall that everyone shares, in proportion, is not held against a model.
     """
-    new, old = (each.rates.shares[changes.places, 0] for each in (pair.model, pair.baseline))
+    new, old = (
+        evidence.rates.shares[changes.places, 0] for evidence in (pair.model, pair.baseline)
+    )
     overall = _good(worse, new - changes.gaps[1])
     overall_before = _good(worse, old - (changes.gaps[1] - changes.changes[1]))
     kept = divide(overall, np.maximum(overall, overall_before))
@@ -267,10 +271,10 @@ def _half_rates(pair: ModelPair, changes: GapChanges, worse: Side) -> Floats:
 
 def _with_excess(rates: Disaggregated, other: Disaggregated, outcome: int) -> Disaggregated:
     """With the left-out rows that could have this outcome under one model and not the other."""
-    own, others = (possible_sums(each)[..., outcome] for each in (rates, other))
-    share = divide(np.maximum(own[WEIGHT] - others[WEIGHT], 0), own[WEIGHT])
+    possible, in_other = (possible_sums(model)[..., outcome] for model in (rates, other))
+    share = divide(np.maximum(possible[WEIGHT] - in_other[WEIGHT], 0), possible[WEIGHT])
     sums = rates.sums.copy()
-    sums[..., outcome] += share * own
+    sums[..., outcome] += share * possible
     return replace(rates, sums=sums, left_out=None)
 
 

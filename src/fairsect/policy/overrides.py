@@ -55,7 +55,7 @@ class Overrides:
             if name in WordOptions.declared:
                 continue
             given = f"{name} = {self.given[name]!r} was given beside the policy"
-            note = f"{given}, and replaced its own." if self._own_values(name) else f"{given}."
+            note = f"{given}, and replaced its own." if self._written_values(name) else f"{given}."
             if not self._bears_on_a_rule(name):
                 note += " No rule uses it: it changes only the audit that comes with the check."
             yield note
@@ -71,8 +71,8 @@ class Overrides:
 
     def refuse_unjudged_models(self, unjudged: Sequence[str]) -> None:
         """A pass on the policy's own models must not be taken for a pass on one that was added."""
-        own_columns = self._names_in(self.written, "prediction")
-        if not own_columns and not self.written.get("score"):
+        written_columns = self._names_in(self.written, "prediction")
+        if not written_columns and not self.written.get("score"):
             return
         columns = self._names_in(self.policy.options, "prediction")
         had_decisions = any(self.written.get(key) for key in ("prediction", "threshold", "select"))
@@ -81,7 +81,9 @@ class Overrides:
         added = [
             model
             for model in unjudged
-            if (not matching(model, own_columns) if matching(model, columns) else has_new_scores)
+            if (
+                not matching(model, written_columns) if matching(model, columns) else has_new_scores
+            )
         ]
         if added:
             raise FairsectError(
@@ -99,16 +101,16 @@ class Overrides:
         return [
             name
             for name, value in self.given.items()
-            if any(not _same(own, value) for own in self._own_values(name) or [None])
+            if any(not _same(written, value) for written in self._written_values(name) or [None])
         ]
 
-    def _own_values(self, name: str) -> list[Any]:
+    def _written_values(self, name: str) -> list[Any]:
         """What the policy says of an option, at its top or in a rule."""
         tables = [self.written, *(self.written["rule"] if name == "baseline" else ())]
-        own = [table[name] for table in tables if name in table]
+        written = [table[name] for table in tables if name in table]
         if self.given[name] and name in _OPPOSITES and self.written.get(_OPPOSITES[name]):
-            own.append(False)
-        return own
+            written.append(False)
+        return written
 
     def _bears_on_a_rule(self, name: str) -> bool:
         if name == "baseline":

@@ -89,8 +89,8 @@ class ValueRange(Rule):
             return replace(case, grounds=obstacle, obstacle=obstacle, remedy=cure)
 
         values, people = rates.profile.rates, rates.people[rates.included]
-        own, ends = self._verdicts(evidence, audited)
-        seen, possible = worst(own), possible_ends(evidence)
+        verdicts, ends = self._verdicts(evidence, audited)
+        seen, possible = worst(verdicts), possible_ends(evidence)
         empty = idle or untested(rates) or self._why_empty(rates)
         missing = self._why_missing_rows_matter(evidence, possible, too_wide=seen != "pass")
         verdict: Verdict = "inconclusive" if seen == "pass" and (empty or missing) else seen
@@ -100,7 +100,7 @@ class ValueRange(Rule):
         order = np.argsort(-outside, kind="stable")
         subgroups, share_cleared = split_among(
             rates,
-            self._allowing_for(possible, own),
+            self._allowing_for(possible, verdicts),
             values,
             None if on_estimate else ends,
             whole=verdict,
@@ -114,12 +114,12 @@ class ValueRange(Rule):
             failing=tuple(
                 Failing(rates.named(place), float(values[place]), plain_number(people[place]))
                 for place in order
-                if own[place] == "fail"
+                if verdicts[place] == "fail"
             ),
             worst_case=self._furthest(*possible) if case.left_out and possible else None,
             subgroups=subgroups,
             share_cleared=share_cleared,
-            grounds=self._grounds(own, empty or missing),
+            grounds=self._grounds(verdicts, empty or missing),
             absent=absent_from(rates),
         )
         if verdict != "inconclusive":
@@ -153,14 +153,14 @@ class ValueRange(Rule):
         floor, ceiling = self.each_between
         return verdict_within(floor, ceiling, low, high)
 
-    def _allowing_for(self, possible: Ends | None, own: list[Verdict]) -> list[Verdict]:
+    def _allowing_for(self, possible: Ends | None, verdicts: list[Verdict]) -> list[Verdict]:
         """A subgroup is not cleared if its left-out rows could take it outside the range."""
         if possible is None:
-            return own
+            return verdicts
         at_worst = map(self._verdict, *possible)
         return [
             "inconclusive" if seen == "pass" and worst_case != "pass" else seen
-            for seen, worst_case in zip(own, at_worst, strict=True)
+            for seen, worst_case in zip(verdicts, at_worst, strict=True)
         ]
 
     def _outside(self, lows: Floats, highs: Floats) -> Floats:
@@ -204,13 +204,13 @@ class ValueRange(Rule):
             return None
         return "the rows left out could take a subgroup outside the range"
 
-    def _grounds(self, own: list[Verdict], doubt: str | None) -> str:
+    def _grounds(self, verdicts: list[Verdict], doubt: str | None) -> str:
         on_estimate = self.judge == "estimate"
         figure = "point estimate" if on_estimate else "interval"
         allowed = f"what is allowed ({self._range})"
-        if failed := own.count("fail"):
+        if failed := verdicts.count("fail"):
             return f"for {counted(failed, 'subgroup')}, the {figure} lies outside {allowed}"
-        if undecided := own.count("inconclusive"):
+        if undecided := verdicts.count("inconclusive"):
             return f"for {counted(undecided, 'subgroup')}, the interval is only partly in {allowed}"
         within = f"each subgroup's {figure} lies within {allowed}"
         return f"{within}, but {doubt}" if doubt else within

@@ -223,12 +223,14 @@ def nearly_constant_leads(audit: Audit) -> list[tuple[str, str]]:
 
 
 def incomplete_models(audit: Audit) -> list[str]:
-    return list(dict.fromkeys(model for each in audit.comparisons for model in each.incomplete))
+    return list(dict.fromkeys(model for topic in audit.comparisons for model in topic.incomplete))
 
 
 def is_untested(audit: Audit) -> bool:
-    tested = (each for each in audit.comparisons if not each.incomplete)
-    return not any(each.interval for comparison in tested for each in comparison.differences)
+    tested = (topic for topic in audit.comparisons if not topic.incomplete)
+    return not any(
+        difference.interval for comparison in tested for difference in comparison.differences
+    )
 
 
 def _leads_in_accuracy(comparison: ModelComparison) -> list[tuple[str, str]]:
@@ -341,13 +343,15 @@ def against_baseline(audit: Audit, baseline: str) -> list[AgainstBaseline]:
         for model in _models(audit)
         if model != baseline
     )
-    return sorted(others, key=lambda each: (not each.is_step_back, not each.worse, not each.better))
+    return sorted(
+        others, key=lambda other: (not other.is_step_back, not other.worse, not other.better)
+    )
 
 
 def has_clear_losers(model: str, audit: Audit) -> bool:
     """Whether some subgroup is clearly worse off under it than under the baseline."""
-    changes = (each for comparison in audit.comparisons for each in comparison.subgroup_changes)
-    return any(each.lost for each in changes if each.model == model)
+    changes = (pair for comparison in audit.comparisons for pair in comparison.subgroup_changes)
+    return any(pair.lost for pair in changes if pair.model == model)
 
 
 def clearly_behind(result: Result) -> list[Subgroup]:
@@ -375,9 +379,9 @@ def tempting_by_loss(audit: Audit, offered: Sequence[str] = ()) -> list[Edge]:
     first = audit.comparisons[0]
     meta = advised_meta(audit, first)
     tabled = (
-        Edge(first, meta, each.model, each.than, levels_down=True)
-        for each in (*first.levelled_down, *first.may_level_down)
-        if meta in each.metas and (first.baseline or each.model in first.winners[meta])
+        Edge(first, meta, lead.model, lead.than, levels_down=True)
+        for lead in (*first.levelled_down, *first.may_level_down)
+        if meta in lead.metas and (first.baseline or lead.model in first.winners[meta])
     )
     clear = [edge for edge in edges_in(audit.comparisons) if edge.levels_down]
     in_question = [first.baseline] if first.baseline else offered

@@ -171,7 +171,7 @@ def _against(baseline: str, audit: Audit, room: Room) -> tuple[str, list[KeyPoin
         for point in baseline_answer.changes(other, audit, room.telling, is_alone=len(others) == 1)
     ]
     if hidden := others[len(shown) :]:
-        worse = sum(each.is_step_back for each in hidden)
+        worse = sum(other.is_step_back for other in hidden)
         more = f"{worse or 'none'} clearly less fair. See {room.elsewhere}."
         points.append(KeyPoint(counted(len(hidden), "more model"), capitalised(more)))
     intervals = (change.interval for topic in audit.comparisons for change in topic.differences)
@@ -179,11 +179,11 @@ def _against(baseline: str, audit: Audit, room: Room) -> tuple[str, list[KeyPoin
         doubt = "An interval leaves out 0, but among this many figures luck could give that."
         points.append(KeyPoint("How sure", doubt))
     points += models_answer.levelling_down(tempting_by_loss(audit), audit)
-    fairer = [each.model for each in shown if each.is_step_forward]
+    fairer = [other.model for other in shown if other.is_step_forward]
     points += models_answer.harms(fairer, audit, room.telling)
-    points += models_answer.not_ruled_out([each.model for each in shown], audit)
+    points += models_answer.not_ruled_out([other.model for other in shown], audit)
     points.append(baseline_answer.next_step(others, baseline, audit, room.telling))
-    named = [baseline, *(each.model for each in shown)]
+    named = [baseline, *(other.model for other in shown)]
     return baseline_answer.headline(others, baseline, audit), points, named
 
 

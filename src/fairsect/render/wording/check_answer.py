@@ -120,7 +120,7 @@ def _new_harm(harm: NewHarm, case: Case, rule: RuleVerdict, check: Check) -> Key
     models = f"from {rule.baseline} to {case.model}"
     scope = f"with the same {joined(check.control)}" if rule.terms.get("pooled") else within(case)
     change = sentence(models, scope, new_harms.change(harm, case, check))
-    if len({each.metric for rule in check.rules for each in rule.cases}) > 1:
+    if len({judged.metric for rule in check.rules for judged in rule.cases}) > 1:
         return KeyPoint(label, f"{change} That is in {phrases(check, case).figure}.")
     return KeyPoint(label, change)
 
@@ -189,7 +189,7 @@ def demand(rule: RuleVerdict, check: Check) -> str:
         return f"{scope}{case.measure.at_most(limit.ceiling)} ({figures})"
     margin = case.measure.limit(limit.ceiling)
     words = f"{case.measure.name} may be at most {margin} above that under {limit.baseline}"
-    guard = next((each.guard for each in rule.cases if each.guard), Guard(None))
+    guard = next((judged.guard for judged in rule.cases if judged.guard), Guard(None))
     if guarded := new_harms.demand(guard, metric, has_direction=case.result.worse is not None):
         words += f", and {guarded}"
     return f"{scope}{words} ({figures})"
@@ -286,12 +286,14 @@ class Judged:
         That is the surest to fail, since the most extreme figure is mostly that of a few people.
         """
         case, subgroups = self.case, self.case.subgroups or ()
-        first = [each.key for each in case.failing[:1]]
+        first = [subgroup.key for subgroup in case.failing[:1]]
         surest = next((s for s in subgroups if s.key in first and s.verdict == "fail"), None)
         if self.limit.kind is LimitKind.SCORE:
             sets_the_score = surest and math.isclose(surest.value or 0, case.value or 0)
             return None if sets_the_score else surest
-        return surest or next((each for each in subgroups if each.value == case.value), None)
+        return surest or next(
+            (subgroup for subgroup in subgroups if subgroup.value == case.value), None
+        )
 
     @property
     def _score_verdict(self) -> Verdict | None:
@@ -338,7 +340,7 @@ class Judged:
         if self.limit.kind is LimitKind.SCORE:
             return f"{self.measure.name} is {self.measure.amount(value, beside=self.limit.ceiling)}"
         baseline = result_of(self.case, self.check, self.limit.baseline)
-        old, new = (self._score(each).value for each in (baseline, self.result))
+        old, new = (self._score(result).value for result in (baseline, self.result))
         # After a sentence on the guard, "it" would be taken for that group's gap.
         what = self.measure.name if self.case.guard and self.case.guard.failures else "it"
         return (
@@ -379,7 +381,7 @@ class Judged:
             return
         score = self._score(self.result)
         setters = [contributor.key for contributor in score.contributors]
-        named_first = [each.key for each in case.failing[: len(setters)]]
+        named_first = [subgroup.key for subgroup in case.failing[: len(setters)]]
         if any(key not in named_first for key in setters):
             named = first_of([self._sized(key) for key in setters], 2)
             yield f"That figure of {self.measure.amount(score.value)} is set by {named}."
@@ -389,7 +391,9 @@ class Judged:
             return
         # A group of fewer attributes is there only for the guard, which has named it.
         subgroups = [
-            each for each in self.case.failing if len(each.key) == len(self.check.sensitive)
+            subgroup
+            for subgroup in self.case.failing
+            if len(subgroup.key) == len(self.check.sensitive)
         ]
         if named := list(map(self._failing, subgroups)):
             yield f"{telling.listed(named)}."
@@ -525,20 +529,19 @@ class Judged:
     def _sized(self, key: NamedKey) -> str:
         return f"{who(key)} ({self._size(self.result.subgroup(key).people or 0)})"
 
-    def _failing(self, each: Failing) -> str:
-        if each.value is None:
-            return f"{who(each.key)} ({self._size(each.people)})"
+    def _failing(self, subgroup: Failing) -> str:
+        if subgroup.value is None:
+            return f"{who(subgroup.key)} ({self._size(subgroup.people)})"
         if self.limit.kind is LimitKind.IMPACT:
-            return (
-                f"{who(each.key)} ({self._size(each.people)}, {self._number(each.value)} as often)"
-            )
-        facts = f"{self._value(each.value)} of {self.words.count(each.people)}"
+            ratio = self._number(subgroup.value)
+            return f"{who(subgroup.key)} ({self._size(subgroup.people)}, {ratio} as often)"
+        facts = f"{self._value(subgroup.value)} of {self.words.count(subgroup.people)}"
         if not self.case.base_metric.is_rate or self.check.cluster or self.check.weighted:
-            facts = f"{self._size(each.people)}, at {self._value(each.value)}"
+            facts = f"{self._size(subgroup.people)}, at {self._value(subgroup.value)}"
         elif self.words.condition:
-            facts = f"{self._value(each.value)} of {each.people:,.0f}"
+            facts = f"{self._value(subgroup.value)} of {subgroup.people:,.0f}"
         if self.limit.kind is LimitKind.NO_WORSE:
-            before = result_of(self.case, self.check, self.limit.baseline).subgroup(each.key)
+            before = result_of(self.case, self.check, self.limit.baseline).subgroup(subgroup.key)
             if before.value is not None:
                 facts += f", from {self._value(before.value)}"
-        return f"{who(each.key)} ({facts})"
+        return f"{who(subgroup.key)} ({facts})"
