@@ -322,6 +322,18 @@ def test_a_model_that_rightly_flags_few_keeps_its_lead_in_fairness():
     assert "It is clearly fairer than noisy" in words
 
 
+def test_it_is_said_that_none_loses_only_if_that_holds_in_every_figure():
+    """The new model selects more of b, all of them unqualified, so their accuracy falls."""
+    models = {"old": [500, 500], "new": [500, 800]}
+    alone = audit([500, 500], models, baseline="old")
+    assert "None clearly loses" in answer(alone)[0]
+    both = audit([650, 500], models, baseline="old", metric=["selection_rate", "accuracy"])
+    headline, words = answer(both)
+    assert "None clearly loses" not in headline
+    assert "some clearly lose in another figure" in headline
+    assert "b (-30.0 points)" in words
+
+
 def with_blanks(is_blank):
     """Two copies of one model, which selects 20% of a and 60% of b."""
     place, group = np.arange(8000) % 4000, np.repeat(["a", "b"], 4000)

@@ -39,6 +39,8 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
         "levels down": f"more even than {baseline}, but only because people are worse off.",
         "more even": f"more even than {baseline}, which may be a gain or levelling down.",
         "less even": f"less even than {baseline}, though perhaps only because some subgroups gain.",
+        "gains and losses": f"less even than {baseline}, because some subgroups gain. But some "
+        "clearly lose in another figure.",
         "some gain": f"less even than {baseline}, because some subgroups gain. None clearly loses.",
     }
     models: dict[str, list[str]] = {step: [] for step in clauses}
@@ -55,8 +57,11 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Audit) -> 
             models["more even" if other.better.needs_direction else "levels down"].append(
                 other.model
             )
+        elif other.worse and other.worse.needs_direction:
+            models["less even"].append(other.model)
         elif other.worse:
-            models["less even" if other.worse.needs_direction else "some gain"].append(other.model)
+            has_losers = has_clear_losers(other.model, audit)
+            models["gains and losses" if has_losers else "some gain"].append(other.model)
     found = said(f"{_subject(names)} {clauses[step]}" for step, names in models.items() if names)
     return found or f"The data cannot tell whether {which} is less fair than {baseline}."
 
