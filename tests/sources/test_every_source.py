@@ -403,3 +403,29 @@ def test_a_share_is_cut_at_an_exact_quantile(source):
     report = audit(data, select=0.4, **options)
     assert [(c.cutoff, c.share) for c in report.cutoffs] == [(pytest.approx(scores[6], 1e-15), 0.4)]
     assert tallies(report.results[0]) == {"a": (1, 4), "b": (3, 6)}
+
+
+def test_thresholded_probabilities_are_set_against_the_label(source):
+    frame = random_rows(0).assign(t=lambda rows: (rows.s / 2).where(rows.index % 7 > 0))
+    options = {"sensitive": "race", "prediction": None, "score": ["s", "t"], "threshold": 0.3}
+    report = audit(source(**frame.to_dict("list")), metric="selection_rate", **options)
+    assert [check.score for check in report.score_checks] == ["s", "t"]
+    for check in report.score_checks:
+        scored = frame.dropna(subset=check.score)
+        means = scored.groupby("race")[[check.score, "y"]].mean()
+        found = [(subgroup.expected, subgroup.observed) for subgroup in check.calibration.subgroups]
+        assert np.array(found) == pytest.approx(means.to_numpy())
+        selected = (scored[check.score] >= 0.3).groupby(scored.race).mean().to_dict()
+        assert by_key(result(report, model=f"{check.score}>=0.3")) == pytest.approx(selected)
+
+
+def test_a_share_is_cut_again_without_those_withheld(source):
+    groups, scores = [*"ab" * 10, "c", "c"], [n / 25 for n in range(1, 23)]
+    data = source(g=groups, s=scores, y=[int(n % 3 == 0) for n in range(22)])
+    options = {"prediction": None, "score": "s", "select": 0.5, "metric": "selection_rate"}
+    report = audit(data, hide_below=5, **options)
+    assert [cut.cutoff for cut in report.cutoffs] == [pytest.approx(scores[10])]
+    [check] = report.score_checks
+    assert [subgroup.key["g"] for subgroup in check.calibration.subgroups] == ["a", "b"]
+    assert check.calibration.overall.expected == pytest.approx(np.mean(scores[:20]))
+    assert check.calibration.overall.observed == pytest.approx(7 / 20)
