@@ -129,6 +129,30 @@ def test_a_calibrated_score_is_not_cleared(patients):
         assert "Nothing can be said of 1 subgroup with too little data" in said(report)
 
 
+@pytest.mark.parametrize("scored", [0, 10])
+@pytest.mark.parametrize("options", [{}, {"threshold": 0.05}])
+def test_those_without_a_score_count_in_the_share_that_is_not_judged(patients, scored, options):
+    frame = patients[:4000].assign(s=lambda f: f.right)
+    frame.loc[:999, "g"] = "c"
+    frame.loc[scored:999, "s"] = None
+    frame.loc[1000:1199, "s"] = None  # These are in subgroups that are judged.
+    report = fairsect.audit(frame, **COLUMNS, meta=GAP, **options)
+    assert "1 subgroup with too little data (25.0% of people)" in said(report)
+
+
+@pytest.mark.parametrize("hide_below", [None, 5])
+def test_an_error_beyond_chance_is_not_called_chance_beside_a_tiny_subgroup(hide_below):
+    """b's scores say 10% and 50% where the truth is 24% and 36%, and the others' are exact."""
+    cells = [(g, s, 1000 * s, 1000) for g in "acd" for s in (0.1, 0.5)]
+    cells += [("b", 0.1, 48, 200), ("b", 0.5, 72, 200), ("e", 0.5, 1, 3)]
+    rows = [(g, s, int(n < positive)) for g, s, positive, size in cells for n in range(size)]
+    frame = pd.DataFrame(rows, columns=["g", "s", "y"])
+    report = fairsect.audit(frame, **COLUMNS, meta=GAP, hide_below=hide_below)
+    error = np.sqrt(0.14**2 - (0.1 * 0.9 + 0.5 * 0.5) / 2 / 200)
+    assert "is miscalibrated" in said(report)
+    assert f"real {error:.3f}" in said(report)
+
+
 def test_a_check_reports_it_and_keeps_its_hash(patients):
     rule = {"metric": "selection_rate", "meta": GAP, "at_most": 0.1, "rationale": "Why."}
     policy = COLUMNS | {"threshold": 0.05, "rule": [rule]}

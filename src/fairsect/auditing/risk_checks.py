@@ -44,15 +44,22 @@ def calibration_of(
     untested = Why.NO_UNCERTAINTY() if evidence.method == "none" else untested
     alpha, clustering = None if untested else evidence.alpha, rates.clustering
     together = clustering and clustering.rolled_up((), lambda sums: sums.sum(1, keepdims=True))
-    everyone = np.array([rates.everyone_counted])
+    left_out = rates.people_left_out
     checks_of = partial(_checks, alpha=alpha, fewest=max(FEWEST_IN_A_POINT, hide_below or 0))
-    [overall] = checks_of([{}], everyone, rates.risks.everyone, together, _OF_EVERYONE / peers)
+    [overall] = checks_of(
+        [{}],
+        np.array([rates.everyone_counted]),
+        left_out.sum(keepdims=True),
+        rates.risks.everyone,
+        together,
+        _OF_EVERYONE / peers,
+    )
 
     # Scores that are all 0 have no ratio, and can be wrong all the same.
     checked = np.flatnonzero((rates.denominators > 0) & ~rates.is_too_small(rates.people))
     keys = list(map(rates.subgroups.named, range(len(rates.subgroups))))
     share = _OF_SUBGROUPS / peers / max(len(checked), 1)
-    checks = list(checks_of(keys, rates.people, rates.risks, clustering, share))
+    checks = list(checks_of(keys, rates.people, left_out, rates.risks, clustering, share))
     is_off = any(check.miscalibrated for check in (overall, *checks))
     if is_off and len(rates.included) > 1:
         for place in rates.included[evidence.standouts().significant]:
@@ -63,13 +70,13 @@ def calibration_of(
         subgroups=tuple(checks[place] for place in checked),
         untested=untested,
         subgroups_excluded=len(checks) - len(checked),
-        people_left_out=plain_number(rates.people_left_out.sum()),
     )
 
 
 def _checks(
     keys: Sequence[NamedKey],
     people: Floats,
+    people_left_out: Floats,
     risks: RangeSums,
     clustering: Clustering | None,
     share_of_alpha: float,
@@ -106,6 +113,7 @@ def _checks(
         yield RiskCheck(
             key=key,
             people=plain_number(people[place]),
+            people_left_out=plain_number(people_left_out[place]),
             expected=float(expected[place]),
             observed=float(observed[place]),
             observed_over_expected=float(observed[place] / expected[place]) if has_ratio else None,

@@ -30,6 +30,8 @@ class RiskCheck:
 
     key: NamedKey
     people: float
+    # How many more lack a score or a label.
+    people_left_out: float
     expected: float
     observed: float
     observed_over_expected: float | None
@@ -53,9 +55,8 @@ class Calibration:
     overall: RiskCheck
     subgroups: tuple[RiskCheck, ...]
     untested: str | None
-    # How many subgroups take no part, and how many people lack a score or a label.
+    # How many subgroups take no part.
     subgroups_excluded: int
-    people_left_out: float
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.pooled_results import PooledResult
 from fairsect.auditing.results import Affected, Finding, Result, Score, SelectedSubgroup, Subgroup
 from fairsect.metrics.metric import Side
+from fairsect.render.concluding.risk_findings import is_off_for_some
 from fairsect.render.concluding.selection import first_adverse_impact
 
 RuleStanding = Literal["breach", "adverse impact", "inconclusive", "met"]
@@ -132,7 +133,9 @@ def reading_of(score: Score, result: Result) -> ScoreReading:
     if not score.value:
         return ScoreReading.MISSED if result.conclusion == "gap" else ScoreReading.ZERO
     if result.conclusion != "gap":
-        return ScoreReading.CHANCE
+        # Setting each subgroup against its scores finds what comparing their errors can miss.
+        is_real = score.interval[0] > 0 and is_off_for_some(result)
+        return ScoreReading.REAL if is_real else ScoreReading.CHANCE
     has_tiny = any(s.is_ranked and (s.people or 0) < MIN_PEOPLE for s in result.subgroups)
     if has_tiny and (score.noise_floor or 0) >= score.value:
         return ScoreReading.DROWNED

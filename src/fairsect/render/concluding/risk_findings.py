@@ -153,11 +153,13 @@ class ModelCalibration:
         covered = [checks[place] for place in large_places(people, everyone)]
         ratios = [end for check in covered or [overall] for end in check.interval or ()]
         errors = [check.error_interval for check in covered or [overall]]
+        # A subgroup may have too little data only because its rows lack a score or a label.
+        people_covered = sum(check.people + check.people_left_out for check in covered)
         return ErrorsAllowed(
             ratios=(min(ratios), max(ratios)) if ratios else None,
             typical_error=max(ends[1] if ends else 1 for ends in errors),
             subgroups_not_covered=len(checks) - len(covered) + self.calibration.subgroups_excluded,
-            share_not_covered=1 - sum(check.people for check in covered) / everyone,
+            share_not_covered=1 - people_covered / (everyone + overall.people_left_out),
         )
 
 
@@ -190,6 +192,14 @@ def calibration_by_model(audit: Audit) -> dict[str, ModelCalibration]:
     by_score = {own.model: own for own in calibrations(audit)}
     checks = (check for check in audit.score_checks or () if check.calibration)
     return {model: by_score[check.score] for check in checks for model in check.models}
+
+
+def is_off_for_some(result: Result) -> bool:
+    """Whether it is of a calibration metric, and finds some subgroups alone miscalibrated."""
+    if not (result.base_metric.is_calibration and result.calibration):
+        return False
+    state = ModelCalibration(result.model, result.calibration, (result,)).state
+    return state is RiskState.OFF_FOR_SOME
 
 
 def outcomes_by_score(audit: Audit) -> list[OutcomesByScore]:

@@ -171,7 +171,7 @@ def _not_ruled_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
 def _left_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
     if own.results:
         yield from sentences.left_out(own.results[0])
-    elif people := own.calibration.people_left_out:
+    elif people := own.calibration.overall.people_left_out:
         whom = (
             f"rows of up to {amount(people)} clusters"
             if audit.cluster
