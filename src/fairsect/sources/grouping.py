@@ -131,16 +131,18 @@ def _group_scores_together(
     if len(scores) < 2 or not is_streamed or any(plan.field(s).dtype == nw.Float32 for s in scores):
         return None
     flagged = with_decisions and not plan.keys_show_missing
-    keys = [*(plan.decisions if with_decisions else ()), *[INCOMPLETE] * flagged]
+    keys = list(plan.decisions) if with_decisions else []
+    if flagged:
+        keys.append(INCOMPLETE)
     rows = plan.stacked_banded_rows(scores, flag_incomplete=flagged)
     result = _group(plan, rows, [*keys, WHICH_SCORE, EDGE], [STEPS])
     if len(result[SIZE]) > MAX_CELLS:
         return None
     which = result.pop(WHICH_SCORE)
-    of_each_score = ([name == str(place) for name in which] for place in range(len(scores)))
+    masks = ([name == str(place) for name in which] for place in range(len(scores)))
     return [
-        {name: list(compress(cells, own)) for name, cells in result.items()}
-        for own in of_each_score
+        {name: list(compress(cells, is_of_score)) for name, cells in result.items()}
+        for is_of_score in masks
     ]
 
 

@@ -65,6 +65,19 @@ def read_layout(
     return with_calibration(layout) if of_scores or calibrates else layout
 
 
+def _ways_to_audit_a_score(layout: Layout) -> str:
+    as_decisions = (
+        f"cut it with {option_name('threshold')} or {option_name('select')}, or read it as a "
+        f"probability with {option_name('soft')}."
+    )
+    if layout.label is not None:
+        return as_decisions
+    return (
+        f"{as_decisions} With {option_name('label')}, its calibration can be audited as it is. To "
+        f"compare its averages, audit {option_with('metric', 'mean_score')}."
+    )
+
+
 def _contradictions(layout: Layout) -> list[Rule]:
     twice = [name for name in layout.control if name in layout.sensitive]
     models, cut = layout.design.models, option_name("select" if layout.shares else "threshold")
@@ -87,13 +100,7 @@ def _contradictions(layout: Layout) -> list[Rule]:
                 layout.cuts_scores or layout.soft or (layout.measured_scores and layout.decisions)
             ),
             "a score is not yet a decision.",
-            f"cut it with {option_name('threshold')} or {option_name('select')}, or read it as a "
-            f"probability with {option_name('soft')}. "
-            + (
-                f"With {option_name('label')}, its calibration can be audited as it is. To compare "
-                f"its averages, audit {option_with('metric', 'mean_score')}."
-            )
-            * (layout.label is None),
+            _ways_to_audit_a_score(layout),
         ),
         (
             layout.every_cutoff and not layout.scores,

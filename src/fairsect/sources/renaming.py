@@ -266,9 +266,9 @@ def renamed_further(table: Table, unknown: Sequence[str], mappings: Sequence[str
 
     for later in further.renames:
         _check_not_in_a_band(later, design)
-        for first in (first for first in earlier if clash(first, later)):
+        if clashing := [first for first in earlier if clash(first, later)]:
             raise FairsectError(
-                f"the table of sums was read with {first}, so it is too late for {later}.",
+                f"the table of sums was read with {clashing[0]}, so it is too late for {later}.",
                 "tabulate the rows again with the names that you want.",
             )
     # A value that is missing already was found, though the table no longer holds it.

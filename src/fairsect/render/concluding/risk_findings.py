@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
@@ -71,17 +72,17 @@ class ModelCalibration:
 
     @property
     def miscalibrated(self) -> list[RiskCheck]:
-        return [each for each in self.worst_first if each.miscalibrated]
+        return [check for check in self.worst_first if check.miscalibrated]
 
-    @property
+    @cached_property
     def worst_first(self) -> list[RiskCheck]:
         """By how far off each surely is. The most extreme ratios are mostly of too few."""
 
-        def surely(each: RiskCheck) -> tuple[bool, float, float]:
-            low, high = each.interval or (each.observed_over_expected or 1,) * 2
-            factor = max(low, 1 / high if high else math.inf, 1) if each.expected else math.inf
-            is_off = bool(each.miscalibrated)
-            return is_off, factor if each.observed or each.expected else 1, each.people
+        def surely(check: RiskCheck) -> tuple[bool, float, float]:
+            low, high = check.interval or (check.observed_over_expected or 1,) * 2
+            factor = max(low, 1 / high if high else math.inf, 1) if check.expected else math.inf
+            is_off = bool(check.miscalibrated)
+            return is_off, factor if check.observed or check.expected else 1, check.people
 
         return sorted(self.calibration.subgroups, key=surely, reverse=True)
 
@@ -90,7 +91,7 @@ class ModelCalibration:
         overall = self.calibration.overall.miscalibrated
         if self.calibration.untested:
             return RiskState.UNTESTED
-        is_alike = all(each.miscalibrated == overall for each in self.miscalibrated)
+        is_alike = all(check.miscalibrated == overall for check in self.miscalibrated)
         if overall and (not self.miscalibrated or (is_alike and self._is_evenly_off)):
             return RiskState.OFF_FOR_EVERYONE
         return RiskState.OFF_FOR_SOME if self.miscalibrated else RiskState.NO_CLEAR_SIGN
@@ -100,8 +101,8 @@ class ModelCalibration:
         """In points, or else in proportion: twice everyone's risk is more points for some."""
         overall = self.calibration.overall.observed_over_expected or 0
 
-        def fits(each: RiskCheck) -> bool:
-            low, high = each.interval or (overall, overall)
+        def fits(check: RiskCheck) -> bool:
+            low, high = check.interval or (overall, overall)
             slack = _SLACK * (high - low)
             return low - slack <= overall <= high + slack
 
@@ -116,8 +117,8 @@ class ModelCalibration:
     def is_close(self) -> bool:
         """Whether every error that is clear of chance is small all the same."""
         off = [c for c in (self.calibration.overall, *self.miscalibrated) if c.miscalibrated]
-        shares = [(each.expected, each.observed) for each in off]
-        shares += [(p.expected, p.observed) for each in off for p in [furthest_point(each)] if p]
+        shares = [(check.expected, check.observed) for check in off]
+        shares += [(p.expected, p.observed) for check in off for p in [furthest_point(check)] if p]
         if any(check.miscalibrated == "uneven" and not check.curve for check in off):
             return False
         both_ways = [*shares, *((1 - expected, 1 - observed) for expected, observed in shares)]
@@ -184,12 +185,12 @@ def calibrations(audit: Audit) -> list[ModelCalibration]:
         for check in audit.score_checks or ()
         if check.calibration
     )
-    return sorted(every, key=lambda own: not own.is_off)
+    return sorted(every, key=lambda score: not score.is_off)
 
 
 def calibration_by_model(audit: Audit) -> dict[str, ModelCalibration]:
     """For each model that is a score or a cut of one, that score's."""
-    by_score = {own.model: own for own in calibrations(audit)}
+    by_score = {score.model: score for score in calibrations(audit)}
     checks = (check for check in audit.score_checks or () if check.calibration)
     return {model: by_score[check.score] for check in checks for model in check.models}
 
@@ -205,7 +206,7 @@ def is_off_for_some(result: Result) -> bool:
 def outcomes_by_score(audit: Audit) -> list[OutcomesByScore]:
     """Those with a gap come first."""
     every = (check.by_score for check in audit.score_checks or () if check.by_score)
-    return sorted(every, key=lambda own: own.same_score.conclusion != "gap")
+    return sorted(every, key=lambda outcomes: outcomes.same_score.conclusion != "gap")
 
 
 def backward_areas(audit: Audit) -> dict[str, float]:
@@ -255,14 +256,12 @@ def calibration_leads(audit: Audit) -> bool:
     others = [result for result in audit.every_result if not result.base_metric.is_calibration]
     has_finding = any(map(is_alarming, others))
     has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
-    if of_points and has_decisions(audit):
-        if not every:
-            return of_points[0].same_score.conclusion == "gap" and not (has_finding or has_choice)
-    elif of_points:
-        is_off = of_points[0].same_score.conclusion == "gap" or any(own.is_off for own in every)
+    points_differ = any(outcomes.same_score.conclusion == "gap" for outcomes in of_points)
+    if of_points and not has_decisions(audit):
+        is_off = points_differ or any(score.is_off for score in every)
         return is_off or not any(is_alarming(r) and r.metric == ROC_AUC.name for r in others)
     if not every:
-        return False
+        return points_differ and not (has_finding or has_choice)
     if not every[0].results:
         if has_choice or any(map(first_adverse_impact, others)):
             return False

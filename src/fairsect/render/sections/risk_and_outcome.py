@@ -24,6 +24,7 @@ from fairsect.render.concluding.risk_findings import (
     ModelCalibration,
     calibration_leads,
     calibrations,
+    has_decisions,
 )
 from fairsect.render.sections import MOST_RESULTS_ON_A_PAGE, Room, section
 from fairsect.render.wording import calibration_answer
@@ -54,14 +55,16 @@ def calibration_later(audit: Audit, room: Room) -> Blocks:
 def _answer(audit: Audit, room: Room) -> Blocks:
     every = calibrations(audit)
     names_model = len(audit.score_checks or ()) > 1
-    for own in (shown := every[: room.most(MOST_MODELS)]):
-        if own.results or own.is_off:
-            names = names_model or not own.results
-            yield _card(own, audit, room, names_model=names, is_first=own is every[0])
+    for score in (shown := every[: room.most(MOST_MODELS)]):
+        if score.results or score.is_off:
+            names = names_model or not score.results
+            yield _card(score, audit, room, names_model=names, is_first=score is every[0])
         else:
-            yield Paragraph(KeyPoint("Calibration", calibration_answer.in_brief(own, audit)).words)
+            yield Paragraph(
+                KeyPoint("Calibration", calibration_answer.in_brief(score, audit)).words
+            )
     if hidden := every[len(shown) :]:
-        off = sum(each.is_off for each in hidden)
+        off = sum(score.is_off for score in hidden)
         more = f"{len(hidden):,} more scores' calibration: {off or 'none'} clearly off"
         yield Paragraph(f"See {room.elsewhere} for {more}.")
     if len(every) > 1 and (every[0].results or not room.is_brief):
@@ -90,9 +93,9 @@ def calibration_beside_the_verdict(check: Check, room: Room) -> Blocks:
         for rule in check.rules
         for case in rule.cases
     )
-    for own in [each for each in every if each.is_off][: room.most(MOST_MODELS)]:
-        found = [calibration_answer.headline(own, check, names_model=len(every) > 1)]
-        if not own.results:
+    for score in [score for score in every if score.is_off][: room.most(MOST_MODELS)]:
+        found = [calibration_answer.headline(score, check, names_model=len(every) > 1)]
+        if not score.results:
             found.append("No rule limits that.")
         elif not has_range:
             found.append("The rules limit only how far the subgroups differ in that.")
@@ -111,35 +114,39 @@ def _intro(audit: Audit) -> Blocks:
 def expected_and_observed(audit: Audit, room: Room) -> Blocks:
     if room is not Room.EVERYTHING:
         # Where it was not asked for, a terminal's summary has no room for its table.
-        every = [own for own in calibrations(audit) if own.results or (own.is_off and room.is_page)]
-        for own in every[: 2 if room.is_page else 1]:
-            yield _figures(own, audit, room, room.most(6, page=8))
+        every = [
+            score
+            for score in calibrations(audit)
+            if score.results or (score.is_off and room.is_page)
+        ]
+        for score in every[: 2 if room.is_page else 1]:
+            yield _figures(score, audit, room, room.most(6, page=8))
 
 
 @section("Calibration of every subgroup", Audit, place=38, is_detail=True)
 def every_calibration(audit: Audit, room: Room) -> Blocks:
-    for own in calibrations(audit)[: room.most(0, appendix=MOST_RESULTS_ON_A_PAGE)]:
-        yield _figures(own, audit, room, room.most(0))
+    for score in calibrations(audit)[: room.most(0, appendix=MOST_RESULTS_ON_A_PAGE)]:
+        yield _figures(score, audit, room, room.most(0))
 
 
 def _card(
-    own: ModelCalibration, audit: Audit, room: Room, *, names_model: bool, is_first: bool
+    score: ModelCalibration, audit: Audit, room: Room, *, names_model: bool, is_first: bool
 ) -> Card:
-    points = list(calibration_answer.points(own, audit, room.telling))
+    points = list(calibration_answer.points(score, audit, room.telling))
     leads = calibration_leads(audit)
-    if room.is_brief and not (is_first and (leads or own.results)):
+    if room.is_brief and not (is_first and (leads or score.results)):
         points[1:] = [point for point in points[1:] if point.is_vital]
     # Where a better calibrated score makes decisions too, the answer on the models says what next.
-    has_decisions = any(result.base_metric.is_rate for result in audit.results)
-    is_weighed = has_decisions and any(other.is_better_than(own) for other in calibrations(audit))
-    if is_first and not is_weighed and (own.is_off or (leads and not audit.every_cutoff)):
-        points.append(calibration_answer.next_step(own, audit))
+    has_better = any(other.is_better_than(score) for other in calibrations(audit))
+    is_weighed = has_better and has_decisions(audit)
+    if is_first and not is_weighed and (score.is_off or (leads and not audit.every_cutoff)):
+        points.append(calibration_answer.next_step(score, audit))
     blocks: list[Block] = [Bullets([point.words for point in points])]
-    if is_first and (leads or own.results or not room.is_brief):
-        small = said(calibration_answer.small_print(own, audit))
+    if is_first and (leads or score.results or not room.is_brief):
+        small = said(calibration_answer.small_print(score, audit))
         blocks.append(Paragraph(Span(small, "soft")))
-    headline = calibration_answer.headline(own, audit, names_model=names_model)
-    return Card(headline, blocks, "alert" if own.is_off else None)
+    headline = calibration_answer.headline(score, audit, names_model=names_model)
+    return Card(headline, blocks, "alert" if score.is_off else None)
 
 
 def _side_by_side(every: Sequence[ModelCalibration], audit: Audit, room: Room) -> TextTable:
@@ -147,34 +154,34 @@ def _side_by_side(every: Sequence[ModelCalibration], audit: Audit, room: Room) -
     areas = {
         r.model: r.overall for r in audit.results if r.base_metric == ROC_AUC and not r.stratum
     }
-    ranked = sorted(every, key=lambda each: each.calibration.overall.calibration_error or 0)
+    ranked = sorted(every, key=lambda score: score.calibration.overall.calibration_error or 0)
 
-    def row(own: ModelCalibration) -> TextRow:
-        overall, area = own.calibration.overall, areas.get(own.model)
+    def row(score: ModelCalibration) -> TextRow:
+        overall, area = score.calibration.overall, areas.get(score.model)
         numbers = (
-            "" if each is None else figure(each) for each in (overall.calibration_error, area)
+            "" if value is None else figure(value) for value in (overall.calibration_error, area)
         )
-        off = "untested" if own.calibration.untested else f"{len(own.miscalibrated):,}"
-        return TextRow([own.model, ratio_text(overall.observed_over_expected), *numbers, off])
+        off = "untested" if score.calibration.untested else f"{len(score.miscalibrated):,}"
+        return TextRow([score.model, ratio_text(overall.observed_over_expected), *numbers, off])
 
     shown = ranked[: room.most(12)]
     headers = ["model", "observed / expected", "calibration error", "ROC AUC", "subgroups off"]
     return TextTable(headers, [*map(row, shown), *room.more_rows(shown, ranked)])
 
 
-def _figures(own: ModelCalibration, audit: Audit, room: Room, most: int | None) -> Fold:
-    ranked = own.worst_first
+def _figures(score: ModelCalibration, audit: Audit, room: Room, most: int | None) -> Fold:
+    ranked = score.worst_first
     rows = [*map(_row, ranked[:most]), *room.more_rows(ranked[:most], ranked)]
     headers = [" / ".join(audit.sensitive), "expected", "observed", "ratio"]
     table = TextTable(
         [*headers, interval_header(audit), "clusters" if audit.cluster else "people"],
-        [*rows, _row(own.calibration.overall)],
+        [*rows, _row(score.calibration.overall)],
     )
     blocks: list[Block] = [table]
     is_charted = room is Room.PAGE or (room is Room.APPENDIX and isinstance(audit, Check))
-    if is_charted and own.calibration.overall.curve:
-        blocks.insert(0, _chart(own, audit))
-    return Fold(f"Observed over expected, for {own.model}", blocks, open=True, major=True)
+    if is_charted and score.calibration.overall.curve:
+        blocks.insert(0, _chart(score, audit))
+    return Fold(f"Observed over expected, for {score.model}", blocks, open=True, major=True)
 
 
 def _row(check: RiskCheck) -> TextRow:
@@ -189,13 +196,13 @@ def _row(check: RiskCheck) -> TextRow:
     return TextRow(cells, strong=bool(check.miscalibrated))
 
 
-def _chart(own: ModelCalibration, audit: Audit) -> Chart:
+def _chart(score: ModelCalibration, audit: Audit) -> Chart:
     from fairsect.render.plots.score_plots import reliability_curves
 
     caption = (
         "Each dot is the people in one range of the score. Under the dashed line "
         f"{chance(audit)} is overstated, and above it understated."
     )
-    if own.calibration.overall.curve[0].interval:
+    if score.calibration.overall.curve[0].interval:
         caption += f" Its upright line holds its true value, {with_confidence(audit)}."
-    return Chart(partial(reliability_curves, audit, own.model), caption)
+    return Chart(partial(reliability_curves, audit, score.model), caption)

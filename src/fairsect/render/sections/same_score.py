@@ -59,36 +59,40 @@ def same_score_later(audit: Audit, room: Room) -> Blocks:
 def at_each_score(audit: Audit, room: Room) -> Blocks:
     """Beside decisions it was not asked for, and its figures are among the details."""
     if room is not Room.EVERYTHING and not has_decisions(audit):
-        for own in outcomes_by_score(audit)[: 2 if room.is_page else 1]:
-            yield _side_by_side(own, audit, room)
+        for outcomes in outcomes_by_score(audit)[: 2 if room.is_page else 1]:
+            yield _side_by_side(outcomes, audit, room)
 
 
 @section("Every subgroup's outcome at each score", Audit, place=38, is_detail=True)
 def every_subgroup_at_each_score(audit: Audit, room: Room) -> Blocks:
-    for own in outcomes_by_score(audit)[: room.most(0, appendix=MOST_RESULTS_ON_A_PAGE)]:
-        rows = [_row(curve, p) for curve in (*own.subgroups, own.overall) for p in curve.points]
+    for outcomes in outcomes_by_score(audit)[: room.most(0, appendix=MOST_RESULTS_ON_A_PAGE)]:
+        rows = [
+            _row(curve, p)
+            for curve in (*outcomes.subgroups, outcomes.overall)
+            for p in curve.points
+        ]
         shown = rows[: room.most(0)]
         sizes = "rows" if audit.cluster else "people"
         headers = [" / ".join(audit.sensitive), "score", "observed", interval_header(audit), sizes]
         table = TextTable(headers, [*shown, *room.more_rows(shown, rows)])
-        yield Fold(_title(own, audit), [table], major=True)
+        yield Fold(_title(outcomes, audit), [table], major=True)
 
 
 def _answer(audit: Audit, room: Room) -> Blocks:
     every = outcomes_by_score(audit)
-    for own in (shown := every[: room.most(MOST_SCORES)]):
-        result = own.same_score
+    for outcomes in (shown := every[: room.most(MOST_SCORES)]):
+        result = outcomes.same_score
         points = list(_points(result, audit, room))
         if has_decisions(audit) and room.is_brief and not calibration_leads(audit):
             # The decisions have the answer, so this is its finding and its first figures.
-            found = [_headline(result, audit), points[0].text]
+            found = [_headline(outcomes, audit), points[0].text]
             if result.conclusion == "gap":
                 found.append(_UNLIKE)
             yield Paragraph(KeyPoint("Calibration", said(found)).words)
             continue
         small = []
-        if own is every[0]:
-            small = list(_small_print(own, audit))
+        if outcomes is every[0]:
+            small = list(_small_print(outcomes, audit))
             if result.conclusion == "gap":
                 step = f"{_UNLIKE} Review it before it is used."
                 points.append(KeyPoint("Next", step))
@@ -99,12 +103,12 @@ def _answer(audit: Audit, room: Room) -> Blocks:
             Paragraph(Span(said(small), "soft")),
         ]
         yield Card(
-            _headline(result, audit),
+            _headline(outcomes, audit),
             blocks if small else blocks[:1],
             "alert" if result.conclusion == "gap" else None,
         )
     if hidden := every[len(shown) :]:
-        gaps = sum(own.same_score.conclusion == "gap" for own in hidden)
+        gaps = sum(outcomes.same_score.conclusion == "gap" for outcomes in hidden)
         more = f"{len(hidden):,} more scores: {gaps or 'none'} with a clear gap at the same score"
         yield Paragraph(f"See {room.elsewhere} for {more}.")
 
@@ -123,12 +127,14 @@ def _clear_findings(result: PooledResult) -> list[Finding]:
     return sorted(clear, key=lambda finding: -abs(finding.difference))
 
 
-def _headline(result: PooledResult, audit: Audit) -> str:
+def _headline(outcomes: OutcomesByScore, audit: Audit) -> str:
+    result = outcomes.same_score
     words, same = phrases(audit, result), f"at the same “{result.model}”"
     if result.conclusion == "cannot_compare":
         return f"Whether the subgroups' outcomes differ {same} is untested."
     if result.conclusion != "gap":
-        return sentence(same, f"no subgroup clearly differs in {words.share}")
+        subgroup = "subgroup checked" if outcomes.subgroups_excluded else "subgroup"
+        return sentence(same, f"no {subgroup} clearly differs in {words.share}")
     if not (found := _clear_findings(result)):
         return sentence(same, f"the subgroups differ in {words.share}")
     return sentence(
@@ -139,8 +145,8 @@ def _headline(result: PooledResult, audit: Audit) -> str:
 def _points(result: PooledResult, audit: Audit, room: Room) -> Iterator[KeyPoint]:
     words = _words(result, audit)
     for finding in _clear_findings(result):
-        own, overall = percent(result.subgroup(finding.key).value), percent(finding.pooled)
-        figures = [f"With everyone's mix of scores, {own} against {overall} overall."]
+        adjusted, overall = percent(result.subgroup(finding.key).value), percent(finding.pooled)
+        figures = [f"With everyone's mix of scores, {adjusted} against {overall} overall."]
         if also := [who(key) for key in finding.also]:
             figures.append(f"Also {finding.side}: {room.telling.listed(also)}.")
         yield KeyPoint(words.name(finding.key), said(figures))
@@ -161,34 +167,37 @@ def _points(result: PooledResult, audit: Audit, room: Room) -> Iterator[KeyPoint
             yield KeyPoint("Missing values", left_out)
 
 
-def _small_print(own: OutcomesByScore, audit: Audit) -> Iterator[str]:
+def _small_print(outcomes: OutcomesByScore, audit: Audit) -> Iterator[str]:
     yield (
         "The scores are not from 0 to 1, so they are read as points, and an error that everyone "
         "shares cannot be seen. If they are percentages or logits, give probabilities."
     )
-    if own.same_score.p_value is not None:
-        test = p_value(own.same_score.p_value)
+    if outcomes.same_score.p_value is not None:
+        test = p_value(outcomes.same_score.p_value)
         yield f"The test of a gap on average over the scores has {test}."
-    if own.subgroups_excluded:
-        yield f"It leaves out {counted(own.subgroups_excluded, 'subgroup')} with too few people."
+    if excluded := outcomes.subgroups_excluded:
+        yield f"It leaves out {counted(excluded, 'subgroup')} with too few people."
     if audit.control:
         yield f"These figures are over every {joined(audit.control)} together."
     if audit.cluster:
         yield "The test takes a cluster's rows to be all alike, and ROC AUC is not checked."
 
 
-def _side_by_side(own: OutcomesByScore, audit: Audit, room: Room) -> Fold:
+def _side_by_side(outcomes: OutcomesByScore, audit: Audit, room: Room) -> Fold:
     """Those with a finding and then the largest, at the scores where they have enough people."""
-    found = [finding.key for finding in _clear_findings(own.same_score)]
+    found = [finding.key for finding in _clear_findings(outcomes.same_score)]
     ranked = sorted(
-        own.subgroups, key=lambda c: (c.key not in found, -sum(p.people for p in c.points))
+        outcomes.subgroups, key=lambda c: (c.key not in found, -sum(p.people for p in c.points))
     )
     shown = ranked[: room.most(MOST_COLUMNS)]
     rows = [
         TextRow(
-            [_scores(point), *(_rate_at(point, curve.points) for curve in (*shown, own.overall))]
+            [
+                _scores(point),
+                *(_rate_at(point, curve.points) for curve in (*shown, outcomes.overall)),
+            ]
         )
-        for point in own.overall.points
+        for point in outcomes.overall.points
     ]
     table = TextTable(["score", *(who(curve.key) for curve in shown), "(everyone)"], rows)
     notes = []
@@ -197,12 +206,12 @@ def _side_by_side(own: OutcomesByScore, audit: Audit, room: Room) -> Fold:
     if len(shown) < len(ranked):
         notes.append(f"See {room.elsewhere} for the other subgroups.")
     blocks: list[Block] = [table, Paragraph(Span(said(notes), "soft"))] if notes else [table]
-    return Fold(_title(own, audit), blocks, open=True, major=True)
+    return Fold(_title(outcomes, audit), blocks, open=True, major=True)
 
 
-def _title(own: OutcomesByScore, audit: Audit) -> str:
-    share = phrases(audit, own.same_score).share
-    return f"At each value of “{own.same_score.model}”, {share}"
+def _title(outcomes: OutcomesByScore, audit: Audit) -> str:
+    share = phrases(audit, outcomes.same_score).share
+    return f"At each value of “{outcomes.same_score.model}”, {share}"
 
 
 def _rate_at(scores: OutcomeRate, points: Sequence[OutcomeRate]) -> str:

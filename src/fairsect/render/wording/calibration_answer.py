@@ -41,17 +41,19 @@ def chance(audit: Audit) -> str:
     return f"the chance of “{audit.label if is_flag else positive_means(audit, audit.label)}”"
 
 
-def headline(own: ModelCalibration, audit: Audit, *, names_model: bool) -> str:
-    words, model = phrases(audit), f"the score “{own.model}”" if names_model else "the model"
-    if own.state is RiskState.UNTESTED:
+def headline(score: ModelCalibration, audit: Audit, *, names_model: bool) -> str:
+    words, model = phrases(audit), f"the score “{score.model}”" if names_model else "the model"
+    if score.state is RiskState.UNTESTED:
         return f"Whether {model} is calibrated is untested."
-    if own.state is RiskState.NO_CLEAR_SIGN and not own.calibration.subgroups:
+    if score.state is RiskState.NO_CLEAR_SIGN and not score.calibration.subgroups:
         return f"For {words.people} in general, {model} does not clearly misstate {chance(audit)}."
-    if own.state is RiskState.NO_CLEAR_SIGN:
-        subgroup = "subgroup checked" if own.calibration.subgroups_excluded else "subgroup"
+    if score.state is RiskState.NO_CLEAR_SIGN:
+        subgroup = "subgroup checked" if score.calibration.subgroups_excluded else "subgroup"
         return f"For no {subgroup} does {model} clearly over- or understate {chance(audit)}."
     worst = (
-        own.calibration.overall if own.state is RiskState.OFF_FOR_EVERYONE else own.miscalibrated[0]
+        score.calibration.overall
+        if score.state is RiskState.OFF_FOR_EVERYONE
+        else score.miscalibrated[0]
     )
     whom = words.group(worst.key) if worst.key else f"{words.people} in general"
     if worst.miscalibrated == "uneven":
@@ -65,10 +67,10 @@ def headline(own: ModelCalibration, audit: Audit, *, names_model: bool) -> str:
     return f"{claim}."
 
 
-def points(own: ModelCalibration, audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
-    calibration, off = own.calibration, own.miscalibrated
+def points(score: ModelCalibration, audit: Audit, telling: Telling) -> Iterator[KeyPoint]:
+    calibration, off = score.calibration, score.miscalibrated
     everyone = [_figures(calibration.overall, audit)]
-    if own.state is RiskState.OFF_FOR_SOME:
+    if score.state is RiskState.OFF_FOR_SOME:
         yield KeyPoint(phrases(audit).name(off[0].key), _figures(off[0], audit))
         for kind in ("overstated", "understated", "uneven"):
             if named := [_in_short(check) for check in off[1:] if check.miscalibrated == kind]:
@@ -80,51 +82,51 @@ def points(own: ModelCalibration, audit: Audit, telling: Telling) -> Iterator[Ke
     yield KeyPoint("Everyone", said(everyone))
     if calibration.untested:
         yield KeyPoint("Why", f"There is no test, because {calibration.untested}.", is_vital=True)
-    elif len(calibration.subgroups) > 1 and own.state is not RiskState.OFF_FOR_SOME:
-        yield from _between_subgroups(own, audit)
-    if own.is_off:
-        yield KeyPoint("How sure", said(_how_sure(own, audit)))
+    elif len(calibration.subgroups) > 1 and score.state is not RiskState.OFF_FOR_SOME:
+        yield from _between_subgroups(score, audit)
+    if score.is_off:
+        yield KeyPoint("How sure", said(_how_sure(score, audit)))
     elif not calibration.untested:
-        yield KeyPoint(LABEL, said(_not_ruled_out(own, audit)), is_vital=True)
-    if left_out := said(_left_out(own, audit)):
+        yield KeyPoint(LABEL, said(_not_ruled_out(score, audit)), is_vital=True)
+    if left_out := said(_left_out(score, audit)):
         yield KeyPoint("Missing values", left_out, is_vital=True)
 
 
-def in_brief(own: ModelCalibration, audit: Audit) -> str:
+def in_brief(score: ModelCalibration, audit: Audit) -> str:
     """Of a score with no finding, where the audit is about something else."""
-    if own.calibration.untested:
-        return f"“{own.model}” is untested, because {own.calibration.untested}."
-    found = f"No clear error in “{own.model}”."
-    return said([found, *_not_ruled_out(own, audit), *_left_out(own, audit)])
+    if score.calibration.untested:
+        return f"“{score.model}” is untested, because {score.calibration.untested}."
+    found = f"No clear error in “{score.model}”."
+    return said([found, *_not_ruled_out(score, audit), *_left_out(score, audit)])
 
 
-def next_step(own: ModelCalibration, audit: Audit) -> KeyPoint:
-    if is_backward(own.model, audit):
+def next_step(score: ModelCalibration, audit: Audit) -> KeyPoint:
+    if is_backward(score.model, audit):
         step = "Turn the score or the label round, and audit again."
-    elif own.state is RiskState.UNTESTED:
+    elif score.state is RiskState.UNTESTED:
         step = "Do not act on these figures alone, since they could be chance."
-    elif not own.is_off:
+    elif not score.is_off:
         step = "If an error of that size would matter, gather more data and audit again."
-    elif own.is_close:
+    elif score.is_close:
         step = "The error is real but small. Decide whether it matters here."
     else:
-        step = said(_remedy(own, audit))
+        step = said(_remedy(score, audit))
     return KeyPoint("Next", step)
 
 
-def _remedy(own: ModelCalibration, audit: Audit) -> Iterator[str]:
+def _remedy(score: ModelCalibration, audit: Audit) -> Iterator[str]:
     """Recalibrating keeps the order of the scores, so it helps only where they rank people."""
-    areas = areas_of(own.model, audit)
+    areas = areas_of(score.model, audit)
     # A score can be useful over all the strata, and yet rank nobody within one.
     if poorly := [who(s.key) for area in areas if not area.stratum for s in unranked(area)]:
         yield (
             f"Do not rely on the scores for {first_of(poorly, _MOST_NAMED, 'other subgroup')}: "
             "they rank people poorly there, which recalibrating would not mend."
         )
-        if any(who(check.key) not in poorly for check in own.miscalibrated):
+        if any(who(check.key) not in poorly for check in score.miscalibrated):
             yield "For the others, recalibrate before the scores are read as probabilities."
         return
-    if own.state is RiskState.OFF_FOR_SOME:
+    if score.state is RiskState.OFF_FOR_SOME:
         yield "Recalibrate by subgroup before the scores are read as probabilities."
     else:
         yield "Recalibrate the model before its scores are read as probabilities."
@@ -132,7 +134,7 @@ def _remedy(own: ModelCalibration, audit: Audit) -> Iterator[str]:
         yield "That cannot mend a poor ranking (ROC AUC), which is not checked here."
 
 
-def small_print(own: ModelCalibration, audit: Audit) -> Iterator[str]:
+def small_print(score: ModelCalibration, audit: Audit) -> Iterator[str]:
     words = phrases(audit)
     yield f"A calibrated score is the share of those given it who {words.label.happened}."
     if audit.control:
@@ -142,20 +144,20 @@ def small_print(own: ModelCalibration, audit: Audit) -> Iterator[str]:
             "With clusters, the tests at single scores are cautious and can miss more, and ROC AUC "
             "is not checked."
         )
-    if own.results:
-        yield from sentences.unmentioned(own.results[0])
+    if score.results:
+        yield from sentences.unmentioned(score.results[0])
 
 
 def ratio_text(ratio: float | None) -> str:
     return "undefined" if ratio is None else f"{ratio:,.2f}"
 
 
-def _not_ruled_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
-    allowed = own.errors_allowed
+def _not_ruled_out(score: ModelCalibration, audit: Audit) -> Iterator[str]:
+    allowed = score.errors_allowed
     typical = f"single scores could typically be {gap(BASE_RATE, allowed.typical_error)} off"
     if allowed.ratios:
         low, high = map(ratio_text, allowed.ratios)
-        whose = "A subgroup" if own.calibration.subgroups else "Everyone together"
+        whose = "A subgroup" if score.calibration.subgroups else "Everyone together"
         yield sentence(
             f"{whose} could have {low} to {high} times the outcomes expected", f"and {typical}"
         )
@@ -168,10 +170,10 @@ def _not_ruled_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
         yield f"Nothing can be said of {subgroups} with too little data{size}."
 
 
-def _left_out(own: ModelCalibration, audit: Audit) -> Iterator[str]:
-    if own.results:
-        yield from sentences.left_out(own.results[0])
-    elif people := own.calibration.overall.people_left_out:
+def _left_out(score: ModelCalibration, audit: Audit) -> Iterator[str]:
+    if score.results:
+        yield from sentences.left_out(score.results[0])
+    elif people := score.calibration.overall.people_left_out:
         whom = (
             f"rows of up to {amount(people)} clusters"
             if audit.cluster
@@ -217,22 +219,22 @@ def _in_short(check: RiskCheck) -> str:
     )
 
 
-def _between_subgroups(own: ModelCalibration, audit: Audit) -> Iterator[KeyPoint]:
-    if own.standing_out and (own.results or own.is_off):
-        is_adjusted = audit.control and own.results
+def _between_subgroups(score: ModelCalibration, audit: Audit) -> Iterator[KeyPoint]:
+    if score.standing_out and (score.results or score.is_off):
+        is_adjusted = audit.control and score.results
         like = f", with the same {joined(audit.control)}" if is_adjusted else ""
-        names = joined(list(dict.fromkeys(map(who, own.standing_out))))
+        names = joined(list(dict.fromkeys(map(who, score.standing_out))))
         yield KeyPoint("Between subgroups", f"The size of its error differs for {names}{like}.")
-    elif own.is_off:
+    elif score.is_off:
         yield KeyPoint("Between subgroups", "It is not clearly worse for any one of them.")
 
 
-def _how_sure(own: ModelCalibration, audit: Audit) -> Iterator[str]:
-    if own.state is RiskState.OFF_FOR_EVERYONE:
-        worst = own.calibration.overall
+def _how_sure(score: ModelCalibration, audit: Audit) -> Iterator[str]:
+    if score.state is RiskState.OFF_FOR_EVERYONE:
+        worst = score.calibration.overall
         yield "This is more than chance."
     else:
-        worst = own.miscalibrated[0]
+        worst = score.miscalibrated[0]
         yield "This is more than chance, allowing for the number of subgroups."
     if worst.interval and worst.miscalibrated != "uneven":
         low, high = map(ratio_text, worst.interval)

@@ -73,13 +73,13 @@ def _when(found: Disadvantage, curve: CutoffCurve) -> str:
 
 def more_of(curve: CutoffCurve, telling: Telling) -> Iterator[KeyPoint]:
     found = disadvantages(curve)
-    rest = sorted(found[1:], key=lambda each: not each.other_ranges)
-    for side in dict.fromkeys(each.side for each in rest):
+    rest = sorted(found[1:], key=lambda other: not other.other_ranges)
+    for side in dict.fromkeys(other.side for other in rest):
         if curve.worse:
             label = "Also behind"
         else:
             label = f"Also {side}" if side == found[0].side else f"At the other end, {side}"
-        others = [_in_short(each) for each in rest if each.side == side]
+        others = [_in_short(other) for other in rest if other.side == side]
         yield KeyPoint(label, f"{telling.listed(others)}.")
     yield from four_fifths(curve)
 
@@ -122,9 +122,10 @@ def four_fifths(curve: CutoffCurve, *, names_model: bool = False) -> Iterator[Ke
     if not (rated := rated_points(curve)):
         return
     points, ratios = [point for point, _ in rated], [lowest for _, lowest in rated]
-    ends = " to ".join(dict.fromkeys(map(ratio, (min(ratios), max(ratios)))))
+    least, most = ratio(min(ratios)), ratio(max(ratios))
+    extent = f"is {least}" if least == most else f"runs from {least} to {most}"
     text = [
-        f"The lowest ratio {'runs from' if ' to ' in ends else 'is'} {ends}.",
+        f"The lowest ratio {extent}.",
         f"On these rows the rule is met at {_cutoffs(points, meets_four_fifths)}.",
     ]
     if any(point.breach for point in points):
@@ -139,11 +140,9 @@ def four_fifths(curve: CutoffCurve, *, names_model: bool = False) -> Iterator[Ke
 def _cutoffs(points: Sequence[CutoffPoint], holds: Callable[[CutoffPoint], bool]) -> str:
     """As in "cut-offs 2 to 4 and 9"."""
     runs = [[number_text(p.cutoff) for p in run] for is_so, run in groupby(points, holds) if is_so]
-    count, span = (
-        sum(map(len, runs)),
-        f"from {number_text(points[0].cutoff)} to {number_text(points[-1].cutoff)}",
-    )
+    count = sum(map(len, runs))
     if len(points) > 1 and count in (0, len(points)):
+        span = f"from {number_text(points[0].cutoff)} to {number_text(points[-1].cutoff)}"
         return f"{'every' if count else 'no'} cut-off {span}"
     if not runs:
         return "no cut-off"
