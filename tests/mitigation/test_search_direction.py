@@ -36,7 +36,7 @@ def said(found):
 def test_the_record_follows_the_direction(name, options, direction, behind):
     found = searched(name, strengths=[0], **options)
     assert found.audit.direction == direction
-    assert f"% for {behind}." in said(found).split("Clearly worse off under")[1][:150]
+    assert f"% for {behind}." in said(found).split("Clearly behind other groups")[1][:150]
     assert ("is taken as good" in said(found)) == (direction == "assumed")
 
 
@@ -46,7 +46,7 @@ def test_a_label_that_sounds_like_a_harm_accuses_nobody():
     assert [point.lowest_impact_ratio for point in found.points] == [None, None]
     assert "has clearly smaller gaps" in said(found)
     assert "alternative was found" not in said(found)
-    assert "Clearly worse off" not in said(found)
+    assert "Clearly behind" not in said(found)
 
 
 def test_a_plain_model_that_is_kept_is_not_cleared():

@@ -305,7 +305,8 @@ def harms(models: Sequence[str], audit: Audit, telling: Telling) -> Iterator[Key
                     sentence(f"{words.figure} is {overall} overall, but {listed.listed(named)}")
                 )
         if sentences:
-            yield KeyPoint(f"Clearly worse off under {model}", said(sentences[: telling.most]))
+            label = f"Clearly behind other groups under {model}"
+            yield KeyPoint(label, said(sentences[: telling.most]))
 
 
 def _with_figures(subgroup: Subgroup, result: Result, audit: Audit) -> str:
