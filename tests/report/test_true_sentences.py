@@ -55,6 +55,15 @@ def test_a_search_names_the_figures_that_withhold_a_large_subgroup():
     assert [s.withheld and s.withheld.rows_left_out for s in searched] == [None, 102]
 
 
+def test_a_removal_is_a_harm_by_its_own_name():
+    frame = table(*[(g, y, p, 40 if y == p else 10) for g in "ab" for y in (0, 1) for p in (0, 1)])
+    frame = frame.rename(columns={"y": "toxic", "p": "removed"})
+    report = audit(frame, label="toxic", prediction="removed")
+    assert report.direction == "unknown"
+    assert "marked as “removed”" in brief(report)
+    assert "marked as “toxic”" not in in_full(report)
+
+
 def test_equality_is_not_claimed_of_a_subgroup_that_is_set_aside():
     words = brief(audit(selected(a=(50, 100), b=(50, 100), c=(0, 4)), min_size=5))
     assert "is the same in every subgroup compared" in words

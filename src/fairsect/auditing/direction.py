@@ -27,6 +27,7 @@ _HARM = re.compile(
     r"re ?offen|(?:re)?convict|violen|crim|jail|prison|incarcer|frisk|searched|penal|sanction|"
     r"revo[kc]|toxic|spam|abus|cheat|death|mortal|deceased|readmi|relaps|drop(?:ped)? ?out|"
     r"no ?show|adverse|harm|disqualif|ineligib|unqualif|unsuccess|unsuit|unfit|expel|deport|"
+    r"remov|delet|taken? ?down|"
     r"turned down|knock(?:ed)? ?out|screened out|laid off|lay ?off)|"
     r"\b(?:bad|ban|banned|fired|died|dead|late|pd|dpd)\b|^(?:is )?flag$"
 )
