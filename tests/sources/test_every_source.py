@@ -405,10 +405,14 @@ def test_a_share_is_cut_at_an_exact_quantile(source):
     assert tallies(report.results[0]) == {"a": (1, 4), "b": (3, 6)}
 
 
-def test_thresholded_probabilities_are_set_against_the_label(source):
+@pytest.mark.parametrize("cluster", [None, "site"])
+def test_thresholded_probabilities_are_set_against_the_label(source, cluster):
     frame = random_rows(0).assign(t=lambda rows: (rows.s / 2).where(rows.index % 7 > 0))
+    frame["site"] = frame.index // 2
     options = {"sensitive": "race", "prediction": None, "score": ["s", "t"], "threshold": 0.3}
-    report = audit(source(**frame.to_dict("list")), metric="selection_rate", **options)
+    report = audit(
+        source(**frame.to_dict("list")), metric="selection_rate", cluster=cluster, **options
+    )
     assert [check.score for check in report.score_checks] == ["s", "t"]
     for check in report.score_checks:
         scored = frame.dropna(subset=check.score)
