@@ -33,6 +33,7 @@ def calibration_model(rates: Values) -> NormalMeans:
 class OutcomeNoise(NormalMeans):
     """The mean score is taken as given, and the share with the outcome as a count."""
 
+    rates: Values
     approximation = "outcomes are taken to be binomial"
 
     def __init__(self, rates: Values) -> None:
@@ -69,6 +70,16 @@ class OutcomeNoise(NormalMeans):
         hits = Stream.NULL(seed).binomial(sizes, truth, (draws.affordable(len(part)), len(part)))
         values: Floats = self._pooled + slopes * (hits / sizes - truth)
         return values[..., None]
+
+    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+        """A score test: each variance is at least that of the share which equality would give.
+
+        A subgroup that happens to show few outcomes also shows too small a variance.
+        """
+        null_shares = np.clip((self._pooled - self._intercepts) / self._slopes, 0, 1)
+        variances = null_shares * (1 - null_shares) / (self._counts.sum(axis=1) + 1)
+        errors = np.maximum(self._errors, np.sqrt(variances) * np.abs(self._slopes))
+        return NormalMeans(_with_errors(self.rates, errors)).standouts(seed, alpha)
 
 
 class GapNoise(OutcomeNoise):
