@@ -131,3 +131,9 @@ def test_a_score_of_zero_beside_a_gap_is_said_to_miss_it():
     text = brief(audit([100, 300], [10_000] * 2, meta=None))
     assert "threshold=0.1:one-vs-all missed 0.000" in text
     assert "no gap" not in text
+
+
+def test_a_reference_is_not_called_the_best_placed_beside_a_subgroup_that_is_ahead():
+    frame = counts([["NA"], ["W"], ["B"]], [90, 510, 500], [100, 1000, 1000], "g")
+    text = brief(fairsect.audit(frame.rename(columns={"p": "hired"}), **READ))
+    assert "Met. Every subgroup got the good outcome at least 80% as often as W, the best" in text

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fairsect._core.text import counted
 from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.results import ImpactReference, Result, SelectedSubgroup, Subset
+from fairsect.meta.arrays import ROUNDING
 from fairsect.render.concluding.conclusions import four_fifths
 from fairsect.render.concluding.selection import adversely_affected, by_impact
 from fairsect.render.wording.notation import joined, p_value, percent, persons, ratio, who
@@ -38,12 +39,12 @@ def standing(result: Result, alpha: float) -> Iterator[str]:
             f"often as {who(divisor.key)}, where the rule asks for 80%."
         )
     elif verdict == "breach":
-        yield f"Breached. It asks that each subgroup gets {_demand(divisor)}."
+        yield f"Breached. It asks that each subgroup gets {_demand(result)}."
     elif verdict == "met":
         compared = "" if all(group.is_ranked for group in result.subgroups) else " compared"
-        yield f"Met. Every subgroup{compared} got {_demand(divisor)}."
+        yield f"Met. Every subgroup{compared} got {_demand(result)}."
     elif verdict:
-        yield f"The data cannot tell whether every subgroup gets {_demand(divisor)}."
+        yield f"The data cannot tell whether every subgroup gets {_demand(result)}."
         yield from _flagged_by_the_customary_test(levels, alpha)
 
 
@@ -66,9 +67,16 @@ def _flagged_by_the_customary_test(
         )
 
 
-def _demand(divisor: ImpactReference | None) -> str:
-    if divisor and divisor.key and divisor.chosen == "named":
+def _demand(result: Result) -> str:
+    """The reference is called the best placed only where no subgroup is ahead of it."""
+    divisor = result.impact_reference
+    if not (divisor and divisor.key):
+        return DEMAND
+    if divisor.chosen == "named":
         return _AS_OFTEN_AS.format(who(divisor.key))
+    if any((group.impact_ratio or 0) > 1 + ROUNDING for group in by_impact(result.subgroups)):
+        reference = f"{who(divisor.key)}, the best placed of those large enough and known"
+        return _AS_OFTEN_AS.format(reference)
     return DEMAND
 
 
