@@ -61,6 +61,7 @@ format: .venv/.installed-lint
 
 docs: .venv/.installed-test
 	$(BIN)/python scripts/metrics_table.py
+	$(BIN)/python scripts/docs_output.py
 	$(BIN)/mkdocs build --strict
 
 .axe/node_modules/axe-core:

@@ -23,6 +23,7 @@ validation:
   anchors: warn
 nav:
   - Start: index.md
+  - example-data.md
   - Tasks:
       - audit.md
       - report.md

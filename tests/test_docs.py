@@ -1,149 +1,188 @@
-"""The examples in the README and the docs run, and their links lead somewhere."""
+"""The examples in the README and the docs run, show their real output, and link to real pages."""
 
 import inspect
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
+import docs_output
 import matplotlib
 import metrics_table
 import numpy as np
 import pandas as pd
 import pytest
+from docs_output import PAGES, ROOT, PageRunner, blocks, excerpt
 from matplotlib import pyplot
 
 import fairsect
 
-ROOT = Path(__file__).parent.parent
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-
-
-BANDS = {
-    "<25": lambda age: age < 25,
-    "25 to <45": lambda age: age.between(25, 44),
-    ">=45": lambda age: age >= 45,
+LABELS = {
+    "loans.csv": "repaid",
+    "defendants.csv": "two_year_recid",
+    "compas.csv": "two_year_recid",
+    "adult.csv": "high_income",
 }
+# The labels of the people who are in each metric's denominator.
+DENOMINATORS = {
+    "selection_rate": [0, 1],
+    "true_positive_rate": [1],
+    "false_positive_rate": [0],
+    "false_negative_rate": [1],
+    "calibration_gap": [0, 1],
+}
+AGE_BINS = {"<25": (0, 24), "25 to <45": (25, 44), ">=45": (45, 200)}
+# Options whose effect on a rate `count_checked_rates` does not work out.
+UNCHECKED_OPTIONS = {"where", "weight", "positive", "label_positive", "soft", "multiclass"}
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), flags=re.M | re.S)
+def pages_with_examples():
+    for page in PAGES:
+        if any(blocks(page, language) for language in ("python", "console", "sh")):
+            needs_torch = "import torch" in "".join(blocks(page, "python"))
+            marks = [pytest.mark.needs("torch")] if needs_torch else []
+            yield pytest.param(page, marks=marks, id=page.name)
 
 
-def pages_with(language):
-    pages = [
-        pytest.param(page, marks=pytest.mark.needs("torch"))
-        if "import torch" in "".join(blocks(page, language))
-        else page
-        for page in PAGES
-        if blocks(page, language)
-    ]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+@pytest.fixture(scope="module")
+def example_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    with chdir(folder):
+        docs_output.write_example_files()
+    return folder
 
 
-@pytest.fixture(autouse=True)
-def loans(tmp_path, monkeypatch):
-    rng, size = np.random.default_rng(0), 4000
-    frame = pd.DataFrame(
-        {
-            "sex": rng.choice(["Female", "Male"], size),
-            "race": rng.choice(["Black", "White", "Asian"], size),
-            "age": rng.integers(18, 80, size),
-            "region": rng.choice(["North", "South"], size),
-            "score": rng.random(size).round(3),
-        }
-    )
-    frame["repaid"] = (rng.random(size) < frame.score).astype(int)
-    frame["approved"] = (frame.score > 0.5).astype(int)
+@pytest.fixture
+def frames(example_folder, tmp_path, monkeypatch):
+    """Move to a copy of the example files, and give those with a label as data frames."""
+    shutil.copytree(example_folder, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    frame.to_csv("loans.csv", index=False)
-    shutil.copy(Path(fairsect.__file__).parent / "data" / "applicants.csv", ".")
-    [policy] = blocks(ROOT / "docs" / "policy.md", "toml")
-    Path("policy.toml").write_text(policy)
-    return frame
+    for name, value in docs_output.ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    return {name: pd.read_csv(name) for name in LABELS}
 
 
-def rates_checked(report, loans):
-    """Hold each rate of a report on all the loans to pandas, and say how many there were."""
+def count_checked_rates(report, frames):
+    """Compare the rates in a report on an example file with pandas's, and count them."""
     checked = 0
-    for found in report["results"] if report["rows"]["read"] == len(loans) else ():
-        column, _, threshold = found["model"].partition(">=")
-        label = {"selection_rate": [0, 1], "true_positive_rate": [1], "false_positive_rate": [0]}
-        label["calibration_gap"] = [0, 1]
-        for subgroup in found["subgroups"] if found["metric"] in label else ():
-            rows = loans[loans.repaid.isin(label[found["metric"]])]
-            for name, value in (found["stratum"] | subgroup["key"]).items():
-                rows = rows[BANDS[value](rows.age) if name == "age" else rows[name] == value]
-            own = rows[column] >= float(threshold or 1)
-            if found["metric"] == "calibration_gap":
-                own = rows[column] - rows.repaid
-            assert subgroup["value"] == pytest.approx(own.mean())
-            checked += 1
+    for name, frame in frames.items():
+        if report["rows"]["read"] != len(frame):
+            continue
+        for result in report["results"]:
+            column, _, threshold = result["model"].partition(">=")
+            if result["metric"] not in DENOMINATORS or column not in frame:
+                continue
+            counted = frame[frame[LABELS[name]].isin(DENOMINATORS[result["metric"]])]
+            outcome = counted[column] >= float(threshold or 1)
+            if result["metric"] == "false_negative_rate":
+                outcome = ~outcome
+            if result["metric"] == "calibration_gap":
+                outcome = counted[column] - counted[LABELS[name]]
+            for subgroup in result["subgroups"]:
+                rows = counted
+                for attribute, value in (result["stratum"] | subgroup["key"]).items():
+                    if attribute == "age":
+                        rows = rows[rows.age.between(*AGE_BINS[value])]
+                    else:
+                        rows = rows[rows[attribute].astype(str) == value]
+                if subgroup["value"] is not None:
+                    expected = np.average(outcome[rows.index], weights=rows.get("people"))
+                    assert subgroup["value"] == pytest.approx(expected)
+                    checked += 1
     return checked
 
 
-def check_stated_values(source, names):
+def count_checked_comments(source, variables):
     """A line that ends in a comment of one number has that value, to the digits shown."""
     claims = re.findall(r"^(\S.*\))  # (\d+\.\d+)$", source, flags=re.M)
     for expression, shown in claims:
-        assert eval(expression, names) == pytest.approx(float(shown), abs=0.0005), expression
+        assert eval(expression, variables) == pytest.approx(float(shown), abs=0.0005), expression
     return len(claims)
 
 
-@pages_with("python")
-def test_python_examples(page, loans, monkeypatch):
-    """They run, and each page has some result that is held to an independent one."""
-    reports, audit = [], fairsect.audit
+@pytest.mark.parametrize("page", list(pages_with_examples()))
+def test_examples(page, frames, monkeypatch, request):
+    """The examples run, the page shows their real output, and their rates agree with pandas."""
+    if re.search(r"load_(adult|compas)\(", "".join(blocks(page, "python"))):
+        request.getfixturevalue("data_folder")  # Skip the page, and never download.
+    checked, real_audit = [], fairsect.audit
 
-    def recording(*data, **options):
-        reports.append(audit(*data, **options))
-        return reports[-1]
+    def audit(*data, **options):
+        report = real_audit(*data, **options)
+        if not UNCHECKED_OPTIONS & set(options):
+            checked.append(count_checked_rates(report.to_dict(), frames))
+        return report
+
+    def command(words):
+        options = {word[2:].replace("-", "_") for word in words if word.startswith("--")}
+        has_rates = words[0] in ("audit", "check") and not (UNCHECKED_OPTIONS | {"help"}) & options
+        if has_rates and "json" not in options:
+            words = [*words, "--json", "result.json"]
+        status, out, err = docs_output.run_fairsect(words)
+        if has_rates and status != docs_output.BAD_INPUT:
+            target = words[words.index("--json") + 1]
+            report = json.loads(out if target == "-" else Path(target).read_text())
+            checked.append(count_checked_rates(report, frames))
+            if words[1] in frames and set(DENOMINATORS) & {r["metric"] for r in report["results"]}:
+                assert checked[-1], words
+        return status, out, err
 
     matplotlib.use("agg")
-    monkeypatch.setattr(fairsect, "audit", recording)
-    names, source = {"__name__": __name__}, "\n".join(blocks(page, "python"))
-    exec(compile(source, page.name, "exec"), names)
+    monkeypatch.setattr(fairsect, "audit", audit)
+    runner, text = PageRunner(command), page.read_text()
+    assert runner.refreshed(text) == text, f"run python scripts/docs_output.py {page}"
     pyplot.close("all")
-    checked = sum(rates_checked(report.to_dict(), loans) for report in reports)
-    checked += check_stated_values(source, names) + len(re.findall("^assert ", source, flags=re.M))
+
+    source, variables = "\n".join(blocks(page, "python")), runner.variables
+    stated = count_checked_comments(source, variables) + len(re.findall("^assert ", source, re.M))
     if page.name == "train.md":
-        approved = pd.Series(names["model"].predict(names["X"]) == 1)[loans.repaid == 1]
+        loans, model = frames["loans.csv"], variables["model"]
+        approved = pd.Series(model.predict(variables["X"]) == 1)[loans.repaid == 1]
         gaps = approved.groupby([loans.sex, loans.race]).mean() - approved.mean()
-        assert names["model"].fairness_.decisions.value == pytest.approx(gaps.abs().max())
+        assert model.fairness_.decisions.value == pytest.approx(gaps.abs().max())
     elif page.name == "uncertainty.md":  # The loans were approved with no regard to anyone.
-        assert names["found"].groups == ()
-    else:
-        assert checked
+        assert variables["found"].groups == ()
+    elif source or checked:
+        assert sum(checked) + stated, "no figure on this page is compared with an independent one"
 
 
-@pages_with("sh")
-def test_commands(page, run, loans):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    for words in (shlex.split(line, comments=True) for line in lines):
-        if words[:1] != ["fairsect"]:
-            continue
-        has_rates = words[1] in ("audit", "check") and not {"brier", "--where"} & set(words)
-        if has_rates and "--json" not in words:
-            words += ["--json", "result.json"]
-        done = run(words[1:])
-        assert (done.status, done.err) == (0, ""), words
-        if has_rates:
-            report = json.loads(Path(words[words.index("--json") + 1]).read_text())
-            assert rates_checked(report, loans), words
+OUTPUT = "Title\n\nAnswer\n- first,\n  wrapped\n- second\n\nTable\n"
 
 
-def test_the_gate_blocks_the_tree_as_its_page_says(run):
-    page, data = ROOT / "docs" / "gate.md", Path(fairsect.__file__).parent / "data" / "adult.csv"
-    [policy], [session] = blocks(page, "toml"), blocks(page, "console")
-    command, *shown = session.splitlines()
-    Path("adult.csv").write_bytes(data.read_bytes())
+@pytest.mark.parametrize(
+    ("choice", "shown"),
+    [
+        ("all", OUTPUT),
+        ("lines 1", "Title\n...\n"),
+        ("paragraphs 1, -1", "Title\n\n...\n\nTable\n"),
+        ("items 2-3", "...\n\nAnswer\n- first,\n  wrapped\n...\n"),
+        ('items "first, wrapped"', "...\n- first,\n  wrapped\n...\n"),
+    ],
+)
+def test_excerpts(choice, shown):
+    assert excerpt(OUTPUT, choice) == shown
+
+
+@pytest.mark.parametrize("choice", ["paragraphs 4", "paragraphs -4", 'lines "absent"'])
+def test_an_excerpt_that_is_not_there_is_refused(choice):
+    with pytest.raises(ValueError, match="is not in this output"):
+        excerpt(OUTPUT, choice)
+
+
+def test_stale_output_is_replaced():
+    page = "```python\nprint(6 * 7)\n```\n<!-- output: all -->\n```text\n{}\n```\n"
+    assert PageRunner().refreshed(page.format(41)) == page.format(42)
+
+
+def test_the_gate_blocks_the_tree_as_its_page_says(run, frames):
+    policy = blocks(ROOT / "docs" / "gate.md", "toml")[0]
+    command = "check adult.csv --policy release.toml"
     Path("release.toml").write_text(policy)
-    done = run(shlex.split(command)[2:])
-    assert (done.status, done.out.splitlines()[: len(shown)]) == (1, shown)
-    negatives = pd.read_csv(data).query("high_income == 0")
+    assert run(command).status == 1
+    negatives = frames["adult.csv"].query("high_income == 0")
     sizes = negatives.groupby(["sex", "race"]).people.sum()
     for model, mean_gap, white_men in (("boost", 0.029, 0.074), ("dct", 0.050, 0.173)):
         flagged = (
@@ -153,7 +192,7 @@ def test_the_gate_blocks_the_tree_as_its_page_says(run):
         assert np.average(gaps, weights=sizes) == pytest.approx(mean_gap, abs=0.0005)
         assert (flagged / sizes)["Male", "White"] == pytest.approx(white_men, abs=0.0005)
     Path("release.toml").write_text(policy.replace('baseline = "boost"', 'baseline = "dct"'))
-    assert run(shlex.split(command)[2:]).status == 0
+    assert run(command).status == 0
 
 
 def test_the_readme_shows_the_demos_first_lines(run):
