@@ -29,9 +29,16 @@ test: .venv/.installed-test
 test-large: .venv/.installed-test .venv/.installed-test-large $(AXE)
 	$(BIN)/pytest $(PARALLEL) --large=only
 
-# The test of conclusions in full. `make test` runs a slice of it.
+# The test of conclusions and the coverage suite, of which `make test` runs small slices.
+# To run only some parts: make test-statistical PARTS="conclusions paired"
+COVERAGE_PARTS = $(filter-out conclusions,$(PARTS))
 test-statistical: .venv/.installed-test
+ifneq ($(filter conclusions,$(or $(PARTS),conclusions)),)
 	PYTHONPATH=tests $(BIN)/python -m statistical
+endif
+ifneq ($(if $(PARTS),$(COVERAGE_PARTS),all),)
+	PYTHONPATH=tests:scripts $(BIN)/python -m statistical.coverage $(COVERAGE_PARTS)
+endif
 
 # The core tests, on the oldest versions that pyproject.toml allows. They use what their own,
 # newer, dependencies have since deprecated. PySpark 4.0 leaves its sockets open, and LightGBM 4.6

@@ -1,6 +1,6 @@
-"""The hiring audit: a whole export, large Parquet beside a plain audit, and false alarms.
+"""Time a hiring audit of a workbook, and of a large Parquet file beside a plain audit.
 
-python benchmarks/hiring.py [--rows N] [--rounds N] [--exports N]
+python benchmarks/hiring.py [--rows N] [--rounds N]
 
 The exit status is 1 if the export takes 10 s or more, or if a hiring audit of the Parquet file
 takes more than 3 times as long as a plain audit of the same columns.
@@ -9,7 +9,6 @@ takes more than 3 times as long as a plain audit of the same columns.
 import argparse
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 from common import machine
@@ -64,50 +63,12 @@ def large(folder: Path, rows: int, rounds: int) -> float:
     return worst
 
 
-def false_alarms(exports: int) -> None:
-    """The headlines for exports whose races are shuffled, so that every gap is chance."""
-    sys.path.append(str(SCRIPTS))
-    from make_applicants import applicants
-
-    import fairsect
-    from fairsect.render.concluding.hiring_findings import conclude
-
-    columns = {"sex": "gender", "race": "race_ethnicity", "positive": "Passed"}
-    for name, options in {
-        "one decision": {"prediction": "screen"},
-        "a score and three stages, by job": {
-            "score": "score",
-            "stage": STAGES,
-            "job": "job",
-            "positive": ["Passed", "Hired"],
-        },
-    }.items():
-        alarms = Counter()
-        for seed in range(exports):
-            frame = applicants(2000, seed=seed)
-            frame["race_ethnicity"] = frame.race_ethnicity.sample(frac=1, random_state=seed).array
-            report = fairsect.hiring_audit(frame, **columns | options)
-            alarms["evidence"] += conclude(report).is_alarming
-            alarms["customary"] += any(
-                line.reading == "below_and_significant"
-                for table in report.tables
-                for line in table.categories
-            )
-        print(
-            f"{exports} fair exports, {name}: the headline finds evidence in {alarms['evidence']}, "
-            f"and some category is below four-fifths and significant in {alarms['customary']}"
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--exports", type=int, default=0, help="fair ones, to count false alarms")
     asked = parser.parse_args()
     print(machine("numpy", "duckdb"))
-    if asked.exports:
-        sys.exit(false_alarms(asked.exports))
     with tempfile.TemporaryDirectory() as folder:
         seconds = whole_export(Path(folder), asked.rounds)
         times = large(Path(folder), asked.rows, asked.rounds)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenarios import Variance
+from statistical.coverage.rates import Variance
 
 from fairsect import FairsectError, meta_metric, study
 

@@ -2,8 +2,7 @@
 
 import pandas as pd
 import pytest
-from pooled_pairs import PooledPairScenario, replicate_pooled_pair
-from pooled_scenarios import PooledScenario
+from statistical.coverage.pooled import PooledPairScenario, PooledScenario, replicate_pooled_pair
 
 import fairsect
 

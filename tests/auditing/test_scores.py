@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from risk_scenarios import RiskScenario, replicate_risks
 from samples import GAP, by_key, random_rows, result, scores
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from statistical.coverage.calibration import RiskScenario, replicate_risks
 
 import fairsect
 from fairsect import FairsectError, datasets
@@ -336,5 +336,5 @@ def test_small_subgroups_are_withheld_from_calibration_and_cutoffs():
 )
 def test_true_risks_are_seldom_called_wrong(scenario):
     found = replicate_risks(scenario, 100)
-    assert found["announced"] <= 0.07
+    assert found["miscalibrated"] <= 0.07
     assert min(share for what, share in found.items() if what.endswith("covers")) >= 0.92

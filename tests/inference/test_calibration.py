@@ -1,9 +1,9 @@
-"""A quick slice of benchmarks/calibration.py. The margins allow for its few replications."""
+"""A quick slice of the coverage suite. The margins allow for its few replications."""
 
 import numpy as np
 import pytest
-from impact_scenarios import REAL_SIZES, ImpactScenario, replicate_impact
-from scenarios import FAMILIES, WEIGHTS, Scenario, replicate
+from statistical.coverage.impact import REAL_SIZES, ImpactScenario, replicate_impact
+from statistical.coverage.rates import META_METRICS, WEIGHTS, Scenario, replicate
 
 SLICE = [
     Scenario(4, "50", "fair"),
@@ -24,7 +24,7 @@ def mean(measured, what, name):
     return np.mean([each[what, name] for each in measured if (what, name) in each])
 
 
-@pytest.mark.parametrize("name", [family.name for family in FAMILIES])
+@pytest.mark.parametrize("name", [family.name for family in META_METRICS])
 def test_coverage(measured, name):
     assert mean(measured, "auto covers", name) >= 0.95
     assert min(each["auto covers", name] for each in measured) >= 0.875
@@ -41,26 +41,26 @@ def test_the_percentile_bootstrap_fails_the_same_check(measured):
     [("mean:one-vs-all", 0.45), ("mean:one-vs-mean:size", 0.35), ("mutual-information", 0.25)],
 )
 def test_width(name, most):
-    families = [family for family in FAMILIES if family.name == name]
+    families = [family for family in META_METRICS if family.name == name]
     found = replicate(Scenario(40, "50", "spread"), 10, families, bootstrap=False)
     assert found["auto width", name] / found["exact width", name] <= most
 
 
 def test_false_alarms():
-    measured = [replicate(scenario, 250, families=[]) for scenario in SLICE[:2]]
+    measured = [replicate(scenario, 250, meta_metrics=[]) for scenario in SLICE[:2]]
     for test in ("equality test", "search"):
         assert 0.01 <= mean(measured, "alarm", test) <= 0.07
 
 
 @pytest.mark.parametrize("kind", ["classes", "soft", "weights"])
 def test_other_kinds_of_count(kind):
-    found = replicate(Scenario(4, "50", "blocks", kind), 40, FAMILIES[:8])
+    found = replicate(Scenario(4, "50", "blocks", kind), 40, META_METRICS[:8])
     assert min(value for (what, _), value in found.items() if what == "auto covers") >= 0.875
 
 
 @pytest.mark.parametrize("kind", WEIGHTS)
 def test_weights_cover_a_rare_outcome(kind):
-    information = [family for family in FAMILIES if family.name == "mutual-information"]
+    information = [family for family in META_METRICS if family.name == "mutual-information"]
     found = replicate(Scenario(4, "50", "fair and rare", kind), 100, information)
     assert found["auto covers", "mutual-information"] >= 0.93
     assert max(found["alarm", "finding"], found["alarm", "search"]) <= 0.07

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from cluster_scenarios import PANEL, ClusterScenario, fair_coin, false_impact
 from samples import GAP
-from scenarios import replicate, subgroup_coverage
 from scipy import stats
+from statistical.coverage.clusters import PANEL, ClusterScenario, fair_coin, false_impact
+from statistical.coverage.rates import replicate, subgroup_coverage
 
 import fairsect
 
@@ -152,7 +152,7 @@ def test_the_output_says_what_it_takes_for_a_person(run, write):
     )
 
 
-# A quick slice of benchmarks/calibration.py. The margins allow for its few replications.
+# A quick slice of the coverage suite. The margins allow for its few replications.
 @pytest.mark.parametrize(
     "scenario",
     [

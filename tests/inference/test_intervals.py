@@ -19,8 +19,8 @@ from samples import (
     result,
     rows,
 )
-from scenarios import Median, Variance
 from scipy import stats
+from statistical.coverage.rates import Median, Variance
 
 import fairsect
 from fairsect import meta

@@ -5,22 +5,23 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from paired_clusters import RepeatScenario, replicate_repeats
-from paired_scenarios import (
+from scipy.stats import norm
+from statistical.coverage.paired import (
     FORMS,
     MAX_TYPE,
     MEAN_TYPE,
     PairedScenario,
-    against_the_wider_kind,
+    RepeatScenario,
+    compare_with_unpaired,
     coverage_with_missing_decisions,
     joint_chances,
     pair_of,
     paired_coverage,
+    power_to_detect_change,
+    replicate_repeats,
     sample_cells,
-    tells_a_release_apart,
     true_change,
 )
-from scipy.stats import norm
 
 from fairsect import meta, meta_metric
 from fairsect.inference.paired import change_of
@@ -150,15 +151,15 @@ def test_coverage_of_a_difference(scenario):
 
 
 def test_width_and_passes_with_no_true_change():
-    found = against_the_wider_kind(PairedScenario(10, (300, 300), "blocks", 0.05, "nobody"), 10)
+    found = compare_with_unpaired(PairedScenario(10, (300, 300), "blocks", 0.05, "nobody"), 10)
     assert max(found["width", name] for name in MEAN_TYPE) <= 0.45
     assert max(found["width", name] for name in MAX_TYPE) <= 0.6
-    assert found["wider kind passes", MEAN_TYPE[0]] < 0.3 < 0.8 <= found["passes", MEAN_TYPE[0]]
+    assert found["unpaired passes", MEAN_TYPE[0]] < 0.3 < 0.8 <= found["passes", MEAN_TYPE[0]]
     assert found["covers", "l2:one-vs-mean"] >= 0.9
 
 
 def test_it_tells_a_gap_of_0_213_from_one_of_0_168():
-    paired, wide = tells_a_release_apart(6, 0.05, 20)
+    paired, wide = power_to_detect_change(6, 0.05, 20)
     assert wide <= 0.2 < 0.9 <= paired
 
 
@@ -166,7 +167,7 @@ def test_it_tells_a_gap_of_0_213_from_one_of_0_168():
 def test_coverage_where_people_repeat(alike):
     plain = PairedScenario(4, (200, 200), "spread", 0.1, "half")
     found = replicate_repeats(RepeatScenario(plain, "geometric", alike), 200)
-    assert found["covers if rows are people"] < 0.8 < 0.93 <= found["covers"]
+    assert found["covers without clustering"] < 0.8 < 0.93 <= found["covers"]
     assert found["width"] <= 0.45
 
 

@@ -5,8 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from paired_scenarios import FORMS, PairedScenario
-from paired_weights import WeightedScenario, weighted_coverage
+from statistical.coverage.paired import FORMS, PairedScenario, WeightedScenario, weighted_coverage
 
 import fairsect
 from fairsect.inference.paired.weighted import most_squares, weighted_sizes

@@ -1,8 +1,8 @@
-"""A quick slice of `benchmarks/calibration.py pooled`. The margins allow for its few samples."""
+"""A quick slice of the coverage suite's `pooled` part. The margins allow for its few samples."""
 
 import numpy as np
 import pytest
-from pooled_scenarios import METAS, PooledScenario, replicate_pooled
+from statistical.coverage.pooled import METAS, PooledScenario, replicate_pooled
 
 
 @pytest.mark.parametrize(

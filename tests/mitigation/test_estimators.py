@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import sklearn
 from samples import GAP, SuppliesAttributes, biased_rows
-from scenarios import Median
 from scipy import optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +15,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from statistical.coverage.rates import Median
 
 import fairsect
 from fairsect import FairsectError, FairsectWarning, meta

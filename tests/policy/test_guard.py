@@ -3,7 +3,6 @@
 import itertools
 from importlib.resources import files
 
-import guard as benchmark
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +10,7 @@ from releases import MEAN_GAP
 from scipy.optimize import brentq, minimize_scalar
 from scipy.special import xlogy
 from scipy.stats import norm
+from statistical.coverage import gate as simulation
 
 import fairsect
 from fairsect import FairsectError
@@ -369,6 +369,6 @@ def test_on_adult_the_readmes_policy_fails_a_model_that_refuses_every_black_woma
     adult = pd.read_csv(files("fairsect") / "data" / "adult.csv")
     cells = adult.rename(columns={"high_income": "repaid", "boost": "production"})
     cells = cells.groupby(["sex", "race", "repaid", "production"], as_index=False)["people"].sum()
-    cells = benchmark.with_a_group_shut_out(cells).assign(copy=cells["production"])
-    assert benchmark.verdicts(cells, "shut_out", 10_000, 20)["fail"] >= 14
-    assert benchmark.verdicts(cells, "copy", 10_000, 5) == {"pass": 5}
+    cells = simulation.with_a_group_shut_out(cells).assign(copy=cells["production"])
+    assert simulation.verdicts(cells, "shut_out", 10_000, 20)["fail"] >= 14
+    assert simulation.verdicts(cells, "copy", 10_000, 5) == {"pass": 5}

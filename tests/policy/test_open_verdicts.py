@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from gate_scenarios import GateScenario, false_fails
 from scipy.stats import beta
+from statistical.coverage.gate import GateScenario, false_fails
 
 import fairsect
 

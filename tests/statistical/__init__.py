@@ -3,5 +3,6 @@
     populations → a sample → commands → an answer → claims, contradictions → promises
          └──────→ truth, and a plain regression ───────┘
 
-`scenarios.py` lists what is run. docs/benchmarks.md has the method.
+`scenarios.py` lists what is run. The subpackage `coverage` is a separate suite, which simulates
+single intervals and tests. docs/benchmarks.md has the methods and the results of both.
 """

@@ -1,15 +1,17 @@
-"""Made-up truths on the edge of the 80% rule, fair ones, and the verdicts on samples from them."""
+"""The part `impact`: false verdicts of the 80% rule, at a true ratio of 0.8 and for fair models."""
 
 import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scenarios import WEIGHTS, generator_for, sample
 
 from fairsect.auditing.impact import FOUR_FIFTHS, impact_ratios
 from fairsect.inference.evidence import Evidence
+from statistical.coverage.promises import ErrorRate
+from statistical.coverage.rates import WEIGHTS, sample_rates
+from statistical.coverage.runner import Runner, generator_for
 
-# The subgroups by sex × race: of Adult's two files, and of ProPublica's two-year COMPAS file.
+# Subgroup sizes by sex × race, in Adult's two files and ProPublica's two-year COMPAS file.
 REAL_SIZES = {
     "Adult": (109, 119, 162, 192, 346, 693, 1555, 1569, 8642, 19174),
     "Adult test": (46, 66, 89, 93, 171, 309, 753, 808, 4385, 9561),
@@ -19,12 +21,16 @@ REAL_SIZES = {
 
 @dataclass(frozen=True)
 class ImpactScenario:
+    """Subgroups whose true rate is either the highest rate or exactly four-fifths of that rate."""
+
     # The last subgroup is the largest, and has the `highest` true rate.
     people: tuple[int, ...]
     highest: float
-    # Who is at four-fifths of that: "nobody", "one" or "the rest".
+    # The subgroups at four-fifths of the highest rate: "nobody", "one" or "the rest".
     behind: str
+    # Whether the last subgroup is named as the reference. Otherwise the sample chooses it.
     named: bool = False
+    # "plain", or one of WEIGHTS.
     kind: str = "plain"
 
     @property
@@ -40,7 +46,9 @@ class ImpactScenario:
         )
 
 
-def edge_grid() -> list[ImpactScenario]:
+def boundary_grid() -> list[ImpactScenario]:
+    """Return the scenarios in which some subgroup's true ratio is exactly 0.8."""
+
     def sizes(counts, equal):
         for count in counts:
             yield from ((size,) * count for size in equal)
@@ -64,6 +72,7 @@ def edge_grid() -> list[ImpactScenario]:
 
 
 def fair_grid() -> list[ImpactScenario]:
+    """Return the scenarios in which all true rates are equal."""
     plain = itertools.product(REAL_SIZES.values(), (0.05, 0.24, 0.45, 0.8), (False, True))
     weighted = itertools.product([REAL_SIZES["COMPAS"], (50,) * 4], (0.05, 0.45), WEIGHTS)
     return [
@@ -73,23 +82,50 @@ def fair_grid() -> list[ImpactScenario]:
 
 
 def replicate_impact(scenario: ImpactScenario, replications: int) -> dict[str, float]:
-    """The share of samples with a `breach` or `adverse_impact` anywhere, and with a false `met`.
+    """Return how often each verdict is given.
 
-    The last is for one subgroup at four-fifths, of the size that fares worst.
+    `breach` and `adverse_impact` are the shares of samples in which any subgroup gets the verdict.
+    `met` is the share for a single subgroup at four-fifths, of the size for which it is highest.
+    `inconclusive` is the share of people whose subgroup gets that verdict.
     """
     rng, people, behind = generator_for(scenario), np.array(scenario.people), scenario.is_behind
-    truth = scenario.highest * np.where(behind, FOUR_FIFTHS, 1)
+    true_rates = scenario.highest * np.where(behind, FOUR_FIFTHS, 1)
+    shares = np.column_stack([true_rates, 1 - true_rates])
     verdicts = np.full((replications, len(people)), "inconclusive")
     adverse = np.zeros(verdicts.shape, bool)
-    for row in range(replications):
-        rates = sample(people, np.column_stack([truth, 1 - truth]), scenario.kind, rng)
+    for replication in range(replications):
+        rates = sample_rates(people, shares, scenario.kind, rng)
         rates = rates if scenario.named else replace(rates, reference=None)
-        for place, own in impact_ratios(Evidence(rates), adverse=False)[1].items():
-            verdicts[row, place], adverse[row, place] = own["four_fifths"], own["adverse_impact"]
-    met = [np.mean(verdicts[:, behind & (people == n)] == "met") for n in set(people[behind])]
+        for subgroup, fields in impact_ratios(Evidence(rates), adverse=False)[1].items():
+            verdicts[replication, subgroup] = fields["four_fifths"]
+            adverse[replication, subgroup] = fields["adverse_impact"]
+    met = [np.mean(verdicts[:, behind & (people == size)] == "met") for size in set(people[behind])]
     return {
         "breach": float((verdicts == "breach").any(axis=1).mean()),
         "met": float(max(met, default=0)),
         "adverse_impact": float(adverse.any(axis=1).mean()),
         "inconclusive": float((verdicts == "inconclusive").mean(axis=0) @ people / people.sum()),
     }
+
+
+def run_impact(runner: Runner) -> list[ErrorRate]:
+    """Report the false verdicts, and how many people a fair model leaves without a verdict."""
+    boundary = runner.run(replicate_impact, boundary_grid())
+    fair = runner.run(replicate_impact, fair_grid())
+    error_rates = []
+    for truth, results, false_verdicts in (
+        ("with the truth at 0.8", boundary, ("breach", "met")),
+        ("with a fair model", fair, ("adverse_impact",)),
+    ):
+        print(f"\n{len(results)} scenarios of the 80% rule, {truth}")
+        for verdict in false_verdicts:
+            shares = {scenario: result[verdict] for scenario, result in results.items()}
+            worst = max(shares, key=shares.get)
+            print(f"False {verdict}: at worst {shares[worst]:.2%}, in {worst}")
+            for scenario, share in shares.items():
+                sizes = len(set(scenario.people)) if verdict == "met" else 1
+                description = f"false {verdict} in {scenario}"
+                error_rates.append(ErrorRate(description, share, runner.replications, sizes))
+    inconclusive = np.mean([result["inconclusive"] for result in fair.values()])
+    print(f"People with an inconclusive verdict: {inconclusive:.1%}")
+    return error_rates
