@@ -8,7 +8,9 @@ import griffe
 
 class LiveSignatures(griffe.Extension):
     def on_function_instance(self, *, func, agent, **_):
-        is_public = func.path.startswith("fairsect.api.") or func.name == "tradeoff"
+        is_public = (
+            func.path.startswith(("fairsect.api.", "fairsect.analyses.")) or func.name == "tradeoff"
+        )
         if not (
             is_public
             and func.parent.is_module

@@ -1,15 +1,10 @@
 """The report's charts. Each draws on the Matplotlib axes `ax`, or on new ones, and returns them."""
 
-from fairsect.render.plots.feature_plots import gap_parts
-from fairsect.render.plots.model_plots import accuracy_against_fairness, model_ranks
-from fairsect.render.plots.result_plots import (
-    attribute_grid,
-    found_groups,
-    group_scores,
-    meta_scores,
-    subgroup_rates,
-)
-from fairsect.render.plots.score_plots import against_share_selected, reliability_curves
+from fairsect.analyses.audit.charts import attribute_grid, group_scores, meta_scores, subgroup_rates
+from fairsect.analyses.comparison.charts import accuracy_against_fairness, model_ranks
+from fairsect.analyses.explain.charts import gap_parts
+from fairsect.analyses.scores.charts import against_share_selected, reliability_curves
+from fairsect.analyses.search.charts import found_groups
 
 __all__ = [
     "accuracy_against_fairness",

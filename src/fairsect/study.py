@@ -12,7 +12,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import as_tuple, whole_number
-from fairsect.inference.ranks import kendall_taus, ranks
+from fairsect.inference.ranking import kendall_taus, ranks
 from fairsect.meta import MetaMetric, meta_metric
 
 __all__ = [

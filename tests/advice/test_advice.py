@@ -10,7 +10,7 @@ from samples import counts, random_rows
 
 import fairsect
 from fairsect import FairsectError, meta_metric
-from fairsect.advice.questions import GAP, HARM, PATTERN, SIZE
+from fairsect.analyses.advice.questions import GAP, HARM, PATTERN, SIZE
 
 ANSWERS = {"harm": "denied", "pattern": "isolated", "gap": "absolute", "size": "equal"}
 FLAGS = "--harm denied --pattern isolated --gap absolute --size equal"

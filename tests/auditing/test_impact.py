@@ -8,8 +8,8 @@ import pytest
 from samples import audit, by_key, counts, result
 from scipy import optimize, stats
 
-from fairsect.inference import ratios
-from fairsect.inference.fisher import fisher_p_values
+from fairsect.inference import counts as ratios
+from fairsect.inference.counts import fisher_p_values
 
 
 def table(tallies, attributes=("g",)):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fairsect
-from fairsect.inference import stacking
+from fairsect.inference import evidence
 
 COLUMNS = {"sensitive": ["sex", "race"], "label": "y"}
 METAS = [*fairsect.meta.PANEL, "l2:one-vs-all:size", "top=0.25:one-vs-mean", "max:one-vs-all:ratio"]
@@ -37,7 +37,7 @@ def figures(result):
 def test_a_model_is_audited_the_same_among_others(people):
     options = COLUMNS | {"score": "s", "metric": "selection_rate", "meta": METAS}
     together = fairsect.audit(people, threshold=np.arange(5, 95, 2.5) / 100, **options).results
-    assert len(together) > stacking.MAX_MEMBERS
+    assert len(together) > evidence.MAX_MEMBERS
     for place, threshold in [(0, 0.05), (18, 0.5), (35, 0.925)]:
         [alone] = fairsect.audit(people, threshold=threshold, **options).results
         assert figures(alone) == figures(together[place])

@@ -3,7 +3,7 @@ import sys
 import threading
 
 from fairsect._core import progress
-from fairsect.cli import progress_line as display
+from fairsect.cli import output
 
 
 class Terminal(io.StringIO):
@@ -21,8 +21,8 @@ def test_long_work_shows_its_stage_and_then_clears_the_line(monkeypatch):
     terminal = Terminal()
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setattr(display, "PATIENCE_SECONDS", 0)
-    with display.progress_line():
+    monkeypatch.setattr(output, "PATIENCE_SECONDS", 0)
+    with output.progress_line():
         for item in progress.through("Scoring", "ab"):
             assert item == "a" or terminal.drawn.wait(30)
     assert "50%  Scoring" in terminal.getvalue()
@@ -32,7 +32,7 @@ def test_long_work_shows_its_stage_and_then_clears_the_line(monkeypatch):
 def test_quick_work_shows_nothing(monkeypatch):
     terminal = Terminal()
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setattr(display, "PATIENCE_SECONDS", 3600)
-    with display.progress_line():
+    monkeypatch.setattr(output, "PATIENCE_SECONDS", 3600)
+    with output.progress_line():
         progress.stage("Scoring")
     assert terminal.getvalue() == ""

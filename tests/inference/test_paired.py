@@ -26,7 +26,7 @@ from statistical.coverage.paired import (
 from fairsect import meta, meta_metric
 from fairsect.inference.paired import change_of
 from fairsect.inference.paired.model_pair import completed
-from fairsect.inference.paired.recipes import paired_ends
+from fairsect.inference.paired.score_bounds import paired_ends
 from fairsect.meta.contrasts import ScoreForm
 
 CELLS = PairedScenario(4, (30, 10_000), "spread", 0.05, "half").cells(np.random.default_rng(0), 3)

@@ -8,7 +8,7 @@ import pytest
 from statistical.coverage.paired import FORMS, PairedScenario, WeightedScenario, weighted_coverage
 
 import fairsect
-from fairsect.inference.paired.weighted import most_squares, weighted_sizes
+from fairsect.inference.paired.joint_counts import most_squares, weighted_sizes
 
 
 def test_no_rows_have_more_squared_weight_than_the_bound_and_some_reach_it():

@@ -16,9 +16,8 @@ from xgboost import XGBClassifier
 
 import fairsect
 from fairsect import FairsectError, FairsectWarning
-from fairsect.auditing.alternatives import Trial
 from fairsect.mitigation import FairBoostingClassifier, FairLogisticRegression, tradeoff
-from fairsect.mitigation.alternative_search.choice import ChoiceRule, usual_cost
+from fairsect.mitigation.alternatives.results import ChoiceRule, Trial, usual_cost
 
 X, Y, A = biased_rows(size=3000)
 TRAIN, TEST = train_test_split(np.arange(len(Y)), test_size=0.3, random_state=0, stratify=Y)

@@ -9,7 +9,7 @@ from samples import GAP, counts
 
 import fairsect
 from fairsect import charts
-from fairsect.render.plots.lettering import distinct, width
+from fairsect.render.canvas import distinct, width
 
 LONG = "gradient_boosted_trees_2024_{}_calibrated_isotonic_final_release"
 

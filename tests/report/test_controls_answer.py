@@ -9,7 +9,7 @@ from media import brief
 from strata_samples import BERKELEY, COLUMNS, as_frame
 
 import fairsect
-from fairsect.auditing.pooled_results import ExplainedGap, StrataDisagreement
+from fairsect.analyses.like_for_like.results import ExplainedGap, StrataDisagreement
 
 # What each sentence, or next step, claims.
 CLAIMS = {

@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 import fairsect
 from fairsect.mitigation import FairLogisticRegression, tradeoff
-from fairsect.render.withholding import small_cells
+from fairsect.reporting import suppression
 
 SIZES = {("F", "A"): 90, ("M", "A"): 120, ("M", "B"): 70, ("F", "B"): 3, ("X", "A"): 1}
 GAP, STEADY = "max:one-vs-all", "mean:one-vs-mean:size"
@@ -148,7 +148,7 @@ def test_the_remedy_does_not_depend_on_a_withheld_person():
 
 @pytest.mark.parametrize("kind", REPORTS)
 def test_the_comparison_fails_if_the_small_cells_stay_in_the_table(kind, monkeypatch):
-    monkeypatch.setattr(small_cells, "emptied", lambda table, cells: replace(table, withheld=cells))
+    monkeypatch.setattr(suppression, "emptied", lambda table, cells: replace(table, withheld=cells))
     first, second = (REPORTS[kind](people(seed), hide_below=5) for seed in (1, 2))
     assert first.to_json() != second.to_json()
 

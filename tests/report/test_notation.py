@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from fairsect.render.wording.notation import figure, percent, rate_interval, ratio, score_interval
+from fairsect.render.notation import figure, percent, rate_interval, ratio, score_interval
 
 
 @pytest.mark.parametrize(

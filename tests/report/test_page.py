@@ -17,8 +17,8 @@ from samples import GAP, counts, random_rows, rows
 import fairsect
 from fairsect.cli import main
 from fairsect.cli.demo import DATA
+from fairsect.render import html
 from fairsect.render.blocks import Appendix, Chart, Fold, Heading, Paragraph, Span
-from fairsect.render.drawing import html
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -6,8 +6,7 @@ import fairsect
 from fairsect.auditing.direction import Valence
 from fairsect.auditing.results import OwnWords
 from fairsect.metrics.catalogue import METRICS, read_metrics
-from fairsect.render.wording.grammar import event_of
-from fairsect.render.wording.phrases import Phrases
+from fairsect.reporting.phrases import Phrases, event_of
 
 WORDS = OwnWords(
     people="defendants", decision_means="were rated risky", label_means="were charged again"

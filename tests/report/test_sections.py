@@ -5,11 +5,11 @@ from media import every_medium
 from samples import GAP, counts
 
 import fairsect
-from fairsect.auditing.results import Audit, Result
-from fairsect.render import blocks
+from fairsect.analyses.audit.results import Audit
+from fairsect.auditing.results import Result
+from fairsect.render import blocks, html, terminal
 from fairsect.render.blocks import Chart, Paragraph, Span, TextRow, TextTable
-from fairsect.render.drawing import html, terminal
-from fairsect.render.sections import SECTIONS, section
+from fairsect.render.outline import SECTIONS, section
 
 NAME = "<u>[bold]\x1b[2J{{ 7 * 7 }}"
 EVERY_BLOCK = [

@@ -12,7 +12,8 @@ from samples import GAP, counts, result
 
 import fairsect
 from fairsect import FairsectError, charts
-from fairsect.api import functions
+from fairsect.analyses.audit import compute
+from fairsect.api import tables
 
 LARGE = [("F", "A"), ("M", "A"), ("M", "B")]
 OPTIONS = {"sensitive": ["sex", "race"], "prediction": "p", "count": "n"}
@@ -91,9 +92,9 @@ def test_only_a_page_withholds_by_default():
 def test_a_second_audit_is_made_only_for_a_page_that_needs_it(
     smallest, hide_below, audits, monkeypatch
 ):
-    calls, audit_table = [], functions.audit_table
+    calls, audit_table = [], compute.audit_table
     monkeypatch.setattr(
-        functions,
+        tables,
         "audit_table",
         lambda table, settings: calls.append(1) or audit_table(table, settings),
     )

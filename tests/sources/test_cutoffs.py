@@ -11,7 +11,7 @@ from samples import GAP, by_key, random_rows
 
 import fairsect
 from fairsect import FairsectError
-from fairsect.sources import quantiles
+from fairsect.sources import score_cuts
 
 COLUMNS = {"sensitive": "sex", "score": "s"}
 QUICK = COLUMNS | {"meta": GAP, "uncertainty": "none", "subsets": "none"}
@@ -45,7 +45,7 @@ SCORES = {
 
 @pytest.mark.parametrize("kind", SCORES)
 def test_the_cut_is_the_nearest_of_all(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(quantiles, "SPLIT", 16)  # So that runs are split again and again.
+    monkeypatch.setattr(score_cuts, "SPLIT", 16)  # So that runs are split again and again.
     frame, shares = random_rows(1, 400).assign(s=SCORES[kind]), [0.001, 0.3, 0.5, 0.999]
     frame.to_parquet(path := tmp_path / "rows.parquet")
     for data, options, weights in (

@@ -20,7 +20,7 @@ from samples import audit, by_key, result, tallies
 
 from fairsect import FairsectError
 from fairsect.sources import grouping
-from fairsect.sources.files import delimited, json_lines, plain_text, reader
+from fairsect.sources.files import delimited, formats, reader, text
 
 CLEAN = "g,y,s\na,1,0.9\na,0,0.25\nb,1,0.5\nb,1,0.1\n"
 OPTIONS = {"prediction": None, "score": "s", "threshold": 0.5}
@@ -113,14 +113,14 @@ def test_one_stray_byte_in_utf_8_is_refused_with_its_line(write, stray_first, pa
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("block", [6, 8, 10, 1 << 18])
 def test_valid_text_is_never_taken_for_windows_1252(write, monkeypatch, encoding, block):
-    monkeypatch.setattr(plain_text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
     for value in ("°", "男🙂"):
         path = write(f"g,p\r\n{value},1\r\n".encode(encoding))
         assert by_key(result(audit(path, label=None))) == {value: 1}
 
 
 def test_a_json_key_that_is_first_seen_far_down(write, monkeypatch):
-    monkeypatch.setattr(json_lines, "SAMPLED_ROWS", 2)
+    monkeypatch.setattr(formats, "SAMPLED_ROWS", 2)
     path = write('{"p": 1}\n' * 3 + '{"p": 0, "g": "a"}\n')
     assert tallies(result(audit(path, label=None))) == {"a": (0, 1), None: (3, 3)}
 

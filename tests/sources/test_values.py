@@ -6,7 +6,7 @@ from samples import audit, by_key, result, rows, tallies
 
 from fairsect import FairsectError, tabulate
 from fairsect.sources import grouping
-from fairsect.table import design as limits
+from fairsect.table import design
 
 
 def columns(y, p):
@@ -148,7 +148,7 @@ def test_only_observed_combinations_are_subgroups():
     assert len(result(report).subgroups) == 10
 
 
-@pytest.mark.parametrize(("module", "limit"), [(limits, "MAX_SUBGROUPS"), (grouping, "MAX_CELLS")])
+@pytest.mark.parametrize(("module", "limit"), [(design, "MAX_SUBGROUPS"), (grouping, "MAX_CELLS")])
 def test_an_id_column_is_named_when_past_a_limit(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 5)
     data = {"g": ["a", "b"] * 5, "id": list("qwertyuiop"), "p": [1, 0] * 5}

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, get_args
 
-from fairsect._core.option_names import option_with
+from fairsect._core.errors import option_with
 
 Period = Literal["day", "week", "month", "quarter", "year"]
 PERIODS: tuple[Period, ...] = get_args(Period)

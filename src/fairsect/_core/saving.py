@@ -6,8 +6,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.text import quote
 
 StrPath = str | os.PathLike[str]

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name, option_with
+from fairsect._core.errors import FairsectError, option_name, option_with
 
 Names = str | Iterable[str] | None
 

@@ -1,31 +1,17 @@
-"""The public functions and classes, which the package's root hands on."""
+"""The public functions and classes, and the modules that define them.
 
-from fairsect.api.advising import advise
-from fairsect.api.explain_call import ExplainReport, explain
-from fairsect.api.functions import audit, check, differential_fairness, search, tabulate
-from fairsect.api.hiring_call import HiringReport, hiring_audit
-from fairsect.api.reports import AdviceReport, CheckReport, Report, SearchReport
-from fairsect.api.scoring import score
-from fairsect.table.storage import load_table, save_table
-from fairsect.table.sums import Table
+Each is imported on first use, so that an audit does not load the code of the other analyses.
+"""
 
-__all__ = [
-    "AdviceReport",
-    "CheckReport",
-    "ExplainReport",
-    "HiringReport",
-    "Report",
-    "SearchReport",
-    "Table",
-    "advise",
-    "audit",
-    "check",
-    "differential_fairness",
-    "explain",
-    "hiring_audit",
-    "load_table",
-    "save_table",
-    "score",
-    "search",
-    "tabulate",
-]
+PUBLIC_NAMES = {
+    "fairsect.analyses.advice.report": ("advise", "AdviceReport"),
+    "fairsect.analyses.audit.report": ("audit", "Report"),
+    "fairsect.analyses.explain.report": ("explain", "ExplainReport"),
+    "fairsect.analyses.gate.report": ("check", "CheckReport"),
+    "fairsect.analyses.hiring.report": ("hiring_audit", "HiringReport"),
+    "fairsect.analyses.search.report": ("search", "SearchReport"),
+    "fairsect.api.tables": ("tabulate", "score", "differential_fairness"),
+    "fairsect.meta": ("meta_metric",),
+    "fairsect.table.storage": ("load_table", "save_table"),
+    "fairsect.table.sums": ("Table",),
+}

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.auditing.pooled_results import PooledResult
+from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.auditing.results import (
     NotCovered,
     Pattern,

@@ -1,33 +1,72 @@
 """What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from fairsect._core.subgroups import NamedKey
-from fairsect.auditing.comparison_results import ModelComparison, Ranking
 from fairsect.auditing.direction import DecisionDirection, Valence
-from fairsect.auditing.score_results import Calibration, EveryCutoff, ScoreCheck
 from fairsect.inference.estimate import Estimate
-from fairsect.inference.pattern_fit import Shape
+from fairsect.inference.patterns import Shape
 from fairsect.meta.box import Interval
-from fairsect.metrics.metric import Side
-from fairsect.metrics.scope import Scope
+from fairsect.metrics.metric import Scope, Side
 from fairsect.options.declarations import Method, alpha_of
+from fairsect.render.exports import OPTIONAL, optional
 
-if TYPE_CHECKING:
-    from fairsect.auditing.pooled_results import PooledResult
+# "uneven" is right on average, and wrong at some scores.
+Miscalibration = Literal["overstated", "understated", "uneven"]
 
-OPTIONAL = "optional"
-# Marks a mapping whose items stand in the JSON in place of the field.
-INLINE = "inline"
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The people in one range of the score: their mean score, and the share with the outcome."""
+
+    people: float
+    expected: float
+    observed: float
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class RiskCheck:
+    """The share of some people that their scores `expected` to have the outcome, and that did."""
+
+    key: NamedKey
+    people: float
+    # How many more lack a score or a label.
+    people_left_out: float
+    expected: float
+    observed: float
+    observed_over_expected: float | None
+    # Of that ratio.
+    interval: Interval | None
+    calibration_error: float | None
+    error_interval: Interval | None
+    # What is more than chance, allowing for the number of subgroups.
+    miscalibrated: Miscalibration | None
+    # Where there is miscalibration: whether its figure is clearly unlike the other subgroups'.
+    stands_out: bool
+    curve: tuple[CurvePoint, ...]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Of everyone, and of each subgroup that takes part. Each is set against its own scores."""
+
+    # The column of the probabilities.
+    score: str
+    overall: RiskCheck
+    subgroups: tuple[RiskCheck, ...]
+    untested: str | None
+    # How many subgroups take no part.
+    subgroups_excluded: int
+
+
+# MERGED from auditing.results:
+# What an audit finds. The fields are the keys of its JSON, which docs/json.md describes.
+
 
 FourFifths = Literal["breach", "met", "inconclusive"]
 ResultConclusion = Literal["gap", "no_clear_gap", "cannot_compare"]
-
-
-def optional() -> Any:
-    """A field that applies only to some results, and is left out of the JSON of the others."""
-    return field(default=None, metadata={OPTIONAL: True})
 
 
 def plain_number(number: float) -> float:
@@ -434,28 +473,18 @@ class Provenance:
         return alpha_of(self.confidence)
 
 
-@dataclass(frozen=True)
-class Audit(Provenance):
+class BaseAudit(Provenance):
+    """The part of an audit that every analysis of it can read.
+
+    The like-for-like, score and comparison analyses each extend this interface with their own
+    fields, so that none of them depends on the `Audit` that brings them together.
+
+    Attributes:
+        uncertainty: How the intervals were made.
+        min_size: The fewest people that a subgroup needs to take part in the scores.
+        results: One for each model, base metric, stratum and class.
+    """
+
     uncertainty: Method
     min_size: int
-    # With controls: the like-for-like results, over all the strata.
-    pooled: tuple["PooledResult", ...] | None = field(
-        default=None, kw_only=True, metadata={OPTIONAL: True}
-    )
-    pooled_comparisons: tuple[ModelComparison, ...] | None = field(
-        default=None, kw_only=True, metadata={OPTIONAL: True}
-    )
-    every_cutoff: EveryCutoff | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
-    score_checks: tuple[ScoreCheck, ...] | None = field(
-        default=None, kw_only=True, metadata={OPTIONAL: True}
-    )
     results: tuple[Result, ...]
-    rankings: tuple[Ranking, ...]
-    comparisons: tuple[ModelComparison, ...]
-
-    @property
-    def every_result(self) -> tuple[Result, ...]:
-        """The pooled ones, and then those of each stratum, unless these are withheld."""
-        if self.withheld and self.withheld.pooled_only:
-            return self.results
-        return (*(self.pooled or ()), *self.results)

@@ -10,12 +10,20 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 import fairsect
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import naming_options
+from fairsect._core.errors import FairsectError, naming_options
+from fairsect.analyses.hiring.options import HiringCall
 from fairsect.cli.demo import DEMOS
 from fairsect.cli.flags import with_flags
-from fairsect.cli.output import abandon, announce, complain, emit, for_library, show, width
-from fairsect.cli.progress_line import progress_line
+from fairsect.cli.output import (
+    abandon,
+    announce,
+    complain,
+    emit,
+    for_library,
+    progress_line,
+    show,
+    width,
+)
 from fairsect.options.declarations import (
     AnswerOptions,
     AuditCall,
@@ -29,7 +37,6 @@ from fairsect.options.declarations import (
     TabulateCall,
     TerminalOptions,
 )
-from fairsect.options.hiring_options import HiringCall
 
 DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
 STATUS = {"pass": DONE, "fail": 1, "inconclusive": 3}
@@ -144,8 +151,8 @@ def tabulate(
         output: Where to write it.
     """
     from fairsect._core.saving import check_destination
-    from fairsect.api.inputs import as_parts
-    from fairsect.render.media import table_text
+    from fairsect.reporting.documents import table_text
+    from fairsect.sources.inputs import as_parts
 
     parts = as_parts(files)
     check_destination(output, parts)
@@ -212,7 +219,7 @@ def _stopped_by(error: BaseException) -> int:
 
 
 def _refuse(problem: str, hint: str) -> int:
-    from fairsect.render.printable import printable
+    from fairsect.render.blocks import printable
 
     complain(f"error: {printable(problem)}\nhint: {printable(hint)}\n")
     return BAD_INPUT

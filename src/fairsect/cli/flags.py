@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin
 
 from cyclopts import Group, Parameter, Token
 
-from fairsect._core.option_names import as_flag
+from fairsect._core.errors import as_flag
 from fairsect.options import kinds
 from fairsect.options.declarations import GROUPS
 from fairsect.options.mechanism import Option, Options

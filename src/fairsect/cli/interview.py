@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fairsect._core.errors import FairsectError
-from fairsect.advice.drafting import LIMITS
-from fairsect.advice.questions import (
+from fairsect.analyses.advice.compute import LIMITS
+from fairsect.analyses.advice.questions import (
     DISTANCE,
     QUESTIONS,
     Question,
@@ -15,12 +15,12 @@ from fairsect.advice.questions import (
     recommend,
     stated_direction,
 )
-from fairsect.api import tabulate
+from fairsect.api.tables import tabulate
 from fairsect.cli.output import width
 from fairsect.meta.part import checked
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions
-from fairsect.render.printable import printable
+from fairsect.render.blocks import printable
 from fairsect.sources.layout_rules import read_layout
 
 

@@ -4,16 +4,25 @@ import io
 import os
 import shutil
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from fairsect._core import progress
 from fairsect._core.errors import FairsectError
 from fairsect.options.declarations import TerminalOptions
 from fairsect.options.mechanism import Given
 
 if TYPE_CHECKING:
-    from fairsect.api.documents import Document
+    from fairsect.reporting.documents import Document
+
+
+# MERGED from cli.output:
+# Sending a report where the options say.
+
 
 # Longer lines are hard to read, however wide the terminal.
 MAX_WIDTH = 100
@@ -46,7 +55,7 @@ def _piped(given: Given) -> list[str]:
 def announce(given: Given) -> None:
     paths = {what: Path(given[name]).absolute() for name, what in _FILES.items() if name in given}
     if paths and not _piped(given):
-        from fairsect.render.printable import printable
+        from fairsect.render.blocks import printable
 
         lines = (f"The {what} is in {printable(str(path))}\n" for what, path in paths.items())
         emit("\n" + "".join(lines))
@@ -92,3 +101,51 @@ def show(report: "Document", given: Given) -> None:
         return
     styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     emit(report.to_text(all=TerminalOptions.read(given).all, width=width(), styled=styled))
+
+
+# MERGED from cli.progress_line:
+# A line on the terminal that says what long work is doing.
+
+
+# Work that is done sooner shows nothing.
+PATIENCE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """Worded anew at each refresh, since a query's share grows while the query blocks."""
+
+    name: str
+    share_done: Callable[[], float | None]
+
+    def __str__(self) -> str:
+        share = self.share_done()
+        return self.name if share is None else f"{share:.0%}  {self.name}"
+
+
+@contextmanager
+def progress_line() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn, TimeElapsedColumn
+
+    display = Progress(
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[stage]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = display.add_task("", total=None, stage="Working")
+    token = progress.listener.set(lambda *stage: display.update(task, stage=_Stage(*stage)))
+    patience = threading.Timer(PATIENCE_SECONDS, display.live.start)
+    patience.start()
+    try:
+        yield
+    finally:
+        progress.listener.reset(token)
+        patience.cancel()
+        patience.join()
+        display.live.stop()

@@ -1,25 +1,74 @@
 """The intervals, noise floors and equality test of one set of rates."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fairsect._core.arithmetic import ALPHA
-from fairsect._core.subgroups import Floats
+from fairsect._core.arrays import ALPHA
+from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference import draws
-from fairsect.inference.draws import MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS, quantile
+from fairsect.inference.draws import (
+    MAX_SIMULATED_SUBGROUPS,
+    MAX_SIMULATED_TERMS,
+    Standouts,
+    quantile,
+)
 from fairsect.inference.estimate import Basis, Estimate
 from fairsect.inference.sampling import sampling_model
-from fairsect.inference.sampling.count_models import CountModel
-from fairsect.inference.stacking import evaluate_each
-from fairsect.inference.standouts import Standouts
+from fairsect.inference.sampling.counts import CountModel
 from fairsect.meta import MetaMetric, MutualInformation, Profile
 from fairsect.meta.box import Box, Interval
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.options.declarations import Method, ScoreOptions
+
+# MERGED from inference.stacking:
+# Many sets of rates at once. A small one costs more in calls than in arithmetic.
+#
+# A batch changes no digit: each member keeps its own draws, and its own row of any array.
+
+
+# A batch's draws are all in memory together.
+MAX_MEMBERS, MAX_CELLS = 32, 1_000
+
+
+def in_batches(every_rates: Iterable[Disaggregated]) -> Iterator[list[Disaggregated]]:
+    """In their order. A large set of rates is a batch by itself."""
+    batch: list[Disaggregated] = []
+    cells = 0
+    for rates in every_rates:
+        if batch and (len(batch) == MAX_MEMBERS or cells + rates.sums[0].size > MAX_CELLS):
+            yield batch
+            batch, cells = [], 0
+        batch.append(rates)
+        cells += rates.sums[0].size
+    if batch:
+        yield batch
+
+
+def evaluate_each(meta: MetaMetric, profiles: Sequence[Profile]) -> list[float]:
+    """The score of each profile, with one call for all that have the same subgroups."""
+    # Only a formula that is known to us is trusted to treat a stack as it does its rows.
+    if len(profiles) == 1 or not meta.has_exact_bounds:
+        return [float(meta.evaluate(profile)) for profile in profiles]
+    alike = defaultdict(list)
+    for place, profile in enumerate(profiles):
+        alike[profile.subgroups, profile.reference, profile.shares.shape].append(place)
+    scores = np.empty(len(profiles))
+    for places in alike.values():
+        shares = np.array([profiles[place].shares for place in places])
+        sizes = np.array([profiles[place].sizes for place in places])
+        scores[places] = meta.evaluate(replace(profiles[places[0]], shares=shares, sizes=sizes))
+    values: list[float] = scores.tolist()
+    return values
+
+
+# MERGED from inference.evidence:
+# The intervals, noise floors and equality test of one set of rates.
+
 
 # Past this, there are no bounds: the pairs of 10,000 subgroups.
 MAX_BOUNDED_GAPS = 50_000_000
@@ -153,7 +202,7 @@ class Evidence:
             return None, reason
         information = MutualInformation()
         observed = np.array(information.evaluate(self.rates.profile))
-        return float(draws.p_values(observed, self._evaluate(information, self._null))), None
+        return float(draws.p_values_draws(observed, self._evaluate(information, self._null))), None
 
     def standouts(self, alpha: float | None = None) -> Standouts:
         alpha = alpha or self.alpha / self.peers
@@ -247,3 +296,40 @@ def estimates_of(evidences: Sequence[Evidence], meta: MetaMetric) -> list[Estima
     scores = evaluate_each(meta, [each.rates.profile for each in usual])
     values = {each: v for each, v in zip(usual, scores, strict=True) if not math.isnan(v)}
     return [e.around(meta, values[e], None) if e in values else e.score(meta) for e in evidences]
+
+
+# MERGED from inference.width:
+# Whether an interval is too wide to say much, and whose fault that is.
+
+
+MOST_NAMED = 5
+
+
+def widened_by(
+    evidences: Sequence[Evidence], meta: MetaMetric, intervals: Sequence[Interval | None]
+) -> list[Indices | None]:
+    """For each, the places of the subgroups that make its interval wide, or None if it is not."""
+    factor = 4 if meta.is_quadratic else 2
+    ends = {each: own for each, own in zip(evidences, intervals, strict=True) if own}
+    wide = {each for each, (_, high) in ends.items() if not math.isfinite(high)}
+    # Scores have no common unit, so a width is held against the score of a clear disparity.
+    doubtful = [each for each, (low, high) in ends.items() if factor * low < high < math.inf]
+    yardsticks = evaluate_each(meta, [each.clear_disparity for each in doubtful])
+    for each, yardstick in zip(doubtful, yardsticks, strict=True):
+        if not ends[each][1] - ends[each][0] <= yardstick:
+            wide.add(each)
+    return [_culprits(each, meta, ends[each][1]) if each in wide else None for each in evidences]
+
+
+def _culprits(evidence: Evidence, meta: MetaMetric, high: float) -> Indices:
+    box, profile = evidence.box(), evidence.rates.profile
+    every_outcome = evidence.rates.all_classes or (meta.direct and meta.is_relative)
+    outcomes = slice(None if every_outcome else 1)
+    doubt = (box.high - box.low)[:, outcomes]
+    if math.isinf(high) and not box.low[:, outcomes].all():
+        doubt = doubt * (box.low[:, outcomes] == 0)
+    elif meta.is_relative:
+        doubt = np.log(box.high / np.maximum(box.low, 1e-300))[:, outcomes]
+    blame = doubt.max(axis=1) * (profile.sizes if meta.counts_by_size else 1)
+    named = np.argsort(-blame.round(9), kind="stable")[:MOST_NAMED]
+    return np.compress(blame[named] > (0 if math.isinf(high) else blame.max() / 2), named)

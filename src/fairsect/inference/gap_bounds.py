@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairsect._core.arithmetic import divide
+from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.inference.counts import clopper_pearson
+from fairsect.inference.counts import clopper_pearson, least_ratio
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.ratios import least_ratio
-from fairsect.inference.sampling.adjusted_noise import AdjustedNoise
-from fairsect.inference.sampling.count_models import CountModel
+from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.counts import CountModel
 from fairsect.meta.box import Interval
 from fairsect.table.statistics import SQUARED_WEIGHT
 

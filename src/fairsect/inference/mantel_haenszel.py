@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairsect._core.arithmetic import ALPHA, divide, z_above
+from fairsect._core.arrays import ALPHA, divide, z_above
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.meta.box import Interval
-from fairsect.metrics.two_way import laplacian
+from fairsect.metrics.adjusted import laplacian
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def permutation_p_value(counts: Floats, rng: np.random.Generator) -> float:
         drawn[:, subgroup] = taken.sum(axis=1)
     shuffled = drawn - counts[..., 0].sum(axis=0) + excess
     statistics = ((np.vstack([excess, shuffled]) @ whitening(covariance)) ** 2).sum(axis=1)
-    return float(draws.p_values(statistics[0], statistics[1:]))
+    return float(draws.p_values_draws(statistics[0], statistics[1:]))
 
 
 def odds_ratio(counts: Floats, alpha: float = ALPHA) -> tuple[float | None, Interval | None]:

@@ -21,9 +21,8 @@ from fairsect.meta.arrays import (
     scale,
     zero_where,
 )
-from fairsect.meta.contracts import AGGREGATE
 from fairsect.meta.contrasts import ScoreForm
-from fairsect.meta.part import Part, checked, settle
+from fairsect.meta.part import AGGREGATE, Part, checked, settle
 
 
 class Aggregator(Part, ABC):

@@ -3,22 +3,44 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from array_api_compat import is_array_api_obj
 
+from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
-from fairsect._core.pairing import check_same_order
-from fairsect._core.subgroups import Floats, Subgroups
+from fairsect._core.subgroups import Floats, NamedKey, Subgroups
 from fairsect.meta.arrays import ROUNDING, Array, like, namespace, take
 from fairsect.meta.box import Box, Interval
-from fairsect.meta.breakdown import Extremes, GroupValue
-from fairsect.meta.contracts import EVALUATE, EXACT_BOUNDS
 from fairsect.meta.contrasts import Contrasts, ScoreForm
-from fairsect.meta.part import Part
+from fairsect.meta.part import EVALUATE, EXACT_BOUNDS, Part
 from fairsect.meta.profile import Profile
+
+# MERGED from meta.breakdown:
+# What some meta-metrics can tell beside their score.
+
+
+class Extremes(NamedTuple):
+    """The outcome that sets a score, and the subgroups least and most likely to get it."""
+
+    outcome: int
+    lower: int
+    higher: int
+
+
+@dataclass(frozen=True)
+class GroupValue:
+    """One group's own score. The group is everyone who meets any of its `conditions`."""
+
+    conditions: tuple[NamedKey, ...]
+    share: float
+    value: float
+
+
+# MERGED from meta.base:
+# The protocol of all meta-metrics, and the call that scores bare rates.
 
 
 class MetaMetric(Part, ABC):

@@ -11,9 +11,8 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.meta.arrays import Array, namespace, take, weighted_mean
 from fairsect.meta.box import Box
-from fairsect.meta.contracts import BASELINE
 from fairsect.meta.contrasts import Contrasts
-from fairsect.meta.part import Part
+from fairsect.meta.part import BASELINE, Part
 from fairsect.meta.profile import Profile
 
 # How many gaps are worked on at once.

@@ -10,17 +10,30 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect._core.text import as_tuple
-from fairsect.meta.aggregators import Aggregator, Mergeable
+from fairsect.meta.aggregators import Aggregator, Max, Mergeable
 from fairsect.meta.arrays import Array, like, namespace, one_where
 from fairsect.meta.base import MetaMetric
 from fairsect.meta.box import Box, Interval, nearest
-from fairsect.meta.comparisons import BLOCK, Baseline, Comparison, OneVsAll, Pairs
+from fairsect.meta.comparisons import (
+    BLOCK,
+    Baseline,
+    Comparison,
+    OneVsAll,
+    OneVsMean,
+    OneVsReference,
+    OneVsUnweightedMean,
+    Pairs,
+)
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.gaps import Difference, Gap
 from fairsect.meta.part import Part, settle
 from fairsect.meta.profile import Profile
 from fairsect.meta.shortcuts import Shortcut, shortcut
 from fairsect.meta.weights import Distance, InverseSize, Size, Weight
+
+# MERGED from meta.composed:
+# The composed meta-metric: aggregate ∘ weight ∘ compare.
+
 
 # Past these, a score with no closed form is refused. They are the pairs of about 30,000 subgroups
 # and, for an aggregator that must hold all its gaps at once, of about 7,000.
@@ -285,3 +298,37 @@ class Composed(MetaMetric):
                 "compare with one-vs-mean, or use fewer subgroups.",
             )
         return count
+
+
+# MERGED from meta.splitting:
+# Scores that are the largest of one gap for each subgroup, and so split among the subgroups.
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A subgroup's own score is factor × gap(its rate, shares · rates)."""
+
+    gap: Gap
+    shares: Floats
+    factors: Floats
+    # Whether shares · rates is the pooled rate.
+    is_pooled: bool
+
+
+def split_of(meta: MetaMetric, profile: Profile) -> Split | None:
+    """None for pairs, where one subgroup that is far out would count against all the others."""
+    if not (isinstance(meta, Composed) and meta.has_exact_bounds and meta.aggregator == Max()):
+        return None
+    match meta.comparison:
+        case OneVsMean():
+            shares = profile.population_shares
+        case OneVsUnweightedMean():
+            shares = np.full(len(profile), 1 / len(profile))
+        case OneVsReference():
+            shares = 1.0 * (np.arange(len(profile)) == profile.reference)
+        case _:
+            return None
+    [pairs], factors = meta.comparison.pairs(profile), np.zeros(len(profile))
+    factors[pairs.first] = np.prod([each.weigh(profile, pairs) for each in meta.weights], axis=0)
+    factors /= factors[pairs.first].mean()
+    return Split(meta.gap, shares, factors, meta.comparison == OneVsMean())

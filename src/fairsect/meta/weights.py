@@ -12,8 +12,7 @@ from fairsect._core.subgroups import Key, Subgroups, describe, folded
 from fairsect._core.text import number_text, quote, suggestion
 from fairsect.meta.arrays import Array, like
 from fairsect.meta.comparisons import Pairs
-from fairsect.meta.contracts import WEIGH
-from fairsect.meta.part import Part, checked, escape, settle, unescape
+from fairsect.meta.part import WEIGH, Part, checked, escape, settle, unescape
 from fairsect.meta.profile import Profile
 
 

@@ -7,21 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairsect._core.arithmetic import divide
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name, option_with
+from fairsect._core.arrays import divide
+from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import quote
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.means import Column, MeanMetric
 from fairsect.metrics.metric import Direction
-from fairsect.metrics.of_bands import BandMetric, within
 from fairsect.metrics.risk_sums import RangeSums, RiskSums
-from fairsect.metrics.values import Computed
-from fairsect.table.bands import OFFSET, Bands
+from fairsect.metrics.values import BandMetric, Computed, within
 from fairsect.table.design import Design
-from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, WEIGHT
+from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, OFFSET, WEIGHT, Bands
 from fairsect.table.sums import Table
 
 # A mean score under this expects no outcome, and a ratio to it would overflow.

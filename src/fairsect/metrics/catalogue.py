@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from fairsect._core.arithmetic import ALPHA
+from fairsect._core.arrays import ALPHA
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key
 from fairsect._core.text import as_tuple, fold, quote, suggestion

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fairsect._core.arithmetic import ALPHA, divide, korn_graubard_factor
+from fairsect._core.arrays import ALPHA, divide, korn_graubard_factor
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.table.cluster_levels import levels_for
-from fairsect.table.design import Design
+from fairsect.table.design import Design, levels_for
 from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT, WEIGHT
 
 # With fewer, the variation among clusters is too poorly known to rest an interval on.

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.metrics.clustering import Clustering, moderated
 from fairsect.metrics.metric import Direction, LabelUse

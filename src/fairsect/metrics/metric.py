@@ -2,15 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from fairsect._core.subgroups import NamedKey
 from fairsect.table.design import Design
 
 if TYPE_CHECKING:
     from fairsect.metrics.means import MeanMetric
+
+
+# MERGED from metrics.metric:
+# What every base metric says of itself: its words, range and direction, and what it needs.
+
 
 Side = Literal["lower", "higher"]
 LabelUse = Literal["none", "number", "class", "as it is"]
@@ -173,3 +179,41 @@ class Metric(ABC):
     @abstractmethod
     def require(self, design: Design) -> None:
         """Refuse a table that lacks what it needs."""
+
+
+# MERGED from metrics.scope:
+# What a figure is about.
+
+
+@dataclass(frozen=True)
+class Topic:
+    """One base metric in one stratum, and for multiclass data one class. Models meet on a topic."""
+
+    metric: str
+    stratum: NamedKey
+    class_: str | None
+    # The metric of that name, which knows its own range, direction and words.
+    base_metric: Metric = field(compare=False, repr=False)
+
+    @property
+    def topic_key(self) -> Hashable:
+        """Equal for all figures on one topic."""
+        return self.metric, tuple(self.stratum.values()), self.class_
+
+    def topic_fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Topic)}
+
+
+@dataclass(frozen=True)
+class _OfModel:
+    model: str
+
+
+@dataclass(frozen=True)
+class Scope(Topic, _OfModel):
+    """One model on one topic."""
+
+    @property
+    def scope_key(self) -> Hashable:
+        """Equal for all figures of one scope."""
+        return self.model, self.topic_key

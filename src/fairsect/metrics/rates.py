@@ -6,17 +6,22 @@ To add one, put it in `RATE_METRICS`. What it needs of the data follows from its
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
-from fairsect._core.subgroups import Floats
+from fairsect._core.errors import FairsectError, option_name
+from fairsect._core.subgroups import Floats, Indices
+from fairsect._core.text import quote
 from fairsect.metrics.metric import Direction, LabelUse, Metric
 from fairsect.table.design import Design
-from fairsect.table.statistics import MISSING, NEGATIVE, POSITIVE
+from fairsect.table.statistics import MISSING, NEGATIVE, POSITIVE, WEIGHT
+from fairsect.table.sums import Table
+
+# MERGED from metrics.rates:
+# The rates: each is a ratio of two sums of cells of the confusion matrix.
+
 
 # The cells of a confusion matrix, as (label, prediction).
 Cell = tuple[int, int]
@@ -269,3 +274,45 @@ RATE_METRICS = (
 # The rates whose sums over clusters a table keeps, in the order in which it stores them. They give
 # those of their complements too.
 CLUSTERED_RATES = (SELECTION_RATE, TPR, FPR, PPV, NPV, ACCURACY, BASE_RATE)
+
+
+# MERGED from metrics.decisions:
+# Signs, in the sums, that a model's decisions cannot be judged.
+
+
+# Labels follow the decision where they are this many times rarer on one side than on the other.
+SELECTIVE_LABELS = 20
+
+
+def sole_decision(table: Table, model: str, members: Indices | slice = slice(None)) -> str | None:
+    """The decision that a model gives everyone, if there is such a one."""
+    if model not in table.design.models:
+        return None
+    table = table.for_metric(SELECTION_RATE.name)
+    by_decision = table.confusion(model, members)[WEIGHT].sum(axis=(0, 2))
+    if table.design.multiclass:
+        given = list(map(quote, compress(table.classes, by_decision[:, POSITIVE])))
+    else:
+        given = list(compress(["negative", "positive"], by_decision[0]))
+    return given[0] if len(given) == 1 else None
+
+
+def why_it_decides_nothing(table: Table, model: str) -> str | None:
+    """Treating everyone alike scores as perfectly fair, and is usually a mistaken threshold."""
+    if decision := sole_decision(table, model):
+        return f"is {decision} for everyone"
+    if model in table.intake.off_scale:
+        return "has a threshold for probabilities, on a file whose scores are nearly all above 1"
+    return None
+
+
+def unlabelled_decision(confusion: Floats) -> int | None:
+    """The decision, if any, after which the label is all but never known, as it is after a refusal.
+
+    The sums are shaped (subgroup, label, prediction).
+    """
+    decided = confusion.sum(axis=0)[:, :MISSING]
+    if not decided.sum(axis=0).all():
+        return None
+    labelled = decided[:MISSING].sum(axis=0) / decided.sum(axis=0)
+    return int(labelled.argmin()) if labelled.min() * SELECTIVE_LABELS < labelled.max() else None

@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.arithmetic import divide
+from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices, totals
-from fairsect.table.bands import OFFSET, Bands
-from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT, WEIGHT
+from fairsect.table.statistics import OFFSET, PEOPLE, SQUARED_WEIGHT, WEIGHT, Bands
 
 _TENTHS = np.arange(10) / 10
 # n people support about ∛n ranges, as for a histogram, up to this many.

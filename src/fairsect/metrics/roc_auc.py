@@ -5,16 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairsect._core.arithmetic import divide
+from fairsect._core.arrays import divide
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices, combine
 from fairsect.metrics.metric import Direction
-from fairsect.metrics.of_bands import BandMetric, within
 from fairsect.metrics.row_metrics import totals_of_rows
-from fairsect.metrics.values import Computed
-from fairsect.table.bands import OFFSET, Bands, band_widths
-from fairsect.table.rows import Rows
-from fairsect.table.statistics import MEASURES, PEOPLE, ROWS, SQUARED_WEIGHT, WEIGHT
+from fairsect.metrics.values import BandMetric, Computed, within
+from fairsect.table.statistics import (
+    MEASURES,
+    OFFSET,
+    PEOPLE,
+    ROWS,
+    SQUARED_WEIGHT,
+    WEIGHT,
+    Bands,
+    Rows,
+    band_widths,
+)
 from fairsect.table.sums import Table
 
 

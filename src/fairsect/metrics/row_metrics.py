@@ -12,8 +12,15 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.metrics.values import Computed, ValueMetric
 from fairsect.table.design import Design
-from fairsect.table.rows import Rows
-from fairsect.table.statistics import INCOMPLETE, MEASURES, PARTIAL_TOTALS, PEOPLE, ROWS, TOTALS
+from fairsect.table.statistics import (
+    INCOMPLETE,
+    MEASURES,
+    PARTIAL_TOTALS,
+    PEOPLE,
+    ROWS,
+    TOTALS,
+    Rows,
+)
 from fairsect.table.sums import Table
 
 

@@ -6,18 +6,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from fairsect._core.option_names import option_name
+import numpy as np
+
+from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices, Key
 from fairsect.meta import MetaMetric
-from fairsect.metrics.cluster_sums import with_clustering
 from fairsect.metrics.clustering import Clustering
-from fairsect.metrics.disaggregated import Disaggregated, LeftOutRows
-from fairsect.metrics.metric import Metric, Refusal, Side
+from fairsect.metrics.confusion_sums import with_clustering
+from fairsect.metrics.disaggregated import Disaggregated, LeftOutRows, strata
+from fairsect.metrics.metric import LabelUse, Metric, Refusal, Side
 from fairsect.metrics.risk_sums import RiskSums
-from fairsect.metrics.strata import strata
-from fairsect.table.statistics import ROWS
+from fairsect.table.design import Design
+from fairsect.table.statistics import MISSING, ROWS, Bands
 from fairsect.table.sums import Table
+
+# MERGED from metrics.values:
+# The subgroups' values under a base metric that is not a rate.
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,3 +162,47 @@ def values_of(
             if clustering := own.clustering:
                 values = with_clustering(values, table, clustering, clustering.counted_sums)
             yield values
+
+
+# MERGED from metrics.of_bands:
+# What the metrics share that are read from the sums by band of a score.
+
+
+@dataclass(frozen=True)
+class BandMetric(ValueMetric):
+    """A function of the scores and the labels of two classes."""
+
+    @property
+    def label(self) -> LabelUse:
+        return "class"
+
+    @property
+    def reads_scores(self) -> bool:
+        return True
+
+    @property
+    def reads_bands(self) -> bool:
+        return True
+
+    def require(self, design: Design) -> None:
+        if not (design.banded and design.labelled):
+            lacks = "no labels" if design.banded else "no sums by band of a score for base metrics"
+            raise FairsectError(
+                f"this table of sums has {lacks}, which {self.name} needs.",
+                f"tabulate the rows again with {option_with('metric', self.name)}.",
+            )
+
+    def models(self, table: Table) -> Sequence[str]:
+        return table.design.banded
+
+    def totals(self, table: Table, model: str) -> tuple[Floats, Floats]:
+        bands, count = table.bands[model], len(table.subgroups)
+        lacking = bands.take(~bands.has_score | (bands.labels == MISSING))
+        return bands.labelled.by_subgroup(count)[:ROWS], lacking.by_subgroup(count)
+
+
+def within(bands: Bands, members: Indices) -> Bands:
+    """The cells of one stratum, whose subgroups are numbered by their place in it."""
+    start, stop = np.searchsorted(bands.subgroups, [members[0], members[-1] + 1])
+    own = bands.take(slice(start, stop))
+    return Bands(np.searchsorted(members, own.subgroups), own.edges, own.labels, own.sums)

@@ -4,8 +4,8 @@ For a model of your own, `fair_objective` gives the classifiers' objective and i
 logits, and `fairsect.mitigation.torch.FairnessPenalty` gives its penalty for minibatches.
 """
 
-from fairsect.mitigation.alternative_search.sweep import tradeoff
-from fairsect.mitigation.alternative_search.swept import Tradeoff
+from fairsect.mitigation.alternatives.report import Tradeoff
+from fairsect.mitigation.alternatives.search import tradeoff
 from fairsect.mitigation.boosting.boosted import FairBoostingClassifier
 from fairsect.mitigation.fitted import Fairness
 from fairsect.mitigation.linear import FairLogisticRegression

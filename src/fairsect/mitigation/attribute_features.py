@@ -12,7 +12,7 @@ from scipy import sparse
 from fairsect._core.errors import FairsectWarning
 from fairsect._core.subgroups import Indices
 from fairsect._core.text import listing
-from fairsect.explaining.contributions import column_names
+from fairsect.analyses.explain.contributions import column_names
 from fairsect.mitigation.goal import People
 
 # Nearly every column is ruled out on these rows, so the whole of X is seldom read.

@@ -1,11 +1,14 @@
 """The positive class's scores, from a user's model. With no model, X holds them."""
 
 import warnings
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array
 
 from fairsect._core.errors import FairsectError, FairsectWarning
@@ -13,6 +16,10 @@ from fairsect._core.subgroups import Floats
 from fairsect._core.text import quote
 from fairsect.mitigation.goal import People
 from fairsect.mitigation.performance import auc
+
+# MERGED from mitigation.base_model:
+# The positive class's scores, from a user's model. With no model, X holds them.
+
 
 METHODS = ("predict_proba", "decision_function")
 # An AUC this high, on this many rows, is the mark of a model that has memorised them.
@@ -113,3 +120,40 @@ def _columns(model: Any, output: Any) -> Floats:
             "give a binary classifier as the estimator, or the positive class's score as X.",
         )
     return columns
+
+
+# MERGED from mitigation.fitting:
+# Fitting a user's model on some of the rows: alone, in a Pipeline or in a search.
+
+
+def fit_on(model: Any, X: Any, y: Any, people: People) -> None:
+    """Fit with these people's weights, and with their attributes if the model takes them."""
+    given = {}
+    if keyword := _keyword(model, "sensitive_features", by_name=True):
+        given[keyword] = people.attribute_columns()
+    if people.weighted:
+        if not (keyword := _keyword(model, "sample_weight", by_name=False)):
+            raise FairsectError(
+                "the estimator cannot be fitted with sample_weight.",
+                "fit it first, on other rows, or leave the weights out.",
+            )
+        given[keyword] = people.weights
+    # Routing would refuse the weights until every step had said whether it wants them.
+    with config_context(enable_metadata_routing=False):
+        model.fit(X, y, **given)
+
+
+def _keyword(model: Any, name: str, *, by_name: bool) -> str | None:
+    """What `fit` calls an argument for the classifier inside. `by_name` discounts `**kwargs`."""
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        inner = _keyword(last, name, by_name=by_name)
+        return inner and f"{step}__{inner}"
+    parameters = signature(model.fit).parameters
+    if name in parameters:
+        return name
+    if not any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values()):
+        return None
+    if hasattr(getattr(model, "estimator", None), "fit"):
+        return _keyword(model.estimator, name, by_name=by_name)
+    return None if by_name else name

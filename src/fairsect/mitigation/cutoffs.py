@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairsect._core.arithmetic import divide
+from fairsect._core.arrays import divide
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import counted
-from fairsect.inference.limits.verdict import exceeds
+from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric, Profile
 from fairsect.metrics.rates import RateMetric
 from fairsect.mitigation.goal import Goal, People

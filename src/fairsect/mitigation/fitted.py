@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairsect._core.errors import FairsectWarning
 from fairsect._core.subgroups import Floats, describe
 from fairsect._core.text import counted, listing
-from fairsect.inference.limits.verdict import beside, exceeds
+from fairsect.inference.verdict import beside, exceeds
 from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.measuring import Measurement, measure
 from fairsect.mitigation.performance import Performance, auc

@@ -15,14 +15,13 @@ from fairsect._core.subgroups import Floats, Indices, Key, Subgroups
 from fairsect._core.text import as_text, as_tuple, assignments, counted
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.metrics.catalogue import require_rate
+from fairsect.metrics.disaggregated import find_reference
 from fairsect.metrics.rates import (
     RateMetric,
     same_for_either_class,
 )
-from fairsect.metrics.strata import find_reference
 from fairsect.sources.outcomes import OutcomeColumn, resolve
-from fairsect.sources.row_arrays import check_length, read_weights
-from fairsect.sources.row_subgroups import subgroups_of_rows
+from fairsect.sources.row_arrays import check_length, read_weights, subgroups_of_rows
 
 
 @dataclass(frozen=True)

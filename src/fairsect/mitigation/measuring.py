@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.arithmetic import ALPHA
+from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence

@@ -14,26 +14,25 @@ from sklearn.utils.validation import _num_samples, check_is_fitted, column_or_1d
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Indices, Key, describe, folded
 from fairsect._core.text import counted, listing, whole_number
-from fairsect.inference.limits.verdict import exceeds
+from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.base_model import (
     check_ranking,
+    fit_on,
     is_bare,
     output_if_fitted,
     output_of,
     own_decisions,
     positive_scores,
 )
-from fairsect.mitigation.classifier import REQUESTS
 from fairsect.mitigation.cutoffs import CutoffSearch, candidate_cutoffs, confusions_at, curves_of
+from fairsect.mitigation.estimator import REQUESTS
 from fairsect.mitigation.fitted import Fairness, warn_of_excluded
-from fairsect.mitigation.fitting import fit_on
 from fairsect.mitigation.goal import Goal, People, two_classes
 from fairsect.mitigation.performance import Performance
-from fairsect.sources.bare_arrays import feature_columns
-from fairsect.sources.row_arrays import check_aligned, check_length, take_rows
-from fairsect.sources.row_subgroups import subgroups_of_rows
+from fairsect.sources.row_arrays import check_aligned, check_length, subgroups_of_rows, take_rows
+from fairsect.sources.source import feature_columns
 
 # Rows of subgroups that took no part in the limit are reported once they are this share of a batch.
 MAX_SHARE_EXEMPT = 0.1

@@ -11,8 +11,7 @@ from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.goal import Goal
 from fairsect.mitigation.penalty import Penalty, Target, logit_vector
-from fairsect.sources.row_arrays import check_length
-from fairsect.sources.row_subgroups import subgroups_of_rows
+from fairsect.sources.row_arrays import check_length, subgroups_of_rows
 
 try:
     import torch

@@ -13,8 +13,7 @@ from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
 from fairsect._core.dates import PERIODS, Cut, Period
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name, option_with
+from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.text import (
     as_meant,
     as_text,

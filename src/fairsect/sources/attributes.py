@@ -1,12 +1,11 @@
-"""Telling an attribute that is a category from one that is a measurement."""
+"""RenderOptions an attribute that is a category from one that is a measurement."""
 
 from collections.abc import Collection, Mapping
 
 from fairsect._core.dates import cut_into_periods, looks_like_date
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_with
+from fairsect._core.errors import FairsectError, option_with
 from fairsect._core.text import counted, number_text, quote
-from fairsect.sources.missing import is_missing_word
+from fairsect.sources.expressions import is_missing_word
 from fairsect.sources.outcomes import number_in
 
 MAX_NUMERIC_LEVELS = 20

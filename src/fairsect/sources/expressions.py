@@ -1,15 +1,85 @@
 """How one column's cells are read inside a query, in the same way by every engine."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import narwhals as nw
 import numpy as np
 from narwhals.dtypes import DType
 
-from fairsect._core.text import SPACES
-from fairsect.sources.missing import MISSING_WORDS
-from fairsect.sources.numbers import GRAMMAR, IN_DOUBT, MINUS, PADDING, Form
+from fairsect._core.dates import DATE_LENGTH, YEAR_LAST, Period
+from fairsect._core.errors import FairsectError, option_name
+from fairsect._core.subgroups import factorize
+from fairsect._core.text import SPACES, listing, quote
+from fairsect.sources.layout import Layout
+from fairsect.sources.outcomes import GRAMMAR, IN_DOUBT, MINUS, PADDING, Form, parse_number
+
+# MERGED from sources.missing:
+# The words that stand for a missing label, prediction or number. In attributes they are values.
+
+
+# In lower case.
+MISSING_WORDS = frozenset(
+    {
+        *("", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "none", "<nil>"),
+        *("null", "(null)", "<null>", "[null]", "\\n", "undefined", "missing", "(blank)"),
+        # Spreadsheets' errors, in English and then in other common languages.
+        *("#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
+        *("#error!", "#nv", "#wert!", "#bezug!", "#valeur!", "#n/d", "#¡valor!", "#valor!", "#n/b"),
+    }
+)
+# Among numbers a dash may be an accountant's zero, so it is missing only among classes.
+_DASHES = frozenset({"-", "--", "\u2013", "\u2014"})
+_POSSIBLE_CLASSES = _DASHES | {"none", "missing", "undefined"}
+_YES = frozenset({"1", "true", "yes", "y"})
+
+
+def is_missing_word(value: str | None, words: frozenset[str] = MISSING_WORDS) -> bool:
+    return (value or "").lower() in words
+
+
+def missing_among_classes(layout: Layout) -> frozenset[str]:
+    """Not `None` beside `Mild` and `Severe` under --multiclass, `-` beside `+`, or a positive."""
+    named = _named(layout)
+    classes = _POSSIBLE_CLASSES if layout.multiclass else _DASHES if "+" in named else frozenset()
+    return (MISSING_WORDS | _DASHES) - classes - named | {""}
+
+
+def read_classes(column: str, values: Sequence[str | None], layout: Layout) -> list[str | None]:
+    """A label's or prediction's values, with None for those that are missing."""
+    distinct, words = set(values), missing_among_classes(layout)
+    missing = {value for value in distinct if is_missing_word(value, words)}
+    if any(missing):
+        _check_no_class_is_lost(column, distinct, layout)
+    return [None if value in missing else value for value in values]
+
+
+def _check_no_class_is_lost(column: str, values: Iterable[str | None], layout: Layout) -> None:
+    """In a column of only `Flagged` and `None`, None is as likely the negative as missing."""
+    missing = missing_among_classes(layout)
+    spelled = {value.lower(): value for value in values if value}
+    classes = spelled.keys() - missing
+    suspects = spelled.keys() & missing & _POSSIBLE_CLASSES
+    if all(value in _YES or parse_number(value) is not None for value in classes):
+        suspects &= _DASHES  # Beside 1 or True, None is a program's word for missing.
+    if suspects and classes and classes <= (_named(layout) or _YES):
+        word = quote(spelled[min(suspects)])
+        raise FairsectError(
+            f"column {quote(column)} holds no class but the positive "
+            f"{listing(sorted(map(spelled.__getitem__, classes)))}, "
+            f"so {word} may mean negative or missing.",
+            f"write 'no' in place of {word} if it is negative, or else leave those cells empty.",
+        )
+
+
+def _named(layout: Layout) -> set[str]:
+    return {value.lower() for value in layout.positive + layout.label_positive}
+
+
+# MERGED from sources.expressions:
+# How one column's cells are read inside a query, in the same way by every engine.
+
 
 # Most cells of a file with decimal commas, which need not go through the whole grammar.
 _PLAIN_COMMA = "^-?[0-9]*,[0-9]+$"
@@ -156,3 +226,138 @@ def _total(terms: Sequence[nw.Expr]) -> nw.Expr:
     """Added in halves. `sum_horizontal` is slower, and nests too deep for hundreds of terms."""
     half = len(terms) // 2
     return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
+
+
+# MERGED from sources.periods:
+# Cutting a column of dates into days, weeks, months, quarters or years.
+#
+# The engine groups by the day or the month, and the few that come back are named here. As in
+# --where, a timestamp falls on the date that its cell shows, in the cell's own time zone.
+
+
+_YEAR = "[1-9][0-9]{3}"
+_MONTH = "(?:0[1-9]|1[0-2])"
+_FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
+_DAY_OF_YEAR = (
+    f"{_MONTH}-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+)
+_LEAP_YEAR = f"[1-9][0-9]{_FOURTH}|(?:[2468][048]|[13579][26])00"
+# Only the days that the calendar has.
+_REAL_DAY = f"^(?:{_YEAR}-(?:{_DAY_OF_YEAR})|(?:{_LEAP_YEAR})-02-29)(?:$|[ T])"
+_WHOLE_MONTH = f"^{_YEAR}-{_MONTH}$"
+
+_NAMES: dict[Period, str] = {
+    "day": "{0:%Y-%m-%d}",
+    "week": "{0:%G-W%V}",
+    "month": "{0:%Y-%m}",
+    "quarter": "{0:%Y}-Q{1}",
+    "year": "{0:%Y}",
+}
+
+
+def date_key(field: Field, period: Period) -> nw.Expr:
+    """What the engine groups by: 20260301 for a typed date, and for text 2026-03-01 or 2026-03."""
+    by_day = _needs_days(period)
+    if _is_typed(field):  # Writing a timestamp as text would take many times as long.
+        year, month, day = (part.fill_null(0).cast(nw.Int64) for part in _parts(field))
+        key = year * 10_000 + month * 100 + (day if by_day else 1)
+        return nw.when(_is_date(field, period)).then(key).otherwise(0)
+    start = field.text.str.slice(0, DATE_LENGTH if by_day else len("2026-03"))
+    return nw.when(_is_date(field, period)).then(start).otherwise(nw.lit(""))
+
+
+def period_names(keys: Sequence[object], period: Period) -> list[str | None]:
+    """The period of each `date_key`. Their names sort in order of time."""
+
+    def name(key: object) -> str | None:
+        if not key:
+            return None
+        day = date.fromisoformat((str(key).replace("-", "") + "01")[: len("20260301")])
+        return _NAMES[period].format(day, (day.month + 2) // 3)
+
+    codes, distinct = factorize(keys)
+    names = [*map(name, distinct)]
+    return [names[code] for code in codes.tolist()]
+
+
+def date_faults(field: Field, period: Period) -> Iterator[tuple[nw.Expr, str, str]]:
+    """The cells that cannot be cut, with the problem and the hint."""
+
+    def unless_date(flag: nw.Expr) -> nw.Expr:
+        return nw.when(_is_date(field, period)).then(False).otherwise(flag)
+
+    if not _is_typed(field):
+        yield (
+            unless_date(field.text.str.contains(YEAR_LAST)),
+            "holds a date in a form that may have the day or the month first, such as {example},",
+            "write the dates with the year first, as in 2026-03-04, or parse them in a data frame.",
+        )
+    yield (
+        unless_date(~field.raw.is_null() if _is_typed(field) else ~field.is_missing),
+        f"cannot be cut by {period}: it holds a value that is no date of the form 2026-03-04, "
+        "such as {example},",
+        "write the dates as in 2026-03-04; in a spreadsheet, format the cells as dates. "
+        f"If the value stands for no date, name it with {option_name('unknown')}.",
+    )
+
+
+def _needs_days(period: Period) -> bool:
+    return period in ("day", "week")
+
+
+def _is_typed(field: Field) -> bool:
+    return field.dtype in (nw.Date, nw.Datetime)
+
+
+def _parts(field: Field) -> tuple[nw.Expr, nw.Expr, nw.Expr]:
+    return field.raw.dt.year(), field.raw.dt.month(), field.raw.dt.day()
+
+
+def _is_date(field: Field, period: Period) -> nw.Expr:
+    if _is_typed(field):
+        return field.raw.dt.year().fill_null(0).is_between(1000, 9999)
+    return field.text.str.contains(
+        _REAL_DAY if _needs_days(period) else f"{_REAL_DAY}|{_WHOLE_MONTH}"
+    )
+
+
+# MERGED from sources.clusters.identifiers:
+# Which rows are of one cluster.
+
+
+_EXACT = 2.0**53
+# Text like this is no word for missing, and needs no tidying. It spares most cells that work.
+_PLAIN = "^[A-Za-z0_-]*[1-9][A-Za-z0-9_-]*$"
+
+
+def lacks_identifier(field: Field) -> nw.Expr:
+    if field.dtype != nw.String:
+        return field.is_missing
+    return nw.when(_is_plain(field)).then(False).otherwise(field.is_missing)
+
+
+def identifier(field: Field, *, as_text: bool, keep_case: bool) -> nw.Expr:
+    """Spaces around it do not count, and 17.0 is 17.
+
+    Nor does letter case: two people taken for one only widen an interval, and one taken for two
+    narrows it falsely.
+
+    Sources whose columns may be of different types are compared `as_text`.
+    """
+    if field.is_numeric and not as_text:
+        return field.raw
+    if field.dtype.is_integer():
+        return field.raw.cast(nw.String)
+    if field.dtype.is_float():  # Each engine writes large floats in its own way.
+        whole = field.number.fill_null(0.0).clip(-_EXACT, _EXACT).round().cast(nw.Int64)
+        return nw.when(field.number == whole).then(whole.cast(nw.String)).otherwise(field.text)
+    text = field.text
+    bare = text.str.replace_all(r"\.0+$", "")
+    tidy = nw.when(text.str.contains(r"^-?[0-9]+\.0+$")).then(bare).otherwise(text)
+    if field.dtype == nw.String:
+        tidy = nw.when(_is_plain(field)).then(field.raw).otherwise(tidy)
+    return tidy if keep_case else tidy.str.to_lowercase()
+
+
+def _is_plain(field: Field) -> nw.Expr:
+    return field.raw.str.contains(_PLAIN).fill_null(False)

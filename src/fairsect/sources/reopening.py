@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from fairsect._core.errors import FairsectError
-from fairsect.sources.files.paths import File
-from fairsect.sources.files.streams import scratch_file, spool
-from fairsect.sources.filters.where import select_rows
+from fairsect.sources.files.paths import File, scratch_file, spool
 from fairsect.sources.layout import Layout
 from fairsect.sources.source import Source
+from fairsect.sources.where import select_rows
 
 
 @contextmanager

@@ -6,33 +6,40 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import listing
 from fairsect.sources.assemble import assemble
 from fairsect.sources.attributes import check_not_continuous
-from fairsect.sources.bare_arrays import array_source
-from fairsect.sources.cells import Readings
-from fairsect.sources.clusters.two_levels import with_clusters
+from fairsect.sources.clusters import with_clusters
 from fairsect.sources.files.paths import File, check_no_copies
-from fairsect.sources.filters.where import Selection, check_selections, select_rows
-from fairsect.sources.frames import frame_source
+from fairsect.sources.grouping import Readings
 from fairsect.sources.layout import Layout
+from fairsect.sources.layout_rules import for_clustered_points, with_calibration_checked
+from fairsect.sources.levels import renamed
 from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve
-from fairsect.sources.renaming import renamed
 from fairsect.sources.reopening import readable_twice
-from fairsect.sources.samples import join_samples
-from fairsect.sources.scan import Scan, scan
+from fairsect.sources.scan import Scan, join_samples, scan
 from fairsect.sources.score_cuts import Without, with_cutoffs
-from fairsect.sources.source import Source
-from fairsect.sources.summaries.totals import Labelled, check_named_totals
-from fairsect.sources.uncut_scores import for_clustered_points, with_calibration_checked
-from fairsect.table.assessments import Mask
-from fairsect.table.intake import Meaning
+from fairsect.sources.source import Source, array_source, frame_source
+from fairsect.sources.totals import Labelled, check_named_totals
+from fairsect.sources.where import Selection, check_selections, select_rows
+from fairsect.table.design import Meaning
+from fairsect.table.emptying import Mask
 from fairsect.table.poolable_cells import can_hide_in_pooling, exposed_by_pooling
-from fairsect.table.statistics import PEOPLE
+from fairsect.table.statistics import (
+    CLUSTER_RESIDUALS,
+    MEAN_MOMENTS,
+    PARTIAL_MEANS,
+    PARTIAL_MOMENTS,
+    PEOPLE,
+    TOTALS,
+    WEIGHT,
+)
 from fairsect.table.sums import Table, merge
+
+# MERGED from sources.tabulate:
+# Reading one or several sources into one table of sums.
 
 
 def read_table(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) -> Table:
@@ -210,3 +217,54 @@ def _outcome_columns(each: Scan, layout: Layout, source: str) -> Iterator[Outcom
             yield OutcomeColumn(name, source, held, layout.label_positive, "label_positive")
         else:
             yield OutcomeColumn(name, source, held, layout.positive, "positive")
+
+
+# MERGED from sources.calibration_reading:
+# Calibration beside base metrics that read the label as a number, or not at all.
+
+
+def read_with_calibration(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) -> Table:
+    """As `read_table`, with sums by band of the scores that prove to be probabilities of a class.
+
+    Such scores are read a second time. A regression cannot be grouped by its label, and only the
+    first reading shows that this is none.
+    """
+    if layout.label_is_class or not (layout.label and layout.scores and layout.measured_scores):
+        return read_table(parts, layout, withhold_below)
+    with readable_twice(parts) as parts:
+        table = read_table(parts, layout, withhold_below)
+        if table.intake.graded_labels or not _has_mean_from_0_to_1(table, layout.scores):
+            return table
+        try:
+            by_class = read_table(parts, replace(layout, calibrated=layout.scores))
+        except FairsectError:  # The label is not of two classes, which no base metric needs.
+            return table
+    return _with_bands_of(by_class, table)
+
+
+def _has_mean_from_0_to_1(table: Table, scores: Sequence[str]) -> bool:
+    """As a probability has, and its error against a label of 0 or 1."""
+    sums = (table[MEAN_MOMENTS] + table[PARTIAL_MOMENTS])[0].sum(axis=-1)
+    weights = (table[TOTALS][WEIGHT] + table[PARTIAL_MEANS][WEIGHT, ..., 0]).sum(axis=-1)
+    return any(
+        0 <= total <= weight
+        for (column, _), total, weight in zip(table.design.means, sums, weights, strict=True)
+        if column in scores
+    )
+
+
+def _with_bands_of(by_class: Table, table: Table) -> Table:
+    """The table keeps its own sums, and so its hash, and still adds to those without bands."""
+    bands = {score: cells for score, cells in by_class.bands.items() if cells.are_probabilities}
+    if not bands or by_class.subgroups != table.subgroups:
+        return table
+    statistics = dict(table.statistics)
+    if CLUSTER_RESIDUALS in by_class.statistics:
+        statistics[CLUSTER_RESIDUALS] = by_class[CLUSTER_RESIDUALS]
+    return replace(
+        table,
+        design=replace(table.design, calibrated=by_class.design.calibrated),
+        statistics=statistics,
+        intake=replace(table.intake, meanings=by_class.intake.meanings),
+        bands=bands,
+    )

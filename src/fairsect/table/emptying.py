@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.arithmetic import divide
+from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices, totals
-from fairsect.table.cluster_levels import levels
-from fairsect.table.joint import Joint
-from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW, Statistic
+from fairsect.table.design import levels
+from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW, Joint, Statistic
 from fairsect.table.sums import Table
 
 Mask = NDArray[np.bool_]

@@ -10,9 +10,8 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.arithmetic import without_summing_error
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.arrays import without_summing_error
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, combine, factorize
 from fairsect._core.text import (
     Names,
@@ -24,12 +23,17 @@ from fairsect._core.text import (
     natural_order,
     quote,
 )
-from fairsect.table.bands import Bands
-from fairsect.table.cluster_levels import at_first_subgroups, check_levels, levels_for
-from fairsect.table.design import ONE_CLASS, Design, axis_lengths, check_size
-from fairsect.table.intake import Intake, add_intakes
-from fairsect.table.joint import Joint
-from fairsect.table.rows import Rows
+from fairsect.table.design import (
+    ONE_CLASS,
+    Design,
+    Intake,
+    add_intakes,
+    at_first_subgroups,
+    axis_lengths,
+    check_levels,
+    check_size,
+    levels_for,
+)
 from fairsect.table.statistics import (
     CLUSTER_PEOPLE,
     CLUSTER_RESIDUALS,
@@ -43,6 +47,9 @@ from fairsect.table.statistics import (
     STATISTICS,
     TOTALS,
     WITH_ANY_ROW,
+    Bands,
+    Joint,
+    Rows,
     Statistic,
 )
 

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.special import expit, logit
 
 import fairsect
-from fairsect.auditing.every_cutoff import every_cutoff
+from fairsect.analyses.scores.cutoffs import every_cutoff
+from fairsect.auditing.calibration import calibration_of
 from fairsect.auditing.findings import findings_of
-from fairsect.auditing.risk_checks import calibration_of
 from fairsect.auditing.settings import read_settings
 from fairsect.inference.evidence import Evidence
 from fairsect.meta import meta_metric

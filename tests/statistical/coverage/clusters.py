@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import betaincinv
 
 import fairsect
-from fairsect._core.arithmetic import ALPHA
+from fairsect._core.arrays import ALPHA
 from fairsect.auditing.impact import impact_ratios
 from fairsect.inference.evidence import Evidence
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.confusion_sums import Rates
-from fairsect.table.cluster_levels import levels
+from fairsect.table.design import levels
 from statistical.coverage.promises import ErrorRate
 from statistical.coverage.rates import (
     META_METRICS,

@@ -3,7 +3,7 @@
 from make_applicants import applicants
 
 import fairsect
-from fairsect.render.concluding.hiring_findings import conclude
+from fairsect.analyses.hiring.findings import conclude
 from statistical.coverage.promises import ErrorRate
 from statistical.coverage.runner import Runner
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairsect import meta, meta_metric
-from fairsect._core.arithmetic import ALPHA
+from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Subgroups
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired import ModelPair, changes_of
 from fairsect.inference.paired.model_pair import completed
-from fairsect.inference.paired.recipes import paired_ends
+from fairsect.inference.paired.score_bounds import paired_ends
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.rates import SELECTION_RATE

@@ -12,17 +12,15 @@ import numpy as np
 import pandas as pd
 
 from fairsect import meta_metric, tabulate
-from fairsect._core.arithmetic import ALPHA
+from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Subgroups
-from fairsect.inference.across_strata.equality import pooled_test
-from fairsect.inference.across_strata.heterogeneity import heterogeneity
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired import ModelPair, change_of
-from fairsect.metrics.adjusted import Adjusted, adjusted_over
+from fairsect.inference.stratified_tests import heterogeneity, pooled_test
+from fairsect.metrics.adjusted import Adjusted, TwoWayFit, adjusted_over
 from fairsect.metrics.confusion_sums import Rates, rates_of
 from fairsect.metrics.means import mean_of
 from fairsect.metrics.rates import SELECTION_RATE
-from fairsect.metrics.two_way import TwoWayFit
 from fairsect.metrics.values import Values
 from statistical.coverage.paired import joint_chances
 from statistical.coverage.promises import ErrorRate

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairsect import meta, meta_metric
-from fairsect._core.arithmetic import ALPHA
+from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Subgroups
-from fairsect.inference.draws import p_values
+from fairsect.inference.draws import p_values_draws
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.groups import Groups
 from fairsect.metrics.confusion_sums import Rates
@@ -217,7 +217,7 @@ def _test_results(rates: Rates, evidence: Evidence, rng: np.random.Generator) ->
         rejects["finding"] = evidence.standouts().significant.any()
         groups = Groups(evidence.counted, depth=2)
         strongest = np.abs(groups.signed_statistics).max()
-        rejects["search"] = p_values(strongest, groups.largest_by_chance(rng)) <= ALPHA
+        rejects["search"] = p_values_draws(strongest, groups.largest_by_chance(rng)) <= ALPHA
     return rejects
 
 

@@ -9,17 +9,19 @@ import numpy as np
 
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, totals
-from fairsect.inference.bootstrap import outcomes_of
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.paired.adjusted_counts import adjusted_counts
-from fairsect.inference.paired.clustered import sizes_for_a_difference, squared_disagreements
-from fairsect.inference.paired.weighted import weighted_sizes
-from fairsect.inference.sampling.adjusted_noise import AdjustedNoise
-from fairsect.inference.sampling.count_models import CountModel
+from fairsect.inference.paired.joint_counts import (
+    adjusted_counts,
+    sizes_for_a_difference,
+    squared_disagreements,
+    weighted_sizes,
+)
+from fairsect.inference.ranking import outcomes_of
+from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.counts import CountModel
 from fairsect.meta import MetaMetric
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.table.joint import MAX_JOINT_MODELS
-from fairsect.table.statistics import CLUSTER_DISAGREEMENTS, WEIGHT
+from fairsect.table.statistics import CLUSTER_DISAGREEMENTS, MAX_JOINT_MODELS, WEIGHT
 from fairsect.table.sums import Table
 
 

@@ -1,16 +1,15 @@
 """Sampling models: how the subgroups' figures would vary from one sample to the next."""
 
-from fairsect.inference.sampling.adjusted_noise import AdjustedNoise
-from fairsect.inference.sampling.calibration_noise import calibration_model
-from fairsect.inference.sampling.clustered_counts import ClusteredCounts
-from fairsect.inference.sampling.count_models import (
+from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.calibration import calibration_model
+from fairsect.inference.sampling.counts import (
+    ClusteredCounts,
     CountModel,
     PlainCounts,
     SoftCounts,
     WeightedCounts,
 )
-from fairsect.inference.sampling.model import NothingKnown, SamplingModel
-from fairsect.inference.sampling.normal_means import NormalMeans
+from fairsect.inference.sampling.model import NormalMeans, NothingKnown, SamplingModel
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.values import Values

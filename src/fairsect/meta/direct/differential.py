@@ -8,9 +8,8 @@ from fairsect._core.subgroups import Floats
 from fairsect._core.text import number_text
 from fairsect.meta.aggregators import tied
 from fairsect.meta.arrays import Array, namespace
-from fairsect.meta.base import MetaMetric
+from fairsect.meta.base import Extremes, MetaMetric
 from fairsect.meta.box import Box, Interval
-from fairsect.meta.breakdown import Extremes
 from fairsect.meta.comparisons import OneVsAll
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.gaps import LogRatio

@@ -8,14 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Subgroups, totals
 from fairsect._core.text import as_text, quote
 from fairsect.meta.arrays import Array, like, namespace, same, take, zero_where
-from fairsect.meta.base import MetaMetric
+from fairsect.meta.base import GroupValue, MetaMetric
 from fairsect.meta.box import Box, Interval
-from fairsect.meta.breakdown import GroupValue
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.part import escape, settle, unescape
 from fairsect.meta.profile import Profile

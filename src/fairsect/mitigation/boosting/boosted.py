@@ -16,11 +16,16 @@ from fairsect._core.text import listing, whole_number
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.attribute_features import warn_of_attributes
-from fairsect.mitigation.boosting.costs import Costs, cells_taking_part, pace_of
-from fairsect.mitigation.boosting.library import FittedBooster, Library
-from fairsect.mitigation.boosting.loss import LogLoss
-from fairsect.mitigation.boosting.rounds import ANY_SHARE, Boosted, fair_fit
-from fairsect.mitigation.classifier import FairClassifier, require_attributes
+from fairsect.mitigation.boosting.library import FittedBooster, Library, LogLoss
+from fairsect.mitigation.boosting.rounds import (
+    ANY_SHARE,
+    Boosted,
+    Costs,
+    cells_taking_part,
+    fair_fit,
+    pace_of,
+)
+from fairsect.mitigation.estimator import FairClassifier, require_attributes
 from fairsect.mitigation.fitted import Fairness, warn_of_excluded, warn_of_misses
 from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.objective import require_score

@@ -17,14 +17,14 @@ from fairsect._core.text import counted
 from fairsect.sources.expressions import Field
 from fairsect.sources.files import reader
 from fairsect.sources.files.formats import OpenFile
-from fairsect.sources.files.opening import is_workbook
 from fairsect.sources.files.paths import File
-from fairsect.sources.filters.where import Selection, select_rows
+from fairsect.sources.files.reader import is_workbook
 from fairsect.sources.grouping import MAX_CELLS, group_rows
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import Plan
 from fairsect.sources.scan import Scan, checked_scan
 from fairsect.sources.source import FILE, Fetched, Frame, MustBeReadAloneError, Source
+from fairsect.sources.where import Selection, select_rows
 
 # A copy of each may be open, and macOS allows 256 open files.
 MAX_FILES = 128

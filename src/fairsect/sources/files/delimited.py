@@ -10,13 +10,12 @@ from pathlib import Path
 import narwhals as nw
 from narwhals.dtypes import DType
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.text import counted, quote, suggestion
 from fairsect.sources.expressions import Field
 from fairsect.sources.files.formats import Connection, OpenFile, read_with
-from fairsect.sources.files.header import BLANKS, Header
-from fairsect.sources.files.streams import open_bytes
+from fairsect.sources.files.paths import open_bytes
+from fairsect.sources.files.text import BLANKS, Header
 from fairsect.sources.files.workbooks import NUMBER_PREFIX
 from fairsect.sources.source import Fetched, Frame, MustBeReadAloneError, Source, alias
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
 
-from fairsect._core.errors import FairsectError
-from fairsect._core.option_names import option_name
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.text import as_text, find, fold, listing, quote
-from fairsect.sources.files.header import MAX_TITLE_ROWS
-from fairsect.sources.files.streams import open_bytes
+from fairsect.sources.files.paths import open_bytes
+from fairsect.sources.files.text import MAX_TITLE_ROWS
 
 # Text is written trimmed, so this tells the true number 12.345 from text that looks like it.
 NUMBER_PREFIX = " "

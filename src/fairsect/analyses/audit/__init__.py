@@ -1,0 +1,1 @@
+"""The audit: each subgroup's rate, the scores, and who is worse off."""

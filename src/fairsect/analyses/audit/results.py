@@ -1,0 +1,31 @@
+"""What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
+
+from dataclasses import dataclass, field
+
+from fairsect.analyses.comparison.results import ComparisonAudit, ModelComparison, Ranking
+from fairsect.analyses.like_for_like.results import PooledResult
+from fairsect.analyses.scores.results import EveryCutoff, ScoreCheck
+from fairsect.auditing.results import Result
+from fairsect.options.declarations import Method
+from fairsect.render.exports import OPTIONAL
+
+
+@dataclass(frozen=True)
+class Audit(ComparisonAudit):
+    """All that an audit finds. Each base class documents the fields of one analysis."""
+
+    uncertainty: Method
+    min_size: int
+    pooled: tuple[PooledResult, ...] | None = field(
+        default=None, kw_only=True, metadata={OPTIONAL: True}
+    )
+    pooled_comparisons: tuple[ModelComparison, ...] | None = field(
+        default=None, kw_only=True, metadata={OPTIONAL: True}
+    )
+    every_cutoff: EveryCutoff | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
+    score_checks: tuple[ScoreCheck, ...] | None = field(
+        default=None, kw_only=True, metadata={OPTIONAL: True}
+    )
+    results: tuple[Result, ...]
+    rankings: tuple[Ranking, ...]
+    comparisons: tuple[ModelComparison, ...]

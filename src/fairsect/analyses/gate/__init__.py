@@ -1,0 +1,1 @@
+"""The release gate: policies, their rules, and the verdicts."""

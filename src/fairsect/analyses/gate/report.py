@@ -1,0 +1,112 @@
+"""The public functions that take data: tabulate, audit, search and check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from fairsect.analyses.audit.report import DETAILS
+from fairsect.analyses.gate.compute import check_table, policy_settings
+from fairsect.analyses.gate.policy import Overrides
+from fairsect.analyses.gate.results import Check
+from fairsect.analyses.gate.sections import (
+    calibration_beside_the_verdict,
+    hashes,
+    reasons,
+    rule_verdicts,
+)
+from fairsect.analyses.like_for_like.answer import like_for_like
+from fairsect.auditing.results import Provenance
+from fairsect.options.declarations import (
+    CheckCall,
+)
+from fairsect.options.mechanism import Given
+from fairsect.options.signatures import command_line, repeatable, takes
+from fairsect.render.outline import Outline
+from fairsect.reporting.documents import Outputs, Tabular
+from fairsect.reporting.provenance import (
+    backward_decisions,
+    data_and_method,
+    last_words,
+    own_title,
+    unequal_shares,
+)
+from fairsect.reporting.redaction import Deferred
+from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
+from fairsect.sources.inputs import Input
+
+OUTLINE: Outline[Check] = Outline(
+    summary=[
+        own_title,
+        backward_decisions,
+        many_are_withheld,
+        strata_are_withheld,
+        rule_verdicts,
+        unequal_shares,
+        calibration_beside_the_verdict,
+        data_and_method,
+        hashes,
+        last_words,
+    ],
+    details=[like_for_like, reasons, *DETAILS],
+)
+
+
+@dataclass(frozen=True, repr=False)
+class CheckReport(Tabular, Check):
+    """What `fairsect.check` returns. Its frames have rows of "rules", "subgroups" or "scores".
+
+    It is true only for a pass, so that `assert fairsect.check(...)` is a gate.
+
+    Examples:
+        >>> import fairsect
+        >>> rows = {"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [10, 90, 90, 10]}
+        >>> rule = {"metric": "selection_rate", "meta": "max:one-vs-all", "at_most": 0.2}
+        >>> policy = {"sensitive": "sex", "rule": [rule | {"rationale": "Equal access."}]}
+        >>> bool(fairsect.check(rows, policy, prediction="hired", count="n"))
+        False
+    """
+
+    _outline = OUTLINE
+
+    command: str | None = field(default=None, compare=False)
+    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+
+@takes(CheckCall)
+def check(call: CheckCall, given: Given) -> CheckReport:
+    """Whether a model meets a policy.
+
+    An option that is given replaces the policy's own, and `baseline` that of every rule too. The
+    report says so. One that is not given is the policy's, or else has its default.
+
+    Returns:
+        The report, whose `verdict` is pass, fail or inconclusive. It is true only for a pass.
+
+    Raises:
+        FairsectError: If the policy or an option is wrong, or the data cannot be read as they say.
+
+    Examples:
+        >>> import fairsect
+        >>> rows = {"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [10, 90, 90, 10]}
+        >>> rule = {"metric": "selection_rate", "meta": "max:one-vs-all", "at_most": 0.2}
+        >>> policy = {"sensitive": "sex", "rule": [rule | {"rationale": "Equal access."}]}
+        >>> fairsect.check(rows, policy, prediction="hired", count="n").verdict
+        'fail'
+    """
+    overrides = Overrides.of(repeatable(call.policy), given)
+    applied = overrides.policy
+    source = Input(call.data, applied.options, applied.metrics, calibrates=True)
+    settings = policy_settings(applied, source.design, source.outcome_options)
+    overrides.refuse_unused_reference(settings)
+    inputs, others = [*source.parts, call.policy], {"markdown": call.markdown}
+    outputs = Outputs(call.json, call.html, inputs=inputs, others=others)
+    needs_a_new_file = isinstance(call.policy, Mapping) or overrides.removes_an_option
+    named = "YOUR-POLICY.toml" if needs_a_new_file else str(call.policy)
+    command = command_line("check", call, {**given, "policy": named})
+    analyse = partial(check_table, policy=applied, settings=settings, notes=[*overrides.notes()])
+    report = CheckReport._of(analyse, source.read(), settings, command)
+    overrides.refuse_unjudged_models(report.unjudged_models)
+    return outputs.write(report)

@@ -1,0 +1,1 @@
+"""Like-for-like results: rates adjusted for the control variables."""

@@ -1,0 +1,1 @@
+"""The search for groups whose rate differs from everyone else's."""

@@ -1,0 +1,54 @@
+"""The charts of one result, and of a search."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from fairsect._core.text import counted
+from fairsect.analyses.search.compute import Group
+from fairsect.render import notation
+from fairsect.render.canvas import (
+    BLUE,
+    ORANGE,
+    _metric_axis,
+    legend_above,
+    named_rows,
+)
+
+
+def found_groups(groups: Sequence[Group], *, ax: Axes | None = None) -> Axes:
+    """The groups that a search found, each against everyone else.
+
+    Args:
+        groups: Some of a search's `groups`, all of one base metric. It draws the first 15.
+        ax: The Matplotlib axes to draw on. Without them, a new figure is made.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import fairsect
+        >>> from fairsect import charts
+        >>> rows = {"g": list("aabb"), "p": [1, 0, 1, 0], "n": [20, 80, 60, 40]}
+        >>> found = fairsect.search(rows, sensitive="g", prediction="p", count="n")
+        >>> sorted(text.get_text() for text in charts.found_groups(found.groups).texts)
+        ['20.0%', '60.0%', 'g = a', 'g = b']
+    """
+    groups = groups[:15]
+    subject = notation.subject(groups[0]) if groups else "No group"
+    ax, rows = named_rows(
+        ax,
+        f"{subject}: {counted(len(groups), 'group')}, each against everyone else",
+        [notation.where(group.key) for group in groups],
+        [notation.value_of(group.base_metric, group.value) for group in groups],
+    )
+    for row, group in zip(rows, groups, strict=True):
+        ax.plot(group.interval, (row, row), color=BLUE, linewidth=2)
+        ax.plot(group.value, row, "o", color=BLUE, clip_on=False)
+    if groups:
+        ax.plot([], [], "o-", color=BLUE, label="group and its interval")
+        rests = [group.rest for group in groups]
+        ax.plot(rests, rows, "x", color=ORANGE, clip_on=False, label="everyone else")
+        legend_above(ax)
+        _metric_axis(ax, groups[0].base_metric, subject)
+    return ax

@@ -1,0 +1,92 @@
+"""The public functions that take data: tabulate, audit, search and check."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from fairsect.analyses.search.answer import clearest_group, every_group, groups_found
+from fairsect.analyses.search.compute import Search, search_table
+from fairsect.auditing.results import Provenance
+from fairsect.auditing.settings import read_settings
+from fairsect.metrics.catalogue import require_rate
+from fairsect.options.declarations import SearchCall
+from fairsect.options.mechanism import Given
+from fairsect.options.signatures import command_line, takes
+from fairsect.render.outline import Outline
+from fairsect.reporting.documents import Outputs, Tabular
+from fairsect.reporting.provenance import (
+    backward_decisions,
+    data_and_method,
+    how_it_was_made,
+    last_words,
+    own_title,
+    unequal_shares,
+    unknown_direction,
+)
+from fairsect.reporting.redaction import Deferred
+from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
+from fairsect.sources.inputs import Input
+
+OUTLINE: Outline[Search] = Outline(
+    summary=[
+        own_title,
+        backward_decisions,
+        many_are_withheld,
+        strata_are_withheld,
+        unknown_direction,
+        unequal_shares,
+        clearest_group,
+        groups_found,
+        data_and_method,
+        last_words,
+    ],
+    details=[every_group, how_it_was_made],
+)
+
+
+@dataclass(frozen=True, repr=False)
+class SearchReport(Tabular, Search):
+    """What `fairsect.search` returns. Its frames have rows of "groups".
+
+    Examples:
+        >>> import fairsect
+        >>> rows = {"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [10, 90, 90, 10]}
+        >>> report = fairsect.search(rows, sensitive="sex", prediction="hired", count="n")
+        >>> report.groups[0].key
+        {'sex': 'F'}
+    """
+
+    _outline = OUTLINE
+
+    command: str | None = field(default=None, compare=False)
+    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
+
+
+@takes(SearchCall)
+def search(call: SearchCall, given: Given) -> SearchReport:
+    """The groups whose rate really differs from everyone else's, strongest first.
+
+    The p-values are corrected for every group that was tried, over all models, metrics and strata.
+    It takes only the base metrics that are rates of decisions.
+
+    Returns:
+        The report, whose `groups` are those that chance does not explain.
+
+    Raises:
+        FairsectError: If an option is wrong, or the data cannot be read as the options say.
+
+    Examples:
+        >>> import fairsect
+        >>> rows = {"site": list("aabbcc"), "hired": [1, 0] * 3, "n": [10, 90, 50, 50, 50, 50]}
+        >>> report = fairsect.search(rows, sensitive="site", prediction="hired", count="n")
+        >>> report.groups[0].key
+        {'site': 'a'}
+    """
+    require_rate(call.metric, "the search takes")
+    source = Input(call.data, given)
+    settings = replace(
+        read_settings(source.design, **{**source.outcome_options, **given}), metas=()
+    )
+    outputs = Outputs(call.json, call.html, inputs=source.parts)
+    analyse = partial(search_table, settings=settings, depth=call.depth)
+    command = command_line("search", call, given)
+    return outputs.write(SearchReport._of(analyse, source.read(), settings, command))

@@ -1,1 +1,0 @@
-"""Policies, their kinds of rule, and the check."""

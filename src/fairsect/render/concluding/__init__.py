@@ -1,1 +1,0 @@
-"""What a report concludes, and what it shows first. `wording` only says it."""

@@ -1,1 +1,0 @@
-"""Blocks in each medium. Nothing here knows of results."""

@@ -1,1 +1,0 @@
-"""Results as data: JSON, columns for frames and workbooks, and flat numbers for trackers."""

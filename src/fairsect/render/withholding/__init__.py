@@ -1,1 +1,0 @@
-"""Reports without the figures of small subgroups."""

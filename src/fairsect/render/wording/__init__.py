@@ -1,1 +1,0 @@
-"""The sentences and number formats that the sections and the plots share."""

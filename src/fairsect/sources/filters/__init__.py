@@ -1,1 +1,0 @@
-"""Choosing rows with `where`, and keeping the values of `unknown` out of bands."""

@@ -1,1 +1,0 @@
-"""Refusing rows of totals and pivot tables, which would pass for people."""
