@@ -5,11 +5,10 @@ from media import every_medium
 from samples import GAP, counts
 
 import fairsect
-from fairsect.analyses.audit.results import Audit
-from fairsect.auditing.results import Result
+from fairsect.analyses.audit.result_sections import for_each_result, result_section
 from fairsect.render import blocks, html, terminal
 from fairsect.render.blocks import Chart, Paragraph, Span, TextRow, TextTable
-from fairsect.render.outline import SECTIONS, section
+from fairsect.render.outline import Outline, section
 
 NAME = "<u>[bold]\x1b[2J{{ 7 * 7 }}"
 EVERY_BLOCK = [
@@ -25,26 +24,19 @@ EVERY_BLOCK = [
 ]
 
 
-@pytest.fixture
-def report():
-    frame = counts("ab", [20, 60], [100] * 2, "g")
-    report = fairsect.audit(frame, sensitive="g", prediction="p", count="n", meta=GAP, seed=7)
-    report.to_text()  # This finds the package's own sections.
-    own = list(SECTIONS)
-    yield report
-    SECTIONS[:] = own
-
-
-def test_a_new_section_is_in_every_medium(report, without_charts):
-    @section("The seed", Audit, place=70)
-    def seed(audit, room):
+def test_a_new_section_is_in_every_medium(without_charts, monkeypatch):
+    @section("The seed")
+    def seed(audit, options):
         yield Paragraph(f"The seed is {audit.seed}.")
 
-    @section("The sizes", Result, place=45)
-    def sizes(result, audit, room):
-        rows = [TextRow([each.key["g"], str(each.people)]) for each in result.subgroups]
+    @result_section("The sizes")
+    def sizes(result, audit, options):
+        rows = [TextRow([group.key["g"], str(group.people)]) for group in result.subgroups]
         yield TextTable(["who", "how many"], rows)
 
+    monkeypatch.setattr(fairsect.Report, "_outline", Outline([for_each_result(sizes), seed]))
+    frame = counts("ab", [20, 60], [100] * 2, "g")
+    report = fairsect.audit(frame, sensitive="g", prediction="p", count="n", meta=GAP, seed=7)
     for words in every_medium(report):
         assert words.index("who how many a 100 b 100") < words.index("The seed is 7.")
     assert 'id="the-sizes"' in report.to_html()

@@ -13,7 +13,7 @@ from samples import GAP, counts, result
 import fairsect
 from fairsect import FairsectError, charts
 from fairsect.analyses.audit import compute
-from fairsect.api import tables
+from fairsect.analyses.audit import report as audit_report
 
 LARGE = [("F", "A"), ("M", "A"), ("M", "B")]
 OPTIONS = {"sensitive": ["sex", "race"], "prediction": "p", "count": "n"}
@@ -94,7 +94,7 @@ def test_a_second_audit_is_made_only_for_a_page_that_needs_it(
 ):
     calls, audit_table = [], compute.audit_table
     monkeypatch.setattr(
-        tables,
+        audit_report,
         "audit_table",
         lambda table, settings: calls.append(1) or audit_table(table, settings),
     )

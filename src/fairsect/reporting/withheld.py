@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
-from fairsect.analyses.explain.results import Explanation
 from fairsect.analyses.gate.results import Check
 from fairsect.auditing.results import Provenance, Withheld
 from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
-from fairsect.mitigation.alternatives.results import Alternatives
 from fairsect.render.answer import said
 from fairsect.render.blocks import Blocks, Card, Paragraph
 from fairsect.render.notation import crossed, first_of, joined, percent, persons, who
@@ -172,9 +170,8 @@ def strata_are_withheld(data: Provenance, options: RenderOptions) -> Blocks:
         yield Paragraph(no_single_stratum(data.withheld, data.control))
 
 
-@section()
-def many_rows_are_withheld(report: Explanation | Alternatives, options: RenderOptions) -> Blocks:
-    if (withheld := report.withheld) and withheld.is_much:
+def withheld_rows_warning(withheld: Withheld | None, everyone: str) -> Blocks:
+    """The warning of a report that was measured again without the withheld rows."""
+    if withheld and withheld.is_much:
         sentences = [why(withheld), _UNSEEN, remedy(withheld, "hide_below=0")]
-        everyone = "the people" if isinstance(report, Explanation) else "the reporting rows"
         yield Card(headline(withheld, everyone), [Paragraph(said(sentences))], "alert")

@@ -189,7 +189,8 @@ def stratum_by_stratum(audit: ComparisonAudit, options: RenderOptions) -> Blocks
         KeyPoint(
             "Bear in mind",
             f"The models are set against each other only within each {control}, not allowing for "
-            f"the number of those (see {options.elsewhere}). For one choice among them, audit all the "
+            f"the number of those (see {options.elsewhere}). For one choice among them, "
+            "audit all the "
             "people together.",
         )
     )

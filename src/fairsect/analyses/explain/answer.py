@@ -29,6 +29,7 @@ from fairsect.render.outline import (
     RenderOptions,
     section,
 )
+from fairsect.reporting.withheld import withheld_rows_warning
 
 TITLE = "Where the gaps in score come from"
 # In a terminal, and on a page.
@@ -41,6 +42,11 @@ def summary(report: Explanation) -> str:
         f"{counted(report.rows, 'row')}, in subgroups by {crossed(report.sensitive)}. "
         f"{_scale(report)}"
     )
+
+
+@section()
+def many_rows_are_withheld(report: Explanation, options: RenderOptions) -> Blocks:
+    return withheld_rows_warning(report.withheld, "the people")
 
 
 @section()

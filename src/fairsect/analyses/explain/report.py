@@ -8,7 +8,12 @@ from typing import Any
 from fairsect._core.saving import StrPath
 from fairsect._core.text import whole_number
 from fairsect.analyses.explain import answer
-from fairsect.analyses.explain.answer import gap_answer, gap_method, gap_of_each
+from fairsect.analyses.explain.answer import (
+    gap_answer,
+    gap_method,
+    gap_of_each,
+    many_rows_are_withheld,
+)
 from fairsect.analyses.explain.compute import withheld_explanation
 from fairsect.analyses.explain.results import Explanation, SubgroupGap
 from fairsect.options.declarations import ScoreOptions
@@ -18,7 +23,6 @@ from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Shareable
 from fairsect.reporting.long_table import figure_of
 from fairsect.reporting.redaction import IN_A_PAGE
-from fairsect.reporting.withheld import many_rows_are_withheld
 
 # MERGED from render.exports.feature_records:
 # An explanation as columns for a data frame.

@@ -32,6 +32,7 @@ from fairsect.mitigation.alternatives.results import (
 from fairsect.mitigation.alternatives.sections import (
     alternatives_tried,
     chosen_alternative,
+    many_rows_are_withheld,
     search_method,
     subgroups_before_and_after,
     the_choice,
@@ -42,7 +43,6 @@ from fairsect.render.exports import Columns, Kinds
 from fairsect.render.outline import Outline
 from fairsect.reporting import withheld as wording
 from fairsect.reporting.documents import Shareable
-from fairsect.reporting.withheld import many_rows_are_withheld
 
 
 @dataclass(frozen=True, eq=False)

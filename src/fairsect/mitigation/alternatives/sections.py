@@ -27,6 +27,7 @@ from fairsect.render.outline import (
     section,
 )
 from fairsect.reporting.findings import notable, worst_first
+from fairsect.reporting.withheld import withheld_rows_warning
 
 TITLE = "The search for a less discriminatory alternative"
 MOST_FEATURES = 200
@@ -44,6 +45,11 @@ def summary(record: Alternatives) -> str:
         f"{'' if share is None else f', at a set share of {percent(share)}'}. The score is "
         f"{record.meta} of the {record.metric.replace('_', ' ')}: 0 is parity."
     )
+
+
+@section()
+def many_rows_are_withheld(report: Alternatives, options: RenderOptions) -> Blocks:
+    return withheld_rows_warning(report.withheld, "the reporting rows")
 
 
 @section()
