@@ -33,12 +33,12 @@ from fairsect.table.sums import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class Evaluation:
     rates: Disaggregated
     result: Result
     metas: Sequence[MetaMetric]
     # Of several models, by meta-metric. All the models' intervals hold together as often as one.
-    strict_scores: Mapping[str, Estimate]
+    bonferroni_scores: Mapping[str, Estimate]
 
     def score(self, meta: MetaMetric) -> Score:
         return next(each for each in self.result.scores if each.meta == meta.name)
@@ -52,7 +52,7 @@ class Entry:
         return split
 
 
-def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
+def evaluations_of(table: Table, settings: Settings) -> Iterator[Evaluation]:
     design = table.design
     # For bias amplification. They come in the order of the selection rates, so the two pair off.
     has_labels = design.models and design.labelled and not design.labels_alone
@@ -75,7 +75,7 @@ def entries_of(table: Table, settings: Settings) -> Iterator[Entry]:
 
 def _entry(
     settings: Settings, models: Mapping[str, int], evidence: Evidence, result: Result
-) -> Entry:
+) -> Evaluation:
     metas = list(filter(evidence.rates.takes, settings.metas_for(evidence.rates.metric)))
     count = models[result.metric]
     strict = {
@@ -83,7 +83,7 @@ def _entry(
         for meta, score in zip(metas, result.scores, strict=True)
         if count > 1
     }
-    return Entry(evidence.rates, result, metas, strict)
+    return Evaluation(evidence.rates, result, metas, strict)
 
 
 def _results(

@@ -225,7 +225,7 @@ def pattern_of(
     unequal = evidence.sampling.looks_unequal() if p_value is None else p_value <= evidence.alpha
     if not unequal and not any(finding.clear for finding in findings):
         return Pattern("noise", True, ())
-    fit = fit_shape(*evidence.sampling.on_even_scale())
+    fit = fit_shape(*evidence.sampling.variance_stabilised())
     roles = []
     for role, places in _members(fit, evidence):
         if len(places):
@@ -236,7 +236,7 @@ def pattern_of(
 
 def _members(fit: Fit, evidence: Evidence) -> Iterator[tuple[str, Indices]]:
     """Each role from the lowest rate up, with its largest subgroups first."""
-    rates, noise = evidence.sampling.on_even_scale()
+    rates, noise = evidence.sampling.variance_stabilised()
     order = np.argsort(-evidence.rates.profile.sizes, kind="stable")
     if fit.shape == "spread":
         # The ends are those surest to be there, and not the smallest with the most extreme rates.

@@ -235,14 +235,14 @@ def _grown(evidence: Evidence, growth: float, shares: Floats) -> Evidence:
     if rates.metric.is_rate:  # Adjusted rates, as the counts that would be as precise.
         shares = np.clip(shares, 0, 1)
         variances = np.maximum(shares.prod(axis=1), 1 / (rates.people[rates.included] + 4))
-        sizes = np.ceil(growth * variances / sampling.on_even_scale()[1] ** 2)[:, None]
+        sizes = np.ceil(growth * variances / sampling.variance_stabilised()[1] ** 2)[:, None]
         return evidence.of(with_counts(rates, shares * sizes))
     values = Values(
         **_same_topic(rates),
         sums=growth * rates.sums[:, rates.included].sum(axis=-1, keepdims=True),
         weighted=rates.weighted,
         values=shares[:, 0],
-        errors=sampling.on_even_scale()[1] / math.sqrt(growth),
+        errors=sampling.variance_stabilised()[1] / math.sqrt(growth),
         freedom=np.maximum(growth * rates.people[rates.included] - 1, 1),
         undefined=(None,) * len(shares),
     )
@@ -259,7 +259,7 @@ def _shrunk(evidence: Evidence) -> Floats:
     """Empirical Bayes: each subgroup drawn toward the pooled rate, as far as noise explains it."""
     rates = evidence.rates
     seen = rates.shares[rates.included]
-    values, errors = evidence.sampling.on_even_scale()
+    values, errors = evidence.sampling.variance_stabilised()
     precision = errors**-2
     squared_z = precision * (values - np.average(values, weights=precision)) ** 2
     # DerSimonian and Laird's variance between the subgroups.

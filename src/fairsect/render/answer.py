@@ -29,7 +29,7 @@ def ended(words: str | None) -> str:
     return words + "." * (words[-1] not in ".!?") if words else ""
 
 
-def said(sentences: Iterable[str]) -> str:
+def join_sentences(sentences: Iterable[str]) -> str:
     return " ".join(filter(None, sentences))
 
 

@@ -298,7 +298,7 @@ def as_svg(draw: Callable[..., object], name: str) -> str:
     return re.sub(r'<g id="[^"]*"', "<g", svg)
 
 
-def _metric_axis(ax: Axes, metric: Metric, label: str) -> None:
+def metric_axis(ax: Axes, metric: Metric, label: str) -> None:
     if metric.is_rate:
         ax.set_xlim(0, min(1, ax.get_xlim()[1]))
     ax.locator_params(axis="x", nbins=5 if metric.is_rate and ax.get_xlim()[1] > 0.01 else 3)

@@ -11,7 +11,7 @@ from fairsect.analyses.gate.results import Check
 from fairsect.analyses.search.compute import Search
 from fairsect.auditing.results import Provenance
 from fairsect.options.signatures import files_in, without_folders
-from fairsect.render.answer import ended, said, sentence
+from fairsect.render.answer import ended, join_sentences, sentence
 from fairsect.render.blocks import (
     Blocks,
     Bullets,
@@ -72,8 +72,8 @@ def summary(data: Provenance, command: str | None) -> Words:
     words += [*_columns(data), ended(f"Prepared{author} on {_today()}")]
     if lost := data.rows.read - data.rows.used:
         words.append(f"{counted(lost, 'row')} had to be left out of {_losing(data)}: see ")
-        return said(words), Span("the method", link="method-and-data"), "."
-    return said(words)
+        return join_sentences(words), Span("the method", link="method-and-data"), "."
+    return join_sentences(words)
 
 
 def _losing(data: Provenance) -> str:
@@ -185,7 +185,7 @@ def data_and_method(data: Provenance, options: RenderOptions) -> Blocks:
     if not options.is_page:
         rest = options.is_text_summary and _in_the_details(data)
         yield Paragraph(
-            said(
+            join_sentences(
                 [
                     *_what_was_read(data, options),
                     f"{options.elsewhere} adds {rest}." if rest else "",
@@ -214,7 +214,7 @@ def last_words(data: Provenance, options: RenderOptions) -> Blocks:
         yield Paragraph(Span(limits, "soft"))
         return
     author = data.words.prepared_by and f"Prepared by {data.words.prepared_by}"
-    if signed := said([ended(data.words.purpose), ended(author)]):
+    if signed := join_sentences([ended(data.words.purpose), ended(author)]):
         yield Paragraph(signed, attached=True)
 
 

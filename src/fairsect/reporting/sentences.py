@@ -13,7 +13,7 @@ from fairsect.analyses.search.compute import Group, Searched
 from fairsect.auditing.provenance import how_many, totals_of
 from fairsect.auditing.results import Affected, Provenance, Result, Score, Subgroup
 from fairsect.render import notation
-from fairsect.render.answer import KeyPoint, said, sentence
+from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.notation import (
     amount,
     figure,
@@ -238,7 +238,7 @@ LABEL = "Not ruled out"
 
 def not_ruled_out(result: Result | Searched, words: Phrases) -> KeyPoint:
     """How large a gap remains possible, and whom that does not cover."""
-    return KeyPoint(LABEL, said(_possible_gaps(result, words)), is_vital=True)
+    return KeyPoint(LABEL, join_sentences(_possible_gaps(result, words)), is_vital=True)
 
 
 def least_certain(results: Sequence[Result | Searched], report: Provenance) -> KeyPoint:
@@ -248,7 +248,7 @@ def least_certain(results: Sequence[Result | Searched], report: Provenance) -> K
     sentences = list(_possible_gaps(widest, words))
     if len({result.topic_key for result in results}) > 1:
         sentences.insert(0, sentence(f"the least certain figure is {words.figure}", within(widest)))
-    return KeyPoint(LABEL, said(sentences), is_vital=True)
+    return KeyPoint(LABEL, join_sentences(sentences), is_vital=True)
 
 
 def largest_allowed(results: Sequence[Result]) -> str:

@@ -8,7 +8,7 @@ from fairsect.analyses.gate.results import Check
 from fairsect.auditing.results import Provenance, Withheld
 from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
-from fairsect.render.answer import said
+from fairsect.render.answer import join_sentences
 from fairsect.render.blocks import Blocks, Card, Paragraph
 from fairsect.render.notation import crossed, first_of, joined, percent, persons, who
 from fairsect.render.outline import (
@@ -161,7 +161,7 @@ def many_are_withheld(data: Provenance, options: RenderOptions) -> Blocks:
         ]
         everyone = "the rows" if data.cluster else "the people"
         title = headline(withheld, everyone, partly_withheld(data))
-        yield Card(title, [Paragraph(said(sentences))], "alert")
+        yield Card(title, [Paragraph(join_sentences(sentences))], "alert")
 
 
 @section()
@@ -174,4 +174,4 @@ def withheld_rows_warning(withheld: Withheld | None, everyone: str) -> Blocks:
     """The warning of a report that was measured again without the withheld rows."""
     if withheld and withheld.is_much:
         sentences = [why(withheld), _UNSEEN, remedy(withheld, "hide_below=0")]
-        yield Card(headline(withheld, everyone), [Paragraph(said(sentences))], "alert")
+        yield Card(headline(withheld, everyone), [Paragraph(join_sentences(sentences))], "alert")

@@ -18,7 +18,7 @@ from fairsect.analyses.like_for_like import answer
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.findings import backward_areas, calibration_leads, unranked
 from fairsect.auditing.results import Affected, Finding, Result, Subgroup
-from fairsect.render.answer import KeyPoint, said, sentence, with_confidence
+from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.blocks import Block, Blocks, Bullets, Card, Paragraph, Span, Words
 from fairsect.render.notation import amount, figure, first_of, joined, percent, value_of, who
 from fairsect.render.outline import (
@@ -91,7 +91,7 @@ def many_are_set_aside(audit: Audit, options: RenderOptions) -> Blocks:
     remedy = f"To compare them too, lower the minimum{options.hint('--min-size')}."
     yield Card(
         f"{least} sets aside {percent(lost.share)} of {whom}.",
-        [Paragraph(said([f"They are in {names}.", _UNSEEN, remedy]))],
+        [Paragraph(join_sentences([f"They are in {names}.", _UNSEEN, remedy]))],
         "alert",
     )
 
@@ -159,17 +159,17 @@ def points_audit_answer(
         if words.counts_a_negative:
             yield KeyPoint("What is counted", f"{words.share}.", is_vital=True)
         if in_full:
-            yield KeyPoint("How sure", said(_how_sure(result, audit)))
+            yield KeyPoint("How sure", join_sentences(_how_sure(result, audit)))
     else:
         yield from _without_a_standout(result, audit, words)
         yield from _hidden(result, words)
     if result.model not in backward_areas(audit):
         yield from _poor_ranking(result, options)
-    if rule := said(impact.standing(result, audit.alpha)):
+    if rule := join_sentences(impact.standing(result, audit.alpha)):
         yield KeyPoint("The 80% rule", rule)
     if isinstance(result, PooledResult):
         yield from answer.points(result, audit)
-    if left_out := said(sentences.left_out(result)):
+    if left_out := join_sentences(sentences.left_out(result)):
         yield KeyPoint("Missing values", left_out, is_vital=True)
 
 
@@ -406,7 +406,7 @@ def _hidden(result: Result, words: Phrases) -> Iterator[KeyPoint]:
         overall = value_of(words.metric, result.overall)
         found.insert(0, f"{group} against {overall} overall, but {joined(alone)}.")
     if found:
-        yield KeyPoint(f"{how} if {attributes} are taken one at a time", said(found))
+        yield KeyPoint(f"{how} if {attributes} are taken one at a time", join_sentences(found))
 
 
 # MERGED from render.sections.headlines:
@@ -495,7 +495,7 @@ def _card(
     if is_first:
         points += closing_points(result, audit, options)
     blocks: list[Block] = [Bullets([point.words for point in points])] if points else []
-    if small := said(small_print(result, audit, options, first=says_stance)):
+    if small := join_sentences(small_print(result, audit, options, first=says_stance)):
         blocks.append(Paragraph(Span(small, "soft")))
     headline = headline_audit_answer(
         result,
@@ -509,5 +509,5 @@ def _card(
 def _in_short(result: Result, audit: Audit, options: RenderOptions) -> Words:
     points = points_audit_answer(result, audit, options, in_full=False)
     headline = headline_audit_answer(result, audit, names_model=False)
-    facts = said([headline, *(f"{point.label}: {point.text}" for point in points)])
+    facts = join_sentences([headline, *(f"{point.label}: {point.text}" for point in points)])
     return Span(f"{sentences.title(result)}. ", "strong"), facts

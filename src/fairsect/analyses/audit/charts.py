@@ -26,9 +26,9 @@ from fairsect.render.canvas import (
     ORANGE,
     SIDE,
     WIDTH,
-    _metric_axis,
     distinct,
     legend_above,
+    metric_axis,
     named_rows,
     prepared,
     short,
@@ -86,7 +86,7 @@ def subgroup_rates(result: Result, *, ax: Axes | None = None) -> Axes:
         _reference(ax, [result.overall] * len(rows), rows, overall)
     legend_above(ax)
     worse = f" ({result.worse} is worse)" if result.worse else ""
-    _metric_axis(ax, metric, notation.subject(result) + worse)
+    metric_axis(ax, metric, notation.subject(result) + worse)
     return ax
 
 

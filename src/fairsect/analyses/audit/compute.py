@@ -10,7 +10,7 @@ from fairsect.analyses.like_for_like.compute import pooled_entries
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.checks import score_checks, with_calibrations
 from fairsect.analyses.scores.cutoffs import every_cutoff
-from fairsect.auditing.evaluation import Entry, entries_of
+from fairsect.auditing.evaluation import Evaluation, evaluations_of
 from fairsect.auditing.provenance import provenance
 from fairsect.auditing.results import Result
 from fairsect.auditing.settings import Settings
@@ -21,15 +21,15 @@ from fairsect.table.sums import Table
 
 def audit_table(table: Table, settings: Settings) -> Audit:
     settings = settings.for_table(table)
-    entries = list(entries_of(table, settings))
+    entries = list(evaluations_of(table, settings))
     return as_audit(table, settings, entries, list(pooled_entries(table, settings, entries)))
 
 
 def as_audit(
     table: Table,
     settings: Settings,
-    entries: Sequence[Entry],
-    pooled: Sequence[Entry],
+    entries: Sequence[Evaluation],
+    pooled: Sequence[Evaluation],
     notes: Iterable[str] = (),
 ) -> Audit:
     results, topics = tuple(entry.result for entry in entries), compared_models(entries)
@@ -62,7 +62,7 @@ def _band_notes(results: Iterable[Result]) -> Iterator[str]:
         )
 
 
-def _interval_notes(entries: Iterable[Entry], method: Method) -> Iterator[str]:
+def _interval_notes(entries: Iterable[Evaluation], method: Method) -> Iterator[str]:
     """Each reason why some interval is not the usual one."""
     general: dict[str, None] = {}
     particular: dict[tuple[str | None, str], dict[str, None]] = {}

@@ -10,7 +10,7 @@ from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.choice import edges_in, is_untested
 from fairsect.analyses.comparison.results import ModelComparison, rankings_in, scores_by_model
 from fairsect.auditing.results import Result, Score
-from fairsect.render.answer import capitalised, interval_header, said
+from fairsect.render.answer import capitalised, interval_header, join_sentences
 from fairsect.render.blocks import (
     Blocks,
     Chart,
@@ -64,7 +64,9 @@ def scores_in_short(audit: Audit, options: RenderOptions) -> Blocks:
     if len(results) == 1 and any(score.noise_floor is not None for score in results[0].scores):
         key += " The noise floor is what a fair model would typically score."
     reasons = dict.fromkeys(s.undefined for r in results for s in r.scores if s.undefined)
-    if words := said([key, *(f"A score is undefined because {reason}." for reason in reasons)]):
+    if words := join_sentences(
+        [key, *(f"A score is undefined because {reason}." for reason in reasons)]
+    ):
         yield Paragraph(Span(words, "soft"), attached=True)
 
 

@@ -26,7 +26,7 @@ from fairsect.analyses.scores import calibration_answer
 from fairsect.analyses.scores.findings import calibration_by_model
 from fairsect.auditing.results import Result, Subgroup
 from fairsect.metrics.rates import SELECTION_RATE
-from fairsect.render.answer import KeyPoint, said, sentence
+from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.notation import amount, first_of, joined, percent, value_of, who
 from fairsect.render.outline import (
     RenderOptions,
@@ -126,9 +126,9 @@ def reasons(choice: ModelChoice, audit: ComparisonAudit) -> Iterator[KeyPoint]:
     """Why that model or, where the reader must choose, what follows from each answer."""
     first, model, rival = audit.comparisons[0], choice.model, choice.rival
     if choice.kind is ChoiceKind.ONE:
-        yield KeyPoint("Why", said(_why_one(choice, audit)))
+        yield KeyPoint("Why", join_sentences(_why_one(choice, audit)))
     elif choice.kind is ChoiceKind.ANY:
-        yield KeyPoint("Why", said(_why_none(choice, audit)))
+        yield KeyPoint("Why", join_sentences(_why_none(choice, audit)))
     elif rival:
         if choice.edge:
             yield KeyPoint(
@@ -279,7 +279,7 @@ def levelling_down(
     if others:
         sentences.append(f"The same goes for {first_of(others, MOST_NAMED)}.")
     label = "Perhaps levelling down" if edge.needs_direction else "Levelling down"
-    yield KeyPoint(label, said(sentences))
+    yield KeyPoint(label, join_sentences(sentences))
 
 
 def harms(
@@ -301,7 +301,7 @@ def harms(
                 )
         if sentences:
             label = f"Clearly behind other groups under {model}"
-            yield KeyPoint(label, said(sentences[: options.name_limit]))
+            yield KeyPoint(label, join_sentences(sentences[: options.name_limit]))
 
 
 def _with_figures(subgroup: Subgroup, result: Result, audit: ComparisonAudit) -> str:

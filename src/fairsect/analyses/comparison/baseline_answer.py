@@ -19,7 +19,7 @@ from fairsect.analyses.comparison.results import (
     scores_by_model,
 )
 from fairsect.metrics.metric import Metric
-from fairsect.render.answer import KeyPoint, said, sentence, with_confidence
+from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.notation import first_of, joined, value_of, who
 from fairsect.render.outline import (
     RenderOptions,
@@ -65,7 +65,9 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Comparison
         elif other.worse:
             has_losers = has_clear_losers(other.model, audit)
             models["gains and losses" if has_losers else "some gain"].append(other.model)
-    found = said(f"{_subject(names)} {clauses[step]}" for step, names in models.items() if names)
+    found = join_sentences(
+        f"{_subject(names)} {clauses[step]}" for step, names in models.items() if names
+    )
     return found or f"The data cannot tell whether {which} is less fair than {baseline}."
 
 
@@ -86,7 +88,9 @@ def changes(
         grounds["fairer" if other.is_step_forward else "more even"] = edge.comparison, edge.meta
     for how, (comparison, meta) in (grounds or {"": (first, advised_meta(audit, first))}).items():
         label = f"How much {how}" if is_alone else f"{other.model}, {how or 'no clear change'}"
-        yield KeyPoint(label.strip(), said(_change(other.model, comparison, meta, audit, options)))
+        yield KeyPoint(
+            label.strip(), join_sentences(_change(other.model, comparison, meta, audit, options))
+        )
     if is_alone:
         yield from _gains_and_losses(next(iter(grounds.values()), (first,))[0], audit, options)
 

@@ -26,7 +26,7 @@ from fairsect.analyses.comparison.results import (
     SubgroupChanges,
     WinnersAt,
 )
-from fairsect.auditing.evaluation import Entry, accuracy_of, share_selected
+from fairsect.auditing.evaluation import Evaluation, accuracy_of, share_selected
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.missing_data import MOST_LOST
@@ -52,7 +52,7 @@ MOST_MODELS_ALL_LISTED = 12
 class ModelChanges:
     """The pairs of one comparison. Under each meta-metric, all their intervals hold at once."""
 
-    def __init__(self, compared: Sequence[Entry], table: Table, settings: Settings) -> None:
+    def __init__(self, compared: Sequence[Evaluation], table: Table, settings: Settings) -> None:
         self._entries = {settings.evidence(entry.rates): entry for entry in compared}
         self._metas, self._worse = compared[0].metas, compared[0].result.worse
         by_model = self._by_model = {each.rates.model: each for each in self._entries}
@@ -80,7 +80,7 @@ class ModelChanges:
         place = {model: index for index, model in enumerate(models)}
         for name in (meta.name for meta in self._metas):
             # The pairs that are not listed have only the models' own intervals.
-            own = (entry.strict_scores[name].interval for entry in self._entries.values())
+            own = (entry.bonferroni_scores[name].interval for entry in self._entries.values())
             low, high = np.array([interval or (math.nan,) * 2 for interval in own]).T
             fairer = (high[:, None] < low) & (self.baseline is None)
             for each in self.differences:
@@ -149,7 +149,7 @@ class ModelChanges:
             yield pair, self._subgroup_changes(pair), metas
 
     def _differences(self, meta: MetaMetric) -> Iterator[ScoreDifference]:
-        own = {each: entry.strict_scores[meta.name] for each, entry in self._entries.items()}
+        own = {each: entry.bonferroni_scores[meta.name] for each, entry in self._entries.items()}
         changes = changes_of(self._pairs, meta, self._alpha, own)
         for pair, change in zip(self._pairs, changes, strict=True):
             yield ScoreDifference(
@@ -192,15 +192,15 @@ MOST_BLAMED = 3
 _BEYOND_CHANCE = 4
 
 
-def compared_models(entries: Iterable[Entry]) -> list[list[Entry]]:
+def compared_models(entries: Iterable[Evaluation]) -> list[list[Evaluation]]:
     """The entries of different models on the same metric, stratum and class."""
-    compared: dict[object, list[Entry]] = {}
+    compared: dict[object, list[Evaluation]] = {}
     for entry in entries:
         compared.setdefault(entry.result.topic_key, []).append(entry)
     return [each for each in compared.values() if len(each) > 1 and each[0].metas]
 
 
-def rankings_of(compared: Sequence[Entry]) -> Iterator[Ranking]:
+def rankings_of(compared: Sequence[Evaluation]) -> Iterator[Ranking]:
     first = compared[0].result
     for meta, places in zip(compared[0].metas, ranks(_scores(compared)).tolist(), strict=True):
         by_model = {
@@ -211,7 +211,7 @@ def rankings_of(compared: Sequence[Entry]) -> Iterator[Ranking]:
 
 
 def comparisons_of(
-    topics: Sequence[Sequence[Entry]], table: Table, settings: Settings
+    topics: Sequence[Sequence[Evaluation]], table: Table, settings: Settings
 ) -> tuple[ModelComparison, ...]:
     """One for each set of `compared_models`, all within strata or all over everyone."""
     is_of_everyone = any(not compared[0].result.stratum for compared in topics)
@@ -223,7 +223,7 @@ def comparisons_of(
 
 
 def _compare(
-    compared: Sequence[Entry],
+    compared: Sequence[Evaluation],
     table: Table,
     settings: Settings,
     more_accurate: tuple[MoreAccurate, ...] | None,
@@ -332,7 +332,7 @@ def _by_missing_more(table: Table, leads: Sequence[MoreAccurate]) -> tuple[MoreA
     )
 
 
-def _scores(compared: Sequence[Entry]) -> Floats:
+def _scores(compared: Sequence[Evaluation]) -> Floats:
     """Shaped (meta-metric, model), with NaN for undefined."""
     return np.array([[score.value for score in e.result.scores] for e in compared], float).T
 
@@ -358,7 +358,9 @@ def _clearly_more_accurate(table: Table, settings: Settings) -> tuple[MoreAccura
     return tuple(MoreAccurate(*pair) for pair in pairs)
 
 
-def _reversals(compared: Sequence[Entry], scores: Floats, places: Floats) -> Iterator[Reversal]:
+def _reversals(
+    compared: Sequence[Evaluation], scores: Floats, places: Floats
+) -> Iterator[Reversal]:
     metas, subgroups = compared[0].metas, compared[0].rates.subgroups
     names = [meta.name for meta in metas]
 
@@ -391,7 +393,7 @@ def _reversals(compared: Sequence[Entry], scores: Floats, places: Floats) -> Ite
 
 
 def _at_other_min_sizes(
-    compared: Sequence[Entry], winners: Mapping[str, tuple[str, ...]]
+    compared: Sequence[Evaluation], winners: Mapping[str, tuple[str, ...]]
 ) -> Iterator[WinnersAt]:
     """The winners at each usual `min_size` that changes who takes part."""
     metas, models = compared[0].metas, [entry.result.model for entry in compared]

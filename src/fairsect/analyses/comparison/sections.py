@@ -33,7 +33,7 @@ from fairsect.analyses.comparison.results import (
 )
 from fairsect.analyses.scores.findings import calibration_leads
 from fairsect.auditing.results import Finding, Result, Score
-from fairsect.render.answer import KeyPoint, capitalised, interval_header, said, sentence
+from fairsect.render.answer import KeyPoint, capitalised, interval_header, join_sentences, sentence
 from fairsect.render.blocks import (
     Block,
     Blocks,
@@ -149,7 +149,7 @@ def _answer(
     small = [*answer.legend(first, audit, standings.values()), *_caveats(audit, options)]
     blocks: list[Block] = [
         _table(first, audit, options, named),
-        Paragraph(Span(said(small), "soft")),
+        Paragraph(Span(join_sentences(small), "soft")),
         Bullets([point.words for point in points]),
     ]
     return Card(
@@ -228,7 +228,7 @@ def _who_is_behind(audit: ComparisonAudit, options: RenderOptions) -> Iterator[K
     alarming = {result.topic_key for result in audit.results if result.conclusion == "gap"}
     in_turn = sorted(audit.comparisons, key=lambda each: each.topic_key not in alarming)
     shown = in_turn[: options.row_limit(MOST_TOPICS)]
-    found = [said(answer.who_is_behind(each, audit, options)) for each in shown]
+    found = [join_sentences(answer.who_is_behind(each, audit, options)) for each in shown]
     labels = ("Who is behind", "Also behind")
     if any(result.conclusion == "gap" and not result.worse for result in audit.results):
         labels = ("Who stands out", "Also")
@@ -440,8 +440,8 @@ def _differences(
         headers = [" minus ".join(names), "difference", interval_header(audit), "clearly"]
         yield TextTable(headers, rows, attached=pair is shown[0])
         changed = baseline_answer.who_changed(pair, comparison.base_metric, options)
-        said = (f"{point.label}: {point.text}" for point in changed)
-        if words := " ".join([*said, *baseline_answer.wider_kind(own)]):
+        parts = (f"{point.label}: {point.text}" for point in changed)
+        if words := " ".join([*parts, *baseline_answer.wider_kind(own)]):
             yield Paragraph(words, attached=True)
     if len(pairs) > 1 and audit.uncertainty != "none":
         words = " ".join(

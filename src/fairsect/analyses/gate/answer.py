@@ -27,7 +27,7 @@ from fairsect.auditing.results import Result, Score
 from fairsect.inference.limits import MOST_GROWTH
 from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
-from fairsect.render.answer import KeyPoint, capitalised, said, sentence, with_confidence
+from fairsect.render.answer import KeyPoint, capitalised, join_sentences, sentence, with_confidence
 from fairsect.render.notation import figure, first_of, joined, percent, value_of, who
 from fairsect.render.outline import (
     RenderOptions,
@@ -250,7 +250,9 @@ def points(
         "Bear in mind": judged.caveats(options),
         cure: judged.cure(options) if case.verdict == on_everyone else (),
     }
-    yield from (KeyPoint(label, text) for label, own in parts.items() if (text := said(own)))
+    yield from (
+        KeyPoint(label, text) for label, own in parts.items() if (text := join_sentences(own))
+    )
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from fairsect.analyses.gate.policy import Policy
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict, with_reason
 from fairsect.analyses.gate.rules.base import Audited
 from fairsect.analyses.like_for_like.compute import as_read_by, pooled_entries
-from fairsect.auditing.evaluation import Entry, entries_of
+from fairsect.auditing.evaluation import Evaluation, evaluations_of
 from fairsect.auditing.settings import Settings, every_model, read_settings
 from fairsect.inference.limits import min_sizes_to_try
 from fairsect.inference.verdict import Verdict, worst
@@ -85,17 +85,19 @@ def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterabl
     )
 
 
-def _entries(table: Table, policy: Policy, settings: Settings) -> tuple[list[Entry], list[Entry]]:
+def _entries(
+    table: Table, policy: Policy, settings: Settings
+) -> tuple[list[Evaluation], list[Evaluation]]:
     """Those of each stratum, and the pooled ones."""
-    entries: list[Entry] = []
-    pooled: list[Entry] = []
+    entries: list[Evaluation] = []
+    pooled: list[Evaluation] = []
     for metric in settings.metrics:
         # A rule's meta-metric may not fit another metric's subgroups, as with OWA weights.
         own = [meta for rule in policy.rules if metric in rule.metrics for meta in rule.metas]
         own += map(meta_metric, as_tuple(policy.options.get("meta")))
         metas = tuple(meta for meta in settings.metas if meta in own or meta not in policy.metas)
         narrowed = replace(settings, metrics=(metric,), metas=metas)
-        entries += (strata := list(entries_of(table, narrowed)))
+        entries += (strata := list(evaluations_of(table, narrowed)))
         pooled += pooled_entries(table, narrowed, strata)
     return entries, pooled
 
@@ -132,7 +134,7 @@ def _with_settling_min_size(
 
 
 def _unjudged_models(
-    policy: Policy, verdicts: Sequence[RuleVerdict], design: Design, entries: Sequence[Entry]
+    policy: Policy, verdicts: Sequence[RuleVerdict], design: Design, entries: Sequence[Evaluation]
 ) -> tuple[str, ...]:
     limited = [metric for rule in policy.rules for metric in rule.metrics]
     measured = (entry.rates.model for entry in entries if entry.rates.metric in limited)
@@ -148,8 +150,8 @@ def _audited(
     policy: Policy,
     table: Table,
     settings: Settings,
-    in_strata: Sequence[Entry],
-    pooled: Sequence[Entry],
+    in_strata: Sequence[Evaluation],
+    pooled: Sequence[Evaluation],
 ) -> Audited:
     metrics = rule.metrics
     entries = as_read_by(rule.metas, pooled) if rule.pooled else in_strata

@@ -15,7 +15,7 @@ from fairsect.analyses.scores.findings import (
     calibrations,
 )
 from fairsect.inference.verdict import Verdict
-from fairsect.render.answer import KeyPoint, said, sentence
+from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.blocks import (
     Block,
     Blocks,
@@ -99,7 +99,7 @@ def _card(rule: RuleVerdict, check: Check, options: RenderOptions) -> Card:
     rationale = " ".join(rule.rationale.split())
     is_the_only = len(check.rules) == 1 and rule.name == "rule 1"
     small = [f"Rationale: {rationale}", f"(In the policy: {rule.name}.)" * (not is_the_only)]
-    blocks = [*_cases(rule, check, options), Paragraph(Span(said(small), "soft"))]
+    blocks = [*_cases(rule, check, options), Paragraph(Span(join_sentences(small), "soft"))]
     return Card(f"{verdict}: {answer.demand(rule, check)}.", blocks, rule.verdict)
 
 
@@ -148,4 +148,4 @@ def calibration_beside_the_verdict(check: Check, options: RenderOptions) -> Bloc
             found.append("No rule limits that.")
         elif not has_range:
             found.append("The rules limit only how far the subgroups differ in that.")
-        yield Paragraph(KeyPoint("Calibration", said(found)).words)
+        yield Paragraph(KeyPoint("Calibration", join_sentences(found)).words)

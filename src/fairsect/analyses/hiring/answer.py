@@ -37,7 +37,7 @@ from fairsect.analyses.hiring.phrases import (
 )
 from fairsect.analyses.hiring.results import AcrossJobs, HiringAudit, ImpactTable, JobComparison
 from fairsect.auditing.impact import is_below
-from fairsect.render.answer import KeyPoint, capitalised, said
+from fairsect.render.answer import KeyPoint, capitalised, join_sentences
 from fairsect.render.notation import amount, figure, joined, percent, persons
 from fairsect.render.outline import (
     FULL_TEXT,
@@ -98,7 +98,7 @@ def answer(audit: HiringAudit, options: RenderOptions) -> HiringAnswer:
             opening = "Blanks could change a reading."
             rest = "The rest of this leaves them out."
             sentences = [opening, blank_effect(audit, effect), rest, *sentences]
-    return HiringAnswer(said(sentences), points, found.is_alarming)
+    return HiringAnswer(join_sentences(sentences), points, found.is_alarming)
 
 
 def unclear(audit: HiringAudit) -> str:
@@ -128,7 +128,7 @@ def _headline(audit: HiringAudit, found: HiringConclusion, options: RenderOption
     words = _no_clear_gap(audit, found, options)
     if any(gap.stands or found.verdict != "perhaps" for _, gap in by_rule):
         words = f"tiny references aside, {words}"
-    return said([capitalised(words), *_by_the_rule(audit, by_rule)])
+    return join_sentences([capitalised(words), *_by_the_rule(audit, by_rule)])
 
 
 def _gap(audit: HiringAudit, about: Assessment, gap: Disparity) -> str:
@@ -172,7 +172,7 @@ def _a_gap(audit: HiringAudit, found: HiringConclusion, lead: Disparity) -> str:
             f"Against the reference, {group(audit, lead.reference)}, their ratio is "
             f"{impact(ratio)}, but that comparison is less certain."
         )
-    return said(sentences)
+    return join_sentences(sentences)
 
 
 def _no_clear_gap(audit: HiringAudit, found: HiringConclusion, options: RenderOptions) -> str:
@@ -252,7 +252,7 @@ def _blanks(audit: HiringAudit) -> Iterator[KeyPoint]:
     if any(about.kind in ("decision", "stage") and about.pass_mark is None for about in affected):
         sentences.append("If a blank result means not selected, add --not-selected ''.")
     sentences.append("If those people were never assessed, add --leave-out-blanks.")
-    yield KeyPoint("Blanks", said(sentences))
+    yield KeyPoint("Blanks", join_sentences(sentences))
 
 
 def _flagged(audit: HiringAudit, about: Assessment) -> list[str]:
@@ -300,7 +300,7 @@ def _outside_eeo1(
                 f"{short_name(audit, line.key)} {impact(line.impact_ratio)}" for line in above
             ]
             sentences.append(f"Significantly above the reference: {options.listed(ratios)}.")
-        yield KeyPoint("Not in EEO-1", said(sentences))
+        yield KeyPoint("Not in EEO-1", join_sentences(sentences))
 
 
 def _unnamed_categories(audit: HiringAudit) -> Iterator[KeyPoint]:
@@ -316,7 +316,7 @@ def _unnamed_categories(audit: HiringAudit) -> Iterator[KeyPoint]:
                 sentences.append(
                     "Map any that is truly outside EEO-1 to Other, or to a fuller name."
                 )
-        yield KeyPoint("Unnamed categories", said(sentences))
+        yield KeyPoint("Unnamed categories", join_sentences(sentences))
 
 
 def _tiny_references(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint]:
@@ -405,7 +405,7 @@ def _elsewhere(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint]:
         what = "too" if sure else "below four-fifths and significant"
         words.append(f"In {others} some are {what}, but that may be chance.")
     if words:
-        yield KeyPoint("Elsewhere", said(words))
+        yield KeyPoint("Elsewhere", join_sentences(words))
 
 
 def _unknown_categories(audit: HiringAudit, options: RenderOptions) -> Iterator[KeyPoint]:
@@ -455,7 +455,7 @@ def _jobs(audit: HiringAudit, about: Assessment, options: RenderOptions) -> Iter
         words.append(f"The gap differs by job for {options.listed(unlike)}.")
     if jobs := _standing_out(audit, about):
         words.append(f"Some jobs show adverse impact by themselves: {options.listed(jobs)}.")
-    yield KeyPoint("Within the same jobs", said(words))
+    yield KeyPoint("Within the same jobs", join_sentences(words))
 
 
 def _odds_still_possible(

@@ -26,7 +26,7 @@ from fairsect.analyses.hiring.phrases import (
 from fairsect.analyses.hiring.results import Category, HiringAudit, ImpactTable
 from fairsect.analyses.hiring.suppression import public_minimum
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.render.answer import ended, said
+from fairsect.render.answer import ended, join_sentences
 from fairsect.render.blocks import (
     Blocks,
     Bullets,
@@ -61,13 +61,15 @@ _ITEMS = {
 def heading(audit: HiringAudit) -> tuple[str, Words]:
     title = audit.words.title or "Summary of a bias audit"
     law = "An automated employment decision tool, under New York City's Local Law 144 of 2021."
-    return "Draft: " * audit.draft + title, said([ended(audit.words.purpose), law, _author(audit)])
+    return "Draft: " * audit.draft + title, join_sentences(
+        [ended(audit.words.purpose), law, _author(audit)]
+    )
 
 
 def heading_of_findings(audit: HiringAudit) -> tuple[str, Words]:
     title = f"Findings: {audit.words.title}" if audit.words.title else "Findings of a bias audit"
     whose = "This page is for the auditor. It is not the summary to publish."
-    return title, said([ended(audit.words.purpose), whose, _author(audit)])
+    return title, join_sentences([ended(audit.words.purpose), whose, _author(audit)])
 
 
 def _author(audit: HiringAudit) -> str:
@@ -84,7 +86,7 @@ def blocks(audit: HiringAudit) -> Blocks:
     yield Definitions(items(audit))
     for each in audit.assessments:
         yield Heading(title_of(audit, each))
-        yield Paragraph(said(account(audit, each)))
+        yield Paragraph(join_sentences(account(audit, each)))
         for table in audit.tables_of(each):
             yield Heading(f"By {table_name(audit, table.attributes)}", minor=True)
             yield from figures(audit, each, table)
@@ -162,8 +164,8 @@ def items(audit: HiringAudit) -> dict[str, Words]:
             found[term] = Span("Missing", "flag")
         elif text := getattr(audit.summary, name):
             found[term] = day_in_words(text) if name.endswith("_date") else text
-    found["People in the data"] = said(who_was_read(audit))
-    found["People in an unknown category"] = said(unknowns(audit))
+    found["People in the data"] = join_sentences(who_was_read(audit))
+    found["People in an unknown category"] = join_sentences(unknowns(audit))
     return found
 
 
@@ -241,7 +243,9 @@ def figures(audit: HiringAudit, assessment: Assessment, table: ImpactTable) -> B
             TextRow([short_name(audit, each.key), *cells(table, each)]) for each in table.categories
         ]
         yield TextTable(["category", *headers(assessment)], rows)
-    yield Paragraph(Span(said([*footnotes(audit, table), *reference_notes(audit, table)]), "soft"))
+    yield Paragraph(
+        Span(join_sentences([*footnotes(audit, table), *reference_notes(audit, table)]), "soft")
+    )
 
 
 def headers(assessment: Assessment) -> list[str]:

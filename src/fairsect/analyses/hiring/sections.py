@@ -24,7 +24,7 @@ from fairsect.analyses.hiring.phrases import (
     with_p,
 )
 from fairsect.analyses.hiring.results import AcrossJobs, Category, HiringAudit, ImpactTable
-from fairsect.render.answer import capitalised, interval_header, said
+from fairsect.render.answer import capitalised, interval_header, join_sentences
 from fairsect.render.blocks import (
     Blocks,
     Bullets,
@@ -92,7 +92,7 @@ def three_tables(audit: HiringAudit, options: RenderOptions) -> Blocks:
     leading = conclude(audit).about
     for each in [leading] if options.is_text_summary else audit.assessments:
         blocks = [
-            Paragraph(said(account(audit, each))),
+            Paragraph(join_sentences(account(audit, each))),
             *_tables(audit, each, audit.tables_of(each), options),
         ]
         if not options.is_text_summary:
@@ -112,10 +112,12 @@ def hiring_method(audit: HiringAudit, options: RenderOptions) -> Blocks:
         rest = (
             f"{options.elsewhere} adds every table and test. --html writes the summary to publish."
         )
-        yield Paragraph(said([*read, *audit.notes, rest, NO_ADVICE]))
+        yield Paragraph(join_sentences([*read, *audit.notes, rest, NO_ADVICE]))
     else:
         read += public_summary.unknowns(audit)
-        yield Bullets([said(read), *audit.notes, *_tests(audit), *public_summary.method(audit)])
+        yield Bullets(
+            [join_sentences(read), *audit.notes, *_tests(audit), *public_summary.method(audit)]
+        )
 
 
 @section("Each job")
@@ -153,7 +155,7 @@ def _tables(
             notes += public_summary.reference_notes(audit, table)
         elif table is tables[-1]:
             notes.append(public_summary.dashes(tables))
-        yield Paragraph(Span(said(notes), "soft"), attached=True)
+        yield Paragraph(Span(join_sentences(notes), "soft"), attached=True)
 
 
 def _worth_a_first_screen(audit: HiringAudit, table: ImpactTable) -> Sequence[Category]:
@@ -185,7 +187,7 @@ def _row(audit: HiringAudit, table: ImpactTable, line: Category, options: Render
                 _reading(line, "Against the tiny reference: ", options, in_columns=options.is_page)
             )
         words.append(_reading(steady, "Without the tiny reference: ", options, in_columns=False))
-    return TextRow(cells, said(words))
+    return TextRow(cells, join_sentences(words))
 
 
 def _reading(line: Category, lead: str, options: RenderOptions, *, in_columns: bool) -> str:
@@ -209,7 +211,7 @@ def _across_jobs(audit: HiringAudit, pooled: AcrossJobs) -> Blocks:
             f"That all fare alike in each job has χ² = {figure(pooled.chi_squared)} "
             f"(df {pooled.freedom}), {with_p(pooled.p_value)}."
         )
-    yield Paragraph([Span(f"{by}. ", "strong"), said(sentences)])
+    yield Paragraph([Span(f"{by}. ", "strong"), join_sentences(sentences)])
     rows = [
         TextRow(
             [

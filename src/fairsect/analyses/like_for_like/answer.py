@@ -13,7 +13,7 @@ from fairsect.analyses.like_for_like.results import (
 )
 from fairsect.metrics.metric import Metric
 from fairsect.render import notation
-from fairsect.render.answer import KeyPoint, interval_header, said, with_confidence
+from fairsect.render.answer import KeyPoint, interval_header, join_sentences, with_confidence
 from fairsect.render.blocks import Blocks, Fold, Paragraph, Span, TextRow, TextTable
 from fairsect.render.notation import figure, joined, persons, score_interval, value_of, where, who
 from fairsect.render.outline import (
@@ -44,10 +44,10 @@ def points(result: PooledResult, audit: PooledAudit) -> Iterator[KeyPoint]:
     """What the controls account for, and what one figure for all the strata leaves unsaid."""
     gap, control = result.explained, joined(audit.control)
     if gap and (gap.raw_is_clear or gap.adjusted_is_clear):
-        explained = said(_explained(gap, result, audit))
+        explained = join_sentences(_explained(gap, result, audit))
         yield KeyPoint(f"Before and after allowing for {control}", explained)
     if not result.undefined and (
-        unsaid := said([*caveats(result, control), *_not_compared(result)])
+        unsaid := join_sentences([*caveats(result, control), *_not_compared(result)])
     ):
         yield KeyPoint("Bear in mind", unsaid, is_vital=True)
 
@@ -221,11 +221,11 @@ def like_for_like(audit: PooledAudit, options: RenderOptions) -> Blocks:
 
 def _subgroups(result: PooledResult, audit: PooledAudit, options: RenderOptions) -> Blocks:
     metric, ranked = result.base_metric, worst_first(result)
-    said = [f"Overall {value_of(metric, result.overall)}."] * (result.overall is not None)
-    said += sentences.direction(result, phrases(audit, result))
-    said += pooled_test(result, audit.alpha)
-    said += disagreement(result, options.row_limit(appendix=20))
-    yield Paragraph(" ".join(said))
+    parts = [f"Overall {value_of(metric, result.overall)}."] * (result.overall is not None)
+    parts += sentences.direction(result, phrases(audit, result))
+    parts += pooled_test(result, audit.alpha)
+    parts += disagreement(result, options.row_limit(appendix=20))
+    yield Paragraph(" ".join(parts))
     if shown := ranked[: options.row_limit()]:
         yield adjusted_table(result, audit, shown, options.more_rows(shown, ranked))
     yield from (Paragraph(remark, attached=True) for remark in unscored(result, options))

@@ -21,7 +21,7 @@ from fairsect.analyses.like_for_like.results import (
 )
 from fairsect.auditing.calibration import calibration_of
 from fairsect.auditing.conclusion import concluded
-from fairsect.auditing.evaluation import Entry
+from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.findings import findings_of, harm_in_people, other_end_of
 from fairsect.auditing.provenance import left_out_of
 from fairsect.auditing.results import Score, plain_number
@@ -147,7 +147,9 @@ def disagreement_of(noise: AdjustedNoise, alpha: float) -> StrataDisagreement | 
 # One answer across the strata, for each model and base metric.
 
 
-def pooled_entries(table: Table, settings: Settings, entries: Sequence[Entry]) -> Iterator[Entry]:
+def pooled_entries(
+    table: Table, settings: Settings, entries: Sequence[Evaluation]
+) -> Iterator[Evaluation]:
     """From the entries of all the strata. Without controls there are none."""
     if not table.design.control:
         return
@@ -172,10 +174,10 @@ def pooled_entries(table: Table, settings: Settings, entries: Sequence[Entry]) -
         for meta, score in zip(metas, result.scores, strict=True) if count > 1 else ():
             evidence = settings.evidence(rates.as_read_by([meta]))
             strict[meta.name] = evidence.bounded(meta, score.value, score.undefined, alpha / count)
-        yield Entry(rates, result, metas, strict)
+        yield Evaluation(rates, result, metas, strict)
 
 
-def as_read_by(metas: Sequence[MetaMetric], pooled: Sequence[Entry]) -> list[Entry]:
+def as_read_by(metas: Sequence[MetaMetric], pooled: Sequence[Evaluation]) -> list[Evaluation]:
     """The pooled entries, with the rates that these meta-metrics were taken of."""
     return [replace(each, rates=each.rates.as_read_by(metas)) for each in pooled]
 

@@ -25,7 +25,7 @@ from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.render.answer import (
     KeyPoint,
     interval_header,
-    said,
+    join_sentences,
     sentence,
     with_confidence,
 )
@@ -117,16 +117,16 @@ def points_calibration_answer(
                 yield KeyPoint(label, f"{options.listed(named)}.", is_vital=True)
         if calibration.overall.miscalibrated:
             everyone.append("That is more than chance too.")
-    yield KeyPoint("Everyone", said(everyone))
+    yield KeyPoint("Everyone", join_sentences(everyone))
     if calibration.untested:
         yield KeyPoint("Why", f"There is no test, because {calibration.untested}.", is_vital=True)
     elif len(calibration.subgroups) > 1 and score.state is not RiskState.OFF_FOR_SOME:
         yield from _between_subgroups(score, audit)
     if score.is_off:
-        yield KeyPoint("How sure", said(_how_sure(score, audit)))
+        yield KeyPoint("How sure", join_sentences(_how_sure(score, audit)))
     elif not calibration.untested:
-        yield KeyPoint(LABEL, said(_not_ruled_out(score, audit)), is_vital=True)
-    if left_out := said(_left_out(score, audit)):
+        yield KeyPoint(LABEL, join_sentences(_not_ruled_out(score, audit)), is_vital=True)
+    if left_out := join_sentences(_left_out(score, audit)):
         yield KeyPoint("Missing values", left_out, is_vital=True)
 
 
@@ -135,7 +135,7 @@ def in_brief(score: ModelCalibration, audit: ScoreAudit) -> str:
     if score.calibration.untested:
         return f"“{score.model}” is untested, because {score.calibration.untested}."
     found = f"No clear error in “{score.model}”."
-    return said([found, *_not_ruled_out(score, audit), *_left_out(score, audit)])
+    return join_sentences([found, *_not_ruled_out(score, audit), *_left_out(score, audit)])
 
 
 def next_step(score: ModelCalibration, audit: ScoreAudit) -> KeyPoint:
@@ -148,7 +148,7 @@ def next_step(score: ModelCalibration, audit: ScoreAudit) -> KeyPoint:
     elif score.is_close:
         step = "The error is real but small. Decide whether it matters here."
     else:
-        step = said(_remedy(score, audit))
+        step = join_sentences(_remedy(score, audit))
     return KeyPoint("Next", step)
 
 
@@ -380,7 +380,7 @@ def _card(
         points.append(next_step(score, audit))
     blocks: list[Block] = [Bullets([point.words for point in points])]
     if is_first and (leads or score.results or not options.is_text_summary):
-        small = said(small_print(score, audit))
+        small = join_sentences(small_print(score, audit))
         blocks.append(Paragraph(Span(small, "soft")))
     headline = headline_calibration_answer(score, audit, names_model=names_model)
     return Card(headline, blocks, "alert" if score.is_off else None)

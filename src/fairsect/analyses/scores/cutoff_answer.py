@@ -15,7 +15,7 @@ from fairsect.analyses.scores.findings import (
 from fairsect.analyses.scores.results import CutoffCurve, CutoffPoint, EveryCutoff, Lead, ScoreAudit
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.meta.box import Interval
-from fairsect.render.answer import KeyPoint, capitalised, said
+from fairsect.render.answer import KeyPoint, capitalised, join_sentences
 from fairsect.render.blocks import (
     Block,
     Blocks,
@@ -157,7 +157,7 @@ def four_fifths(curve: CutoffCurve, *, names_model: bool = False) -> Iterator[Ke
         was_tested = any(point.breach is not None for point in points)
         text.append("No breach is more than chance." if was_tested else "Breaches are untested.")
     label = f"The 80% rule, for {curve.model}" if names_model else "The 80% rule"
-    yield KeyPoint(label, said(text))
+    yield KeyPoint(label, join_sentences(text))
 
 
 def _cutoffs(points: Sequence[CutoffPoint], holds: Callable[[CutoffPoint], bool]) -> str:
@@ -297,7 +297,7 @@ def _card(cutoffs: EveryCutoff, audit: ScoreAudit, options: RenderOptions) -> Ca
         more = f"{len(hidden):,} more, {behind} with a clear gap (see {options.elsewhere})."
         points.append(KeyPoint("Not shown", more))
     blocks: list[Block] = [Bullets([point.words for point in points])] if points else []
-    blocks.append(Paragraph(Span(said(small), "soft")))
+    blocks.append(Paragraph(Span(join_sentences(small), "soft")))
     return Card(headline, blocks, "alert" if any(map(disadvantages, cutoffs.curves)) else None)
 
 

@@ -9,7 +9,7 @@ from fairsect.analyses.scores.findings import calibration_leads, has_decisions, 
 from fairsect.analyses.scores.results import OutcomeCurve, OutcomeRate, OutcomesByScore, ScoreAudit
 from fairsect.auditing.results import Finding
 from fairsect.metrics.roc_auc import ROC_AUC
-from fairsect.render.answer import KeyPoint, interval_header, said, sentence
+from fairsect.render.answer import KeyPoint, interval_header, join_sentences, sentence
 from fairsect.render.blocks import (
     Block,
     Blocks,
@@ -80,7 +80,7 @@ def _answer(audit: ScoreAudit, options: RenderOptions) -> Blocks:
             found = [_headline(outcomes, audit), points[0].text]
             if result.conclusion == "gap":
                 found.append(_UNLIKE)
-            yield Paragraph(KeyPoint("Calibration", said(found)).words)
+            yield Paragraph(KeyPoint("Calibration", join_sentences(found)).words)
             continue
         small = []
         if outcomes is every[0]:
@@ -92,7 +92,7 @@ def _answer(audit: ScoreAudit, options: RenderOptions) -> Blocks:
                 points.append(without_a_gap())
         blocks: list[Block] = [
             Bullets([point.words for point in points]),
-            Paragraph(Span(said(small), "soft")),
+            Paragraph(Span(join_sentences(small), "soft")),
         ]
         yield Card(
             _headline(outcomes, audit),
@@ -141,7 +141,7 @@ def _points(result: PooledResult, audit: ScoreAudit, options: RenderOptions) -> 
         figures = [f"With everyone's mix of scores, {adjusted} against {overall} overall."]
         if also := [who(key) for key in finding.also]:
             figures.append(f"Also {finding.side}: {options.listed(also)}.")
-        yield KeyPoint(words.name(finding.key), said(figures))
+        yield KeyPoint(words.name(finding.key), join_sentences(figures))
     if result.disagreement and result.disagreement.clear:
         yield KeyPoint("By score", "The gaps are not the same at every score.")
     if result.conclusion == "cannot_compare":
@@ -155,7 +155,7 @@ def _points(result: PooledResult, audit: ScoreAudit, options: RenderOptions) -> 
     of_score = [r for r in audit.results if r.model == result.model and not r.stratum]
     for area in (r for r in of_score if r.metric == ROC_AUC.name and r.overall is not None):
         yield KeyPoint("Ranking", f"ROC AUC is {figure(area.overall)} for everyone together.")
-        if left_out := said(sentences.left_out(area)):
+        if left_out := join_sentences(sentences.left_out(area)):
             yield KeyPoint("Missing values", left_out)
 
 
@@ -197,7 +197,9 @@ def _side_by_side(outcomes: OutcomesByScore, audit: ScoreAudit, options: RenderO
         notes.append("A blank has too few people.")
     if len(shown) < len(ranked):
         notes.append(f"See {options.elsewhere} for the other subgroups.")
-    blocks: list[Block] = [table, Paragraph(Span(said(notes), "soft"))] if notes else [table]
+    blocks: list[Block] = (
+        [table, Paragraph(Span(join_sentences(notes), "soft"))] if notes else [table]
+    )
     return Fold(_title(outcomes, audit), blocks, open=True, major=True)
 
 

@@ -11,7 +11,7 @@ from fairsect.render import notation
 from fairsect.render.answer import (
     KeyPoint,
     interval_header,
-    said,
+    join_sentences,
     sentence,
     with_confidence,
 )
@@ -264,7 +264,7 @@ def clearest_group(search: Search, options: RenderOptions) -> Blocks:
     points = points_search_answer(groups, search, options)
     blocks: list[Block] = [
         Bullets([point.words for point in points]),
-        Paragraph(Span(said(small_print(groups, search, options)), "soft")),
+        Paragraph(Span(join_sentences(small_print(groups, search, options)), "soft")),
     ]
     yield Card(headline(groups, search), blocks, "alert" if groups else None)
 

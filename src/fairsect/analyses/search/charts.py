@@ -10,8 +10,8 @@ from fairsect.render import notation
 from fairsect.render.canvas import (
     BLUE,
     ORANGE,
-    _metric_axis,
     legend_above,
+    metric_axis,
     named_rows,
 )
 
@@ -50,5 +50,5 @@ def found_groups(groups: Sequence[Group], *, ax: Axes | None = None) -> Axes:
         rests = [group.rest for group in groups]
         ax.plot(rests, rows, "x", color=ORANGE, clip_on=False, label="everyone else")
         legend_above(ax)
-        _metric_axis(ax, groups[0].base_metric, subject)
+        metric_axis(ax, groups[0].base_metric, subject)
     return ax

@@ -244,7 +244,7 @@ class AdjustedNoise(SamplingModel):
     def sampling_errors(self, seed: int) -> Floats:
         return _draw(self._covariance, Stream.ERRORS(seed))
 
-    def on_even_scale(self) -> Ends:
+    def variance_stabilised(self) -> Ends:
         """With the errors that independent subgroups would need, to give gaps as unsure."""
         shares, variances = self.rates.fit.shares, self._errors**2
         if_independent = shares @ ((1 - shares) * variances)

@@ -112,7 +112,7 @@ class CountModel(SamplingModel):
     def sampling_errors(self, seed: int) -> Floats:
         return draws.draw(draws.sampling_errors, self.counts, Stream.ERRORS(seed), DRAWS)
 
-    def on_even_scale(self) -> Ends:
+    def variance_stabilised(self) -> Ends:
         """Anscombe's scale, where the noise depends on the size alone."""
         hits, sizes = self.counts[:, 0], self.counts.sum(axis=1)
         return np.arcsin(np.sqrt((hits + 3 / 8) / (sizes + 3 / 4))), 1 / np.sqrt(4 * sizes + 2)

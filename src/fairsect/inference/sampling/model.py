@@ -72,7 +72,7 @@ class SamplingModel(ABC):
         """Draws of how far a rate falls from the truth."""
 
     @abstractmethod
-    def on_even_scale(self) -> Ends:
+    def variance_stabilised(self) -> Ends:
         """The rates and their standard errors, on a scale where the noise is close to normal."""
 
     @abstractmethod
@@ -113,7 +113,7 @@ class NothingKnown(SamplingModel):
 
     sampling_errors = plausible_rates
 
-    def on_even_scale(self) -> Ends:
+    def variance_stabilised(self) -> Ends:
         return self.rates.profile.rates, np.full(len(self.rates.included), np.inf)
 
     def looks_unequal(self) -> bool:
@@ -171,13 +171,13 @@ class NormalMeans(SamplingModel):
             self._drawn[seed] = t * self._errors[part]
         return self._drawn[seed]
 
-    def on_even_scale(self) -> Ends:
+    def variance_stabilised(self) -> Ends:
         values, errors = self._values[self.rates.included], self._errors[self.rates.included]
         return values, np.maximum(errors, 1e-9 * (np.abs(values).max() or 1))
 
     def looks_unequal(self) -> bool:
         """Cochran's Q."""
-        values, errors = self.on_even_scale()
+        values, errors = self.variance_stabilised()
         centre = np.average(values, weights=errors**-2)
         statistic = np.sum(((values - centre) / errors) ** 2)
         return self.independent and is_significant(statistic, len(values) - 1)
@@ -185,7 +185,7 @@ class NormalMeans(SamplingModel):
     def standouts(self, seed: int | None, alpha: float) -> Standouts:
         from scipy.special import stdtr  # Slow to import.
 
-        values, errors = self.on_even_scale()
+        values, errors = self.variance_stabilised()
         shares = self.rates.profile.population_shares
         rest = (self._pooled - shares * values) / (1 - shares)
         parts = (shares * errors) ** 2

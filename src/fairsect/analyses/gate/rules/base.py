@@ -13,7 +13,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, NamedKey, is_unknown
 from fairsect._core.text import as_tuple, counted, find, quote
 from fairsect.analyses.gate.results import Case, Remedy, SubgroupVerdict
-from fairsect.auditing.evaluation import Entry
+from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import LeftOut, plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.counts import Ends
@@ -47,8 +47,8 @@ class Audited:
     table: Table
     settings: Settings
     # Of the models that the rule judges, and of every model.
-    entries: Sequence[Entry]
-    all_entries: Sequence[Entry]
+    entries: Sequence[Evaluation]
+    all_entries: Sequence[Evaluation]
     # The chance of a false fail is split evenly among the rules, and then among each rule's cases.
     chances: int = 1
     # Whether only the verdict is wanted, as when a remedy is being tried.
@@ -77,7 +77,7 @@ class Audited:
             model: why_it_decides_nothing(self.table, model) for model in self.table.design.models
         }
 
-    def decides_nothing(self, entry: Entry) -> str | None:
+    def decides_nothing(self, entry: Evaluation) -> str | None:
         """Why a result's model can neither pass nor fail, if so."""
         rates = entry.rates
         of_decisions = rates.metric.reads_decisions
@@ -198,7 +198,7 @@ class Rule(BaseModel, ABC):
 # What stands in the way of a pass under any kind of rule, and what would remove it.
 
 
-def lost_by(entry: Entry) -> tuple[LeftOut, ...]:
+def lost_by(entry: Evaluation) -> tuple[LeftOut, ...]:
     """The left-out rows of the subgroups that take part or would have, the largest share first."""
     lost = {tuple(each.key.values()): each for each in entry.result.left_out}
     return tuple(lost[entry.rates.subgroups.keys[place]] for place in losing_subgroups(entry.rates))

@@ -17,7 +17,7 @@ from fairsect.analyses.gate.rules.base import (
     split_among,
     untested,
 )
-from fairsect.auditing.evaluation import Entry
+from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.impact import Ratios, ratios_of
 from fairsect.auditing.results import plain_number
 from fairsect.inference.estimate import Estimate
@@ -72,7 +72,7 @@ class ImpactFloor(Rule):
         strict = audited.settings.alpha / audited.chances
         return ratios_of(evidence, adverse=audited.settings.harms, breach_alpha=strict)
 
-    def _case(self, entry: Entry, audited: Audited) -> Case:
+    def _case(self, entry: Evaluation, audited: Audited) -> Case:
         rates, limit, on_estimate = entry.rates, self.impact_at_least, self.judge == "estimate"
         evidence = audited.evidence(rates, on_estimate=on_estimate)
         ratios, idle = self._ratios(evidence, audited), audited.decides_nothing(entry)

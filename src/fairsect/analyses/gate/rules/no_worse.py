@@ -22,7 +22,7 @@ from fairsect.analyses.gate.rules.base import (
     untested,
 )
 from fairsect.analyses.gate.rules.guard import GroupRates, guard_of
-from fairsect.auditing.evaluation import Entry
+from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import LeftOut, plain_number
 from fairsect.inference.limits import least_growth
 from fairsect.inference.missing_data import highest_score, losing_subgroups, lowest_score
@@ -166,7 +166,7 @@ class NoWorse(Rule):
                 case = _guarded(case, guard)
             yield with_reason(case)
 
-    def _case(self, entry: Entry, baseline: Entry, audited: Audited) -> Case:
+    def _case(self, entry: Evaluation, baseline: Evaluation, audited: Audited) -> Case:
         rates, limit, on_estimate = entry.rates, self.worse_by_at_most, self.judge == "estimate"
         both = (audited.evidence(each.rates, on_estimate=on_estimate) for each in (entry, baseline))
         pair = ModelPair.in_table(audited.table, *both)
@@ -246,7 +246,7 @@ class NoWorse(Rule):
         strict = change_of(pair, self.meta, audited.fail_alpha).interval or (-math.inf, math.inf)
         return replace(change, interval=(min(low, strict[0]), high))
 
-    def _sway(self, entry: Entry, baseline: Entry, alpha: float) -> float | None:
+    def _sway(self, entry: Evaluation, baseline: Evaluation, alpha: float) -> float | None:
         """How far the left-out rows could raise the model's score and lower the baseline's."""
         total = 0.0
         for each in (entry, baseline):
@@ -273,7 +273,9 @@ class NoWorse(Rule):
             and clear_rate_changes(pair, pair.model.alpha).are_all_losses(worse)
         )
 
-    def _failing(self, entry: Entry, baseline: Entry, pair: ModelPair) -> Iterator[Failing]:
+    def _failing(
+        self, entry: Evaluation, baseline: Evaluation, pair: ModelPair
+    ) -> Iterator[Failing]:
         """Of the subgroups whose rate clearly changed, those that add most to the difference."""
         rates = entry.rates
         added = entry.score_by_subgroup(self.meta) - baseline.score_by_subgroup(self.meta)
@@ -342,7 +344,7 @@ def _guarded(case: Case, guard: Guard) -> Case:
     )
 
 
-def _has_collapsed(entry: Entry, baseline: Entry) -> bool:
+def _has_collapsed(entry: Evaluation, baseline: Evaluation) -> bool:
     """Whether under a tenth as many get the good outcome as under the baseline."""
     if not entry.rates.metric.is_rate:
         return False
@@ -350,7 +352,7 @@ def _has_collapsed(entry: Entry, baseline: Entry) -> bool:
     return (1 - new) < (1 - old) / 10 if entry.result.worse == "higher" else new < old / 10
 
 
-def _may_have_collapsed(entry: Entry, baseline: Entry) -> bool:
+def _may_have_collapsed(entry: Evaluation, baseline: Evaluation) -> bool:
     """The same for either outcome, where it is not known which is the good one."""
     rates, new, old = entry.rates, entry.result.overall, baseline.result.overall
     is_open = rates.metric.needs_direction and rates.class_ is None and not entry.result.worse
@@ -364,7 +366,7 @@ def _judged_end(change: Change, on_estimate: bool) -> float | None:
     return change.value if on_estimate else change.interval and change.interval[1]
 
 
-def _lost_by_either(entry: Entry, baseline: Entry) -> tuple[LeftOut, ...]:
+def _lost_by_either(entry: Evaluation, baseline: Evaluation) -> tuple[LeftOut, ...]:
     """For each subgroup, the loss of the model that lost more."""
     lost: dict[object, LeftOut] = {}
     for each in (*lost_by(entry), *lost_by(baseline)):

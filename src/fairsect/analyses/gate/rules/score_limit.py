@@ -21,7 +21,7 @@ from fairsect.analyses.gate.rules.base import (
     split_among,
     untested,
 )
-from fairsect.auditing.evaluation import Entry
+from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import Score, plain_number
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
@@ -60,7 +60,7 @@ class ScoreLimit(Rule):
                 if score.meta == self.meta.name:
                     yield self._case(entry, score, audited)
 
-    def _case(self, entry: Entry, score: Score, audited: Audited) -> Case:
+    def _case(self, entry: Evaluation, score: Score, audited: Audited) -> Case:
         rates, on_estimate = entry.rates, self.judge == "estimate"
         evidence = audited.evidence(rates, on_estimate=on_estimate)
         gaps = self._own_gaps(evidence, audited) if score.value is not None else None

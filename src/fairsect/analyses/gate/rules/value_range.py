@@ -22,7 +22,7 @@ from fairsect.analyses.gate.rules.base import (
     split_among,
     untested,
 )
-from fairsect.auditing.evaluation import Entry
+from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import plain_number
 from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
@@ -75,7 +75,7 @@ class ValueRange(Rule):
             if not entry.rates.all_classes:
                 yield with_reason(self._case(entry, audited))
 
-    def _case(self, entry: Entry, audited: Audited) -> Case:
+    def _case(self, entry: Evaluation, audited: Audited) -> Case:
         rates, on_estimate = _as_judged(entry.rates), self.judge == "estimate"
         evidence = audited.evidence(rates, on_estimate=on_estimate)
         # A model that treats everyone alike can break a floor, so it may fail, but cannot pass.
