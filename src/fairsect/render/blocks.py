@@ -19,6 +19,7 @@ class Span:
     link: str = ""
 
 
+Tone = Literal["alert", "pass", "fail", "inconclusive"]
 # A sequence runs on, with no spaces put between its parts.
 Words = str | Span | Sequence[str | Span]
 
@@ -102,7 +103,7 @@ class Card(Block):
 
     title: str
     blocks: Sequence[Block]
-    tone: Literal["alert", "pass", "fail", "inconclusive"] | None = None
+    tone: Tone | None = None
 
 
 @dataclass(frozen=True)

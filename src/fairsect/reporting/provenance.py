@@ -11,7 +11,7 @@ from fairsect.analyses.gate.results import Check
 from fairsect.analyses.search.compute import Search
 from fairsect.auditing.results import Provenance
 from fairsect.options.signatures import files_in, without_folders
-from fairsect.render.answer import ended, join_sentences, sentence
+from fairsect.render.answer import join_sentences, sentence, with_full_stop
 from fairsect.render.blocks import (
     Blocks,
     Bullets,
@@ -65,11 +65,11 @@ def summary(data: Provenance, command: str | None) -> Words:
         people = f"{counted(data.rows.read, 'row')} from {people}"
     if source:
         people += f" in {source}"
-    words = [ended(data.words.purpose), f"{people}, compared by {joined(data.sensitive)}."]
+    words = [with_full_stop(data.words.purpose), f"{people}, compared by {joined(data.sensitive)}."]
     if data.where:
         words.append(f"Only the rows where {joined(data.where.tests)} are audited.")
     author = f" by {data.words.prepared_by}" if data.words.prepared_by else ""
-    words += [*_columns(data), ended(f"Prepared{author} on {_today()}")]
+    words += [*_columns(data), with_full_stop(f"Prepared{author} on {_today()}")]
     if lost := data.rows.read - data.rows.used:
         words.append(f"{counted(lost, 'row')} had to be left out of {_losing(data)}: see ")
         return join_sentences(words), Span("the method", link="method-and-data"), "."
@@ -214,7 +214,7 @@ def last_words(data: Provenance, options: RenderOptions) -> Blocks:
         yield Paragraph(Span(limits, "soft"))
         return
     author = data.words.prepared_by and f"Prepared by {data.words.prepared_by}"
-    if signed := join_sentences([ended(data.words.purpose), ended(author)]):
+    if signed := join_sentences([with_full_stop(data.words.purpose), with_full_stop(author)]):
         yield Paragraph(signed, attached=True)
 
 

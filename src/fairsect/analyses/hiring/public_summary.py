@@ -26,7 +26,7 @@ from fairsect.analyses.hiring.phrases import (
 from fairsect.analyses.hiring.results import Category, HiringAudit, ImpactTable
 from fairsect.analyses.hiring.suppression import public_minimum
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.render.answer import ended, join_sentences
+from fairsect.render.answer import join_sentences, with_full_stop
 from fairsect.render.blocks import (
     Blocks,
     Bullets,
@@ -62,18 +62,18 @@ def heading(audit: HiringAudit) -> tuple[str, Words]:
     title = audit.words.title or "Summary of a bias audit"
     law = "An automated employment decision tool, under New York City's Local Law 144 of 2021."
     return "Draft: " * audit.draft + title, join_sentences(
-        [ended(audit.words.purpose), law, _author(audit)]
+        [with_full_stop(audit.words.purpose), law, _author(audit)]
     )
 
 
 def heading_of_findings(audit: HiringAudit) -> tuple[str, Words]:
     title = f"Findings: {audit.words.title}" if audit.words.title else "Findings of a bias audit"
     whose = "This page is for the auditor. It is not the summary to publish."
-    return title, join_sentences([ended(audit.words.purpose), whose, _author(audit)])
+    return title, join_sentences([with_full_stop(audit.words.purpose), whose, _author(audit)])
 
 
 def _author(audit: HiringAudit) -> str:
-    return ended(audit.words.prepared_by and f"Prepared by {audit.words.prepared_by}")
+    return with_full_stop(audit.words.prepared_by and f"Prepared by {audit.words.prepared_by}")
 
 
 def blocks(audit: HiringAudit) -> Blocks:
