@@ -23,8 +23,10 @@ validation:
   anchors: warn
 nav:
   - Start: index.md
-  - example-data.md
-  - Tasks:
+  - Tutorial:
+      - tutorial.md
+      - example-data.md
+  - How-to guides:
       - audit.md
       - report.md
       - choose.md
@@ -42,13 +44,18 @@ nav:
       - large-data.md
       - migrate.md
   - Reference:
+      - glossary.md
       - definitions.md
-      - reading.md
       - cli.md
-      - policy.md
-      - json.md
       - python.md
       - meta-metrics.md
+      - policy.md
+      - reading.md
+      - audit-reference.md
+      - json.md
+      - withholding.md
+      - uncertainty-reference.md
+      - advice-reference.md
   - Background:
       - method.md
       - benchmarks.md

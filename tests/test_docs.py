@@ -143,8 +143,6 @@ def test_examples(page, frames, monkeypatch, request):
         approved = pd.Series(model.predict(variables["X"]) == 1)[loans.repaid == 1]
         gaps = approved.groupby([loans.sex, loans.race]).mean() - approved.mean()
         assert model.fairness_.decisions.value == pytest.approx(gaps.abs().max())
-    elif page.name == "uncertainty.md":  # The loans were approved with no regard to anyone.
-        assert variables["found"].groups == ()
     elif source or checked:
         assert sum(checked) + stated, "no figure on this page is compared with an independent one"
 
@@ -195,9 +193,19 @@ def test_the_gate_blocks_the_tree_as_its_page_says(run, frames):
     assert run(command).status == 0
 
 
-def test_the_readme_shows_the_demos_first_lines(run):
-    [shown] = blocks(ROOT / "README.md", "text")
-    assert run("demo").out.startswith(shown)
+def test_the_tutorials_prose_quotes_the_data(frames):
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    prose, defendants = docs_output.BLOCK.sub("", page), frames["defendants.csv"]
+    cleared = defendants.query("two_year_recid == 0")
+    charged = defendants.query("two_year_recid == 1")
+    for threshold in (5, 8):
+        risky = cleared.decile_score >= threshold
+        subgroup_rate = risky.groupby([cleared.sex, cleared.race]).transform("mean")
+        assert f"{100 * (subgroup_rate - risky.mean()).abs().mean():.1f} p" in prose
+        assert f"{(charged.decile_score < threshold).mean():.1%}" in prose
+    young_women = cleared.query("sex == 'Female' & race == 'Caucasian' & age_cat == 'Less than 25'")
+    assert f"{(young_women.decile_score >= 5).sum()} of {len(young_women)}" in prose
+    assert re.findall(r"^\$ echo \$\?\n(\d)", page, flags=re.M) == ["1", "3"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
