@@ -56,6 +56,13 @@ nav:
       - withholding.md
       - uncertainty-reference.md
       - advice-reference.md
+      - like-for-like-reference.md
+      - scores-reference.md
+      - comparison-reference.md
+      - hiring-reference.md
+      - explain-reference.md
+      - training-reference.md
+      - large-data-reference.md
   - Background:
       - method.md
       - benchmarks.md
