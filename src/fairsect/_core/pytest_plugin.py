@@ -12,7 +12,7 @@ import pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(call: Any) -> None:
-    reports = sys.modules.get("fairsect.analyses.advice.report")
+    reports = sys.modules.get("fairsect.analyses.gate.report")
     if reports and call.excinfo and isinstance(error := call.excinfo.value, AssertionError):
         *_, (frame, _) = walk_tb(error.__traceback__)
         # pytest keeps what an assert computed among the frame's locals.
