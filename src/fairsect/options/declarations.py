@@ -372,7 +372,7 @@ class TerminalOptions(Options):
     all: Switch = option("Show every subgroup of every result.", default=False, group=OUTPUT)
 
 
-class _OnData(Options):
+class DataOptions(Options):
     data: Unchecked[Any] = option(
         "A file, folder or pattern; a frame of pandas, Polars, Arrow, DuckDB, Ibis or PySpark; a "
         "dict of arrays by column name; a table of sums; or a list of any one of these kinds.",
@@ -380,7 +380,7 @@ class _OnData(Options):
     )
 
 
-class TabulateCall(CutoffOptions, ReadOptions, _OnData):
+class TabulateCall(CutoffOptions, ReadOptions, DataOptions):
     metric: MetricNames = option(
         "A base metric that is no rate, such as auc, brier or mean=COL. With only those, "
         "predictions are read as numbers.",
@@ -388,19 +388,19 @@ class TabulateCall(CutoffOptions, ReadOptions, _OnData):
     )
 
 
-class _Audited(FileOptions, PolicyOptions, _OnData):
+class AuditedOptions(FileOptions, PolicyOptions, DataOptions):
     pass
 
 
-class AuditCall(CutoffOptions, _Audited):
+class AuditCall(CutoffOptions, AuditedOptions):
     pass
 
 
-class SearchCall(FileOptions, RateOptions, ReadOptions, _OnData):
+class SearchCall(FileOptions, RateOptions, ReadOptions, DataOptions):
     depth: Whole[int] = option("How many attributes a group fixes at most.", default=3, least=1)
 
 
-class CheckCall(MarkdownOptions, _Audited):
+class CheckCall(MarkdownOptions, AuditedOptions):
     policy: Unchecked[str | PathLike[str] | Mapping[str, Any]] = option(
         "A TOML file of options and rules. Options given here replace its own.",
         in_python="It may be a dict of the same.",

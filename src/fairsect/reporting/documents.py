@@ -28,7 +28,7 @@ from fairsect.render.outline import (
 from fairsect.reporting import long_table
 from fairsect.reporting import provenance as page_head
 from fairsect.reporting.long_table import flat_numbers
-from fairsect.reporting.redaction import IN_A_PAGE, Deferred, withheld_report
+from fairsect.reporting.redaction import PAGE_HIDE_BELOW, Deferred, withheld_report
 from fairsect.table.sums import Table
 
 # A terminal's summary that is longer than this, at 80 columns, is drawn again in its compact form.
@@ -280,10 +280,12 @@ class Shareable(Document):
     def _page(self) -> str:
         from fairsect.render.html import page_of
 
-        return page_of(*self._heading(), self._outline.blocks(self._shown(IN_A_PAGE), PAGE_SUMMARY))
+        return page_of(
+            *self._heading(), self._outline.blocks(self._shown(PAGE_HIDE_BELOW), PAGE_SUMMARY)
+        )
 
     def _markdown(self) -> str:
-        return markdown_of(self._outline.blocks(self._shown(IN_A_PAGE), TEXT_SUMMARY))
+        return markdown_of(self._outline.blocks(self._shown(PAGE_HIDE_BELOW), TEXT_SUMMARY))
 
     def _columns(self, rows: str | None) -> exports.Columns:
         kinds = self._kinds()
@@ -356,7 +358,7 @@ class Tabular(Shareable, Provenance):
             found, for_a_page = withhold(settings.hide_below) or analyse(table), None
         else:
             found = analyse(table)
-            for_a_page = Deferred(partial(withhold, IN_A_PAGE, found))
+            for_a_page = Deferred(partial(withhold, PAGE_HIDE_BELOW, found))
         fields: dict[str, Any] = {**vars(found), "command": command, "_for_a_page": for_a_page}
         return cls(**fields)
 
@@ -386,5 +388,5 @@ class Tabular(Shareable, Provenance):
         return long_table.kinds(self)
 
     def _heading(self) -> tuple[str, Words]:
-        shown = self._shown(IN_A_PAGE)
+        shown = self._shown(PAGE_HIDE_BELOW)
         return page_head.title(shown), page_head.summary(shown, self.command)

@@ -34,7 +34,7 @@ from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW
 from fairsect.table.sums import Table
 
 # The threshold in a page, which is made to be handed on, unless --hide-below gives another.
-IN_A_PAGE = 5
+PAGE_HIDE_BELOW = 5
 
 P = TypeVar("P", bound=Provenance)
 R = TypeVar("R", bound=Result)

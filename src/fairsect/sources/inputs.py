@@ -9,7 +9,7 @@ from fairsect._core.text import as_tuple, fold
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions, ScoreOptions
 from fairsect.options.mechanism import Given
-from fairsect.reporting.redaction import IN_A_PAGE
+from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.sources.files.paths import File, check_no_copies, expand
 from fairsect.sources.layout_rules import read_layout
 from fairsect.sources.levels import renamed_further
@@ -38,7 +38,7 @@ class Input:
         self.parts = as_parts(data)
         self._read = read_with_calibration if of_scores or calibrates else read_table
         hide_below = ScoreOptions.read({"hide_below": options.get("hide_below")}).hide_below
-        self._withhold_below = IN_A_PAGE if hide_below is None else hide_below
+        self._withhold_below = PAGE_HIDE_BELOW if hide_below is None else hide_below
         stored = (
             load_table(part) for part in self.parts if isinstance(part, File) and part.is_table
         )

@@ -22,7 +22,7 @@ from fairsect.render.exports import Columns, Kinds
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Shareable
 from fairsect.reporting.long_table import figure_of
-from fairsect.reporting.redaction import IN_A_PAGE
+from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 
 # MERGED from render.exports.feature_records:
 # An explanation as columns for a data frame.
@@ -180,5 +180,5 @@ def explain(
         found = withheld_explanation(analyse, scored, options.hide_below) or analyse(scored)
         return outputs.write(ExplainReport(**vars(found)))
     # It is made now, since the model or the rows may have changed by the time of a page.
-    for_a_page = withheld_explanation(analyse, scored, IN_A_PAGE)
+    for_a_page = withheld_explanation(analyse, scored, PAGE_HIDE_BELOW)
     return outputs.write(ExplainReport(**vars(analyse(scored)), _for_a_page=for_a_page))

@@ -44,7 +44,7 @@ from fairsect.render.outline import (
     RenderOptions,
 )
 from fairsect.reporting.impact import as_often
-from fairsect.reporting.redaction import IN_A_PAGE
+from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.table.assessments import Assessment
 
 IN_FULL = FULL_TEXT
@@ -473,14 +473,14 @@ def _odds_still_possible(
 
 
 def _for_the_summary(audit: HiringAudit, options: RenderOptions) -> Iterator[KeyPoint]:
-    if few := identifiable(audit, IN_A_PAGE):
+    if few := identifiable(audit, PAGE_HIDE_BELOW):
         names = []
         for assessment, line in few:
             where = "" if assessment == audit.largest.name else f" in “{assessment}”"
             names.append(f"{short_name(audit, line.key)} ({line.applicants}{where})")
         yield KeyPoint(
             "Could identify someone",
-            f"Some of the summary's rows have under {IN_A_PAGE} people: {options.listed(names)}.",
+            f"Some of the summary's rows have under {PAGE_HIDE_BELOW} people: {options.listed(names)}.",
         )
     if audit.left_out_of_summary:
         yield KeyPoint(

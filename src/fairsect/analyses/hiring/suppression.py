@@ -30,7 +30,7 @@ from fairsect.analyses.hiring.results import (
 )
 from fairsect.options.declarations import alpha_of
 from fairsect.render.notation import persons
-from fairsect.reporting.redaction import IN_A_PAGE
+from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.table.assessments import Assessment
 
 # MERGED from render.withholding.complementary:
@@ -169,7 +169,7 @@ class Exposure(NamedTuple):
 
 def public_minimum(hide_below: int | None) -> int:
     """A higher `hide_below` leaves nobody more out of the summary, as it may change no ratio."""
-    return IN_A_PAGE if hide_below is None else min(hide_below, IN_A_PAGE)
+    return PAGE_HIDE_BELOW if hide_below is None else min(hide_below, PAGE_HIDE_BELOW)
 
 
 def without_small_categories(audit: A) -> A:

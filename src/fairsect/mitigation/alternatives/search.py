@@ -34,7 +34,7 @@ from fairsect.mitigation.estimator import require_attributes
 from fairsect.mitigation.goal import Goal, People, two_classes
 from fairsect.mitigation.share import read_share
 from fairsect.options.declarations import ScoreOptions
-from fairsect.reporting.redaction import IN_A_PAGE
+from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.sources.row_arrays import check_aligned, check_length, evident_positives, take_rows
 
 # Each setting's first fit on the choosing rows: on all of them, and on those that a record shows.
@@ -238,7 +238,7 @@ def _trials(
         settings = limits_below(score, at_most if trained_on == held.goal else None)
     others = (each for each in settings if each != family.plain)
     decided = {family.plain: plain} | {setting: decisions(setting) for setting in others}
-    shown = held.trials_shown(list(decided.values()), held.withheld_below(IN_A_PAGE))
+    shown = held.trials_shown(list(decided.values()), held.withheld_below(PAGE_HIDE_BELOW))
     whole = (held.trial(selected, plain) for selected in decided.values())
     both = zip(whole, shown, strict=True)
     return dict(zip(decided, both, strict=True))
