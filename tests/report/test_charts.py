@@ -9,7 +9,7 @@ from samples import GAP, counts
 
 import fairsect
 from fairsect import charts
-from fairsect.render.canvas import distinct, width
+from fairsect.render.canvas import distinct_labels, text_width
 
 LONG = "gradient_boosted_trees_2024_{}_calibrated_isotonic_final_release"
 
@@ -32,9 +32,9 @@ def test_a_legend_tells_every_model_apart(chart):
 def test_names_that_differ_in_several_places_stay_distinct(lines):
     pad = "w" * 60
     names = [f"{pad}{a}{pad}{b}{pad}{c}{pad}" for a in "12" for b in "12" for c in "12"]
-    shown = distinct(names, 20, lines)
+    shown = distinct_labels(names, 20, lines)
     assert len(set(shown)) == len(names)
-    assert max(width(line) for each in shown for line in each.split("\n")) <= 20.5
+    assert max(text_width(line) for each in shown for line in each.split("\n")) <= 20.5
 
 
 def test_no_mark_runs_through_a_name():

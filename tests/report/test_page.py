@@ -260,7 +260,7 @@ def test_axe_core_finds_nothing(browser, tmp_path, run, options):
 def test_the_summary_is_printed_whole_and_the_appendix_on_request(browser):
     appendix = Appendix([Heading("Tables", anchor="t"), Fold("Every row", [Paragraph("the rest")])])
     folded = Fold("More", [Paragraph("folded away")])
-    markup = html.page_of("Title", "", [Paragraph(Span("see", link="t")), folded, appendix])
+    markup = html.render_page("Title", "", [Paragraph(Span("see", link="t")), folded, appendix])
     # What a closed <details> holds is printed by few browsers.
     assert not re.search(r"</summary>(?!\s*</details>)|details-content", markup)
     page = browser.new_page()
@@ -284,7 +284,7 @@ def test_figures_stay_to_the_right_of_a_right_to_left_name(browser):
     words = "مجموعة / 25 (70.0%)"
     chart = Chart(lambda ax: ax.text(0, 0.5, words), "")
     page = browser.new_page()
-    page.set_content(html.page_of("Title", "", [Paragraph(words), chart]))
+    page.set_content(html.render_page("Title", "", [Paragraph(words), chart]))
     in_order = """element => {
         const walk = document.createTreeWalker(element, NodeFilter.SHOW_TEXT), lefts = [];
         while (walk.nextNode()) for (const found of walk.currentNode.data.matchAll(/م|25|70/g)) {

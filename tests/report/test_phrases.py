@@ -6,7 +6,7 @@ import fairsect
 from fairsect.auditing.direction import Valence
 from fairsect.auditing.results import OwnWords
 from fairsect.metrics.catalogue import METRICS, read_metrics
-from fairsect.reporting.phrases import Phrases, event_of
+from fairsect.reporting.phrases import Phrases, event_from_phrase
 
 WORDS = OwnWords(
     people="defendants", decision_means="were rated risky", label_means="were charged again"
@@ -34,7 +34,7 @@ def test_a_phrase_of_unknown_grammar_is_quoted(phrase):
     ],
 )
 def test_any_phrase_can_be_said_of_people_and_denied(phrase, happened, did_not):
-    event = event_of(phrase, "outcome")
+    event = event_from_phrase(phrase, "outcome")
     assert (event.happened, event.did_not) == (happened, did_not)
 
 
@@ -84,8 +84,8 @@ def test_without_words_every_metric_is_still_plain_and_its_own():
     measures = [Phrases(metric).measure for metric in METRICS]
     assert len(set(measures)) == len(METRICS)
     assert all("people" in each and "_" not in each for each in measures)
-    assert "good outcome" in Phrases().stance
-    assert "bad outcome" in Phrases(valence=Valence("adverse", None, None)).stance
+    assert "good outcome" in Phrases().direction_clause
+    assert "bad outcome" in Phrases(valence=Valence("adverse", None, None)).direction_clause
 
 
 def test_the_words_are_arguments_and_policy_keys_and_reach_the_json():

@@ -45,18 +45,18 @@ def test_a_new_section_is_in_every_medium(without_charts, monkeypatch):
 def test_only_a_page_draws_charts():
     chart = Chart(lambda ax: ax.set_xlabel("an axis"), "a caption")
     some = [Paragraph("for all"), chart]
-    page = html.page_of("", "", some)
+    page = html.render_page("", "", some)
     for words in ("an axis", "a caption"):
         assert words in page
-        assert words not in html.fragment_of(some)
-    assert terminal.text_of(some) == "for all\n"
+        assert words not in html.render_fragment(some)
+    assert terminal.render_text(some) == "for all\n"
 
 
 @pytest.mark.parametrize("block", EVERY_BLOCK, ids=lambda block: type(block).__name__)
 def test_text_stays_text(block):
     times = repr(block).count("<u>")
-    assert terminal.text_of([block], width=200).count(r"<u>[bold]\x1b[2J{{ 7 * 7 }}") == times
-    for markup in (html.page_of("", "", [block]), html.fragment_of([block])):
+    assert terminal.render_text([block], width=200).count(r"<u>[bold]\x1b[2J{{ 7 * 7 }}") == times
+    for markup in (html.render_page("", "", [block]), html.render_fragment([block])):
         assert markup.count(r"&lt;u&gt;[bold]\x1b[2J{{ 7 * 7 }}") == times
 
 

@@ -27,47 +27,47 @@ from fairsect.render.blocks import RIGHT_TO_LEFT, printable
 
 
 # How much wider bold letters are.
-BOLD = 1.15
+BOLD_FACTOR = 1.15
 _BREAK = re.compile(r"(?<=[ :_-])(?!/)")
 
 
-def width(words: str) -> float:
+def text_width(words: str) -> float:
     return sum(map(_width, words))
 
 
-def short(words: str, room: float) -> str:
+def shorten(words: str, room: float) -> str:
     """The middle goes, since subgroups often differ only in their last attribute."""
     words = printable(words)
     if _fitting(words, room) == len(words):
         return words
     head = _fitting(words, 0.55 * (room - 1))
-    tail = _fitting(words[::-1], room - 1 - width(words[:head]))
+    tail = _fitting(words[::-1], room - 1 - text_width(words[:head]))
     return f"{words[:head].rstrip()}…{words[len(words) - tail :].lstrip()}"
 
 
-def wrapped(words: str, room: float, lines: int = 2) -> str:
+def wrap_label(words: str, room: float, lines: int = 2) -> str:
     """On so many lines at most, of which the last may be cut."""
     words = printable(words)
     end = _fitting(words, room)
     if lines == 1 or end == len(words):
-        return short(words, room)
+        return shorten(words, room)
     breaks = [each.start() for each in _BREAK.finditer(words, end // 3, end + 1)]
     end = max((each for each in breaks if each <= end), default=end)
-    return f"{words[:end].rstrip()}\n{wrapped(words[end:].lstrip(), room, lines - 1)}"
+    return f"{words[:end].rstrip()}\n{wrap_label(words[end:].lstrip(), room, lines - 1)}"
 
 
-def distinct(names: Sequence[str], room: float, lines: int = 1) -> list[str]:
+def distinct_labels(names: Sequence[str], room: float, lines: int = 1) -> list[str]:
     """Names that would be cut to the same words keep the part in which they differ."""
-    shown = [wrapped(name, room, lines) for name in names]
+    shown = [wrap_label(name, room, lines) for name in names]
     for same, times in Counter(shown).items():
         if times > 1:
             places = [place for place, each in enumerate(shown) if each == same]
             parts = _differing([names[place] for place in places])
             for place, part in zip(places, parts, strict=True):
-                shown[place] = wrapped(part, room, lines)
+                shown[place] = wrap_label(part, room, lines)
     counts = Counter(shown)
     return [
-        each if counts[each] == 1 else f"{wrapped(name, room - 2.5, lines)} #{place}"
+        each if counts[each] == 1 else f"{wrap_label(name, room - 2.5, lines)} #{place}"
         for place, (name, each) in enumerate(zip(names, shown, strict=True), 1)
     ]
 
@@ -111,9 +111,9 @@ def _width(letter: str) -> float:
 
 
 # Lengths are in points. A phone 390 pixels wide draws each as a little more than a pixel.
-WIDTH, FONT, LINE = 352, 12, 15
+CHART_WIDTH, FONT_SIZE, LINE_HEIGHT = 352, 12, 15
 # The margin at each side of a chart of rows, and the height of a row with a name of one line.
-SIDE, ROW = 6, 34
+SIDE_MARGIN, ROW_HEIGHT = 6, 34
 # Marks the axes whose figure is ours to size.
 _OURS = "fairsect"
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes say the same.
@@ -131,7 +131,7 @@ SERIES = tuple(
 _SETTINGS_LOCK = threading.Lock()
 
 
-def prepared(ax: Axes | None, name: str, height: float, left: float = SIDE) -> Axes:
+def prepare_axes(ax: Axes | None, name: str, height: float, left: float = SIDE_MARGIN) -> Axes:
     """Axes to draw on, with a `name` for screen readers. Only a figure made here is sized."""
     if ax is None:
         from matplotlib import pyplot
@@ -139,17 +139,17 @@ def prepared(ax: Axes | None, name: str, height: float, left: float = SIDE) -> A
         ax = pyplot.figure().subplots()
         ax.set_gid(_OURS)
     if ax.get_gid() == _OURS and isinstance(ax.figure, Figure):
-        ax.figure.set_size_inches(WIDTH / 72, height / 72)
-        ax.set_position((left / WIDTH, 0, 1 - (left + SIDE) / WIDTH, 1))
-        make_room(ax, above=4, below=4)
+        ax.figure.set_size_inches(CHART_WIDTH / 72, height / 72)
+        ax.set_position((left / CHART_WIDTH, 0, 1 - (left + SIDE_MARGIN) / CHART_WIDTH, 1))
+        add_margin(ax, above=4, below=4)
     ax.set_label(name)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
-    ax.tick_params(labelsize=FONT, color=GREY)
+    ax.tick_params(labelsize=FONT_SIZE, color=GREY)
     return ax
 
 
-def make_room(ax: Axes, *, above: float = 0, below: float = 0) -> None:
+def add_margin(ax: Axes, *, above: float = 0, below: float = 0) -> None:
     """Makes our own figure taller, and leaves its axes their size."""
     if ax.get_gid() == _OURS and isinstance(ax.figure, Figure):
         (left, bottom, across, up), old = ax.get_position().bounds, 72 * ax.figure.get_figheight()
@@ -158,12 +158,12 @@ def make_room(ax: Axes, *, above: float = 0, below: float = 0) -> None:
         ax.set_position((left, (bottom * old + below) / new, across, up * old / new))
 
 
-def write(ax: Axes, x: float, y: float, words: str, **options: Any) -> None:
+def draw_text(ax: Axes, x: float, y: float, words: str, **options: Any) -> None:
     """Users' text, which Matplotlib must not read as mathematics."""
-    ax.text(x, y, words, **{"fontsize": FONT, "color": INK, "parse_math": False, **options})
+    ax.text(x, y, words, **{"fontsize": FONT_SIZE, "color": INK, "parse_math": False, **options})
 
 
-def named_rows(
+def labelled_rows(
     ax: Axes | None,
     name: str,
     names: Sequence[str],
@@ -171,62 +171,69 @@ def named_rows(
     bold: Sequence[bool] = (),
 ) -> tuple[Axes, list[float]]:
     """Axes with a name above each row, and its figure at the right; and where the rows lie."""
-    room = (WIDTH - 2 * SIDE) / FONT - BOLD * max(map(width, figures), default=0) - 0.5
+    room = (
+        (CHART_WIDTH - 2 * SIDE_MARGIN) / FONT_SIZE
+        - BOLD_FACTOR * max(map(text_width, figures), default=0)
+        - 0.5
+    )
     bold = bold or [False] * len(names)
-    fitted = {False: distinct(names, room, lines=2), True: distinct(names, room / BOLD, lines=2)}
+    fitted = {
+        False: distinct_labels(names, room, lines=2),
+        True: distinct_labels(names, room / BOLD_FACTOR, lines=2),
+    }
     names = [fitted[is_bold][place] for place, is_bold in enumerate(bold)]
     rows: list[float] = []
     for each in names:
-        rows.append(rows[-1] + 1 + each.count("\n") * LINE / ROW if rows else 0)
-    top = -0.8 - "".join(names[:1]).count("\n") * LINE / ROW
+        rows.append(rows[-1] + 1 + each.count("\n") * LINE_HEIGHT / ROW_HEIGHT if rows else 0)
+    top = -0.8 - "".join(names[:1]).count("\n") * LINE_HEIGHT / ROW_HEIGHT
     bottom = max(rows, default=0) + 0.4
-    ax = prepared(ax, name, ROW * (bottom - top))
+    ax = prepare_axes(ax, name, ROW_HEIGHT * (bottom - top))
     for place, row in enumerate(rows):
         options = {
             "transform": ax.get_yaxis_transform(),
             "va": "bottom",
             "weight": "bold" if bold[place] else None,
         }
-        write(ax, 0, row - 0.22, names[place], **options)
-        write(ax, 1, row - 0.22, figures[place], ha="right", **options)
+        draw_text(ax, 0, row - 0.22, names[place], **options)
+        draw_text(ax, 1, row - 0.22, figures[place], ha="right", **options)
         ax.axhline(row, color=GUIDE, linewidth=1, zorder=0)
     ax.set(ylim=(bottom, top), yticks=[])
     ax.spines["left"].set_visible(False)
     return ax, rows
 
 
-def as_percent(rate: float, _: object = None) -> str:
+def percent_tick(rate: float, _: object = None) -> str:
     """A tick, which is a round number."""
     return f"{round(100 * rate, 9):.9g}%"
 
 
 def value_axis(ax: Axes, label: str, *, is_rate: bool = False) -> None:
     """The axis along the bottom, once its limits are set."""
-    across = ax.get_position().width * WIDTH
-    label = wrapped(label, across / FONT, lines=3)
-    ax.set_xlabel(label, fontsize=FONT, parse_math=False)
-    make_room(ax, below=24 + LINE * (1 + label.count("\n")))
+    across = ax.get_position().width * CHART_WIDTH
+    label = wrap_label(label, across / FONT_SIZE, lines=3)
+    ax.set_xlabel(label, fontsize=FONT_SIZE, parse_math=False)
+    add_margin(ax, below=24 + LINE_HEIGHT * (1 + label.count("\n")))
     if is_rate:
-        ax.xaxis.set_major_formatter(FuncFormatter(as_percent))
+        ax.xaxis.set_major_formatter(FuncFormatter(percent_tick))
     low, high = ax.get_xlim()
     ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
     ax.set_xticks(ticks)
     # Centred, a label at the very edge would be cut off.
     for tick, words in zip(ticks, ax.get_xticklabels(), strict=True):
         place = ax.transAxes.inverted().transform(ax.transData.transform((tick, 0)))[0]
-        half = FONT * width(words.get_text()) / 2
-        if (1 - place) * across + SIDE < half:
+        half = FONT_SIZE * text_width(words.get_text()) / 2
+        if (1 - place) * across + SIDE_MARGIN < half:
             words.set_horizontalalignment("right")
-        elif place * across + WIDTH - SIDE - across < half:
+        elif place * across + CHART_WIDTH - SIDE_MARGIN - across < half:
             words.set_horizontalalignment("left")
 
 
 def side_label(ax: Axes, label: str) -> None:
     """At our figure's very edge, so that it is never pushed past it."""
-    ax.set_ylabel(label, fontsize=FONT)
+    ax.set_ylabel(label, fontsize=FONT_SIZE)
     if ax.get_gid() == _OURS:
         box = ax.get_position()
-        ax.yaxis.set_label_coords(((FONT + 2) / WIDTH - box.x0) / box.width, 0.4)
+        ax.yaxis.set_label_coords(((FONT_SIZE + 2) / CHART_WIDTH - box.x0) / box.width, 0.4)
 
 
 def legend_above(ax: Axes) -> None:
@@ -234,13 +241,13 @@ def legend_above(ax: Axes) -> None:
     handles, labels = ax.get_legend_handles_labels()
     if not handles:
         return
-    room, key, between = (WIDTH - 2 * SIDE) / FONT, 1.7, 1.0
-    labels = distinct([label.strip() for label in labels], room - key)
-    widths = [key + between + width(label) for label in labels]
+    room, key, between = (CHART_WIDTH - 2 * SIDE_MARGIN) / FONT_SIZE, 1.7, 1.0
+    labels = distinct_labels([label.strip() for label in labels], room - key)
+    widths = [key + between + text_width(label) for label in labels]
     fitting = len(labels) if sum(widths) <= room + between else (room + between) // max(widths)
     columns = max(int(fitting), 1)
     box = ax.get_position()
-    left = (SIDE / WIDTH - box.x0) / box.width if ax.get_gid() == _OURS else 0
+    left = (SIDE_MARGIN / CHART_WIDTH - box.x0) / box.width if ax.get_gid() == _OURS else 0
     legend = ax.legend(
         handles,
         ["label"] * len(labels),
@@ -248,7 +255,7 @@ def legend_above(ax: Axes) -> None:
         bbox_to_anchor=(left, 1),
         ncols=columns,
         frameon=False,
-        fontsize=FONT,
+        fontsize=FONT_SIZE,
         borderaxespad=0,
         borderpad=0.3,
         labelspacing=0.4,
@@ -259,7 +266,7 @@ def legend_above(ax: Axes) -> None:
     # Given at first, a name that starts with an underscore would be left out.
     for words, label in zip(legend.get_texts(), labels, strict=True):
         words.set(text=label, parse_math=False)
-    make_room(ax, above=4 + 1.5 * FONT * math.ceil(len(labels) / columns))
+    add_margin(ax, above=4 + 1.5 * FONT_SIZE * math.ceil(len(labels) / columns))
 
 
 class _Renderer(RendererSVG):

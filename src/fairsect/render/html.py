@@ -17,7 +17,7 @@ _LONG_NAME = re.compile(r"\w{32,}")
 _MOST_FIGURES_ON_A_PHONE = 5
 
 
-def page_of(title: str, summary: Words, blocks: Iterable[Block]) -> str:
+def render_page(title: str, summary: Words, blocks: Iterable[Block]) -> str:
     from fairsect.render.canvas import as_svg
 
     numbers = count()
@@ -30,7 +30,7 @@ def page_of(title: str, summary: Words, blocks: Iterable[Block]) -> str:
     return template.render(title=title, summary=summary, blocks=blocks, svg=svg, is_page=True)
 
 
-def fragment_of(blocks: Iterable[Block]) -> str:
+def render_fragment(blocks: Iterable[Block]) -> str:
     return _environment().get_template("notebook.html").render(blocks=blocks, is_page=False)
 
 

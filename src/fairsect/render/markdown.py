@@ -29,7 +29,7 @@ _MENTION = re.compile(r"(?<=[@#])(?=\w)")
 _OPENS_A_BLOCK = re.compile(r"^(\d+(?=[.)])|(?=[-+=>]))")
 
 
-def markdown_of(blocks: Iterable[Block]) -> str:
+def render_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(_paragraphs(blocks)) + "\n"
 
 

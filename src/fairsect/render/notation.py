@@ -18,12 +18,12 @@ _DECIMALS = 3
 _MOST_DECIMALS = 11
 
 
-def percent(rate: float | None, *, limit: float | None = None) -> str:
+def format_percent(rate: float | None, *, limit: float | None = None) -> str:
     """A rate. It is never rounded to none or all, nor onto or across the `limit`."""
     return "undefined" if rate is None else f"{_hundredths(rate, limit)}%"
 
 
-def figure(value: float | None, *, limit: float | None = None) -> str:
+def format_number(value: float | None, *, limit: float | None = None) -> str:
     """A score. It is never shown as a percentage, since a weighted one is not a rate."""
     if value is None:
         return "undefined"
@@ -32,31 +32,31 @@ def figure(value: float | None, *, limit: float | None = None) -> str:
     return _plain(value, _to_keep_apart(value, [limit], _decimals(value)))
 
 
-def signed(value: float | None) -> str:
+def format_change(value: float | None) -> str:
     """A change in a score."""
-    return "+" * ((value or 0) > 0) + figure(value)
+    return "+" * ((value or 0) > 0) + format_number(value)
 
 
-def value_of(metric: Metric, value: float | None) -> str:
+def format_value(metric: Metric, value: float | None) -> str:
     """A rate as a percentage, and any other metric's value as it is."""
-    return (percent if metric.is_rate else figure)(value)
+    return (format_percent if metric.is_rate else format_number)(value)
 
 
-def gap(metric: Metric, difference: float) -> str:
+def format_gap(metric: Metric, difference: float) -> str:
     """The size of a difference: "3.2 points"."""
     size = abs(difference)
-    return f"{_hundredths(size, None)} points" if metric.is_rate else figure(size)
+    return f"{_hundredths(size, None)} points" if metric.is_rate else format_number(size)
 
 
-def points(metric: Metric, difference: float) -> str:
-    return f"{gap(metric, difference)} {'above' if difference > 0 else 'below'}"
+def above_or_below(metric: Metric, difference: float) -> str:
+    return f"{format_gap(metric, difference)} {'above' if difference > 0 else 'below'}"
 
 
-def interval_of(metric: Metric, interval: Interval | None) -> str:
-    return (rate_interval if metric.is_rate else score_interval)(interval)
+def format_interval(metric: Metric, interval: Interval | None) -> str:
+    return (format_rate_interval if metric.is_rate else format_score_interval)(interval)
 
 
-def rate_interval(interval: Interval | None) -> str:
+def format_rate_interval(interval: Interval | None) -> str:
     if interval is None:
         return ""
     shared = max(_for_both_ends(interval), _DECIMALS)
@@ -64,7 +64,7 @@ def rate_interval(interval: Interval | None) -> str:
     return f"{low}-{high}%"
 
 
-def score_interval(interval: Interval | None, *, limit: float | None = None) -> str:
+def format_score_interval(interval: Interval | None, *, limit: float | None = None) -> str:
     if interval is None:
         return ""
     ends = {math.inf: "infinity", -math.inf: "-infinity"}
@@ -74,7 +74,7 @@ def score_interval(interval: Interval | None, *, limit: float | None = None) -> 
     )
 
 
-def ratio(value: float, *, limit: float = FOUR_FIFTHS) -> str:
+def format_ratio(value: float, *, limit: float = FOUR_FIFTHS) -> str:
     """An impact ratio. One just below four-fifths is not rounded up to it."""
     if math.isinf(value):
         return "infinity"
@@ -82,20 +82,20 @@ def ratio(value: float, *, limit: float = FOUR_FIFTHS) -> str:
     return f"{value:.{_to_keep_apart(value, [0, limit if value < limit else None], 2)}f}"
 
 
-def amount(number: float | None) -> str:
+def format_count(number: float | None) -> str:
     """A count, or a sum of weights or probabilities. Only withholding leaves one out."""
     if number is None:
         return "withheld"
     return f"{number:,.0f}" if float(number).is_integer() or number >= 1000 else f"{number:.4g}"
 
 
-def persons(count: float | None, metric: Metric | None = None) -> str:
+def count_people(count: float | None, metric: Metric | None = None) -> str:
     """Some people and, given a metric, what puts them in its denominator."""
     among = metric.among if metric else ""
-    return f"{amount(count)} {'person' if count == 1 else 'people'} {among}".rstrip()
+    return f"{format_count(count)} {'person' if count == 1 else 'people'} {among}".rstrip()
 
 
-class Sized(Protocol):
+class SizedGroup(Protocol):
     """Any group with a size. Where it has `rows`, its `people` are clusters."""
 
     @property
@@ -105,23 +105,23 @@ class Sized(Protocol):
     def rows(self) -> float | None: ...
 
 
-def size_of(group: Sized, metric: Metric | None = None) -> str:
+def group_size(group: SizedGroup, metric: Metric | None = None) -> str:
     """As `persons` or, with clusters, as in "900 rows in 30 clusters"."""
     if group.rows is None:
-        return persons(group.people, metric)
+        return count_people(group.people, metric)
     rows = f"{counted(group.rows, 'row')} {metric.among if metric else ''}".rstrip()
     return f"{rows} in {counted(group.people or 0, 'cluster')}"
 
 
-def p_value(value: float) -> str:
+def format_p_value(value: float) -> str:
     return "p < 0.001" if value < 0.0005 else f"p = {value:.3f}"
 
 
-def long_date(day: date) -> str:
+def format_date(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
-def who(key: NamedKey) -> str:
+def subgroup_name(key: NamedKey) -> str:
     """A subgroup. A value that says nothing by itself, such as 1 or yes, gets its attribute."""
     return " / ".join(
         f"{name} {describe([value])}" if _needs_attribute(value) else describe([value])
@@ -129,38 +129,38 @@ def who(key: NamedKey) -> str:
     )
 
 
-def where(key: NamedKey) -> str:
+def key_conditions(key: NamedKey) -> str:
     """A stratum, or a group that fixes only some attributes."""
     return ", ".join(f"{name} = {describe([value])}" for name, value in key.items())
 
 
-def joined(words: Sequence[str], last: str = "and") -> str:
+def join_words(words: Sequence[str], last: str = "and") -> str:
     return (
         f" {last} ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
     )
 
 
-def first_of(names: Sequence[str], most: int, other: str | None = None) -> str:
+def join_at_most(names: Sequence[str], most: int, other: str | None = None) -> str:
     """As in "a, b and 3 more" or, given what one `other` is called, "a, b and 3 others"."""
     if (rest := len(names) - most) <= 0:
-        return joined(names)
-    return joined([*names[:most], counted(rest, other) if other else f"{rest:,} more"])
+        return join_words(names)
+    return join_words([*names[:most], counted(rest, other) if other else f"{rest:,} more"])
 
 
-def crossed(attributes: tuple[str, ...]) -> str:
+def join_attributes(attributes: tuple[str, ...]) -> str:
     return " × ".join(attributes)
 
 
-def topic(about: Scope) -> str:
+def scope_title(about: Scope) -> str:
     """As in "False positive rate of model_a, where region = North"."""
-    return subject(about, f" of {about.model}")
+    return topic_title(about, f" of {about.model}")
 
 
-def subject(about: Topic, of_model: str = "") -> str:
+def topic_title(about: Topic, of_model: str = "") -> str:
     words = about.base_metric.title + of_model
     if about.class_ is not None:
         words += f", class {describe([about.class_])}"
-    return f"{words}, where {where(about.stratum)}" if about.stratum else words
+    return f"{words}, where {key_conditions(about.stratum)}" if about.stratum else words
 
 
 def _hundredths(rate: float, limit: float | None) -> str:

@@ -34,7 +34,7 @@ _Lines = Iterator[RenderableType]
 _WIDEST_FIGURE = 24
 
 
-def text_of(blocks: Iterable[Block], *, width: int = 80, styled: bool = False) -> str:
+def render_text(blocks: Iterable[Block], *, width: int = 80, styled: bool = False) -> str:
     page = io.StringIO()
     console = Console(
         file=page,

@@ -16,7 +16,7 @@ from fairsect.auditing.settings import Settings, read_settings
 from fairsect.metrics.calibration import UNASKED_CALIBRATION
 from fairsect.render import exports, terminal
 from fairsect.render.blocks import Paragraph, Words
-from fairsect.render.markdown import markdown_of
+from fairsect.render.markdown import render_markdown
 from fairsect.render.outline import (
     FULL_TEXT,
     NOTEBOOK,
@@ -39,13 +39,13 @@ def table_text(table: Table, path: str, width: int) -> str:
     """What `fairsect tabulate` says of the table that it wrote."""
     wrote = Paragraph(f"Wrote the sums of {counted(len(table.subgroups), 'subgroup')} to {path}.")
     sections = [
-        page_head.backward_decisions,
-        page_head.unknown_direction,
-        page_head.unequal_shares,
+        page_head.backward_decisions_warning,
+        page_head.unknown_direction_warning,
+        page_head.unequal_shares_warning,
         page_head.data_and_method,
     ]
     data = blocks_of(sections, provenance(table, read_settings(table.design)), TEXT_SUMMARY)
-    return terminal.text_of([wrote], width=width) + terminal.text_of(data, width=width)
+    return terminal.render_text([wrote], width=width) + terminal.render_text(data, width=width)
 
 
 # MERGED from api.documents:
@@ -119,9 +119,9 @@ class Document:
             True
         """
         blocks = list(self._outline.blocks(self._content, FULL_TEXT if all else TEXT_SUMMARY))
-        if not all and terminal.text_of(blocks).count("\n") > MOST_LINES:
+        if not all and terminal.render_text(blocks).count("\n") > MOST_LINES:
             blocks = list(self._outline.blocks(self._content, replace(TEXT_SUMMARY, compact=True)))
-        return terminal.text_of(blocks, width=width, styled=styled)
+        return terminal.render_text(blocks, width=width, styled=styled)
 
     def __repr__(self) -> str:
         return self.to_text().rstrip()
@@ -208,9 +208,9 @@ class Shareable(Document):
         return _saved(exports.as_csv(self._columns(rows)), path)
 
     def _repr_html_(self) -> str:
-        from fairsect.render.html import fragment_of
+        from fairsect.render.html import render_fragment
 
-        return fragment_of(self._outline.blocks(self._content, NOTEBOOK))
+        return render_fragment(self._outline.blocks(self._content, NOTEBOOK))
 
     def to_pandas(self, rows: str | None = None) -> Any:
         """The figures, for pandas.
@@ -278,14 +278,14 @@ class Shareable(Document):
         raise NotImplementedError
 
     def _page(self) -> str:
-        from fairsect.render.html import page_of
+        from fairsect.render.html import render_page
 
-        return page_of(
+        return render_page(
             *self._heading(), self._outline.blocks(self._shown(PAGE_HIDE_BELOW), PAGE_SUMMARY)
         )
 
     def _markdown(self) -> str:
-        return markdown_of(self._outline.blocks(self._shown(PAGE_HIDE_BELOW), TEXT_SUMMARY))
+        return render_markdown(self._outline.blocks(self._shown(PAGE_HIDE_BELOW), TEXT_SUMMARY))
 
     def _columns(self, rows: str | None) -> exports.Columns:
         kinds = self._kinds()
@@ -389,4 +389,4 @@ class Tabular(Shareable, Provenance):
 
     def _heading(self) -> tuple[str, Words]:
         shown = self._shown(PAGE_HIDE_BELOW)
-        return page_head.title(shown), page_head.summary(shown, self.command)
+        return page_head.page_title(shown), page_head.page_subtitle(shown, self.command)

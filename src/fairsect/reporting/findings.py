@@ -48,19 +48,24 @@ def is_about_calibration(audit: Audit) -> bool:
     return is_asked and not any(metric.is_rate for metric in metrics)
 
 
-def is_one_of_several(result: Result, audit: Audit) -> bool:
+def shares_metric_with_other_models(result: Result, audit: Audit) -> bool:
     """Whether other models have its base metric, so that it must be told by its model."""
     return any(result.metric == each.metric for each in audit.comparisons)
 
 
-def most_telling(results: Sequence[R], most: int | None) -> list[R]:
+def strongest_results(results: Sequence[R], most: int | None) -> list[R]:
     """The results with the strongest findings, in their own order."""
 
     def strength(index: int) -> tuple[bool, bool, bool, tuple[bool, float]]:
         result = results[index]
         found = ((bool(each.clear), abs(each.difference)) for each in result.findings)
         has_gap = result.conclusion == "gap"
-        return is_alarming(result), has_gap, result.is_all_classes, max(found, default=(False, 0))
+        return (
+            has_clear_disparity(result),
+            has_gap,
+            result.is_all_classes,
+            max(found, default=(False, 0)),
+        )
 
     kept = sorted(range(len(results)), key=strength, reverse=True)[:most]
     return [results[index] for index in sorted(kept)]
@@ -75,7 +80,7 @@ def worst_first(result: Result) -> list[Subgroup]:
     )
 
 
-def notable(
+def extreme_subgroups(
     result: Result, ranked: Sequence[Subgroup], most: tuple[int, int, int] | None = None
 ) -> list[Subgroup]:
     """Of many subgroups, those surest to be at either end. The most extreme are mostly tiny.
@@ -96,7 +101,7 @@ def notable(
     return [each for place, each in enumerate(ranked) if place in kept or each.key in found]
 
 
-def by_impact(subgroups: Sequence[Subgroup]) -> list[SelectedSubgroup]:
+def sorted_by_impact(subgroups: Sequence[Subgroup]) -> list[SelectedSubgroup]:
     """The subgroups that have an impact ratio, those surest to be low first."""
     rated = (s for s in subgroups if isinstance(s, SelectedSubgroup) and s.impact_ratio is not None)
     return sorted(
@@ -106,7 +111,7 @@ def by_impact(subgroups: Sequence[Subgroup]) -> list[SelectedSubgroup]:
 
 
 def adversely_affected(subgroups: Sequence[Subgroup]) -> list[SelectedSubgroup]:
-    return [subgroup for subgroup in by_impact(subgroups) if subgroup.adverse_impact]
+    return [subgroup for subgroup in sorted_by_impact(subgroups) if subgroup.adverse_impact]
 
 
 def first_adverse_impact(result: Result) -> SelectedSubgroup | None:
@@ -115,23 +120,25 @@ def first_adverse_impact(result: Result) -> SelectedSubgroup | None:
     return next((each for level in levels for each in adversely_affected(level)), None)
 
 
-def is_alarming(result: Result) -> bool:
+def has_clear_disparity(result: Result) -> bool:
     """Whether it shows more than chance against some subgroup."""
     clear = any(finding.clear for finding in result.findings)
     clear = clear or bool(result.most_affected and result.most_affected.clear)
     return clear or first_adverse_impact(result) is not None
 
 
-def is_unequal(result: Result, alpha: float) -> bool:
+def equality_is_rejected(result: Result, alpha: float) -> bool:
     """Whether the test of all the subgroups together finds a gap that the result stands by."""
     return result.conclusion == "gap" and result.p_value is not None and result.p_value <= alpha
 
 
-def lowest_impact(subgroups: Sequence[Subgroup]) -> float | None:
-    return min((subgroup.impact_ratio or 0 for subgroup in by_impact(subgroups)), default=None)
+def lowest_impact_ratio(subgroups: Sequence[Subgroup]) -> float | None:
+    return min(
+        (subgroup.impact_ratio or 0 for subgroup in sorted_by_impact(subgroups)), default=None
+    )
 
 
-def own_scores(result: Result, measure: str) -> list[GroupScore]:
+def group_level_scores(result: Result, measure: str) -> list[GroupScore]:
     """Each group's own ε, among its peers at each subset of the attributes, or its own γ."""
     wanted = {"epsilon": DifferentialFairness(), "gamma": SubgroupFairness()}.get(measure)
     if wanted is None:
@@ -153,7 +160,7 @@ def all_or_none(subgroups: Sequence[Subgroup]) -> list[Subgroup]:
 # What a report concludes from one result.
 
 
-RuleStanding = Literal["breach", "adverse impact", "inconclusive", "met"]
+FourFifthsStatus = Literal["breach", "adverse impact", "inconclusive", "met"]
 
 
 class ScoreReading(Enum):
@@ -188,13 +195,13 @@ def standouts(result: Result) -> list[Standout]:
 
 def headline_group(result: Result) -> Affected | None:
     """A hidden intersection comes before a broader group that would only blur it."""
-    most, hidden = most_affected(result), result.hidden_intersection
+    most, hidden = clear_most_affected(result), result.hidden_intersection
     if most and hidden and most.key.items() <= hidden.group.key.items():
         return hidden.group
     return most
 
 
-def most_affected(result: Result) -> Affected | None:
+def clear_most_affected(result: Result) -> Affected | None:
     """If that is more than chance."""
     return result.most_affected if result.most_affected and result.most_affected.clear else None
 
@@ -205,7 +212,7 @@ def clear_findings(result: Result) -> list[Finding]:
     return sorted(clear, key=lambda finding: -float(f"{abs(finding.difference):.9g}"))
 
 
-def excess_of(result: Result, subgroup: Subgroup) -> float:
+def excess_count(result: Result, subgroup: Subgroup) -> float:
     """Like that of `most_affected`, and 0 where it has none."""
     if not (result.worse and result.base_metric.is_rate) or result.overall is None:
         return 0
@@ -213,7 +220,7 @@ def excess_of(result: Result, subgroup: Subgroup) -> float:
     return max(gap * (subgroup.rows or subgroup.people or 0), 0)
 
 
-def four_fifths(result: Result) -> RuleStanding | None:
+def four_fifths_status(result: Result) -> FourFifthsStatus | None:
     """The worst standing under the 80% rule, by all the attributes or by fewer."""
     own = {each.four_fifths for each in result.subgroups if isinstance(each, SelectedSubgroup)}
     if result.subsets:
@@ -232,7 +239,7 @@ def four_fifths(result: Result) -> RuleStanding | None:
 
 
 @dataclass(frozen=True)
-class SetAside:
+class BelowMinSize:
     """The subgroups that `min_size` keeps out of a result, and their `share` of its people."""
 
     result: Result
@@ -246,12 +253,12 @@ class SetAside:
         return has_sizeable or self.share > Withheld.MUCH
 
 
-def set_aside(result: Result) -> SetAside:
+def below_min_size(result: Result) -> BelowMinSize:
     """The largest first."""
     small = [s for s in result.subgroups if Why.TOO_SMALL.explains(s.excluded)]
     small.sort(key=lambda subgroup: -(subgroup.people or 0))
     lost, everyone = (sum(s.people or 0 for s in among) for among in (small, result.subgroups))
-    return SetAside(result, tuple(small), lost / everyone if everyone else 0)
+    return BelowMinSize(result, tuple(small), lost / everyone if everyone else 0)
 
 
 def incomplete_rows(data: Provenance) -> tuple[int, int]:
@@ -263,7 +270,7 @@ def incomplete_rows(data: Provenance) -> tuple[int, int]:
     return fewest_rows_lost(losses, anywhere), anywhere
 
 
-def partly_withheld(data: Provenance) -> list[Metric]:
+def partly_withheld_metrics(data: Provenance) -> list[Metric]:
     """The base metrics that withhold a subgroup which is large enough to count in others."""
     if not (isinstance(data, Audit | Search) and data.withheld):
         return []

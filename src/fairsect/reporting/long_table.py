@@ -15,7 +15,7 @@ from fairsect.analyses.search.compute import Search
 from fairsect.auditing.results import Provenance, Result
 from fairsect.metrics.metric import Scope, Topic
 from fairsect.render.exports import Columns, Kinds
-from fairsect.reporting.findings import lowest_impact
+from fairsect.reporting.findings import lowest_impact_ratio
 
 # MERGED from render.exports.records:
 # Results as columns for a data frame.
@@ -253,7 +253,7 @@ def _of_result(result: Result) -> Figures:
     about = _scope(result)
     yield (*about, "overall"), result.overall
     yield (*about, "p_value"), result.p_value
-    yield (*about, "lowest_impact_ratio"), lowest_impact(result.subgroups)
+    yield (*about, "lowest_impact_ratio"), lowest_impact_ratio(result.subgroups)
     if result.calibration:
         checks = (result.calibration.overall, *result.calibration.subgroups)
         for each in checks:

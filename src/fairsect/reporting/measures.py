@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fairsect.auditing.results import Score
 from fairsect.metrics.metric import Metric
-from fairsect.render.notation import figure, percent
+from fairsect.render.notation import format_number, format_percent
 from fairsect.reporting.findings import ScoreReading
 
 
@@ -30,8 +30,8 @@ class Measure:
         if score is not None and beside is not None and math.isclose(score, beside, abs_tol=1e-9):
             beside = None
         if self.in_points and score is not None and math.isfinite(score):
-            return percent(score, limit=beside).removesuffix("%")
-        return figure(score, limit=beside)
+            return format_percent(score, limit=beside).removesuffix("%")
+        return format_number(score, limit=beside)
 
     def amount(self, score: float | None, *, beside: float | None = None) -> str:
         is_finite = score is not None and math.isfinite(score)

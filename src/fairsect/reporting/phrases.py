@@ -10,7 +10,7 @@ from fairsect.metrics.metric import Metric, Scope, Side, Topic
 from fairsect.metrics.rates import SELECTION_RATE, Cell, RateMetric
 from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.render.answer import KeyPoint, sentence
-from fairsect.render.notation import amount, joined, where, who
+from fairsect.render.notation import format_count, join_words, key_conditions, subgroup_name
 from fairsect.render.outline import (
     RenderOptions,
 )
@@ -37,7 +37,7 @@ class Event:
     # Whichever of the first two has a "not", if one has. It is never compared with "less often".
     negated: str | None = None
 
-    def said(self, happened: bool = True) -> str:
+    def predicate(self, happened: bool = True) -> str:
         return self.happened if happened else self.did_not
 
 
@@ -47,7 +47,7 @@ def passive_event(participle: str) -> Event:
     return Event(f"were {participle}", did_not, f"being {participle}", negated=did_not)
 
 
-def event_of(phrase: str, kind: str) -> Event:
+def event_from_phrase(phrase: str, kind: str) -> Event:
     """The `kind`, "decision" or "outcome", introduces a phrase that goes in quotes."""
     phrase = phrase.removesuffix(".")
     if stated := re.fullmatch(r"(?is)were (not )?(.+)", phrase):
@@ -137,7 +137,7 @@ class Phrases:
         if self.multiclass:
             return passive_event(f"predicted as {self._class}")
         if self.words.decision_means:
-            return event_of(self.words.decision_means, "decision")
+            return event_from_phrase(self.words.decision_means, "decision")
         if self.backward and self.valence.is_named_by_label:
             return passive_event("marked as positive")
         if self.valence.harm_word:
@@ -151,9 +151,9 @@ class Phrases:
             return passive_event(f"truly in {self._class}")
         phrase = self.words.label_means or (self.labels_alone and self.words.decision_means)
         if phrase:
-            return event_of(phrase, "outcome")
+            return event_from_phrase(phrase, "outcome")
         if self.positive_label and self.valence.label_harms is not False:
-            return event_of(self.positive_label, "outcome")
+            return event_from_phrase(self.positive_label, "outcome")
         return _LABELLED
 
     @property
@@ -173,7 +173,7 @@ class Phrases:
     def outcome(self) -> str:
         """What is said of those in a rate's numerator: "were rated high risk"."""
         event, happened = self._counted
-        return event.said(happened)
+        return event.predicate(happened)
 
     @property
     def counts_a_negative(self) -> bool:
@@ -186,7 +186,7 @@ class Phrases:
         is_more = side == "higher"
         if self.counts_a_negative:
             happened, is_more = not happened, not is_more
-        return f"{event.said(happened)} {'more' if is_more else 'less'} often"
+        return f"{event.predicate(happened)} {'more' if is_more else 'less'} often"
 
     @property
     def share(self) -> str:
@@ -197,7 +197,7 @@ class Phrases:
     def opposite_share(self) -> str:
         """One minus a rate: "the share not rated high risk"."""
         event, happened = self._counted
-        return _share_who(event.said(not happened))
+        return _share_who(event.predicate(not happened))
 
     @property
     def measure(self) -> str:
@@ -232,7 +232,7 @@ class Phrases:
         return (self.label if self.metric.counts_labels else self.decision).subject
 
     @property
-    def stance(self) -> str:
+    def direction_clause(self) -> str:
         """A clause on which outcome is taken as the good one, if the metric needs one."""
         if self.multiclass or not self.metric.needs_direction:
             return ""
@@ -249,12 +249,12 @@ class Phrases:
             f"{name} is {describe([value])}" for name, value in key.items() if name not in before
         ]
         people = " ".join([*map(str, before.values()), self.people])
-        return f"{people} whose {joined(after)}" if after else people
+        return f"{people} whose {join_words(after)}" if after else people
 
     def name(self, key: NamedKey) -> str:
         """The same without the people, where a list or a label has said who they are."""
         is_plain = len(key) > 1 or all(_describes(*item) for item in key.items())
-        return who(key) if is_plain else where(key)
+        return subgroup_name(key) if is_plain else key_conditions(key)
 
     def of(self, key: NamedKey) -> "Phrases":
         """The phrases about one group alone."""
@@ -264,7 +264,7 @@ class Phrases:
         """As in "224 defendants". The user's word has no known singular."""
         if number == 1:
             return "1 cluster" if self.clustered else "1 person"
-        return f"{amount(number)} {self.units}"
+        return f"{format_count(number)} {self.units}"
 
     def denominator(self, number: float | None) -> str:
         """As in "1,795 defendants who were not charged again"."""
@@ -298,11 +298,11 @@ class Phrases:
             (self.label, self.decision), zip(*cells, strict=True), strict=True
         ):
             if len(set(values)) == 1:
-                return event.said(bool(values[0]))
+                return event.predicate(bool(values[0]))
         return ""
 
 
-def phrases(data: Provenance, about: Topic | Metric = SELECTION_RATE) -> Phrases:
+def phrases_for(data: Provenance, about: Topic | Metric = SELECTION_RATE) -> Phrases:
     """For a result, a comparison, a case or a group of this report, or for a bare metric."""
     metric, class_ = (
         (about, None) if isinstance(about, Metric) else (about.base_metric, about.class_)
@@ -314,18 +314,18 @@ def phrases(data: Provenance, about: Topic | Metric = SELECTION_RATE) -> Phrases
         data.labels_alone,
         class_,
         multiclass=bool(data.classes),
-        positive_label=positive_means(data, data.label),
+        positive_label=positive_definition(data, data.label),
         clustered=bool(data.cluster),
         backward=bool(data.backward),
     )
 
 
-def positive_means(data: Provenance, column: str | None) -> str:
+def positive_definition(data: Provenance, column: str | None) -> str:
     """As in "approved = yes". A thresholded score's name says it already."""
     for seen in data.values:
         if seen.column == column:
             values = list(dict.fromkeys(_WHOLE.sub(r"\1", value) for value in seen.positive))
-            return f"{column} = {joined(values[:5], 'or') or 'nothing that occurs'}"
+            return f"{column} = {join_words(values[:5], 'or') or 'nothing that occurs'}"
     return column or ""
 
 
@@ -345,15 +345,15 @@ def _describes(attribute: str, value: str | None) -> bool:
 # An answer: a sentence, the points behind it, and the small print.
 
 
-def within(topic: Topic) -> str:
-    return f"where {where(topic.stratum)}" if topic.stratum else ""
+def stratum_clause(topic: Topic) -> str:
+    return f"where {key_conditions(topic.stratum)}" if topic.stratum else ""
 
 
-def among(words: Phrases) -> str:
+def among_clause(words: Phrases) -> str:
     return f"among {words.among}" if words.condition else ""
 
 
-def stands_out(words: Phrases, key: NamedKey, side: Side) -> str:
+def disparity_clause(words: Phrases, key: NamedKey, side: Side) -> str:
     """An outcome, and never its cause: "Black applicants were approved less often than others"."""
     if words.metric.is_rate:
         return f"{words.group(key)} {words.how_often(side)} than others"
@@ -363,26 +363,26 @@ def stands_out(words: Phrases, key: NamedKey, side: Side) -> str:
     return f"{words.of(key).measure} is {side} than for others"
 
 
-def stance(words: Phrases, options: RenderOptions) -> str:
+def direction_sentence(words: Phrases, options: RenderOptions) -> str:
     """Which outcome is taken as the good one, and where that is a guess, how to change it."""
-    if not words.stance:
+    if not words.direction_clause:
         return ""
     if words.harms is False and not words.valence.is_stated:
-        return sentence(words.stance + options.hint("if not, use --adverse"))
-    return sentence(words.stance)
+        return sentence(words.direction_clause + options.hint("if not, use --adverse"))
+    return sentence(words.direction_clause)
 
 
-def find_the_cause(data: Provenance, options: RenderOptions) -> KeyPoint:
+def next_step_for_gap(data: Provenance, options: RenderOptions) -> KeyPoint:
     """What to do about a gap."""
     if data.control:
-        same = f"with the same {joined(data.control)}"
+        same = f"with the same {join_words(data.control)}"
         return KeyPoint("Next", f"This shows a gap {same}, not its cause. Find the cause.")
     how = "before relying on these decisions. Start by comparing people in like circumstances"
     how = "(try --control)" if options.is_technical else how
     return KeyPoint("Next", f"This shows a gap, not its cause. Find the cause {how}.")
 
 
-def without_a_gap() -> KeyPoint:
+def next_step_without_gap() -> KeyPoint:
     """What to do where none was found. Only the reader knows how large a gap would matter."""
     return KeyPoint("Next", "If a gap of that size would matter, gather more data and audit again.")
 
@@ -390,4 +390,4 @@ def without_a_gap() -> KeyPoint:
 def plain_title(scope: Scope, data: Provenance, *, names_model: bool) -> str:
     """A heading for one figure, without its usual name."""
     model = f"under {scope.model}" * names_model
-    return sentence(phrases(data, scope).measure, model, within(scope))[:-1]
+    return sentence(phrases_for(data, scope).measure, model, stratum_clause(scope))[:-1]

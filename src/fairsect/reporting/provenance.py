@@ -26,13 +26,13 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.notation import (
-    amount,
-    crossed,
-    joined,
-    long_date,
-    percent,
-    persons,
-    who,
+    count_people,
+    format_count,
+    format_date,
+    format_percent,
+    join_attributes,
+    join_words,
+    subgroup_name,
 )
 from fairsect.render.outline import (
     MOST_ROWS_ON_A_PAGE,
@@ -40,7 +40,7 @@ from fairsect.render.outline import (
     section,
 )
 from fairsect.reporting.findings import incomplete_rows
-from fairsect.reporting.phrases import phrases, positive_means
+from fairsect.reporting.phrases import phrases_for, positive_definition
 
 # MERGED from render.wording.page_head:
 # The head of a page: its title, and what the reader must know before any figure.
@@ -49,7 +49,7 @@ from fairsect.reporting.phrases import phrases, positive_means
 _MOST_NAMED = 3
 
 
-def title(report: Provenance) -> str:
+def page_title(report: Provenance) -> str:
     if report.words.title:
         return report.words.title
     if isinstance(report, Search):
@@ -57,17 +57,20 @@ def title(report: Provenance) -> str:
     return "Fairness check" if isinstance(report, Check) else "Fairness report"
 
 
-def summary(data: Provenance, command: str | None) -> Words:
+def page_subtitle(data: Provenance, command: str | None) -> Words:
     files = files_in(command) if command else []
-    source = counted(len(files), "file") if files[_MOST_NAMED:] else joined(files)
-    people = phrases(data).count(data.people.read)
+    source = counted(len(files), "file") if files[_MOST_NAMED:] else join_words(files)
+    people = phrases_for(data).count(data.people.read)
     if data.cluster:
         people = f"{counted(data.rows.read, 'row')} from {people}"
     if source:
         people += f" in {source}"
-    words = [with_full_stop(data.words.purpose), f"{people}, compared by {joined(data.sensitive)}."]
+    words = [
+        with_full_stop(data.words.purpose),
+        f"{people}, compared by {join_words(data.sensitive)}.",
+    ]
     if data.where:
-        words.append(f"Only the rows where {joined(data.where.tests)} are audited.")
+        words.append(f"Only the rows where {join_words(data.where.tests)} are audited.")
     author = f" by {data.words.prepared_by}" if data.words.prepared_by else ""
     words += [*_columns(data), with_full_stop(f"Prepared{author} on {_today()}")]
     if lost := data.rows.read - data.rows.used:
@@ -89,21 +92,21 @@ def _losing(data: Provenance) -> str:
 
 def _columns(data: Provenance) -> Iterator[str]:
     """What the decision and the true outcome are in the data."""
-    own, label = data.words, positive_means(data, data.label)
+    own, label = data.words, positive_definition(data, data.label)
     scopes = data.results if isinstance(data, Audit) else getattr(data, "searched", ())
     models = list(dict.fromkeys(s.model for s in scopes if s.base_metric.reads_decisions))
     if data.labels_alone:
         yield "There is no model here: this is about the recorded outcomes themselves."
     elif models and not data.classes:
-        decision = phrases(data).decision.subject
+        decision = phrases_for(data).decision.subject
         if len(models) == 1:
-            yield sentence(f"here {decision} means {positive_means(data, models[0])}")
+            yield sentence(f"here {decision} means {positive_definition(data, models[0])}")
         else:
-            words = phrases(data)
+            words = phrases_for(data)
             which = f"which {words.people} {words.decision.happened}"
             yield f"{len(models):,} models each decided {which}."
     if label and not data.classes and any(each.column == data.label for each in data.values):
-        outcome = phrases(data).label.subject if own.label_means else "a positive true outcome"
+        outcome = phrases_for(data).label.subject if own.label_means else "a positive true outcome"
         yield sentence(f"{outcome} means {label}")
 
 
@@ -112,7 +115,7 @@ def _today() -> str:
     fixed = os.environ.get("SOURCE_DATE_EPOCH", "")
     is_fixed = fixed.isdecimal() and len(fixed) <= 11
     day = datetime.fromtimestamp(int(fixed), UTC).date() if is_fixed else date.today()
-    return long_date(day)
+    return format_date(day)
 
 
 # MERGED from render.sections.check_first:
@@ -124,7 +127,7 @@ _UNEQUAL_SHARES = 0.02
 
 
 @section()
-def unknown_direction(data: Provenance, options: RenderOptions) -> Blocks:
+def unknown_direction_warning(data: Provenance, options: RenderOptions) -> Blocks:
     """A check has no such card: a rule that needs a direction is refused."""
     if data.direction != "unknown" or isinstance(data, Check):
         return
@@ -140,16 +143,16 @@ def unknown_direction(data: Provenance, options: RenderOptions) -> Blocks:
 
 
 @section()
-def backward_decisions(data: Provenance, options: RenderOptions) -> Blocks:
+def backward_decisions_warning(data: Provenance, options: RenderOptions) -> Blocks:
     if not data.backward:
         return
     first, *others = data.backward
-    outcome = f"“{positive_means(data, data.label)}”"
+    outcome = f"“{positive_definition(data, data.label)}”"
     title = f"Check this first: a positive “{first.model}” makes {outcome} less likely."
     why = (
-        f"That outcome has a rate of {percent(first.if_positive)} after a positive decision, and "
-        f"{percent(first.if_negative)} after a negative one."
-        f"{_likewise([other.model for other in others], options)} Error rates, accuracy and "
+        f"That outcome has a rate of {format_percent(first.if_positive)} after a positive decision, and "
+        f"{format_percent(first.if_negative)} after a negative one."
+        f"{also_backward_sentence([other.model for other in others], options)} Error rates, accuracy and "
         "calibration take the one to predict the other, so they read backward. Unless the decision "
         "itself changes the outcome, make the other outcome the positive label"
         f"{options.hint('--label-positive')}."
@@ -157,12 +160,12 @@ def backward_decisions(data: Provenance, options: RenderOptions) -> Blocks:
     yield Card(title, [Paragraph(why)], "alert")
 
 
-def _likewise(models: Sequence[str], options: RenderOptions) -> str:
+def also_backward_sentence(models: Sequence[str], options: RenderOptions) -> str:
     return f" So it is with {options.listed(models, ', ')}." if models else ""
 
 
 @section()
-def unequal_shares(data: Provenance, options: RenderOptions) -> Blocks:
+def unequal_shares_warning(data: Provenance, options: RenderOptions) -> Blocks:
     """Models that are cut at one share may not meet at it, where many people tie."""
     by_share: dict[str, dict[str, float]] = {}
     for each in data.cutoffs or ():
@@ -170,7 +173,9 @@ def unequal_shares(data: Provenance, options: RenderOptions) -> Blocks:
     for shares in by_share.values():
         ends = min(shares, key=shares.__getitem__), max(shares, key=shares.__getitem__)
         if shares[ends[1]] - shares[ends[0]] > _UNEQUAL_SHARES:
-            selected = joined([f"{model} selects {percent(shares[model])}" for model in ends])
+            selected = join_words(
+                [f"{model} selects {format_percent(shares[model])}" for model in ends]
+            )
             why = f"Many people tie at a cut-off, so {selected}. Selecting fewer narrows most gaps."
             yield Card("The models do not select the same share.", [Paragraph(why)], "alert")
             return
@@ -198,14 +203,14 @@ def data_and_method(data: Provenance, options: RenderOptions) -> Blocks:
 
 
 @section()
-def own_title(data: Provenance, options: RenderOptions) -> Blocks:
+def user_title(data: Provenance, options: RenderOptions) -> Blocks:
     """A page has its own head."""
     if data.words.title and not options.is_page:
         yield Heading(data.words.title)
 
 
 @section()
-def last_words(data: Provenance, options: RenderOptions) -> Blocks:
+def closing_note(data: Provenance, options: RenderOptions) -> Blocks:
     if options.is_page:
         limits = (
             "These figures measure how unequal the results are on this data. They do not say why, "
@@ -232,7 +237,10 @@ def how_it_was_made(data: Provenance, options: RenderOptions) -> Blocks:
         return
     yield Bullets(list(_method(data)))
     if shown := data.left_out[:MOST_ROWS_ON_A_PAGE]:
-        rows = [TextRow([who(each.key), amount(each.rows), amount(each.people)]) for each in shown]
+        rows = [
+            TextRow([subgroup_name(each.key), format_count(each.rows), format_count(each.people)])
+            for each in shown
+        ]
         rows += options.more_rows(shown, data.left_out)
         table = TextTable(["subgroup", "rows", "people"], rows)
         yield Fold("The rows left out, by subgroup", [table])
@@ -247,16 +255,16 @@ def how_it_was_made(data: Provenance, options: RenderOptions) -> Blocks:
 
 def _what_was_read(data: Provenance, options: RenderOptions) -> Iterator[str]:
     used = "all" if data.rows.used == data.rows.read else f"{data.rows.used:,}"
-    people = "" if data.people == data.rows else f", for {persons(data.people.used)}"
+    people = "" if data.people == data.rows else f", for {count_people(data.people.used)}"
     if data.cluster:
         people = f", in {counted(data.people.read, 'cluster')} by {data.cluster}"
     everywhere, anywhere = incomplete_rows(data)
     if everywhere < anywhere:
         used += " in every result"
-    within = f", within each {crossed(data.control)}" if data.control else ""
+    within = f", within each {join_attributes(data.control)}" if data.control else ""
     yield (
         f"Read {counted(data.rows.read, 'row')} and used {used}{people}. "
-        f"Subgroups are by {crossed(data.sensitive)}{within}."
+        f"Subgroups are by {join_attributes(data.sensitive)}{within}."
     )
     if not data.cluster:
         yield f"It is assumed that no one appears twice{options.hint('see --cluster')}."
@@ -269,7 +277,7 @@ def _what_was_read(data: Provenance, options: RenderOptions) -> Iterator[str]:
             negative = "any other value"
         if data.withheld and not any(sides):
             continue
-        yield f"In {joined(columns)}, positive is {positive} and negative is {negative}."
+        yield f"In {join_words(columns)}, positive is {positive} and negative is {negative}."
     if data.labels_alone:
         yield "There is no model: the recorded outcomes themselves are audited."
     if data.classes:
@@ -288,7 +296,9 @@ def _method(report: Provenance) -> Iterator[Words]:
     if isinstance(report, Audit):
         if report.min_size > 1:
             least = (
-                counted(report.min_size, "cluster") if report.cluster else persons(report.min_size)
+                counted(report.min_size, "cluster")
+                if report.cluster
+                else count_people(report.min_size)
             )
             yield f"Subgroups of fewer than {least} were left out of the scores."
         if report.uncertainty != "none" and report.cluster:

@@ -15,28 +15,28 @@ from fairsect.auditing.results import Affected, Provenance, Result, Score, Subgr
 from fairsect.render import notation
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.notation import (
-    amount,
-    figure,
-    gap,
-    joined,
-    percent,
-    ratio,
-    size_of,
-    value_of,
-    where,
-    who,
+    format_count,
+    format_gap,
+    format_number,
+    format_percent,
+    format_ratio,
+    format_value,
+    group_size,
+    join_words,
+    key_conditions,
+    subgroup_name,
 )
 from fairsect.render.outline import (
     RenderOptions,
 )
 from fairsect.reporting.findings import (
-    is_unequal,
-    set_aside,
+    below_min_size,
+    equality_is_rejected,
 )
 from fairsect.reporting.phrases import (
     Phrases,
-    phrases,
-    within,
+    phrases_for,
+    stratum_clause,
 )
 from fairsect.reporting.withheld import left_out_of_a_result
 
@@ -51,29 +51,31 @@ _MOST_NAMED = 3
 _FEWEST_LOST = 10
 
 
-def title(result: Result) -> str:
-    words = notation.topic(result)
+def result_title(result: Result) -> str:
+    words = notation.scope_title(result)
     if isinstance(result, PooledResult):
         return f"{words}, like for like"
     return f"{words}, all classes together" if result.is_all_classes else words
 
 
-def unmentioned(result: Result) -> Iterator[str]:
+def omitted_subgroup_sentences(result: Result) -> Iterator[str]:
     """The subgroups that are too small to be spoken of."""
     if result.withheld:
         yield left_out_of_a_result(result.withheld)
-    if small := set_aside(result).subgroups:
+    if small := below_min_size(result).subgroups:
         yield f"{counted(len(small), 'subgroup was', 'subgroups were')} set aside as too small."
 
 
-def left_out(result: Result) -> Iterator[str]:
+def missing_value_sentences(result: Result) -> Iterator[str]:
     if not result.left_out:
         return
     counted_in = {tuple(each.key.values()) for each in result.subgroups if each.people != 0}
     wholly = [
-        who(each.key) for each in result.left_out if tuple(each.key.values()) not in counted_in
+        subgroup_name(each.key)
+        for each in result.left_out
+        if tuple(each.key.values()) not in counted_in
     ]
-    emptied = notation.first_of(wholly, _MOST_NAMED, "other subgroup")
+    emptied = notation.join_at_most(wholly, _MOST_NAMED, "other subgroup")
     among = (
         f", which leaves nobody in {emptied}"
         if wholly and counted_in and not result.unjudged
@@ -81,7 +83,7 @@ def left_out(result: Result) -> Iterator[str]:
     )
     rows, people = totals_of(result.left_out)
     if not among and (shared := _shared_by_the_lost(result, people)):
-        among = f", mostly where {notation.where(shared)}"
+        among = f", mostly where {notation.key_conditions(shared)}"
     yield f"It leaves out {how_many(result.left_out)} with a missing value{among}."
     seen = sum(subgroup.rows or subgroup.people or 0 for subgroup in result.subgroups)
     is_clustered = any(subgroup.rows for subgroup in result.subgroups)
@@ -107,9 +109,7 @@ def _uneven_loss(result: Result, seen: float) -> str:
     others = others_lost / (others_lost + seen - its_kept)
     if share < 2 * others:
         return ""
-    return (
-        f"{notation.percent(share)} of {who(worst.key)}, and {notation.percent(others)} of the rest"
-    )
+    return f"{notation.format_percent(share)} of {subgroup_name(worst.key)}, and {notation.format_percent(others)} of the rest"
 
 
 def _shared_by_the_lost(result: Result, people: float) -> NamedKey:
@@ -126,18 +126,18 @@ def _shared_by_the_lost(result: Result, people: float) -> NamedKey:
     }
 
 
-def direction(result: Result, words: Phrases) -> Iterator[str]:
+def worse_side_sentences(result: Result, words: Phrases) -> Iterator[str]:
     """Which side is worse, and whether that is only the default."""
     if result.worse:
-        is_assumed = words.stance and words.valence.direction == "assumed"
+        is_assumed = words.direction_clause and words.valence.direction == "assumed"
         proviso = ", if positive is the good outcome" if is_assumed else ""
         yield f"{result.worse.capitalize()} is worse{proviso}."
 
 
-def equality(result: Result, alpha: float) -> Iterator[str]:
+def equality_test_sentences(result: Result, alpha: float) -> Iterator[str]:
     if result.p_value is not None:
-        test = notation.p_value(result.p_value)
-        if is_unequal(result, alpha):
+        test = notation.format_p_value(result.p_value)
+        if equality_is_rejected(result, alpha):
             yield f"Taken together, the subgroups differ by more than chance ({test})."
         elif result.conclusion == "gap":
             yield f"The test of all the subgroups at once does not show the gap ({test})."
@@ -148,7 +148,7 @@ def equality(result: Result, alpha: float) -> Iterator[str]:
         yield f"There is no p-value, since {result.p_value_undefined}."
 
 
-def pattern(result: Result) -> Iterator[str]:
+def pattern_sentences(result: Result) -> Iterator[str]:
     """The shape of the disparity, and who plays which part in it."""
     if (found := result.pattern) is None:
         return
@@ -163,10 +163,10 @@ def pattern(result: Result) -> Iterator[str]:
     parts = []
     for role in found.roles:
         keys = role.subgroups
-        names = "; ".join(map(who, keys[:4])) + (
+        names = "; ".join(map(subgroup_name, keys[:4])) + (
             f"; and {len(keys) - 4:,} more" if keys[4:] else ""
         )
-        level = value_of(result.base_metric, role.rate)
+        level = format_value(result.base_metric, role.rate)
         if role.role in ("block", "isolated"):
             parts.append(f"{role.role.capitalize()} at {level}: {names}.")
         elif role.role in ("low end", "high end"):
@@ -181,19 +181,19 @@ def pattern(result: Result) -> Iterator[str]:
     yield from parts
 
 
-def drivers(score: Score) -> Iterator[str]:
+def score_driver_sentences(score: Score) -> Iterator[str]:
     """The subgroups behind a score, or why there is no score."""
     if score.undefined:
         yield f"Because {score.undefined}."
     elif pair := score.pair:
         how_often = "never" if score.value == math.inf else "least often"
-        yield f"Set by {who(pair.lower)} ({how_often} {pair.outcome}) against {who(pair.higher)}."
+        yield f"Set by {subgroup_name(pair.lower)} ({how_often} {pair.outcome}) against {subgroup_name(pair.higher)}."
     elif score.groups and score.value:
         group = score.groups[0]
-        yield f"Set by the group {' or '.join(map(where, (group.key, *(group.or_keys or ()))))}."
+        yield f"Set by the group {' or '.join(map(key_conditions, (group.key, *(group.or_keys or ()))))}."
     elif score.contributors:
         shares = (
-            f"{who(each.key)} ({notation.percent(each.share)} of it)"
+            f"{subgroup_name(each.key)} ({notation.format_percent(each.share)} of it)"
             for each in score.contributors[:2]
         )
         yield f"Most from {' and '.join(shares)}."
@@ -202,12 +202,12 @@ def drivers(score: Score) -> Iterator[str]:
             yield f"Bias amplification is undefined: {amplification.undefined}."
         else:
             yield (
-                f"The labels score {figure(amplification.labels)}, "
-                f"so bias amplification is {figure(amplification.value)}."
+                f"The labels score {format_number(amplification.labels)}, "
+                f"so bias amplification is {format_number(amplification.value)}."
             )
 
 
-def wide_intervals(result: Result, scores: Sequence[Score]) -> Iterator[str]:
+def wide_interval_sentences(result: Result, scores: Sequence[Score]) -> Iterator[str]:
     """Which intervals are wide, whose doing that is, and what would help."""
     by_remedy: dict[str, list[Score]] = {}
     for score in scores:
@@ -226,32 +226,34 @@ def wide_intervals(result: Result, scores: Sequence[Score]) -> Iterator[str]:
 
 
 def _with_size(result: Result, key: NamedKey) -> str:
-    return f"{who(key)} ({size_of(result.subgroup(key), result.base_metric)})"
+    return f"{subgroup_name(key)} ({group_size(result.subgroup(key), result.base_metric)})"
 
 
 # MERGED from render.wording.not_ruled_out:
 # What a result with no clear gap leaves open. Finding nothing is never an all-clear.
 
 
-LABEL = "Not ruled out"
+NOT_RULED_OUT = "Not ruled out"
 
 
 def not_ruled_out(result: Result | Searched, words: Phrases) -> KeyPoint:
     """How large a gap remains possible, and whom that does not cover."""
-    return KeyPoint(LABEL, join_sentences(_possible_gaps(result, words)), is_vital=True)
+    return KeyPoint(NOT_RULED_OUT, join_sentences(_possible_gaps(result, words)), is_vital=True)
 
 
-def least_certain(results: Sequence[Result | Searched], report: Provenance) -> KeyPoint:
+def widest_not_ruled_out(results: Sequence[Result | Searched], report: Provenance) -> KeyPoint:
     """The same for the one of several results with no clear gap that allows the largest."""
     widest = max(results, key=lambda result: (result.base_metric.is_rate, result.gap_allowed or 0))
-    words = phrases(report, widest)
+    words = phrases_for(report, widest)
     sentences = list(_possible_gaps(widest, words))
     if len({result.topic_key for result in results}) > 1:
-        sentences.insert(0, sentence(f"the least certain figure is {words.figure}", within(widest)))
-    return KeyPoint(LABEL, join_sentences(sentences), is_vital=True)
+        sentences.insert(
+            0, sentence(f"the least certain figure is {words.figure}", stratum_clause(widest))
+        )
+    return KeyPoint(NOT_RULED_OUT, join_sentences(sentences), is_vital=True)
 
 
-def largest_allowed(results: Sequence[Result]) -> str:
+def largest_possible_gap_sentence(results: Sequence[Result]) -> str:
     """A sentence for several results with no clear gap, which may be in different units."""
     bounded = [result for result in results if result.gap_allowed is not None]
     is_one_unit = len({result.base_metric.is_rate or result.metric for result in bounded}) == 1
@@ -260,18 +262,20 @@ def largest_allowed(results: Sequence[Result]) -> str:
     widest = max(bounded, key=lambda result: result.gap_allowed or 0)
     if math.isinf(widest.gap_allowed or 0):
         return "Gaps of any size remain possible."
-    return f"Gaps of up to {gap(widest.base_metric, widest.gap_allowed or 0)} remain possible."
+    return (
+        f"Gaps of up to {format_gap(widest.base_metric, widest.gap_allowed or 0)} remain possible."
+    )
 
 
 def not_checked(audit: Audit, options: RenderOptions) -> KeyPoint:
     """What the audit did not look at, where a gap could lie."""
-    unchecked = [f"attributes other than {joined(audit.sensitive)}"]
+    unchecked = [f"attributes other than {join_words(audit.sensitive)}"]
     metrics = list(dict.fromkeys(result.base_metric for result in audit.results))
     has_model = not (audit.labels_alone or all(getattr(m, "column", None) for m in metrics))
     if has_model and audit.label is None:
         unchecked.append(f"error rates, which need the true outcomes{options.hint('--label')}")
     elif has_model:
-        unchecked.append(f"measures other than {joined([metric.words for metric in metrics])}")
+        unchecked.append(f"measures other than {join_words([metric.words for metric in metrics])}")
     return KeyPoint("Not checked", f"{'; '.join(unchecked)}.")
 
 
@@ -282,49 +286,53 @@ def _possible_gaps(result: Result | Searched, words: Phrases) -> Iterator[str]:
     if math.isinf(result.gap_allowed):
         yield "A gap of any size between a subgroup and everyone else remains possible."
     else:
-        size = gap(result.base_metric, result.gap_allowed)
+        size = format_gap(result.base_metric, result.gap_allowed)
         yield f"Gaps of up to {size} between a subgroup and everyone else remain possible."
     if result.ratio_allowed:
         low, high = result.ratio_allowed
         rare = words.share if (result.overall or 0) < 0.5 else words.opposite_share
-        times = "many" if math.isinf(high) else f"{ratio(low, limit=1)} to {ratio(high, limit=1)}"
+        times = (
+            "many"
+            if math.isinf(high)
+            else f"{format_ratio(low, limit=1)} to {format_ratio(high, limit=1)}"
+        )
         yield f"In a subgroup, {rare} could be {times} times that of everyone else."
     if (rest := result.not_covered) and rest.subgroups:
         subgroups = counted(rest.subgroups, "small subgroup")
-        yield f"Nothing can be said of {subgroups} ({percent(rest.share)} of {words.units})."
+        yield f"Nothing can be said of {subgroups} ({format_percent(rest.share)} of {words.units})."
 
 
 def assumed_direction(result: Result, audit: Audit, options: RenderOptions) -> Iterator[KeyPoint]:
     """Where nothing shows that the positive outcome is good: that, and who is at the other end."""
-    words, end = phrases(audit, result), result.other_end
-    if audit.direction != "assumed" or not (words.stance and result.worse):
+    words, end = phrases_for(audit, result), result.other_end
+    if audit.direction != "assumed" or not (words.direction_clause and result.worse):
         return
-    text = sentence(words.stance)
+    text = sentence(words.direction_clause)
     if_a_harm = f"If it is a harm{options.hint('--adverse')}"
     if end is None:
         yield KeyPoint("Assumed", f"{text} {if_a_harm}, the two ends change places.", is_vital=True)
         return
-    value = value_of(words.metric, result.subgroup(end.key).value)
+    value = format_value(words.metric, result.subgroup(end.key).value)
     if end.clear:
         worse_off = "among those worse off" if end.also else "the one worse off"
-        text += f" {if_a_harm}, then {who(end.key)} ({value}) is {worse_off}."
+        text += f" {if_a_harm}, then {subgroup_name(end.key)} ({value}) is {worse_off}."
     else:
         doubt = "is untested" if end.clear is None else "could be chance"
-        text += f" {if_a_harm}, look at {who(end.key)} ({value}), whose gap {doubt}."
+        text += f" {if_a_harm}, look at {subgroup_name(end.key)} ({value}), whose gap {doubt}."
     yield KeyPoint("Assumed", text, is_vital=True)
 
 
-def figures(of: Subgroup | Affected | Group, words: Phrases, *, weighted: bool) -> str:
+def group_figures(of: Subgroup | Affected | Group, words: Phrases, *, weighted: bool) -> str:
     """As in "805 of 1,795 (44.8%)", where the sentence has said who is counted."""
-    value, people = value_of(words.metric, of.value), words.count(of.people)
+    value, people = format_value(words.metric, of.value), words.count(of.people)
     if weighted or not words.metric.is_rate:
         return f"at {'a weighted ' * weighted}{value} ({people})"
     if of.rows is not None:
-        return f"{amount(of.numerator)} of {counted(of.rows, 'row')} ({value}) in {people}"
-    return f"{amount(of.numerator)} of {amount(of.people)} ({value})"
+        return f"{format_count(of.numerator)} of {counted(of.rows, 'row')} ({value}) in {people}"
+    return f"{format_count(of.numerator)} of {format_count(of.people)} ({value})"
 
 
-def more_or_fewer(excess: float, side: str | None, words: Phrases, *, rows: bool) -> str:
+def excess_phrase(excess: float, side: str | None, words: Phrases, *, rows: bool) -> str:
     """As in "224 more defendants", or nothing if that rounds to none."""
     count, how = round(excess), "more" if side == "higher" else "fewer"
     unit = ("row", "rows") if rows else ("person", words.people)

@@ -12,7 +12,7 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.notation import amount, value_of, who
+from fairsect.render.notation import format_count, format_value, subgroup_name
 from fairsect.render.outline import (
     RenderOptions,
 )
@@ -29,10 +29,10 @@ def adjusted_table(
         assert isinstance(subgroup, AdjustedSubgroup)
         cells = [
             describe(subgroup.key.values()),
-            value_of(metric, subgroup.raw_value),
-            value_of(metric, subgroup.value),
-            notation.interval_of(metric, subgroup.interval),
-            amount(subgroup.people),
+            format_value(metric, subgroup.raw_value),
+            format_value(metric, subgroup.value),
+            notation.format_interval(metric, subgroup.interval),
+            format_count(subgroup.people),
         ]
         return TextRow(cells, strong=subgroup.key in found)
 
@@ -41,17 +41,17 @@ def adjusted_table(
     return TextTable(headers, [*map(row, subgroups), *more], attached=True)
 
 
-def unscored(result: Result, options: RenderOptions) -> Iterator[str]:
+def unscored_sentences(result: Result, options: RenderOptions) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     for subgroup in result.subgroups:
         if subgroup.withheld:
-            by_reason.setdefault("Withheld", []).append(who(subgroup.key))
+            by_reason.setdefault("Withheld", []).append(subgroup_name(subgroup.key))
         elif subgroup.excluded:
             undefined = subgroup.value is None
-            rate = "" if undefined else f" ({value_of(result.base_metric, subgroup.value)})"
+            rate = "" if undefined else f" ({format_value(result.base_metric, subgroup.value)})"
             status = "Undefined and not scored" if undefined else "Not scored"
             reason = f"{status}, having {subgroup.excluded}"
-            by_reason.setdefault(reason, []).append(who(subgroup.key) + rate)
+            by_reason.setdefault(reason, []).append(subgroup_name(subgroup.key) + rate)
     for reason, names in by_reason.items():
         if not options.is_full_text and (hidden := names[MOST_UNSCORED:]):
             names[MOST_UNSCORED:] = [f"and {len(hidden):,} more (see {options.elsewhere})"]

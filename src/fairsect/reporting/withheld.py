@@ -10,12 +10,19 @@ from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import join_sentences
 from fairsect.render.blocks import Blocks, Card, Paragraph
-from fairsect.render.notation import crossed, first_of, joined, percent, persons, who
+from fairsect.render.notation import (
+    count_people,
+    format_percent,
+    join_at_most,
+    join_attributes,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     RenderOptions,
     section,
 )
-from fairsect.reporting.findings import partly_withheld
+from fairsect.reporting.findings import partly_withheld_metrics
 
 # MERGED from render.wording.withheld:
 # Whom a report leaves out because they are too few to show, and what would bring them in.
@@ -48,9 +55,9 @@ def note(withheld: Withheld, *, clusters: bool = False, names: bool = True) -> s
     is_partly = {tuple(key.values()) for key in partly}
     wholly = [key for key in withheld.keys if tuple(key.values()) not in is_partly]
     rows, few = withheld.rows_left_out, _few(withheld, clusters)
-    how_many = counted(rows, "row") if clusters else persons(rows)
+    how_many = counted(rows, "row") if clusters else count_people(rows)
 
-    sentences = [f"Figures are withheld for {how_many} ({percent(withheld.share)})."]
+    sentences = [f"Figures are withheld for {how_many} ({format_percent(withheld.share)})."]
     if wholly and names:
         sentences.append(f"Left out of every figure, for having {few}: {_named(wholly)}.")
     elif wholly:
@@ -70,7 +77,7 @@ def note(withheld: Withheld, *, clusters: bool = False, names: bool = True) -> s
 
 def no_single_stratum(withheld: Withheld, control: tuple[str, ...]) -> str:
     return (
-        f"This report gives no figure for any one {crossed(control)}, since many would rest on "
+        f"This report gives no figure for any one {join_attributes(control)}, since many would rest on "
         f"fewer than {withheld.below:,} people. It compares like with like over all of them."
     )
 
@@ -78,7 +85,7 @@ def no_single_stratum(withheld: Withheld, control: tuple[str, ...]) -> str:
 def left_out_of_a_result(withheld: Withheld) -> str:
     if withheld.pooled_only:
         among = f", including all of {_named(withheld.keys)}" if withheld.keys else ""
-        return f"This leaves out {persons(withheld.rows_left_out)} for their privacy{among}."
+        return f"This leaves out {count_people(withheld.rows_left_out)} for their privacy{among}."
     return f"This leaves out those whose figures are withheld: {_named(withheld.keys)}."
 
 
@@ -90,14 +97,14 @@ def left_out_of_a_search(metrics: Sequence[Metric]) -> str:
 def in_a_verdict(withheld: Withheld, *, is_pooled: bool) -> str:
     """A pooled rule loses parts of its subgroups, so it counts people."""
     if is_pooled:
-        people = persons(withheld.rows_left_out)
+        people = count_people(withheld.rows_left_out)
         return f"The verdict also covers {people} whom its figures leave out."
     return f"The verdict also covers {counted(withheld.subgroups, 'subgroup')} too small to name."
 
 
 def headline(withheld: Withheld, everyone: str, metrics: Sequence[Metric] = ()) -> str:
     """The `metrics` are those that leave out more people than the others."""
-    share = f"{percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
+    share = f"{format_percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
     if metrics:
         return f"The figures for {_metric_names(metrics)} leave out up to {share}."
     if withheld.partly:
@@ -106,7 +113,7 @@ def headline(withheld: Withheld, everyone: str, metrics: Sequence[Metric] = ()) 
 
 
 def why(withheld: Withheld, *, clusters: bool = False, control: tuple[str, ...] = ()) -> str:
-    within = f" within one {crossed(control)}" if control else ""
+    within = f" within one {join_attributes(control)}" if control else ""
     reason = f"Their subgroups' figures would rest on {_few(withheld, clusters)}{within}."
     if withheld.pooled_only:
         reason = f"With them, the figures of {_few(withheld, clusters)} could be worked out."
@@ -138,11 +145,11 @@ def _few(withheld: Withheld, clusters: bool) -> str:
 
 
 def _metric_names(metrics: Sequence[Metric]) -> str:
-    return joined([f"the {metric.words}" for metric in metrics])
+    return join_words([f"the {metric.words}" for metric in metrics])
 
 
 def _named(keys: Sequence[NamedKey]) -> str:
-    return first_of([who(key) for key in keys], _MOST_NAMED, "other subgroup")
+    return join_at_most([subgroup_name(key) for key in keys], _MOST_NAMED, "other subgroup")
 
 
 # MERGED from render.sections.people_withheld:
@@ -160,7 +167,7 @@ def many_are_withheld(data: Provenance, options: RenderOptions) -> Blocks:
             remedy(withheld, "--hide-below 0"),
         ]
         everyone = "the rows" if data.cluster else "the people"
-        title = headline(withheld, everyone, partly_withheld(data))
+        title = headline(withheld, everyone, partly_withheld_metrics(data))
         yield Card(title, [Paragraph(join_sentences(sentences))], "alert")
 
 

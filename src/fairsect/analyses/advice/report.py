@@ -39,7 +39,13 @@ from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
 from fairsect.render.answer import capitalised
 from fairsect.render.blocks import Blocks, Bullets, Heading, Paragraph
-from fairsect.render.notation import figure, percent, persons, topic, who
+from fairsect.render.notation import (
+    count_people,
+    format_number,
+    format_percent,
+    scope_title,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     Outline,
     RenderOptions,
@@ -103,14 +109,14 @@ def _standing(standing: Standing) -> str:
     found = f"The rule that {standing.rule} {said}.{needs or ''}"
     if standing.verdict == "fail" or not standing.new_gaps:
         return found
-    group = who(standing.new_gaps[0])
+    group = subgroup_name(standing.new_gaps[0])
     return f"{found} But the gap of {group} has clearly grown: fairsect check gives the figures."
 
 
 def _feasibility(found: Feasibility) -> Iterator[str]:
     if found.undefined:
         lacks = "interval" if Why.TOO_FEW_CLUSTERS.explains(found.undefined) else "score"
-        yield f"No. {topic(found)} has no {lacks}, because {found.undefined}."
+        yield f"No. {scope_title(found)} has no {lacks}, because {found.undefined}."
         return
     if found.obstacle:
         yield f"No. Even a fair model would not pass, because {found.obstacle}."
@@ -124,17 +130,17 @@ def _feasibility(found: Feasibility) -> Iterator[str]:
     else:
         yield "No: a fair model would often be inconclusive, and so would a starkly unfair one."
     end = found.fair_upper_end
-    reaches = "has no upper end" if end == inf else f"reaches {figure(end)}"
+    reaches = "has no upper end" if end == inf else f"reaches {format_number(end)}"
     yield (
-        f"On these sizes a perfectly fair model passes {percent(found.fair_passes)} of the time, "
+        f"On these sizes a perfectly fair model passes {format_percent(found.fair_passes)} of the time, "
         f"and its interval typically {reaches}."
     )
     if not found.can_pass:
         rows = f"about {found.rows_needed:,}" if found.rows_needed else f"more than {GROWTH[-1]:,}"
         yield f"It would take {rows} times the rows."
         if found.smallest:
-            people = persons(found.smallest_people, found.base_metric)
-            yield f"The smallest subgroup is {who(found.smallest)} ({people})."
+            people = count_people(found.smallest_people, found.base_metric)
+            yield f"The smallest subgroup is {subgroup_name(found.smallest)} ({people})."
     if found.limit_needed:
         yield f"On today's rows it would pass a limit of {found.limit_needed:g}."
     if size := found.min_size_needed:

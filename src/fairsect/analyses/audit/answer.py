@@ -9,8 +9,8 @@ from fairsect.analyses.audit.findings import (
     Conclusion,
     conclusion_of,
     gap_set_aside,
-    leading,
-    uncompared,
+    outside_model_comparison,
+    summary_results,
 )
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.gate.results import Check
@@ -20,7 +20,15 @@ from fairsect.analyses.scores.findings import backward_areas, calibration_leads,
 from fairsect.auditing.results import Affected, Finding, Result, Subgroup
 from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.blocks import Block, Blocks, Bullets, Card, Paragraph, Span, Words
-from fairsect.render.notation import amount, figure, first_of, joined, percent, value_of, who
+from fairsect.render.notation import (
+    format_count,
+    format_number,
+    format_percent,
+    format_value,
+    join_at_most,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     MOST_RESULTS_ON_A_PAGE,
     RenderOptions,
@@ -29,31 +37,31 @@ from fairsect.render.outline import (
 from fairsect.reporting import impact, sentences
 from fairsect.reporting import sentences as reporting_sentences
 from fairsect.reporting.findings import (
+    below_min_size,
     clear_findings,
-    excess_of,
+    clear_most_affected,
+    excess_count,
     first_adverse_impact,
+    has_clear_disparity,
     headline_group,
-    is_alarming,
-    is_one_of_several,
-    most_affected,
-    set_aside,
+    shares_metric_with_other_models,
     standouts,
 )
 from fairsect.reporting.phrases import (
     Phrases,
-    among,
-    find_the_cause,
-    phrases,
-    stance,
-    stands_out,
-    within,
-    without_a_gap,
+    among_clause,
+    direction_sentence,
+    disparity_clause,
+    next_step_for_gap,
+    next_step_without_gap,
+    phrases_for,
+    stratum_clause,
 )
-from fairsect.reporting.provenance import _likewise
+from fairsect.reporting.provenance import also_backward_sentence
 from fairsect.reporting.sentences import (
-    figures,
-    largest_allowed,
-    more_or_fewer,
+    excess_phrase,
+    group_figures,
+    largest_possible_gap_sentence,
     not_checked,
     not_ruled_out,
 )
@@ -67,9 +75,9 @@ def backward_scores(audit: Audit, options: RenderOptions) -> Blocks:
     areas = backward_areas(audit)
     if backward := list(areas):
         title = f"Check this first: a higher “{backward[0]}” makes the outcome less likely."
-        also = _likewise(backward[1:], options)
+        also = also_backward_sentence(backward[1:], options)
         why = (
-            f"Its ROC AUC is {figure(areas[backward[0]])}, where chance gives 0.5.{also} This "
+            f"Its ROC AUC is {format_number(areas[backward[0]])}, where chance gives 0.5.{also} This "
             "report takes a high score to predict the positive label, so turn one of them round."
         )
         yield Card(title, [Paragraph(why)], "alert")
@@ -82,15 +90,15 @@ _MOST_NAMED = 3
 def many_are_set_aside(audit: Audit, options: RenderOptions) -> Blocks:
     if (lost := gap_set_aside(audit)) is None:
         return
-    words = phrases(audit, lost.result)
+    words = phrases_for(audit, lost.result)
     whom = words.units if audit.cluster else words.among
-    least = f"The minimum size of {amount(audit.min_size)}"
-    names = first_of(
-        [who(subgroup.key) for subgroup in lost.subgroups], _MOST_NAMED, "other subgroup"
+    least = f"The minimum size of {format_count(audit.min_size)}"
+    names = join_at_most(
+        [subgroup_name(subgroup.key) for subgroup in lost.subgroups], _MOST_NAMED, "other subgroup"
     )
     remedy = f"To compare them too, lower the minimum{options.hint('--min-size')}."
     yield Card(
-        f"{least} sets aside {percent(lost.share)} of {whom}.",
+        f"{least} sets aside {format_percent(lost.share)} of {whom}.",
         [Paragraph(join_sentences([f"They are in {names}.", _UNSEEN, remedy]))],
         "alert",
     )
@@ -111,29 +119,29 @@ _SAYS_OF_THE_FIGURE = {
 }
 
 
-def headline_audit_answer(
+def result_headline(
     result: Result, audit: Audit, *, names_model: bool, names_metric: bool = False
 ) -> str:
     """`names_metric` adds the base metric's usual name."""
-    words, conclusion = phrases(audit, result), conclusion_of(result)
-    control = joined(audit.control)
+    words, conclusion = phrases_for(audit, result), conclusion_of(result)
+    control = join_words(audit.control)
     scope = (
         f"under {result.model}" * names_model,
-        f"with the same {control}" if isinstance(result, PooledResult) else within(result),
-        among(words),
+        f"with the same {control}" if isinstance(result, PooledResult) else stratum_clause(result),
+        among_clause(words),
     )
     if found := standouts(result):
-        claim = ", and ".join(stands_out(words, group.key, group.side) for group in found)
+        claim = ", and ".join(disparity_clause(words, group.key, group.side) for group in found)
     elif result.worse and (group := first_adverse_impact(result)):
-        claim = stands_out(words, group.key, result.worse)
+        claim = disparity_clause(words, group.key, result.worse)
     elif conclusion is Conclusion.BETTER_OFF and result.other_end:
-        claim = stands_out(words, result.other_end.key, result.other_end.side)
+        claim = disparity_clause(words, result.other_end.key, result.other_end.side)
     elif conclusion is Conclusion.UNEQUAL and result.is_all_classes:
         claim = f"{words.measure} differs between the subgroups"  # The single classes say for whom.
     else:
         figure = words.share if words.condition else words.measure
         standing = "worse off" if result.worse else "apart"
-        equal_in = "compared" if set_aside(result).subgroups else "of this data"
+        equal_in = "compared" if below_min_size(result).subgroups else "of this data"
         claim = f"{figure} " + _SAYS_OF_THE_FIGURE[conclusion].format(
             control=control, standing=standing, equal_in=equal_in
         )
@@ -150,10 +158,10 @@ def points_audit_answer(
     result: Result, audit: Audit, options: RenderOptions, *, in_full: bool
 ) -> Iterator[KeyPoint]:
     """`in_full` adds how sure it is."""
-    words = phrases(audit, result)
+    words = phrases_for(audit, result)
     if standouts(result):
         found = [*_who(result, audit, words, options)]
-        is_headline = headline_group(result) is not most_affected(result)
+        is_headline = headline_group(result) is not clear_most_affected(result)
         at = 0 if is_headline else len(found)
         yield from [*found[:at], *_hidden(result, words), *found[at:]]
         if words.counts_a_negative:
@@ -165,11 +173,11 @@ def points_audit_answer(
         yield from _hidden(result, words)
     if result.model not in backward_areas(audit):
         yield from _poor_ranking(result, options)
-    if rule := join_sentences(impact.standing(result, audit.alpha)):
+    if rule := join_sentences(impact.four_fifths_sentences(result, audit.alpha)):
         yield KeyPoint("The 80% rule", rule)
     if isinstance(result, PooledResult):
         yield from answer.points(result, audit)
-    if left_out := join_sentences(sentences.left_out(result)):
+    if left_out := join_sentences(sentences.missing_value_sentences(result)):
         yield KeyPoint("Missing values", left_out, is_vital=True)
 
 
@@ -177,11 +185,11 @@ def small_print(
     result: Result, audit: Audit, options: RenderOptions, *, first: bool
 ) -> Iterator[str]:
     """The figure's usual name, and whom the answer says nothing of."""
-    words, metric = phrases(audit, result), result.base_metric
+    words, metric = phrases_for(audit, result), result.base_metric
     # An assumed direction is a point of the answer, and an unknown one stands above it.
     is_said = audit.direction == "unknown" or (audit.direction == "assumed" and result.worse)
     if first and not is_said:
-        yield stance(words, options)
+        yield direction_sentence(words, options)
     if not options.is_technical and (name := usual_name(result, audit)):
         yield f"This figure is called the {name}."
     if result.findings and not result.worse and metric.is_loss:
@@ -191,7 +199,7 @@ def small_print(
             "A higher value is not by itself worse: even a calibrated model loses more where the "
             f"outcome varies more{'' if is_checked else hint}."
         )
-    yield from sentences.unmentioned(result)
+    yield from sentences.omitted_subgroup_sentences(result)
 
 
 def usual_name(result: Result, audit: Audit) -> str:
@@ -209,7 +217,7 @@ def closing_points(result: Result, audit: Audit, options: RenderOptions) -> Iter
 
 
 def next_step(result: Result, audit: Audit, options: RenderOptions) -> KeyPoint:
-    control = joined(audit.control)
+    control = join_words(audit.control)
     match conclusion_of(result):
         case Conclusion.STRATA_DISAGREE:
             step = f"Look at each {control} by itself (see {options.elsewhere})."
@@ -218,7 +226,7 @@ def next_step(result: Result, audit: Audit, options: RenderOptions) -> KeyPoint:
         ):
             return after_controls
         case _ if result.conclusion == "gap":
-            return find_the_cause(audit, options)
+            return next_step_for_gap(audit, options)
         case Conclusion.UNTESTED:
             step = "Take these figures as proof of neither a gap nor its absence."
         case Conclusion.NOTHING_TO_COMPARE:
@@ -227,7 +235,7 @@ def next_step(result: Result, audit: Audit, options: RenderOptions) -> KeyPoint:
             how = options.hint("--uncertainty auto")
             step = f"To see how large a gap remains possible, audit with intervals{how}."
         case _:
-            return without_a_gap()
+            return next_step_without_gap()
     return KeyPoint("Next", step)
 
 
@@ -249,29 +257,31 @@ def _what_would_allow_a_comparison(result: Result, options: RenderOptions) -> st
 def _who(
     result: Result, audit: Audit, words: Phrases, options: RenderOptions
 ) -> Iterator[KeyPoint]:
-    most, findings = most_affected(result), clear_findings(result)
+    most, findings = clear_most_affected(result), clear_findings(result)
     if most and all(most.key != finding.key for finding in findings):
         text = _against_overall(most, most.excess, result, audit, words)
         yield KeyPoint("Most people affected", f"{words.name(most.key)}, {text}")
     for finding in findings:
         yield _finding(finding, result, audit, words, options)
         others = [result.subgroup(key) for key in finding.also if not most or key != most.key]
-        if named := [f"{who(s.key)} ({value_of(words.metric, s.value)})" for s in others]:
+        if named := [
+            f"{subgroup_name(s.key)} ({format_value(words.metric, s.value)})" for s in others
+        ]:
             label = f"Also clearly {'worse off' if result.worse else finding.side}"
             yield KeyPoint(label, f"{options.listed(named)}.")
     if result.base_metric.needs_direction and not result.worse:
         # Either end may be the one that is worse off.
         for end in (finding for finding in result.findings if not finding.clear):
-            value = value_of(words.metric, result.subgroup(end.key).value)
-            text = f"{who(end.key)} is {end.side} ({value}), which could be chance."
+            value = format_value(words.metric, result.subgroup(end.key).value)
+            text = f"{subgroup_name(end.key)} is {end.side} ({value}), which could be chance."
             yield KeyPoint("The other end", text, is_vital=True)
 
 
 def _finding(
     finding: Finding, result: Result, audit: Audit, words: Phrases, options: RenderOptions
 ) -> KeyPoint:
-    subgroup, most = result.subgroup(finding.key), most_affected(result)
-    excess = excess_of(result, subgroup)
+    subgroup, most = result.subgroup(finding.key), clear_most_affected(result)
+    excess = excess_count(result, subgroup)
     if most and most.key != finding.key and options.is_technical:
         # A terminal is short of lines, and the point before has said more of whom, and than what.
         count = " ".join(_excess(excess, result, audit, words).split()[:2])
@@ -291,7 +301,7 @@ def _finding(
         both = "Most people affected" + ", and most severe" * (not beyond)
         label = both if finding.also else "Worse off"
     tie = f" (tied with {counted(finding.ties, 'other')})" if finding.ties else ""
-    return KeyPoint(label, f"{who(finding.key)}{tie}, {text}")
+    return KeyPoint(label, f"{subgroup_name(finding.key)}{tie}, {text}")
 
 
 def _against_overall(
@@ -305,22 +315,22 @@ def _against_overall(
     """`pooled` is the rate of the scored subgroups, which may not be everyone's."""
     own, count = _figures(group, result, audit, words), _excess(excess, result, audit, words)
     if pooled is not None and not math.isclose(pooled, result.overall or 0) and not count:
-        return f"{own} against {value_of(words.metric, pooled)} in the subgroups compared."
+        return f"{own} against {format_value(words.metric, pooled)} in the subgroups compared."
     than = count and f": {count} than at that rate"
-    return f"{own} against {value_of(words.metric, result.overall)} overall{than}."
+    return f"{own} against {format_value(words.metric, result.overall)} overall{than}."
 
 
 def _figures(group: Subgroup | Affected, result: Result, audit: Audit, words: Phrases) -> str:
     if isinstance(result, PooledResult):
-        value = value_of(words.metric, group.value)
+        value = format_value(words.metric, group.value)
         return f"at {value} like for like ({words.count(group.people)})"
-    return figures(group, words, weighted=audit.weighted)
+    return group_figures(group, words, weighted=audit.weighted)
 
 
 def _excess(excess: float, result: Result, audit: Audit, words: Phrases) -> str:
     # Weights need not be in people.
     excess = 0 if audit.weighted else excess
-    return more_or_fewer(excess, result.worse, words, rows=bool(audit.cluster))
+    return excess_phrase(excess, result.worse, words, rows=bool(audit.cluster))
 
 
 def _how_sure(result: Result, audit: Audit) -> Iterator[str]:
@@ -330,8 +340,8 @@ def _how_sure(result: Result, audit: Audit) -> Iterator[str]:
     if interval is None and len(key) == len(audit.sensitive):
         interval = result.subgroup(key).interval
     if interval:
-        low, high = (value_of(result.base_metric, end) for end in interval)
-        true = f"the true {result.base_metric.noun} for {who(key)}"
+        low, high = (format_value(result.base_metric, end) for end in interval)
+        true = f"the true {result.base_metric.noun} for {subgroup_name(key)}"
         yield sentence(with_confidence(audit), f"{true} is {low} to {high}")
 
 
@@ -343,10 +353,10 @@ def _without_a_standout(result: Result, audit: Audit, words: Phrases) -> Iterato
         yield KeyPoint("Why", _why_nothing(result))
     elif conclusion is Conclusion.BETTER_OFF and (end := result.other_end):
         ahead = _against_overall(result.subgroup(end.key), 0, result, audit, words, end.pooled)
-        yield KeyPoint("Clearly better off", f"{who(end.key)}, {ahead}")
+        yield KeyPoint("Clearly better off", f"{subgroup_name(end.key)}, {ahead}")
     elif conclusion is Conclusion.ALL_EQUAL:
         scored = [each for each in result.subgroups if each.is_ranked]
-        value = value_of(words.metric, scored[0].value)
+        value = format_value(words.metric, scored[0].value)
         yield KeyPoint("The figures", f"All {len(scored):,} subgroups compared are at {value}.")
     elif conclusion is Conclusion.UNTESTED and not result.findings and result.p_value_undefined:
         yield KeyPoint("Why", sentence(result.p_value_undefined))
@@ -361,7 +371,7 @@ def _without_a_standout(result: Result, audit: Audit, words: Phrases) -> Iterato
         label = "The strongest sign"
         if not result.worse or conclusion is Conclusion.BETTER_OFF:
             label += f" on the {finding.side} side"
-        yield KeyPoint(label, f"{who(finding.key)}, {own} {doubt}.")
+        yield KeyPoint(label, f"{subgroup_name(finding.key)}, {own} {doubt}.")
     if conclusion is Conclusion.UNEQUAL:
         yield KeyPoint("How sure", "Taken together, the subgroups differ by more than chance.")
 
@@ -379,7 +389,7 @@ def _poor_ranking(result: Result, options: RenderOptions) -> Iterator[KeyPoint]:
         ),
     ):
         if subgroups:
-            names = options.listed([who(subgroup.key) for subgroup in subgroups])
+            names = options.listed([subgroup_name(subgroup.key) for subgroup in subgroups])
             yield KeyPoint(label, f"{names}. {how}.", is_vital=True)
 
 
@@ -394,17 +404,17 @@ def _why_nothing(result: Result) -> str:
 
 
 def _hidden(result: Result, words: Phrases) -> Iterator[KeyPoint]:
-    attributes, found = "the attributes", list(impact.hidden_intersections(result))
+    attributes, found = "the attributes", list(impact.hidden_breach_sentences(result))
     how = "Hidden"
     if hidden := result.hidden_intersection:
         how = "Largely hidden" if any(each.clear for each in hidden.alone) else how
         group, *alone = (
-            f"{who(each.key)} is at {value_of(words.metric, each.value)}"
+            f"{subgroup_name(each.key)} is at {format_value(words.metric, each.value)}"
             for each in (hidden.group, *hidden.alone)
         )
-        attributes = joined([name for each in hidden.alone for name in each.key])
-        overall = value_of(words.metric, result.overall)
-        found.insert(0, f"{group} against {overall} overall, but {joined(alone)}.")
+        attributes = join_words([name for each in hidden.alone for name in each.key])
+        overall = format_value(words.metric, result.overall)
+        found.insert(0, f"{group} against {overall} overall, but {join_words(alone)}.")
     if found:
         yield KeyPoint(f"{how} if {attributes} are taken one at a time", join_sentences(found))
 
@@ -415,28 +425,34 @@ def _hidden(result: Result, words: Phrases) -> Iterator[KeyPoint]:
 
 @section()
 def headlines(audit: Audit, options: RenderOptions) -> Blocks:
-    led = leading(audit)
+    led = summary_results(audit)
     # Calibration has an answer of its own, for which it is not enough that the subgroups agree.
     shown = [result for result in led if result.stratum or not result.base_metric.is_calibration]
     # The first result that has a good outcome says which it is.
-    sided = next((result for result in shown if phrases(audit, result).stance), None)
+    sided = next((result for result in shown if phrases_for(audit, result).direction_clause), None)
     first = shown[0] if shown and not calibration_leads(audit) else None
-    if audit.every_cutoff and first and not (first.base_metric.is_rate or is_alarming(first)):
+    if (
+        audit.every_cutoff
+        and first
+        and not (first.base_metric.is_rate or has_clear_disparity(first))
+    ):
         first = None  # The cut-offs have answered, and may well call for action.
     for result in shown:
         yield _card(result, audit, options, is_first=result is first, says_stance=result is sided)
     if not options.is_full_text:
-        others = uncompared(audit, _others(audit, led))
+        others = outside_model_comparison(audit, _others(audit, led))
         yield from map(Paragraph, _notices(others, audit, options))
 
 
 @section("Every finding")
 def other_findings(audit: Audit, options: RenderOptions) -> Blocks:
-    others = _others(audit, [] if isinstance(audit, Check) else leading(audit))
+    others = _others(audit, [] if isinstance(audit, Check) else summary_results(audit))
     if not options.is_page:
         yield from (_card(result, audit, options) for result in others)
     elif others:
-        shown = sorted(others, key=lambda result: not is_alarming(result))[: options.row_limit()]
+        shown = sorted(others, key=lambda result: not has_clear_disparity(result))[
+            : options.row_limit()
+        ]
         yield Bullets(
             [*(_in_short(r, audit, options) for r in shown), *options.more(shown, others)]
         )
@@ -472,7 +488,7 @@ def _notices(others: Sequence[Result], audit: Audit, options: RenderOptions) -> 
         else:
             notices.append(
                 f"{lead}: none with a gap that is clear once their number is allowed for. "
-                f"{largest_allowed(results)}"
+                f"{largest_possible_gap_sentence(results)}"
             )
     return notices
 
@@ -497,10 +513,10 @@ def _card(
     blocks: list[Block] = [Bullets([point.words for point in points])] if points else []
     if small := join_sentences(small_print(result, audit, options, first=says_stance)):
         blocks.append(Paragraph(Span(small, "soft")))
-    headline = headline_audit_answer(
+    headline = result_headline(
         result,
         audit,
-        names_model=is_one_of_several(result, audit),
+        names_model=shares_metric_with_other_models(result, audit),
         names_metric=options.is_technical,
     )
     return Card(headline, blocks, "alert" if result.conclusion == "gap" else None)
@@ -508,6 +524,6 @@ def _card(
 
 def _in_short(result: Result, audit: Audit, options: RenderOptions) -> Words:
     points = points_audit_answer(result, audit, options, in_full=False)
-    headline = headline_audit_answer(result, audit, names_model=False)
+    headline = result_headline(result, audit, names_model=False)
     facts = join_sentences([headline, *(f"{point.label}: {point.text}" for point in points)])
-    return Span(f"{sentences.title(result)}. ", "strong"), facts
+    return Span(f"{sentences.result_title(result)}. ", "strong"), facts

@@ -18,30 +18,30 @@ from fairsect.metrics.metric import Metric
 from fairsect.render import notation
 from fairsect.render.canvas import (
     BLUE,
-    BOLD,
-    FONT,
+    BOLD_FACTOR,
+    CHART_WIDTH,
+    FONT_SIZE,
     GUIDE,
     INK,
-    LINE,
+    LINE_HEIGHT,
     ORANGE,
-    SIDE,
-    WIDTH,
-    distinct,
+    SIDE_MARGIN,
+    distinct_labels,
+    draw_text,
+    labelled_rows,
     legend_above,
     metric_axis,
-    named_rows,
-    prepared,
-    short,
+    prepare_axes,
+    shorten,
     side_label,
+    text_width,
     value_axis,
-    width,
-    write,
 )
-from fairsect.reporting.findings import notable, own_scores, worst_first
+from fairsect.reporting.findings import extreme_subgroups, group_level_scores, worst_first
 
 # A cell with fewer people is not shaded, or noise would draw the eye.
 _FEW = 20
-_CELL = 2 * LINE + 6
+_CELL = 2 * LINE_HEIGHT + 6
 
 
 def subgroup_rates(result: Result, *, ax: Axes | None = None) -> Axes:
@@ -64,14 +64,14 @@ def subgroup_rates(result: Result, *, ax: Axes | None = None) -> Axes:
         >>> [text.get_text() for text in charts.subgroup_rates(report.results[0]).texts]
         ['a', '25.0%', 'b', '75.0%']
     """
-    shown, metric = notable(result, worst_first(result)), result.base_metric
+    shown, metric = extreme_subgroups(result, worst_first(result)), result.base_metric
     found = [finding.key for finding in result.findings if finding.clear]
     stands_out = [subgroup.key in found for subgroup in shown]
-    ax, rows = named_rows(
+    ax, rows = labelled_rows(
         ax,
-        f"{notation.topic(result)}: a dot for each of {counted(len(shown), 'subgroup')}",
-        [notation.who(subgroup.key) for subgroup in shown],
-        [notation.value_of(metric, subgroup.value) for subgroup in shown],
+        f"{notation.scope_title(result)}: a dot for each of {counted(len(shown), 'subgroup')}",
+        [notation.subgroup_name(subgroup.key) for subgroup in shown],
+        [notation.format_value(metric, subgroup.value) for subgroup in shown],
         stands_out,
     )
     for row, subgroup, is_named in zip(rows, shown, stands_out, strict=True):
@@ -82,11 +82,11 @@ def subgroup_rates(result: Result, *, ax: Axes | None = None) -> Axes:
     if shown and shown[0].interval:
         ax.plot([], [], "o-", color=BLUE, label=f"{metric.noun} and its interval")
     if result.overall is not None:
-        overall = f"overall, {notation.value_of(metric, result.overall)}"
+        overall = f"overall, {notation.format_value(metric, result.overall)}"
         _reference(ax, [result.overall] * len(rows), rows, overall)
     legend_above(ax)
     worse = f" ({result.worse} is worse)" if result.worse else ""
-    metric_axis(ax, metric, notation.subject(result) + worse)
+    metric_axis(ax, metric, notation.topic_title(result) + worse)
     return ax
 
 
@@ -127,28 +127,28 @@ def attribute_grid(
             "audit by two or more, with their subsets.",
         )
     down, across = grid.attributes
-    whole = (WIDTH - 2 * SIDE) / FONT
+    whole = (CHART_WIDTH - 2 * SIDE_MARGIN) / FONT_SIZE
     room = whole / len(grid.columns) - 0.3
-    columns = distinct([describe([column]) for column in grid.columns], room, lines=3)
-    rows = distinct([f"{short(down, 8)}: {describe([row])}" for row in grid.rows], whole)
-    head = LINE * (2 + max(column.count("\n") for column in columns)) + 4
-    step = _CELL + LINE + 6
+    columns = distinct_labels([describe([column]) for column in grid.columns], room, lines=3)
+    rows = distinct_labels([f"{shorten(down, 8)}: {describe([row])}" for row in grid.rows], whole)
+    head = LINE_HEIGHT * (2 + max(column.count("\n") for column in columns)) + 4
+    step = _CELL + LINE_HEIGHT + 6
     height = head + step * len(rows)
-    ax = prepared(ax, f"{notation.topic(result)}: a grid of {down} by {across}", height)
+    ax = prepare_axes(ax, f"{notation.scope_title(result)}: a grid of {down} by {across}", height)
     shaded = [cell.value or 0 for cell in grid.cells.values() if _is_shaded(cell)]
     low, high = min(shaded, default=0), max(shaded, default=0)
     for place, row in enumerate(grid.rows):
         y = head + step * (place + 1) - _CELL
-        write(ax, 0, y - 2, rows[place], va="bottom")
+        draw_text(ax, 0, y - 2, rows[place], va="bottom")
         for x, column in enumerate(grid.columns):
             cell = grid.cells.get((row, column))
             depth = (((cell and cell.value) or 0) - low) / ((high - low) or 1)
             _cell(ax, (x, y), cell, result.base_metric, depth, room)
     for x, name in enumerate(columns):
         for line, words in enumerate(name.split("\n"), 1):
-            write(ax, x + 0.5, LINE * line + 2, words, ha="center", va="top")
-    heading = short(across, whole / BOLD)
-    write(ax, len(columns) / 2, 0, heading, ha="center", va="top", weight="bold")
+            draw_text(ax, x + 0.5, LINE_HEIGHT * line + 2, words, ha="center", va="top")
+    heading = shorten(across, whole / BOLD_FACTOR)
+    draw_text(ax, len(columns) / 2, 0, heading, ha="center", va="top", weight="bold")
     ax.set(xlim=(0, len(columns)), ylim=(height + 1, 0))
     ax.set_axis_off()
     return ax
@@ -167,15 +167,24 @@ def _cell(
     if cell is None or cell.value is None:
         ax.add_patch(Rectangle(corner, 1, _CELL, facecolor="white", edgecolor="#BBB", hatch="///"))
         why = ("withheld" if cell.withheld else "undefined") if cell else "nobody"
-        write(ax, x, y, why, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1}, **centred)
+        draw_text(
+            ax, x, y, why, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1}, **centred
+        )
         return
     shade = colormaps["Blues"](0.12 + 0.4 * depth) if _is_shaded(cell) else "white"
     ax.add_patch(Rectangle(corner, 1, _CELL, facecolor=shade, edgecolor=GUIDE))
-    size = f"of {notation.amount(cell.people)}"
-    if width(size) > room:
+    size = f"of {notation.format_count(cell.people)}"
+    if text_width(size) > room:
         size = f"of {EngFormatter(places=0, sep='')(cell.people or 0).replace('G', 'bn')}"
-    write(ax, x, y - LINE / 2 + 1, notation.value_of(metric, cell.value), weight="bold", **centred)
-    write(ax, x, y + LINE / 2 + 1, size, **centred)
+    draw_text(
+        ax,
+        x,
+        y - LINE_HEIGHT / 2 + 1,
+        notation.format_value(metric, cell.value),
+        weight="bold",
+        **centred,
+    )
+    draw_text(ax, x, y + LINE_HEIGHT / 2 + 1, size, **centred)
 
 
 def _is_shaded(cell: Subgroup) -> bool:
@@ -203,11 +212,11 @@ def meta_scores(result: Result, *, ax: Axes | None = None) -> Axes:
         ['max:one-vs-all', '0.500']
     """
     scores = [score for score in result.scores if score.value is not None]
-    ax, rows = named_rows(
+    ax, rows = labelled_rows(
         ax,
-        f"{notation.topic(result)}: {counted(len(scores), 'score')}, each on its own scale",
+        f"{notation.scope_title(result)}: {counted(len(scores), 'score')}, each on its own scale",
         [score.meta for score in scores],
-        [notation.figure(score.value) for score in scores],
+        [notation.format_number(score.value) for score in scores],
     )
     for row, score in zip(rows, scores, strict=True):
         marks = (score.value or 0, score.noise_floor or 0, *(score.interval or ()))
@@ -260,10 +269,10 @@ def group_scores(
         >>> ax.lines[0].get_xydata().tolist()  # Half of the people, 0.25 from the overall rate.
         [[0.5, 0.125], [0.5, 0.125]]
     """
-    groups = own_scores(result, measure)[:2000]
+    groups = group_level_scores(result, measure)[:2000]
     letter = "ε" if measure == "epsilon" else "γ"
-    name = f"{notation.topic(result)}: each group's own {letter} against its size"
-    ax = prepared(ax, name, 170, left=68)
+    name = f"{notation.scope_title(result)}: each group's own {letter} against its size"
+    ax = prepare_axes(ax, name, 170, left=68)
     most = max((group.value for group in groups if math.isfinite(group.value)), default=0) or 1
     # Infinite scores have a band of their own, above the end of the scale.
     band = 1.4 * most

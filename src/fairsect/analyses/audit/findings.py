@@ -17,15 +17,15 @@ from fairsect.auditing.results import (
     Subgroup,
 )
 from fairsect.reporting.findings import (
+    BelowMinSize,
     ScoreReading,
-    SetAside,
+    below_min_size,
     compares_models,
     first_adverse_impact,
+    has_clear_disparity,
     is_about_calibration,
-    is_alarming,
-    most_telling,
-    set_aside,
     standouts,
+    strongest_results,
 )
 
 MOST_ANSWERS = 3
@@ -33,7 +33,7 @@ MOST_ANSWERS = 3
 SHORT_TABLES = 12
 
 
-def overarching(audit: Audit) -> list[Result]:
+def top_level_results(audit: Audit) -> list[Result]:
     """The results that speak for the audit. With controls, the pooled ones speak for the strata."""
     pooled = {
         r.metric for r in audit.pooled or () if r.base_metric.is_calibration or not r.undefined
@@ -41,33 +41,37 @@ def overarching(audit: Audit) -> list[Result]:
     return [*(audit.pooled or ()), *(each for each in audit.results if each.metric not in pooled)]
 
 
-def leading(audit: Audit) -> list[Result]:
+def summary_results(audit: Audit) -> list[Result]:
     """The results that get an answer of their own in the summary, the alarming ones first."""
 
     def urgency(result: Result) -> tuple[bool, bool, bool]:
         has_pair = sum(subgroup.is_ranked for subgroup in result.subgroups) > 1
-        return is_alarming(result), result.conclusion == "gap", has_pair
+        return has_clear_disparity(result), result.conclusion == "gap", has_pair
 
     return sorted(
-        most_telling(uncompared(audit, overarching(audit)), MOST_ANSWERS), key=urgency, reverse=True
+        strongest_results(outside_model_comparison(audit, top_level_results(audit)), MOST_ANSWERS),
+        key=urgency,
+        reverse=True,
     )
 
 
-def uncompared(audit: Audit, results: Sequence[Result]) -> list[Result]:
+def outside_model_comparison(audit: Audit, results: Sequence[Result]) -> list[Result]:
     """Those that the answer on the models does not speak for."""
     compared = {each.topic_key for each in audit.comparisons if compares_models(audit)}
     if is_about_calibration(audit):  # Its table of models has no room for a finding on ranking.
         compared -= {
-            r.topic_key for r in results if is_alarming(r) and not r.base_metric.is_calibration
+            r.topic_key
+            for r in results
+            if has_clear_disparity(r) and not r.base_metric.is_calibration
         }
     return [result for result in results if result.topic_key not in compared]
 
 
-def tabled(audit: Audit, *, is_page: bool) -> list[Result]:
+def tabulated_results(audit: Audit, *, is_page: bool) -> list[Result]:
     """Those of them whose subgroups the summary lists: the first, or all if they are short."""
     shown = [
         result
-        for result in leading(audit)
+        for result in summary_results(audit)
         if not (
             result.is_all_classes
             or result.base_metric.is_calibration
@@ -134,9 +138,9 @@ def reading_of(score: Score, result: Result) -> ScoreReading:
     return ScoreReading.REAL if score.interval[0] > 0 else ScoreReading.CHANCE
 
 
-def gap_set_aside(audit: Audit) -> SetAside | None:
+def gap_set_aside(audit: Audit) -> BelowMinSize | None:
     """Of the results with no clear gap, the one in which `min_size` could most easily hide one."""
-    quiet = (set_aside(r) for r in overarching(audit) if r.conclusion == "no_clear_gap")
+    quiet = (below_min_size(r) for r in top_level_results(audit) if r.conclusion == "no_clear_gap")
     return max((lost for lost in quiet if lost.is_much), key=lambda lost: lost.share, default=None)
 
 

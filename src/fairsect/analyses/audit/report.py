@@ -51,13 +51,13 @@ from fairsect.options.signatures import command_line, takes
 from fairsect.render.outline import Outline, Section
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import (
-    backward_decisions,
+    backward_decisions_warning,
+    closing_note,
     data_and_method,
     how_it_was_made,
-    last_words,
-    own_title,
-    unequal_shares,
-    unknown_direction,
+    unequal_shares_warning,
+    unknown_direction_warning,
+    user_title,
 )
 from fairsect.reporting.redaction import Deferred
 from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
@@ -76,17 +76,17 @@ DETAILS: list[Section[Audit]] = [
 ]
 OUTLINE: Outline[Audit] = Outline(
     summary=[
-        own_title,
-        backward_decisions,
+        user_title,
+        backward_decisions_warning,
         many_are_withheld,
         many_are_set_aside,
         strata_are_withheld,
-        unknown_direction,
+        unknown_direction_warning,
         backward_scores,
         first_if_uncut,
         calibration_first,
         same_score_first,
-        unequal_shares,
+        unequal_shares_warning,
         which_model,
         stratum_by_stratum,
         headlines,
@@ -100,7 +100,7 @@ OUTLINE: Outline[Audit] = Outline(
         for_each_result(subgroups_that_matter),
         scores_in_short,
         data_and_method,
-        last_words,
+        closing_note,
     ],
     details=[like_for_like, *DETAILS],
 )

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from fairsect.analyses.audit.findings import tabled
+from fairsect.analyses.audit.findings import tabulated_results
 from fairsect.analyses.audit.results import Audit
 from fairsect.auditing.results import Result
 from fairsect.render.blocks import Block, Blocks, Fold
 from fairsect.render.outline import MOST_RESULTS_ON_A_PAGE, RenderOptions, Section, blocks_of
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import is_one_of_several, most_telling
+from fairsect.reporting.findings import shares_metric_with_other_models, strongest_results
 from fairsect.reporting.phrases import plain_title
 
 BuildForResult = Callable[[Result, Audit, RenderOptions], Blocks]
@@ -44,12 +44,14 @@ def for_each_result(*parts: ResultSection) -> Section[Audit]:
 def _folds(parts: Sequence[ResultSection], audit: Audit, options: RenderOptions) -> Blocks:
     """One titled fold for each result that is shown."""
     if options.is_full_text or options.is_appendix:
-        shown = most_telling(audit.results, options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE))
+        shown = strongest_results(audit.results, options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE))
     else:
-        shown = tabled(audit, is_page=options.is_page)
+        shown = tabulated_results(audit, is_page=options.is_page)
     for result in shown:
         if blocks := [block for part in parts for block in part.build(result, audit, options)]:
-            title = sentences.title(result)
+            title = sentences.result_title(result)
             if options.is_page_summary:
-                title = plain_title(result, audit, names_model=is_one_of_several(result, audit))
+                title = plain_title(
+                    result, audit, names_model=shares_metric_with_other_models(result, audit)
+                )
             yield Fold(title, blocks, open=not options.is_appendix, major=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from fairsect._core.text import counted
-from fairsect.analyses.audit.findings import leading, reading_of
+from fairsect.analyses.audit.findings import reading_of, summary_results
 from fairsect.analyses.audit.result_sections import result_section
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.choice import edges_in, is_untested
@@ -22,13 +22,17 @@ from fairsect.render.blocks import (
     TextTable,
     Words,
 )
-from fairsect.render.notation import figure, joined, score_interval
+from fairsect.render.notation import format_number, format_score_interval, join_words
 from fairsect.render.outline import (
     RenderOptions,
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import ScoreReading, compares_models, is_one_of_several
+from fairsect.reporting.findings import (
+    ScoreReading,
+    compares_models,
+    shares_metric_with_other_models,
+)
 from fairsect.reporting.measures import READINGS, key_to, measure_of
 
 # MERGED from render.sections.scores_in_short:
@@ -48,7 +52,7 @@ def scores_in_short(audit: Audit, options: RenderOptions) -> Blocks:
         return
     if compares_models(audit):
         yield from _of_models(audit.comparisons[0], audit, options)
-    results = [r for r in leading(audit) if any(s.value is not None for s in r.scores)]
+    results = [r for r in summary_results(audit) if any(s.value is not None for s in r.scores)]
     if not results:
         return
     headers = ["meta-metric (0 is equal)", *(_header(result, audit) for result in results)]
@@ -72,7 +76,7 @@ def scores_in_short(audit: Audit, options: RenderOptions) -> Blocks:
 
 def _header(result: Result, audit: Audit) -> str:
     parts = (
-        result.model * is_one_of_several(result, audit),
+        result.model * shares_metric_with_other_models(result, audit),
         result.metric if getattr(result.base_metric, "column", None) else result.base_metric.words,
         f"class {result.class_}" * (result.class_ is not None),
         " / ".join(map(str, result.stratum.values())),
@@ -96,10 +100,10 @@ def _cells(meta: str, results: Sequence[Result]) -> list[Words]:
             continue
         reading = reading_of(score, result)
         word = Span(READINGS[reading], "flag" if reading is ScoreReading.REAL else "soft")
-        cells.append((word, " " * bool(word.text), figure(score.value)))
+        cells.append((word, " " * bool(word.text), format_number(score.value)))
         if len(results) == 1:
-            floor = "" if score.noise_floor is None else figure(score.noise_floor)
-            cells += [score_interval(score.interval), floor]
+            floor = "" if score.noise_floor is None else format_number(score.noise_floor)
+            cells += [format_score_interval(score.interval), floor]
     return cells
 
 
@@ -123,8 +127,8 @@ def _of_models(comparison: ModelComparison, audit: Audit, options: RenderOptions
             lead = "may level down" if leads[0].needs_direction else "levels down"
         else:
             lead = "untested" if is_untested(audit) else "none"
-        best = joined(winners) if len(winners) < 3 else f"{len(winners)} tie"
-        cells = [best, figure(min(values)), figure(max(values)), lead]
+        best = join_words(winners) if len(winners) < 3 else f"{len(winners)} tie"
+        cells = [best, format_number(min(values)), format_number(max(values)), lead]
         rows.append(TextRow([_name(next(iter(scores.values())), result, options), *cells]))
     if rows:
         headers = [f"meta-metric, {result.base_metric.words}", "lowest", "its score", "highest"]
@@ -149,7 +153,7 @@ def _intro_score_panel(audit: Audit) -> Blocks:
 
 @result_section("Every score", intro=_intro_score_panel)
 def score_panel(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
-    if pattern := " ".join(sentences.pattern(result)):
+    if pattern := " ".join(sentences.pattern_sentences(result)):
         yield Paragraph(pattern)
     if not result.scores:
         return
@@ -163,7 +167,7 @@ def score_panel(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
     yield TextTable(["meta-metric", "score", interval_header(audit), "noise floor"], rows)
     if key := key_to({reading_of(score, result) for score in result.scores}):
         yield Paragraph(Span(key, "soft"), attached=True)
-    for remark in sentences.wide_intervals(result, result.scores):
+    for remark in sentences.wide_interval_sentences(result, result.scores):
         yield Paragraph(Span(remark, "soft"))
 
 
@@ -196,12 +200,12 @@ def _chart(result: Result) -> Chart:
 def _row(score: Score, result: Result, options: RenderOptions) -> TextRow:
     cells = [
         score.meta,
-        figure(score.value),
+        format_number(score.value),
         ("about " if options.is_page else "~ ") * (score.interval_basis == "approximate")
-        + score_interval(score.interval),
-        "" if score.noise_floor is None else figure(score.noise_floor),
+        + format_score_interval(score.interval),
+        "" if score.noise_floor is None else format_number(score.noise_floor),
     ]
     reading = reading_of(score, result)
     word = capitalised(READINGS[reading])
     lead = Span(word and f"{word}. ", "flag" if reading is ScoreReading.REAL else "strong")
-    return TextRow(cells, (lead, " ".join(sentences.drivers(score))))
+    return TextRow(cells, (lead, " ".join(sentences.score_driver_sentences(score))))

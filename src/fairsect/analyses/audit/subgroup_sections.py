@@ -8,7 +8,7 @@ from typing import Literal
 
 from fairsect._core.subgroups import describe
 from fairsect._core.text import counted
-from fairsect.analyses.audit.findings import grid_of, tabled
+from fairsect.analyses.audit.findings import grid_of, tabulated_results
 from fairsect.analyses.audit.result_sections import result_section
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.gate.results import Check
@@ -30,17 +30,17 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.notation import (
-    amount,
-    crossed,
-    figure,
-    joined,
-    percent,
-    ratio,
-    score_interval,
-    size_of,
-    value_of,
-    where,
-    who,
+    format_count,
+    format_number,
+    format_percent,
+    format_ratio,
+    format_score_interval,
+    format_value,
+    group_size,
+    join_attributes,
+    join_words,
+    key_conditions,
+    subgroup_name,
 )
 from fairsect.render.outline import (
     APPENDIX,
@@ -52,14 +52,14 @@ from fairsect.reporting.findings import (
     MOST_SUBGROUPS,
     adversely_affected,
     all_or_none,
-    by_impact,
-    lowest_impact,
-    notable,
-    own_scores,
+    extreme_subgroups,
+    group_level_scores,
+    lowest_impact_ratio,
+    sorted_by_impact,
     worst_first,
 )
-from fairsect.reporting.phrases import phrases
-from fairsect.reporting.subgroup_tables import adjusted_table, unscored
+from fairsect.reporting.phrases import phrases_for
+from fairsect.reporting.subgroup_tables import adjusted_table, unscored_sentences
 
 # MERGED from render.sections.each_subgroup:
 # Each subgroup's rate, with its interval and size.
@@ -70,7 +70,7 @@ IN_BRIEF, IN_A_SUMMARY = (10, 4, 1), (10, 5, 2)
 
 def _intro(audit: Audit) -> Blocks:
     yield Paragraph(
-        f"A subgroup is everyone who shares the same {notation.joined(audit.sensitive)}. The fewer "
+        f"A subgroup is everyone who shares the same {notation.join_words(audit.sensitive)}. The fewer "
         "people it has, the less its figure can be trusted, and the wider its interval."
     )
 
@@ -80,15 +80,15 @@ def subgroups_that_matter(result: Result, audit: Audit, options: RenderOptions) 
     if options.is_full_text:
         return
     ranked = worst_first(result)
-    shown = notable(result, ranked, IN_A_SUMMARY if options.is_page else IN_BRIEF)
+    shown = extreme_subgroups(result, ranked, IN_A_SUMMARY if options.is_page else IN_BRIEF)
     if options.is_page and len(shown) > 2:
-        yield _chart(result, audit, notable(result, ranked), ranked)
+        yield _chart(result, audit, extreme_subgroups(result, ranked), ranked)
     if len(shown) < len(ranked):
         yield _table(result, audit, shown, options.more_rows(shown, result.subgroups))
         return
     if shown:
         yield _table(result, audit, shown, ())
-    yield from (Paragraph(remark, attached=True) for remark in unscored(result, options))
+    yield from (Paragraph(remark, attached=True) for remark in unscored_sentences(result, options))
 
 
 @result_section("Every subgroup")
@@ -102,16 +102,16 @@ def each_subgroup(result: Result, audit: Audit, options: RenderOptions) -> Block
         return
     if ranked:
         yield replace(_table(result, audit, ranked, ()), attached=False)
-    yield from (Paragraph(remark, attached=True) for remark in unscored(result, options))
+    yield from (Paragraph(remark, attached=True) for remark in unscored_sentences(result, options))
 
 
 def _overall(result: Result, audit: Audit) -> Iterator[str]:
-    words = phrases(audit, result)
+    words = phrases_for(audit, result)
     is_withheld = result.withheld and result.overall is None and not result.unjudged
     yield sentence(words.measure)
-    yield f"Overall {'withheld' if is_withheld else value_of(result.base_metric, result.overall)}."
-    yield from sentences.direction(result, words)
-    yield from sentences.equality(result, audit.alpha)
+    yield f"Overall {'withheld' if is_withheld else format_value(result.base_metric, result.overall)}."
+    yield from sentences.worse_side_sentences(result, words)
+    yield from sentences.equality_test_sentences(result, audit.alpha)
 
 
 def _table(
@@ -130,12 +130,14 @@ def _table(
         why = subgroup.excluded and Span(f" (not scored: it has {subgroup.excluded})", "soft")
         cells: list[Words] = [
             (name, why or ""),
-            value_of(metric, subgroup.value),
-            notation.interval_of(metric, subgroup.interval),
+            format_value(metric, subgroup.value),
+            notation.format_interval(metric, subgroup.interval),
         ]
         sizes = [subgroup.rows, subgroup.people] if audit.cluster else [subgroup.people]
-        cells.append((f"{amount(subgroup.numerator or 0)}/" * has_counts, amount(sizes[0])))
-        cells += map(amount, sizes[1:])
+        cells.append(
+            (f"{format_count(subgroup.numerator or 0)}/" * has_counts, format_count(sizes[0]))
+        )
+        cells += map(format_count, sizes[1:])
         return TextRow(cells, strong=subgroup.key in found)
 
     attributes = " / ".join(subgroups[0].key)
@@ -154,9 +156,11 @@ def _in_full(result: Result, audit: Audit, ranked: Sequence[Subgroup]) -> Blocks
         return [_table(result, audit, first, APPENDIX.more_rows(first, subgroups))]
 
     if ranked:
-        is_charted = len(ranked) > 2 and any(result is r for r in tabled(audit, is_page=True))
+        is_charted = len(ranked) > 2 and any(
+            result is r for r in tabulated_results(audit, is_page=True)
+        )
         if isinstance(audit, Check) or not is_charted:
-            yield _chart(result, audit, notable(result, ranked), ranked)
+            yield _chart(result, audit, extreme_subgroups(result, ranked), ranked)
         yield from table(ranked)
     if excluded := [each for each in result.subgroups if each.excluded]:
         title = f"{counted(len(excluded), 'subgroup')} that could not be scored"
@@ -243,20 +247,20 @@ def alone_and_together(result: Result, audit: Audit, options: RenderOptions) -> 
             yield from _impact_ratios(result, audit, options)
         yield from _subsets(result, audit, options)
     elif result.subsets or result.impact_reference:
-        yield from (Paragraph(Span(s, "flag")) for s in impact.hidden_intersections(result))
+        yield from (Paragraph(Span(s, "flag")) for s in impact.hidden_breach_sentences(result))
         yield from _subsets(result, audit, options)
         if result.impact_reference and not result.impact_reference.key:
-            yield Paragraph(impact.reference(result.impact_reference))
+            yield Paragraph(impact.describe_reference(result.impact_reference))
         levels: list[Result | Subset] = [*result.subsets[:-1][:MOST_SUBSETS_WITH_RATIOS], result]
-        for level in (each for each in levels if by_impact(each.subgroups)):
-            title = f"Impact ratios by {crossed(tuple(level.subgroups[0].key))}"
+        for level in (each for each in levels if sorted_by_impact(each.subgroups)):
+            title = f"Impact ratios by {join_attributes(tuple(level.subgroups[0].key))}"
             yield Fold(title, list(_impact_ratios(level, audit, options)), open=not result.subsets)
         yield from _own_scores(result, options)
 
 
 def _impact_ratios(level: Result | Subset, audit: Audit, options: RenderOptions) -> Blocks:
-    reference, ratios = level.impact_reference, by_impact(level.subgroups)
-    words = impact.reference(reference)
+    reference, ratios = level.impact_reference, sorted_by_impact(level.subgroups)
+    words = impact.describe_reference(reference)
     is_highest = reference and reference.chosen == "highest"
     if options.is_page and is_highest and any(each.impact_interval for each in ratios):
         words += (
@@ -268,13 +272,13 @@ def _impact_ratios(level: Result | Subset, audit: Audit, options: RenderOptions)
     def row(subgroup: SelectedSubgroup) -> TextRow:
         cells: list[Words] = [
             describe(subgroup.key.values()),
-            ratio(subgroup.impact_ratio or 0),
-            "-".join(map(ratio, subgroup.impact_interval or ())),
-            Span(impact.verdict(subgroup), "flag" if subgroup.adverse_impact else None),
+            format_ratio(subgroup.impact_ratio or 0),
+            "-".join(map(format_ratio, subgroup.impact_interval or ())),
+            Span(impact.subgroup_verdict(subgroup), "flag" if subgroup.adverse_impact else None),
         ]
         if not subgroup.adverse_impact:
             return TextRow(cells)
-        return TextRow(cells, f"{impact.evidence(subgroup, weighted=audit.weighted)}.")
+        return TextRow(cells, f"{impact.describe_evidence(subgroup, weighted=audit.weighted)}.")
 
     if shown := ratios[: options.row_limit(appendix=MOST_SUBGROUPS)]:
         rows = [*map(row, shown), *options.more_rows(shown, ratios)]
@@ -285,16 +289,16 @@ def _impact_ratios(level: Result | Subset, audit: Audit, options: RenderOptions)
 def _subsets(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
     def row(subset: Subset) -> TextRow:
         epsilon, gamma = subset.scores
-        lowest, verdict = lowest_impact(subset.subgroups), impact.worst_verdict(subset)
+        lowest, verdict = lowest_impact_ratio(subset.subgroups), impact.subset_verdict(subset)
         is_bad = subset.four_fifths == "breach" or adversely_affected(subset.subgroups)
         return TextRow(
             [
-                crossed(subset.attributes),
-                figure(epsilon.value),
-                score_interval(epsilon.interval),
-                figure(gamma.value),
-                score_interval(gamma.interval) if options.is_page else "",
-                "" if lowest is None else ratio(lowest),
+                join_attributes(subset.attributes),
+                format_number(epsilon.value),
+                format_score_interval(epsilon.interval),
+                format_number(gamma.value),
+                format_score_interval(gamma.interval) if options.is_page else "",
+                "" if lowest is None else format_ratio(lowest),
                 Span(verdict, "flag") if is_bad else verdict,
             ]
         )
@@ -313,13 +317,13 @@ def _infinities(result: Result) -> Iterator[str]:
     for subset in (each for each in result.subsets if each.scores[0].value == math.inf):
         cause, is_tiny = "a group too small to show", True
         for first in all_or_none(subset.subgroups)[:1]:
-            size = size_of(first, result.base_metric)
-            cause = f"{who(first.key)} ({size}) is at {percent(first.value)}"
+            size = group_size(first, result.base_metric)
+            cause = f"{subgroup_name(first.key)} ({size}) is at {format_percent(first.value)}"
             is_tiny = _is_tiny(first)
-        by_cause.setdefault((is_tiny, cause), []).append(crossed(subset.attributes))
+        by_cause.setdefault((is_tiny, cause), []).append(join_attributes(subset.attributes))
     for (is_tiny, cause), levels in by_cause.items():
         why = f"only because of a tiny group: {cause}" if is_tiny else f"because {cause}"
-        yield f"By {joined(levels)}, ε is infinite {why}."
+        yield f"By {join_words(levels)}, ε is infinite {why}."
 
 
 def _is_tiny(subgroup: Subgroup) -> bool:
@@ -329,7 +333,13 @@ def _is_tiny(subgroup: Subgroup) -> bool:
 def _own_row(group: GroupScore, against_the_tiny: Container[tuple[str, ...]]) -> TextRow:
     is_swayed = group.value == math.inf and tuple(group.key) in against_the_tiny
     remark = Span(" (set by a tiny group)" * is_swayed, "soft")
-    return TextRow([where(group.key), percent(group.share), (figure(group.value), remark)])
+    return TextRow(
+        [
+            key_conditions(group.key),
+            format_percent(group.share),
+            (format_number(group.value), remark),
+        ]
+    )
 
 
 def _own_scores(result: Result, options: RenderOptions) -> Blocks:
@@ -338,7 +348,7 @@ def _own_scores(result: Result, options: RenderOptions) -> Blocks:
     levels = [subset.subgroups for subset in result.subsets] or [result.subgroups]
     tiny = {tuple(each[0].key) for each in levels if all(map(_is_tiny, all_or_none(each)))}
     for measure, (letter, caveat) in _MEASURES.items():
-        if groups := own_scores(result, measure):
+        if groups := group_level_scores(result, measure):
             yield Heading(f"Each group's own {letter}, against its size", minor=True)
             yield Chart(
                 partial(group_scores, result, measure),

@@ -27,26 +27,43 @@ from fairsect.analyses.scores.findings import calibration_by_model
 from fairsect.auditing.results import Result, Subgroup
 from fairsect.metrics.rates import SELECTION_RATE
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
-from fairsect.render.notation import amount, first_of, joined, percent, value_of, who
+from fairsect.render.notation import (
+    format_count,
+    format_percent,
+    format_value,
+    join_at_most,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     RenderOptions,
 )
-from fairsect.reporting.findings import RuleStanding, first_adverse_impact, most_affected, standouts
-from fairsect.reporting.impact import DEMAND
+from fairsect.reporting.findings import (
+    FourFifthsStatus,
+    clear_most_affected,
+    first_adverse_impact,
+    standouts,
+)
+from fairsect.reporting.impact import FOUR_FIFTHS_REQUIREMENT
 from fairsect.reporting.measures import Measure, measure_of
-from fairsect.reporting.phrases import among, phrases, stands_out, without_a_gap
-from fairsect.reporting.sentences import least_certain, more_or_fewer
+from fairsect.reporting.phrases import (
+    among_clause,
+    disparity_clause,
+    next_step_without_gap,
+    phrases_for,
+)
+from fairsect.reporting.sentences import excess_phrase, widest_not_ruled_out
 
 MOST_NAMED = 5
 
 
 def headline(
-    choice: ModelChoice, audit: ComparisonAudit, standings: dict[str, RuleStanding]
+    choice: ModelChoice, audit: ComparisonAudit, standings: dict[str, FourFifthsStatus]
 ) -> str:
     model, rival, count = choice.model, choice.rival, len(audit.comparisons[0].accuracy)
     undecided = "which model is best"
     if 1 < len(choice.shortlist) < min(count, MOST_NAMED):
-        undecided = f"which of {joined(choice.shortlist)} is best"
+        undecided = f"which of {join_words(choice.shortlist)} is best"
     answer = {
         ChoiceKind.NOTHING_TO_RANK: "The models cannot be ranked.",
         ChoiceKind.UNTESTED: "The models' differences are untested, so none is recommended.",
@@ -89,7 +106,7 @@ def conflict_points(conflict: CalibrationConflict, audit: ComparisonAudit) -> It
         )
     else:
         accuracy = audit.comparisons[0].accuracy
-        ahead, behind = (percent(accuracy[model]) for model in (rival, conflict.calibrated))
+        ahead, behind = (format_percent(accuracy[model]) for model in (rival, conflict.calibrated))
         yield KeyPoint("Accuracy", f"{rival} is right {ahead} of the time, against {behind}.")
     if conflict.ahead_in == "parity":
         why = "Where outcomes differ between subgroups, a score that is right for each selects them"
@@ -99,7 +116,7 @@ def conflict_points(conflict: CalibrationConflict, audit: ComparisonAudit) -> It
 def incomplete_points(models: Sequence[str], options: RenderOptions) -> Iterator[KeyPoint]:
     yield KeyPoint(
         "Why",
-        f"Clearly more values are missing under {first_of(models, MOST_NAMED)} than under another "
+        f"Clearly more values are missing under {join_at_most(models, MOST_NAMED)} than under another "
         "model, in at least one subgroup. That alone can make it look fairer or more accurate.",
     )
     how = options.hint("--where 'COLUMN!='")
@@ -115,7 +132,7 @@ def decide(options: RenderOptions) -> KeyPoint:
     return KeyPoint("Next", f"Decide which matters more, and record why{how}.")
 
 
-def all_breach(standings: dict[str, RuleStanding], audit: ComparisonAudit) -> str:
+def all_breach(standings: dict[str, FourFifthsStatus], audit: ComparisonAudit) -> str:
     breaching = [model for model, standing in standings.items() if standing == "breach"]
     if len(breaching) < len(audit.comparisons[0].accuracy):
         return ""
@@ -135,7 +152,7 @@ def reasons(choice: ModelChoice, audit: ComparisonAudit) -> Iterator[KeyPoint]:
                 f"If {measure(choice.edge, audit).name} matters more", _take(choice.edge, audit)
             )
         else:
-            accurate, other = (percent(first.accuracy[name]) for name in (model, rival))
+            accurate, other = (format_percent(first.accuracy[name]) for name in (model, rival))
             yield KeyPoint(
                 "If accuracy matters more", f"Choose {model}: {accurate} against {other}."
             )
@@ -158,20 +175,20 @@ def reasons(choice: ModelChoice, audit: ComparisonAudit) -> Iterator[KeyPoint]:
             f"So its lead in fairness over {than} played no part.",
         )
     if first.constant:
-        idle = f"{joined(first.constant)} {'give' if first.constant[1:] else 'gives'} everyone"
+        idle = f"{join_words(first.constant)} {'give' if first.constant[1:] else 'gives'} everyone"
         yield KeyPoint("Set aside", f"{idle} the same decision, which is equal but useless.")
     if first.unscored:
-        yield KeyPoint("Set aside", f"No score is defined for {joined(first.unscored)}.")
+        yield KeyPoint("Set aside", f"No score is defined for {join_words(first.unscored)}.")
 
 
 def _why_one(choice: ModelChoice, audit: ComparisonAudit) -> Iterator[str]:
     first, model = audit.comparisons[0], choice.model
     accuracy, beaten = first.accuracy.get(model), less_accurate_than(model, audit)
     if len(beaten) == len(first.accuracy) - 1:
-        yield f"It is clearly the most accurate ({percent(accuracy)})."
+        yield f"It is clearly the most accurate ({format_percent(accuracy)})."
     elif beaten:
-        others = first_of(beaten, MOST_NAMED)
-        yield f"At {percent(accuracy)}, it is clearly more accurate than {others}."
+        others = join_at_most(beaten, MOST_NAMED)
+        yield f"At {format_percent(accuracy)}, it is clearly more accurate than {others}."
     elif accuracy is None:
         yield "Accuracy could not be checked."
     else:
@@ -213,7 +230,7 @@ def _why_none(choice: ModelChoice, audit: ComparisonAudit) -> Iterator[str]:
         yield "That does not make them equally fair."
     not_beaten = {*choice.shortlist, *first.constant, *first.unscored}
     if beaten := [model for model in first.accuracy if model not in not_beaten]:
-        yield f"Clearly less accurate or less fair: {first_of(beaten, MOST_NAMED)}."
+        yield f"Clearly less accurate or less fair: {join_at_most(beaten, MOST_NAMED)}."
 
 
 def _possible_lead(choice: ModelChoice, audit: ComparisonAudit) -> str:
@@ -239,7 +256,7 @@ def measure(edge: Edge, audit: ComparisonAudit) -> Measure:
 def clearly_fairer(edge: Edge, audit: ComparisonAudit) -> str:
     scores, by = scores_by_model(audit, edge.comparison, edge.meta), measure(edge, audit)
     own, other = scores[edge.fairer].value, scores[edge.than].value
-    figure = phrases(audit, edge.comparison).figure
+    figure = phrases_for(audit, edge.comparison).figure
     is_tabled = edge.comparison is audit.comparisons[0]
     return (
         f"clearly fairer than {edge.than}: {f'in {figure}, ' * (not is_tabled)}{by.name} is "
@@ -255,7 +272,9 @@ def levelling_down(
         return
     edge, others = edges[0], [edge.fairer for edge in edges[1:]]
     results, metric = results_in(audit, edge.comparison), edge.comparison.base_metric
-    after, before = (value_of(metric, results[name].overall) for name in (edge.fairer, edge.than))
+    after, before = (
+        format_value(metric, results[name].overall) for name in (edge.fairer, edge.than)
+    )
     if edge.needs_direction:
         lead = (
             f"{edge.fairer} scores better than {edge.than}, with every clear change going one way. "
@@ -274,10 +293,10 @@ def levelling_down(
         )
     sentences = [
         lead,
-        sentence(f"{phrases(audit, edge.comparison).figure} is {after} against {before}"),
+        sentence(f"{phrases_for(audit, edge.comparison).figure} is {after} against {before}"),
     ]
     if others:
-        sentences.append(f"The same goes for {first_of(others, MOST_NAMED)}.")
+        sentences.append(f"The same goes for {join_at_most(others, MOST_NAMED)}.")
     label = "Perhaps levelling down" if edge.needs_direction else "Levelling down"
     yield KeyPoint(label, join_sentences(sentences))
 
@@ -289,10 +308,10 @@ def harms(
     for model in models:
         sentences: list[str] = []
         for result in (result for result in audit.results if result.model == model):
-            words = phrases(audit, result)
+            words = phrases_for(audit, result)
             if behind := clearly_behind(result):
                 named = [_with_figures(subgroup, result, audit) for subgroup in behind]
-                overall = value_of(result.base_metric, result.overall)
+                overall = format_value(result.base_metric, result.overall)
                 listed = (
                     replace(options, name_limit=options.name_limit and 1) if sentences else options
                 )
@@ -305,10 +324,10 @@ def harms(
 
 
 def _with_figures(subgroup: Subgroup, result: Result, audit: ComparisonAudit) -> str:
-    value, name = value_of(result.base_metric, subgroup.value), who(subgroup.key)
+    value, name = format_value(result.base_metric, subgroup.value), subgroup_name(subgroup.key)
     is_counted = result.base_metric.is_rate and not (audit.weighted or audit.cluster)
     if is_counted and subgroup.value in (0, 1) and not isinstance(result, PooledResult):
-        return f"{amount(subgroup.numerator)} of {amount(subgroup.people)} for {name}"
+        return f"{format_count(subgroup.numerator)} of {format_count(subgroup.people)} for {name}"
     return f"{value} for {name}"
 
 
@@ -316,13 +335,15 @@ def who_is_behind(
     comparison: ModelComparison, audit: ComparisonAudit, options: RenderOptions
 ) -> Iterator[str]:
     """Every model with a finding is named, so that none looks clean for being left out."""
-    results, words = results_in(audit, comparison), phrases(audit, comparison)
+    results, words = results_in(audit, comparison), phrases_for(audit, comparison)
     by_clause: dict[str, list[Result]] = {}
     for result in results.values():
         if found := standouts(result):
-            clause = ", and ".join(stands_out(words, group.key, group.side) for group in found)
+            clause = ", and ".join(
+                disparity_clause(words, group.key, group.side) for group in found
+            )
         elif (group := first_adverse_impact(result)) and result.worse:
-            clause = stands_out(words, group.key, result.worse)
+            clause = disparity_clause(words, group.key, result.worse)
         elif result.conclusion == "gap":
             clause = f"the subgroups differ in {words.share}"
         else:
@@ -333,28 +354,28 @@ def who_is_behind(
         models = [result.model for result in own]
         others, under = [model for model in results if model not in models], _names(models, options)
         if len(others) < min(len(models) - 1, 4) or not others:
-            under = "every model" + f" but {joined(others)}" * bool(others)
+            under = "every model" + f" but {join_words(others)}" * bool(others)
         clause += _how_many(own, audit)
-        yield sentence(among(words) * (not place), f"under {under}", clause)
+        yield sentence(among_clause(words) * (not place), f"under {under}", clause)
     if rest := [r.model for _, own in ordered[len(ordered[: options.name_limit]) :] for r in own]:
         yield f"Other groups stand out under {_names(rest, options)}."
 
 
 def _names(models: Sequence[str], options: RenderOptions) -> str:
     if options.name_limit is None or len(models) <= 8:
-        return joined(models)
+        return join_words(models)
     return f"{counted(len(models), 'model')} (see {options.elsewhere})"
 
 
 def _how_many(results: Sequence[Result], audit: ComparisonAudit) -> str:
-    excess = [most.excess for result in results if (most := most_affected(result))]
+    excess = [most.excess for result in results if (most := clear_most_affected(result))]
     if len(excess) < len(results) or audit.weighted or round(min(excess)) < 1:
         return ""
-    words, side = phrases(audit, results[0]), results[0].worse
+    words, side = phrases_for(audit, results[0]), results[0].worse
     if words.counts_a_negative:  # The clause before it is about the opposite outcome.
         side = "lower" if side == "higher" else "higher"
     least = f"{round(min(excess)):,} to " * (round(min(excess)) < round(max(excess)))
-    most_of_all = more_or_fewer(max(excess), side, words, rows=bool(audit.cluster))
+    most_of_all = excess_phrase(max(excess), side, words, rows=bool(audit.cluster))
     return f": {least}{most_of_all} than at the overall rate"
 
 
@@ -363,14 +384,14 @@ def not_ruled_out(models: Collection[str], audit: ComparisonAudit) -> Iterator[K
     results = [result for result in audit.results if result.model in models]
     unclear = [result for result in results if result.conclusion == "no_clear_gap"]
     if unclear and not any(result.conclusion == "gap" for result in results):
-        point = least_certain(unclear, audit)
-        yield replace(point, label=f"{point.label} under {first_of(list(models), MOST_NAMED)}")
+        point = widest_not_ruled_out(unclear, audit)
+        yield replace(point, label=f"{point.label} under {join_at_most(list(models), MOST_NAMED)}")
 
 
 def next_step(choice: ModelChoice, audit: ComparisonAudit, options: RenderOptions) -> KeyPoint:
     results = [result for result in audit.results if result.model in choice.offered]
     gaps = [result for result in results if result.conclusion == "gap"]
-    with_gaps = first_of(list(dict.fromkeys(result.model for result in gaps)), MOST_NAMED)
+    with_gaps = join_at_most(list(dict.fromkeys(result.model for result in gaps)), MOST_NAMED)
     if choice.kind in (ChoiceKind.NOTHING_TO_RANK, ChoiceKind.UNTESTED):
         step = "Do not choose on these figures alone."
     elif any(edge.needs_direction for edge in edges_in(audit.comparisons)):
@@ -380,7 +401,7 @@ def next_step(choice: ModelChoice, audit: ComparisonAudit, options: RenderOption
     elif gaps:
         step = f"A gap remains under {with_gaps}. Review or correct it before use."
     elif any(result.gap_allowed is not None for result in results):
-        return without_a_gap()
+        return next_step_without_gap()
     else:
         step = "Take these figures as proof of neither a gap nor its absence."
     return KeyPoint("Next", step)
@@ -392,12 +413,12 @@ def state_the_direction(options: RenderOptions) -> str:
 
 
 def legend(
-    comparison: ModelComparison, audit: ComparisonAudit, standings: Collection[RuleStanding]
+    comparison: ModelComparison, audit: ComparisonAudit, standings: Collection[FourFifthsStatus]
 ) -> Iterator[str]:
     """What the table of models holds."""
     meta = advised_meta(audit, comparison)
     score = next(iter(scores_by_model(audit, comparison, meta).values()))
-    by, words = measure_of(score, comparison.base_metric), phrases(audit, comparison)
+    by, words = measure_of(score, comparison.base_metric), phrases_for(audit, comparison)
     figure, selected = words.figure, replace(words, metric=SELECTION_RATE).figure
     if any(share is not None for share in comparison.share_selected.values()):
         yield f"Selected is {selected}."
@@ -405,6 +426,6 @@ def legend(
     yield f"The group is the one that most surely stands out in {figure}, with its own figure."
     yield f"The score is {by.name}{', in points' * by.in_points}. Lower is fairer."
     if standings:
-        yield f"The 80% rule asks that each subgroup gets {DEMAND}."
+        yield f"The 80% rule asks that each subgroup gets {FOUR_FIFTHS_REQUIREMENT}."
     if "adverse impact" in standings:
         yield "At risk means a real gap that may be a breach."

@@ -20,12 +20,12 @@ from fairsect.analyses.comparison.results import (
 )
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
-from fairsect.render.notation import first_of, joined, value_of, who
+from fairsect.render.notation import format_value, join_at_most, join_words, subgroup_name
 from fairsect.render.outline import (
     RenderOptions,
 )
 from fairsect.reporting.measures import measure_of
-from fairsect.reporting.phrases import phrases
+from fairsect.reporting.phrases import phrases_for
 
 
 def headline(others: Sequence[AgainstBaseline], baseline: str, audit: ComparisonAudit) -> str:
@@ -72,7 +72,7 @@ def headline(others: Sequence[AgainstBaseline], baseline: str, audit: Comparison
 
 
 def _subject(models: Sequence[str]) -> str:
-    names = joined(models) if len(models) <= 4 else counted(len(models), "model")
+    names = join_words(models) if len(models) <= 4 else counted(len(models), "model")
     return f"{names} {'are' if models[1:] else 'is'}"
 
 
@@ -108,7 +108,7 @@ def _gains_and_losses(
     if (losing := in_turn[0]) is not comparison:
         for pair in losing.subgroup_changes:
             named = options.listed([_with_change(lost, losing.base_metric) for lost in pair.lost])
-            figure = phrases(audit, losing).figure
+            figure = phrases_for(audit, losing).figure
             yield KeyPoint(f"Worse off under {pair.model}", f"In {figure}: {named}.")
 
 
@@ -127,7 +127,7 @@ def _change(
         old, new = scores[each.baseline].value, scores[model].value
         goes = f"goes from {by.number(old, beside=new)} to {by.amount(new, beside=old)}"
         is_tabled = comparison is audit.comparisons[0]
-        figure = f"in {phrases(audit, comparison).figure}" * (not is_tabled)
+        figure = f"in {phrases_for(audit, comparison).figure}" * (not is_tabled)
         yield sentence(figure, f"{by.name} {goes}")
         if each.interval:
             low, high = ("+" * (end > 0) + by.number(end) for end in each.interval)
@@ -159,7 +159,7 @@ def next_step(
     elif any(edge.needs_direction for edge in edges):
         step = state_the_direction(options)
     elif with_losers:
-        losing = first_of(with_losers, 4)
+        losing = join_at_most(with_losers, 4)
         step = f"Some subgroups clearly lose under {losing}. Review that before any switch."
     elif any(other.worse for other in others):
         step = f"Before keeping {baseline} for its smaller gap, weigh what people would gain."
@@ -187,11 +187,11 @@ def wider_kind(differences: Sequence[ScoreDifference]) -> Iterator[str]:
         if not each.paired:
             by_reason.setdefault(each.interval_note, []).append(each.meta)
     for reason, metas in by_reason.items():
-        which = "Each interval" if len(metas) == len(bounded) else f"For {joined(metas)}, it"
+        which = "Each interval" if len(metas) == len(bounded) else f"For {join_words(metas)}, it"
         which = which if bounded[1:] else "The interval"
         yield f"{which} is the wider kind: {reason}."
 
 
 def _with_change(change: SubgroupChange, metric: Metric) -> str:
-    size = value_of(metric, abs(change.value)).replace("%", " points")
-    return f"{who(change.key)} ({'+' if change.value > 0 else '-'}{size})"
+    size = format_value(metric, abs(change.value)).replace("%", " points")
+    return f"{subgroup_name(change.key)} ({'+' if change.value > 0 else '-'}{size})"

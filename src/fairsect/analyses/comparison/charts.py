@@ -15,20 +15,20 @@ from fairsect.analyses.comparison.results import (
 )
 from fairsect.render import notation
 from fairsect.render.canvas import (
-    FONT,
+    CHART_WIDTH,
+    FONT_SIZE,
     GUIDE,
-    LINE,
+    LINE_HEIGHT,
     SERIES,
-    SIDE,
-    WIDTH,
-    as_percent,
-    distinct,
+    SIDE_MARGIN,
+    distinct_labels,
+    draw_text,
     legend_above,
-    prepared,
-    short,
+    percent_tick,
+    prepare_axes,
+    shorten,
     side_label,
     value_axis,
-    write,
 )
 
 # The width that the names of the meta-metrics take.
@@ -64,10 +64,12 @@ def model_ranks(
     comparison = _comparison(report, comparison)
     rankings, models = rankings_in(report, comparison), list(comparison.accuracy)
     named = _named_models(report, comparison)
-    metas = distinct([ranking.meta for ranking in rankings], (_NAMES - 8) / FONT, lines=3)
-    step = LINE * max([2, *(1 + meta.count("\n") for meta in metas)]) + 10
-    name = f"{notation.subject(comparison)}: each model's rank under each meta-metric"
-    ax = prepared(ax, name, step * len(rankings), left=_NAMES)
+    metas = distinct_labels(
+        [ranking.meta for ranking in rankings], (_NAMES - 8) / FONT_SIZE, lines=3
+    )
+    step = LINE_HEIGHT * max([2, *(1 + meta.count("\n") for meta in metas)]) + 10
+    name = f"{notation.topic_title(comparison)}: each model's rank under each meta-metric"
+    ax = prepare_axes(ax, name, step * len(rankings), left=_NAMES)
     for model in models:
         places = []
         for ranking in rankings:
@@ -82,9 +84,9 @@ def model_ranks(
         colour, marker = SERIES[named.index(model)] if model in named else ("#CCC", ".")
         label = f" {model}" if model in named else None
         ax.plot(places, range(len(rankings)), color=colour, marker=marker, linewidth=1, label=label)
-    edge = (4 - _NAMES) / (WIDTH - SIDE - _NAMES)
+    edge = (4 - _NAMES) / (CHART_WIDTH - SIDE_MARGIN - _NAMES)
     for row, meta in enumerate(metas):
-        write(ax, edge, row, meta, va="center", transform=ax.get_yaxis_transform())
+        draw_text(ax, edge, row, meta, va="center", transform=ax.get_yaxis_transform())
         ax.axhline(row, color=GUIDE, linewidth=1, zorder=0)
     ax.spines["left"].set_visible(False)
     ax.set(ylim=(len(rankings) - 0.5, -0.5), yticks=[], xlim=(0.5, len(models) + 0.5))
@@ -129,8 +131,8 @@ def accuracy_against_fairness(
     comparison = _comparison(report, comparison)
     meta = meta or advised_meta(report, comparison)
     named = _named_models(report, comparison)
-    name = f"{notation.subject(comparison)}: each model's accuracy against its score"
-    ax = prepared(ax, name, 190, left=72)
+    name = f"{notation.topic_title(comparison)}: each model's accuracy against its score"
+    ax = prepare_axes(ax, name, 190, left=72)
     for model, score in scores_by_model(report, comparison, meta).items():
         accuracy = comparison.accuracy[model]
         if accuracy is not None and score.value is not None and math.isfinite(score.value):
@@ -142,9 +144,9 @@ def accuracy_against_fairness(
     ax.set_xlim(left=0)
     ax.locator_params(nbins=4)
     ax.xaxis.set_major_formatter("{x:,.6g}")
-    ax.yaxis.set_major_formatter(FuncFormatter(as_percent))
+    ax.yaxis.set_major_formatter(FuncFormatter(percent_tick))
     side_label(ax, "accuracy")
-    value_axis(ax, f"{short(meta, 22)} (lower is fairer)")
+    value_axis(ax, f"{shorten(meta, 22)} (lower is fairer)")
     legend_above(ax)
     return ax
 

@@ -12,10 +12,10 @@ from fairsect.analyses.scores.findings import calibration_by_model
 from fairsect.auditing.results import Result, Subgroup
 from fairsect.meta.names import STEADIEST
 from fairsect.reporting.findings import (
-    RuleStanding,
+    FourFifthsStatus,
     adversely_affected,
     clear_findings,
-    four_fifths,
+    four_fifths_status,
     worst_first,
 )
 
@@ -173,9 +173,9 @@ def results_in(audit: ComparisonAudit, comparison: ModelComparison) -> dict[str,
     return {each.model: each for each in audit.results if each.topic_key == comparison.topic_key}
 
 
-def rule_standings(results: Sequence[Result]) -> dict[str, RuleStanding]:
+def rule_standings(results: Sequence[Result]) -> dict[str, FourFifthsStatus]:
     """Each model's standing under the 80% rule, if the selection rate was audited."""
-    return {each.model: standing for each in results if (standing := four_fifths(each))}
+    return {each.model: standing for each in results if (standing := four_fifths_status(each))}
 
 
 def edges_in(comparisons: Sequence[ModelComparison]) -> list[Edge]:

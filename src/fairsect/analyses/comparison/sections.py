@@ -49,14 +49,14 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.notation import (
-    figure,
-    joined,
-    percent,
-    score_interval,
-    signed,
-    subject,
-    value_of,
-    who,
+    format_change,
+    format_number,
+    format_percent,
+    format_score_interval,
+    format_value,
+    join_words,
+    subgroup_name,
+    topic_title,
 )
 from fairsect.render.outline import (
     APPENDIX,
@@ -66,13 +66,13 @@ from fairsect.render.outline import (
 )
 from fairsect.reporting import sentences
 from fairsect.reporting.findings import (
-    RuleStanding,
+    FourFifthsStatus,
     clear_findings,
     compares_models,
     is_about_calibration,
 )
 from fairsect.reporting.measures import measure_of
-from fairsect.reporting.phrases import phrases, stance
+from fairsect.reporting.phrases import direction_sentence, phrases_for
 from fairsect.reporting.sentences import assumed_direction
 
 # MERGED from render.sections.which_model:
@@ -80,7 +80,7 @@ from fairsect.reporting.sentences import assumed_direction
 
 
 MOST_MODELS, MOST_TOPICS = 12, 4
-_STANDINGS: dict[RuleStanding, Words] = {
+_STANDINGS: dict[FourFifthsStatus, Words] = {
     "breach": Span("breach", "flag"),
     "adverse impact": Span("at risk", "flag"),
     "inconclusive": "unclear",
@@ -96,7 +96,7 @@ def which_model(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
         yield _answer(audit, options)
     elif audit.pooled_comparisons:
         card = _answer(_as_if_unstratified(audit), options, says_who_is_behind=False)
-        same = f"Like for like, with the same {joined(audit.control)}"
+        same = f"Like for like, with the same {join_words(audit.control)}"
         yield replace(card, title=f"{same}: {card.title}")
 
 
@@ -161,7 +161,7 @@ def _answer(
 def other_tables(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
     if compares_models(audit) and options.is_page and not is_about_calibration(audit):
         for comparison in audit.comparisons[1:MOST_TOPICS]:
-            yield Heading(capitalised(phrases(audit, comparison).measure), minor=True)
+            yield Heading(capitalised(phrases_for(audit, comparison).measure), minor=True)
             yield _table(comparison, audit, options, [])
 
 
@@ -170,7 +170,7 @@ def stratum_by_stratum(audit: ComparisonAudit, options: RenderOptions) -> Blocks
     """The pooled difference can hide what single strata show."""
     if not audit.comparisons or compares_models(audit) or is_about_calibration(audit):
         return
-    control, pairs = joined(audit.control), strata_by_pair(audit)
+    control, pairs = join_words(audit.control), strata_by_pair(audit)
     strata = len({tuple(each.stratum.values()) for each in audit.comparisons})
     found = [
         f"{worse} is clearly less fair than {fairer} for {n:,} of {strata:,} values of {control}"
@@ -248,18 +248,22 @@ def _assumed_direction(
     audit: ComparisonAudit, named: list[str], options: RenderOptions
 ) -> Iterator[KeyPoint]:
     """With the other end under a model that the answer names."""
-    sided = [result for result in audit.results if result.worse and phrases(audit, result).stance]
+    sided = [
+        result
+        for result in audit.results
+        if result.worse and phrases_for(audit, result).direction_clause
+    ]
     for result in sorted(sided, key=lambda result: result.model not in named[-1:])[:1]:
         yield from assumed_direction(result, audit, options)
 
 
 def _caveats(audit: ComparisonAudit, options: RenderOptions) -> Iterator[str]:
     first = audit.comparisons[0]
-    stances = (stance(phrases(audit, each), options) for each in audit.comparisons)
+    stances = (direction_sentence(phrases_for(audit, each), options) for each in audit.comparisons)
     # An assumed direction is a point of the answer, and an unknown one stands above it.
     if audit.direction in ("adverse", "favourable"):
         yield next(filter(None, stances), "")
-    yield from sentences.unmentioned(next(iter(results_in(audit, first).values())))
+    yield from sentences.omitted_subgroup_sentences(next(iter(results_in(audit, first).values())))
 
 
 def _table(
@@ -281,7 +285,7 @@ def _table(
         shares = comparison.accuracy[model], comparison.share_selected[model]
         cells: list[Words] = [
             model + " (baseline)" * (model == comparison.baseline),
-            *(percent(share) if is_first and share is not None else "" for share in shares),
+            *(format_percent(share) if is_first and share is not None else "" for share in shares),
             _clearest_gap(results[model]),
             _STANDINGS[standings[model]] if model in standings else "",
             measure_of(scores[model], comparison.base_metric).number(scores[model].value),
@@ -298,11 +302,11 @@ def _clearest_gap(result: Result) -> str:
         return abs(finding.difference) * math.sqrt(result.subgroup(finding.key).people or 0)
 
     if finding := max(clear_findings(result), key=strength, default=None):
-        value = value_of(result.base_metric, result.subgroup(finding.key).value)
-        return f"{who(finding.key)} at {value}"
+        value = format_value(result.base_metric, result.subgroup(finding.key).value)
+        return f"{subgroup_name(finding.key)} at {value}"
     most = result.most_affected
     if most and most.clear:
-        return f"{who(most.key)} at {percent(most.value)}"
+        return f"{subgroup_name(most.key)} at {format_percent(most.value)}"
     if result.is_all_classes:
         return ""
     return {"gap": "no single one", "no_clear_gap": "none clear"}.get(result.conclusion, "untested")
@@ -331,7 +335,7 @@ def models_compared(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
         blocks = (
             _charted(audit, comparison) if options.is_page else _gridded(audit, comparison, options)
         )
-        title = f"{subject(comparison)}: the models compared"
+        title = f"{topic_title(comparison)}: the models compared"
         agreement = [Paragraph(words)] if (words := " ".join(_agreement(comparison))) else []
         yield Fold(title, [*agreement, *blocks], open=place == 0, major=True)
     yield from map(Paragraph, options.more(shown, audit.comparisons))
@@ -353,7 +357,9 @@ def _gridded(audit: ComparisonAudit, comparison: ModelComparison, options: Rende
     }
     yield from _grid(["rank (1 is fairest)", "accuracy", "selected"], list(letters.values()), ranks)
     if shares := comparison.share_first:
-        cells = {model: [percent(each[model]) for each in shares.values()] for model in ranks}
+        cells = {
+            model: [format_percent(each[model]) for each in shares.values()] for model in ranks
+        }
         yield from _grid(["first in resamples"], [letters[meta] for meta in shares], cells)
     elif (why := comparison.share_first_undefined) and audit.uncertainty != "none":
         yield Paragraph(f"The rows were not resampled: {why}.", attached=True)
@@ -365,7 +371,7 @@ def _gridded(audit: ComparisonAudit, comparison: ModelComparison, options: Rende
         yield from _grid(["Kendall's tau"], list(letters.values()), taus)
     yield from _reversals(comparison, options)
     for each in comparison.by_min_size:
-        if new := "; ".join(f"{letters[m]} {joined(each.winners[m])}" for m in each.changed):
+        if new := "; ".join(f"{letters[m]} {join_words(each.winners[m])}" for m in each.changed):
             words = f"With --min-size {each.min_size}, the new winners are: {new}."
             yield Paragraph(words, attached=True)
 
@@ -395,9 +401,9 @@ def _charted(audit: ComparisonAudit, comparison: ModelComparison) -> Blocks:
     meta = advised_meta(audit, comparison)
     shares, rows = comparison.share_first.get(meta, {}), []
     for model, score in scores_by_model(audit, comparison, meta).items():
-        figures = *_accuracy_and_share(comparison, model), figure(score.value)
-        first = percent(shares[model]) if shares else ""
-        rows.append(TextRow([model, *figures, score_interval(score.interval), first]))
+        figures = *_accuracy_and_share(comparison, model), format_number(score.value)
+        first = format_percent(shares[model]) if shares else ""
+        rows.append(TextRow([model, *figures, format_score_interval(score.interval), first]))
     resampled = (
         " The last column is how often the model ranks first when the people are drawn again at "
         "random."
@@ -410,7 +416,7 @@ def _charted(audit: ComparisonAudit, comparison: ModelComparison) -> Blocks:
 
 def _accuracy_and_share(comparison: ModelComparison, model: str) -> list[str]:
     shares = comparison.accuracy[model], comparison.share_selected[model]
-    return ["" if share is None else percent(share) for share in shares]
+    return ["" if share is None else format_percent(share) for share in shares]
 
 
 def _differences(
@@ -435,7 +441,14 @@ def _differences(
             elif fairer:
                 which = "more even" if names in levelled else "fairer"
             rows.append(
-                TextRow([each.meta, signed(each.value), score_interval(each.interval), which])
+                TextRow(
+                    [
+                        each.meta,
+                        format_change(each.value),
+                        format_score_interval(each.interval),
+                        which,
+                    ]
+                )
             )
         headers = [" minus ".join(names), "difference", interval_header(audit), "clearly"]
         yield TextTable(headers, rows, attached=pair is shown[0])
@@ -457,7 +470,7 @@ def _scores(
     for place, ranking in enumerate(rankings_in(audit, comparison)):
         scores = scores_by_model(audit, comparison, ranking.meta)
         values = [score.value for score in scores.values() if score.value is not None]
-        ends = [figure(end(values, default=None)) for end in (min, max)]
+        ends = [format_number(end(values, default=None)) for end in (min, max)]
         name = ranking.meta if options.is_page else f"{_letter(place)}  {ranking.meta}"
         in_order = _fairest_first(ranking, scores) if options.is_page else ""
         rows.append(TextRow([name, *ends], in_order))
@@ -468,7 +481,7 @@ def _fairest_first(ranking: Ranking, scores: Mapping[str, Score]) -> Words:
     ranked = sorted((rank, model) for model, rank in ranking.ranks.items() if rank)
     return [
         Span(
-            f"{rank}.\N{NBSP}{model}\N{NBSP}({figure(scores[model].value)})\N{EN SPACE}",
+            f"{rank}.\N{NBSP}{model}\N{NBSP}({format_number(scores[model].value)})\N{EN SPACE}",
             "strong" if rank == 1 else None,
         )
         for rank, model in ranked
@@ -506,29 +519,29 @@ def _agreement(comparison: ModelComparison) -> Iterator[str]:
         place = (
             "ranks first, and is" if len(comparison.unbeaten) == 1 else "share first place, and are"
         )
-        yield f"{agree}{joined(comparison.unbeaten)} {place} never beaten."
+        yield f"{agree}{join_words(comparison.unbeaten)} {place} never beaten."
     else:
         wins = Counter(model for first in deciding for model in first)
         tally = [f"{model} under {count}" for model, count in wins.most_common()]
         yield (
             "The meta-metrics disagree on the fairest model. First place, alone or shared, goes "
-            f"to {joined(tally)}. Every model is beaten under some meta-metric."
+            f"to {join_words(tally)}. Every model is beaten under some meta-metric."
         )
     if idle := [model for model in comparison.constant if any(model in f for f in deciding)]:
-        yield f"But {joined(idle)} wins only by giving everyone the same decision."
+        yield f"But {join_words(idle)} wins only by giving everyone the same decision."
     if changing := [each for each in comparison.by_min_size if each.changed]:
         least = changing[0].min_size
         changed = counted(len(changing[0].changed), "meta-metric")
         yield f"Scoring only subgroups of {least} or more changes the winner under {changed}."
     elif comparison.by_min_size:
-        sizes = joined([str(each.min_size) for each in comparison.by_min_size], "or")
+        sizes = join_words([str(each.min_size) for each in comparison.by_min_size], "or")
         yield f"No winner changes if only subgroups of at least {sizes} people are scored."
 
 
 def _reversal(each: Reversal) -> str:
     def side(own: Preference, other: Preference) -> str:
         more = f" (and {len(own.metas) - 1} more)" if len(own.metas) > 1 else ""
-        blamed = joined([who(key) for key in own.because_of])
+        blamed = join_words([subgroup_name(key) for key in own.because_of])
         because = f", where most of {other.model}'s gap falls on {blamed}" if blamed else ""
         return f"{own.model} is fairer under {own.metas[0]}{more}{because}"
 

@@ -24,7 +24,14 @@ from fairsect.render.blocks import (
     TextTable,
     Words,
 )
-from fairsect.render.notation import amount, crossed, first_of, joined, persons, who
+from fairsect.render.notation import (
+    count_people,
+    format_count,
+    join_at_most,
+    join_attributes,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     RenderOptions,
     section,
@@ -39,7 +46,7 @@ MOST_NAMED = 3
 
 def summary(report: Explanation) -> str:
     return (
-        f"{counted(report.rows, 'row')}, in subgroups by {crossed(report.sensitive)}. "
+        f"{counted(report.rows, 'row')}, in subgroups by {join_attributes(report.sensitive)}. "
         f"{_scale(report)}"
     )
 
@@ -74,8 +81,8 @@ def gap_of_each(report: Explanation, options: RenderOptions) -> Blocks:
     rows = [
         TextRow(
             [
-                who(each.key),
-                amount(each.people),
+                subgroup_name(each.key),
+                format_count(each.people),
                 amounts.signed(each.gap or 0) + " *"[bool(each.clear)],
                 amounts.interval(each),
             ],
@@ -93,7 +100,7 @@ def gap_of_each(report: Explanation, options: RenderOptions) -> Blocks:
         yield Paragraph(Span(said, "soft"), attached=True)
     for each in () if options.is_text_summary else shown:
         parts = _parts(each, amounts, MOST_PARTS[1] if options.is_page else None)
-        yield Fold(f"{who(each.key)}, by feature", [parts])
+        yield Fold(f"{subgroup_name(each.key)}, by feature", [parts])
 
 
 @section("How to read this")
@@ -115,7 +122,7 @@ def _headline(report: Explanation, subgroup: SubgroupGap) -> str:
         mean += f" for the class {quote(report.class_)}"
     if not subgroup.clear:
         return f"No subgroup shown scores clearly above or below {mean}."
-    gap, name = subgroup.gap or 0, who(subgroup.key)
+    gap, name = subgroup.gap or 0, subgroup_name(subgroup.key)
     largest = max(subgroup.parts, key=lambda part: part.value * gap)
     return (
         f"The model scores {name} {'below' if gap < 0 else 'above'} {mean}, and the "
@@ -129,28 +136,30 @@ def _points(report: Explanation, subgroup: SubgroupGap, amounts: Amounts) -> Ite
     if subgroup.interval:
         size += f" ({interval_header(report)} {amounts.interval(subgroup)})"
     if subgroup.clear:
-        said = f"These {persons(subgroup.people)} score on average {size}."
+        said = f"These {count_people(subgroup.people)} score on average {size}."
         if report.scale == "log-odds" and abs(gap) < 5:
             said += (
                 f" So the model gives them about {math.exp(gap):.2f} times a typical person's odds."
             )
     elif not round(gap, amounts.decimals):
-        said = f"The nearest is {who(subgroup.key)}, whose gap rounds to 0."
+        said = f"The nearest is {subgroup_name(subgroup.key)}, whose gap rounds to 0."
     else:
-        said = f"The nearest is {who(subgroup.key)}: {size}. That may be chance."
+        said = f"The nearest is {subgroup_name(subgroup.key)}: {size}. That may be chance."
     yield Span("The gap. ", "strong"), said
 
     seen = [part for part in subgroup.parts if round(part.value, amounts.decimals)]
     along = [part for part in seen if part.value * gap > 0][:MOST_NAMED]
     against = [part for part in seen if part.value * gap < 0][:1]
     if along:
-        said = joined([f"{part.feature} ({amounts.signed(part.value)})" for part in along]) + "."
+        said = (
+            join_words([f"{part.feature} ({amounts.signed(part.value)})" for part in along]) + "."
+        )
         for part in (part for part in against if abs(part.value) >= abs(along[-1].value)):
             said += f" {part.feature} works the other way ({amounts.signed(part.value)})."
         yield Span("Its largest parts. ", "strong"), said
 
     if proxies := subgroup.proxies:
-        names = first_of([part.feature for part in proxies], MOST_NAMED)
+        names = join_at_most([part.feature for part in proxies], MOST_NAMED)
         tells = "tells" if len(proxies) == 1 else "each tell"
         said = f"{names} {tells} something of who is in this subgroup."
     elif any(part.reveals is not None for part in subgroup.parts):
@@ -171,7 +180,7 @@ def _beyond(report: Explanation, subgroup: SubgroupGap, amounts: Amounts) -> Ite
         sentences = []
         if other := report.other_end:
             gap = amounts.signed(other.gap or 0)
-            sentences.append(f"At the other end is {who(other.key)} ({gap}).")
+            sentences.append(f"At the other end is {subgroup_name(other.key)} ({gap}).")
         if report.direction == "assumed":
             sentences.append("A high score is taken as good. If it is not, give adverse=True.")
         else:
@@ -228,7 +237,7 @@ def _sampling(report: Explanation) -> Iterator[str]:
     if report.rows_explained < report.rows:
         error, own = max(each.sampling_error or 0 for each in report.subgroups), ""
         if (first := report.leading) and 0 < (first.sampling_error or 0) < error:
-            own = f" ({first.sampling_error:.1g} for {who(first.key)})"
+            own = f" ({first.sampling_error:.1g} for {subgroup_name(first.key)})"
         yield (
             f"The gaps are of all the rows. Their parts come from a sample of "
             f"{report.rows_explained:,}, and may be off by up to about {error:.1g}{own}. "

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from fairsect._core.errors import FairsectError
 from fairsect.analyses.explain.gap_words import UNITS, Amounts, first_parts
 from fairsect.analyses.explain.results import Explanation, SubgroupGap
-from fairsect.render.canvas import BLUE, GREY, INK, ORANGE, legend_above, named_rows, value_axis
-from fairsect.render.notation import who
+from fairsect.render.canvas import BLUE, GREY, INK, ORANGE, labelled_rows, legend_above, value_axis
+from fairsect.render.notation import subgroup_name
 
 MOST_BARS, THICKNESS = 7, 0.3
 
@@ -39,8 +39,8 @@ def gap_parts(
     if subgroup is None or subgroup.gap is None:
         raise FairsectError("the subgroup's figures are withheld.", "lower hide_below.")
     parts, amounts = first_parts(subgroup, MOST_BARS), Amounts.of(report)
-    name = who(subgroup.key)
-    ax, (first, *rows) = named_rows(
+    name = subgroup_name(subgroup.key)
+    ax, (first, *rows) = labelled_rows(
         ax,
         f"The gap in score of {name}, by feature",
         [f"Whole gap: {name}", *(part.feature for part in parts)],

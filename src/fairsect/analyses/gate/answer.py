@@ -28,14 +28,21 @@ from fairsect.inference.limits import MOST_GROWTH
 from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import KeyPoint, capitalised, join_sentences, sentence, with_confidence
-from fairsect.render.notation import figure, first_of, joined, percent, value_of, who
+from fairsect.render.notation import (
+    format_number,
+    format_percent,
+    format_value,
+    join_at_most,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     RenderOptions,
 )
-from fairsect.reporting.findings import clear_findings, most_affected
-from fairsect.reporting.impact import as_often
+from fairsect.reporting.findings import clear_findings, clear_most_affected
+from fairsect.reporting.impact import ratio_as_percent
 from fairsect.reporting.measures import Measure, measure_of
-from fairsect.reporting.phrases import Phrases, among, phrases, within
+from fairsect.reporting.phrases import Phrases, among_clause, phrases_for, stratum_clause
 from fairsect.reporting.withheld import in_a_verdict
 
 # The worst first.
@@ -117,16 +124,20 @@ def _new_harm(harm: NewHarm, case: Case, rule: RuleVerdict, check: Check) -> Key
     # Where neither side is known to be the worse one, a gap is not known to be a harm.
     label = "New harm" if result_of(case, check).worse and harm.is_own_loss else "New gap"
     models = f"from {rule.baseline} to {case.model}"
-    scope = f"with the same {joined(check.control)}" if rule.terms.get("pooled") else within(case)
+    scope = (
+        f"with the same {join_words(check.control)}"
+        if rule.terms.get("pooled")
+        else stratum_clause(case)
+    )
     change = sentence(models, scope, findings.change(harm, case, check))
     if len({judged.metric for rule in check.rules for judged in rule.cases}) > 1:
-        return KeyPoint(label, f"{change} That is in {phrases(check, case).figure}.")
+        return KeyPoint(label, f"{change} That is in {phrases_for(check, case).figure}.")
     return KeyPoint(label, change)
 
 
 def unjudged_models(check: Check) -> Iterator[KeyPoint]:
     if check.unjudged_models:
-        yield KeyPoint("Not judged", f"No rule covers {first_of(check.unjudged_models, 4)}.")
+        yield KeyPoint("Not judged", f"No rule covers {join_at_most(check.unjudged_models, 4)}.")
 
 
 def outside_the_rules(check: Check) -> Iterator[KeyPoint]:
@@ -159,12 +170,12 @@ def levelling_down(check: Check) -> Iterator[KeyPoint]:
         for case in (each for each in rule.cases if each.levels_down and limit):
             baseline = limit.baseline if limit else None
             old, new = (
-                value_of(case.base_metric, result_of(case, check, model).overall)
+                format_value(case.base_metric, result_of(case, check, model).overall)
                 for model in (baseline, case.model)
             )
-            moves = f"{phrases(check, case).figure} goes from {old} under {baseline} to {new}"
+            moves = f"{phrases_for(check, case).figure} goes from {old} under {baseline} to {new}"
             only = f"{case.model} has smaller gaps only because people are worse off"
-            yield KeyPoint("Levelling down", f"{only}. {sentence(within(case), moves)}")
+            yield KeyPoint("Levelling down", f"{only}. {sentence(stratum_clause(case), moves)}")
 
 
 def demand(rule: RuleVerdict, check: Check) -> str:
@@ -173,14 +184,14 @@ def demand(rule: RuleVerdict, check: Check) -> str:
     if limit is None or not rule.cases:
         return rule.statement
     case = Judged(rule.cases[0], rule, limit, check)
-    control = joined(check.control)
+    control = join_words(check.control)
     scope = f"with the same {control}, " if rule.terms.get("pooled") else f"for each {control}, "
     scope = scope if control else ""
     if limit.kind is LimitKind.IMPACT:
         often = f"at least {100 * limit.floor:g}% as often as {case.reference}"
         return f"{scope}every subgroup must get the good outcome {often}"
     metrics = dict.fromkeys(each.base_metric for each in rule.cases)
-    figures = "; ".join(phrases(check, metric).measure for metric in metrics)
+    figures = "; ".join(phrases_for(check, metric).measure for metric in metrics)
     metric = case.case.base_metric
     if limit.kind is LimitKind.RANGE:
         return f"{scope}every subgroup's {metric.noun} must be {_range(limit, metric)} ({figures})"
@@ -209,12 +220,12 @@ def case_label(case: Case, rule: RuleVerdict, check: Check) -> str:
     several = {
         part: len({getattr(each, part) for each in rule.cases}) > 1 for part in ("model", "metric")
     }
-    words = phrases(check, case)
+    words = phrases_for(check, case)
     parts = (
         f"under {case.model}" * several["model"],
-        within(case),
+        stratum_clause(case),
         f"for class {case.class_}" * (case.class_ is not None),
-        (among(words) or f"in {words.figure}") * several["metric"],
+        (among_clause(words) or f"in {words.figure}") * several["metric"],
     )
     return f"{capitalised(', '.join(filter(None, parts)) or 'all classes')} ({case.verdict})"
 
@@ -270,7 +281,7 @@ class Judged:
 
     @property
     def words(self) -> Phrases:
-        return phrases(self.check, self.case)
+        return phrases_for(self.check, self.case)
 
     @property
     def measure(self) -> Measure:
@@ -280,7 +291,11 @@ class Judged:
     def reference(self) -> str:
         divisor = self.result.impact_reference
         is_named = divisor and divisor.chosen == "named"
-        return who(divisor.key) if is_named and divisor and divisor.key else "the best placed"
+        return (
+            subgroup_name(divisor.key)
+            if is_named and divisor and divisor.key
+            else "the best placed"
+        )
 
     @property
     def _subject(self) -> SubgroupVerdict | None:
@@ -323,7 +338,7 @@ class Judged:
 
     def _of_subgroup(self, subject: SubgroupVerdict) -> str:
         kind, number = self.limit.kind, self._number(subject.value or 0)
-        name, size = who(subject.key), self._size(subject.people)
+        name, size = subgroup_name(subject.key), self._size(subject.people)
         if kind is LimitKind.SCORE:
             gap = self.measure.amount(subject.value, beside=self.limit.ceiling)
             return f"the gap of {name} is {gap}"
@@ -373,7 +388,7 @@ class Judged:
         wide = self._score(self.result).wide if self.limit.meta else None
         if wide is None or not wide.subgroups:
             return "The data gives it no upper end."
-        few = first_of([self._sized(key) for key in wide.subgroups], 3)
+        few = join_at_most([self._sized(key) for key in wide.subgroups], 3)
         return f"It has no upper end: it takes a ratio to a figure that could be 0 for {few}."
 
     def _whose_it_is(self) -> Iterator[str]:
@@ -386,7 +401,7 @@ class Judged:
         setters = [contributor.key for contributor in score.contributors]
         named_first = [subgroup.key for subgroup in case.failing[: len(setters)]]
         if any(key not in named_first for key in setters):
-            named = first_of([self._sized(key) for key in setters], 2)
+            named = join_at_most([self._sized(key) for key in setters], 2)
             yield f"That figure of {self.measure.amount(score.value)} is set by {named}."
 
     def failing(self, options: RenderOptions) -> Iterator[str]:
@@ -402,7 +417,7 @@ class Judged:
             yield f"{options.listed(named)}."
             divisor = self.result.impact_reference
             if self.limit.kind is LimitKind.IMPACT and divisor and divisor.key:
-                yield f"Each is set against {who(divisor.key)}."
+                yield f"Each is set against {subgroup_name(divisor.key)}."
             elif self.limit.kind is LimitKind.SCORE and self.result.overall is not None:
                 yield f"Overall it is {self._value(self.result.overall)}."
         elif self.case.failing:
@@ -435,20 +450,20 @@ class Judged:
         undecided = [each for each in case.subgroups or () if each.verdict == "inconclusive"]
         if undecided and case.share_cleared:
             undecided.sort(key=lambda each: -each.people)
-            named = [f"{who(each.key)} ({self._size(each.people)})" for each in undecided]
+            named = [f"{subgroup_name(each.key)} ({self._size(each.people)})" for each in undecided]
             yield f"The data cannot tell for {options.listed(named)}."
         elif case.share_cleared == 1:
             yield "Each subgroup is cleared by itself, but not yet all of them at once."
 
     def beside_a_disparity(self) -> Iterator[str]:
         """Why a pass and a clear finding are both true."""
-        result, most = self.result, most_affected(self.result)
+        result, most = self.result, clear_most_affected(self.result)
         found = [result.subgroup(each.key) for each in clear_findings(result)]
         group = next(iter(found), most)
         if self.case.verdict != "pass" or group is None:
             return
         rates = f"{self._value(group.value)} against {self._value(result.overall)} overall"
-        yield f"{who(group.key)} is at {rates}, which is more than chance."
+        yield f"{subgroup_name(group.key)} is at {rates}, which is more than chance."
         if has_new_gap(self.case, self.check, self.limit.baseline):
             yield "The rule passes since no change is shown to be beyond its limits."
         elif self.limit.kind is LimitKind.NO_WORSE:
@@ -462,19 +477,19 @@ class Judged:
 
     def cleared(self) -> Iterator[str]:
         if self.case.verdict != "pass" and (share := self.case.share_cleared):
-            yield f"{percent(share)} of the {self.words.among} are in subgroups that meet it."
+            yield f"{format_percent(share)} of the {self.words.among} are in subgroups that meet it."
 
     def caveats(self, options: RenderOptions) -> Iterator[str]:
         case, result = self.case, self.result
         if case.levels_down:
             yield "It scores better only because people are worse off: no subgroup clearly gains."
         if isinstance(result, PooledResult):
-            yield from answer.caveats(result, joined(self.check.control))
+            yield from answer.caveats(result, join_words(self.check.control))
         if case.left_out:
-            losses = [f"{each.size:,} from {who(each.key)}" for each in case.left_out]
+            losses = [f"{each.size:,} from {subgroup_name(each.key)}" for each in case.left_out]
             rows = how_many(case.left_out)
             yield f"It left out {rows} with a missing value: {options.listed(losses)}."
-        if absent := [f"{who(key)} ({why})" for key, why in case.absent]:
+        if absent := [f"{subgroup_name(key)} ({why})" for key, why in case.absent]:
             yield f"{counted(len(absent), 'subgroup')} took no part: {options.listed(absent)}."
         if result.withheld and case.verdict != "pass" and not case.verdict_shown:
             is_pooled = bool(self.check.control) and not case.stratum
@@ -516,28 +531,30 @@ class Judged:
         """The figure that is judged, or an end of its interval."""
         limit = self.limit.nearest(value)
         if self.limit.kind is LimitKind.IMPACT:
-            return as_often(value, limit)
+            return ratio_as_percent(value, limit)
         if self.limit.kind is LimitKind.RANGE:
-            write = percent if self.case.base_metric.is_rate else figure
+            write = format_percent if self.case.base_metric.is_rate else format_number
             return write(value, limit=limit if math.isfinite(limit) else None)
         sign = "+" if self.limit.kind is LimitKind.NO_WORSE and 0 < value < math.inf else ""
         return sign + self.measure.number(value, beside=limit)
 
     def _value(self, value: float | None) -> str:
-        return value_of(self.case.base_metric, value)
+        return format_value(self.case.base_metric, value)
 
     def _size(self, people: float) -> str:
         return findings.size_of(people, self.words)
 
     def _sized(self, key: NamedKey) -> str:
-        return f"{who(key)} ({self._size(self.result.subgroup(key).people or 0)})"
+        return f"{subgroup_name(key)} ({self._size(self.result.subgroup(key).people or 0)})"
 
     def _failing(self, subgroup: Failing) -> str:
         if subgroup.value is None:
-            return f"{who(subgroup.key)} ({self._size(subgroup.people)})"
+            return f"{subgroup_name(subgroup.key)} ({self._size(subgroup.people)})"
         if self.limit.kind is LimitKind.IMPACT:
             ratio = self._number(subgroup.value)
-            return f"{who(subgroup.key)} ({self._size(subgroup.people)}, {ratio} as often)"
+            return (
+                f"{subgroup_name(subgroup.key)} ({self._size(subgroup.people)}, {ratio} as often)"
+            )
         facts = f"{self._value(subgroup.value)} of {self.words.count(subgroup.people)}"
         if not self.case.base_metric.is_rate or self.check.cluster or self.check.weighted:
             facts = f"{self._size(subgroup.people)}, at {self._value(subgroup.value)}"
@@ -547,4 +564,4 @@ class Judged:
             before = result_of(self.case, self.check, self.limit.baseline).subgroup(subgroup.key)
             if before.value is not None:
                 facts += f", from {self._value(before.value)}"
-        return f"{who(subgroup.key)} ({facts})"
+        return f"{subgroup_name(subgroup.key)} ({facts})"

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from fairsect._core.text import counted, matching
-from fairsect.analyses.audit.findings import overarching
+from fairsect.analyses.audit.findings import top_level_results
 from fairsect.analyses.gate.results import Case, Check, Guard, NewHarm, RuleVerdict
 from fairsect.auditing.results import Provenance, Result
 from fairsect.inference.verdict import Verdict, verdict_within
 from fairsect.metrics.metric import Metric
-from fairsect.render.notation import gap, persons, value_of
+from fairsect.render.notation import count_people, format_gap, format_value
 from fairsect.render.outline import (
     RenderOptions,
 )
-from fairsect.reporting.findings import is_alarming
+from fairsect.reporting.findings import has_clear_disparity
 from fairsect.reporting.measures import Measure
-from fairsect.reporting.phrases import Phrases, phrases
+from fairsect.reporting.phrases import Phrases, phrases_for
 
 # MERGED from render.concluding.rule_limits:
 # A rule's limit, whatever its kind, and the results that it was judged on.
@@ -79,14 +79,16 @@ def result_of(case: Case, check: Check, model: str | None = None) -> Result:
 def cases_beside_a_gap(check: Check) -> set[Hashable]:
     """The scopes of the cases whose result shows more than chance against some subgroup."""
     judged = {case.scope_key for rule in check.rules for case in rule.cases}
-    return {r.scope_key for r in check.every_result if r.scope_key in judged and is_alarming(r)}
+    return {
+        r.scope_key for r in check.every_result if r.scope_key in judged and has_clear_disparity(r)
+    }
 
 
 def has_new_gap(case: Case, check: Check, baseline: str | None) -> bool:
     """Whether a gap under the case's model may be new, and so cannot be said to remain."""
     if baseline is None:
         return False
-    return bool(case.guard and case.guard.harms) or not is_alarming(
+    return bool(case.guard and case.guard.harms) or not has_clear_disparity(
         result_of(case, check, baseline)
     )
 
@@ -97,8 +99,8 @@ def unguarded(check: Check) -> list[Result]:
     models, limited = {c.model for c in cases}, {c.metric for c in cases}
     return [
         each
-        for each in overarching(check)
-        if each.model in models and each.metric not in limited and is_alarming(each)
+        for each in top_level_results(check)
+        if each.model in models and each.metric not in limited and has_clear_disparity(each)
     ]
 
 
@@ -128,7 +130,7 @@ def size_of(people: float, words: Phrases) -> str:
     """Under a condition it is not all of the group's people, and the rule has said which."""
     if not words.condition:
         return words.count(people)
-    return f"{words.count(people) if words.clustered else persons(people)} counted"
+    return f"{words.count(people) if words.clustered else count_people(people)} counted"
 
 
 def distinct(harms: Sequence[NewHarm]) -> list[NewHarm]:
@@ -143,9 +145,9 @@ def distinct(harms: Sequence[NewHarm]) -> list[NewHarm]:
 
 def change(harm: NewHarm, case: Case, data: Provenance) -> str:
     """A group's rate before and after, beside everyone's: its own may not have moved at all."""
-    metric, words = case.base_metric, phrases(data, case)
+    metric, words = case.base_metric, phrases_for(data, case)
     before, after, overall_before, overall = (
-        value_of(metric, value)
+        format_value(metric, value)
         for value in (harm.baseline_value, harm.value, harm.baseline_overall, harm.overall)
     )
     group = f"{words.name(harm.key)} ({size_of(harm.people, words)})"
@@ -157,10 +159,10 @@ def change(harm: NewHarm, case: Case, data: Provenance) -> str:
 def failures(guard: Guard, case: Case, data: Provenance, options: RenderOptions) -> Iterator[str]:
     if guard.limit is None or not (harms := distinct(guard.failures)):
         return
-    metric, words, (first, *others) = case.base_metric, phrases(data, case), harms
+    metric, words, (first, *others) = case.base_metric, phrases_for(data, case), harms
     side = "below" if first.side == "lower" else "above"
     yield f"{change(first, case, data)}."
-    yield f"It is now {gap(metric, first.gap)} {side} the overall {metric.noun}."
+    yield f"It is now {format_gap(metric, first.gap)} {side} the overall {metric.noun}."
     if first.beyond_limit:
         limit = limit_of(guard.limit, metric)
         yield f"That gap and its growth are both clearly over the limit of {limit}."
@@ -177,7 +179,7 @@ def too_small(
     """`withheld` is the number of subgroups that the report may not name."""
     if guard.limit is None:
         return
-    words, limit = phrases(data, case), limit_of(guard.limit, case.base_metric)
+    words, limit = phrases_for(data, case), limit_of(guard.limit, case.base_metric)
     options = replace(
         options, name_limit=options.name_limit and max(options.name_limit, _MOST_TOO_SMALL)
     )

@@ -24,11 +24,11 @@ from fairsect.options.signatures import command_line, repeatable, takes
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import (
-    backward_decisions,
+    backward_decisions_warning,
+    closing_note,
     data_and_method,
-    last_words,
-    own_title,
-    unequal_shares,
+    unequal_shares_warning,
+    user_title,
 )
 from fairsect.reporting.redaction import Deferred
 from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
@@ -36,16 +36,16 @@ from fairsect.sources.inputs import Input
 
 OUTLINE: Outline[Check] = Outline(
     summary=[
-        own_title,
-        backward_decisions,
+        user_title,
+        backward_decisions_warning,
         many_are_withheld,
         strata_are_withheld,
         rule_verdicts,
-        unequal_shares,
+        unequal_shares_warning,
         calibration_beside_the_verdict,
         data_and_method,
         hashes,
-        last_words,
+        closing_note,
     ],
     details=[like_for_like, reasons, *DETAILS],
 )

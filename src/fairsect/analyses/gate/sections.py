@@ -30,8 +30,8 @@ from fairsect.render.outline import (
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import is_one_of_several
-from fairsect.reporting.phrases import phrases, stance
+from fairsect.reporting.findings import shares_metric_with_other_models
+from fairsect.reporting.phrases import direction_sentence, phrases_for
 
 # MERGED from render.sections.rule_verdicts:
 # Whether the release may go ahead, and each rule's verdict, the failed ones first.
@@ -53,7 +53,7 @@ def rule_verdicts(check: Check, options: RenderOptions) -> Blocks:
         points += _beside_the_pass(check, options)
     points.append(answer.next_step(check))
     blocks: list[Block] = [Bullets([answer.tally(check), *(p.words for p in points)])]
-    stances = (stance(phrases(check, each), options) for each in check.results)
+    stances = (direction_sentence(phrases_for(check, each), options) for each in check.results)
     blocks += [Paragraph(Span(words, "soft")) for words in islice(filter(None, stances), 1)]
     yield Card(answer.headline(check), blocks, check.verdict)
     for rule in sorted(check.rules, key=lambda rule: list(PAST).index(rule.verdict)):
@@ -62,7 +62,7 @@ def rule_verdicts(check: Check, options: RenderOptions) -> Blocks:
 
 @section("Each rule's reasons")
 def reasons(check: Check, options: RenderOptions) -> Blocks:
-    titles = {result.scope_key: sentences.title(result) for result in check.every_result}
+    titles = {result.scope_key: sentences.result_title(result) for result in check.every_result}
     for rule in check.rules:
         shown = _worst_first(rule, check)[: options.row_limit()]
         items = [
@@ -76,8 +76,8 @@ def _beside_the_pass(check: Check, options: RenderOptions) -> Iterator[KeyPoint]
     if cases_beside_a_gap(check):
         yield answer.beside_a_gap(check)
     found = [
-        audit_answer.headline_audit_answer(
-            result, check, names_model=is_one_of_several(result, check)
+        audit_answer.result_headline(
+            result, check, names_model=shares_metric_with_other_models(result, check)
         )
         for result in unguarded(check)
     ]

@@ -38,12 +38,18 @@ from fairsect.analyses.hiring.phrases import (
 from fairsect.analyses.hiring.results import AcrossJobs, HiringAudit, ImpactTable, JobComparison
 from fairsect.auditing.impact import is_below
 from fairsect.render.answer import KeyPoint, capitalised, join_sentences
-from fairsect.render.notation import amount, figure, joined, percent, persons
+from fairsect.render.notation import (
+    count_people,
+    format_count,
+    format_number,
+    format_percent,
+    join_words,
+)
 from fairsect.render.outline import (
     FULL_TEXT,
     RenderOptions,
 )
-from fairsect.reporting.impact import as_often
+from fairsect.reporting.impact import ratio_as_percent
 from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.table.assessments import Assessment
 
@@ -136,7 +142,7 @@ def _gap(audit: HiringAudit, about: Assessment, gap: Disparity) -> str:
     higher = clear.against if clear else gap.reference
     return (
         f"{group(audit, gap.line.key)} {outcome(audit, about)} "
-        f"{as_often((clear or gap.line).impact_ratio)} as often as {group(audit, higher)}"
+        f"{ratio_as_percent((clear or gap.line).impact_ratio)} as often as {group(audit, higher)}"
     )
 
 
@@ -194,7 +200,7 @@ def _no_clear_gap(audit: HiringAudit, found: HiringConclusion, options: RenderOp
         people = next(line.applicants for line in lines if line.key == found.lead.line.key)
         return (
             f"no gap is significant, but for some there are too few people to tell: {gap}. That "
-            f"rests on {persons(people)}."
+            f"rests on {count_people(people)}."
         )
     some_not = any(t.undefined or any(c.excluded for c in t.categories) for t in audit.tables)
     among = " that could be compared" if some_not else ""
@@ -222,7 +228,7 @@ def _not_judged(
     """Whom the lowest possible ratio does not cover, and what no hiring audit looks at."""
     by_sex, by_race, by_both = audit.tables_of(about)
     names = [
-        f"{short_name(audit, line.key)} ({amount(line.applicants)})"
+        f"{short_name(audit, line.key)} ({format_count(line.applicants)})"
         for table in (by_sex, by_race)
         for line in not_judged(table)
     ]
@@ -230,9 +236,9 @@ def _not_judged(
     if small := not_judged(by_both):
         whom.append(f"{counted(len(small), 'combination')} of sex and race or ethnicity")
     if by_both.unknown:
-        whom.append(f"{persons(by_both.unknown)} of an unknown category")
+        whom.append(f"{count_people(by_both.unknown)} of an unknown category")
     if about.no_result:
-        whom.append(f"{persons(about.no_result)} with no result")
+        whom.append(f"{count_people(about.no_result)} with no result")
     if whom and least_ruled_out(audit):
         yield KeyPoint("Not covered", f"That bound says nothing of {'; '.join(whom)}.")
     unchecked = ["age, disability and other traits", "whether the tool suits the job"]
@@ -245,7 +251,7 @@ def _blanks(audit: HiringAudit) -> Iterator[KeyPoint]:
     if not audit.blank_effects:
         return
     affected = [audit.assessment(effect.assessment) for effect in audit.blank_effects]
-    names = joined([*dict.fromkeys(f"“{about.column or about.name}”" for about in affected)])
+    names = join_words([*dict.fromkeys(f"“{about.column or about.name}”" for about in affected)])
     sentences = [f"The summary is a draft until those in {names} are settled."]
     if any(about.kind == "median" or about.pass_mark is not None for about in affected):
         sentences.append("Give anyone who was refused without a score the worst score.")
@@ -287,7 +293,7 @@ def _outside_eeo1(
     columns = []
     for column in (c for c in audit.values if c.outside_eeo1 and c.has_eeo1):
         sizes = {value: people.get((column.column, value)) for value in column.outside_eeo1}
-        values = [listing([v]) + f" ({persons(n)})" * bool(n) for v, n in sizes.items()]
+        values = [listing([v]) + f" ({count_people(n)})" * bool(n) for v, n in sizes.items()]
         columns.append(f"{most.listed(values, ', ')} in {column.column}")
     if columns:
         sentences = [
@@ -323,7 +329,7 @@ def _tiny_references(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint
     tiny = [table for table in audit.tables if table.without_tiny_reference]
     if own := [table for table in tiny if table.assessment == about.name]:
         larger = [short_name(audit, t.steady.reference) for t in own if t.steady.reference]
-        instead = f"So these findings compare with {joined(larger)} instead."
+        instead = f"So these findings compare with {join_words(larger)} instead."
         yield KeyPoint(
             "Tiny reference",
             "The rule compares with the highest rate, which here rests on few people: "
@@ -379,9 +385,7 @@ def _readings(audit: HiringAudit, about: Assessment, options: RenderOptions) -> 
             shortfall = round(getattr(own[0].line, "shortfall", 0))
             if reading != "too_few_to_tell" and shortfall:
                 whose = "The first's" if own[1:] else "Its"
-                text += (
-                    f" {whose} shortfall is {persons(shortfall)} ({with_p(own[0].line.p_value)})."
-                )
+                text += f" {whose} shortfall is {count_people(shortfall)} ({with_p(own[0].line.p_value)})."
             yield KeyPoint(capitalised(words), text)
     for words in _clear_against_others(audit, found, options):
         yield KeyPoint("Beyond chance", words)
@@ -400,8 +404,8 @@ def _elsewhere(audit: HiringAudit, about: Assessment) -> Iterator[KeyPoint]:
         if each is not about
     }
     sure = [name for name, own in found.items() if any(gap.is_sure for gap in own)]
-    words = [f"Some are below four-fifths and significant in {joined(sure)}."] if sure else []
-    if others := joined([name for name, own in found.items() if own and name not in sure]):
+    words = [f"Some are below four-fifths and significant in {join_words(sure)}."] if sure else []
+    if others := join_words([name for name, own in found.items() if own and name not in sure]):
         what = "too" if sure else "below four-fifths and significant"
         words.append(f"In {others} some are {what}, but that may be chance.")
     if words:
@@ -430,9 +434,7 @@ def _unknown_gap(audit: HiringAudit, table: ImpactTable) -> str:
     selected = sum(line.selected or 0 for line in table.categories)
     known = sum(line.applicants or 0 for line in table.categories)
     rate = (about.selected - selected) / table.unknown
-    return (
-        f"{words} ({percent(rate)} of {amount(table.unknown)}, against {percent(selected / known)})"
-    )
+    return f"{words} ({format_percent(rate)} of {format_count(table.unknown)}, against {format_percent(selected / known)})"
 
 
 def _jobs(audit: HiringAudit, about: Assessment, options: RenderOptions) -> Iterator[KeyPoint]:
@@ -469,7 +471,7 @@ def _odds_still_possible(
         if line.key not in uncovered
     ]
     if lows:
-        yield f"For the larger ones, odds ratios as low as {figure(min(lows))} remain possible."
+        yield f"For the larger ones, odds ratios as low as {format_number(min(lows))} remain possible."
 
 
 def _for_the_summary(audit: HiringAudit, options: RenderOptions) -> Iterator[KeyPoint]:
@@ -485,7 +487,7 @@ def _for_the_summary(audit: HiringAudit, options: RenderOptions) -> Iterator[Key
     if audit.left_out_of_summary:
         yield KeyPoint(
             "Left out of the summary",
-            f"{persons(audit.left_out_of_summary)} in small groups outside EEO-1, whose results it "
+            f"{count_people(audit.left_out_of_summary)} in small groups outside EEO-1, whose results it "
             "would reveal. Everyone counts here, so its figures can differ from these.",
         )
     if any(each.withheld for table in audit.tables for each in table.categories):
@@ -495,5 +497,5 @@ def _for_the_summary(audit: HiringAudit, options: RenderOptions) -> Iterator[Key
             "withheld whose subtraction would give their results.",
         )
     if audit.missing:
-        flags = joined([as_flag(name) for name in audit.missing])
+        flags = join_words([as_flag(name) for name in audit.missing])
         yield KeyPoint("Draft", f"The summary to publish still needs {flags}.")

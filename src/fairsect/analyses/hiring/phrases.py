@@ -15,8 +15,16 @@ from fairsect.analyses.hiring.results import (
 )
 from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.results import OwnWords
-from fairsect.render.notation import amount, figure, joined, long_date, percent, persons, who
-from fairsect.reporting.phrases import Phrases, event_of
+from fairsect.render.notation import (
+    count_people,
+    format_count,
+    format_date,
+    format_number,
+    format_percent,
+    join_words,
+    subgroup_name,
+)
+from fairsect.reporting.phrases import Phrases, event_from_phrase
 from fairsect.sources.layout import is_date, read_test
 from fairsect.table.assessments import Assessment
 
@@ -49,7 +57,7 @@ def group(audit: HiringAudit, key: NamedKey | None) -> str:
 
 
 def short_name(audit: HiringAudit, key: NamedKey | None) -> str:
-    return who(eeo_names(audit, key))
+    return subgroup_name(eeo_names(audit, key))
 
 
 def table_name(audit: HiringAudit, attributes: Sequence[str]) -> str:
@@ -86,7 +94,7 @@ def outcome(audit: HiringAudit, assessment: Assessment) -> str:
         return "passed all the stages"
     if kinds.count("decision") > 1 or "median" in kinds:
         return f"were selected by “{assessment.name}”"
-    return event_of(own, "decision").happened if own else "were selected"
+    return event_from_phrase(own, "decision").happened if own else "were selected"
 
 
 def title_of(audit: HiringAudit, assessment: Assessment) -> str:
@@ -117,7 +125,7 @@ def _source(audit: HiringAudit, assessment: Assessment) -> str:
 
 
 def day_in_words(text: str) -> str:
-    return long_date(date.fromisoformat(text))
+    return format_date(date.fromisoformat(text))
 
 
 def rows_kept(tests: Sequence[str]) -> str:
@@ -132,9 +140,9 @@ def rows_kept(tests: Sequence[str]) -> str:
         else:
             relation = _OF_NUMBERS[test.operator]
         values.setdefault((test.column, relation), []).append(value)
-    return joined(
+    return join_words(
         [
-            f"“{column}” {relation} {joined(own, 'or' if relation in ('is', 'is not') else 'and')}"
+            f"“{column}” {relation} {join_words(own, 'or' if relation in ('is', 'is not') else 'and')}"
             for (column, relation), own in values.items()
         ]
     )
@@ -146,8 +154,8 @@ def account(audit: HiringAudit, assessment: Assessment) -> Iterator[str]:
     among = "who reached it" if assessment.kind == "stage" else "assessed"
     if selected is not None and assessment.assessed:
         yield (
-            f"Of {count(assessment.assessed)} {among}, {amount(selected)} "
-            f"({percent(selected / assessment.assessed)}) {outcome(audit, assessment)}."
+            f"Of {count(assessment.assessed)} {among}, {format_count(selected)} "
+            f"({format_percent(selected / assessment.assessed)}) {outcome(audit, assessment)}."
         )
     elif assessment.kind == "median":
         yield f"The rate is the share who {outcome(audit, assessment)}."
@@ -162,14 +170,14 @@ def account(audit: HiringAudit, assessment: Assessment) -> Iterator[str]:
         yield f"Selected means {selection}, and not selected means {listing(negative, 20)}."
     if lacking := assessment.no_result:
         what = {"median": "score", "funnel": "final result"}.get(assessment.kind, "result")
-        yield f"Left out for having no {what}: {persons(lacking)}."
+        yield f"Left out for having no {what}: {count_people(lacking)}."
 
 
 def unclear_statuses(audit: HiringAudit) -> str:
     """As in "'On hold' in screen (12 people)"."""
-    return joined(
+    return join_words(
         [
-            f"{listing([status])} in {each.name} ({persons(people)})"
+            f"{listing([status])} in {each.name} ({count_people(people)})"
             for each in audit.assessments
             for status, people in each.unclear.items()
         ][:30]
@@ -182,7 +190,7 @@ def blank_effect(audit: HiringAudit, effect: BlankEffect) -> str:
     about = audit.assessment(effect.assessment)
     what = "score" if about.kind == "median" or about.pass_mark is not None else "result"
     opening = (
-        f"The {what} in “{about.column or about.name}” is blank for {persons(about.no_result)}"
+        f"The {what} in “{about.column or about.name}” is blank for {count_people(about.no_result)}"
     )
     if effect.key is None:
         return f"{opening}, which could change a reading that involves a withheld category."
@@ -212,9 +220,9 @@ def unsettled_values(column: CategoryValues) -> str:
 
 def tiny_references(audit: HiringAudit, tables: Sequence[ImpactTable]) -> str:
     """As in "Asian (12 people) and Male / Asian (5 people)"."""
-    return joined(
+    return join_words(
         [
-            f"{short_name(audit, t.reference)} ({persons(t.category(t.reference).applicants)})"
+            f"{short_name(audit, t.reference)} ({count_people(t.category(t.reference).applicants)})"
             for t in tables
         ]
     )
@@ -224,7 +232,7 @@ def impact(ratio: float | None) -> str:
     """To three decimals, as in the rule's examples, and never rounded up to four-fifths."""
     if ratio is None:
         return ""
-    return figure(ratio, limit=FOUR_FIFTHS if ratio < FOUR_FIFTHS else None)
+    return format_number(ratio, limit=FOUR_FIFTHS if ratio < FOUR_FIFTHS else None)
 
 
 def chance(p_value: float | None) -> str:

@@ -39,7 +39,7 @@ from fairsect.render.blocks import (
     TextTable,
     Words,
 )
-from fairsect.render.notation import amount, joined, percent, persons
+from fairsect.render.notation import count_people, format_count, format_percent, join_words
 from fairsect.table.assessments import Assessment
 
 TICKED = (
@@ -96,7 +96,7 @@ def blocks(audit: HiringAudit) -> Blocks:
 
 def _lacking(audit: HiringAudit) -> list[str]:
     names = [_ITEMS[name][0].lower() + _ITEMS[name][1:] for name in audit.missing]
-    lacking = [f"Missing: the {joined(names)}."] if names else []
+    lacking = [f"Missing: the {join_words(names)}."] if names else []
     if statuses := unclear_statuses(audit):
         lacking.append(f"Counted as not selected, though not confirmed as refusals: {statuses}.")
     lacking += (
@@ -120,7 +120,7 @@ def _in_short(audit: HiringAudit) -> Iterator[Words]:
     if audit.left_out_of_summary:
         yield (
             Span("Withheld. ", "strong"),
-            f"The results of {persons(audit.left_out_of_summary)} are withheld: they are in groups "
+            f"The results of {count_people(audit.left_out_of_summary)} are withheld: they are in groups "
             f"of fewer than {public_minimum(audit.hide_below)} that the law does not ask for. They "
             "are left out of the law's categories too, so that no subtraction gives them.",
         )
@@ -143,7 +143,7 @@ def _in_short(audit: HiringAudit) -> Iterator[Words]:
         ratios = [_ratio(audit, *found) for found in lowest]
         hides = audit.hide_below and any(c.withheld for t in tables for c in t.categories)
         among = "the larger categories that are shown" if hides else "the larger categories"
-        words = f"Of {among}, the lowest ratio is {joined(ratios)}."
+        words = f"Of {among}, the lowest ratio is {join_words(ratios)}."
         if all(table.undefined for table in tables):
             words = f"There are no impact ratios: {tables[0].undefined}."
         elif not lowest:
@@ -182,20 +182,20 @@ def unknowns(audit: HiringAudit) -> Iterator[str]:
     by_sex, by_race, either = (table.unknown for table in audit.tables_of(largest))
     differ = len({each.assessed for each in audit.assessments}) > 1
     yield (
-        f"{amount(either)} of the {amount(largest.assessed)} assessed have an unknown sex or an "
-        f"unknown race or ethnicity: {amount(by_sex)} for sex, and {amount(by_race)} for race or "
-        f"ethnicity, with {amount(by_sex + by_race - either)} in both counts."
+        f"{format_count(either)} of the {format_count(largest.assessed)} assessed have an unknown sex or an "
+        f"unknown race or ethnicity: {format_count(by_sex)} for sex, and {format_count(by_race)} for race or "
+        f"ethnicity, with {format_count(by_sex + by_race - either)} in both counts."
     )
     terms = {audit.sex: "Taken as unknown sex", audit.race: "Taken as unknown race or ethnicity"}
     for each in audit.values:
         values = [
-            f"{listing([value]) if value else 'a blank'} ({amount(people)})"
+            f"{listing([value]) if value else 'a blank'} ({format_count(people)})"
             for value, people in each.unknown_assessed.items()
             if people
         ]
         if values:
             term = terms.get(each.column, "No answer on ethnicity, so counted by race alone")
-            yield f"{term}: {joined(values)}."
+            yield f"{term}: {join_words(values)}."
     if audit.left_out_of_summary and not audit.public:
         yield "These counts do not include those whose results are withheld."
     if differ:
@@ -207,7 +207,7 @@ def spellings(audit: HiringAudit) -> Iterator[str]:
     lines = (line for table in audit.tables for line in table.categories)
     keys = dict.fromkeys(item for line in lines for item in line.key.items())
     if audit.map:
-        yield f"Renamed before anything else: {joined([_renaming(text) for text in audit.map])}."
+        yield f"Renamed before anything else: {join_words([_renaming(text) for text in audit.map])}."
     for each in audit.values:
         own_keys = {value: value for column, value in keys if column == each.column and value}
         others: dict[str, list[str]] = {}
@@ -262,9 +262,9 @@ def cells(table: ImpactTable, line: Category) -> list[Words]:
     steady = table.without_tiny_reference
     other = steady and steady.category(line.key)
     return [
-        amount(line.applicants),
-        amount(line.selected),
-        percent(line.rate),
+        format_count(line.applicants),
+        format_count(line.selected),
+        format_percent(line.rate),
         impact(line.impact_ratio)
         or ("undefined" if line.excluded == table.undefined else "excluded"),
         (impact(other.impact_ratio) or "–") if other else "",
@@ -273,7 +273,7 @@ def cells(table: ImpactTable, line: Category) -> list[Words]:
 
 def footnotes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
     unknown = table_name(audit, table.attributes).replace("sex and", "sex,")
-    yield f"Not in this table: {persons(table.unknown)} of unknown {unknown}."
+    yield f"Not in this table: {count_people(table.unknown)} of unknown {unknown}."
     if any(line.withheld for line in table.categories):
         yield "A row is withheld where it would reveal the results of too few people."
     reasons = (line.excluded for line in table.categories if not line.withheld)
@@ -286,7 +286,7 @@ def footnotes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
 
 def reference_notes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
     if table.reference and (own := table.category(table.reference)).is_tiny:
-        yield f"The reference, {short_name(audit, own.key)}, has only {persons(own.applicants)}."
+        yield f"The reference, {short_name(audit, own.key)}, has only {count_people(own.applicants)}."
     if not (steady := table.without_tiny_reference):
         return
     if steady.reference:
@@ -354,7 +354,7 @@ def method(audit: HiringAudit) -> Iterator[str]:
             yield "Those who count in no row are left out of the median too."
     if audit.hide_below:
         yield (
-            f"The figures of any category of fewer than {persons(audit.hide_below)} are withheld "
+            f"The figures of any category of fewer than {count_people(audit.hide_below)} are withheld "
             "at the auditor's request. So that no ratio changes, the people of a withheld EEO-1 "
             "category still count in the other tables. So other rows are withheld too, where "
             "subtraction would give the results of so few."

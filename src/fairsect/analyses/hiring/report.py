@@ -33,7 +33,7 @@ from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
 from fairsect.render.blocks import Heading, Words
 from fairsect.render.exports import Kinds
-from fairsect.render.markdown import markdown_of
+from fairsect.render.markdown import render_markdown
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Shareable
 from fairsect.sources.files.paths import File
@@ -230,15 +230,15 @@ class HiringReport(Shareable, HiringAudit):
         return content.getvalue()
 
     def _page(self) -> str:
-        from fairsect.render.html import page_of
+        from fairsect.render.html import render_page
 
         public = for_the_public(self)
-        return page_of(*public_summary.heading(public), public_summary.blocks(public))
+        return render_page(*public_summary.heading(public), public_summary.blocks(public))
 
     def _markdown(self) -> str:
         public = for_the_public(self)
         title, _ = public_summary.heading(public)
-        return markdown_of([Heading(title), *public_summary.blocks(public)])
+        return render_markdown([Heading(title), *public_summary.blocks(public)])
 
     def _shown(self, default: int) -> Self:
         return self

@@ -38,7 +38,12 @@ from fairsect.render.blocks import (
     spans,
 )
 from fairsect.render.exports import Columns, Kinds
-from fairsect.render.notation import amount, figure, percent, score_interval
+from fairsect.render.notation import (
+    format_count,
+    format_number,
+    format_percent,
+    format_score_interval,
+)
 from fairsect.render.outline import (
     RenderOptions,
     section,
@@ -80,8 +85,10 @@ def each_assessment(audit: HiringAudit, options: RenderOptions) -> Blocks:
         elif each not in sought_after(audit):
             counts = ["sounds like a harm"]
         rate = (each.selected or 0) / each.assessed if each.assessed else None
-        shown_rate = "withheld" if each.selected is None else percent(rate)
-        rows.append(TextRow([title_of(audit, each), amount(each.assessed), shown_rate, *counts]))
+        shown_rate = "withheld" if each.selected is None else format_percent(rate)
+        rows.append(
+            TextRow([title_of(audit, each), format_count(each.assessed), shown_rate, *counts])
+        )
     headers = ["below, significant", "only significant", "too few"]
     yield TextTable(["assessment", "assessed", "rate", *headers], rows)
     yield Paragraph(Span("The last three columns count categories.", "soft"), attached=True)
@@ -208,7 +215,7 @@ def _across_jobs(audit: HiringAudit, pooled: AcrossJobs) -> Blocks:
     sentences = [f"The reference is {short_name(audit, pooled.reference)}."]
     if pooled.p_value is not None:
         sentences.append(
-            f"That all fare alike in each job has χ² = {figure(pooled.chi_squared)} "
+            f"That all fare alike in each job has χ² = {format_number(pooled.chi_squared)} "
             f"(df {pooled.freedom}), {with_p(pooled.p_value)}."
         )
     yield Paragraph([Span(f"{by}. ", "strong"), join_sentences(sentences)])
@@ -217,8 +224,8 @@ def _across_jobs(audit: HiringAudit, pooled: AcrossJobs) -> Blocks:
             [
                 short_name(audit, each.key),
                 impact(each.impact_ratio) or "undefined",
-                figure(each.odds_ratio),
-                score_interval(each.odds_ratio_interval),
+                format_number(each.odds_ratio),
+                format_score_interval(each.odds_ratio_interval),
                 chance(each.permutation_p_value or each.p_value),
                 chance(each.breslow_day_p_value) if each.jobs_differ is not None else "",
             ],

@@ -29,7 +29,7 @@ from fairsect.analyses.hiring.results import (
     ImpactTable,
 )
 from fairsect.options.declarations import alpha_of
-from fairsect.render.notation import persons
+from fairsect.render.notation import count_people
 from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.table.assessments import Assessment
 
@@ -208,7 +208,7 @@ def for_the_public(audit: HiringAudit) -> HiringAudit:
     for table, published in zip(audit.tables, audit.public.tables, strict=True):
         for line, other in _changed_findings(audit, table, published):
             raise FairsectError(
-                f"the summary would leave out {persons(audit.left_out_of_summary)} of small "
+                f"the summary would leave out {count_people(audit.left_out_of_summary)} of small "
                 "categories outside EEO-1, so as not to reveal their results, but that moves the "
                 f"ratio of {short_name(audit, line.key)} in {quote(table.assessment)} across "
                 f"four-fifths, from {impact(line.impact_ratio)} to {impact(other.impact_ratio)}.",
@@ -315,7 +315,7 @@ def _refusal(audit: HiringAudit, exposures: Sequence[Exposure], below: int) -> F
         hint += f". Or count the values outside EEO-1 as unknown with {option_name('unknown')}"
     return FairsectError(
         f"{option_name('hide_below')} cannot withhold {short_name(audit, first.line.key)} "
-        f"({persons(first.line.applicants)}){where}: {first.why}.",
+        f"({count_people(first.line.applicants)}){where}: {first.why}.",
         f"{hint}.",
     )
 

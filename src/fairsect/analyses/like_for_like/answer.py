@@ -15,16 +15,24 @@ from fairsect.metrics.metric import Metric
 from fairsect.render import notation
 from fairsect.render.answer import KeyPoint, interval_header, join_sentences, with_confidence
 from fairsect.render.blocks import Blocks, Fold, Paragraph, Span, TextRow, TextTable
-from fairsect.render.notation import figure, joined, persons, score_interval, value_of, where, who
+from fairsect.render.notation import (
+    count_people,
+    format_number,
+    format_score_interval,
+    format_value,
+    join_words,
+    key_conditions,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     MOST_RESULTS_ON_A_PAGE,
     RenderOptions,
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import is_unequal, most_telling, worst_first
-from fairsect.reporting.phrases import phrases
-from fairsect.reporting.subgroup_tables import adjusted_table, unscored
+from fairsect.reporting.findings import equality_is_rejected, strongest_results, worst_first
+from fairsect.reporting.phrases import phrases_for
+from fairsect.reporting.subgroup_tables import adjusted_table, unscored_sentences
 
 # MERGED from render.wording.controlled:
 # What a like-for-like result adds, in words.
@@ -42,7 +50,7 @@ _TESTS = {
 
 def points(result: PooledResult, audit: PooledAudit) -> Iterator[KeyPoint]:
     """What the controls account for, and what one figure for all the strata leaves unsaid."""
-    gap, control = result.explained, joined(audit.control)
+    gap, control = result.explained, join_words(audit.control)
     if gap and (gap.raw_is_clear or gap.adjusted_is_clear):
         explained = join_sentences(_explained(gap, result, audit))
         yield KeyPoint(f"Before and after allowing for {control}", explained)
@@ -57,15 +65,15 @@ def caveats(result: PooledResult, control: str) -> Iterator[str]:
     if (found := result.disagreement) and found.clear:
         yield f"One figure does not fit all: the gaps differ by {control}."
         for gap in found.strata[:2]:
-            far = notation.points(result.base_metric, gap.gap)
-            yield f"Where {where(gap.stratum)}, {who(gap.key)} is {far} the others."
+            far = notation.above_or_below(result.base_metric, gap.gap)
+            yield f"Where {key_conditions(gap.stratum)}, {subgroup_name(gap.key)} is {far} the others."
     scored = [each for each in result.subgroups if each.is_ranked]
     everyone = sum(each.people or 0 for each in scored)
     alone = everyone - sum(each.people_compared or 0 for each in scored)
     if alone > _WORTH_SAYING * everyone:
         yield (
             f"The gaps do not rest on the {_size(alone, result)} "
-            f"({notation.percent(alone / everyone)}) with "
+            f"({notation.format_percent(alone / everyone)}) with "
             "nobody of another subgroup to be compared with."
         )
 
@@ -76,15 +84,15 @@ def disagreement(result: PooledResult, most: int | None) -> Iterator[str]:
     if (found := result.disagreement) is None:
         yield "The strata are too small to tell whether the gaps differ among them."
         return
-    p_value = notation.p_value(found.p_value)
+    p_value = notation.format_p_value(found.p_value)
     if found.clear:
         yield f"The gaps differ among the strata by more than chance ({p_value})."
     else:
         yield f"The gaps do not clearly differ among the strata ({p_value})."
     for gap in (shown := found.strata[:most]):
         yield (
-            f"Where {where(gap.stratum)}, {who(gap.key)} ({_size(gap.people, result)}) is "
-            f"{notation.points(result.base_metric, gap.gap)} the others, against "
+            f"Where {key_conditions(gap.stratum)}, {subgroup_name(gap.key)} ({_size(gap.people, result)}) is "
+            f"{notation.above_or_below(result.base_metric, gap.gap)} the others, against "
             f"{_signed(result.base_metric, gap.expected)} from the pooled rates."
         )
     if hidden := len(found.strata) - len(shown):
@@ -93,22 +101,22 @@ def disagreement(result: PooledResult, most: int | None) -> Iterator[str]:
 
 def pooled_test(result: PooledResult, alpha: float) -> Iterator[str]:
     if result.p_value is not None and result.test:
-        is_clear = is_unequal(result, alpha)
+        is_clear = equality_is_rejected(result, alpha)
         differ = "differ by more than chance" if is_clear else "do not clearly differ"
         yield (
             f"Over {counted(result.strata_compared, 'stratum', 'strata')}, the subgroups {differ} "
-            f"({_TESTS[result.test.name]}, {notation.p_value(result.p_value)})."
+            f"({_TESTS[result.test.name]}, {notation.format_p_value(result.p_value)})."
         )
     elif Why.SHARED_CLUSTERS.explains(result.p_value_undefined):
         yield f"There is no p-value, since {result.p_value_undefined}."
 
 
 def _explained(gap: ExplainedGap, result: PooledResult, audit: PooledAudit) -> Iterator[str]:
-    control, metric = joined(audit.control), result.base_metric
-    before, after = (notation.points(metric, each) for each in (gap.raw, gap.adjusted))
+    control, metric = join_words(audit.control), result.base_metric
+    before, after = (notation.above_or_below(metric, each) for each in (gap.raw, gap.adjusted))
     ends = " to ".join(_signed(metric, end) for end in gap.interval or ())
     yield (
-        f"{who(gap.key)} is {before} everyone else as the figures stand, and {after} like for "
+        f"{subgroup_name(gap.key)} is {before} everyone else as the figures stand, and {after} like for "
         f"like{ends and f' ({ends}, {with_confidence(audit)})'}."
     )
     strata_disagree = result.disagreement is not None and result.disagreement.clear
@@ -152,7 +160,7 @@ def _accounted_for(
 
 def next_step(result: PooledResult, audit: PooledAudit) -> KeyPoint | None:
     """What to do about a gap that is clear before the controls or after, if there is one."""
-    gap, control = result.explained, joined(audit.control)
+    gap, control = result.explained, join_words(audit.control)
     if result.conclusion == "gap":
         if gap is None or not gap.adjusted_is_clear:
             step = f"The subgroups differ with the same {control}, so review these decisions."
@@ -176,17 +184,19 @@ def next_step(result: PooledResult, audit: PooledAudit) -> KeyPoint | None:
 
 def _size(count: float, result: PooledResult) -> str:
     is_clustered = any(subgroup.rows is not None for subgroup in result.subgroups)
-    return counted(round(count), "cluster") if is_clustered else persons(count)
+    return counted(round(count), "cluster") if is_clustered else count_people(count)
 
 
 def _signed(metric: Metric, gap: float) -> str:
-    size = notation.gap(metric, gap).removesuffix(" points")
+    size = notation.format_gap(metric, gap).removesuffix(" points")
     return f"{'-' if gap < 0 else '+'}{size}"
 
 
 def _not_compared(result: PooledResult) -> Iterator[str]:
     if apart := [s for s in result.subgroups if Why.NO_SHARED_STRATUM.explains(s.excluded)]:
-        names = notation.first_of([who(each.key) for each in apart], MOST_NAMED, "other")
+        names = notation.join_at_most(
+            [subgroup_name(each.key) for each in apart], MOST_NAMED, "other"
+        )
         yield (
             f"It says nothing of {names} ({_size(sum(s.people or 0 for s in apart), result)}), "
             "who share no stratum with the rest."
@@ -199,7 +209,7 @@ def _not_compared(result: PooledResult) -> Iterator[str]:
 
 def _intro(audit: PooledAudit) -> Blocks:
     yield Paragraph(
-        f"Here people are compared only with those of the same {notation.joined(audit.control)}, "
+        f"Here people are compared only with those of the same {notation.join_words(audit.control)}, "
         "and those comparisons are pooled. An adjusted figure is what a subgroup would have with "
         "everyone's mix of these. It comes from a linear model, and its interval is approximate. A "
         "control can itself result from unfair treatment, so a gap that it accounts for is not "
@@ -210,10 +220,10 @@ def _intro(audit: PooledAudit) -> Blocks:
 @section("Like for like", intro=_intro)
 def like_for_like(audit: PooledAudit, options: RenderOptions) -> Blocks:
     pooled = [result for result in audit.pooled or () if not result.undefined]
-    shown = most_telling(pooled, options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE))
+    shown = strongest_results(pooled, options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE))
     for place, result in enumerate(shown):
         blocks = [*_subgroups(result, audit, options), *_scores(result, audit)]
-        yield Fold(sentences.title(result), blocks, open=place < 2, major=True)
+        yield Fold(sentences.result_title(result), blocks, open=place < 2, major=True)
     if hidden := len(pooled) - len(shown):
         more = counted(hidden, "more like-for-like result")
         yield Paragraph(f"See {options.elsewhere} for the tables of {more}.")
@@ -221,14 +231,14 @@ def like_for_like(audit: PooledAudit, options: RenderOptions) -> Blocks:
 
 def _subgroups(result: PooledResult, audit: PooledAudit, options: RenderOptions) -> Blocks:
     metric, ranked = result.base_metric, worst_first(result)
-    parts = [f"Overall {value_of(metric, result.overall)}."] * (result.overall is not None)
-    parts += sentences.direction(result, phrases(audit, result))
+    parts = [f"Overall {format_value(metric, result.overall)}."] * (result.overall is not None)
+    parts += sentences.worse_side_sentences(result, phrases_for(audit, result))
     parts += pooled_test(result, audit.alpha)
     parts += disagreement(result, options.row_limit(appendix=20))
     yield Paragraph(" ".join(parts))
     if shown := ranked[: options.row_limit()]:
         yield adjusted_table(result, audit, shown, options.more_rows(shown, ranked))
-    yield from (Paragraph(remark, attached=True) for remark in unscored(result, options))
+    yield from (Paragraph(remark, attached=True) for remark in unscored_sentences(result, options))
     if result.clipped:
         yield Paragraph(
             f"An adjusted {metric.noun} that the fit puts out of range is shown at the nearest "
@@ -239,13 +249,13 @@ def _subgroups(result: PooledResult, audit: PooledAudit, options: RenderOptions)
 
 def _scores(result: PooledResult, audit: PooledAudit) -> Blocks:
     def cells(score: AdjustedScore) -> Sequence[str]:
-        floor = "" if score.noise_floor is None else figure(score.noise_floor)
-        values = map(figure, (score.raw_value, score.value))
-        return [score.meta, *values, score_interval(score.interval), floor]
+        floor = "" if score.noise_floor is None else format_number(score.noise_floor)
+        values = map(format_number, (score.raw_value, score.value))
+        return [score.meta, *values, format_score_interval(score.interval), floor]
 
-    rows = [TextRow(cells(s), " ".join(sentences.drivers(s))) for s in result.scores]
+    rows = [TextRow(cells(s), " ".join(sentences.score_driver_sentences(s))) for s in result.scores]
     if rows:
         headers = ["meta-metric", "raw", "adjusted", interval_header(audit), "noise floor"]
         yield TextTable(headers, rows)
-    for remark in sentences.wide_intervals(result, result.scores):
+    for remark in sentences.wide_interval_sentences(result, result.scores):
         yield Paragraph(Span(remark, "soft"))

@@ -41,15 +41,23 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.notation import amount, figure, first_of, gap, joined, percent, who
+from fairsect.render.notation import (
+    format_count,
+    format_gap,
+    format_number,
+    format_percent,
+    join_at_most,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     MOST_RESULTS_ON_A_PAGE,
     RenderOptions,
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.phrases import phrases, positive_means
-from fairsect.reporting.sentences import LABEL
+from fairsect.reporting.phrases import phrases_for, positive_definition
+from fairsect.reporting.sentences import NOT_RULED_OUT
 
 # MERGED from render.wording.calibration_answer:
 # Whose chance of the outcome a model over- or understates, how sure that is, and what to do.
@@ -67,18 +75,18 @@ def chance(audit: ScoreAudit) -> str:
     if audit.valence.label == "harm" or audit.valence.label_harms:
         return "the risk"
     if audit.words.label_means:
-        return f"the chance of {phrases(audit).label.subject}"
+        return f"the chance of {phrases_for(audit).label.subject}"
     positive = (
         v for column in audit.values if column.column == audit.label for v in column.positive
     )
     is_flag = all(value.lower() in _YES for value in positive)
-    return f"the chance of “{audit.label if is_flag else positive_means(audit, audit.label)}”"
+    return f"the chance of “{audit.label if is_flag else positive_definition(audit, audit.label)}”"
 
 
 def headline_calibration_answer(
     score: ModelCalibration, audit: ScoreAudit, *, names_model: bool
 ) -> str:
-    words, model = phrases(audit), f"the score “{score.model}”" if names_model else "the model"
+    words, model = phrases_for(audit), f"the score “{score.model}”" if names_model else "the model"
     if score.state is RiskState.UNTESTED:
         return f"Whether {model} is calibrated is untested."
     if score.state is RiskState.NO_CLEAR_SIGN and not score.calibration.subgroups:
@@ -109,7 +117,7 @@ def points_calibration_answer(
     calibration, off = score.calibration, score.miscalibrated
     everyone = [_figures(calibration.overall, audit)]
     if score.state is RiskState.OFF_FOR_SOME:
-        yield KeyPoint(phrases(audit).name(off[0].key), _figures(off[0], audit))
+        yield KeyPoint(phrases_for(audit).name(off[0].key), _figures(off[0], audit))
         for kind in ("overstated", "understated", "uneven"):
             if named := [_in_short(check) for check in off[1:] if check.miscalibrated == kind]:
                 label = "off at some scores" if kind == "uneven" else kind
@@ -125,7 +133,7 @@ def points_calibration_answer(
     if score.is_off:
         yield KeyPoint("How sure", join_sentences(_how_sure(score, audit)))
     elif not calibration.untested:
-        yield KeyPoint(LABEL, join_sentences(_not_ruled_out(score, audit)), is_vital=True)
+        yield KeyPoint(NOT_RULED_OUT, join_sentences(_not_ruled_out(score, audit)), is_vital=True)
     if left_out := join_sentences(_left_out(score, audit)):
         yield KeyPoint("Missing values", left_out, is_vital=True)
 
@@ -156,12 +164,14 @@ def _remedy(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
     """Recalibrating keeps the order of the scores, so it helps only where they rank people."""
     areas = areas_of(score.model, audit)
     # A score can be useful over all the strata, and yet rank nobody within one.
-    if poorly := [who(s.key) for area in areas if not area.stratum for s in unranked(area)]:
+    if poorly := [
+        subgroup_name(s.key) for area in areas if not area.stratum for s in unranked(area)
+    ]:
         yield (
-            f"Do not rely on the scores for {first_of(poorly, _MOST_NAMED, 'other subgroup')}: "
+            f"Do not rely on the scores for {join_at_most(poorly, _MOST_NAMED, 'other subgroup')}: "
             "they rank people poorly there, which recalibrating would not mend."
         )
-        if any(who(check.key) not in poorly for check in score.miscalibrated):
+        if any(subgroup_name(check.key) not in poorly for check in score.miscalibrated):
             yield "For the others, recalibrate before the scores are read as probabilities."
         return
     if score.state is RiskState.OFF_FOR_SOME:
@@ -173,17 +183,17 @@ def _remedy(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
 
 
 def small_print(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
-    words = phrases(audit)
+    words = phrases_for(audit)
     yield f"A calibrated score is the share of those given it who {words.label.happened}."
     if audit.control:
-        yield f"These figures are over every {joined(audit.control)} together."
+        yield f"These figures are over every {join_words(audit.control)} together."
     if audit.cluster:
         yield (
             "With clusters, the tests at single scores are cautious and can miss more, and ROC AUC "
             "is not checked."
         )
     if score.results:
-        yield from sentences.unmentioned(score.results[0])
+        yield from sentences.omitted_subgroup_sentences(score.results[0])
 
 
 def ratio_text(ratio: float | None) -> str:
@@ -192,7 +202,7 @@ def ratio_text(ratio: float | None) -> str:
 
 def _not_ruled_out(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
     allowed = score.errors_allowed
-    typical = f"single scores could typically be {gap(BASE_RATE, allowed.typical_error)} off"
+    typical = f"single scores could typically be {format_gap(BASE_RATE, allowed.typical_error)} off"
     if allowed.ratios:
         low, high = map(ratio_text, allowed.ratios)
         whose = "A subgroup" if score.calibration.subgroups else "Everyone together"
@@ -203,19 +213,19 @@ def _not_ruled_out(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
         yield sentence(typical)
     if allowed.subgroups_not_covered:
         subgroups = counted(allowed.subgroups_not_covered, "subgroup")
-        share = f"{percent(allowed.share_not_covered)} of {phrases(audit).units}"
+        share = f"{format_percent(allowed.share_not_covered)} of {phrases_for(audit).units}"
         size = f" ({share})" if allowed.share_not_covered > 1e-9 else ""
         yield f"Nothing can be said of {subgroups} with too little data{size}."
 
 
 def _left_out(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
     if score.results:
-        yield from sentences.left_out(score.results[0])
+        yield from sentences.missing_value_sentences(score.results[0])
     elif people := score.calibration.overall.people_left_out:
         whom = (
-            f"rows of up to {amount(people)} clusters"
+            f"rows of up to {format_count(people)} clusters"
             if audit.cluster
-            else phrases(audit).count(people)
+            else phrases_for(audit).count(people)
         )
         yield f"It leaves out {whom} with no score or no label."
 
@@ -230,38 +240,38 @@ def _how_much(check: RiskCheck) -> str:
 
 
 def _figures(check: RiskCheck, audit: ScoreAudit) -> str:
-    words = phrases(audit)
+    words = phrases_for(audit)
     whom = (
         f"the rows in {words.count(check.people)}" if audit.cluster else words.count(check.people)
     )
     observed = (
-        f"a weighted {percent(check.observed)}" if audit.weighted else percent(check.observed)
+        f"a weighted {format_percent(check.observed)}"
+        if audit.weighted
+        else format_percent(check.observed)
     )
     text = (
         f"Of {whom}, {observed} {words.label.happened}, where the scores expected "
-        f"{percent(check.expected)}."
+        f"{format_percent(check.expected)}."
     )
     if point := furthest_point(check) if check.miscalibrated == "uneven" else contrary_point(check):
         text += (
-            f" But of those scored around {percent(point.expected)}, it was "
-            f"{percent(point.observed)}."
+            f" But of those scored around {format_percent(point.expected)}, it was "
+            f"{format_percent(point.observed)}."
         )
     return text
 
 
 def _in_short(check: RiskCheck) -> str:
     if check.miscalibrated == "uneven":
-        return who(check.key)
-    return (
-        f"{who(check.key)} ({percent(check.expected)} expected, {percent(check.observed)} observed)"
-    )
+        return subgroup_name(check.key)
+    return f"{subgroup_name(check.key)} ({format_percent(check.expected)} expected, {format_percent(check.observed)} observed)"
 
 
 def _between_subgroups(score: ModelCalibration, audit: ScoreAudit) -> Iterator[KeyPoint]:
     if score.standing_out and (score.results or score.is_off):
         is_adjusted = audit.control and score.results
-        like = f", with the same {joined(audit.control)}" if is_adjusted else ""
-        names = joined(list(dict.fromkeys(map(who, score.standing_out))))
+        like = f", with the same {join_words(audit.control)}" if is_adjusted else ""
+        names = join_words(list(dict.fromkeys(map(subgroup_name, score.standing_out))))
         yield KeyPoint("Between subgroups", f"The size of its error differs for {names}{like}.")
     elif score.is_off:
         yield KeyPoint("Between subgroups", "It is not clearly worse for any one of them.")
@@ -330,7 +340,7 @@ def _unchecked(audit: ScoreAudit, options: RenderOptions) -> Blocks:
     for reason, scores in by_reason.items():
         remedy = next((how for why, how in _REMEDIES.items() if why.explains(reason)), None)
         how = options.hint(remedy) if remedy else ""
-        text = f"Not checked for {first_of(scores, MOST_MODELS)}, because {reason}{how}."
+        text = f"Not checked for {join_at_most(scores, MOST_MODELS)}, because {reason}{how}."
         yield Paragraph(KeyPoint("Calibration", text).words)
 
 
@@ -398,7 +408,8 @@ def _side_by_side(
     def row(score: ModelCalibration) -> TextRow:
         overall, area = score.calibration.overall, areas.get(score.model)
         numbers = (
-            "" if value is None else figure(value) for value in (overall.calibration_error, area)
+            "" if value is None else format_number(value)
+            for value in (overall.calibration_error, area)
         )
         off = "untested" if score.calibration.untested else f"{len(score.miscalibrated):,}"
         return TextRow([score.model, ratio_text(overall.observed_over_expected), *numbers, off])
@@ -427,12 +438,12 @@ def _figures_risk_and_outcome(
 
 def _row(check: RiskCheck) -> TextRow:
     cells = [
-        who(check.key) or "(everyone)",
-        percent(check.expected),
-        percent(check.observed),
+        subgroup_name(check.key) or "(everyone)",
+        format_percent(check.expected),
+        format_percent(check.observed),
         ratio_text(check.observed_over_expected),
         " to ".join(map(ratio_text, check.interval or ())),
-        amount(check.people),
+        format_count(check.people),
     ]
     return TextRow(cells, strong=bool(check.miscalibrated))
 

@@ -15,14 +15,14 @@ from fairsect.render.canvas import (
     GREY,
     INK,
     SERIES,
-    as_percent,
+    add_margin,
     legend_above,
-    make_room,
-    prepared,
+    percent_tick,
+    prepare_axes,
     side_label,
     value_axis,
 )
-from fairsect.render.notation import who
+from fairsect.render.notation import subgroup_name
 
 MOST_CURVES = 3
 _OWN_FIGURES = {"lowest_impact_ratio": "lowest ratio", "accuracy": "accuracy"}
@@ -65,12 +65,14 @@ def reliability_curves(
     # One that is not clearly off stays in view, for the others to be held against.
     checks = [*own.miscalibrated[: MOST_CURVES - 1], *others, *own.miscalibrated[MOST_CURVES - 1 :]]
     checks = [each for each in checks if each.curve][:MOST_CURVES]
-    ax = prepared(ax, f"{own.model}: the share with the outcome against the score", 240, left=66)
+    ax = prepare_axes(
+        ax, f"{own.model}: the share with the outcome against the score", 240, left=66
+    )
     top = 0.0
     styles = [*SERIES[: len(checks)], (GREY, ".")]
     for check, (colour, marker) in zip([*checks, own.calibration.overall], styles, strict=True):
         x, y = [p.expected for p in check.curve], [p.observed for p in check.curve]
-        label = f" {who(check.key) or 'everyone'}"
+        label = f" {subgroup_name(check.key) or 'everyone'}"
         ax.plot(x, y, color=colour, marker=marker, markersize=5, linewidth=1, label=label)
         for point in (each for each in check.curve if each.interval):
             ax.plot([point.expected] * 2, point.interval or (), color=colour, alpha=0.35)
@@ -79,7 +81,7 @@ def reliability_curves(
     ax.plot([0, top], [0, top], color=INK, linestyle="--", linewidth=1, zorder=1)
     ax.set(xlim=(0, top), ylim=(0, top))
     ax.locator_params(nbins=5)
-    ax.yaxis.set_major_formatter(FuncFormatter(as_percent))
+    ax.yaxis.set_major_formatter(FuncFormatter(percent_tick))
     side_label(ax, "observed")
     value_axis(ax, "expected: the mean score", is_rate=True)
     legend_above(ax)
@@ -128,7 +130,7 @@ def against_share_selected(
     figure = figures[find(figure or report.every_cutoff.meta, figures, "figure")]
     curves = [curve for curve in curves if curve.metric == metric]
     name = _OWN_FIGURES.get(figure, figure)
-    ax = prepared(ax, f"{curves[0].base_metric.title}: {name} at every cut-off", 150, left=66)
+    ax = prepare_axes(ax, f"{curves[0].base_metric.title}: {name} at every cut-off", 150, left=66)
     for curve, (colour, marker) in zip(curves, SERIES, strict=False):
         values = [figure_at(point, figure) for point in curve.points]
         ax.plot(
@@ -146,10 +148,10 @@ def against_share_selected(
         ax.axhline(FOUR_FIFTHS, color=INK, linestyle="--", linewidth=1)
         ax.set_ylim(top=1)
     ax.set_xlim(0, 1)
-    make_room(ax, above=4)  # For the top tick, where there is no legend.
+    add_margin(ax, above=4)  # For the top tick, where there is no legend.
     ax.locator_params(nbins=5)
     if figure == "accuracy":
-        ax.yaxis.set_major_formatter(FuncFormatter(as_percent))
+        ax.yaxis.set_major_formatter(FuncFormatter(percent_tick))
     else:
         ax.set_ylim(bottom=0)
     side_label(ax, _OWN_FIGURES.get(figure, "score"))

@@ -29,14 +29,25 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.notation import figure, joined, percent, ratio, who
+from fairsect.render.notation import (
+    format_number,
+    format_percent,
+    format_ratio,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     MOST_RESULTS_ON_A_PAGE,
     RenderOptions,
     section,
 )
 from fairsect.reporting.measures import measure_named
-from fairsect.reporting.phrases import among, phrases, stance, stands_out
+from fairsect.reporting.phrases import (
+    among_clause,
+    direction_sentence,
+    disparity_clause,
+    phrases_for,
+)
 
 # MERGED from render.wording.cutoff_answer:
 # Whether a finding depends on the cut-off, and where two models cross.
@@ -60,15 +71,15 @@ def finding(curve: CutoffCurve, audit: ScoreAudit) -> str:
 
 def _who_is_behind(curve: CutoffCurve, audit: ScoreAudit) -> str:
     """On the subgroup that is clearly behind over the widest range."""
-    words = phrases(audit, curve.base_metric)
+    words = phrases_for(audit, curve.base_metric)
     if curve.tested is None:
         return f"Whether the finding depends on the cut-off is untested, because {curve.untested}."
     if not (found := disadvantages(curve)):
         shown = " that can be shown" * bool(audit.withheld)
         return f"At no cut-off tested is a subgroup{shown} clearly behind in {words.figure}."
     first = found[0]
-    clause = stands_out(words, first.finding.key, first.side)
-    said_of = ", ".join(filter(None, [among(words), f"{clause} {_when(first, curve)}"]))
+    clause = disparity_clause(words, first.finding.key, first.side)
+    said_of = ", ".join(filter(None, [among_clause(words), f"{clause} {_when(first, curve)}"]))
     if first.dependence is not Dependence.REVERSES and any(each.other_ranges for each in found):
         return f"For some subgroups the finding reverses with the cut-off, but {said_of}."
     return f"{_LEADS[first.dependence]}: {said_of}."
@@ -80,7 +91,7 @@ def in_short(curve: CutoffCurve, audit: ScoreAudit) -> str:
         return f"Untested, because {curve.untested}."
     if not (found := disadvantages(curve)):
         return "No subgroup is clearly behind at any cut-off tested."
-    name = phrases(audit).name(found[0].finding.key)
+    name = phrases_for(audit).name(found[0].finding.key)
     return f"It is {found[0].side} for {name} {_when(found[0], curve)}."
 
 
@@ -116,7 +127,7 @@ def crossing(cutoffs: EveryCutoff, models: Sequence[str], metric: str) -> str:
     ]
     turns = [list(run) for _, run in groupby(leads, key=lambda each: each.fairer)]
     if not turns:
-        names = joined([f"“{model}”" for model in models], "nor")
+        names = join_words([f"“{model}”" for model in models], "nor")
         return f"Neither {names} is clearly the fairer at any share selected."
     if len(turns) == 1:
         return (
@@ -125,7 +136,7 @@ def crossing(cutoffs: EveryCutoff, models: Sequence[str], metric: str) -> str:
         )
     first, *later = turns
     then = (f"“{turn[0].fairer}” with {_of(turn)}" for turn in later)
-    each_turn = joined([f"“{first[0].fairer}” is the fairer with {_of(first)} selected", *then])
+    each_turn = join_words([f"“{first[0].fairer}” is the fairer with {_of(first)} selected", *then])
     return f"The models cross: {each_turn}."
 
 
@@ -145,7 +156,7 @@ def four_fifths(curve: CutoffCurve, *, names_model: bool = False) -> Iterator[Ke
     if not (rated := rated_points(curve)):
         return
     points, ratios = [point for point, _ in rated], [lowest for _, lowest in rated]
-    least, most = ratio(min(ratios)), ratio(max(ratios))
+    least, most = format_ratio(min(ratios)), format_ratio(max(ratios))
     extent = f"is {least}" if least == most else f"runs from {least} to {most}"
     text = [
         f"The lowest ratio {extent}.",
@@ -174,7 +185,7 @@ def _cutoffs(points: Sequence[CutoffPoint], holds: Callable[[CutoffPoint], bool]
             f"{count} of the {len(points)} cut-offs, scattered from {runs[0][0]} to {runs[-1][-1]}"
         )
     named = [part for run in runs for part in (run if len(run) < 3 else [f"{run[0]} to {run[-1]}"])]
-    return f"{'cut-off' if count == 1 else 'cut-offs'} {joined(named)}"
+    return f"{'cut-off' if count == 1 else 'cut-offs'} {join_words(named)}"
 
 
 def _in_short(found: Disadvantage) -> str:
@@ -183,7 +194,7 @@ def _in_short(found: Disadvantage) -> str:
         where = "at every cut-off tested"
     if found.other_ranges:
         where += f", and the opposite with {_shares(found.other_ranges)}"
-    return f"{who(found.finding.key)} ({where})"
+    return f"{subgroup_name(found.finding.key)} ({where})"
 
 
 def _where(ranges: Sequence[Interval], curve: CutoffCurve) -> str:
@@ -193,7 +204,7 @@ def _where(ranges: Sequence[Interval], curve: CutoffCurve) -> str:
         return f"with {_shares(ranges)} selected"
     ends = [" to ".join(dict.fromkeys(cutoffs[end] for end in own)) for own in ranges]
     plural = "s" * (len(ends) > 1 or " to " in ends[0])
-    return f"with {_shares(ranges)} selected (cut-off{plural} {joined(ends)})"
+    return f"with {_shares(ranges)} selected (cut-off{plural} {join_words(ends)})"
 
 
 def _of(leads: Sequence[Lead]) -> str:
@@ -206,7 +217,9 @@ def _shares(ranges: Sequence[Interval]) -> str:
 
     if len(ranges) > _MOST_RANGES:
         return f"some shares from {whole(ranges[0][0])}% to {whole(ranges[-1][1])}%"
-    return joined([" to ".join(dict.fromkeys(f"{whole(end)}%" for end in own)) for own in ranges])
+    return join_words(
+        [" to ".join(dict.fromkeys(f"{whole(end)}%" for end in own)) for own in ranges]
+    )
 
 
 # MERGED from render.sections.across_cutoffs:
@@ -273,9 +286,9 @@ def _of_first_metric(cutoffs: EveryCutoff) -> list[CutoffCurve]:
 
 def _card(cutoffs: EveryCutoff, audit: ScoreAudit, options: RenderOptions) -> Card:
     first = _of_first_metric(cutoffs)
-    words = phrases(audit, first[0].base_metric)
+    words = phrases_for(audit, first[0].base_metric)
     small = [*small_print(first[0])]
-    small += [stance(words, options)] * (not _has_decisions(audit))
+    small += [direction_sentence(words, options)] * (not _has_decisions(audit))
     if len(first) == 1:
         headline = finding(first[0], audit)
         points = [*more_of(first[0], options)]
@@ -313,7 +326,7 @@ def _crossings(cutoffs: EveryCutoff, curves: Sequence[CutoffCurve]) -> Iterator[
 def _charts(curves: Sequence[CutoffCurve], figures: Sequence[str], audit: ScoreAudit) -> Blocks:
     from fairsect.analyses.scores.charts import against_share_selected, figure_at
 
-    metric, words = curves[0].base_metric, phrases(audit, curves[0].base_metric)
+    metric, words = curves[0].base_metric, phrases_for(audit, curves[0].base_metric)
     captions = {
         "lowest_impact_ratio": (
             "The lowest impact ratio",
@@ -337,10 +350,10 @@ def _table(curves: Sequence[CutoffCurve], metas: Sequence[str], near: Sequence[f
         lowest = point.telling_ratio
         cells = [
             f"{curve.model}>={number_text(point.cutoff)}",
-            percent(point.share_selected),
-            "" if point.accuracy is None else percent(point.accuracy),
-            "" if lowest is None else ratio(lowest),
-            *(figure(point.scores[meta]) for meta in metas),
+            format_percent(point.share_selected),
+            "" if point.accuracy is None else format_percent(point.accuracy),
+            "" if lowest is None else format_ratio(lowest),
+            *(format_number(point.scores[meta]) for meta in metas),
         ]
         return TextRow(cells)
 

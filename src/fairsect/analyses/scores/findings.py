@@ -25,7 +25,7 @@ from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.reporting.findings import (
     compares_models,
     first_adverse_impact,
-    is_alarming,
+    has_clear_disparity,
     worst_first,
 )
 
@@ -252,12 +252,14 @@ def calibration_leads(audit: Audit) -> bool:
     """
     every, of_points = calibrations(audit), outcomes_by_score(audit)
     others = [result for result in audit.every_result if not result.base_metric.is_calibration]
-    has_finding = any(map(is_alarming, others))
+    has_finding = any(map(has_clear_disparity, others))
     has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
     points_differ = any(outcomes.same_score.conclusion == "gap" for outcomes in of_points)
     if of_points and not has_decisions(audit):
         is_off = points_differ or any(score.is_off for score in every)
-        return is_off or not any(is_alarming(r) and r.metric == ROC_AUC.name for r in others)
+        return is_off or not any(
+            has_clear_disparity(r) and r.metric == ROC_AUC.name for r in others
+        )
     if not every:
         return points_differ and not (has_finding or has_choice)
     if not every[0].results:

@@ -21,14 +21,22 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.notation import amount, figure, joined, p_value, percent, rate_interval, who
+from fairsect.render.notation import (
+    format_count,
+    format_number,
+    format_p_value,
+    format_percent,
+    format_rate_interval,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     MOST_RESULTS_ON_A_PAGE,
     RenderOptions,
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.phrases import Phrases, phrases, without_a_gap
+from fairsect.reporting.phrases import Phrases, next_step_without_gap, phrases_for
 from fairsect.reporting.sentences import not_ruled_out
 
 MOST_SCORES, MOST_COLUMNS = 3, 3
@@ -89,7 +97,7 @@ def _answer(audit: ScoreAudit, options: RenderOptions) -> Blocks:
                 step = f"{_UNLIKE} Review it before it is used."
                 points.append(KeyPoint("Next", step))
             elif result.gap_allowed and calibration_leads(audit) and not audit.every_cutoff:
-                points.append(without_a_gap())
+                points.append(next_step_without_gap())
         blocks: list[Block] = [
             Bullets([point.words for point in points]),
             Paragraph(Span(join_sentences(small), "soft")),
@@ -107,7 +115,7 @@ def _answer(audit: ScoreAudit, options: RenderOptions) -> Blocks:
 
 def _words(result: PooledResult, audit: ScoreAudit) -> Phrases:
     """With clusters, the sizes here are of rows."""
-    words = phrases(audit, result)
+    words = phrases_for(audit, result)
     if not audit.cluster:
         return words
     return replace(words, clustered=False, words=replace(words.words, people="rows"))
@@ -121,7 +129,7 @@ def _clear_findings(result: PooledResult) -> list[Finding]:
 
 def _headline(outcomes: OutcomesByScore, audit: ScoreAudit) -> str:
     result = outcomes.same_score
-    words, same = phrases(audit, result), f"at the same “{result.model}”"
+    words, same = phrases_for(audit, result), f"at the same “{result.model}”"
     if result.conclusion == "cannot_compare":
         return f"Whether the subgroups' outcomes differ {same} is untested."
     if result.conclusion != "gap":
@@ -137,9 +145,12 @@ def _headline(outcomes: OutcomesByScore, audit: ScoreAudit) -> str:
 def _points(result: PooledResult, audit: ScoreAudit, options: RenderOptions) -> Iterator[KeyPoint]:
     words = _words(result, audit)
     for finding in _clear_findings(result):
-        adjusted, overall = percent(result.subgroup(finding.key).value), percent(finding.pooled)
+        adjusted, overall = (
+            format_percent(result.subgroup(finding.key).value),
+            format_percent(finding.pooled),
+        )
         figures = [f"With everyone's mix of scores, {adjusted} against {overall} overall."]
-        if also := [who(key) for key in finding.also]:
+        if also := [subgroup_name(key) for key in finding.also]:
             figures.append(f"Also {finding.side}: {options.listed(also)}.")
         yield KeyPoint(words.name(finding.key), join_sentences(figures))
     if result.disagreement and result.disagreement.clear:
@@ -154,8 +165,10 @@ def _points(result: PooledResult, audit: ScoreAudit, options: RenderOptions) -> 
         yield not_ruled_out(result, words)
     of_score = [r for r in audit.results if r.model == result.model and not r.stratum]
     for area in (r for r in of_score if r.metric == ROC_AUC.name and r.overall is not None):
-        yield KeyPoint("Ranking", f"ROC AUC is {figure(area.overall)} for everyone together.")
-        if left_out := join_sentences(sentences.left_out(area)):
+        yield KeyPoint(
+            "Ranking", f"ROC AUC is {format_number(area.overall)} for everyone together."
+        )
+        if left_out := join_sentences(sentences.missing_value_sentences(area)):
             yield KeyPoint("Missing values", left_out)
 
 
@@ -165,12 +178,12 @@ def _small_print(outcomes: OutcomesByScore, audit: ScoreAudit) -> Iterator[str]:
         "shares cannot be seen. If they are percentages or logits, give probabilities."
     )
     if outcomes.same_score.p_value is not None:
-        test = p_value(outcomes.same_score.p_value)
+        test = format_p_value(outcomes.same_score.p_value)
         yield f"The test of a gap on average over the scores has {test}."
     if excluded := outcomes.subgroups_excluded:
         yield f"It leaves out {counted(excluded, 'subgroup')} with too few people."
     if audit.control:
-        yield f"These figures are over every {joined(audit.control)} together."
+        yield f"These figures are over every {join_words(audit.control)} together."
     if audit.cluster:
         yield "The test takes a cluster's rows to be all alike, and ROC AUC is not checked."
 
@@ -191,7 +204,7 @@ def _side_by_side(outcomes: OutcomesByScore, audit: ScoreAudit, options: RenderO
         )
         for point in outcomes.overall.points
     ]
-    table = TextTable(["score", *(who(curve.key) for curve in shown), "(everyone)"], rows)
+    table = TextTable(["score", *(subgroup_name(curve.key) for curve in shown), "(everyone)"], rows)
     notes = []
     if any("" in row.cells for row in rows):
         notes.append("A blank has too few people.")
@@ -204,13 +217,13 @@ def _side_by_side(outcomes: OutcomesByScore, audit: ScoreAudit, options: RenderO
 
 
 def _title(outcomes: OutcomesByScore, audit: ScoreAudit) -> str:
-    share = phrases(audit, outcomes.same_score).share
+    share = phrases_for(audit, outcomes.same_score).share
     return f"At each value of “{outcomes.same_score.model}”, {share}"
 
 
 def _rate_at(scores: OutcomeRate, points: Sequence[OutcomeRate]) -> str:
     same = (point for point in points if (point.low, point.high) == (scores.low, scores.high))
-    return next((percent(point.observed) for point in same), "")
+    return next((format_percent(point.observed) for point in same), "")
 
 
 def _scores(point: OutcomeRate) -> str:
@@ -218,5 +231,9 @@ def _scores(point: OutcomeRate) -> str:
 
 
 def _row(curve: OutcomeCurve, point: OutcomeRate) -> TextRow:
-    figures = (percent(point.observed), rate_interval(point.interval), amount(point.people))
-    return TextRow([who(curve.key) or "(everyone)", _scores(point), *figures])
+    figures = (
+        format_percent(point.observed),
+        format_rate_interval(point.interval),
+        format_count(point.people),
+    )
+    return TextRow([subgroup_name(curve.key) or "(everyone)", _scores(point), *figures])

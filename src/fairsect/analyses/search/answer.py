@@ -28,23 +28,29 @@ from fairsect.render.blocks import (
     TextRow,
     TextTable,
 )
-from fairsect.render.notation import amount, joined, percent, where, who
+from fairsect.render.notation import (
+    format_count,
+    format_percent,
+    join_words,
+    key_conditions,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     RenderOptions,
     section,
 )
-from fairsect.reporting.findings import partly_withheld
+from fairsect.reporting.findings import partly_withheld_metrics
 from fairsect.reporting.phrases import (
-    among,
-    find_the_cause,
-    phrases,
+    among_clause,
+    direction_sentence,
+    disparity_clause,
+    next_step_for_gap,
+    next_step_without_gap,
+    phrases_for,
     plain_title,
-    stance,
-    stands_out,
-    within,
-    without_a_gap,
+    stratum_clause,
 )
-from fairsect.reporting.sentences import figures, least_certain, more_or_fewer
+from fairsect.reporting.sentences import excess_phrase, group_figures, widest_not_ruled_out
 from fairsect.reporting.withheld import left_out_of_a_search
 
 # MERGED from render.concluding.search_findings:
@@ -113,10 +119,13 @@ def excess_in(group: Group, search: Search) -> float:
 
 def headline(groups: Sequence[Group], search: Search) -> str:
     if groups:
-        first, words = groups[0], phrases(search, groups[0])
+        first, words = groups[0], phrases_for(search, groups[0])
         model = f"under {first.model}" * (len({each.model for each in search.searched}) > 1)
         found = sentence(
-            model, within(first), among(words), stands_out(words, first.key, first.side)
+            model,
+            stratum_clause(first),
+            among_clause(words),
+            disparity_clause(words, first.key, first.side),
         )
         return "No group is clearly worse off. " * (first.worse_off is False) + found
     if not _tried(search) and search.withheld:
@@ -141,7 +150,7 @@ def points_search_answer(
     if not groups:
         yield from _without_a_finding(search)
         return
-    first, words = groups[0], phrases(search, groups[0])
+    first, words = groups[0], phrases_for(search, groups[0])
     wider = [each for each in groups if only_through(each, first)]
     groups = [each for each in groups if each not in wider]
     most = max(groups, key=lambda group: excess_in(group, search)) if first.worse_off else first
@@ -153,58 +162,59 @@ def points_search_answer(
         yield KeyPoint(
             f"Most {'rows' if search.cluster else 'people'} affected", _figures(most, search)
         )
-    named_above = (first, most, other_end(first, search) if words.stance else None)
+    named_above = (first, most, other_end(first, search) if words.direction_clause else None)
     others = [group for group in groups if group not in named_above]
     if first.worse_off and (severe := next((g for g in others if g.most_severe), None)):
         others.remove(severe)
         yield KeyPoint("Clearest large gap", _figures(severe, search))
-    if named := [f"{words.name(each.key)} ({percent(each.value)})" for each in others]:
+    if named := [f"{words.name(each.key)} ({format_percent(each.value)})" for each in others]:
         how = {True: "worse off", False: "better off", None: "different"}[first.worse_off]
         yield KeyPoint(f"Also clearly {how}", f"{options.listed(named)}.")
     if named := [words.name(each.key) for each in wider]:
-        without = (
-            f"Without {words.name(first.key)}, the gap for {joined(named, 'or')} could be chance."
-        )
+        without = f"Without {words.name(first.key)}, the gap for {join_words(named, 'or')} could be chance."
         yield KeyPoint("Only through that group", without)
     if elsewhere := in_other_strata(first, search):
-        named = [f"{words.name(g.key)} ({percent(g.value)}) {within(g)}" for g in elsewhere]
+        named = [
+            f"{words.name(g.key)} ({format_percent(g.value)}) {stratum_clause(g)}"
+            for g in elsewhere
+        ]
         yield KeyPoint(f"Clearly {first.side} elsewhere", f"{options.listed(named)}.")
     yield KeyPoint(
         "How sure", f"This is more than chance, allowing for all {_tried(search):,} tests."
     )
     yield from _missing_values(search)
-    yield find_the_cause(search, options)
+    yield next_step_for_gap(search, options)
 
 
 def _without_a_finding(search: Search) -> Iterator[KeyPoint]:
     bounded = [topic for topic in search.searched if topic.gap_allowed is not None]
     if bounded:
-        yield least_certain(bounded, search)
+        yield widest_not_ruled_out(bounded, search)
     if unjudged := sum(not topic.tried for topic in search.searched):
         figures_left = f"{unjudged:,} of the {len(search.searched):,} figures"
         yield KeyPoint("Not judged", f"No group could be tested in {figures_left}.")
     yield from _missing_values(search)
-    unchecked = f"attributes other than {joined(search.sensitive)}"
+    unchecked = f"attributes other than {join_words(search.sensitive)}"
     if search.depth < len(search.sensitive):
         unchecked += f"; groups by more than {counted(search.depth, 'attribute')}"
     yield KeyPoint("Not checked", f"{unchecked}.")
     if bounded:
-        yield without_a_gap()
+        yield next_step_without_gap()
     else:
         yield KeyPoint("Next", "No size of gap is ruled out. Gather more data, and search again.")
 
 
 def _missing_values(search: Search) -> Iterator[KeyPoint]:
     if lost := search.left_out:
-        largest = f"The largest loss is {lost[0].size:,} from {who(lost[0].key)}."
+        largest = f"The largest loss is {lost[0].size:,} from {subgroup_name(lost[0].key)}."
         text = f"It leaves out {how_many(lost)} with a missing value. {largest}"
         yield KeyPoint("Missing values", text, is_vital=True)
 
 
 def _other_end(first: Group, search: Search, options: RenderOptions) -> Iterator[KeyPoint]:
     """Unless the direction is known, the other end may be the one that is worse off."""
-    words, end = phrases(search, first), other_end(first, search)
-    if not words.stance:
+    words, end = phrases_for(search, first), other_end(first, search)
+    if not words.direction_clause:
         return
     if words.harms is None:
         nobody = "No group is clearly on the other side."
@@ -213,21 +223,21 @@ def _other_end(first: Group, search: Search, options: RenderOptions) -> Iterator
         harmed = end if first.worse_off else first
         then = "the two ends change places"
         if harmed:
-            then = f"then {words.name(harmed.key)} ({percent(harmed.value)}) is worse off"
+            then = f"then {words.name(harmed.key)} ({format_percent(harmed.value)}) is worse off"
         if_a_harm = f"If it is a harm{options.hint('--adverse')}"
-        yield KeyPoint("Assumed", f"{sentence(words.stance)} {sentence(if_a_harm, then)}")
+        yield KeyPoint("Assumed", f"{sentence(words.direction_clause)} {sentence(if_a_harm, then)}")
 
 
 def small_print(groups: Sequence[Group], search: Search, options: RenderOptions) -> Iterator[str]:
     if groups and search.direction in ("adverse", "favourable"):
-        yield stance(phrases(search, groups[0]), options)
+        yield direction_sentence(phrases_for(search, groups[0]), options)
     depth = counted(min(search.depth, len(search.sensitive)), "attribute")
     harmed = sum(bool(group.worse_off) for group in search.groups)
     found = f", {len(search.groups):,} stood out" * bool(search.groups)
     found += f", {harmed:,} of them as worse off" * bool(harmed)
     tests = f"{counted(_tried(search), 'test')} of groups by up to {depth}"
     yield f"In {tests}{found}." if found else f"The search made {tests}."
-    if metrics := partly_withheld(search):
+    if metrics := partly_withheld_metrics(search):
         yield left_out_of_a_search(metrics)
 
 
@@ -236,12 +246,12 @@ def _tried(search: Search) -> int:
 
 
 def _figures(group: Group, search: Search) -> str:
-    words = phrases(search, group)
+    words = phrases_for(search, group)
     excess = excess_in(group, search) if group.worse_off and not search.weighted else 0
-    count = more_or_fewer(excess, group.side, words, rows=bool(search.cluster))
+    count = excess_phrase(excess, group.side, words, rows=bool(search.cluster))
     return (
-        f"{words.name(group.key)}, {figures(group, words, weighted=search.weighted)} against "
-        f"{percent(group.rest)} for everyone else{count and f': {count} than at the overall rate'}."
+        f"{words.name(group.key)}, {group_figures(group, words, weighted=search.weighted)} against "
+        f"{format_percent(group.rest)} for everyone else{count and f': {count} than at the overall rate'}."
     )
 
 
@@ -288,7 +298,7 @@ def _by_kind(search: Search, options: RenderOptions) -> Blocks:
         if shown and options.is_page_summary:
             yield Heading(title)
         for groups in shown:
-            topic = notation.topic(groups[0])
+            topic = notation.scope_title(groups[0])
             plain = plain_title(groups[0], search, names_model=has_several)
             yield Heading(plain if options.is_page_summary else f"{title}. {topic}", minor=True)
             if options.is_page_summary and worse_off is not False and groups is shown[0]:
@@ -331,11 +341,11 @@ def _rows(
     group: Group, search: Search, options: RenderOptions, prefix: str = ""
 ) -> Iterator[TextRow]:
     cells = [
-        prefix + where(group.key) + (f" (+{len(group.folded)})" if group.folded else ""),
-        percent(group.value),
-        notation.rate_interval(group.interval) if options.is_page else "",
-        percent(group.rest),
-        amount(group.people),
+        prefix + key_conditions(group.key) + (f" (+{len(group.folded)})" if group.folded else ""),
+        format_percent(group.value),
+        notation.format_rate_interval(group.interval) if options.is_page else "",
+        format_percent(group.rest),
+        format_count(group.people),
         f"{group.p_value:.3f}",
     ]
     narrower = None

@@ -10,9 +10,9 @@ from fairsect.render import notation
 from fairsect.render.canvas import (
     BLUE,
     ORANGE,
+    labelled_rows,
     legend_above,
     metric_axis,
-    named_rows,
 )
 
 
@@ -35,12 +35,12 @@ def found_groups(groups: Sequence[Group], *, ax: Axes | None = None) -> Axes:
         ['20.0%', '60.0%', 'g = a', 'g = b']
     """
     groups = groups[:15]
-    subject = notation.subject(groups[0]) if groups else "No group"
-    ax, rows = named_rows(
+    subject = notation.topic_title(groups[0]) if groups else "No group"
+    ax, rows = labelled_rows(
         ax,
         f"{subject}: {counted(len(groups), 'group')}, each against everyone else",
-        [notation.where(group.key) for group in groups],
-        [notation.value_of(group.base_metric, group.value) for group in groups],
+        [notation.key_conditions(group.key) for group in groups],
+        [notation.format_value(group.base_metric, group.value) for group in groups],
     )
     for row, group in zip(rows, groups, strict=True):
         ax.plot(group.interval, (row, row), color=BLUE, linewidth=2)

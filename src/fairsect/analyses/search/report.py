@@ -14,13 +14,13 @@ from fairsect.options.signatures import command_line, takes
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import (
-    backward_decisions,
+    backward_decisions_warning,
+    closing_note,
     data_and_method,
     how_it_was_made,
-    last_words,
-    own_title,
-    unequal_shares,
-    unknown_direction,
+    unequal_shares_warning,
+    unknown_direction_warning,
+    user_title,
 )
 from fairsect.reporting.redaction import Deferred
 from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
@@ -28,16 +28,16 @@ from fairsect.sources.inputs import Input
 
 OUTLINE: Outline[Search] = Outline(
     summary=[
-        own_title,
-        backward_decisions,
+        user_title,
+        backward_decisions_warning,
         many_are_withheld,
         strata_are_withheld,
-        unknown_direction,
-        unequal_shares,
+        unknown_direction_warning,
+        unequal_shares_warning,
         clearest_group,
         groups_found,
         data_and_method,
-        last_words,
+        closing_note,
     ],
     details=[every_group, how_it_was_made],
 )

@@ -13,14 +13,14 @@ from fairsect.mitigation.alternatives.results import LEVELS_DOWN, Alternatives, 
 from fairsect.render.answer import capitalised, interval_header
 from fairsect.render.blocks import Span, Words
 from fairsect.render.notation import (
-    figure,
-    first_of,
-    joined,
-    percent,
-    ratio,
-    score_interval,
-    signed,
-    who,
+    format_change,
+    format_number,
+    format_percent,
+    format_ratio,
+    format_score_interval,
+    join_at_most,
+    join_words,
+    subgroup_name,
 )
 from fairsect.render.outline import (
     RenderOptions,
@@ -79,7 +79,7 @@ def _why_kept(record: Alternatives) -> str:
         return "The plain model was kept, as the most accurate that qualified."
     results = record.audit.results if record.audit else ()
     if rates := [result.base_metric.words for result in results if result.conclusion == "gap"]:
-        gap = f"a clear gap in the {joined(rates)}"
+        gap = f"a clear gap in the {join_words(rates)}"
         return f"The plain model was kept: {reason}. But the reporting rows show {gap}."
     return f"The plain model was kept: {reason}."
 
@@ -94,14 +94,14 @@ def _ruled_out(record: Alternatives) -> Iterator[str]:
     }
     for reason, standings in reasons.items():
         if names := [f"“{c.name}”" for c in record.candidates if c.standing in standings]:
-            yield f"{reason}: {first_of(names, MOST_NAMED)}."
+            yield f"{reason}: {join_at_most(names, MOST_NAMED)}."
 
 
 def points(record: Alternatives, options: RenderOptions) -> Iterator[Words]:
     best, plain = record.best, record.plain
     if record.sensitive_in_features:
         said = (
-            f"The features include {joined(record.sensitive_in_features)}, so any of these models "
+            f"The features include {join_words(record.sensitive_in_features)}, so any of these models "
             "may treat people differently by that, which the law forbids in some fields."
         )
         yield Span("Sensitive features. ", "strong"), said
@@ -111,9 +111,9 @@ def points(record: Alternatives, options: RenderOptions) -> Iterator[Words]:
         if said := " ".join(_gains_and_losses(record)):
             yield Span("Who gains and loses. ", "strong"), said
     else:
-        said = f"It scores {figure(plain.score.value)}, and is {percent(plain.accuracy)} accurate."
+        said = f"It scores {format_number(plain.score.value)}, and is {format_percent(plain.accuracy)} accurate."
         if plain.score.interval:
-            said += f" Its true score could be as high as {figure(plain.score.interval[1])}."
+            said += f" Its true score could be as high as {format_number(plain.score.interval[1])}."
         if plain.score.undefined:
             said = f"Its score is undefined, because {plain.score.undefined}."
         yield Span("The plain model. ", "strong"), said
@@ -134,7 +134,7 @@ def points(record: Alternatives, options: RenderOptions) -> Iterator[Words]:
         if other := max(fairer, key=lambda each: each.accuracy, default=None):
             said = (
                 f"On the reporting rows, the model “{other.name}” has clearly smaller gaps: it "
-                f"scores {figure(other.score.value)}, and is {percent(other.accuracy)} accurate."
+                f"scores {format_number(other.score.value)}, and is {format_percent(other.accuracy)} accurate."
             )
             yield Span("Not chosen. ", "strong"), said
     if record.at_most is not None:
@@ -182,7 +182,9 @@ def rule(record: Alternatives) -> str:
     if record.cost_at_most is not None:
         cost = f"{100 * record.cost_at_most:.3g}"
         tests.append(f"costs at most {cost} point{'s' * (cost != '1')} of accuracy")
-    wanted = f"the {'fairest' if record.at_most is None else 'most accurate'} that {joined(tests)}"
+    wanted = (
+        f"the {'fairest' if record.at_most is None else 'most accurate'} that {join_words(tests)}"
+    )
     if _needs_no_mending(record):
         wanted += ", if the plain model has a clear gap"
     reporting = counted(record.rows.reporting, "held-out row")
@@ -195,22 +197,25 @@ def rule(record: Alternatives) -> str:
 
 
 def change_interval(interval: Interval | None) -> str:
-    return score_interval(interval, limit=0)
+    return format_score_interval(interval, limit=0)
 
 
 def _fairness(record: Alternatives, best: Candidate) -> str:
     plain, change = record.plain, best.change
     said = (
         f"With the chosen model, {best.name}, the score of unfairness goes from "
-        f"{figure(plain.score.value)} to {figure(best.score.value)}"
+        f"{format_number(plain.score.value)} to {format_number(best.score.value)}"
     )
     if change and change.interval:
         said += (
-            f", a change of {signed(change.value)} ({interval_header(record)} "
+            f", a change of {format_change(change.value)} ({interval_header(record)} "
             f"{change_interval(change.interval)})"
         )
     if plain.lowest_impact_ratio is not None and best.lowest_impact_ratio is not None:
-        before, after = ratio(plain.lowest_impact_ratio), ratio(best.lowest_impact_ratio)
+        before, after = (
+            format_ratio(plain.lowest_impact_ratio),
+            format_ratio(best.lowest_impact_ratio),
+        )
         below = ", which is below the 0.8 of the 80% rule" * (is_below(best.lowest_impact_ratio))
         said += f". The lowest {impact_ratio(record)} goes from {before} to {after}{below}"
     if change and change.interval and change.interval_note and not best.is_clearly_fairer:
@@ -220,7 +225,7 @@ def _fairness(record: Alternatives, best: Candidate) -> str:
 
 def _cost(record: Alternatives, best: Candidate) -> str:
     plain = record.plain
-    said = f"Accuracy goes from {percent(plain.accuracy)} to {percent(best.accuracy)}"
+    said = f"Accuracy goes from {format_percent(plain.accuracy)} to {format_percent(best.accuracy)}"
     if ends := best.accuracy_change_interval:
         said += f" (a change of {100 * ends[0]:+.1f} to {100 * ends[1]:+.1f} points)"
     is_dearer = (
@@ -229,8 +234,8 @@ def _cost(record: Alternatives, best: Candidate) -> str:
     said += ", a greater loss than the rule allowed on the choosing rows" * is_dearer
     selected = "selected" if record.audit else f"of {quote(record.positive)}"
     return (
-        f"{said}. The AUC goes from {figure(plain.auc)} to {figure(best.auc)}, and the share "
-        f"{selected} from {percent(plain.selected)} to {percent(best.selected)}."
+        f"{said}. The AUC goes from {format_number(plain.auc)} to {format_number(best.auc)}, and the share "
+        f"{selected} from {format_percent(plain.selected)} to {format_percent(best.selected)}."
     )
 
 
@@ -242,18 +247,20 @@ def _gains_and_losses(record: Alternatives) -> Iterator[str]:
             sides = {"better off": changes.gained, "worse off": changes.lost}
             for side, changed in (sides | {"changed": changes.moved}).items():
                 if changed:
-                    names = [f"{who(each.key)} ({100 * each.value:+.1f})" for each in changed]
+                    names = [
+                        f"{subgroup_name(each.key)} ({100 * each.value:+.1f})" for each in changed
+                    ]
                     unit = f"in points of {comparison.base_metric.words}"
-                    yield f"Clearly {side}, {unit}: {first_of(names, MOST_NAMED)}."
+                    yield f"Clearly {side}, {unit}: {join_at_most(names, MOST_NAMED)}."
     before, after = (r for r in record.audit.results if r.base_metric.has_impact_ratios)
     names = [
-        f"{who(new.key)} ({ratio(old.impact_ratio)} to {ratio(new.impact_ratio)})"
+        f"{subgroup_name(new.key)} ({format_ratio(old.impact_ratio)} to {format_ratio(new.impact_ratio)})"
         for new in adversely_affected(after.subgroups)
         if isinstance(old := before.subgroup(new.key), SelectedSubgroup) and not old.adverse_impact
         if old.impact_ratio and new.impact_ratio is not None and new.impact_ratio < old.impact_ratio
     ]
     if names:
-        whom = first_of(names, MOST_NAMED)
+        whom = join_at_most(names, MOST_NAMED)
         yield f"The {impact_ratio(record)} newly shows adverse impact for {whom}."
 
 

@@ -12,18 +12,18 @@ from fairsect.render.canvas import (
     GUIDE,
     INK,
     ORANGE,
-    as_percent,
+    draw_text,
     legend_above,
-    prepared,
+    percent_tick,
+    prepare_axes,
     side_label,
     value_axis,
-    write,
 )
 
 
 def accuracy_against_score(record: Alternatives, *, ax: Axes | None = None) -> Axes:
     """On the reporting rows. Each dot bears its setting, and its intervals are grey."""
-    ax = prepared(ax, "Each model's accuracy against its score", 220, left=72)
+    ax = prepare_axes(ax, "Each model's accuracy against its score", 220, left=72)
     scored = [each for each in record.distinct if each.score.value is not None]
     ends = [end for each in scored for end in (each.score.value or 0, *(each.score.interval or ()))]
     edge = 1.1 * max([end for end in ends if math.isfinite(end)] + [record.at_most or 0, 0.01])
@@ -53,7 +53,7 @@ def accuracy_against_score(record: Alternatives, *, ax: Axes | None = None) -> A
         if each is not record.plain and all(abs(each.accuracy - at) > line for at in labelled):
             labelled.append(each.accuracy)
             beside = min(across(each) + 0.04 * edge, 0.85 * edge)
-            write(ax, beside, each.accuracy, each.name.rpartition(" ")[2], va="top", color=GREY)
+            draw_text(ax, beside, each.accuracy, each.name.rpartition(" ")[2], va="top", color=GREY)
     if floors := [each for each in scored if each.score.noise_floor is not None]:
         places = [min(each.score.noise_floor or 0, edge) for each in floors]
         ax.plot(places, [each.accuracy for each in floors], "x", color=GREY, label="noise floor")
@@ -61,7 +61,7 @@ def accuracy_against_score(record: Alternatives, *, ax: Axes | None = None) -> A
         ax.axvline(record.at_most, color=INK, linestyle="--", linewidth=1, label="limit")
     ax.set_xlim(0, edge)
     ax.locator_params(nbins=4)
-    ax.yaxis.set_major_formatter(FuncFormatter(as_percent))
+    ax.yaxis.set_major_formatter(FuncFormatter(percent_tick))
     side_label(ax, "accuracy")
     value_axis(ax, f"{record.meta} (lower is fairer)")
     legend_above(ax)

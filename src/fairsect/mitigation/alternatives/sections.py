@@ -21,12 +21,20 @@ from fairsect.render.blocks import (
     Verbatim,
     Words,
 )
-from fairsect.render.notation import amount, crossed, figure, joined, percent, ratio, who
+from fairsect.render.notation import (
+    format_count,
+    format_number,
+    format_percent,
+    format_ratio,
+    join_attributes,
+    join_words,
+    subgroup_name,
+)
 from fairsect.render.outline import (
     RenderOptions,
     section,
 )
-from fairsect.reporting.findings import notable, worst_first
+from fairsect.reporting.findings import extreme_subgroups, worst_first
 from fairsect.reporting.withheld import withheld_rows_warning
 
 TITLE = "The search for a less discriminatory alternative"
@@ -40,9 +48,9 @@ def summary(record: Alternatives) -> str:
         models += f" from {settings:,} settings"
     positive = "Positive means" if record.audit else "Selected stands for the last class,"
     return (
-        f"{models}, in subgroups by {crossed(record.sensitive)}. "
+        f"{models}, in subgroups by {join_attributes(record.sensitive)}. "
         f"{positive} {quote(record.positive)}{', which is harmful' * record.adverse}"
-        f"{'' if share is None else f', at a set share of {percent(share)}'}. The score is "
+        f"{'' if share is None else f', at a set share of {format_percent(share)}'}. The score is "
         f"{record.meta} of the {record.metric.replace('_', ' ')}: 0 is parity."
     )
 
@@ -72,12 +80,12 @@ def alternatives_tried(record: Alternatives, options: RenderOptions) -> Blocks:
         TextRow(
             [
                 each.name + " *" * (each is record.best),
-                figure(each.score.value, limit=record.at_most),
+                format_number(each.score.value, limit=record.at_most),
                 change_interval(each.change.interval) if each.change else "",
-                "" if each.lowest_impact_ratio is None else ratio(each.lowest_impact_ratio),
-                percent(each.selected),
-                percent(each.accuracy),
-                figure(each.auc),
+                "" if each.lowest_impact_ratio is None else format_ratio(each.lowest_impact_ratio),
+                format_percent(each.selected),
+                format_percent(each.accuracy),
+                format_number(each.auc),
             ],
             _remark(each, record.alike(each)),
             strong=each is record.best,
@@ -122,8 +130,8 @@ def the_choice(record: Alternatives, options: RenderOptions) -> Blocks:
         TextRow(
             [
                 each.name,
-                figure(trial.score, limit=record.at_most),
-                percent(trial.accuracy),
+                format_number(trial.score, limit=record.at_most),
+                format_percent(trial.accuracy),
                 each.standing or "baseline",
             ],
             strong=each is record.best,
@@ -148,14 +156,14 @@ def search_method(record: Alternatives, options: RenderOptions) -> Blocks:
 
 def _remark(candidate: Candidate, alike: Sequence[Candidate]) -> str:
     idle = [f"{capitalised(why)}."] if (why := candidate.decides_nothing) else []
-    same = [f"The same model as {joined([f'“{each.name}”' for each in alike])}."] * bool(alike)
+    same = [f"The same model as {join_words([f'“{each.name}”' for each in alike])}."] * bool(alike)
     return " ".join([*idle, *candidate.notes, *same])
 
 
 def _before_and_after(results: Sequence[Result], options: RenderOptions, adverse: bool) -> Blocks:
     """One rate under the plain model and under any chosen one."""
     plain, ranked = results[0], worst_first(results[0])
-    shown = notable(plain, ranked) if options.is_page else ranked
+    shown = extreme_subgroups(plain, ranked) if options.is_page else ranked
     has_ratios = plain.base_metric.has_impact_ratios and plain.worse is not None
     headers = ["subgroup", "people"]
     for result in results:
@@ -163,9 +171,9 @@ def _before_and_after(results: Sequence[Result], options: RenderOptions, adverse
     by_key = [{tuple(each.key.values()): each for each in r.subgroups} for r in results]
     rows = []
     for subgroup in shown:
-        cells: list[Words] = [who(subgroup.key), amount(subgroup.people)]
+        cells: list[Words] = [subgroup_name(subgroup.key), format_count(subgroup.people)]
         for own in (each[tuple(subgroup.key.values())] for each in by_key):
-            cells += ["withheld" if own.withheld else percent(own.value)]
+            cells += ["withheld" if own.withheld else format_percent(own.value)]
             cells += [_impact(own)] * has_ratios
         rows.append(TextRow(cells))
     if not rows:
@@ -176,7 +184,7 @@ def _before_and_after(results: Sequence[Result], options: RenderOptions, adverse
         shown != ranked
     )
     references = {
-        result.model: who(key)
+        result.model: subgroup_name(key)
         for result in results
         if result.impact_reference and (key := result.impact_reference.key)
     }
@@ -195,7 +203,7 @@ def _before_and_after(results: Sequence[Result], options: RenderOptions, adverse
 def _impact(subgroup: Subgroup) -> Words:
     if not isinstance(subgroup, SelectedSubgroup) or subgroup.impact_ratio is None:
         return ""
-    shown = ratio(subgroup.impact_ratio)
+    shown = format_ratio(subgroup.impact_ratio)
     return Span(f"{shown}*", "flag") if subgroup.adverse_impact else shown
 
 
