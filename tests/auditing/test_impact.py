@@ -9,7 +9,7 @@ from samples import audit, by_key, counts, result
 from scipy import optimize, stats
 
 from fairsect.inference import counts as ratios
-from fairsect.inference.counts import fisher_p_values
+from fairsect.inference.two_proportions import fisher_p_values
 
 
 def table(tallies, attributes=("g",)):

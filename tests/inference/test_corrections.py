@@ -12,9 +12,9 @@ from scipy import stats
 import fairsect
 from fairsect.inference import draws
 from fairsect.inference.counts import design_effects, effective_counts
-from fairsect.inference.draws import single_p_values
-from fairsect.inference.paired.changes import paired_rate_ends
 from fairsect.inference.paired.joint_counts import sizes_for_a_difference, weighted_sizes
+from fairsect.inference.paired.rate_changes import paired_rate_ends
+from fairsect.inference.subgroup_tests import single_p_values
 
 MEAN_GAP = "mean:one-vs-mean:size"
 DRAWS = 10_000

@@ -15,7 +15,7 @@ from statistical.coverage import gate as simulation
 import fairsect
 from fairsect import FairsectError
 from fairsect.cli import main
-from fairsect.inference.paired.changes import _paired_margins
+from fairsect.inference.paired.rate_changes import _paired_margins
 
 FEW = {"sex": "F", "race": "c"}
 SIZES = {"a": 12_000, "b": 6000, "c": 160}

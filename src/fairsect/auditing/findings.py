@@ -18,11 +18,11 @@ from fairsect.auditing.results import (
     plain_number,
 )
 from fairsect.inference.counts import clopper_pearson
-from fairsect.inference.draws import single_p_values
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.groups import MAX_GROUPS, Groups
 from fairsect.inference.patterns import Fit, fit_shape
 from fairsect.inference.sampling.counts import CountModel
+from fairsect.inference.subgroup_tests import single_p_values
 from fairsect.meta import Difference, OneVsMean
 from fairsect.metrics.metric import Direction, Side
 from fairsect.table.statistics import PEOPLE, WEIGHT

@@ -17,16 +17,11 @@ from fairsect.auditing.results import (
     Subgroup,
     plain_number,
 )
-from fairsect.inference.counts import (
-    Ends,
-    clopper_pearson,
-    fisher_p_values,
-    greatest_ratios,
-    least_ratios,
-)
+from fairsect.inference.counts import Ends, clopper_pearson
 from fairsect.inference.draws import whole
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.missing_data import lost_too_many
+from fairsect.inference.two_proportions import fisher_p_values, greatest_ratios, least_ratios
 from fairsect.meta.aggregators import tied
 from fairsect.meta.arrays import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated

@@ -11,15 +11,11 @@ import numpy as np
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference import draws
-from fairsect.inference.draws import (
-    MAX_SIMULATED_SUBGROUPS,
-    MAX_SIMULATED_TERMS,
-    Standouts,
-    quantile,
-)
+from fairsect.inference.draws import MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS, quantile
 from fairsect.inference.estimate import Basis, Estimate
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.sampling.counts import CountModel
+from fairsect.inference.subgroup_tests import Standouts
 from fairsect.meta import MetaMetric, MutualInformation, Profile
 from fairsect.meta.box import Box, Interval
 from fairsect.metrics.disaggregated import Disaggregated

@@ -6,10 +6,11 @@ import numpy as np
 
 from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.inference.counts import clopper_pearson, least_ratio
+from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.adjusted import AdjustedNoise
 from fairsect.inference.sampling.counts import CountModel
+from fairsect.inference.two_proportions import least_ratio
 from fairsect.meta.box import Interval
 from fairsect.table.statistics import SQUARED_WEIGHT
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.inference.counts import Ends, clopper_pearson, least_ratio
+from fairsect.inference.counts import Ends, clopper_pearson
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.missing_data import possible_shifts
 from fairsect.inference.sampling.adjusted import AdjustedNoise
 from fairsect.inference.sampling.counts import CountModel
+from fairsect.inference.two_proportions import least_ratio
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.composed import Split, split_of
 from fairsect.metrics.adjusted import Adjusted

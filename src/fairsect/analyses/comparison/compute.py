@@ -31,7 +31,11 @@ from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.missing_data import MOST_LOST
 from fairsect.inference.paired import ModelPair, changes_of
-from fairsect.inference.paired.changes import clear_rate_changes, clearly_higher, fairer_by_loss
+from fairsect.inference.paired.rate_changes import (
+    clear_rate_changes,
+    clearly_higher,
+    fairer_by_loss,
+)
 from fairsect.inference.ranking import kendall_taus, ranks, shares_first, why_not_resampled
 from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import rates_of

@@ -21,7 +21,8 @@ from fairsect.auditing.conclusion import large_places
 from fairsect.auditing.impact import MIN_SHARE, is_below
 from fairsect.auditing.results import plain_number
 from fairsect.inference import mantel_haenszel as mh
-from fairsect.inference.counts import clopper_pearson, fisher_p_values, least_ratios, pooled_z
+from fairsect.inference.counts import clopper_pearson
+from fairsect.inference.two_proportions import fisher_p_values, least_ratios, pooled_z
 from fairsect.meta.aggregators import tied
 
 # MERGED from auditing.hiring.impact_tables:

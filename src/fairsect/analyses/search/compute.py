@@ -17,9 +17,9 @@ from fairsect.auditing.results import LeftOut, NotCovered, Provenance, Withheld,
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
-from fairsect.inference.draws import against_the_rest
 from fairsect.inference.groups import Groups
 from fairsect.inference.sampling import count_model
+from fairsect.inference.subgroup_tests import against_the_rest
 from fairsect.meta.arrays import ROUNDING
 from fairsect.meta.box import Interval
 from fairsect.metrics.disaggregated import Disaggregated

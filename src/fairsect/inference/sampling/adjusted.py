@@ -9,9 +9,10 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson, effective_counts, is_significant
-from fairsect.inference.draws import Standouts, Stream
+from fairsect.inference.draws import Stream
 from fairsect.inference.mantel_haenszel import ChiSquared, whitening
 from fairsect.inference.sampling.model import SamplingModel
+from fairsect.inference.subgroup_tests import Standouts
 from fairsect.meta.box import Box
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.disaggregated import Disaggregated

@@ -9,8 +9,9 @@ from fairsect._core.arrays import ALPHA, divide, korn_graubard_factor, nearest_w
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson
-from fairsect.inference.draws import Standouts, Stream
+from fairsect.inference.draws import Stream
 from fairsect.inference.sampling.model import NormalMeans
+from fairsect.inference.subgroup_tests import Standouts
 from fairsect.meta.box import Box
 from fairsect.metrics.calibration import LEAST_EXPECTED, ObservedOverExpected
 from fairsect.metrics.clustering import Clustering, moderated

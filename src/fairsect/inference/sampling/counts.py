@@ -17,15 +17,9 @@ from fairsect.inference.counts import (
     effective_counts,
     is_significant,
 )
-from fairsect.inference.draws import (
-    DRAWS,
-    Sampler,
-    Standouts,
-    Stream,
-    against_the_rest,
-    counted_standouts,
-)
+from fairsect.inference.draws import DRAWS, Sampler, Stream
 from fairsect.inference.sampling.model import SamplingModel
+from fairsect.inference.subgroup_tests import Standouts, against_the_rest, counted_standouts
 from fairsect.meta import MutualInformation, Profile
 from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated

@@ -16,7 +16,11 @@ from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired import Change, ModelPair, changes_of
-from fairsect.inference.paired.changes import clear_rate_changes, fairer_by_loss, paired_rate_ends
+from fairsect.inference.paired.rate_changes import (
+    clear_rate_changes,
+    fairer_by_loss,
+    paired_rate_ends,
+)
 from fairsect.meta.box import Interval
 from fairsect.metrics.rates import ACCURACY, SELECTION_RATE, RateMetric
 from fairsect.mitigation.alternatives.results import Trial

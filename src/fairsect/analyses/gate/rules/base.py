@@ -18,7 +18,8 @@ from fairsect.auditing.results import LeftOut, plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.limits import fail_alpha, further_rows
+from fairsect.inference.failures import fail_alpha
+from fairsect.inference.limits import further_rows
 from fairsect.inference.missing_data import (
     MOST_LOST,
     cannot_exceed_one,

@@ -29,7 +29,7 @@ from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.groups import MAX_GROUPS
 from fairsect.inference.paired import ModelPair
-from fairsect.inference.paired.changes import GapChanges, gap_changes
+from fairsect.inference.paired.rate_changes import GapChanges, gap_changes
 from fairsect.inference.verdict import exceeds
 from fairsect.metrics.adjusted import Adjusted, adjusted_over, possible_sums
 from fairsect.metrics.catalogue import measure

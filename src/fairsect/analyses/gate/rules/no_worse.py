@@ -27,11 +27,8 @@ from fairsect.auditing.results import LeftOut, plain_number
 from fairsect.inference.limits import least_growth
 from fairsect.inference.missing_data import highest_score, losing_subgroups, lowest_score
 from fairsect.inference.paired import Change, ModelPair, change_of
-from fairsect.inference.paired.changes import (
-    clear_rate_changes,
-    fairer_by_loss,
-    widened_by_left_out,
-)
+from fairsect.inference.paired.changes import widened_by_left_out
+from fairsect.inference.paired.rate_changes import clear_rate_changes, fairer_by_loss
 from fairsect.inference.verdict import exceeds, judge, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.metrics.catalogue import read_metrics

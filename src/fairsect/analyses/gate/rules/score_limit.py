@@ -25,7 +25,8 @@ from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import Score, plain_number
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.limits import failing_subgroups, growth_needed, strict_lower_end
+from fairsect.inference.failures import failing_subgroups, strict_lower_end
+from fairsect.inference.limits import growth_needed
 from fairsect.inference.missing_data import highest_score
 from fairsect.inference.subgroup_bounds import OwnGaps, own_gaps
 from fairsect.inference.verdict import Verdict, exceeds, judge, verdict_of

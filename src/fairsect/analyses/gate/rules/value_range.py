@@ -26,7 +26,8 @@ from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import plain_number
 from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.limits import fail_alpha, growth_needed
+from fairsect.inference.failures import fail_alpha
+from fairsect.inference.limits import growth_needed
 from fairsect.inference.missing_data import MOST_LOST, losing_subgroups, lost_too_many
 from fairsect.inference.subgroup_bounds import possible_ends, value_ends
 from fairsect.inference.verdict import Verdict, verdict_within, worst
