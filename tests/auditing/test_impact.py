@@ -8,7 +8,7 @@ import pytest
 from samples import audit, by_key, counts, result
 from scipy import optimize, stats
 
-from fairsect.inference import counts as ratios
+from fairsect.inference import two_proportions as ratios
 from fairsect.inference.two_proportions import fisher_p_values
 
 

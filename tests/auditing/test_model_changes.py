@@ -8,7 +8,7 @@ from samples import GAP
 
 import fairsect
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.paired import ModelPair, change_of
+from fairsect.inference.paired import ModelPair, score_change
 from fairsect.metrics.catalogue import measure, read_metrics
 from fairsect.metrics.rates import SELECTION_RATE
 
@@ -63,7 +63,7 @@ def test_the_level_is_shared_among_the_pairs():
         found = compared(frame, baseline=baseline)[1]
         alpha = 0.05 / pairs
         old, new = (Evidence(rates, alpha=alpha) for rates in measure(table, [SELECTION_RATE], 1))
-        alone = change_of(ModelPair.in_table(table, new, old), fairsect.meta_metric(GAP), alpha)
+        alone = score_change(ModelPair.in_table(table, new, old), fairsect.meta_metric(GAP), alpha)
         assert len(found.differences) == pairs
         assert found.differences[0].interval == pytest.approx(alone.interval)
     assert all("old" in (each.fairer, each.than) for each in found.clearly_fairer)

@@ -12,9 +12,9 @@ from scipy import stats
 import fairsect
 from fairsect.inference import draws
 from fairsect.inference.counts import design_effects, effective_counts
-from fairsect.inference.paired.joint_counts import sizes_for_a_difference, weighted_sizes
-from fairsect.inference.paired.rate_changes import paired_rate_ends
-from fairsect.inference.subgroup_tests import single_p_values
+from fairsect.inference.paired.joint_counts import clustered_paired_sizes, weighted_paired_sizes
+from fairsect.inference.paired.rate_changes import bonett_price_interval
+from fairsect.inference.subgroup_tests import unadjusted_p_values
 
 MEAN_GAP = "mean:one-vs-mean:size"
 DRAWS = 10_000
@@ -85,13 +85,15 @@ def test_one_heavy_disagreement_is_averaged_with_two_of_typical_weight():
     kish, typical = 1020**2 / 1440, 1440 / 1020
     weights = np.array([21, typical, typical])
     expected = 1020 / np.average(weights, weights=weights)
-    assert weighted_sizes(cells, sums, np.array(kish), np.array(441.0)) == pytest.approx(expected)
+    assert weighted_paired_sizes(cells, sums, np.array(kish), np.array(441.0)) == pytest.approx(
+        expected
+    )
 
 
 def test_weighted_models_that_never_disagree_keep_their_effective_size():
     cells = np.array([[521, 0], [0, 499.0]])
     sums = np.array([[501, 499], [521, 499], [941, 499.0]])
-    assert weighted_sizes(cells, sums, np.array(700.0), None) == pytest.approx(700)
+    assert weighted_paired_sizes(cells, sums, np.array(700.0), None) == pytest.approx(700)
 
 
 def test_few_clustered_disagreements_are_averaged_with_two_whole_clusters():
@@ -99,13 +101,13 @@ def test_few_clustered_disagreements_are_averaged_with_two_whole_clusters():
     cells = np.array([[500, 3], [1, 496.0]])
     per_cluster = np.array([1, 1, 1, 1, 10, 10])
     design_effect = (per_cluster @ per_cluster + (3 - 1) ** 2 / 100) / per_cluster.sum()
-    size = sizes_for_a_difference(cells, np.array(4.0), np.array(100.0))
+    size = clustered_paired_sizes(cells, np.array(4.0), np.array(100.0))
     assert size == pytest.approx(1000 / design_effect)
 
 
 def test_a_change_in_a_rate_keeps_a_margin_where_the_models_never_disagree():
     """Bonett and Price add one disagreement each way."""
-    low, high = paired_rate_ends(np.array([[[40, 0], [0, 58.0]]]), 0.05)
+    low, high = bonett_price_interval(np.array([[[40, 0], [0, 58.0]]]), 0.05)
     margin = stats.norm.isf(0.025) * np.sqrt((1 / 100 + 1 / 100) / 100)
     assert (low[0], high[0]) == pytest.approx((-margin, margin))
 
@@ -148,7 +150,9 @@ def test_the_weights_of_a_few_events_are_taken_to_vary_as_much_as_everyones():
 def test_null_draws_of_an_outcome_that_was_never_seen_keep_some_noise():
     """Laplace's rule of succession gives it a chance of 1 in 100."""
     seen = np.array([[0, 49.0], [0, 49.0]])
-    drawn = draws.independent(seen, np.random.default_rng(0), DRAWS, pooled=seen.sum(axis=0))
+    drawn = draws.parametric_bootstrap(
+        seen, np.random.default_rng(0), DRAWS, pooled=seen.sum(axis=0)
+    )
     assert drawn[..., 0].mean() == pytest.approx(49 / 100, rel=0.05)
 
 
@@ -156,5 +160,7 @@ def test_a_small_groups_p_value_is_never_below_fishers():
     """All 3 of a group are selected, against 300 of 997 others. χ² would give 0.007."""
     table = np.array([[3, 0], [300, 697.0]])
     statistic = stats.chi2_contingency(table, correction=False, lambda_=0).statistic
-    [p_value] = single_p_values(np.array([statistic]), table[:1], table.sum(axis=0, keepdims=True))
+    [p_value] = unadjusted_p_values(
+        np.array([statistic]), table[:1], table.sum(axis=0, keepdims=True)
+    )
     assert p_value >= stats.fisher_exact(table).pvalue

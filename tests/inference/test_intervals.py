@@ -322,8 +322,8 @@ class TestFindings:
         assert not finding.clear
 
 
-@pytest.mark.parametrize("freedom", [1, 9, 5000])
-def test_the_chi_squared_test(freedom):
-    limit = stats.chi2.ppf(0.99, freedom)
+@pytest.mark.parametrize("df", [1, 9, 5000])
+def test_the_chi_squared_test(df):
+    limit = stats.chi2.ppf(0.99, df)
     statistics = [0, 0.999 * limit, 1.001 * limit, 10 * limit]
-    assert [is_significant(each, freedom) for each in statistics] == [False, False, True, True]
+    assert [is_significant(each, df) for each in statistics] == [False, False, True, True]

@@ -36,7 +36,7 @@ def test_two_subgroups_agree_with_statsmodels(counts):
 def test_many_subgroups_in_one_stratum_give_pearsons_statistic():
     table = np.array([[10, 20], [15, 9], [3, 30], [8, 8]])
     test, people = cochran_mantel_haenszel(table[None]), table.sum()
-    assert test.freedom == 3
+    assert test.df == 3
     assert test.statistic == pytest.approx(chi2_contingency(table)[0] * (people - 1) / people)
 
 

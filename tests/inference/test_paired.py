@@ -24,9 +24,9 @@ from statistical.coverage.paired import (
 )
 
 from fairsect import meta, meta_metric
-from fairsect.inference.paired import change_of
-from fairsect.inference.paired.model_pair import completed
-from fairsect.inference.paired.score_bounds import paired_ends
+from fairsect.inference.paired import score_change
+from fairsect.inference.paired.model_pair import complete_joint_counts
+from fairsect.inference.paired.score_bounds import paired_interval
 from fairsect.meta.contrasts import ScoreForm
 
 CELLS = PairedScenario(4, (30, 10_000), "spread", 0.05, "half").cells(np.random.default_rng(0), 3)
@@ -82,7 +82,9 @@ def upper_end_of_the_weighted_mean(cells, _):
     ],
 )
 def test_the_ends_follow_the_formulas(name, upper_end):
-    low, high = paired_ends(meta_metric(name), pair_of(CELLS[0]).model.rates.profile, CELLS, 0.05)
+    low, high = paired_interval(
+        meta_metric(name), pair_of(CELLS[0]).model.rates.profile, CELLS, 0.05
+    )
     assert high == pytest.approx([upper_end(cells, name) for cells in CELLS])
     assert low == pytest.approx([-upper_end(cells.swapaxes(1, 2), name) for cells in CELLS])
 
@@ -115,21 +117,23 @@ def test_a_subclass_does_not_inherit_a_recipe():
         def evaluate(self, profile):
             return 2 * super().evaluate(profile)
 
-    assert not change_of(pair_of(CELLS[0]), Doubled(), 0.05).paired
+    assert not score_change(pair_of(CELLS[0]), Doubled(), 0.05).paired
 
 
 @pytest.mark.parametrize("name", [*meta.PANEL, "l2:one-vs-mean"])
 def test_it_is_never_wider_than_the_wider_kind_and_grows_with_the_level(name):
     pair, family = pair_of(CELLS[0]), meta_metric(name)
-    usual, strict = (change_of(pair, family, alpha).interval for alpha in (0.05, 0.01))
-    wide = change_of(replace(pair, cells=None), family, 0.05).interval
+    usual, strict = (score_change(pair, family, alpha).interval for alpha in (0.05, 0.01))
+    wide = score_change(replace(pair, cells=None), family, 0.05).interval
     for outer in (wide, strict):
         assert outer[0] <= usual[0] <= usual[1] <= outer[1]
 
 
 def test_those_whom_one_model_decided_leave_both_rates_as_they_are():
     both = np.array([[[30.0, 5], [2, 63]]])
-    cells = completed(both, np.array([[45.0, 65]]), np.array([[32.0, 88]]), np.array([110.0]))
+    cells = complete_joint_counts(
+        both, np.array([[45.0, 65]]), np.array([[32.0, 88]]), np.array([110.0])
+    )
     assert cells.sum(axis=2)[0] == pytest.approx([45, 65])
     assert cells.sum(axis=1)[0] == pytest.approx(np.array([32, 88]) * 110 / 120)
 
@@ -183,5 +187,5 @@ def test_a_ratio_is_covered_where_a_small_subgroups_rate_collapses(name, people)
     # With no hit, ε itself is infinite, and so is the upper end that is given.
     seen = cells[..., 0, :].sum(axis=-1).all(axis=-1) | (name != "differential-fairness")
     profile = pair_of(cells[0]).model.rates.profile
-    _, high = paired_ends(family, profile, cells[seen], 0.05)
+    _, high = paired_interval(family, profile, cells[seen], 0.05)
     assert np.sum(high < true_change(family, profile, chances)) <= 70

@@ -8,15 +8,15 @@ import pytest
 from statistical.coverage.paired import FORMS, PairedScenario, WeightedScenario, weighted_coverage
 
 import fairsect
-from fairsect.inference.paired.joint_counts import most_squares, weighted_sizes
+from fairsect.inference.paired.joint_counts import max_squared_weights, weighted_paired_sizes
 
 
 def test_no_rows_have_more_squared_weight_than_the_bound_and_some_reach_it():
     subsets = np.array(list(product([0, 1], repeat=8)))
     for weights in (np.random.default_rng(0).lognormal(size=8), np.array([3.0] * 3 + [1] * 5)):
         totals = np.array([8, weights.sum(), weights @ weights])
-        assert (most_squares(subsets @ weights, totals) >= subsets @ weights**2 - 1e-9).all()
-    assert most_squares(np.array(9.0), totals) == pytest.approx(27)
+        assert (max_squared_weights(subsets @ weights, totals) >= subsets @ weights**2 - 1e-9).all()
+    assert max_squared_weights(np.array(9.0), totals) == pytest.approx(27)
 
 
 def test_heavy_disagreements_keep_their_variance():
@@ -24,7 +24,7 @@ def test_heavy_disagreements_keep_their_variance():
     cells = np.array([[4800, 1000], [1000, 4800.0]])
     sums = np.array([[5000.0] * 2, [5800] * 2, [9800] * 2])
     for squares in (None, np.array(400 * 25.0)):
-        size = weighted_sizes(cells, sums, np.array(11_600**2 / 19_600), squares)
+        size = weighted_paired_sizes(cells, sums, np.array(11_600**2 / 19_600), squares)
         assert 2000 / 11_600 / size == pytest.approx(400 * 25 / 11_600**2, rel=0.01)
 
 

@@ -15,7 +15,7 @@ from statistical.coverage import gate as simulation
 import fairsect
 from fairsect import FairsectError
 from fairsect.cli import main
-from fairsect.inference.paired.rate_changes import _paired_margins
+from fairsect.inference.paired.rate_changes import profile_likelihood_margins
 
 FEW = {"sex": "F", "race": "c"}
 SIZES = {"a": 12_000, "b": 6000, "c": 160}
@@ -344,7 +344,7 @@ def test_the_interval_of_a_change_is_the_profile_likelihoods(up, down, same):
         return 2 * (fit.fun + xlogy(counts, counts / counts.sum()).sum()) - norm.isf(0.01) ** 2
 
     low, high = (brentq(deviance_beyond_the_quantile, seen, end) for end in (-0.99, 0.99))
-    below, above = _paired_margins(np.array([[[same, up], [down, 0]]], float), 0.01)
+    below, above = profile_likelihood_margins(np.array([[[same, up], [down, 0]]], float), 0.01)
     assert [seen - below[0], seen + above[0]] == pytest.approx([low, high], abs=1e-5)
 
 

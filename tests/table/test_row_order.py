@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import fairsect
-from fairsect.inference.draws import whole
+from fairsect.inference.draws import round_counts
 
 
 def in_order_of_adding(frame):
@@ -27,7 +27,7 @@ def test_a_soft_count_of_one_and_a_half_gives_one_p_value():
 
 def test_the_error_of_a_long_sum_does_not_decide_a_half():
     counts = np.array([[50_000.5, 49_999.5]]) + np.array([[-2e-7], [0], [2e-7]]) * [1, -1]
-    assert whole(counts).tolist() == [[50_000, 50_000]] * 3
+    assert round_counts(counts).tolist() == [[50_000, 50_000]] * 3
 
 
 def tied_rows(seed, size=20):

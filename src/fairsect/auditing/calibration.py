@@ -20,10 +20,10 @@ from fairsect.auditing.results import (
 from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.calibration import (
-    error_intervals,
-    most_squared_weights,
-    outcome_counts,
-    range_design_effects,
+    bin_design_effects,
+    calibration_error_intervals,
+    effective_outcome_counts,
+    max_cluster_squared_weights,
 )
 from fairsect.meta.box import Interval
 from fairsect.metrics.calibration import LEAST_EXPECTED
@@ -39,9 +39,9 @@ FEWEST_IN_A_POINT = 20
 
 
 def calibration_of(
-    evidence: Evidence, *, peers: int = 1, hide_below: int | None = None
+    evidence: Evidence, *, n_results: int = 1, hide_below: int | None = None
 ) -> Calibration | None:
-    """It has half of an audit's chance of a false finding, shared with its `peers`."""
+    """It has half of an audit's chance of a false finding, shared with its `n_results`."""
     rates = evidence.rates
     if not isinstance(rates, Values) or rates.risks is None or not rates.denominators.any():
         return None
@@ -57,17 +57,17 @@ def calibration_of(
         left_out.sum(keepdims=True),
         rates.risks.everyone,
         together,
-        _OF_EVERYONE / peers,
+        _OF_EVERYONE / n_results,
     )
 
     # Scores that are all 0 have no ratio, and can be wrong all the same.
     checked = np.flatnonzero((rates.denominators > 0) & ~rates.is_too_small(rates.people))
     keys = list(map(rates.subgroups.named, range(len(rates.subgroups))))
-    share = _OF_SUBGROUPS / peers / max(len(checked), 1)
+    share = _OF_SUBGROUPS / n_results / max(len(checked), 1)
     checks = list(checks_of(keys, rates.people, left_out, rates.risks, clustering, share))
     is_off = any(check.miscalibrated for check in (overall, *checks))
     if is_off and len(rates.included) > 1:
-        for place in rates.included[evidence.standouts().significant]:
+        for place in rates.included[evidence.subgroup_tests().significant]:
             checks[place] = replace(checks[place], stands_out=True)
     return Calibration(
         score=rates.model,
@@ -95,22 +95,22 @@ def _checks(
     enough = np.maximum(2 * np.sqrt(risks.whole.people), fewest)
     points = risks.regrouped(joined_places(risks.people, enough))
     shown = (points.people >= fewest) & (points.weight > 0)
-    effective = points.inflated(range_design_effects(points, clustering)) if clustering else points
+    effective = points.inflated(bin_design_effects(points, clustering)) if clustering else points
     verdicts: list[Miscalibration | None] = [None] * len(keys)
     if alpha:
         error = alpha * share_of_alpha
         low, high = _true_rates(risks.whole, error * _OF_AVERAGE, clustering)
         # Only a lower end can raise this alarm, so it takes the error of both ends.
-        uneven = error_intervals(risks, 2 * error * _OF_ERROR, clustering)[0] > 0
+        uneven = calibration_error_intervals(risks, 2 * error * _OF_ERROR, clustering)[0] > 0
         uneven |= _has_wrong_point(effective, shown, error * _OF_POINTS)
         kinds: list[Miscalibration | None] = ["overstated", "understated", "uneven", None]
         verdicts = [
             kinds[k] for k in np.select([high < expected, low > expected, uneven], [0, 1, 2], 3)
         ]
         ratios = divide(_true_rates(risks.whole, alpha, clustering), expected).T.tolist()
-        error_ends = np.transpose(error_intervals(risks, alpha, clustering)).tolist()
+        error_ends = np.transpose(calibration_error_intervals(risks, alpha, clustering)).tolist()
     if clustering and keys[0]:  # A point's rows could all be one person's.
-        fewest_clusters = divide(points.weight**2, most_squared_weights(points, clustering))
+        fewest_clusters = divide(points.weight**2, max_cluster_squared_weights(points, clustering))
         shown &= fewest_clusters.round(6) >= fewest
     curves = _curves(points, effective, shown, alpha)
     for place, key in enumerate(keys):
@@ -133,7 +133,9 @@ def _checks(
 
 def _true_rates(risks: RangeSums, error: float, clustering: Clustering | None = None) -> Floats:
     """The ends of the intervals for the share with the outcome."""
-    return np.stack(clopper_pearson(outcome_counts(risks, error, clustering), error))[..., 0]
+    return np.stack(clopper_pearson(effective_outcome_counts(risks, error, clustering), error))[
+        ..., 0
+    ]
 
 
 def _has_wrong_point(

@@ -107,7 +107,7 @@ def _shows_gap(
     findings = [*result.findings, *filter(None, [result.other_end])]
     if not any(finding.clear for finding in findings):
         return False  # Not even by the less strict test.
-    return bool(evidence.standouts(alpha / 2 if p_values else alpha).significant.any())
+    return bool(evidence.subgroup_tests(alpha / 2 if p_values else alpha).significant.any())
 
 
 def _rated_groups(result: Result) -> list[SelectedSubgroup]:

@@ -63,9 +63,9 @@ def evaluations_of(table: Table, settings: Settings) -> Iterator[Evaluation]:
     every_rates = list(settings.rates(table))
     models = Counter(metric for metric, _ in {(r.metric.name, r.model) for r in every_rates})
     # The results that share a base metric's chance of error: its models × strata × classes.
-    peers = Counter(rates.metric.name for rates in every_rates)
+    n_results = Counter(rates.metric.name for rates in every_rates)
     for batch in progress.through("Scoring", list(in_batches(every_rates))):
-        evidences = [settings.evidence(rates, peers[rates.metric.name]) for rates in batch]
+        evidences = [settings.evidence(rates, n_results[rates.metric.name]) for rates in batch]
         own_labels = [
             next(labels) if labels and rates.metric.has_impact_ratios else None for rates in batch
         ]
@@ -79,7 +79,9 @@ def _entry(
     metas = list(filter(evidence.rates.takes, settings.metas_for(evidence.rates.metric)))
     count = models[result.metric]
     strict = {
-        meta.name: evidence.bounded(meta, score.value, score.undefined, evidence.alpha / count)
+        meta.name: evidence.interval_estimate(
+            meta, score.value, score.undefined, evidence.alpha / count
+        )
         for meta, score in zip(metas, result.scores, strict=True)
         if count > 1
     }
@@ -94,7 +96,7 @@ def _results(
 ) -> list[Result]:
     """Each step is taken for the whole batch before the next."""
     tables = [subgroups_of(each, adverse=settings.harms) for each in evidences]
-    tests = [each.equality() for each in evidences]
+    tests = [each.equality_test() for each in evidences]
     sides = [settings.worse(each.rates) for each in evidences]
     findings = list(map(tuple, map(findings_of, evidences, sides)))
     patterns = list(map(pattern_of, evidences, [p_value for p_value, _ in tests], findings))
@@ -125,7 +127,9 @@ def _results(
             hidden_intersection=harms[place].hidden_intersection,
             other_end=other_end_of(evidences[place], sides[place]),
             calibration=calibration_of(
-                evidences[place], peers=evidences[place].peers, hide_below=settings.hide_below
+                evidences[place],
+                n_results=evidences[place].n_results,
+                hide_below=settings.hide_below,
             ),
             error_bound=None if rates.error_bounds is None else float(rates.error_bounds[-1]),
         )
@@ -135,7 +139,7 @@ def _results(
         concluded(
             result,
             evidence,
-            alpha=settings.results_alpha / evidence.peers,
+            alpha=settings.results_alpha / evidence.n_results,
             broader_p_value=harm.broader_p_value,
         )
         for result, evidence, harm in zip(results, evidences, harms, strict=True)

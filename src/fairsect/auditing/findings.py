@@ -19,10 +19,10 @@ from fairsect.auditing.results import (
 )
 from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.groups import MAX_GROUPS, Groups
-from fairsect.inference.patterns import Fit, fit_shape
+from fairsect.inference.groups import MAX_GROUPS, MarginalGroups
+from fairsect.inference.patterns import PatternFit, fit_shape
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.subgroup_tests import single_p_values
+from fairsect.inference.subgroup_tests import unadjusted_p_values
 from fairsect.meta import Difference, OneVsMean
 from fairsect.metrics.metric import Direction, Side
 from fairsect.table.statistics import PEOPLE, WEIGHT
@@ -40,7 +40,7 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
     if Difference()(values.max(), values.min()) == 0:
         return
     pooled = float(OneVsMean().baseline(rates.profile)[0])
-    tested = evidence.standouts()
+    tested = evidence.subgroup_tests()
     # One person's outcome says nothing of a subgroup, however rare that outcome is.
     people = rates.people[rates.included]
     several = people > 1
@@ -49,7 +49,7 @@ def findings_of(evidence: Evidence, worse: Side | None) -> Iterator[Finding]:
         sign = 1 if side == "higher" else -1
         strength = sign * tested.signed_statistic
         candidates = several & (strength > 0)
-        surely = tested.at_least if side == "higher" else -tested.at_most
+        surely = tested.lows if side == "higher" else -tested.highs
         significant = tested.significant
         if rates.metric.better is Direction.ZERO:
             # One that differs from the others only by being right is no finding.
@@ -129,11 +129,11 @@ class _Candidates:
         found = {tuple(k.values()) for f in findings if f.clear for k in (f.key, *f.also)}
         self._clear = np.array([rates.subgroups.keys[each] in found for each in rates.included])
         self._p_values = np.ones(self._subgroups)
-        self._groups: Groups | None = None
+        self._groups: MarginalGroups | None = None
         self.broader_p_value: float | None = None
         depth = _depth(len(rates.subgroups.attributes), len(rates.subgroups))
         if isinstance(sampling, CountModel) and depth:
-            self._add(Groups(sampling, depth), sampling)
+            self._add(MarginalGroups(sampling, depth), sampling)
         self._gaps = (1 if worse == "higher" else -1) * (self._values - (rates.overall or 0))
         self._people: Floats = self._sums[PEOPLE].sum(axis=-1).round(6)
         # Weights are scaled to add up to the people, or with clusters to the rows.
@@ -143,16 +143,16 @@ class _Candidates:
         # One person's outcome says nothing of a group, however rare that outcome is.
         self._harmed: NDArray[np.bool_] = (self._excess > 0) & (self._people > 1)
 
-    def _add(self, groups: Groups, sampling: CountModel) -> None:
+    def _add(self, groups: MarginalGroups, sampling: CountModel) -> None:
         self._groups, weights = groups, groups.sums[WEIGHT]
         own, everyone = map(sampling.counts_of, (groups.sums, groups.everyone))
-        p_values = single_p_values(groups.signed_statistics, own, everyone)
+        p_values = unadjusted_p_values(groups.signed_statistics, own, everyone)
         self._sums = np.concatenate([self._sums, groups.sums], axis=1)
         self._values = np.concatenate([self._values, weights[:, 0] / weights.sum(axis=-1)])
         self._p_values = np.concatenate([self._p_values, p_values])
         if len(groups):
             self.broader_p_value = float(p_values.min()) * len(groups)
-        clear = p_values * len(groups) <= self._evidence.alpha / self._evidence.peers
+        clear = p_values * len(groups) <= self._evidence.alpha / self._evidence.n_results
         self._clear = np.concatenate([self._clear, clear & (not sampling.unavailable_reason)])
 
     def most_affected(self) -> Affected | None:
@@ -222,7 +222,7 @@ def pattern_of(
     rates = evidence.rates
     if rates.all_classes or evidence.sampling.unavailable_reason or len(rates.included) < 2:
         return None
-    unequal = evidence.sampling.looks_unequal() if p_value is None else p_value <= evidence.alpha
+    unequal = evidence.sampling.rejects_equality() if p_value is None else p_value <= evidence.alpha
     if not unequal and not any(finding.clear for finding in findings):
         return Pattern("noise", True, ())
     fit = fit_shape(*evidence.sampling.variance_stabilised())
@@ -234,7 +234,7 @@ def pattern_of(
     return Pattern(fit.shape, fit.sure, tuple(roles))
 
 
-def _members(fit: Fit, evidence: Evidence) -> Iterator[tuple[str, Indices]]:
+def _members(fit: PatternFit, evidence: Evidence) -> Iterator[tuple[str, Indices]]:
     """Each role from the lowest rate up, with its largest subgroups first."""
     rates, noise = evidence.sampling.variance_stabilised()
     order = np.argsort(-evidence.rates.profile.sizes, kind="stable")

@@ -18,10 +18,14 @@ from fairsect.auditing.results import (
     plain_number,
 )
 from fairsect.inference.counts import Ends, clopper_pearson
-from fairsect.inference.draws import whole
+from fairsect.inference.draws import round_counts
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.missing_data import lost_too_many
-from fairsect.inference.two_proportions import fisher_p_values, greatest_ratios, least_ratios
+from fairsect.inference.missing_data import too_many_missing
+from fairsect.inference.two_proportions import (
+    fisher_p_values,
+    ratio_lower_bounds,
+    ratio_upper_bounds,
+)
 from fairsect.meta.aggregators import tied
 from fairsect.meta.arrays import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
@@ -66,7 +70,7 @@ class Ratios:
     @cached_property
     def highs(self) -> Floats:
         low, high = _ends(self.evidence, self.outcome, self.error, self.breach_alpha)
-        ends = greatest_ratios(high, low, self.candidates, exact=self.evidence.method != "auto")
+        ends = ratio_upper_bounds(high, low, self.candidates, exact=self.evidence.method != "auto")
         return np.maximum(ends, self.values)
 
     @cached_property
@@ -88,8 +92,10 @@ class Ratios:
     def _with_left_out(self) -> tuple[Floats | float, float]:
         evidence, rates = self.evidence, self.evidence.rates
         if rates.left_out is None or rates.left_out.possible is None:
-            return (0, 0) if lost_too_many(rates) else (np.inf, np.inf)
-        against, for_ = (evidence.of(rates.completed(o)) for o in (1 - self.outcome, self.outcome))
+            return (0, 0) if too_many_missing(rates) else (np.inf, np.inf)
+        against, for_ = (
+            evidence.for_rates(rates.completed(o)) for o in (1 - self.outcome, self.outcome)
+        )
         places = np.searchsorted(for_.rates.included, rates.included)
         # A subgroup that lost its rows might have been the reference.
         candidates = np.union1d(places[self.candidates], _candidates(for_.rates))
@@ -99,7 +105,7 @@ class Ratios:
     def _least(self, own: Evidence, others: Evidence, candidates: Indices) -> Floats:
         # `met` must hold against every candidate, so no correction for their number is due.
         (low, _), (_, high) = (_ends(e, self.outcome, e.alpha, e.alpha) for e in (own, others))
-        return least_ratios(low, high, candidates, exact=own.method != "auto")
+        return ratio_lower_bounds(low, high, candidates, exact=own.method != "auto")
 
 
 def ratios_of(
@@ -182,10 +188,12 @@ def _candidates(rates: Disaggregated) -> Indices:
 
 def _tests(ratios: Ratios) -> Iterator[dict[str, Any]]:
     """What the evidence says of each ratio."""
-    counts = whole(ratios.evidence.counted.counts_for_two)[:, [ratios.outcome, 1 - ratios.outcome]]
+    counts = round_counts(ratios.evidence.count_model.two_sample_counts)[
+        :, [ratios.outcome, 1 - ratios.outcome]
+    ]
     one_sided, two_sided = fisher_p_values(counts, counts[ratios.reference])
     # A breach may rest on a larger candidate than the reference, and is adverse impact too.
-    is_significant = one_sided <= ratios.error / ratios.evidence.peers
+    is_significant = one_sided <= ratios.error / ratios.evidence.n_results
     significant = is_significant | (ratios.highs < FOUR_FIFTHS - ROUNDING)
     columns = (
         a.tolist() for a in (ratios.values, ratios.lows, ratios.highs, significant, two_sided)
@@ -206,7 +214,7 @@ def _ends(evidence: Evidence, outcome: int, error: float, alpha: float) -> tuple
     """
     shares = evidence.rates.shares[evidence.rates.included]
     if evidence.method == "auto":
-        low, high = clopper_pearson(evidence.counted.counts, 2 * error)
+        low, high = clopper_pearson(evidence.count_model.counts, 2 * error)
     elif evidence.method == "exact":
         low, high = evidence.box(alpha).low, evidence.box(alpha).high
     else:

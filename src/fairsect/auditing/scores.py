@@ -23,8 +23,8 @@ from fairsect.auditing.results import (
     Subset,
     Wide,
 )
-from fairsect.inference.evidence import Evidence, estimates_of, widened_by
-from fairsect.inference.missing_data import losing_subgroups
+from fairsect.inference.evidence import Evidence, estimate_batch, wide_interval_causes
+from fairsect.inference.missing_data import subgroups_with_missing_rows
 from fairsect.meta import DifferentialFairness, MetaMetric, SubgroupFairness
 from fairsect.meta.direct.subgroup_fairness import MAX_ATTRIBUTES
 from fairsect.metrics.confusion_sums import Rates
@@ -71,8 +71,8 @@ def _scores(
     labels_of: Mapping[Evidence, Labels | None],
     brief: bool,
 ) -> Iterator[Score]:
-    estimates = estimates_of(evidences, meta)
-    every_culprits = widened_by(evidences, meta, [each.interval for each in estimates])
+    estimates = estimate_batch(evidences, meta)
+    every_culprits = wide_interval_causes(evidences, meta, [each.interval for each in estimates])
     for evidence, estimate, culprits in zip(evidences, estimates, every_culprits, strict=True):
         rates, labels = evidence.rates, labels_of.get(evidence)
         if estimate.value is None:
@@ -200,7 +200,7 @@ def _rolled_up(evidence: Evidence, positions: tuple[int, ...]) -> Evidence:
     named = evidence.rates.reference
     own = named and tuple(named[position] for position in positions)
     rates = replace(evidence.rates.roll_up(positions), reference=own)
-    return evidence.of(rates)
+    return evidence.for_rates(rates)
 
 
 def _subsets(parts: Sequence[Evidence], adverse: bool | None) -> Iterator[Subset]:
@@ -214,7 +214,9 @@ def _subsets(parts: Sequence[Evidence], adverse: bool | None) -> Iterator[Subset
 def _verdict(subgroups: Sequence[Subgroup], rates: Disaggregated) -> FourFifths | None:
     """The worst of the subgroups' verdicts. One that takes no part for want of rows is in doubt."""
     verdicts = {each.four_fifths for each in subgroups if isinstance(each, SelectedSubgroup)}
-    if "met" in verdicts and any(rates.excluded[each] for each in losing_subgroups(rates)):
+    if "met" in verdicts and any(
+        rates.excluded[each] for each in subgroups_with_missing_rows(rates)
+    ):
         verdicts.add("inconclusive")
     order: tuple[FourFifths, ...] = ("breach", "inconclusive", "met")
     return next((verdict for verdict in order if verdict in verdicts), None)

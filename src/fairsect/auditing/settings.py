@@ -114,8 +114,8 @@ class Settings(ScoreOptions):
         reference = find_reference(subgroups, self.reference) if self.reference else None
         return measure(table, self.metrics, self.min_size, reference, self.alpha)
 
-    def evidence(self, rates: Disaggregated, peers: int = 1) -> Evidence:
-        return Evidence(rates, self.uncertainty, self.seed, self.alpha, peers)
+    def evidence(self, rates: Disaggregated, n_results: int = 1) -> Evidence:
+        return Evidence(rates, self.uncertainty, self.seed, self.alpha, n_results)
 
     def notes(self, design: Design) -> Iterator[str]:
         has_effect = any(m.has_impact_ratios for m in (*self.metrics, *self.cutoff_metrics))

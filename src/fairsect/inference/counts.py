@@ -65,7 +65,7 @@ def clopper_pearson(counts: Floats, error: float) -> Ends:
     return np.where(counts > 0, low, 0.0), np.where(rest > 0, high, 1.0)
 
 
-def box_around(counts: Floats, pooled: Floats, alpha: float) -> Box:
+def simultaneous_box(counts: Floats, pooled: Floats, alpha: float) -> Box:
     """Exact intervals for counts shaped (subgroup, outcome), with Bonferroni's correction."""
     subgroups, outcomes = counts.shape
     # With two outcomes, one's interval is the other's.
@@ -84,13 +84,13 @@ def g_statistic(k: Floats, n: Floats, rest_k: Floats, rest_n: Floats) -> Floats:
     return np.maximum(statistic, 0)
 
 
-def is_significant(chi_squared: float, freedom: int) -> bool:
+def is_significant(chi_squared: float, df: int) -> bool:
     """At the 1% level."""
     # The 99th percentile lies between the mean and Laurent and Massart's bound. Most statistics
     # are outside those, which spares an audit without intervals the import of SciPy.
     tail = -math.log(0.01)
-    if not freedom < chi_squared < freedom + 2 * math.sqrt(freedom * tail) + 2 * tail:
-        return bool(chi_squared > freedom)
+    if not df < chi_squared < df + 2 * math.sqrt(df * tail) + 2 * tail:
+        return bool(chi_squared > df)
     from scipy.special import chdtri
 
-    return bool(chi_squared > chdtri(freedom, 0.01))
+    return bool(chi_squared > chdtri(df, 0.01))

@@ -40,7 +40,7 @@ class Stream(Enum):
         return np.random.default_rng([seed, self.value])
 
 
-def affordable(cells: int) -> int:
+def affordable_draws(cells: int) -> int:
     """How many draws to make of a table with so many cells."""
     return min(DRAWS, max(MIN_DRAWS, MAX_DRAWN_CELLS // cells))
 
@@ -61,7 +61,7 @@ def in_chunks(sampler: Sampler, counts: Floats, rng: Generator, width: int) -> I
         yield draw(sampler, counts, rng, min(step, DRAWS - start))
 
 
-def whole(counts: Floats) -> Floats:
+def round_counts(counts: Floats) -> Floats:
     """The nearest whole counts to effective ones, with someone in each subgroup."""
     if not (counts % 1).any() and counts.any(axis=-1).all():
         return counts
@@ -71,14 +71,14 @@ def whole(counts: Floats) -> Floats:
     return rounded
 
 
-def whole_sizes(counts: Floats) -> Indices:
-    sizes: Indices = whole(counts).sum(axis=1).astype(np.int64)
+def rounded_sizes(counts: Floats) -> Indices:
+    sizes: Indices = round_counts(counts).sum(axis=1).astype(np.int64)
     return sizes
 
 
 def permute(counts: Floats, rng: Generator, draws: int) -> Floats:
     """What a fair model could give: random permutations of the outcomes among the people."""
-    counts = whole(counts)
+    counts = round_counts(counts)
     sizes, totals = (counts.sum(axis=axis).astype(np.int64) for axis in (1, 0))
     if sizes.sum() >= HYPERGEOMETRIC_LIMIT:
         return rng.multinomial(sizes, totals / totals.sum(), (draws, len(sizes))).astype(float)
@@ -109,14 +109,14 @@ def _permute_by_bernoulli(sizes: Indices, total: int, rng: Generator) -> Indices
     return hits
 
 
-def independent(counts: Floats, rng: Generator, draws: int, *, pooled: Floats) -> Floats:
+def parametric_bootstrap(counts: Floats, rng: Generator, draws: int, *, pooled: Floats) -> Floats:
     """What a fair model could give where counts are fractions, which cannot be permuted.
 
     Everyone has the same chances: the `pooled` ones, pulled inward so that a rare outcome keeps
     its noise.
     """
     padded = to_digits(pooled, STABLE_DIGITS) + 1
-    sizes, chances = whole_sizes(counts), padded / padded.sum()
+    sizes, chances = rounded_sizes(counts), padded / padded.sum()
     return rng.multinomial(sizes, chances, (draws, len(sizes))).astype(float)
 
 
@@ -131,7 +131,7 @@ def plausible_rates(counts: Floats, rng: Generator, draws: int) -> Floats:
 
 def sampling_errors(counts: Floats, rng: Generator, draws: int) -> Floats:
     """How far a rate falls from the truth. Pulling the truth inward gives 0 of n an error too."""
-    sizes = whole_sizes(counts)
+    sizes = rounded_sizes(counts)
     truth = (counts[:, 0] + 1) / (counts.sum(axis=1) + 2)
     errors: Floats = rng.binomial(sizes, truth, (draws, len(counts))) / sizes - truth
     return errors
@@ -143,7 +143,7 @@ def quantile(draws: Floats, level: float) -> float:
     return float(np.sort(draws)[min(rank, len(draws)) - 1])
 
 
-def p_values_draws(observed: Floats, null: Floats) -> Floats:
+def monte_carlo_p_values(observed: Floats, null: Floats) -> Floats:
     """The share of draws, counting the observed one, that reach each observed statistic."""
     # The same counts in another order must reach the observed value, whatever the rounding.
     below = np.searchsorted(np.sort(null), observed * (1 - 1e-9))

@@ -15,7 +15,7 @@ from fairsect.inference.draws import MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERM
 from fairsect.inference.estimate import Basis, Estimate
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.subgroup_tests import Standouts
+from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta import MetaMetric, MutualInformation, Profile
 from fairsect.meta.box import Box, Interval
 from fairsect.metrics.disaggregated import Disaggregated
@@ -93,32 +93,32 @@ class Evidence:
         method: Method = ScoreOptions.uncertainty,
         seed: int = ScoreOptions.seed,
         alpha: float = ALPHA,
-        peers: int = 1,
+        n_results: int = 1,
     ) -> None:
-        """`peers` is how many sets of rates, this one included, a group could be named in."""
+        """`n_results` is how many sets of rates, this one included, a group could be named in."""
         self.rates = rates
         self.seed = seed
         self.alpha = alpha
-        self.peers = peers
+        self.n_results = n_results
         self.sampling = sampling_model(rates)
         # Only the exact bounds hold however the subgroups depend on each other.
         self.method = "exact" if method == "auto" and not self.sampling.independent else method
         self._asked = method
         self._scores: dict[tuple[str, Profile], Floats] = {}
         self._boxes: dict[float, Box] = {}
-        self._standouts: dict[float, Standouts] = {}
+        self._standouts: dict[float, SubgroupTests] = {}
 
     @property
-    def counted(self) -> CountModel:
+    def count_model(self) -> CountModel:
         """The sampling model, where the base metric is known to be a share of people."""
         assert isinstance(self.sampling, CountModel)
         return self.sampling
 
-    def of(self, rates: Disaggregated) -> "Evidence":
+    def for_rates(self, rates: Disaggregated) -> "Evidence":
         """The evidence of other rates, weighed in the same way."""
         # A roll-up may share fewer clusters. Made-up counts cannot say, and stand for these rates.
         method = self._asked if rates.clustering else self.method
-        return Evidence(rates, method, self.seed, self.alpha, self.peers)
+        return Evidence(rates, method, self.seed, self.alpha, self.n_results)
 
     def box(self, alpha: float | None = None) -> Box:
         alpha = alpha or self.alpha
@@ -126,7 +126,7 @@ class Evidence:
             self._boxes[alpha] = self.sampling.box(alpha)
         return self._boxes[alpha]
 
-    def estimate(self, meta: MetaMetric, value: float, alpha: float | None = None) -> Bounds:
+    def score_bounds(self, meta: MetaMetric, value: float, alpha: float | None = None) -> Bounds:
         """The interval of a score that is defined."""
         profile, alpha = self.rates.profile, alpha or self.alpha
         if reason := self.sampling.unavailable_reason:
@@ -158,7 +158,7 @@ class Evidence:
         """The same, for a score that has been taken already."""
         if value is None or self.method == "none":
             return Estimate(meta.name, meta.description, value, undefined)
-        bounds, floor = self.estimate(meta, value), self.noise_floor(meta)
+        bounds, floor = self.score_bounds(meta, value), self.noise_floor(meta)
         too_costly = floor is None and not self.sampling.unavailable_reason
         notes = (bounds.note, "there are too many terms for a noise floor" if too_costly else None)
         note = "; ".join(filter(None, notes)) or None
@@ -166,13 +166,13 @@ class Evidence:
             meta.name, meta.description, value, None, bounds.interval, bounds.basis, note, floor
         )
 
-    def bounded(
+    def interval_estimate(
         self, meta: MetaMetric, value: float | None, undefined: str | None, alpha: float
     ) -> Estimate:
         """A score that has been taken already, with only its interval, at another level."""
         if value is None or self.method == "none":
             return Estimate(meta.name, meta.description, value, undefined)
-        ends = self.estimate(meta, value, alpha)
+        ends = self.score_bounds(meta, value, alpha)
         return Estimate(
             meta.name, meta.description, value, None, ends.interval, ends.basis, ends.note
         )
@@ -190,7 +190,7 @@ class Evidence:
         floor = quantile(self._evaluate(meta, null), 0.5)
         return None if math.isnan(floor) else floor
 
-    def equality(self) -> tuple[float, None] | tuple[None, str]:
+    def equality_test(self) -> tuple[float, None] | tuple[None, str]:
         """The p-value of "all subgroups are equal", or why there is none."""
         if len(self.rates.included) < 2:
             return None, self.rates.too_few
@@ -198,13 +198,15 @@ class Evidence:
             return None, reason
         information = MutualInformation()
         observed = np.array(information.evaluate(self.rates.profile))
-        return float(draws.p_values_draws(observed, self._evaluate(information, self._null))), None
+        return float(
+            draws.monte_carlo_p_values(observed, self._evaluate(information, self._null))
+        ), None
 
-    def standouts(self, alpha: float | None = None) -> Standouts:
-        alpha = alpha or self.alpha / self.peers
+    def subgroup_tests(self, alpha: float | None = None) -> SubgroupTests:
+        alpha = alpha or self.alpha / self.n_results
         if alpha not in self._standouts:
             seed = None if self.method == "none" else self.seed
-            self._standouts[alpha] = self.sampling.standouts(seed, alpha)
+            self._standouts[alpha] = self.sampling.subgroup_tests(seed, alpha)
         return self._standouts[alpha]
 
     @cached_property
@@ -213,7 +215,7 @@ class Evidence:
         profile = self.rates.profile
         ranks = np.argsort(np.lexsort((profile.sizes, profile.shares[:, 0])))
         spread = np.linspace(*self.sampling.clear_disparity(), len(profile))
-        return self.with_rates(spread[ranks])
+        return self.profile_with_rates(spread[ranks])
 
     @cached_property
     def _null(self) -> Profile:
@@ -221,17 +223,17 @@ class Evidence:
 
     @cached_property
     def _plausible(self) -> Profile:
-        return self.with_rates(self.sampling.plausible_rates(self.seed))
+        return self.profile_with_rates(self.sampling.plausible_rates(self.seed))
 
     @cached_property
     def _deviations(self) -> Profile:
-        return self.with_rates(self._plausible.rates - self.rates.profile.rates)
+        return self.profile_with_rates(self._plausible.rates - self.rates.profile.rates)
 
     @cached_property
     def _errors(self) -> Profile:
-        return self.with_rates(self.sampling.sampling_errors(self.seed))
+        return self.profile_with_rates(self.sampling.sampling_errors(self.seed))
 
-    def with_rates(self, rates: Floats) -> Profile:
+    def profile_with_rates(self, rates: Floats) -> Profile:
         return replace(self.rates.profile, shares=rates[..., None])
 
     def _evaluate(self, meta: MetaMetric, drawn: Profile) -> Floats:
@@ -286,7 +288,7 @@ class Evidence:
         return Bounds((low, float(high)), "simulated")
 
 
-def estimates_of(evidences: Sequence[Evidence], meta: MetaMetric) -> list[Estimate]:
+def estimate_batch(evidences: Sequence[Evidence], meta: MetaMetric) -> list[Estimate]:
     """What `score` gives for each of a batch."""
     usual = [each for each in evidences if not each.rates.why_unscored(meta)]
     scores = evaluate_each(meta, [each.rates.profile for each in usual])
@@ -301,7 +303,7 @@ def estimates_of(evidences: Sequence[Evidence], meta: MetaMetric) -> list[Estima
 MOST_NAMED = 5
 
 
-def widened_by(
+def wide_interval_causes(
     evidences: Sequence[Evidence], meta: MetaMetric, intervals: Sequence[Interval | None]
 ) -> list[Indices | None]:
     """For each, the places of the subgroups that make its interval wide, or None if it is not."""

@@ -24,13 +24,13 @@ def fail_alpha(alpha: float, chances: int) -> float:
     return min(alpha, 2 * alpha / chances)
 
 
-def strict_lower_end(
+def corrected_lower_bound(
     evidence: Evidence, meta: MetaMetric, value: float, low: float, alpha: float
 ) -> float:
     """A score's lower end at a smaller α than the evidence's own, at which it is `low`."""
     if alpha >= evidence.alpha:
         return low
-    strict = evidence.estimate(meta, value, alpha)
+    strict = evidence.score_bounds(meta, value, alpha)
     end = strict.interval[0] if strict.interval else 0
     if evidence.method != "exact" and meta.can_tighten and meta.unsmoothed()[0] is meta:
         end = max(end, _stretched(meta, value, low, evidence.alpha, alpha))

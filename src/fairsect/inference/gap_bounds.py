@@ -8,9 +8,9 @@ from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.two_proportions import least_ratio
+from fairsect.inference.two_proportions import mover_ratio_lower_bound
 from fairsect.meta.box import Interval
 from fairsect.table.statistics import SQUARED_WEIGHT
 
@@ -44,7 +44,7 @@ def gap_bounds(evidence: Evidence, places: Indices) -> GapBounds:
     sampling = evidence.sampling
     # Two subgroups have only one gap between them.
     error = evidence.alpha / (len(places) if len(evidence.rates.included) > 2 else 1)
-    if isinstance(sampling, AdjustedNoise):
+    if isinstance(sampling, AdjustedRatesModel):
         return _adjusted_bounds(sampling, places, error)
     if isinstance(sampling, CountModel):
         subgroups, others = _rates(sampling, places, error)
@@ -61,7 +61,9 @@ def gap_bounds(evidence: Evidence, places: Indices) -> GapBounds:
         return GapBounds(difference, None)
 
     def least(top: _Estimates, bottom: _Estimates) -> float:
-        ratios = least_ratio((top.values, top.lows), (bottom.values, bottom.highs), add_margins)
+        ratios = mover_ratio_lower_bound(
+            (top.values, top.lows), (bottom.values, bottom.highs), add_margins
+        )
         return float(ratios[:, rare].min())
 
     inverse = least(others, subgroups)
@@ -112,7 +114,7 @@ def _means(evidence: Evidence, places: Indices, error: float) -> tuple[_Estimate
     )
 
 
-def _adjusted_bounds(noise: AdjustedNoise, places: Indices, error: float) -> GapBounds:
+def _adjusted_bounds(noise: AdjustedRatesModel, places: Indices, error: float) -> GapBounds:
     """Adjusted rates are correlated, so each gap has its own Wald interval in place of MOVER's."""
     rates, fit = noise.rates, noise.rates.fit
     values, rest_shares = rates.profile.rates[places], 1 - fit.shares[places]

@@ -11,7 +11,7 @@ from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, NamedKey
 from fairsect.inference import draws
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.subgroup_tests import against_the_rest, largest_statistics
+from fairsect.inference.subgroup_tests import max_g_statistics, signed_g_statistics
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT
@@ -21,7 +21,7 @@ MAX_MEMBERSHIPS = 40_000_000
 MAX_GROUPS = 1_000_000
 
 
-class Groups:
+class MarginalGroups:
     """The groups of one set of rates. Small subgroups count inside them, whatever `min_size`."""
 
     def __init__(self, sampling: CountModel, depth: int) -> None:
@@ -75,9 +75,9 @@ class Groups:
 
     @cached_property
     def signed_statistics(self) -> Floats:
-        return against_the_rest(self.sampling.counts_of, self.sums, self.everyone)
+        return signed_g_statistics(self.sampling.counts_of, self.sums, self.everyone)
 
-    def largest_by_chance(self, rng: Generator) -> Floats:
+    def null_max_statistics(self, rng: Generator) -> Floats:
         """The largest statistic of any group, in each draw of a fair model."""
         from scipy import sparse  # Slow to import.
 
@@ -86,13 +86,13 @@ class Groups:
         membership = sparse.csr_array((np.ones(len(groups)), (groups, places)))[self._tried].tocsc()
         counts = self.sampling.counts_of(self._subgroup_sums)
         sampler = self.sampling.null_sampler(self._subgroup_sums)
-        people = draws.whole_sizes(counts).astype(float)
+        people = draws.rounded_sizes(counts).astype(float)
         sizes = membership @ people
         largest = []
         for drawn in draws.in_chunks(sampler, counts, rng, max(counts.size, len(self))):
             hits = np.ascontiguousarray(drawn[..., 0].T)
             in_groups = (membership @ hits).T
-            largest.append(largest_statistics(in_groups, sizes, hits.sum(axis=0), people.sum()))
+            largest.append(max_g_statistics(in_groups, sizes, hits.sum(axis=0), people.sum()))
         return np.concatenate(largest)
 
 

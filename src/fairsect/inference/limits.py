@@ -42,7 +42,7 @@ def growth_needed(evidence: Evidence, verdict_on: Callable[[Evidence], Verdict])
         grown = replace(rates, min_size=math.ceil(rates.min_size / (_HEADROOM * growth)))
         if rates.min_size <= 1 or len(grown.included) <= len(evidence.rates.included):
             break
-        evidence = evidence.of(grown)
+        evidence = evidence.for_rates(grown)
     return growth
 
 
@@ -117,22 +117,22 @@ def _grown(evidence: Evidence, growth: float, shares: Floats) -> Evidence:
     rates, sampling = evidence.rates, evidence.sampling
     if isinstance(sampling, CountModel):
         sizes = np.ceil(growth * sampling.counts.sum(axis=1, keepdims=True))
-        return evidence.of(with_counts(rates, shares * sizes))
+        return evidence.for_rates(with_counts(rates, shares * sizes))
     if rates.metric.is_rate:  # Adjusted rates, as the counts that would be as precise.
         shares = np.clip(shares, 0, 1)
         variances = np.maximum(shares.prod(axis=1), 1 / (rates.people[rates.included] + 4))
         sizes = np.ceil(growth * variances / sampling.variance_stabilised()[1] ** 2)[:, None]
-        return evidence.of(with_counts(rates, shares * sizes))
+        return evidence.for_rates(with_counts(rates, shares * sizes))
     values = Values(
         **_same_topic(rates),
         sums=growth * rates.sums[:, rates.included].sum(axis=-1, keepdims=True),
         weighted=rates.weighted,
         values=shares[:, 0],
         errors=sampling.variance_stabilised()[1] / math.sqrt(growth),
-        freedom=np.maximum(growth * rates.people[rates.included] - 1, 1),
+        df=np.maximum(growth * rates.people[rates.included] - 1, 1),
         undefined=(None,) * len(shares),
     )
-    return evidence.of(values)
+    return evidence.for_rates(values)
 
 
 def _same_topic(rates: Disaggregated) -> dict[str, Any]:

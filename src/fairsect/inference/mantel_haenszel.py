@@ -18,13 +18,13 @@ from fairsect.metrics.adjusted import laplacian
 @dataclass(frozen=True)
 class ChiSquared:
     statistic: float
-    freedom: int
+    df: int
 
     @property
     def p_value(self) -> float:
         from scipy.special import chdtrc  # Slow to import.
 
-        return float(chdtrc(self.freedom, self.statistic)) if self.freedom else 1.0
+        return float(chdtrc(self.df, self.statistic)) if self.df else 1.0
 
 
 def whitening(covariance: Floats) -> Floats:
@@ -65,7 +65,7 @@ def permutation_p_value(counts: Floats, rng: np.random.Generator) -> float:
     excess, covariance = excess_and_covariance(counts)
     sizes = counts.sum(axis=2).astype(np.int64)
     hits = counts[..., 0].sum(axis=1).astype(np.int64)
-    count = draws.affordable(int(np.count_nonzero(sizes)))
+    count = draws.affordable_draws(int(np.count_nonzero(sizes)))
     hits_left, people_left = np.tile(hits, (count, 1)), sizes.sum(axis=1)
     drawn = np.empty((count, len(excess)))
     for subgroup in np.lexsort(counts.sum(axis=0).T):
@@ -77,7 +77,7 @@ def permutation_p_value(counts: Floats, rng: np.random.Generator) -> float:
         drawn[:, subgroup] = taken.sum(axis=1)
     shuffled = drawn - counts[..., 0].sum(axis=0) + excess
     statistics = ((np.vstack([excess, shuffled]) @ whitening(covariance)) ** 2).sum(axis=1)
-    return float(draws.p_values_draws(statistics[0], statistics[1:]))
+    return float(draws.monte_carlo_p_values(statistics[0], statistics[1:]))
 
 
 def odds_ratio(counts: Floats, alpha: float = ALPHA) -> tuple[float | None, Interval | None]:

@@ -11,7 +11,7 @@ from fairsect._core.arrays import ALPHA
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, may_be_unknown
 from fairsect._core.text import fold
-from fairsect.inference.counts import box_around
+from fairsect.inference.counts import simultaneous_box
 from fairsect.inference.sampling import count_model, sampling_model
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric, Profile
@@ -91,32 +91,32 @@ def _with_everyone(rates: Adjusted) -> tuple[TwoWayFit, Floats, Indices]:
 
 
 # The share of a subgroup that may be left out where nothing bounds what its rows held.
-MOST_LOST = 0.01
+MAX_MISSING_SHARE = 0.01
 _SIZE_STEPS = 8
 
 
-def losing_subgroups(rates: Disaggregated) -> Indices:
+def subgroups_with_missing_rows(rates: Disaggregated) -> Indices:
     """Those that lost people, and would take part with them. The largest share comes first."""
     lost, everyone = rates.people_left_out, rates.people + rates.people_left_out
     places = np.flatnonzero((lost > 0) & ~rates.is_too_small(everyone))
     return places[np.lexsort((-lost[places], -lost[places] / everyone[places]))]
 
 
-def lost_too_many(rates: Disaggregated) -> bool:
+def too_many_missing(rates: Disaggregated) -> bool:
     """Of its people, or of its weight where that is known."""
     if rates.left_out is None:
         return False
-    if isinstance(rates, Adjusted) and share_unseen(rates) > MOST_LOST:
+    if isinstance(rates, Adjusted) and share_unseen(rates) > MAX_MISSING_SHARE:
         return True
-    places = losing_subgroups(rates)
+    places = subgroups_with_missing_rows(rates)
     lost = rates.left_out.totals[[PEOPLE, WEIGHT]][:, places]
     seen = np.stack([rates.people, rates.denominators])[:, places]
-    too_many = lost > MOST_LOST * (seen + lost)
+    too_many = lost > MAX_MISSING_SHARE * (seen + lost)
     # A cluster that lost one row of many is still seen.
     return bool((too_many[1] if rates.clustering else too_many).any())
 
 
-def unknown_attribute(
+def mostly_unknown_attribute(
     rates: Disaggregated, is_unknown: Callable[[str | None], bool] = may_be_unknown
 ) -> str | None:
     """An attribute that is not known for half of the people, and so was hardly compared.
@@ -136,7 +136,7 @@ def unknown_attribute(
     return None
 
 
-def highest_score(
+def worst_case_score(
     rates: Disaggregated, meta: MetaMetric, value: float, upper_end: float | None, alpha: float
 ) -> float | None:
     """The most that the score, or its `upper_end`, could be. None if the rows have no bound.
@@ -160,7 +160,7 @@ def highest_score(
     return max(upper_end, min(upper_end + growth, ceiling))
 
 
-def lowest_score(rates: Disaggregated, meta: MetaMetric, value: float) -> float | None:
+def best_case_score(rates: Disaggregated, meta: MetaMetric, value: float) -> float | None:
     """The least that the left-out rows could make of the score. None if they have no bound."""
     if (possible := _possibilities(rates, meta, ALPHA)) is None:
         return None
@@ -215,7 +215,7 @@ def _boxes(rates: Disaggregated, part: Indices, alpha: float) -> tuple[Box, Box]
     """These subgroups' rates, and their intervals. Both are NaN for one that has nobody."""
     sums, sampling = rates.sums[:, part], count_model(rates)
     shares, pooled = rates.shares[part], sums[WEIGHT].sum(axis=0) / sums[WEIGHT].sum()
-    box = box_around(sampling.counts_of(sums), sampling.pooled_counts(sums), alpha)
+    box = simultaneous_box(sampling.counts_of(sums), sampling.pooled_counts(sums), alpha)
     low, high = (np.where(np.isnan(shares), np.nan, end) for end in (box.low, box.high))
     return Box(shares, shares, pooled, pooled), replace(box, low=low, high=high)
 

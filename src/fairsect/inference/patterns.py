@@ -26,17 +26,17 @@ _STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class PatternFit:
     shape: Shape
     sure: bool
     # For each subgroup its level, counted from the lowest, or −1 if it is too small to place.
     levels: Indices
 
 
-def fit_shape(values: Floats, noise: Floats) -> Fit:
+def fit_shape(values: Floats, noise: Floats) -> PatternFit:
     """The shape of values with normal noise, which are known to differ by more than that."""
     if len(values) == 2:
-        return Fit("blocks", True, np.argsort(np.argsort(values)))
+        return PatternFit("blocks", True, np.argsort(np.argsort(values)))
     low, high = sorted([(values + noise).min(), (values - noise).max()])
     span = max(high - low, 2 * noise.min())
     narrow, wide = (noise**2 + (width * span) ** 2 for width in LEVEL_WIDTHS)
@@ -54,7 +54,7 @@ def fit_shape(values: Floats, noise: Floats) -> Fit:
             doubt = max(doubt, evidence)
     winner, *others = sorted(best, key=lambda shape: -best[shape][0])
     sure = best[winner][0] - max([doubt, *(best[o][0] for o in others)]) >= math.log(SURE_ODDS)
-    return Fit(winner, sure, best[winner][1])  # type: ignore[arg-type]
+    return PatternFit(winner, sure, best[winner][1])  # type: ignore[arg-type]
 
 
 def _shape_of(members: Indices, subgroups: int) -> str | None:

@@ -86,7 +86,7 @@ def why_not_resampled(table: Table, compared: Sequence[Disaggregated]) -> str | 
     return None
 
 
-def shares_first(
+def first_place_shares(
     table: Table, compared: Sequence[Disaggregated], metas: Sequence[MetaMetric], seed: int
 ) -> dict[str, Floats]:
     """By meta-metric, each model's share of first places. Models that tie split the place."""

@@ -15,7 +15,7 @@ from fairsect.inference.mantel_haenszel import (
     permutation_p_value,
 )
 from fairsect.inference.sampling import sampling_model
-from fairsect.inference.sampling.adjusted import AdjustedNoise, CellNoise, pulled_inward
+from fairsect.inference.sampling.adjusted import AdjustedRatesModel, CellNoise, pulled_inward
 from fairsect.inference.sampling.counts import PlainCounts
 from fairsect.metrics.adjusted import TwoWayFit, largest_linked
 from fairsect.metrics.means import FEW
@@ -38,20 +38,20 @@ class PooledTest:
     freedom: int
 
 
-def pooled_test(noise: AdjustedNoise, seed: int) -> tuple[PooledTest, float]:
+def pooled_test(noise: AdjustedRatesModel, seed: int) -> tuple[PooledTest, float]:
     """The test that suits the data, and its p-value."""
     rates = noise.rates
     # Each stratum's weights could be equal among themselves, and still differ from another's.
     if rates.unequal_weights or not isinstance(sampling_model(rates.strata[0]), PlainCounts):
         wald = noise.wald_test()
-        return PooledTest("wald", wald.statistic, wald.freedom), wald.p_value
+        return PooledTest("wald", wald.statistic, wald.df), wald.p_value
     counts = np.moveaxis(rates.fitted_cells(lambda each: each.sums[PEOPLE].T), 0, -1).round()
     test, variances = cochran_mantel_haenszel(counts), excess_and_covariance(counts)[1].diagonal()
     is_sparse = ((variances > 0) & (variances < _LEAST_VARIANCE)).any()
     if is_sparse and counts.sum() < HYPERGEOMETRIC_LIMIT:
         p_value = permutation_p_value(counts, Stream.NULL(seed))
-        return PooledTest("permutation", test.statistic, test.freedom), p_value
-    return PooledTest("cochran-mantel-haenszel", test.statistic, test.freedom), test.p_value
+        return PooledTest("permutation", test.statistic, test.df), p_value
+    return PooledTest("cochran-mantel-haenszel", test.statistic, test.df), test.p_value
 
 
 # MERGED from inference.across_strata.heterogeneity:
@@ -77,8 +77,8 @@ def heterogeneity(noise: CellNoise, alpha: float) -> Heterogeneity | None:
     columns = largest_linked(precision, precision.sum(axis=0))
     rows = np.flatnonzero((precision[:, columns] > 0).sum(axis=1) > 1)
     cells = np.ix_(rows, columns)
-    freedom = int(np.count_nonzero(precision[cells])) - len(rows) - len(columns) + 1
-    if not len(rows) or freedom < 1:
+    df = int(np.count_nonzero(precision[cells])) - len(rows) - len(columns) + 1
+    if not len(rows) or df < 1:
         return None
     fit = TwoWayFit(precision[cells], noise.fit.values[cells])
     squares, free = fit.weights * (fit.values - fit.fitted) ** 2, 1 - fit.weights * fit.leverage
@@ -86,7 +86,7 @@ def heterogeneity(noise: CellNoise, alpha: float) -> Heterogeneity | None:
     # The two cells of a stratum that has no more are one and the same test.
     by_stratum = (fit.weights > 0).sum(axis=1)
     p_values = 2 * ndtr(-scores.max(axis=1)) * np.where(by_stratum > 2, by_stratum, 1).sum()
-    p_value = min(1, 2 * ChiSquared(float(squares.sum()), freedom).p_value, 2 * p_values.min())
+    p_value = min(1, 2 * ChiSquared(float(squares.sum()), df).p_value, 2 * p_values.min())
     # Of two that tie, the smaller is the one that is off.
     surest = np.argmax(scores * (1 - 1e-6 * noise.fit.mix[cells]), axis=1)
     outliers = (

@@ -13,9 +13,9 @@ from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference.counts import Ends, clopper_pearson
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.missing_data import possible_shifts
-from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.two_proportions import least_ratio
+from fairsect.inference.two_proportions import mover_ratio_lower_bound
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.composed import Split, split_of
 from fairsect.metrics.adjusted import Adjusted
@@ -28,7 +28,7 @@ from fairsect.table.statistics import WEIGHT
 
 
 @dataclass(frozen=True, eq=False)
-class OwnGaps:
+class SubgroupScores:
     """For the subgroups that take part. The upper ends hold whatever left-out rows held."""
 
     values: Floats
@@ -46,7 +46,9 @@ class _Bounded:
         return _Bounded(self.rates[places], self.lows[places], self.highs[places])
 
 
-def own_gaps(evidence: Evidence, meta: MetaMetric, fail_alpha: float) -> OwnGaps | None:
+def subgroup_scores(
+    evidence: Evidence, meta: MetaMetric, fail_alpha: float
+) -> SubgroupScores | None:
     """An upper end errs by the evidence's α, and all the lower ends together by `fail_alpha`."""
     rates = evidence.rates
     split = split_of(meta, rates.profile)
@@ -54,7 +56,7 @@ def own_gaps(evidence: Evidence, meta: MetaMetric, fail_alpha: float) -> OwnGaps
         return None
     exact, seen = evidence.method != "auto", rates.profile.rates
     values = split.factors * split.gap(seen, np.full(len(seen), split.shares @ seen))
-    if isinstance(evidence.sampling, AdjustedNoise):
+    if isinstance(evidence.sampling, AdjustedRatesModel):
         return None if meta.is_relative else _adjusted_gaps(evidence, split, values, fail_alpha)
     strict = _sides(evidence, split, fail_alpha / len(seen))
     below, above = _gaps(meta, split, strict, strict, exact)
@@ -62,7 +64,7 @@ def own_gaps(evidence: Evidence, meta: MetaMetric, fail_alpha: float) -> OwnGaps
 
     if rates.left_out:
         # A rate is lowest where its left-out rows all had the second outcome.
-        extremes = (evidence.of(rates.completed(outcome)) for outcome in (1, 0))
+        extremes = (evidence.for_rates(rates.completed(outcome)) for outcome in (1, 0))
         lowest, highest = (_of_seen(evidence, each, meta) for each in extremes)
     else:
         lowest = highest = _sides(evidence, split, evidence.alpha)
@@ -72,7 +74,9 @@ def own_gaps(evidence: Evidence, meta: MetaMetric, fail_alpha: float) -> OwnGaps
         own = rates.denominators[rates.included]
         split = replace(split, shares=own / (own.sum() + lost))
     below, above = _gaps(meta, split, lowest, highest, exact)
-    return OwnGaps(values, np.minimum(lows, values), np.maximum(np.maximum(above, -below), values))
+    return SubgroupScores(
+        values, np.minimum(lows, values), np.maximum(np.maximum(above, -below), values)
+    )
 
 
 def gaps_from_overall(evidence: Evidence, error: float) -> Floats:
@@ -84,7 +88,7 @@ def gaps_from_overall(evidence: Evidence, error: float) -> Floats:
     split = split_of(meta, profile)
     assert split is not None
     gaps = profile.rates - split.shares @ profile.rates
-    if isinstance(evidence.sampling, AdjustedNoise):
+    if isinstance(evidence.sampling, AdjustedRatesModel):
         below, above = _adjusted_margins(evidence.sampling, split.shares, error)
         return np.stack([gaps - below, gaps, gaps + above])
     sides = _sides(evidence, split, error)
@@ -92,7 +96,7 @@ def gaps_from_overall(evidence: Evidence, error: float) -> Floats:
     return np.stack([np.minimum(lows, gaps), gaps, np.maximum(highs, gaps)])
 
 
-def _adjusted_margins(noise: AdjustedNoise, shares: Floats, error: float) -> Floats:
+def _adjusted_margins(noise: AdjustedRatesModel, shares: Floats, error: float) -> Floats:
     """Below and above each gap. Adjusted rates are correlated, so Wald's replace MOVER's."""
     rates = noise.rates
     # A tiny subgroup's own interval is lopsided, and wider than a normal one.
@@ -102,9 +106,11 @@ def _adjusted_margins(noise: AdjustedNoise, shares: Floats, error: float) -> Flo
     return margins
 
 
-def _adjusted_gaps(evidence: Evidence, split: Split, values: Floats, fail_alpha: float) -> OwnGaps:
+def _adjusted_gaps(
+    evidence: Evidence, split: Split, values: Floats, fail_alpha: float
+) -> SubgroupScores:
     noise = evidence.sampling
-    assert isinstance(noise, AdjustedNoise)
+    assert isinstance(noise, AdjustedRatesModel)
     rates, shares = noise.rates, split.shares
 
     def margins(error: float) -> Floats:
@@ -119,7 +125,7 @@ def _adjusted_gaps(evidence: Evidence, split: Split, values: Floats, fail_alpha:
         most = np.maximum(shifts.high, -shifts.low)[:, 0]
         reach = reach + (1 - 2 * shares) * most + shares @ most
     lows = np.maximum(values - split.factors * margins(fail_alpha / len(values)), 0)
-    return OwnGaps(values, lows, values + split.factors * reach)
+    return SubgroupScores(values, lows, values + split.factors * reach)
 
 
 def _of_seen(seen: Evidence, completed: Evidence, meta: MetaMetric) -> tuple[_Bounded, _Bounded]:
@@ -180,7 +186,7 @@ def _gaps(
 
     def least(top: _Bounded, bottom: _Bounded) -> Floats:
         ends = (top.rates, np.maximum(top.lows, 0)), (bottom.rates, bottom.highs)
-        return least_ratio(*ends, exact)
+        return mover_ratio_lower_bound(*ends, exact)
 
     one = np.ones(len(split.shares))
     return signed(least(own_low, others_high), one), signed(one, least(others_low, own_high))
@@ -196,16 +202,16 @@ def _least_difference(first: _Bounded, second: _Bounded, exact: bool) -> Floats:
 # The bounds on each subgroup's own value, and how far its left-out rows could move them.
 
 
-def value_ends(evidence: Evidence, alpha: float) -> Ends:
+def value_intervals(evidence: Evidence, alpha: float) -> Ends:
     """Of the subgroups that take part. Without uncertainty, both ends are the value."""
     lows, highs = _ends_of_all(evidence, alpha)
     return lows[evidence.rates.included], highs[evidence.rates.included]
 
 
-def possible_ends(evidence: Evidence) -> Ends | None:
+def worst_case_value_intervals(evidence: Evidence) -> Ends | None:
     """The same, whatever the left-out rows held. None if nothing bounds those."""
     rates, alpha = evidence.rates, evidence.alpha
-    lows, highs = value_ends(evidence, alpha)
+    lows, highs = value_intervals(evidence, alpha)
     if rates.left_out is None:
         return lows, highs
     if isinstance(rates, Values) and rates.risks and isinstance(rates.metric, ObservedOverExpected):
@@ -219,8 +225,8 @@ def possible_ends(evidence: Evidence) -> Ends | None:
         lows, highs = np.clip([lows + shifts.low[:, 0], highs + shifts.high[:, 0]], *rates.span)
         return lows, highs
     # A rate is lowest where its left-out rows all had the second outcome.
-    lowest = _ends_of_all(evidence.of(rates.completed(1)), alpha)[0]
-    highest = _ends_of_all(evidence.of(rates.completed(0)), alpha)[1]
+    lowest = _ends_of_all(evidence.for_rates(rates.completed(1)), alpha)[0]
+    highest = _ends_of_all(evidence.for_rates(rates.completed(0)), alpha)[1]
     return np.minimum(lows, lowest[rates.included]), np.maximum(highs, highest[rates.included])
 
 

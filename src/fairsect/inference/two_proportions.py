@@ -71,11 +71,11 @@ def _test(a: float, b: float, c: float, d: float) -> tuple[float, float]:
 MAX_CONTENDERS = 200
 
 
-def least_ratios(own: Ends, others: Ends, candidates: Indices, *, exact: bool) -> Floats:
+def ratio_lower_bounds(own: Ends, others: Ends, candidates: Indices, *, exact: bool) -> Floats:
     """From each subgroup's (rate, lower end), and its (rate, upper end) as a divisor."""
     least = np.full(len(own[0]), np.inf)
     for members, other in _contenders(others, candidates, np.maximum):
-        bounds = least_ratio(own, other, exact)
+        bounds = mover_ratio_lower_bound(own, other, exact)
         if len(members) == 1:
             bounds[members] = 1
         least = np.minimum(least, bounds)
@@ -83,16 +83,16 @@ def least_ratios(own: Ends, others: Ends, candidates: Indices, *, exact: bool) -
     return least
 
 
-def greatest_ratios(own: Ends, others: Ends, candidates: Indices, *, exact: bool) -> Floats:
+def ratio_upper_bounds(own: Ends, others: Ends, candidates: Indices, *, exact: bool) -> Floats:
     """From each subgroup's (rate, upper end), and its (rate, lower end) as a divisor."""
     inverse = np.zeros(len(own[0]))
     inverse[candidates] = 1
     for _, other in _contenders(others, candidates, np.minimum):
-        inverse = np.maximum(inverse, least_ratio(other, own, exact))
+        inverse = np.maximum(inverse, mover_ratio_lower_bound(other, own, exact))
     return np.where(inverse > 0, divide(np.ones_like(inverse), inverse), np.inf)
 
 
-def least_ratio(top: Ends, bottom: Ends, exact: bool) -> Floats:
+def mover_ratio_lower_bound(top: Ends, bottom: Ends, exact: bool) -> Floats:
     """The lower end for p / q, from (p, its lower end) and (q, its upper end).
 
     Unless `exact`, it is the θ at which MOVER's lower end for p − θq is 0 (Donner and Zou).

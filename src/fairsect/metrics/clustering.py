@@ -163,8 +163,8 @@ class Clustering:
         fewest = np.where(holders > 0.5, holders, np.inf).min(axis=1)
         # Only the part of the variance that is due to clustering is estimated.
         estimated = np.maximum(1 - divide(sizes, self.most_sizes), 1e-6)
-        freedom = np.minimum(self.people - 1, np.maximum(fewest - 1, 1) / estimated**2)
-        at_least_one: Floats = np.maximum(freedom, 1)
+        df = np.minimum(self.people - 1, np.maximum(fewest - 1, 1) / estimated**2)
+        at_least_one: Floats = np.maximum(df, 1)
         return at_least_one
 
     @cached_property

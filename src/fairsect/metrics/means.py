@@ -186,7 +186,7 @@ def _clustered_means(clustering: Clustering) -> Computed:
     totals = np.stack([clusters, clustering.row_sums[WEIGHT, :, 0], mm])
     computed = _means(totals, np.stack([clustering.numerators[:, 0], ym, yy]))
     if computed.errors is None or clustering.too_few:
-        return replace(computed, errors=None, freedom=None, clustering=clustering)
+        return replace(computed, errors=None, df=None, clustering=clustering)
     errors = computed.errors * math.sqrt(clustering.gap_inflation)
     return replace(computed, errors=errors, clustering=clustering)
 
@@ -201,14 +201,14 @@ def _means(totals: Floats, moments: Floats) -> Computed:
     deviations = np.maximum(moments[2] - 2 * means * moments[1] + means**2 * squares, 0)
     # The last term allows for rounding where the values are far larger than their spread.
     scatter = (deviations + 1e-14 * moments[2]) * sizes / squares
-    freedom = np.nan_to_num(sizes - 1).round(9)
-    variances = scatter / np.where(freedom > 0, freedom, np.inf)
+    df = np.nan_to_num(sizes - 1).round(9)
+    variances = scatter / np.where(df > 0, df, np.inf)
     overall = float(moments[0].sum() / (totals[WEIGHT].sum() or math.nan))
     kept = np.vstack([totals[SQUARED_WEIGHT], moments[1:]])
     computed = Computed(means, overall, undefined=(None,) * len(means), mean_moments=kept)
-    if freedom.sum() < 1:
+    if df.sum() < 1:
         return computed
-    shared = np.nansum(scatter) / freedom.sum()
+    shared = np.nansum(scatter) / df.sum()
     few = sizes < FEW
     variances = np.where(
         few, np.maximum(variances, shared), moderated(variances, shared, totals[PEOPLE], sizes)
@@ -220,6 +220,6 @@ def _means(totals: Floats, moments: Floats) -> Computed:
     )
     # One person who is far out may only show that the values have a long tail.
     alone = np.maximum(variances, (means - overall) ** 2)
-    variances = np.where(freedom > 0, variances, alone)
-    freedom = np.where(few, np.maximum(freedom, min(freedom.sum(), 5)), freedom)
-    return replace(computed, errors=np.sqrt(variances / sizes), freedom=freedom)
+    variances = np.where(df > 0, variances, alone)
+    df = np.where(few, np.maximum(df, min(df.sum(), 5)), df)
+    return replace(computed, errors=np.sqrt(variances / sizes), df=df)

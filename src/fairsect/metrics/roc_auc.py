@@ -52,7 +52,7 @@ class RocAuc(BandMetric):
                 ),
                 # An interval then allows for the most that the bands could hide, as well.
                 errors=_standard_errors(areas, *sides) + bounds / 2,
-                freedom=np.maximum(totals[PEOPLE, members], 5),
+                df=np.maximum(totals[PEOPLE, members], 5),
                 error_bounds=None if table.rows else np.append(bounds, bound),
             )
 

@@ -33,7 +33,7 @@ class Computed:
     everyone: float
     undefined: tuple[str | None, ...]
     errors: Floats | None = None
-    freedom: Floats | None = None
+    df: Floats | None = None
     mean_moments: Floats | None = None
     clustering: Clustering | None = None
     risks: RiskSums | None = None
@@ -91,7 +91,7 @@ class Values(Disaggregated):
     values: Floats
     # Standard errors and their degrees of freedom, where they can be had.
     errors: Floats | None = None
-    freedom: Floats | None = None
+    df: Floats | None = None
     undefined: tuple[str | None, ...] = ()
     everyone: float = math.nan
     mean_moments: Floats | None = None

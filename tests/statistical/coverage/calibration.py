@@ -154,7 +154,7 @@ def replicate_risks(scenario: RiskScenario, replications: int) -> dict[str, floa
             evidence = Evidence(values)
             lows, highs = evidence.sampling.subgroup_intervals(evidence.alpha)
             outcomes[f"{name} covers"].append((lows <= truth + 1e-12) & (truth <= highs + 1e-12))
-            low, high = evidence.estimate(GAP, values.score(GAP)[0]).interval
+            low, high = evidence.score_bounds(GAP, values.score(GAP)[0]).interval
             outcomes[f"{name}'s score covers"].append(low <= np.ptp(truth).round(12) <= high)
             findings = findings_of(evidence, None)
             outcomes[f"{name} differs"].append(any(finding.clear for finding in findings))

@@ -14,9 +14,9 @@ from fairsect import meta, meta_metric
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Subgroups
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.paired import ModelPair, changes_of
-from fairsect.inference.paired.model_pair import completed
-from fairsect.inference.paired.score_bounds import paired_ends
+from fairsect.inference.paired import ModelPair, score_changes
+from fairsect.inference.paired.model_pair import complete_joint_counts
+from fairsect.inference.paired.score_bounds import paired_interval
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.rates import SELECTION_RATE
@@ -121,10 +121,10 @@ def paired_and_unpaired(pair: ModelPair, metric: meta.MetaMetric) -> tuple:
     """Return the interval that a comparison reports, and the unpaired interval."""
     evidences = (pair.model, pair.baseline)
     separate = {
-        evidence: evidence.bounded(metric, *evidence.rates.score(metric), ALPHA / 2)
+        evidence: evidence.interval_estimate(metric, *evidence.rates.score(metric), ALPHA / 2)
         for evidence in evidences
     }
-    changes = changes_of([pair, replace(pair, cells=None)], metric, ALPHA, separate)
+    changes = score_changes([pair, replace(pair, cells=None)], metric, ALPHA, separate)
     return tuple(change.interval for change in changes)
 
 
@@ -135,7 +135,7 @@ def coverage_by_metric(
     covered = {}
     for metric in meta_metrics:
         truth = true_change(metric, profile, chances)
-        low, high = paired_ends(metric, profile, cells, ALPHA)
+        low, high = paired_interval(metric, profile, cells, ALPHA)
         covered[metric.name] = float(np.mean((low - 1e-12 <= truth) & (truth <= high + 1e-12)))
     return covered
 
@@ -180,7 +180,7 @@ def coverage_with_missing_decisions(scenario: PairedScenario, replications: int)
         for people in (scenario.people - 2 * tenth, tenth, tenth)
     )
     margins = (both + first).sum(axis=-1), (both + second).sum(axis=-2)
-    cells = completed(both, *margins, scenario.people - tenth)
+    cells = complete_joint_counts(both, *margins, scenario.people - tenth)
     return coverage_by_metric(FORMS, pair_of(cells[0]).model.rates.profile, chances, cells)
 
 
@@ -256,7 +256,9 @@ def clustered_pair(members: np.ndarray, person_cells: np.ndarray) -> ModelPair:
         rates = evidence.rates
         clustering = Clustering((), moments[None, :, None], rates.sums[0, :, :1], rates.sums, ALPHA)
         evidences.append(
-            evidence.of(replace(rates, sums=clustering.effective_sums, clustering=clustering))
+            evidence.for_rates(
+                replace(rates, sums=clustering.effective_sums, clustering=clustering)
+            )
         )
     return ModelPair(*evidences, pair.cells, members @ person_cells[:, 1:3].sum(axis=1) ** 2)
 

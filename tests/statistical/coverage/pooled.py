@@ -15,7 +15,7 @@ from fairsect import meta_metric, tabulate
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Subgroups
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.paired import ModelPair, change_of
+from fairsect.inference.paired import ModelPair, score_change
 from fairsect.inference.stratified_tests import heterogeneity, pooled_test
 from fairsect.metrics.adjusted import Adjusted, TwoWayFit, adjusted_over
 from fairsect.metrics.confusion_sums import Rates, rates_of
@@ -197,12 +197,14 @@ def pooled_outcomes(scenario: PooledScenario, replications: int, metas=METAS) ->
             scored = evidence if rates.as_read_by([metric]) is rates else clipped
             shares = np.clip(true_rates, *scored.rates.span)[:, None]
             true_score = metric.evaluate(replace(rates.profile, shares=shares))
-            low, high = scored.estimate(metric, scored.rates.score(metric)[0]).interval
+            low, high = scored.score_bounds(metric, scored.rates.score(metric)[0]).interval
             outcomes["score", metric.name].append(low - 1e-9 <= true_score <= high + 1e-9)
         if scenario.truth.startswith("fair"):
             if not sampling.why_no_exact_test(drawing=True):
                 outcomes["alarm", "test"].append(pooled_test(sampling, seed)[1] <= ALPHA)
-            outcomes["alarm", "finding"].append(sampling.standouts(seed, ALPHA).significant.any())
+            outcomes["alarm", "finding"].append(
+                sampling.subgroup_tests(seed, ALPHA).significant.any()
+            )
         if scenario.truth not in ("rare", "opposed"):
             result = heterogeneity(sampling.cells, ALPHA)
             outcomes["alarm", "heterogeneity"].append(bool(result) and result.p_value <= ALPHA)
@@ -328,13 +330,15 @@ def replicate_pooled_pair(scenario: PooledPairScenario, replications: int) -> di
     rng, covers, widths, paired = np.random.default_rng(0), [], [], []
     while len(covers) < replications:
         for pair, (new, old), sizes in scenario.pairs(rng):
-            changes = [change_of(pair, metric, ALPHA) for metric in PAIRED_METAS]
+            changes = [score_change(pair, metric, ALPHA) for metric in PAIRED_METAS]
             truths = [metric(new, sizes) - metric(old, sizes) for metric in PAIRED_METAS]
             lows, highs = np.array([change.interval for change in changes]).T
             covers.append((lows - 1e-9 <= truths) & (truths <= highs + 1e-9))
             paired.append(changes[0].paired)
             if len(widths) < 8:
-                unpaired = change_of(ModelPair(pair.model, pair.baseline), PAIRED_METAS[-1], ALPHA)
+                unpaired = score_change(
+                    ModelPair(pair.model, pair.baseline), PAIRED_METAS[-1], ALPHA
+                )
                 widths.append(np.ptp(changes[-1].interval) / np.ptp(unpaired.interval))
     lowest = np.mean(covers, axis=0).min()
     return {"covers": lowest, "width": np.median(widths), "paired": np.mean(paired)}

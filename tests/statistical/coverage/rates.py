@@ -12,9 +12,9 @@ import numpy as np
 from fairsect import meta, meta_metric
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Subgroups
-from fairsect.inference.draws import p_values_draws
+from fairsect.inference.draws import monte_carlo_p_values
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.groups import Groups
+from fairsect.inference.groups import MarginalGroups
 from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.rates import SELECTION_RATE
 from statistical.coverage.promises import ErrorRate
@@ -191,9 +191,9 @@ def replicate(
             # Smoothed ε is an estimate of plain ε.
             estimand = meta_metric(metric.name.removesuffix("=1")) if metric.needs_sizes else metric
             true_score, (score, _) = float(estimand.evaluate(true_profile)), rates.score(metric)
-            intervals = {"auto": auto.estimate(metric, score).interval}
+            intervals = {"auto": auto.score_bounds(metric, score).interval}
             if scenario.kind == "plain":
-                intervals["exact"] = exact.estimate(metric, score).interval
+                intervals["exact"] = exact.score_bounds(metric, score).interval
             if scenario.kind == "plain" and bootstrap:
                 scores = metric.evaluate(resampled)
                 intervals["bootstrap"] = np.quantile(scores, [0.025, 0.975], method="nearest")
@@ -211,13 +211,15 @@ def replicate(
 def _test_results(rates: Rates, evidence: Evidence, rng: np.random.Generator) -> dict[str, bool]:
     """Return whether each of TESTS rejects, leaving out the tests that do not apply."""
     rejects = {}
-    if (p_value := evidence.equality()[0]) is not None:
+    if (p_value := evidence.equality_test()[0]) is not None:
         rejects["equality test"] = p_value <= ALPHA
     if not rates.all_classes:
-        rejects["finding"] = evidence.standouts().significant.any()
-        groups = Groups(evidence.counted, depth=2)
+        rejects["finding"] = evidence.subgroup_tests().significant.any()
+        groups = MarginalGroups(evidence.count_model, depth=2)
         strongest = np.abs(groups.signed_statistics).max()
-        rejects["search"] = p_values_draws(strongest, groups.largest_by_chance(rng)) <= ALPHA
+        rejects["search"] = (
+            monte_carlo_p_values(strongest, groups.null_max_statistics(rng)) <= ALPHA
+        )
     return rejects
 
 

@@ -124,7 +124,7 @@ class _Trial:
 
     def __init__(self, evidence: Evidence, meta: MetaMetric) -> None:
         self._evidence, self._meta = evidence, meta
-        self.rates, self._sampling, self._seed = evidence.rates, evidence.counted, evidence.seed
+        self.rates, self._sampling, self._seed = evidence.rates, evidence.count_model, evidence.seed
 
     def upper_ends(self, growth: int, trials: int) -> Floats:
         sums = self.rates.sums[:, self.rates.included] * growth
@@ -136,12 +136,12 @@ class _Trial:
         rates = replace(self.rates, min_size=min_size)
         if rates.why_unscored(self._meta):
             return False
-        ends = _Trial(self._evidence.of(rates), self._meta).upper_ends(1, TRIALS)
+        ends = _Trial(self._evidence.for_rates(rates), self._meta).upper_ends(1, TRIALS)
         return _share_within(ends, limit) >= RELIABLY
 
     def highest_lower_end(self) -> float:
         """Over the starkest models: each of the patterns, over the whole range of rates."""
-        sizes = draws.whole_sizes(self._sampling.counts).astype(float)
+        sizes = draws.rounded_sizes(self._sampling.counts).astype(float)
         by_size = np.argsort(np.argsort(-sizes))
         lone = [by_size == place for place in (0, 1, len(sizes) - 1)]
         even = by_size / (len(sizes) - 1)
@@ -161,7 +161,7 @@ class _Trial:
     def _interval(self, counts: Floats) -> Interval:
         rates = with_counts(self.rates, counts)
         value = rates.score(self._meta)[0] or 0.0
-        estimate = self._evidence.of(rates).estimate(self._meta, value)
+        estimate = self._evidence.for_rates(rates).score_bounds(self._meta, value)
         return estimate.interval or (0, math.inf)
 
 

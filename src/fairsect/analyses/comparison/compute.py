@@ -29,14 +29,14 @@ from fairsect.analyses.comparison.results import (
 from fairsect.auditing.evaluation import Evaluation, accuracy_of, share_selected
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
-from fairsect.inference.missing_data import MOST_LOST
-from fairsect.inference.paired import ModelPair, changes_of
+from fairsect.inference.missing_data import MAX_MISSING_SHARE
+from fairsect.inference.paired import ModelPair, score_changes
 from fairsect.inference.paired.rate_changes import (
-    clear_rate_changes,
-    clearly_higher,
-    fairer_by_loss,
+    is_fairer_by_levelling_down,
+    significant_rate_changes,
+    significantly_higher_pairs,
 )
-from fairsect.inference.ranking import kendall_taus, ranks, shares_first, why_not_resampled
+from fairsect.inference.ranking import first_place_shares, kendall_taus, ranks, why_not_resampled
 from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
@@ -106,10 +106,10 @@ class ModelChanges:
             pair = listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
             scores = {}
             for model in both:
-                read = model.of(model.rates.as_read_by([meta]))
+                read = model.for_rates(model.rates.as_read_by([meta]))
                 value, undefined = read.rates.score(meta)
-                scores[model] = read.bounded(meta, value, undefined, alpha / 2)
-            [change] = changes_of([pair], meta, alpha, scores)
+                scores[model] = read.interval_estimate(meta, value, undefined, alpha / 2)
+            [change] = score_changes([pair], meta, alpha, scores)
             if change.interval and not change.interval[0] <= 0 <= change.interval[1]:
                 return True
         return False
@@ -133,7 +133,9 @@ class ModelChanges:
             model, than = pair.model.rates, pair.baseline.rates
             if are_losses == {False}:
                 model, than = than, model
-            if names := [meta.name for meta in metas if fairer_by_loss(meta, model, than, worse)]:
+            if names := [
+                meta.name for meta in metas if is_fairer_by_levelling_down(meta, model, than, worse)
+            ]:
                 yield LevelledDown(model.model, than.model, tuple(names))
 
     def _pairs_with_leads(
@@ -154,7 +156,7 @@ class ModelChanges:
 
     def _differences(self, meta: MetaMetric) -> Iterator[ScoreDifference]:
         own = {each: entry.bonferroni_scores[meta.name] for each, entry in self._entries.items()}
-        changes = changes_of(self._pairs, meta, self._alpha, own)
+        changes = score_changes(self._pairs, meta, self._alpha, own)
         for pair, change in zip(self._pairs, changes, strict=True):
             yield ScoreDifference(
                 meta=meta.name,
@@ -170,7 +172,7 @@ class ModelChanges:
     def _subgroup_changes(self, pair: ModelPair) -> SubgroupChanges:
         rates, worse = pair.model.rates, self._worse
         # The comparison's other findings have the other half of this base metric's share.
-        found = clear_rate_changes(pair, self._alpha * self._metric_share / 2)
+        found = significant_rate_changes(pair, self._alpha * self._metric_share / 2)
         people = np.minimum(rates.people, pair.baseline.rates.people)
         by_side: Mapping[Side | None, list[SubgroupChange]] = {"lower": [], "higher": [], None: []}
         columns = (each.tolist() for each in (found.places, found.values, found.low, found.high))
@@ -244,7 +246,7 @@ def _compare(
     every_rates = [entry.rates for entry in compared]
     unsampled: str | None = Why.NO_UNCERTAINTY() if settings.uncertainty == "none" else None
     unsampled = unsampled or why_not_resampled(table, every_rates)
-    shares = {} if unsampled else shares_first(table, every_rates, metas, settings.seed)
+    shares = {} if unsampled else first_place_shares(table, every_rates, metas, settings.seed)
     changes = ModelChanges(compared, table, settings)
     comparison = ModelComparison(
         **first.topic_fields(),
@@ -288,7 +290,7 @@ def _incomplete(table: Table, every_rates: Sequence[Disaggregated]) -> tuple[str
     # Each is shaped (model, subgroup), with everyone as one more subgroup.
     blanks, people = np.concatenate([counts, counts.sum(axis=2, keepdims=True)], axis=2)
     fewest = blanks.min(axis=0)
-    allowed = np.maximum(MOST_LOST * people, _BEYOND_CHANCE * np.sqrt(blanks + fewest))
+    allowed = np.maximum(MAX_MISSING_SHARE * people, _BEYOND_CHANCE * np.sqrt(blanks + fewest))
     lacks_more = (blanks - fewest > allowed).any(axis=1)
     return tuple(rates.model for rates in compress(every_rates, lacks_more))
 
@@ -358,7 +360,7 @@ def _clearly_more_accurate(table: Table, settings: Settings) -> tuple[MoreAccura
     models = [settings.evidence(rates) for rates in accuracies if rates.overall is not None]
     tested = [model for model in models if not model.sampling.unavailable_reason]
     # The choice of a model rests on the tests of fairness too, which take the rest of α.
-    pairs = clearly_higher(everyone, tested, settings.alpha / 2)
+    pairs = significantly_higher_pairs(everyone, tested, settings.alpha / 2)
     return tuple(MoreAccurate(*pair) for pair in pairs)
 
 

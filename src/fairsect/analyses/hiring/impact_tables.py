@@ -22,7 +22,7 @@ from fairsect.auditing.impact import MIN_SHARE, is_below
 from fairsect.auditing.results import plain_number
 from fairsect.inference import mantel_haenszel as mh
 from fairsect.inference.counts import clopper_pearson
-from fairsect.inference.two_proportions import fisher_p_values, least_ratios, pooled_z
+from fairsect.inference.two_proportions import fisher_p_values, pooled_z, ratio_lower_bounds
 from fairsect.meta.aggregators import tied
 
 # MERGED from auditing.hiring.impact_tables:
@@ -212,7 +212,7 @@ def ratio_allowed(table: Compared, alpha: float) -> float | None:
         return None
     counts = _counts(lines)
     rates, (low, high) = counts[:, 0] / counts.sum(axis=1), clopper_pearson(counts, alpha)
-    ends = least_ratios((rates, low[:, 0]), (rates, high[:, 0]), candidates, exact=False)
+    ends = ratio_lower_bounds((rates, low[:, 0]), (rates, high[:, 0]), candidates, exact=False)
     return float(ends.min())
 
 
@@ -234,7 +234,7 @@ def across_jobs(
     if table.undefined:
         return answer
     test = mh.cochran_mantel_haenszel(counts[:, places])
-    if not test.freedom:
+    if not test.df:
         return replace(answer, undefined=Why.NO_SHARED_JOB())
     reference = _highest(table, counts)
     key, level = table.categories[reference].key, chosen.among_all(len(places))
@@ -257,7 +257,7 @@ def across_jobs(
         answer,
         reference=key,
         chi_squared=test.statistic,
-        freedom=test.freedom,
+        freedom=test.df,
         p_value=test.p_value,
         categories=tuple(comparisons),
         jobs_standing_out=tuple(

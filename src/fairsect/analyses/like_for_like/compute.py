@@ -28,7 +28,7 @@ from fairsect.auditing.results import Score, plain_number
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.stratified_tests import PooledTest, heterogeneity, pooled_test
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
@@ -58,7 +58,7 @@ def explained_gap(
     `alpha` is this result's share of the chance of a false finding.
     """
     noise = evidence.sampling
-    assert isinstance(noise, AdjustedNoise)
+    assert isinstance(noise, AdjustedRatesModel)
     if len(noise.rates.included) < 2:
         return None
     rates, fit = noise.rates, noise.rates.fit
@@ -85,7 +85,7 @@ def explained_gap(
         raw_is_clear=is_clear,
         adjusted=after,
         adjusted_is_clear=result.conclusion == "gap"
-        and bool(evidence.standouts().significant[place]),
+        and bool(evidence.subgroup_tests().significant[place]),
         interval=interval,
         change=change,
         share=max(1 - left, 0) if is_clear and change in ("narrows", "stays") else None,
@@ -96,7 +96,7 @@ def _clear_raw_gaps(raw: Evidence | None, keys: Sequence[NamedKey], alpha: float
     """Whether each of these subgroups clearly differs from everyone else, with no controls."""
     if raw is None or raw.sampling.unavailable_reason or len(raw.rates.included) < 2:
         return np.zeros(len(keys), bool)
-    places = np.flatnonzero(raw.standouts(alpha).significant).tolist()
+    places = np.flatnonzero(raw.subgroup_tests(alpha).significant).tolist()
     clear = {tuple(raw.rates.named(place).values()) for place in places}
     return np.array([tuple(key.values()) in clear for key in keys])
 
@@ -122,7 +122,7 @@ def _place_to_explain(
     return int(excess.argmax()) if excess.max() > 1e-9 else None
 
 
-def disagreement_of(noise: AdjustedNoise, alpha: float) -> StrataDisagreement | None:
+def disagreement_of(noise: AdjustedRatesModel, alpha: float) -> StrataDisagreement | None:
     if (found := heterogeneity(noise.cells, alpha)) is None:
         return None
     rates, fit = noise.rates, noise.rates.fit
@@ -163,17 +163,19 @@ def pooled_entries(
         reference = unjudged[0].reference
         by_stratum |= _by_scope(rates_of(table, metrics, size, reference, trusting_labels=True))
     models = Counter((each[0].metric.name, each[0].class_) for each in by_stratum.values())
-    peers = Counter(each[0].metric.name for each in by_stratum.values())
+    n_results = Counter(each[0].metric.name for each in by_stratum.values())
     for scope, strata in by_stratum.items():
         raw = without_controls[scope][0] if scope in without_controls else None
         rates = adjusted_over(strata, raw)
         raw_evidence = settings.evidence(raw) if raw else None
-        result = pooled_result(rates, settings, raw_evidence, peers[rates.metric.name])
+        result = pooled_result(rates, settings, raw_evidence, n_results[rates.metric.name])
         count, strict = models[rates.metric.name, rates.class_], {}
         metas = settings.metas_for(rates.metric)
         for meta, score in zip(metas, result.scores, strict=True) if count > 1 else ():
             evidence = settings.evidence(rates.as_read_by([meta]))
-            strict[meta.name] = evidence.bounded(meta, score.value, score.undefined, alpha / count)
+            strict[meta.name] = evidence.interval_estimate(
+                meta, score.value, score.undefined, alpha / count
+            )
         yield Evaluation(rates, result, metas, strict)
 
 
@@ -190,11 +192,11 @@ def _by_scope(every_rates: Iterable[Disaggregated]) -> dict[object, list[Disaggr
 
 
 def pooled_result(
-    rates: Adjusted, settings: Settings, raw: Evidence | None, peers: int
+    rates: Adjusted, settings: Settings, raw: Evidence | None, n_results: int
 ) -> PooledResult:
-    evidence, shown = settings.evidence(rates, peers), settings.evidence(rates.within_span)
+    evidence, shown = settings.evidence(rates, n_results), settings.evidence(rates.within_span)
     noise, worse = evidence.sampling, settings.worse(rates)
-    assert isinstance(noise, AdjustedNoise)
+    assert isinstance(noise, AdjustedRatesModel)
     is_pooled, findings = bool(len(rates.included)), tuple(findings_of(evidence, worse))
     untested = noise.why_no_exact_test(drawing=settings.uncertainty != "none")
     test: PooledTest | None = None
@@ -217,7 +219,7 @@ def pooled_result(
         ),
         left_out=left_out_of(rates),
         unjudged=rates.unjudged,
-        calibration=calibration_of(raw, peers=peers, hide_below=settings.hide_below)
+        calibration=calibration_of(raw, n_results=n_results, hide_below=settings.hide_below)
         if raw
         else None,
         most_affected=harm_in_people(evidence, worse, findings).most_affected,
@@ -230,7 +232,7 @@ def pooled_result(
         disagreement=disagreement_of(noise, alpha) if alpha else None,
         clipped=bool((np.abs(rates.shares - rates.within_span.shares) > 1e-9).any()),
     )
-    result = concluded(result, evidence, alpha=settings.results_alpha / peers)
+    result = concluded(result, evidence, alpha=settings.results_alpha / n_results)
     # Whose gap is explained depends on the conclusion.
     return replace(result, explained=explained_gap(result, evidence, raw, settings.finding_alpha))
 

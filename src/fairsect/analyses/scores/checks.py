@@ -67,9 +67,9 @@ def is_crowded(bands: Bands) -> bool:
 
 
 def outcomes_by_score(
-    table: Table, score: str, settings: Settings, peers: int
+    table: Table, score: str, settings: Settings, n_results: int
 ) -> OutcomesByScore | None:
-    """Of a table with no controls. It shares half of α with its `peers`, as calibration does."""
+    """Of a table with no controls. Half of α is split over `n_results`, as for calibration."""
     cells, count = table.bands[score].labelled, len(table.subgroups)
     fewest = max(_FEWEST_PEOPLE, settings.hide_below or 0)
     people = cells.by_subgroup(count)[PEOPLE]
@@ -92,7 +92,7 @@ def outcomes_by_score(
     [overall] = _curves(
         [{}], by_range.sum(axis=1, keepdims=True), ends, enough.max(keepdims=True), alpha
     )
-    same_score = _at_the_same_score(table, score, cells, settings, peers, too_few)
+    same_score = _at_the_same_score(table, score, cells, settings, n_results, too_few)
     subgroups = _curves(keys, by_range[:, is_shown], ends, enough, alpha)
     too_small = int(np.count_nonzero(people[~is_shown]))
     return OutcomesByScore(overall, tuple(subgroups), too_small, same_score)
@@ -161,7 +161,7 @@ def _curves(
 
 
 def _at_the_same_score(
-    table: Table, score: str, cells: Bands, settings: Settings, peers: int, too_few: str | None
+    table: Table, score: str, cells: Bands, settings: Settings, n_results: int, too_few: str | None
 ) -> PooledResult:
     """The pooled base rate of the table that the score would have given as a control."""
     # With clusters a stratum needs more rows, to hold enough that are independent.
@@ -192,8 +192,8 @@ def _at_the_same_score(
         settings,
         metas=(),
         valence=Valence("unknown", None, None),
-        finding_alpha=settings.alpha / 2 / peers,
-        results_alpha=settings.alpha / 2 / peers,
+        finding_alpha=settings.alpha / 2 / n_results,
+        results_alpha=settings.alpha / 2 / n_results,
     )
     rates = adjusted_over(list(rates_of(stratified, [BASE_RATE], trusting_labels=True)))
     result = pooled_result(rates, settings, None, 1)
@@ -232,17 +232,17 @@ def score_checks(
         return ()
     if table.design.control:
         table = table.roll_up(control=())
-    peers = len(scores)
+    n_results = len(scores)
     calibrations = {r.model: r.calibration for r in results if r.calibration and not r.stratum}
     if not calibrations:
-        calibrations = dict(_unasked_calibrations(table, settings, peers))
+        calibrations = dict(_unasked_calibrations(table, settings, n_results))
     checks = []
     for score in scores:
         cuts = (f"{score}>=", f"{score}:top")
         models = (r.model for r in results if r.model == score or r.model.startswith(cuts))
         check = ScoreCheck(score, tuple(dict.fromkeys(models)), calibrations.get(score))
         if not check.calibration and (check.models or score in table.bands):
-            check = _without_calibration(check, table, settings, peers)
+            check = _without_calibration(check, table, settings, n_results)
         if check.calibration or check.by_score or check.unchecked:
             checks.append(check)
     return tuple(checks)
@@ -259,18 +259,18 @@ def with_calibrations(results: Sequence[R], checks: Sequence[ScoreCheck]) -> tup
 
 
 def _unasked_calibrations(
-    table: Table, settings: Settings, peers: int
+    table: Table, settings: Settings, n_results: int
 ) -> Iterator[tuple[str, Calibration]]:
     for values in values_of(table, UNASKED_CALIBRATION, settings.min_size, None):
         are_decisions = np.isin(table.bands[values.model].scored.edges, (0, 1)).all()
         evidence = settings.evidence(values)
-        calibration = calibration_of(evidence, peers=peers, hide_below=settings.hide_below)
+        calibration = calibration_of(evidence, n_results=n_results, hide_below=settings.hide_below)
         if calibration and not are_decisions:
             yield values.model, calibration
 
 
 def _without_calibration(
-    check: ScoreCheck, table: Table, settings: Settings, peers: int
+    check: ScoreCheck, table: Table, settings: Settings, n_results: int
 ) -> ScoreCheck:
     """With the outcomes by score, or else why probabilities, if it may hold any, go unchecked."""
     design, score = table.design, check.score
@@ -295,4 +295,4 @@ def _without_calibration(
     if lacks_cluster_sums or is_crowded(bands):
         reason = Why.NO_BANDS() if lacks_cluster_sums else Why.CROWDED_SCORES()
         return replace(check, unchecked=reason)
-    return replace(check, by_score=outcomes_by_score(table, score, settings, peers))
+    return replace(check, by_score=outcomes_by_score(table, score, settings, n_results))

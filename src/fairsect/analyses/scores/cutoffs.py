@@ -24,7 +24,7 @@ from fairsect.auditing.evaluation import accuracy_of, share_selected
 from fairsect.auditing.impact import FOUR_FIFTHS, MIN_PEOPLE, ratios_of
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
-from fairsect.inference.evidence import Evidence, estimates_of
+from fairsect.inference.evidence import Evidence, estimate_batch
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
@@ -188,7 +188,7 @@ class _Sweep:
     @cached_property
     def scores(self) -> dict[str, list[float | None]]:
         return {
-            meta.name: [each.value for each in estimates_of(self.evidences, meta)]
+            meta.name: [each.value for each in estimate_batch(self.evidences, meta)]
             for meta in self.settings.cutoff_metas
         }
 
@@ -223,7 +223,7 @@ class _Sweep:
         places, errors = self.tested[spaced.astype(np.intp)], []
         for place in places:
             plausible = self.evidences[place].sampling.plausible_rates(self.settings.seed)
-            drawn = self.evidences[place].with_rates(plausible[:_DRAWS])
+            drawn = self.evidences[place].profile_with_rates(plausible[:_DRAWS])
             errors.append(np.std(np.nan_to_num(meta.evaluate(drawn), nan=1e50, posinf=1e50)))
         noise: Floats = np.interp(shares, self.shares[places], errors)
         return noise
@@ -256,7 +256,7 @@ class _Sweep:
         shape = len(self.tested), len(self.rates[0].subgroups)
         signed, clear, people = np.zeros(shape), np.zeros(shape, bool), np.zeros(shape)
         for row, place in enumerate(self.tested):
-            rates, found = self.rates[place], self.evidences[place].standouts()
+            rates, found = self.rates[place], self.evidences[place].subgroup_tests()
             people[row] = rates.people
             signed[row, rates.included] = found.signed_statistic
             clear[row, rates.included] = found.significant & (rates.people[rates.included] > 1)

@@ -17,9 +17,9 @@ from fairsect.auditing.results import LeftOut, NotCovered, Provenance, Withheld,
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
-from fairsect.inference.groups import Groups
+from fairsect.inference.groups import MarginalGroups
 from fairsect.inference.sampling import count_model
-from fairsect.inference.subgroup_tests import against_the_rest
+from fairsect.inference.subgroup_tests import signed_g_statistics
 from fairsect.meta.arrays import ROUNDING
 from fairsect.meta.box import Interval
 from fairsect.metrics.disaggregated import Disaggregated
@@ -86,7 +86,7 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
         if rates.all_classes or not rates.metric.is_rate:
             continue
         sampling = count_model(rates)
-        groups = None if sampling.unavailable_reason else Groups(sampling, depth)
+        groups = None if sampling.unavailable_reason else MarginalGroups(sampling, depth)
         tried, people = len(groups or ()), plain_number(rates.everyone_counted)
         searched[rates] = Searched(
             *rates.scope_fields, rates.overall, tried, left_out_of(rates), people
@@ -98,7 +98,7 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
             continue
         too_small += groups.too_small
         if len(groups):
-            by_chance = np.maximum(by_chance, groups.largest_by_chance(rng))
+            by_chance = np.maximum(by_chance, groups.null_max_statistics(rng))
             candidates.append(groups)
         if approximation := groups.sampling.approximation:
             notes[f"The p-values and intervals are approximate: {approximation}."] = None
@@ -124,8 +124,8 @@ def _strongest_first(group: Group) -> tuple[float, bool, int]:
     return -round(group.statistic, 6), not group.worse_off, len(group.key)
 
 
-def _significant(groups: Groups, by_chance: Floats, settings: Settings) -> Iterator[Group]:
-    p_values = draws.p_values_draws(np.abs(groups.signed_statistics), by_chance)
+def _significant(groups: MarginalGroups, by_chance: Floats, settings: Settings) -> Iterator[Group]:
+    p_values = draws.monte_carlo_p_values(np.abs(groups.signed_statistics), by_chance)
     significant = np.flatnonzero(p_values <= settings.alpha).tolist()
     if not significant:
         return
@@ -142,7 +142,7 @@ def _significant(groups: Groups, by_chance: Floats, settings: Settings) -> Itera
         if group.side != broader.side:
             return False
         sums = groups.sums[:, narrow], groups.sums[:, broad]
-        within = float(against_the_rest(groups.sampling.counts_of, *sums))
+        within = float(signed_g_statistics(groups.sampling.counts_of, *sums))
         further_out = within if group.side == "higher" else -within
         # A needless line costs less than a hidden harm, so this test is one-sided and uncorrected.
         one_test = z_above(settings.alpha) ** 2
@@ -175,7 +175,7 @@ def _most_severe(rates: Disaggregated, settings: Settings) -> list[NamedKey]:
 
 
 def _group(
-    groups: Groups, index: int, p_value: float, severe: list[NamedKey], settings: Settings
+    groups: MarginalGroups, index: int, p_value: float, severe: list[NamedKey], settings: Settings
 ) -> Group:
     rates, sums = groups.sampling.rates, groups.sums[:, index]
     own, rest = sums[WEIGHT], groups.everyone[WEIGHT, index] - sums[WEIGHT]

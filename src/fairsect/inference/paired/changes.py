@@ -12,7 +12,7 @@ from fairsect._core.text import quote
 from fairsect.inference.estimate import Basis, Estimate
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired.model_pair import ModelPair
-from fairsect.inference.paired.score_bounds import paired_ends, why_no_recipe
+from fairsect.inference.paired.score_bounds import paired_interval, why_no_recipe
 from fairsect.meta import MetaMetric
 from fairsect.meta.arrays import ROUNDING
 from fairsect.meta.box import Interval
@@ -32,15 +32,15 @@ class Change(Estimate):
     paired: bool = field(default=False, kw_only=True)
 
 
-def change_of(pair: ModelPair, meta: MetaMetric, alpha: float) -> Change:
+def score_change(pair: ModelPair, meta: MetaMetric, alpha: float) -> Change:
     own = {}
     for each in (pair.model, pair.baseline):
         value, undefined = each.rates.score(meta)
-        own[each] = each.bounded(meta, value, undefined, alpha / 2)
-    return changes_of([pair], meta, alpha, own)[0]
+        own[each] = each.interval_estimate(meta, value, undefined, alpha / 2)
+    return score_changes([pair], meta, alpha, own)[0]
 
 
-def changes_of(
+def score_changes(
     pairs: Sequence[ModelPair], meta: MetaMetric, alpha: float, own: Mapping[Evidence, Estimate]
 ) -> list[Change]:
     """Each pair's change, at a level of `alpha` each. The pairs are of one metric and stratum.
@@ -59,7 +59,7 @@ def changes_of(
     return [_change(pair, own, paired.get(pair), why_wide[pair]) for pair in pairs]
 
 
-def widened_by_left_out(pair: ModelPair, meta: MetaMetric, alpha: float) -> float:
+def missing_data_widening(pair: ModelPair, meta: MetaMetric, alpha: float) -> float:
     """How much wider a paired interval would be, if the models disagreed on every left-out row."""
     model, baseline = pair.model.rates, pair.baseline.rates
     part = model.included
@@ -68,7 +68,7 @@ def widened_by_left_out(pair: ModelPair, meta: MetaMetric, alpha: float) -> floa
     lost = np.sum(rows, axis=0) / model.denominators[part]
     disagreements = (lost * pair.counts.sum(axis=(1, 2)))[:, None, None] * (1 - np.eye(2)) / 2
     cells = np.array([pair.counts, pair.counts + disagreements])
-    low, high = paired_ends(meta, model.profile, cells, alpha, pair.model.seed)
+    low, high = paired_interval(meta, model.profile, cells, alpha, pair.model.seed)
     seen, at_worst = (high - low).tolist()
     return float(max(at_worst - seen, 0))
 
@@ -82,7 +82,7 @@ def _paired(
         alike[pair.model.rates.denominators.tobytes()].append(pair)
     for batch in alike.values():
         first, cells = batch[0].model, np.array([pair.counts for pair in batch])
-        low, high = paired_ends(meta, first.rates.profile, cells, alpha, first.seed)
+        low, high = paired_interval(meta, first.rates.profile, cells, alpha, first.seed)
         for pair, *ends in zip(batch, low.tolist(), high.tolist(), strict=True):
             shift = _owed_to_sizes(pair, meta)
             yield pair, (ends[0] + shift, ends[1] + shift)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats
-from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.metrics.adjusted import TwoWayFit
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.rates import RateMetric
@@ -100,7 +100,9 @@ class JointCounts:
 ADDED = 2
 
 
-def weighted_sizes(cells: Floats, sums: Floats, sizes: Floats, squares: Floats | None) -> Floats:
+def weighted_paired_sizes(
+    cells: Floats, sums: Floats, sizes: Floats, squares: Floats | None
+) -> Floats:
     """One model's effective `sizes`, lowered as the disagreements are heavier than its other rows.
 
     `sums` are that model's, and `squares` are Σw² over the disagreements, if those are known.
@@ -109,14 +111,14 @@ def weighted_sizes(cells: Floats, sums: Floats, sizes: Floats, squares: Floats |
     # Whoever the other model did not decide may be a disagreement too.
     differing = np.maximum(totals[WEIGHT] - cells[..., 0, 0] - cells[..., 1, 1], 0)
     if squares is None:
-        squares = most_squares(differing, totals)
+        squares = max_squared_weights(differing, totals)
     typical = totals[WEIGHT] / sizes
     heaviness = (squares + ADDED * typical**2) / (differing + ADDED * typical)
     lowered: Floats = totals[WEIGHT] / np.maximum(heaviness, typical)
     return lowered
 
 
-def most_squares(weight: Floats, totals: Floats) -> Floats:
+def max_squared_weights(weight: Floats, totals: Floats) -> Floats:
     """The most that Σw² can be over some rows of this weight, given the `totals` of all the rows.
 
     It is reached if those rows are equally heavy, and the others equally light.
@@ -148,7 +150,7 @@ def squared_disagreements(table: Table, model: Disaggregated, baseline: Disaggre
     return squares
 
 
-def sizes_for_a_difference(cells: Floats, squares: Floats, least_sizes: Floats) -> Floats:
+def clustered_paired_sizes(cells: Floats, squares: Floats, least_sizes: Floats) -> Floats:
     """The rows over a design effect that takes a cluster's disagreements to point one way.
 
     The models' own design effects would not do: they may disagree only on regular customers.
@@ -169,7 +171,10 @@ def sizes_for_a_difference(cells: Floats, squares: Floats, least_sizes: Floats) 
 
 
 def adjusted_counts(
-    model: AdjustedNoise, baseline: AdjustedNoise, disagreements: Floats, raw_sizes: Floats
+    model: AdjustedRatesModel,
+    baseline: AdjustedRatesModel,
+    disagreements: Floats,
+    raw_sizes: Floats,
 ) -> Floats | None:
     """Shaped (subgroup, 2, 2). None where rates are fitted so far outside 0 to 1 that no counts do.
 

@@ -12,12 +12,12 @@ from fairsect._core.subgroups import Floats, totals
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired.joint_counts import (
     adjusted_counts,
-    sizes_for_a_difference,
+    clustered_paired_sizes,
     squared_disagreements,
-    weighted_sizes,
+    weighted_paired_sizes,
 )
 from fairsect.inference.ranking import outcomes_of
-from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.sampling.counts import CountModel
 from fairsect.meta import MetaMetric
 from fairsect.metrics.disaggregated import Disaggregated
@@ -48,7 +48,7 @@ class ModelPair:
         table = table.for_metric(model.rates.metric.name)
         if reason := _why_unpairable(model, baseline) or _why_not_kept(table):
             return cls(model, baseline, why_no_cells=reason)
-        if isinstance(model.sampling, AdjustedNoise):
+        if isinstance(model.sampling, AdjustedRatesModel):
             return cls._over_strata(table, model, baseline)
         both = model.rates, baseline.rates
         squares = squared_disagreements(table, *both) if table.design.cluster else None
@@ -57,8 +57,8 @@ class ModelPair:
     @classmethod
     def _over_strata(cls, table: Table, model: Evidence, baseline: Evidence) -> Self:
         first, second = model.sampling, baseline.sampling
-        assert isinstance(first, AdjustedNoise)
-        assert isinstance(second, AdjustedNoise)
+        assert isinstance(first, AdjustedRatesModel)
+        assert isinstance(second, AdjustedRatesModel)
         rates, other = first.rates, second.rates
         if table.design.weighted:
             why = Why.NO_PAIRING_FOR(what="adjusted rates with sample weights")
@@ -69,7 +69,9 @@ class ModelPair:
             return cls(model, baseline, why_no_cells=why)
         assert rates.raw
         assert other.raw
-        raw = cls.in_table(table.roll_up(control=()), model.of(rates.raw), baseline.of(other.raw))
+        raw = cls.in_table(
+            table.roll_up(control=()), model.for_rates(rates.raw), baseline.for_rates(other.raw)
+        )
         if raw.why_unpaired:
             return cls(model, baseline, why_no_cells=raw.why_unpaired)
         raw_sizes = raw.counts.sum(axis=(1, 2))[np.isin(rates.raw.included, rates.included)]
@@ -105,21 +107,21 @@ class ModelPair:
             return self.cells
         both, part = (self.model, self.baseline), self.model.rates.included
         first, second = (each.rates.sums[WEIGHT, part] for each in both)
-        own_sizes = np.array([each.counted.paired_sizes for each in both])
+        own_sizes = np.array([each.count_model.paired_sizes for each in both])
         sizes = own_sizes.min(axis=0)
         if (clustering := self.model.rates.clustering) and self.squares is not None:
-            most = sizes_for_a_difference(self.cells, self.squares, clustering.least_sizes)[part]
+            most = clustered_paired_sizes(self.cells, self.squares, clustering.least_sizes)[part]
             # With no row that both decided, the models' own sizes say all.
             sizes = np.where(most > 0, np.minimum(sizes, most), sizes)
         elif self.model.rates.weighted:
             squares = None if self.squares is None else self.squares[part]
             for each, own in zip(both, own_sizes, strict=True):
-                most = weighted_sizes(self.cells[part], each.counted.sums, own, squares)
+                most = weighted_paired_sizes(self.cells[part], each.count_model.sums, own, squares)
                 sizes = np.minimum(sizes, most)
-        return completed(self.cells[part], first, second, sizes)
+        return complete_joint_counts(self.cells[part], first, second, sizes)
 
 
-def completed(cells: Floats, first: Floats, second: Floats, sizes: Floats) -> Floats:
+def complete_joint_counts(cells: Floats, first: Floats, second: Floats, sizes: Floats) -> Floats:
     """The cells with the people whom only one model decided, scaled to these sizes.
 
     `first` and `second` are each model's own sums by outcome. The other model is given its own

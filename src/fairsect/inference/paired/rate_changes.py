@@ -38,7 +38,7 @@ class RateChanges:
         return set((self.values > 0).tolist()) == {worse == "higher"}
 
 
-def clear_rate_changes(pair: ModelPair, alpha: float) -> RateChanges:
+def significant_rate_changes(pair: ModelPair, alpha: float) -> RateChanges:
     """Those whose interval leaves out 0, the surest to be large first. All hold at once."""
     model, baseline = pair.model.rates, pair.baseline.rates
     places = np.intersect1d(model.included, baseline.included)
@@ -47,7 +47,9 @@ def clear_rate_changes(pair: ModelPair, alpha: float) -> RateChanges:
     values = model.shares[places, 0] - baseline.shares[places, 0]
     error = alpha / len(places)
     low, high = (
-        _apart(pair, places, error) if pair.why_unpaired else paired_rate_ends(pair.counts, error)
+        _apart(pair, places, error)
+        if pair.why_unpaired
+        else bonett_price_interval(pair.counts, error)
     )
     at_least = np.maximum(low, -high)
     clear = np.argsort(-at_least, kind="stable")[: np.count_nonzero(at_least > 0)]
@@ -55,7 +57,7 @@ def clear_rate_changes(pair: ModelPair, alpha: float) -> RateChanges:
     return RateChanges(places[clear], *(each[clear] for each in (values, *ends)))
 
 
-def fairer_by_loss(
+def is_fairer_by_levelling_down(
     meta: MetaMetric, model: Disaggregated, than: Disaggregated, worse: Side
 ) -> bool:
     """Whether the model scores lower, and would keep most of that lead with its losses alone."""
@@ -68,7 +70,7 @@ def fairer_by_loss(
     return score + ROUNDING < other and float(meta.evaluate(losses_alone)) < (score + other) / 2
 
 
-def paired_rate_ends(counts: Floats, error: float) -> Ends:
+def bonett_price_interval(counts: Floats, error: float) -> Ends:
     """Bonett and Price's interval, with the variance that it has where nothing changed."""
     sizes, up, down = counts.sum(axis=(1, 2)) + 2, counts[:, 0, 1], counts[:, 1, 0]
     margin = z_above(error / 2) * np.sqrt(up + down + 2)
@@ -119,7 +121,7 @@ def gap_changes(pair: ModelPair, error: float) -> GapChanges:
     if not pair.why_unpaired:
         below, above = _margins(pair.counts, model, new, error)
     elif isinstance(model.sampling, CountModel):
-        counts = _most_discordant(model.counted.counts[new], baseline.counted.counts[old])
+        counts = _most_discordant(model.count_model.counts[new], baseline.count_model.counts[old])
         below, above = _margins(counts, model, new, error)
     else:  # Margins that are added hold under any correlation.
         below, above = np.diff(gaps, axis=0) + np.diff(gaps_before, axis=0)[::-1]
@@ -132,8 +134,8 @@ def _margins(counts: Floats, model: Evidence, places: Indices, error: float) -> 
     weights = model.rates.profile.population_shares[places]
     weights = weights / weights.sum()
     others = _of_the_others(counts, weights) / model.sampling.pooled_inflation
-    own_below, own_above = _paired_margins(counts, error)
-    others_below, others_above = _paired_margins(others, error)
+    own_below, own_above = profile_likelihood_margins(counts, error)
+    others_below, others_above = profile_likelihood_margins(others, error)
     combine = np.add if model.method == "exact" else np.hypot
     return (
         (1 - weights) * combine(own_below, others_above),
@@ -165,7 +167,7 @@ def _most_discordant(first: Floats, second: Floats) -> Floats:
     return joint
 
 
-def _paired_margins(counts: Floats, error: float) -> Ends:
+def profile_likelihood_margins(counts: Floats, error: float) -> Ends:
     """How far the profile-likelihood interval of a paired difference reaches below and above."""
     sizes = counts.sum(axis=(1, 2))
     up, down = counts[:, 0, 1] / sizes, counts[:, 1, 0] / sizes
@@ -196,7 +198,7 @@ def _margin_above(up: Floats, down: Floats, allowed: Floats) -> Floats:
 # Which models are more accurate than which, beyond chance.
 
 
-def clearly_higher(
+def significantly_higher_pairs(
     table: Table, models: Sequence[Evidence], alpha: float
 ) -> Iterator[tuple[str, str]]:
     """Each pair of models whose overall rates clearly differ, the higher first.

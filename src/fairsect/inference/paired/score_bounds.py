@@ -43,7 +43,7 @@ def why_no_recipe(meta: MetaMetric, profile: Profile, alpha: float) -> str | Non
     return None if fits else Why.TOO_MANY_TO_PAIR()
 
 
-def paired_ends(
+def paired_interval(
     meta: MetaMetric, profile: Profile, cells: Floats, alpha: float, seed: int = 0
 ) -> Ends:
     """The interval for each sample of `JointCounts` cells. The profile gives the sizes and keys."""

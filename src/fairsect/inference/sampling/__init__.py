@@ -1,6 +1,6 @@
 """Sampling models: how the subgroups' figures would vary from one sample to the next."""
 
-from fairsect.inference.sampling.adjusted import AdjustedNoise
+from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.sampling.calibration import calibration_model
 from fairsect.inference.sampling.counts import (
     ClusteredCounts,
@@ -9,7 +9,7 @@ from fairsect.inference.sampling.counts import (
     SoftCounts,
     WeightedCounts,
 )
-from fairsect.inference.sampling.model import NormalMeans, NothingKnown, SamplingModel
+from fairsect.inference.sampling.model import NormalMeans, NoStandardErrors, SamplingModel
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.values import Values
@@ -17,12 +17,12 @@ from fairsect.metrics.values import Values
 
 def sampling_model(rates: Disaggregated) -> SamplingModel:
     if isinstance(rates, Adjusted):
-        return AdjustedNoise(rates)
+        return AdjustedRatesModel(rates)
     if not isinstance(rates, Values):
         return count_model(rates)
     if rates.risks is not None:
         return calibration_model(rates)
-    return NothingKnown(rates) if rates.errors is None else NormalMeans(rates)
+    return NoStandardErrors(rates) if rates.errors is None else NormalMeans(rates)
 
 
 def count_model(rates: Disaggregated) -> CountModel:

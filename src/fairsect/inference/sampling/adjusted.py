@@ -12,7 +12,7 @@ from fairsect.inference.counts import Ends, clopper_pearson, effective_counts, i
 from fairsect.inference.draws import Stream
 from fairsect.inference.mantel_haenszel import ChiSquared, whitening
 from fairsect.inference.sampling.model import SamplingModel
-from fairsect.inference.subgroup_tests import Standouts
+from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.disaggregated import Disaggregated
@@ -70,9 +70,9 @@ def of_clusters(rates: Adjusted, residuals: Floats, squares: Floats) -> Floats:
     # A small subgroup cannot tell its own correlation, so all of them have a say.
     shared = gained.sum() / most.sum() if most.any() else 1
     correlation = np.where(clusters > LEAST_FREEDOM, np.maximum(divide(gained, most), shared), 1)
-    freedom = np.maximum(clusters - 1, LEAST_FREEDOM)
+    df = np.maximum(clusters - 1, LEAST_FREEDOM)
     effects = 1 + correlation * np.maximum(whole[0] / squares - 1, 0)
-    inflation: Floats = effects / korn_graubard_factor(freedom, rates.clustering.alpha)
+    inflation: Floats = effects / korn_graubard_factor(df, rates.clustering.alpha)
     return inflation
 
 
@@ -125,7 +125,7 @@ class CellNoise:
         return sizes
 
     @cached_property
-    def freedom(self) -> float:
+    def df(self) -> float:
         """What the fit leaves of the data, to show how the values vary."""
         people = divide(self.fit.weights, self._unit).sum()
         return float(people - sum(self.squares.shape) + 1)
@@ -184,7 +184,7 @@ class CellNoise:
 _MATCHED_AT = 2.5
 
 
-class AdjustedNoise(SamplingModel):
+class AdjustedRatesModel(SamplingModel):
     """An adjusted rate is a weighted mean of its own people, plus a correction from the others."""
 
     rates: Adjusted
@@ -203,7 +203,7 @@ class AdjustedNoise(SamplingModel):
             return self.rates.too_few
         if reason := super().unavailable_reason:
             return reason
-        is_known = self.rates.metric.is_rate or self.cells.freedom >= 1
+        is_known = self.rates.metric.is_rate or self.cells.df >= 1
         return None if is_known else Why.NO_RESIDUALS()
 
     def why_no_exact_test(self, *, drawing: bool) -> str | None:
@@ -257,9 +257,9 @@ class AdjustedNoise(SamplingModel):
         standard = self.rates.fit.effects @ whitening(self._tested)
         return ChiSquared(float(standard @ standard), len(standard))
 
-    def looks_unequal(self) -> bool:
+    def rejects_equality(self) -> bool:
         test = self.wald_test()
-        return is_significant(test.statistic, test.freedom)
+        return is_significant(test.statistic, test.df)
 
     def effect_margins(self, alpha: float, against: Floats | None = None) -> Floats:
         """How far each subgroup's distance from everyone, or from this mean of them, may be off."""
@@ -269,7 +269,7 @@ class AdjustedNoise(SamplingModel):
         margins: Floats = self._quantiles(alpha) * np.sqrt(np.maximum(variances, 0))
         return margins
 
-    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
         effects, count = self.rates.fit.effects, len(self._values)
         # Of two subgroups, one is above exactly where the other is below.
         margins = self.effect_margins(alpha / (count if count > 2 else 1))
@@ -277,7 +277,7 @@ class AdjustedNoise(SamplingModel):
             margins = margins + (1 - self.rates.fit.shares) / (2 * self.cells.sizes)
         clear = (np.abs(effects) > margins) & (self.unavailable_reason is None)
         sure = self.effect_margins(alpha)
-        return Standouts(divide(effects, sure), clear, effects - sure, effects + sure)
+        return SubgroupTests(divide(effects, sure), clear, effects - sure, effects + sure)
 
     def clear_disparity(self) -> tuple[float, float]:
         if self.rates.metric.is_rate:
@@ -328,8 +328,8 @@ class AdjustedNoise(SamplingModel):
 
         if self.rates.metric.is_rate:
             return np.full(len(self._values), z_above(alpha / 2))
-        freedom = np.maximum(self.cells.sizes - 1, LEAST_FREEDOM)
-        quantiles: Floats = -stdtrit(np.minimum(freedom, max(self.cells.freedom, 1)), alpha / 2)
+        df = np.maximum(self.cells.sizes - 1, LEAST_FREEDOM)
+        quantiles: Floats = -stdtrit(np.minimum(df, max(self.cells.df, 1)), alpha / 2)
         return quantiles
 
     def _clip(self, values: Floats) -> Floats:

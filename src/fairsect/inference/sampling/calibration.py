@@ -11,7 +11,7 @@ from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson
 from fairsect.inference.draws import Stream
 from fairsect.inference.sampling.model import NormalMeans
-from fairsect.inference.subgroup_tests import Standouts
+from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.calibration import LEAST_EXPECTED, ObservedOverExpected
 from fairsect.metrics.clustering import Clustering, moderated
@@ -31,7 +31,9 @@ _SMALL_CLUSTER = 10
 _CONTINUITY = 0.25
 
 
-def outcome_counts(risks: RangeSums, alpha: float, clustering: Clustering | None = None) -> Floats:
+def effective_outcome_counts(
+    risks: RangeSums, alpha: float, clustering: Clustering | None = None
+) -> Floats:
     """The plain counts of either outcome that are as precise as `observed` is beside `expected`.
 
     Scores that tell people apart leave less to chance than a binomial has. The variance is the
@@ -81,7 +83,7 @@ def _cluster_scatter(whole: RangeSums, clustering: Clustering) -> tuple[Floats, 
     return scatter, _PSEUDO_PEOPLE * shrunk
 
 
-def range_design_effects(risks: RangeSums, clustering: Clustering) -> Floats:
+def bin_design_effects(risks: RangeSums, clustering: Clustering) -> Floats:
     """The most that clusters plausibly multiply each range's variance by: Kish's 1 + ρ(b − 1).
 
     A table keeps no sums by cluster and range. So ρ is an upper limit of the residuals' intra-class
@@ -96,12 +98,12 @@ def range_design_effects(risks: RangeSums, clustering: Clustering) -> Floats:
     mean_sizes = divide(mm, whole.squared_weight)
     seen = divide(between + pseudo, whole.scatter + divide(pseudo, mean_sizes))
     correlation = np.clip(divide(seen - 1, mean_sizes - 1), 0, 1)
-    sizes = divide(most_squared_weights(risks, clustering), risks.squared_weight)
+    sizes = divide(max_cluster_squared_weights(risks, clustering), risks.squared_weight)
     effects: Floats = 1 + correlation[:, None] * np.maximum(sizes - 1, 0)
     return effects
 
 
-def most_squared_weights(risks: RangeSums, clustering: Clustering) -> Floats:
+def max_cluster_squared_weights(risks: RangeSums, clustering: Clustering) -> Floats:
     """A bound on x = Σmᵣ², where mᵣ is the part of a cluster's weight m that is in one range.
 
     As mᵣ ≤ m, Cauchy–Schwarz gives x ≤ m̄Σmᵣ + √(xΣ(m − m̄)²). Nor can a range hold more of the
@@ -116,17 +118,19 @@ def most_squared_weights(risks: RangeSums, clustering: Clustering) -> Floats:
     return bound
 
 
-def error_intervals(risks: RangeSums, alpha: float, clustering: Clustering | None = None) -> Ends:
+def calibration_error_intervals(
+    risks: RangeSums, alpha: float, clustering: Clustering | None = None
+) -> Ends:
     """Of each subgroup's calibration error θ.
 
     The squared gaps of its ranges add up to θ², the noise that calibrated scores would have, and a
     cross term whose deviation is at most 2θ√λ. That noise is taken to be a gamma with the mean and
     variance that binomial outcomes give it. Draws would not reach far enough into its tail. With
-    clusters, it lies between that of independent rows and that of `range_design_effects`.
+    clusters, it lies between that of independent rows and that of `bin_design_effects`.
     """
     from scipy.special import gammainccinv, gammaincinv  # Slow to import.
 
-    noisiest = risks.inflated(range_design_effects(risks, clustering)) if clustering else risks
+    noisiest = risks.inflated(bin_design_effects(risks, clustering)) if clustering else risks
     whole = noisiest.whole
     shares = divide(risks.weight, whole.weight[:, None])
     sizes = divide(risks.weight**2, noisiest.squared_weight)
@@ -170,7 +174,7 @@ _LEAST_FREEDOM = 10
 
 
 def _with_errors(rates: Values, errors: Floats) -> Values:
-    return replace(rates, errors=errors, freedom=np.maximum(rates.people - 1, _LEAST_FREEDOM))
+    return replace(rates, errors=errors, df=np.maximum(rates.people - 1, _LEAST_FREEDOM))
 
 
 def calibration_model(rates: Values) -> NormalMeans:
@@ -188,7 +192,7 @@ class OutcomeNoise(NormalMeans):
     def __init__(self, rates: Values) -> None:
         assert rates.risks is not None
         self._risks = rates.risks.whole
-        self._counts = outcome_counts(self._risks, ALPHA, rates.clustering)
+        self._counts = effective_outcome_counts(self._risks, ALPHA, rates.clustering)
         self._intercepts, self._slopes = self._line(self._risks.mean_scores)
         # Agresti and Coull's, so that nobody with the outcome is not taken for certainty.
         sizes = self._counts.sum(axis=1)
@@ -202,7 +206,7 @@ class OutcomeNoise(NormalMeans):
         """The intercept and slope of each subgroup's value in its share with the outcome."""
 
     def subgroup_intervals(self, alpha: float) -> Ends:
-        counts = outcome_counts(self._risks, alpha, self.rates.clustering)
+        counts = effective_outcome_counts(self._risks, alpha, self.rates.clustering)
         shares = np.stack(clopper_pearson(counts, alpha))[..., 0]
         low, high = np.sort(self._intercepts + self._slopes * shares, axis=0)
         return low, high
@@ -214,13 +218,15 @@ class OutcomeNoise(NormalMeans):
 
     def null_shares(self, seed: int) -> Floats:
         part = self.rates.included
-        sizes, slopes = draws.whole_sizes(self._counts[part]), self._slopes[part]
+        sizes, slopes = draws.rounded_sizes(self._counts[part]), self._slopes[part]
         truth = np.clip((self._pooled - self._intercepts[part]) / slopes, 0, 1)
-        hits = Stream.NULL(seed).binomial(sizes, truth, (draws.affordable(len(part)), len(part)))
+        hits = Stream.NULL(seed).binomial(
+            sizes, truth, (draws.affordable_draws(len(part)), len(part))
+        )
         values: Floats = self._pooled + slopes * (hits / sizes - truth)
         return values[..., None]
 
-    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
         """A score test: each variance is at least that of the share which equality would give.
 
         A subgroup that happens to show few outcomes also shows too small a variance.
@@ -228,7 +234,7 @@ class OutcomeNoise(NormalMeans):
         null_shares = np.clip((self._pooled - self._intercepts) / self._slopes, 0, 1)
         variances = null_shares * (1 - null_shares) / (self._counts.sum(axis=1) + 1)
         errors = np.maximum(self._errors, np.sqrt(variances) * np.abs(self._slopes))
-        return NormalMeans(_with_errors(self.rates, errors)).standouts(seed, alpha)
+        return NormalMeans(_with_errors(self.rates, errors)).subgroup_tests(seed, alpha)
 
 
 class GapNoise(OutcomeNoise):
@@ -254,12 +260,12 @@ class ErrorNoise(NormalMeans):
     def __init__(self, rates: Values) -> None:
         assert rates.risks is not None
         self._risks = rates.risks
-        low, high = error_intervals(self._risks, ALPHA)
+        low, high = calibration_error_intervals(self._risks, ALPHA)
         super().__init__(_with_errors(rates, (high - low) / 4))
         self.rates = rates
 
     def subgroup_intervals(self, alpha: float) -> Ends:
-        return error_intervals(self._risks, alpha)
+        return calibration_error_intervals(self._risks, alpha)
 
     def box(self, alpha: float) -> Box:
         part, shares = self.rates.included, self.rates.profile.population_shares
@@ -272,14 +278,14 @@ class ErrorNoise(NormalMeans):
         common = np.sqrt(max(self.rates.profile.population_shares @ risks.squared_error, 0))
         scores = risks.mean_scores
         sizes = np.maximum(nearest_whole(divide(risks.weight**2, risks.squared_weight)), 1)
-        shape = (draws.affordable(sizes.size), *sizes.shape)
+        shape = (draws.affordable_draws(sizes.size), *sizes.shape)
         rates = Stream.NULL(seed).binomial(sizes.astype(np.int64), scores, shape) / sizes
         squares = (scores - rates + common) ** 2 - scores * (1 - scores) / sizes
         shares = divide(risks.weight, risks.whole.weight[:, None])
         errors: Floats = np.sqrt(np.maximum((shares * squares).sum(axis=-1, keepdims=True), 0))
         return errors
 
-    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
         part, profile = self.rates.included, self.rates.profile
         shares = profile.population_shares
         low, high = (end[part] for end in self.subgroup_intervals(alpha / len(part)))
@@ -288,4 +294,4 @@ class ErrorNoise(NormalMeans):
             for end in self.subgroup_intervals(alpha)
         )
         signed = divide(profile.rates - self._pooled, self._errors[part])
-        return Standouts(signed, (low > rest_high) | (high < rest_low), low, high)
+        return SubgroupTests(signed, (low > rest_high) | (high < rest_low), low, high)

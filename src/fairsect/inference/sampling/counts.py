@@ -11,15 +11,15 @@ from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import (
     Ends,
-    box_around,
     clopper_pearson,
     design_effects,
     effective_counts,
     is_significant,
+    simultaneous_box,
 )
 from fairsect.inference.draws import DRAWS, Sampler, Stream
 from fairsect.inference.sampling.model import SamplingModel
-from fairsect.inference.subgroup_tests import Standouts, against_the_rest, counted_standouts
+from fairsect.inference.subgroup_tests import SubgroupTests, max_t_tests, signed_g_statistics
 from fairsect.meta import MutualInformation, Profile
 from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated
@@ -50,7 +50,7 @@ class CountModel(SamplingModel):
 
     def null_sampler(self, sums: Floats) -> Sampler:
         """How to draw, from the counts of these subgroups, those that a fair model could give."""
-        return partial(draws.independent, pooled=self.pooled_counts(sums))
+        return partial(draws.parametric_bootstrap, pooled=self.pooled_counts(sums))
 
     @cached_property
     def counts(self) -> Floats:
@@ -63,7 +63,7 @@ class CountModel(SamplingModel):
         return None
 
     @property
-    def counts_for_two(self) -> Floats:
+    def two_sample_counts(self) -> Floats:
         """For a test of one subgroup against another, which takes the two to be independent.
 
         Among several that share clusters, any two may move in opposite ways, which at most doubles
@@ -84,12 +84,12 @@ class CountModel(SamplingModel):
         return low[:, 0], high[:, 0]
 
     def box(self, alpha: float) -> Box:
-        return box_around(self.counts, self.pooled_counts(self.sums), alpha)
+        return simultaneous_box(self.counts, self.pooled_counts(self.sums), alpha)
 
     def null_counts(self, seed: int) -> Floats:
         """Counts that a fair model could give, shaped (draw, subgroup, outcome)."""
         if seed not in self._null_counts:
-            sampler, count = self.null_sampler(self.sums), draws.affordable(self.counts.size)
+            sampler, count = self.null_sampler(self.sums), draws.affordable_draws(self.counts.size)
             self._null_counts[seed] = draws.draw(sampler, self.counts, Stream.NULL(seed), count)
         return self._null_counts[seed]
 
@@ -111,23 +111,23 @@ class CountModel(SamplingModel):
         hits, sizes = self.counts[:, 0], self.counts.sum(axis=1)
         return np.arcsin(np.sqrt((hits + 3 / 8) / (sizes + 3 / 4))), 1 / np.sqrt(4 * sizes + 2)
 
-    def looks_unequal(self) -> bool:
+    def rejects_equality(self) -> bool:
         """The G-test."""
         sizes, pooled = self.counts.sum(axis=1), self.counts.sum(axis=0) / self.counts.sum()
         if not pooled.all() or not self.independent:
             return False
-        profile, freedom = Profile(self.counts[:, :1] / sizes[:, None], sizes), len(sizes) - 1
+        profile, df = Profile(self.counts[:, :1] / sizes[:, None], sizes), len(sizes) - 1
         statistic = 2 * sizes.sum() * MutualInformation().evaluate(profile)
         # Williams's correction for small subgroups.
-        excess = min(np.sum(1 / sizes) * (np.sum(1 / pooled) - 1) / (6 * freedom), 0.5)
-        return is_significant(statistic / (1 + excess), freedom)
+        excess = min(np.sum(1 / sizes) * (np.sum(1 / pooled) - 1) / (6 * df), 0.5)
+        return is_significant(statistic / (1 + excess), df)
 
-    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
         everyone = self.sums.sum(axis=1, keepdims=True)
         everyone[SQUARED_WEIGHT] *= self.pooled_inflation
-        signed = against_the_rest(self.counts_of, self.sums, everyone)
+        signed = signed_g_statistics(self.counts_of, self.sums, everyone)
         null = None if seed is None else self.null_counts(seed)
-        return counted_standouts(self.counts, signed, null, alpha)
+        return max_t_tests(self.counts, signed, null, alpha)
 
 
 class PlainCounts(CountModel):

@@ -10,7 +10,7 @@ from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, is_significant
 from fairsect.inference.draws import Stream
-from fairsect.inference.subgroup_tests import Standouts
+from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.values import Values
@@ -77,11 +77,11 @@ class SamplingModel(ABC):
         """The rates and their standard errors, on a scale where the noise is close to normal."""
 
     @abstractmethod
-    def looks_unequal(self) -> bool:
+    def rejects_equality(self) -> bool:
         """A test of equality that needs no draws. Being approximate, it is held to the 1% level."""
 
     @abstractmethod
-    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
         """Each subgroup tested against the rest. Without a seed, nothing is drawn."""
 
     def clear_disparity(self) -> tuple[float, float]:
@@ -89,7 +89,7 @@ class SamplingModel(ABC):
         return 0.4, 0.6
 
 
-class NothingKnown(SamplingModel):
+class NoStandardErrors(SamplingModel):
     """For values without a standard error: no bounds, no draws, and no test that rejects."""
 
     rates: Values
@@ -117,15 +117,15 @@ class NothingKnown(SamplingModel):
     def variance_stabilised(self) -> Ends:
         return self.rates.profile.rates, np.full(len(self.rates.included), np.inf)
 
-    def looks_unequal(self) -> bool:
+    def rejects_equality(self) -> bool:
         return False
 
-    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
         profile = self.rates.profile
         excess = profile.rates - profile.pooled(profile.shares)[0]
         # Proportional to a z score if all rows have one variance, so a tiny subgroup does not lead.
         strength = excess * np.sqrt(self.rates.people[self.rates.included])
-        return Standouts(strength, np.zeros(len(profile), bool), profile.rates, profile.rates)
+        return SubgroupTests(strength, np.zeros(len(profile), bool), profile.rates, profile.rates)
 
 
 # MERGED from inference.sampling.normal_means:
@@ -136,9 +136,9 @@ class NormalMeans(SamplingModel):
     def __init__(self, rates: Values) -> None:
         super().__init__(rates)
         assert rates.errors is not None
-        assert rates.freedom is not None
+        assert rates.df is not None
         # Of every subgroup, whether or not it takes part.
-        self._values, self._errors, self._freedom = rates.values, rates.errors, rates.freedom
+        self._values, self._errors, self._freedom = rates.values, rates.errors, rates.df
         self._drawn: dict[int, Floats] = {}
 
     @property
@@ -167,7 +167,7 @@ class NormalMeans(SamplingModel):
     def sampling_errors(self, seed: int) -> Floats:
         if seed not in self._drawn:
             part = self.rates.included
-            shape = (draws.affordable(len(part)), len(part))
+            shape = (draws.affordable_draws(len(part)), len(part))
             t = Stream.STUDENT(seed).standard_t(self._freedom[part], shape)
             self._drawn[seed] = t * self._errors[part]
         return self._drawn[seed]
@@ -176,14 +176,14 @@ class NormalMeans(SamplingModel):
         values, errors = self._values[self.rates.included], self._errors[self.rates.included]
         return values, np.maximum(errors, 1e-9 * (np.abs(values).max() or 1))
 
-    def looks_unequal(self) -> bool:
+    def rejects_equality(self) -> bool:
         """Cochran's Q."""
         values, errors = self.variance_stabilised()
         centre = np.average(values, weights=errors**-2)
         statistic = np.sum(((values - centre) / errors) ** 2)
         return self.independent and is_significant(statistic, len(values) - 1)
 
-    def standouts(self, seed: int | None, alpha: float) -> Standouts:
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
         from scipy.special import stdtr  # Slow to import.
 
         values, errors = self.variance_stabilised()
@@ -193,7 +193,7 @@ class NormalMeans(SamplingModel):
         others = (parts.sum() * self.pooled_inflation - parts) / (1 - shares) ** 2
         t = divide(values - rest, np.sqrt(errors**2 + others))
         p_values = 2 * len(t) * stdtr(self._freedom[self.rates.included], -np.abs(t))
-        return Standouts(t, p_values <= alpha, values - 2 * errors, values + 2 * errors)
+        return SubgroupTests(t, p_values <= alpha, values - 2 * errors, values + 2 * errors)
 
     def clear_disparity(self) -> tuple[float, float]:
         variances = (self._errors**2 * self.rates.people)[self.rates.included]

@@ -15,11 +15,11 @@ from fairsect.auditing.impact import MIN_PEOPLE, ratios_of
 from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.paired import Change, ModelPair, changes_of
+from fairsect.inference.paired import Change, ModelPair, score_changes
 from fairsect.inference.paired.rate_changes import (
-    clear_rate_changes,
-    fairer_by_loss,
-    paired_rate_ends,
+    bonett_price_interval,
+    is_fairer_by_levelling_down,
+    significant_rate_changes,
 )
 from fairsect.meta.box import Interval
 from fairsect.metrics.rates import ACCURACY, SELECTION_RATE, RateMetric
@@ -84,7 +84,9 @@ class HeldOut:
         min_size, done = self.options.min_size, self.performance(decisions)
         score = measure(self.goal, self.people, decisions, min_size=min_size, method="none")
         value = None if score.undefined else score.value
-        tests = (self._evidence(m, decisions, "model").equality()[0] for m in self.goal.metrics)
+        tests = (
+            self._evidence(m, decisions, "model").equality_test()[0] for m in self.goal.metrics
+        )
         within_chance = all(p is not None and p > self.options.alpha for p in tests)
         is_constant = bool(done.decides_nothing)
         levels_down = plain is not None and self.levels_down(decisions, plain)
@@ -134,7 +136,7 @@ class HeldOut:
         pair = replace(self, people=everyone, goal=goal)._pair(ACCURACY, decisions, plain)
         if pair.why_unpaired:
             return None
-        low, high = paired_rate_ends(pair.counts, self.options.alpha)
+        low, high = bonett_price_interval(pair.counts, self.options.alpha)
         return float(low[0]), float(high[0])
 
     def change(self, decisions: Decisions, plain: Decisions) -> Change:
@@ -144,8 +146,8 @@ class HeldOut:
         own = {}
         for each in (each for pair in pairs for each in (pair.model, pair.baseline)):
             value, undefined = each.rates.score(meta)
-            own[each] = each.bounded(meta, value, undefined, alpha / 2)
-        changes = [changes_of([pair], meta, alpha, own)[0] for pair in pairs]
+            own[each] = each.interval_estimate(meta, value, undefined, alpha / 2)
+        changes = [score_changes([pair], meta, alpha, own)[0] for pair in pairs]
         if len(pairs) == 1:
             return changes[0]
         return _change_in_the_larger(
@@ -163,8 +165,8 @@ class HeldOut:
             model, baseline = pair.model.rates, pair.baseline.rates
             if (
                 (worse := model.worse(adverse=self.valence.harms_under(metric)))
-                and clear_rate_changes(pair, alpha).are_all_losses(worse)
-                and fairer_by_loss(self.goal.meta, model, baseline, worse)
+                and significant_rate_changes(pair, alpha).are_all_losses(worse)
+                and is_fairer_by_levelling_down(self.goal.meta, model, baseline, worse)
             ):
                 return True
         return False

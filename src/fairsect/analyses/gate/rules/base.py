@@ -21,11 +21,11 @@ from fairsect.inference.evidence import Evidence
 from fairsect.inference.failures import fail_alpha
 from fairsect.inference.limits import further_rows
 from fairsect.inference.missing_data import (
-    MOST_LOST,
+    MAX_MISSING_SHARE,
     cannot_exceed_one,
-    losing_subgroups,
-    lost_too_many,
-    unknown_attribute,
+    mostly_unknown_attribute,
+    subgroups_with_missing_rows,
+    too_many_missing,
 )
 from fairsect.inference.verdict import Verdict, beside, exceeds
 from fairsect.meta import MetaMetric
@@ -202,7 +202,10 @@ class Rule(BaseModel, ABC):
 def lost_by(entry: Evaluation) -> tuple[LeftOut, ...]:
     """The left-out rows of the subgroups that take part or would have, the largest share first."""
     lost = {tuple(each.key.values()): each for each in entry.result.left_out}
-    return tuple(lost[entry.rates.subgroups.keys[place]] for place in losing_subgroups(entry.rates))
+    return tuple(
+        lost[entry.rates.subgroups.keys[place]]
+        for place in subgroups_with_missing_rows(entry.rates)
+    )
 
 
 def absent_from(rates: Disaggregated) -> tuple[tuple[NamedKey, str], ...]:
@@ -213,7 +216,7 @@ def untested(rates: Disaggregated) -> str | None:
     """Why being within any limit shows nothing."""
     if isinstance(rates, Adjusted) and (people := rates.people_unadjusted):
         return f"it could not judge {counted(people, 'person', 'people')} with no adjusted rate"
-    name = unknown_attribute(rates)
+    name = mostly_unknown_attribute(rates)
     hides = "is not known for half of the people or more, which can hide any gap"
     return name and f"{quote(name)} {hides}"
 
@@ -231,10 +234,9 @@ def beyond_reach(
 def overturned(limit: float, worst_case: float | None, *every_rates: Disaggregated) -> str | None:
     """How the left-out rows could take a figure past its limit. `worst_case` is their bound."""
     if worst_case is None:
-        too_many = (
-            f"a subgroup lost more than {MOST_LOST:.0%} of its people, who could overturn that"
-        )
-        return too_many if any(map(lost_too_many, every_rates)) else None
+        share = f"{MAX_MISSING_SHARE:.0%}"
+        too_many = f"a subgroup lost more than {share} of its people, who could overturn that"
+        return too_many if any(map(too_many_missing, every_rates)) else None
     if not exceeds(worst_case, limit):
         return None
     height = beside(worst_case, limit) if math.isfinite(worst_case) else "any height"
@@ -268,9 +270,9 @@ def remedy(
         return Remedy.MORE_CLUSTERS
     if for_want_of_values:
         return Remedy.SUPPLY_VALUES
-    if unknown_attribute(rates, is_unknown):
+    if mostly_unknown_attribute(rates, is_unknown):
         return Remedy.SUPPLY_ATTRIBUTE
-    return Remedy.RENAME_A_CODE if unknown_attribute(rates) else None
+    return Remedy.RENAME_A_CODE if mostly_unknown_attribute(rates) else None
 
 
 # MERGED from policy.subgroup_verdicts:

@@ -228,7 +228,7 @@ class _Level:
     def _failing(
         self, new: Disaggregated, old: Disaggregated, side: Side, error: float, limit: float
     ) -> set[int]:
-        pair = ModelPair(self.pair.model.of(new), self.pair.model.of(old))
+        pair = ModelPair(self.pair.model.for_rates(new), self.pair.model.for_rates(old))
         changes = gap_changes(pair, error)
         least = np.minimum(_toward(side, changes.gaps), _toward(side, changes.changes))[0]
         return set(changes.places[(least > limit) | self._halved(pair, changes, error)].tolist())

@@ -25,10 +25,17 @@ from fairsect.analyses.gate.rules.guard import GroupRates, guard_of
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import LeftOut, plain_number
 from fairsect.inference.limits import least_growth
-from fairsect.inference.missing_data import highest_score, losing_subgroups, lowest_score
-from fairsect.inference.paired import Change, ModelPair, change_of
-from fairsect.inference.paired.changes import widened_by_left_out
-from fairsect.inference.paired.rate_changes import clear_rate_changes, fairer_by_loss
+from fairsect.inference.missing_data import (
+    best_case_score,
+    subgroups_with_missing_rows,
+    worst_case_score,
+)
+from fairsect.inference.paired import Change, ModelPair, score_change
+from fairsect.inference.paired.changes import missing_data_widening
+from fairsect.inference.paired.rate_changes import (
+    is_fairer_by_levelling_down,
+    significant_rate_changes,
+)
 from fairsect.inference.verdict import exceeds, judge, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.metrics.catalogue import read_metrics
@@ -167,7 +174,7 @@ class NoWorse(Rule):
         rates, limit, on_estimate = entry.rates, self.worse_by_at_most, self.judge == "estimate"
         both = (audited.evidence(each.rates, on_estimate=on_estimate) for each in (entry, baseline))
         pair = ModelPair.in_table(audited.table, *both)
-        usual = change_of(pair, self.meta, audited.settings.alpha)
+        usual = score_change(pair, self.meta, audited.settings.alpha)
         change = self._allowing_for_cases(usual, pair, audited)
         idle = audited.decides_nothing(entry)
         if not idle and (why := audited.decides_nothing(baseline)):
@@ -177,7 +184,7 @@ class NoWorse(Rule):
         if left_out and judged_end is not None:
             sway = self._sway(entry, baseline, audited.settings.alpha)
             if sway is not None and change.paired:
-                sway += widened_by_left_out(pair, self.meta, audited.settings.alpha)
+                sway += missing_data_widening(pair, self.meta, audited.settings.alpha)
             worst_case = None if sway is None else judged_end + sway
             doubt = overturned(limit, worst_case, rates, baseline.rates)
         empty, levels_down = None, not idle and self._levels_down(pair, entry.result.worse)
@@ -240,7 +247,7 @@ class NoWorse(Rule):
         low, high = change.interval or (0, 0)
         if not exceeds(low, self.worse_by_at_most) or audited.fail_alpha >= pair.model.alpha:
             return change
-        strict = change_of(pair, self.meta, audited.fail_alpha).interval or (-math.inf, math.inf)
+        strict = score_change(pair, self.meta, audited.fail_alpha).interval or (-math.inf, math.inf)
         return replace(change, interval=(min(low, strict[0]), high))
 
     def _sway(self, entry: Evaluation, baseline: Evaluation, alpha: float) -> float | None:
@@ -248,11 +255,11 @@ class NoWorse(Rule):
         total = 0.0
         for each in (entry, baseline):
             rates, score = each.rates, each.score(self.meta)
-            if score.value is None or not len(losing_subgroups(rates)):
+            if score.value is None or not len(subgroups_with_missing_rows(rates)):
                 continue
             upper_end = score.interval[1] if score.interval and self.judge == "interval" else None
-            highest = highest_score(rates, self.meta, score.value, upper_end, alpha)
-            lowest = lowest_score(rates, self.meta, score.value)
+            highest = worst_case_score(rates, self.meta, score.value, upper_end, alpha)
+            lowest = best_case_score(rates, self.meta, score.value)
             if highest is None or lowest is None:
                 return None
             rise, fall = highest - (upper_end or score.value), score.value - lowest
@@ -266,8 +273,8 @@ class NoWorse(Rule):
     def _levels_down(self, pair: ModelPair, worse: Side | None) -> bool:
         return (
             worse is not None
-            and fairer_by_loss(self.meta, pair.model.rates, pair.baseline.rates, worse)
-            and clear_rate_changes(pair, pair.model.alpha).are_all_losses(worse)
+            and is_fairer_by_levelling_down(self.meta, pair.model.rates, pair.baseline.rates, worse)
+            and significant_rate_changes(pair, pair.model.alpha).are_all_losses(worse)
         )
 
     def _failing(
@@ -276,7 +283,7 @@ class NoWorse(Rule):
         """Of the subgroups whose rate clearly changed, those that add most to the difference."""
         rates = entry.rates
         added = entry.score_by_subgroup(self.meta) - baseline.score_by_subgroup(self.meta)
-        changed = clear_rate_changes(pair, pair.model.alpha).places
+        changed = significant_rate_changes(pair, pair.model.alpha).places
         places = changed[added[changed] > added.max() / 3].tolist()
         # A gap also widens where the favoured gain, but it is those who lost that matter.
         rose = rates.shares[:, 0] > baseline.rates.shares[:, 0]
@@ -293,7 +300,7 @@ class NoWorse(Rule):
             return None
         low, high = case.interval
         if exceeds(value, limit):
-            low = (change_of(pair, self.meta, audited.fail_alpha).interval or (low,))[0]
+            low = (score_change(pair, self.meta, audited.fail_alpha).interval or (low,))[0]
         # More rows lose the same share, so the left-out ones keep their sway.
         sway = 0 if case.worst_case is None else case.worst_case - high
 

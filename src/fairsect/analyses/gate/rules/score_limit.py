@@ -25,10 +25,10 @@ from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import Score, plain_number
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.failures import failing_subgroups, strict_lower_end
+from fairsect.inference.failures import corrected_lower_bound, failing_subgroups
 from fairsect.inference.limits import growth_needed
-from fairsect.inference.missing_data import highest_score
-from fairsect.inference.subgroup_bounds import OwnGaps, own_gaps
+from fairsect.inference.missing_data import worst_case_score
+from fairsect.inference.subgroup_bounds import SubgroupScores, subgroup_scores
 from fairsect.inference.verdict import Verdict, exceeds, judge, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 
@@ -73,7 +73,7 @@ class ScoreLimit(Rule):
         worst_case = doubt = None
         if left_out and is_judged and score.value is not None:
             upper_end = None if on_estimate or not score.interval else score.interval[1]
-            worst_case = highest_score(rates, self.meta, score.value, upper_end, evidence.alpha)
+            worst_case = worst_case_score(rates, self.meta, score.value, upper_end, evidence.alpha)
             doubt = overturned(self.at_most, worst_case, rates)
         empty = None
         if score.value is not None:
@@ -111,15 +111,15 @@ class ScoreLimit(Rule):
             return score
         low, high = score.interval
         if exceeds(low, self.at_most):
-            low = strict_lower_end(evidence, self.meta, score.value, low, audited.fail_alpha)
+            low = corrected_lower_bound(evidence, self.meta, score.value, low, audited.fail_alpha)
         return replace(score, interval=(low, high))
 
-    def _own_gaps(self, evidence: Evidence, audited: Audited) -> OwnGaps | None:
+    def _own_gaps(self, evidence: Evidence, audited: Audited) -> SubgroupScores | None:
         if evidence.method != "none" and evidence.sampling.unavailable_reason:
             return None
-        return own_gaps(evidence, self.meta, evidence.alpha / audited.chances)
+        return subgroup_scores(evidence, self.meta, evidence.alpha / audited.chances)
 
-    def _with_surest_gap(self, score: S, gaps: OwnGaps | None) -> S:
+    def _with_surest_gap(self, score: S, gaps: SubgroupScores | None) -> S:
         """The largest gap is at least any one subgroup's, so one that fails by itself fails it.
 
         The score's own lower end can be far lower, since it allows for every tiny subgroup's noise.
@@ -131,7 +131,7 @@ class ScoreLimit(Rule):
             return score
         return replace(score, interval=(min(max(low, surest), high), high))
 
-    def _split(self, case: Case, evidence: Evidence, gaps: OwnGaps, can_pass: bool) -> Case:
+    def _split(self, case: Case, evidence: Evidence, gaps: SubgroupScores, can_pass: bool) -> Case:
         # What bounds the largest gap bounds each, and must not be contradicted.
         low, high = case.interval or (math.inf, math.inf)
         lows = gaps.lows if case.verdict == "fail" else np.minimum(gaps.lows, low)
@@ -186,7 +186,7 @@ class ScoreLimit(Rule):
 
         def verdict_on(grown: Evidence) -> Verdict:
             value = grown.rates.score(self.meta)[0]
-            interval = value is not None and grown.estimate(self.meta, value).interval
+            interval = value is not None and grown.score_bounds(self.meta, value).interval
             then = Estimate("", "", value, None, interval or None)
             then = self._allowing_for_cases(then, grown, audited)
             if then.interval and then.value and exceeds(then.value, self.at_most):

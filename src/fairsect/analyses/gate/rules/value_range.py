@@ -28,8 +28,12 @@ from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.failures import fail_alpha
 from fairsect.inference.limits import growth_needed
-from fairsect.inference.missing_data import MOST_LOST, losing_subgroups, lost_too_many
-from fairsect.inference.subgroup_bounds import possible_ends, value_ends
+from fairsect.inference.missing_data import (
+    MAX_MISSING_SHARE,
+    subgroups_with_missing_rows,
+    too_many_missing,
+)
+from fairsect.inference.subgroup_bounds import value_intervals, worst_case_value_intervals
 from fairsect.inference.verdict import Verdict, verdict_within, worst
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.calibration import ObservedOverExpected
@@ -95,7 +99,7 @@ class ValueRange(Rule):
 
         values, people = rates.profile.rates, rates.people[rates.included]
         verdicts, ends = self._verdicts(evidence, audited)
-        seen, possible = worst(verdicts), possible_ends(evidence)
+        seen, possible = worst(verdicts), worst_case_value_intervals(evidence)
         empty = idle or untested(rates) or self._why_empty(rates)
         missing = self._why_missing_rows_matter(evidence, possible, too_wide=seen != "pass")
         verdict: Verdict = "inconclusive" if seen == "pass" and (empty or missing) else seen
@@ -147,9 +151,9 @@ class ValueRange(Rule):
         a fail is Bonferroni-corrected for the subgroups and the cases.
         """
         floor, ceiling = self.each_between
-        lows, highs = value_ends(evidence, evidence.alpha)
+        lows, highs = value_intervals(evidence, evidence.alpha)
         strict = fail_alpha(evidence.alpha, audited.chances * len(lows))
-        strict_lows, strict_highs = value_ends(evidence, strict)
+        strict_lows, strict_highs = value_intervals(evidence, strict)
         lows = np.where(lows > ceiling, strict_lows, lows)
         highs = np.where(highs < floor, strict_highs, highs)
         return list(map(self._verdict, lows, highs)), (lows, highs)
@@ -193,14 +197,14 @@ class ValueRange(Rule):
     ) -> str | None:
         """Where the intervals are `too_wide` too, only if more rows would not outweigh them."""
         rates = evidence.rates
-        losing = losing_subgroups(rates)
+        losing = subgroups_with_missing_rows(rates)
         if unseen := len(np.setdiff1d(losing, rates.included)):
             return f"the rows left out leave {counted(unseen, 'subgroup')} with no value to judge"
         if _lost_too_many_to_bound(rates, possible):
-            return f"a subgroup lost more than {MOST_LOST:.0%} of its people"
+            return f"a subgroup lost more than {MAX_MISSING_SHARE:.0%} of its people"
         if possible is None or not len(losing):
             return None
-        ends = np.array(value_ends(evidence, evidence.alpha))
+        ends = np.array(value_intervals(evidence, evidence.alpha))
         shifts = np.array(possible) - ends
         if too_wide:
             ends = np.array([rates.profile.rates] * 2)
@@ -223,7 +227,7 @@ class ValueRange(Rule):
 
 def _lost_too_many_to_bound(rates: Disaggregated, possible: Ends | None) -> bool:
     is_bounded = rates.metric.is_rate and possible is not None
-    return not is_bounded and lost_too_many(rates)
+    return not is_bounded and too_many_missing(rates)
 
 
 def _as_judged(rates: Disaggregated) -> Disaggregated:
