@@ -58,11 +58,6 @@ def totals(bins: Indices, amounts: Floats, size: int) -> Floats:
     return np.bincount(bins[order], amounts[order], size).astype(np.float64, copy=False)
 
 
-def folded(key: Key, *, keep_case: bool = False) -> Key:
-    """What the spellings of one key have in common."""
-    return tuple(value and fold(value, keep_case=keep_case) for value in key)
-
-
 @lru_cache(maxsize=4096)
 def is_unknown(value: str | None) -> bool:
     """Whether an attribute's value is missing, or says in the usual words that it is not known."""

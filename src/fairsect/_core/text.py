@@ -72,15 +72,6 @@ def loosely(text: str, *, keep_case: bool = False) -> str:
     return fold(re.sub(r"[\s_]|\.$", "", text), keep_case=keep_case)
 
 
-def commonest_spellings(counts: Mapping[str, float], *, keep_case: bool) -> dict[str, str]:
-    """For each spelling, the commonest spelling of the same value."""
-    chosen: dict[str, str] = {}
-    return {
-        spelling: chosen.setdefault(fold(spelling, keep_case=keep_case), spelling)
-        for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling))
-    }
-
-
 def natural_order(value: str | None) -> tuple[int, float, bool, str, str]:
     """A sort key: numbers and bands by size, then words, then the missing value."""
     if value is None:

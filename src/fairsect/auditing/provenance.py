@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from fairsect._core.levels import CASE_SENSITIVE_RULES, LevelRules
 from fairsect._core.subgroups import Floats, Subgroups, describe
 from fairsect._core.text import (
     as_meant,
     as_tuple,
-    commonest_spellings,
     counted,
-    fold,
     listing,
-    loosely,
     natural_order,
     number_text,
     quote,
@@ -211,15 +209,15 @@ def _rows_notes(table: Table, where: Where | None) -> Iterator[str]:
         yield f"Skipped {counted(table.intake.blank_rows, 'blank row')}."
 
 
-def reading_notes(table: Table, keep_case: str = "--keep-case") -> Iterator[str]:
+def reading_notes(table: Table, case_option: str = "--keep-case") -> Iterator[str]:
     """The decisions about values that the reader should know of."""
-    intake = table.intake
-    if not table.design.keep_case:
+    intake, rules = table.intake, table.design.level_rules
+    if not rules.keep_case:
         for name, spellings in intake.spellings.items():
-            yield from _case_note(f"In {quote(name)}", spellings, keep_case)
-        yield from _case_note("Among the classes", intake.class_spellings, keep_case)
+            yield from _case_note(f"In {quote(name)}", spellings, rules, case_option)
+        yield from _case_note("Among the classes", intake.class_spellings, rules, case_option)
     for name, spellings in intake.spellings.items():
-        yield from _lookalike_note(name, spellings, keep_case=table.design.keep_case)
+        yield from _lookalike_note(name, spellings, rules)
     yield from intake.notes
 
 
@@ -262,11 +260,13 @@ def _misses_nobody(table: Table, model: str) -> bool:
     return bool(people[TN] >= 100 and people[FP] and people[TP] and not people[FN])
 
 
-def _case_note(where: str, spellings: Mapping[str, int], option: str) -> Iterator[str]:
+def _case_note(
+    where: str, spellings: Mapping[str, int], rules: LevelRules, option: str
+) -> Iterator[str]:
     merged = {
         spelling: shown
-        for spelling, shown in commonest_spellings(spellings, keep_case=False).items()
-        if fold(spelling, keep_case=True) != fold(shown, keep_case=True)
+        for spelling, shown in rules.display_spellings(spellings).items()
+        if not CASE_SENSITIVE_RULES.same(spelling, shown)
     }
     if merged:
         yield (
@@ -275,10 +275,10 @@ def _case_note(where: str, spellings: Mapping[str, int], option: str) -> Iterato
         )
 
 
-def _lookalike_note(name: str, spellings: Mapping[str, int], *, keep_case: bool) -> Iterator[str]:
+def _lookalike_note(name: str, spellings: Mapping[str, int], rules: LevelRules) -> Iterator[str]:
     alike: dict[str, list[str]] = {}
-    for value in dict.fromkeys(commonest_spellings(spellings, keep_case=keep_case).values()):
-        alike.setdefault(loosely(value, keep_case=keep_case), []).append(value)
+    for value in dict.fromkeys(rules.display_spellings(spellings).values()):
+        alike.setdefault(rules.lookalike_form(value), []).append(value)
     if lookalikes := [value for values in alike.values() if len(values) > 1 for value in values]:
         yield f"In {quote(name)}, {listing(lookalikes)} look alike but were kept apart."
 

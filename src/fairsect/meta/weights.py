@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Key, Subgroups, describe, folded
+from fairsect._core.levels import DEFAULT_RULES
+from fairsect._core.subgroups import Key, Subgroups, describe
 from fairsect._core.text import number_text, quote, suggestion
 from fairsect.meta.arrays import Array, like
 from fairsect.meta.comparisons import Pairs
@@ -184,9 +185,9 @@ class BySubgroup(Weight):
         return f"by-subgroup={','.join(items)}"
 
     def check(self, subgroups: Subgroups) -> None:
-        observed = set(map(folded, subgroups.keys))
+        observed = set(map(DEFAULT_RULES.fold_key, subgroups.keys))
         for key, _ in self.weights:
-            if folded(key) not in observed:
+            if DEFAULT_RULES.fold_key(key) not in observed:
                 raise FairsectError(
                     f"there is no subgroup {quote(describe(key))} to give a weight to.",
                     suggestion(describe(key), map(describe, subgroups.keys[:1000])),
@@ -195,8 +196,12 @@ class BySubgroup(Weight):
     def weigh(self, profile: Profile, pairs: Pairs) -> Array:
         keys = profile.keyed("a weight by subgroup").keys
         exact, observed = dict(self.weights), set(keys)
-        respelled = {folded(key): weight for key, weight in self.weights if key not in observed}
-        weights = [exact.get(key, respelled.get(folded(key), 1.0)) for key in keys]
+        respelled = {
+            DEFAULT_RULES.fold_key(key): weight
+            for key, weight in self.weights
+            if key not in observed
+        }
+        weights = [exact.get(key, respelled.get(DEFAULT_RULES.fold_key(key), 1.0)) for key in keys]
         return pairs.product(like(weights, profile.shares))
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from fairsect._core.errors import FairsectError
+from fairsect._core.levels import CASE_SENSITIVE_RULES
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups
 from fairsect._core.text import as_text, as_tuple, assignments, counted
 from fairsect.meta import MetaMetric, meta_metric
@@ -64,7 +65,7 @@ class Goal:
         named = tuple(as_text(each) or "" for each in as_tuple(pos_label))
         try:
             [meaning] = resolve(
-                [OutcomeColumn("y", "", frozenset(texts), named, "pos_label")], keep_case=True
+                [OutcomeColumn("y", "", frozenset(texts), named, "pos_label")], CASE_SENSITIVE_RULES
             )
         except FairsectError as error:
             if guess and pos_label is None and self.is_symmetric:

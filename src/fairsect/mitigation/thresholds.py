@@ -12,7 +12,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _num_samples, check_is_fitted, column_or_1d
 
 from fairsect._core.errors import FairsectError, FairsectWarning
-from fairsect._core.subgroups import Indices, Key, describe, folded
+from fairsect._core.levels import DEFAULT_RULES
+from fairsect._core.subgroups import Indices, Key, describe
 from fairsect._core.text import counted, listing, whole_number
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric
@@ -242,8 +243,10 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         order = range(len(names)) if unnamed else [names.index(name) for name in known]
         keys = [tuple(key[place] for place in order) for key in subgroups.keys]
-        by_key = {folded(key): cutoff for key, cutoff in self.thresholds_.items()}
-        cutoffs = np.array([by_key.get(folded(key), self.common_threshold_) for key in keys])
+        by_key = {DEFAULT_RULES.fold_key(key): cutoff for key, cutoff in self.thresholds_.items()}
+        cutoffs = np.array(
+            [by_key.get(DEFAULT_RULES.fold_key(key), self.common_threshold_) for key in keys]
+        )
         output = output_of(self.estimator_, X)
         scores = positive_scores(self.estimator_, output, self.classes_, self.pos_label_)
         check_length("sensitive_features", len(subgroup_of), len(scores))
@@ -320,11 +323,17 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return held
 
     def _warn_of_rows_outside_limit(self, rows: dict[Key, int]) -> None:
-        seen = set(map(folded, self.thresholds_))
-        exempt = {folded(tuple(key.values())) for key in self.fairness_.decisions.excluded}
+        seen = set(map(DEFAULT_RULES.fold_key, self.thresholds_))
+        exempt = {
+            DEFAULT_RULES.fold_key(tuple(key.values())) for key in self.fairness_.decisions.excluded
+        }
         kinds = (
-            ([key for key in rows if folded(key) not in seen], 0, "did not see"),
-            ([key for key in rows if folded(key) in exempt], MAX_SHARE_EXEMPT, "saw too little of"),
+            ([key for key in rows if DEFAULT_RULES.fold_key(key) not in seen], 0, "did not see"),
+            (
+                [key for key in rows if DEFAULT_RULES.fold_key(key) in exempt],
+                MAX_SHARE_EXEMPT,
+                "saw too little of",
+            ),
         )
         for keys, allowed, why in kinds:
             count, total = sum(rows[key] for key in keys), sum(rows.values())

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, factorize, totals
-from fairsect._core.text import commonest_spellings, listing, natural_order, quote
+from fairsect._core.text import listing, natural_order, quote
 from fairsect.sources.grouping import Cells, Texts
 from fairsect.sources.layout import Layout
 from fairsect.sources.scan import Scan
@@ -211,7 +211,7 @@ def _table(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) -> Table
     subgroup_of, keys = factorize(first.keys)
     design = layout.design
     class_spellings = _class_spellings(scan, layout) if layout.multiclass else Counter[str]()
-    class_of = commonest_spellings(class_spellings, keep_case=layout.keep_case)
+    class_of = layout.level_rules.display_spellings(class_spellings)
     classes = tuple(dict.fromkeys(class_of.values())) or ONE_CLASS
     check_size(design, keys, classes)
 
@@ -310,7 +310,7 @@ def _class_spellings(scan: Scan, layout: Layout) -> Counter[str]:
     }
     spellings = sum(by_column.values(), Counter[str]())
     if layout.label is not None and spellings:
-        class_of = commonest_spellings(spellings, keep_case=layout.keep_case)
+        class_of = layout.level_rules.display_spellings(spellings)
         labels = by_column[layout.label]
         for column, values in by_column.items():
             if not values and len(labels) > 1:

@@ -14,7 +14,6 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats
-from fairsect._core.text import fold
 from fairsect.metrics.rates import CLUSTERED_RATES
 from fairsect.sources.expressions import identifier
 from fairsect.sources.files.paths import File
@@ -61,7 +60,7 @@ class SubgroupCodes:
     """A number for each subgroup of a table, with one digit for each attribute."""
 
     def __init__(self, table: Table) -> None:
-        self._fold = partial(fold, keep_case=table.design.keep_case)
+        self._fold = table.design.level_rules.fold
         # The missing value is 0, since no engine finds a null in a list.
         columns = zip(*table.subgroups.keys, strict=True)
         values = [sorted({self._fold(value or "") for value in each}) for each in columns]
@@ -100,7 +99,7 @@ class CodedAttributes:
 
     def _digit(self, position: int, name: str) -> nw.Expr:
         """Four bits at a time, so that many values take few tests, and no table of them."""
-        new_name = partial(self._layout.renaming.name, self._layout.attributes[position])
+        new_name = partial(self._layout.level_rules.rename, self._layout.attributes[position])
         digits = {
             raw: self._codes.digit(position, new_name(text))
             for raw, text in self._readings[name].items()
@@ -138,7 +137,7 @@ class CodedRows(CodedAttributes):
         field = plan.field(plan.layout.cluster or "")
         rows = plan.rows(
             flag_incomplete=not plan.keys_show_missing and bool(table[PARTIAL_TOTALS].any()),
-            **{CLUSTER: identifier(field, as_text=not alone, keep_case=plan.layout.keep_case)},
+            **{CLUSTER: identifier(field, as_text=not alone, rules=plan.layout.level_rules)},
             **{f"score{i}": plan.number(score) for i, score in enumerate(plan.layout.calibrated)},
             **({"blank": field.is_empty} if table.intake.blank_rows else {}),
         )
@@ -244,7 +243,7 @@ class CodedRows(CodedAttributes):
     def _is_positive(self, column: str, class_: str) -> Callable[[str], bool]:
         if not self._layout.multiclass:
             return self._table.intake.meanings[column].positive.__contains__
-        common = partial(fold, keep_case=self._layout.keep_case)
+        common = self._layout.level_rules.fold
         return lambda text: common(text) == common(class_)
 
     def _side(self, name: str, side: int, is_positive: Callable[[str], bool]) -> nw.Expr:

@@ -10,6 +10,7 @@ from narwhals.dtypes import DType
 
 from fairsect._core.dates import DATE_LENGTH, YEAR_LAST, Period
 from fairsect._core.errors import FairsectError, option_name
+from fairsect._core.levels import LevelRules
 from fairsect._core.subgroups import factorize
 from fairsect._core.text import SPACES, listing, quote
 from fairsect.sources.layout import Layout
@@ -336,7 +337,7 @@ def lacks_identifier(field: Field) -> nw.Expr:
     return nw.when(_is_plain(field)).then(False).otherwise(field.is_missing)
 
 
-def identifier(field: Field, *, as_text: bool, keep_case: bool) -> nw.Expr:
+def identifier(field: Field, *, as_text: bool, rules: LevelRules) -> nw.Expr:
     """Spaces around it do not count, and 17.0 is 17.
 
     Nor does letter case: two people taken for one only widen an interval, and one taken for two
@@ -356,7 +357,7 @@ def identifier(field: Field, *, as_text: bool, keep_case: bool) -> nw.Expr:
     tidy = nw.when(text.str.contains(r"^-?[0-9]+\.0+$")).then(bare).otherwise(text)
     if field.dtype == nw.String:
         tidy = nw.when(_is_plain(field)).then(field.raw).otherwise(tidy)
-    return tidy if keep_case else tidy.str.to_lowercase()
+    return tidy if rules.keep_case else tidy.str.to_lowercase()
 
 
 def _is_plain(field: Field) -> nw.Expr:

@@ -1,19 +1,18 @@
 """What a public function is given as data: rows to read, or tables of sums."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import as_tuple, fold
+from fairsect._core.text import as_tuple
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions, ScoreOptions
 from fairsect.options.mechanism import Given
 from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.sources.files.paths import File, check_no_copies, expand
 from fairsect.sources.layout_rules import read_layout
-from fairsect.sources.levels import renamed_further
 from fairsect.sources.outcomes import check_classes_spelled_alike
+from fairsect.sources.renaming import rename_saved_table
 from fairsect.sources.scan import rows_worth_keeping
 from fairsect.sources.tabulate import read_table, read_with_calibration
 from fairsect.table.design import Design
@@ -77,7 +76,7 @@ class Input:
             table = self._read(
                 self.parts, replace(table, most_rows=most, withhold_below=below), below
             )
-        check_classes_spelled_alike(table.classes, keep_case=table.design.keep_case)
+        check_classes_spelled_alike(table.classes, table.design.level_rules)
         return table
 
 
@@ -120,12 +119,12 @@ def _as_asked(table: Table, options: Given) -> Table:
     if sensitive is not None or control is not None:
         table = table.roll_up(sensitive, control=control)
     new_names = ReadOptions.read({name: options.get(name) for name in _RENAMING})
-    return renamed_further(table, new_names.unknown, new_names.mappings)
+    return rename_saved_table(table, new_names.unknown, new_names.mappings)
 
 
 def _agrees(option: str, value: Any, table: Table) -> bool:
     used = table.design.bins if option == "bin" else table.intake.options.get(option)
     if option != "where":
         return bool(value == used)
-    common = partial(fold, keep_case=table.design.keep_case)
+    common = table.design.level_rules.fold
     return set(map(common, as_tuple(value))) == set(map(common, as_tuple(used)))

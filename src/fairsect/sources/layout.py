@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fairsect._core.errors import FairsectError, option_name
+from fairsect._core.levels import LevelRules
 from fairsect._core.text import SPACES, as_meant, as_text, as_tuple, number_text, quote
 from fairsect.metrics.means import MeanMetric
 from fairsect.metrics.metric import Metric
 from fairsect.options.declarations import ReadOptions
-from fairsect.sources.levels import Renaming
 from fairsect.sources.outcomes import number_in
 from fairsect.table.design import Design
 
@@ -80,7 +80,7 @@ class Layout(ReadOptions):
     """The reading options, and what follows from them."""
 
     where: tuple[RowTest, ...]
-    renaming: Renaming
+    level_rules: LevelRules
     # The base metrics asked for, since they decide what is summed. None are the default rates.
     metrics: tuple[Metric, ...]
     # Whether each score is also cut above its median, as a hiring audit needs.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
+from fairsect._core.levels import LevelRules
 from fairsect._core.text import matching, quote
 from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP, require_probabilities
 from fairsect.metrics.catalogue import read_metrics
@@ -12,7 +13,6 @@ from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.options.declarations import CutoffOptions, ReadOptions
 from fairsect.options.mechanism import Given
 from fairsect.sources.layout import Layout, read_test
-from fairsect.sources.levels import Renaming
 from fairsect.table.sums import Table
 
 # MERGED from sources.uncut_scores:
@@ -116,7 +116,7 @@ def read_layout(
         ),
         "conditions": tuple(map(str, tests)),
         "where": tests,
-        "renaming": Renaming.read(
+        "level_rules": LevelRules.from_options(
             attributes, unknown=asked.unknown, mappings=asked.mappings, keep_case=asked.keep_case
         ),
         "metrics": read_metrics(metrics),

@@ -8,12 +8,12 @@ from enum import IntEnum
 from functools import lru_cache, partial
 
 from fairsect._core.errors import FairsectError, option_name, option_with
+from fairsect._core.levels import DEFAULT_RULES, LevelRules
 from fairsect._core.text import (
     SPACES,
     counted,
     fold,
     listing,
-    loosely,
     natural_order,
     number_text,
     plain,
@@ -121,11 +121,11 @@ def check_not_scores(column: OutcomeColumn) -> None:
         )
 
 
-def check_classes_spelled_alike(classes: Iterable[str], *, keep_case: bool) -> None:
+def check_classes_spelled_alike(classes: Iterable[str], rules: LevelRules) -> None:
     """Labels `01` against predictions `1` would make a perfect model wrong."""
     seen: dict[str, str] = {}
     for name in classes:
-        spelling = loosely(token_of(name, keep_case=keep_case), keep_case=keep_case)
+        spelling = rules.lookalike_form(token_of(name, rules))
         if (other := seen.setdefault(spelling, name)) != name:
             raise FairsectError(
                 f"the classes {quote(other)} and {quote(name)} look like two spellings of one.",
@@ -134,10 +134,10 @@ def check_classes_spelled_alike(classes: Iterable[str], *, keep_case: bool) -> N
             )
 
 
-def resolve(columns: Sequence[OutcomeColumn], *, keep_case: bool) -> list[Meaning]:
+def resolve(columns: Sequence[OutcomeColumn], rules: LevelRules) -> list[Meaning]:
     """Each column's meaning. One that holds none of its named positives leans on the others."""
 
-    token = partial(token_of, keep_case=keep_case)
+    token = partial(token_of, rules=rules)
 
     def matched(column: OutcomeColumn, named: Iterable[str]) -> frozenset[str]:
         wanted = set(map(token, named))
@@ -169,7 +169,7 @@ def resolve(columns: Sequence[OutcomeColumn], *, keep_case: bool) -> list[Meanin
         tokens, named = set(map(token, column.values)), set(map(token, column.named))
         known_negative = negatives | (_YES if named & (_NO | {"-1"}) else set())
         if positive:
-            _check_no_near_miss(column, positive, keep_case=keep_case)
+            _check_no_near_miss(column, positive, rules=rules)
         elif named and tokens <= known_negative:
             pass
         elif is_standard(column.values):
@@ -181,13 +181,13 @@ def resolve(columns: Sequence[OutcomeColumn], *, keep_case: bool) -> list[Meanin
 
 
 @lru_cache(maxsize=4096)  # Each of many files asks about the same few values.
-def token_of(value: str, *, keep_case: bool = False) -> str:
+def token_of(value: str, rules: LevelRules = DEFAULT_RULES) -> str:
     """What the spellings of one number, or of one of the words yes, no, true, false, share."""
     number = number_in(value)
     if number is not None:
         return number_text(number)
     word = _SHORT.get(plain(value), plain(value))
-    return word if word in _YES | _NO else fold(value, keep_case=keep_case)
+    return word if word in _YES | _NO else rules.fold(value)
 
 
 def is_standard(values: Collection[str]) -> bool:
@@ -202,11 +202,11 @@ def _has_fraction(values: Collection[str]) -> bool:
     return any((number_in(value) or 0) % 1 for value in values)
 
 
-def _check_no_near_miss(column: OutcomeColumn, positive: frozenset[str], keep_case: bool) -> None:
+def _check_no_near_miss(column: OutcomeColumn, positive: frozenset[str], rules: LevelRules) -> None:
     """Refuse to count `>50K.` as negative beside a positive `>50K`."""
-    stems = {loosely(value, keep_case=keep_case) for value in positive}
+    stems = {rules.lookalike_form(value) for value in positive}
     for value in sorted(column.values - positive):
-        if loosely(value, keep_case=keep_case) in stems:
+        if rules.lookalike_form(value) in stems:
             raise FairsectError(
                 f"{column} holds {column.contents}, and {quote(value)} looks like another "
                 "spelling of the positive one.",

@@ -7,12 +7,12 @@ import numpy as np
 
 from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
+from fairsect._core.levels import CASE_SENSITIVE_RULES, DEFAULT_RULES
 from fairsect._core.subgroups import Floats, Indices, Subgroups, combine, totals
 from fairsect._core.text import as_text, counted
 from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.outcomes import OutcomeColumn, resolve
 from fairsect.sources.source import feature_columns, paired_columns
-from fairsect.table.sums import distinct_keys
 
 # MERGED from sources.row_arrays:
 # The arrays that come with a model's features, each with one value for each row.
@@ -59,7 +59,7 @@ def evident_positives(classes: Iterable[object]) -> frozenset[str]:
     """Those that an audit would take as positive unasked: none, of approved and denied."""
     texts = frozenset(as_text(each) or "" for each in classes)
     try:
-        [meaning] = resolve([OutcomeColumn("y", "", texts, (), "pos_label")], keep_case=True)
+        [meaning] = resolve([OutcomeColumn("y", "", texts, (), "pos_label")], CASE_SENSITIVE_RULES)
     except FairsectError:
         return frozenset()
     return frozenset(meaning.positive) & texts
@@ -93,7 +93,7 @@ def subgroups_of_rows(features: Any, *, check: bool = True) -> tuple[Indices, Su
         tuple(level[column[row]] for level, column in zip(levels, columns, strict=True))
         for row in first
     ]
-    places, keys = distinct_keys(written, spellings, keep_case=False)
+    places, keys = DEFAULT_RULES.distinct_keys(written, spellings)
     return places[as_written], Subgroups(tuple(name for name, _ in named), keys)
 
 

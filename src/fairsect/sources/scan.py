@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, Key, combine, folded
+from fairsect._core.subgroups import Floats, Key, combine
 from fairsect._core.text import as_text, counted, fold, quote
 from fairsect.sources.grouping import (
     BandCells,
@@ -129,11 +128,11 @@ def join_samples(
     """All the sources' rows, in the order of the table's subgroups."""
     import pandas as pd
 
-    common = partial(folded, keep_case=layout.keep_case)
+    common = layout.level_rules.fold_key
     place = {common(key): index for index, key in enumerate(table.subgroups.keys)}
     frames = []
     for sample, meaning in zip(samples, meanings, strict=True):
-        keys = layout.renaming.keys(sample.keys)
+        keys = layout.level_rules.rename_keys(sample.keys)
         places = np.array([place[common(key)] for key in keys], np.intp)
         codes, labels = pd.factorize(sample.frame["label"])
         positives = meaning.get(layout.label or "", Meaning()).positive

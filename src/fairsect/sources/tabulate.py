@@ -16,8 +16,8 @@ from fairsect.sources.files.paths import File, check_no_copies
 from fairsect.sources.grouping import Readings
 from fairsect.sources.layout import Layout
 from fairsect.sources.layout_rules import for_clustered_points, with_calibration_checked
-from fairsect.sources.levels import renamed
 from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve
+from fairsect.sources.renaming import apply_renames
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.scan import Scan, join_samples, scan
 from fairsect.sources.score_cuts import Without, with_cutoffs
@@ -133,7 +133,9 @@ def _read_once(
         check_named_totals(Labelled.join([each.labelled for each in scans]), layout)
     meanings = _meanings(scans, layout)
     table = merge(list(assemble(scans, layout, meanings)))
-    table = renamed(table, layout.renaming, (m for each in selections for m in each.unknown))
+    table = apply_renames(
+        table, layout.level_rules, (m for each in selections for m in each.unknown)
+    )
     if len(samples := [each.sample for each in scans if each.sample]) == len(scans):
         table = replace(table, rows=join_samples(samples, meanings, table, layout))
     elif len(table.bands) < len(layout.banded_as_asked):
@@ -200,7 +202,7 @@ def _meanings(scans: Sequence[Scan], layout: Layout) -> list[dict[str, Meaning]]
             "column.",
             "leave it out: a score is positive from its threshold up.",
         )
-    resolved = resolve(columns, keep_case=layout.keep_case)
+    resolved = resolve(columns, layout.level_rules)
     for (index, column), meaning in zip(owned, resolved, strict=True):
         meanings[index][column.name] = meaning
     return meanings

@@ -13,10 +13,10 @@ import numpy as np
 
 from fairsect._core.dates import DATE_LENGTH, ISO_DATE
 from fairsect._core.errors import FairsectError, option_name
+from fairsect._core.levels import RenameMatch
 from fairsect._core.text import TRUTH_VALUES, as_text, counted, fold, listing, quote, suggestion
 from fairsect.sources.expressions import Field
 from fairsect.sources.layout import Layout, RowTest, is_date
-from fairsect.sources.levels import Match
 from fairsect.sources.outcomes import number_in, parse_number
 from fairsect.sources.plan import MAX_COUNT, Plan
 from fairsect.sources.scan import run_checks
@@ -53,8 +53,8 @@ class TestedColumn:
         self.orderings = [test for test in self.tests if test.is_ordering]
         self.attribute = next(filter(is_own, layout.attributes), None)
         self.is_binned = self.attribute in layout.bins
-        unknown = layout.renaming.unknown_in(self.attribute) if self.attribute else ()
-        self.unknown = self._as_read(rename.old for rename in unknown)
+        unknown = layout.level_rules.unknown_values(self.attribute) if self.attribute else ()
+        self.unknown = self._as_read(unknown)
         tested = self._as_read(t.value for t in self.tests if t.value and not t.is_ordering)
         values = [*tested, *self.unknown]
         # Long IDs are not exact as floats.
@@ -82,7 +82,7 @@ class TestedColumn:
         """The cells' values that these stand for, since --map may have given them new names."""
         if self.attribute is None or self.is_binned:
             return list(values)
-        old_names = self.layout.renaming.old_names
+        old_names = self.layout.level_rules.raw_values
         return [old for value in values for old in old_names(self.attribute, value)]
 
     def _state(self, test: RowTest) -> str:
@@ -132,7 +132,7 @@ class TestedColumn:
 
     def learn_spellings(self, survey: Mapping[str, Sequence[object]]) -> None:
         def meaning(value: Any) -> object:
-            return fold(value, keep_case=self.layout.keep_case)
+            return self.layout.level_rules.fold(value)
 
         seen: dict[object, set[object]] = {}
         for key in set(survey[self.spelling]):
@@ -171,9 +171,9 @@ class TestedColumn:
             if not test.is_ordering and self._is_any(surveyed, [test.value])[occupied].any():
                 yield test
 
-    def unknown_matches(self) -> set[Match]:
+    def unknown_matches(self) -> set[RenameMatch]:
         found = [value for value in self.unknown if self.spellings[value]]
-        return self.layout.renaming.matches(self.attribute or "", found)
+        return self.layout.level_rules.matches(self.attribute or "", found)
 
     def blanked(self) -> dict[str, nw.Expr]:
         """A binned attribute without its unknown values, which must not fall into a band."""
@@ -231,7 +231,7 @@ class Selection:
     # The tests whose value a row has.
     matched: frozenset[RowTest] = frozenset()
     # The values of --unknown that a tested column has, since the table may never see them.
-    unknown: frozenset[Match] = frozenset()
+    unknown: frozenset[RenameMatch] = frozenset()
     # By column, the rows that were removed only for want of a number or a date.
     undecided: Counter[str] = field(default_factory=Counter)
     # Some values of the columns where an `=` found nothing.
@@ -249,7 +249,7 @@ def select_rows(source: Source, layout: Layout) -> list[Selection]:
     """
     names = [
         *(test.column for test in layout.where),
-        *filter(layout.renaming.unknown_in, layout.bins),
+        *filter(layout.level_rules.unknown_values, layout.bins),
     ]
     if not names:
         return [Selection()] * source.parts

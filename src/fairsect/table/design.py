@@ -9,6 +9,7 @@ import numpy as np
 
 from fairsect._core.dates import Cut, cut_into_periods, looks_like_date
 from fairsect._core.errors import FairsectError, option_name
+from fairsect._core.levels import LevelRules
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups
 from fairsect._core.text import as_tuple, fold, listing, loosely, number_text, quote
 from fairsect.table.statistics import STATISTICS, Axis, Statistic, model_pairs
@@ -56,6 +57,11 @@ class Design:
     @property
     def attributes(self) -> tuple[str, ...]:
         return self.control + self.sensitive
+
+    @property
+    def level_rules(self) -> LevelRules:
+        """How to compare a value with the table's keys, which are already renamed."""
+        return LevelRules(self.attributes, keep_case=self.keep_case)
 
     @property
     def measured(self) -> tuple[str, ...]:
@@ -218,7 +224,7 @@ class Intake:
     must_agree: tuple[str, ...] = ("label", "weight", "where", "unknown")
 
 
-def add_intakes(intakes: Sequence[Intake], *, keep_case: bool) -> Intake:
+def add_intakes(intakes: Sequence[Intake], rules: LevelRules) -> Intake:
     must_agree = tuple(dict.fromkeys(name for intake in intakes for name in intake.must_agree))
     _check_options_agree(intakes, must_agree)
     _check_cutoffs_agree(intakes)
@@ -232,7 +238,7 @@ def add_intakes(intakes: Sequence[Intake], *, keep_case: bool) -> Intake:
         for column, new in intake.meanings.items():
             old = meanings.get(column, Meaning())
             meanings[column] = Meaning(old.positive | new.positive, old.negative | new.negative)
-    _check_meanings_agree(intakes, meanings, keep_case=keep_case)
+    _check_meanings_agree(intakes, meanings, rules)
     return Intake(
         rows=sum(intake.rows for intake in intakes),
         blank_rows=sum(intake.blank_rows for intake in intakes),
@@ -278,12 +284,12 @@ def _check_cutoffs_agree(intakes: Sequence[Intake]) -> None:
 
 
 def _check_meanings_agree(
-    intakes: Sequence[Intake], meanings: Mapping[str, Meaning], *, keep_case: bool
+    intakes: Sequence[Intake], meanings: Mapping[str, Meaning], rules: LevelRules
 ) -> None:
     hint = f"use the same values, and the same {option_name('positive')}, throughout."
     for column, meaning in meanings.items():
-        positive = {fold(value, keep_case=keep_case) for value in meaning.positive}
-        if both := [v for v in meaning.negative if fold(v, keep_case=keep_case) in positive]:
+        positive = {rules.fold(value) for value in meaning.positive}
+        if both := [v for v in meaning.negative if rules.fold(v) in positive]:
             raise FairsectError(
                 f"in column {quote(column)}, {listing(sorted(both))} is positive in one part "
                 "of the data and negative in another.",

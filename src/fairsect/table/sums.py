@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from fairsect._core.arrays import without_summing_error
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, combine, factorize
+from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import (
     Names,
     as_tuple,
-    commonest_spellings,
     find,
     fold,
     listing,
@@ -294,13 +293,13 @@ def merge(tables: Sequence[Table], *, disjoint: bool = False) -> Table:
         varying = (n for n in design.attributes if any(n in t.design.varying for t in tables))
         design = replace(design, varying=tuple(varying))
         tables = [_with_varying(table, design.varying) for table in tables]
-    intake = add_intakes([table.intake for table in tables], keep_case=design.keep_case)
-    targets, keys = distinct_keys(
+    rules = design.level_rules
+    intake = add_intakes([table.intake for table in tables], rules)
+    targets, keys = rules.distinct_keys(
         [key for table in tables for key in table.subgroups.keys],
         [intake.spellings[name] for name in design.attributes],
-        keep_case=design.keep_case,
     )
-    class_of = commonest_spellings(intake.class_spellings, keep_case=design.keep_case)
+    class_of = rules.display_spellings(intake.class_spellings)
     classes = tuple(sorted(set(class_of.values()), key=natural_order)) or ONE_CLASS
     check_size(design, keys, classes)
     subgroups = Subgroups(design.attributes, keys)
@@ -417,23 +416,3 @@ def shared_design(tables: Sequence[Table]) -> Design:
                     "tabulate each with the same options.",
                 )
     return design
-
-
-def distinct_keys(
-    keys: Sequence[Key], spellings: Sequence[Mapping[str, float]], *, keep_case: bool
-) -> tuple[Indices, tuple[Key, ...]]:
-    """The sorted, respelled, distinct keys, and the place of each given key among them."""
-    ranks = np.empty((len(keys), len(spellings)), np.intp)
-    levels = []
-    for position, people in enumerate(spellings):
-        spelled = commonest_spellings(people, keep_case=keep_case)
-        codes, values = factorize([key[position] for key in keys])
-        values = [value and spelled[value] for value in values]
-        levels.append(sorted(set(values), key=natural_order))
-        rank = {value: place for place, value in enumerate(levels[-1])}
-        ranks[:, position] = np.array([rank[value] for value in values], np.intp)[codes]
-    targets, first = combine(ranks.T, len(keys))
-    return targets, tuple(
-        tuple(level[rank] for level, rank in zip(levels, row, strict=True))
-        for row in ranks[first].tolist()
-    )

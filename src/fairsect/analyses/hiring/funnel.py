@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError, option_name, option_with
+from fairsect._core.levels import DEFAULT_RULES
 from fairsect._core.subgroups import Floats, totals
 from fairsect._core.text import (
     SPACES,
@@ -74,7 +75,7 @@ def read_statuses(
         # 0 or no means selected, as in a column named "rejected".
         selected, refusals = frozenset(filter(is_refusal, held)), set(held)
     elif own or is_standard(held):
-        [meaning] = resolve([OutcomeColumn(column, "", held, own, "positive")], keep_case=False)
+        [meaning] = resolve([OutcomeColumn(column, "", held, own, "positive")], DEFAULT_RULES)
         selected = meaning.positive
     elif others := sorted(held - refusals, key=natural_order):
         raise FairsectError(

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from fairsect._core.errors import FairsectError, option_name, option_with
+from fairsect._core.levels import LevelRules
 from fairsect._core.saving import StrPath, write_whole
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, fold, quote
@@ -40,8 +41,8 @@ from fairsect.sources.files.paths import File
 from fairsect.sources.inputs import Input, as_parts
 from fairsect.sources.layout import Layout
 from fairsect.sources.layout_rules import read_layout
-from fairsect.sources.levels import Renaming
 from fairsect.sources.outcomes import is_standard
+from fairsect.sources.renaming import unmatched_renames
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.tabulate import read_table, read_table_cut_without
 from fairsect.table.assessments import Assessment, AssessmentCounts, Mask
@@ -337,9 +338,9 @@ def _check_columns(call: HiringCall) -> None:
 def _mappings_of_known_values(call: HiringCall) -> list[str]:
     """Unknown values keep their names, by which the summary counts them."""
     columns = tuple(name for name in (call.sex, call.race, call.ethnicity, call.job) if name)
-    unknown = Renaming.read(columns, unknown=call.unknown)
-    mappings = Renaming.read(columns, mappings=call.mappings).renames
-    return [each.text for each in mappings if unknown.name(each.attribute or "", each.old)]
+    unknown = LevelRules.from_options(columns, unknown=call.unknown)
+    mappings = LevelRules.from_options(columns, mappings=call.mappings).renames
+    return [each.text for each in mappings if unknown.rename(each.attribute or "", each.old)]
 
 
 def _from_rows(parts: Sequence[Any], call: HiringCall, options: dict[str, Any]) -> HiringAudit:
@@ -401,19 +402,19 @@ def _audited(
     score_without: ScoreWithout | None,
 ) -> HiringAudit:
     columns, intake = table.design.sensitive, table.intake
-    unknown = Renaming.read(columns, unknown=call.unknown)
+    unknown = LevelRules.from_options(columns, unknown=call.unknown)
     matches = {match for name in columns for match in unknown.matches(name, intake.spellings[name])}
     applied_when_saved = set(map(fold, as_tuple(intake.options.get("unknown"))))
     notes = [
         f"--unknown {quote(rename.text)} matched nobody."
-        for rename in unknown.unmatched(matches)
+        for rename in unmatched_renames(unknown, matches)
         if fold(rename.text) not in applied_when_saved
     ]
     return audit_hiring(
         replace(table, intake=replace(intake, notes=(*intake.notes, *notes))),
         assessed,
         call,
-        unknown={name: [rename.old for rename in unknown.unknown_in(name)] for name in columns},
+        unknown={name: unknown.unknown_values(name) for name in columns},
         public_minimum=public_minimum(call.hide_below),
         score_without=score_without,
     )
