@@ -26,7 +26,7 @@ from fairsect.inference.sampling.calibration import (
     max_cluster_squared_weights,
 )
 from fairsect.meta.box import Interval
-from fairsect.metrics.calibration import LEAST_EXPECTED
+from fairsect.metrics.calibration import MIN_MEAN_SCORE
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.risk_sums import RangeSums
 from fairsect.metrics.values import Values
@@ -114,7 +114,7 @@ def _checks(
         shown &= fewest_clusters.round(6) >= fewest
     curves = _curves(points, effective, shown, alpha)
     for place, key in enumerate(keys):
-        has_ratio = expected[place] > LEAST_EXPECTED
+        has_ratio = expected[place] > MIN_MEAN_SCORE
         yield RiskCheck(
             key=key,
             people=plain_number(people[place]),

@@ -22,7 +22,7 @@ from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, OFFSET, 
 from fairsect.table.sums import Table
 
 # A mean score under this expects no outcome, and a ratio to it would overflow.
-LEAST_EXPECTED = 1e-100
+MIN_MEAN_SCORE = 1e-100
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class ObservedOverExpected(MeanCalibration):
     def values(self, risks: RiskSums) -> Computed:
         ratios, [everyone] = (
             sums.observed_rates
-            / np.where(sums.mean_scores > LEAST_EXPECTED, sums.mean_scores, np.nan)
+            / np.where(sums.mean_scores > MIN_MEAN_SCORE, sums.mean_scores, np.nan)
             for sums in (risks.whole, risks.everyone.whole)
         )
         expects_none = np.isnan(ratios) & (risks.whole.weight > 0)
@@ -138,7 +138,7 @@ CALIBRATION_GAP = CalibrationGap(
     span=(-1, 1),
     better=Direction.ZERO,
 )
-UNASKED_CALIBRATION = UnaskedCalibration("calibration", span=(-1, 1), better=Direction.ZERO)
+AUTOMATIC_CALIBRATION = UnaskedCalibration("calibration", span=(-1, 1), better=Direction.ZERO)
 CALIBRATION_ERROR = CalibrationError(
     "calibration_error",
     description="How far the probabilities typically are from the true chance. 0 is perfect.",
@@ -167,12 +167,12 @@ def require_probabilities(table: Table, model: str) -> None:
         )
     raise FairsectError(
         f"calibration needs probabilities from 0 to 1, and column {quote(model)} holds "
-        f"{scores_outside(bands)}.",
+        f"{describe_out_of_range_scores(bands)}.",
         hint,
     )
 
 
-def scores_outside(bands: Bands) -> str:
+def describe_out_of_range_scores(bands: Bands) -> str:
     """What makes these scores no probabilities, as in "a score above 1, of about 1.00001"."""
     cells = bands.scored
     means = cells.edges + divide(cells.sums[OFFSET], cells.sums[WEIGHT])

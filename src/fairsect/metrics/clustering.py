@@ -15,7 +15,7 @@ from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT, WEIGHT
 # With fewer, the variation among clusters is too poorly known to rest an interval on.
 MIN_CLUSTERS = 20
 # Subgroups count as independent while the clusters that they share add less than this to Σm².
-MOST_SHARED = 0.1
+MAX_SHARED_FRACTION = 0.1
 # The effective size where nothing can be said, which makes every interval as wide as it can be.
 _NO_EVIDENCE = 1e-6
 # Up to this design effect of unequal weights, a subgroup's own variance is trusted. For each unit
@@ -96,7 +96,7 @@ class Clustering:
     def is_shared(self) -> bool:
         """Whether the subgroups have so many clusters in common that they vary together."""
         together, apart = self.moments[[0, -1], :, 0, 1].sum(axis=1)
-        return bool(together > (1 + MOST_SHARED) * apart)
+        return bool(together > (1 + MAX_SHARED_FRACTION) * apart)
 
     @property
     def pooled_inflation(self) -> float:

@@ -13,7 +13,7 @@ from fairsect._core.text import counted, quote, suggestion
 from fairsect.auditing.provenance import provenance
 from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import Settings, read_settings
-from fairsect.metrics.calibration import UNASKED_CALIBRATION
+from fairsect.metrics.calibration import AUTOMATIC_CALIBRATION
 from fairsect.render import exports, terminal
 from fairsect.render.blocks import Paragraph, Words
 from fairsect.render.markdown import render_markdown
@@ -351,7 +351,7 @@ class Tabular(Shareable, Provenance):
         cls, analyse: Callable[[Table], Provenance], table: Table, settings: Settings, command: str
     ) -> Self:
         """What `analyse` makes of the table, less what `hide_below` withholds."""
-        unasked = [UNASKED_CALIBRATION] if table.bands else []
+        unasked = [AUTOMATIC_CALIBRATION] if table.bands else []
         metrics = (*settings.metrics, *settings.cutoff_metrics, *unasked)
         withhold = partial(withheld_report, analyse, table, metrics)
         if settings.hide_below is not None:

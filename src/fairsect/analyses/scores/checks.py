@@ -23,9 +23,13 @@ from fairsect.auditing.settings import Settings
 from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.meta.box import Interval
 from fairsect.metrics.adjusted import adjusted_over
-from fairsect.metrics.calibration import UNASKED_CALIBRATION, residual_moments, scores_outside
+from fairsect.metrics.calibration import (
+    AUTOMATIC_CALIBRATION,
+    describe_out_of_range_scores,
+    residual_moments,
+)
 from fairsect.metrics.catalogue import read_metrics
-from fairsect.metrics.clustering import MIN_CLUSTERS, MOST_SHARED
+from fairsect.metrics.clustering import MAX_SHARED_FRACTION, MIN_CLUSTERS
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.rates import BASE_RATE
 from fairsect.metrics.values import values_of
@@ -105,7 +109,7 @@ def _clusters(table: Table, score: str) -> tuple[Floats, Floats, str | None]:
     clusters, squares = moments[-1, :, :2].T
     rows = table.bands[score].labelled.by_subgroup(len(clusters))
     effects = np.maximum(divide(squares, rows[SQUARED_WEIGHT]), 1)
-    if moments[0, :, 1].sum() > (1 + MOST_SHARED) * squares.sum():
+    if moments[0, :, 1].sum() > (1 + MAX_SHARED_FRACTION) * squares.sum():
         effects *= 2  # The variance of a difference is at most twice the sum of the two variances.
     are_few = moments[0, :, 0].sum() < MIN_CLUSTERS
     return clusters, effects, Why.TOO_FEW_CLUSTERS(least=MIN_CLUSTERS) if are_few else None
@@ -261,7 +265,7 @@ def with_calibrations(results: Sequence[R], checks: Sequence[ScoreCheck]) -> tup
 def _unasked_calibrations(
     table: Table, settings: Settings, n_results: int
 ) -> Iterator[tuple[str, Calibration]]:
-    for values in values_of(table, UNASKED_CALIBRATION, settings.min_size, None):
+    for values in values_of(table, AUTOMATIC_CALIBRATION, settings.min_size, None):
         are_decisions = np.isin(table.bands[values.model].scored.edges, (0, 1)).all()
         evidence = settings.evidence(values)
         calibration = calibration_of(evidence, n_results=n_results, hide_below=settings.hide_below)
@@ -285,7 +289,9 @@ def _without_calibration(
         was_read_for = score in (*design.banded, *design.calibrated)
         return replace(check, unchecked=Why.TOO_MANY_BANDS() if was_read_for else Why.NO_BANDS())
     if bands.are_stray_probabilities and not are_points:
-        return replace(check, unchecked=Why.STRAY_SCORES(scores=scores_outside(bands)))
+        return replace(
+            check, unchecked=Why.STRAY_SCORES(scores=describe_out_of_range_scores(bands))
+        )
     lacks_cluster_sums = design.cluster and score not in design.calibrated
     if bands.are_probabilities:
         return replace(check, unchecked=Why.NO_BANDS() if lacks_cluster_sums else None)

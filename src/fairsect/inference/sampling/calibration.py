@@ -13,7 +13,7 @@ from fairsect.inference.draws import Stream
 from fairsect.inference.sampling.model import NormalMeans
 from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
-from fairsect.metrics.calibration import LEAST_EXPECTED, ObservedOverExpected
+from fairsect.metrics.calibration import MIN_MEAN_SCORE, ObservedOverExpected
 from fairsect.metrics.clustering import Clustering, moderated
 from fairsect.metrics.risk_sums import RangeSums
 from fairsect.metrics.values import Values
@@ -248,7 +248,7 @@ class RatioNoise(OutcomeNoise):
     independent = False
 
     def _line(self, mean_scores: Floats) -> tuple[Floats, Floats]:
-        return np.zeros_like(mean_scores), 1 / np.maximum(mean_scores, LEAST_EXPECTED)
+        return np.zeros_like(mean_scores), 1 / np.maximum(mean_scores, MIN_MEAN_SCORE)
 
 
 class ErrorNoise(NormalMeans):
