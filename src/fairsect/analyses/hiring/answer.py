@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fairsect._core.errors import as_flag
 from fairsect._core.subgroups import describe
 from fairsect._core.text import as_meant, counted, listing, number_text
+from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.findings import (
     Disparity,
     HiringConclusion,
@@ -51,7 +52,6 @@ from fairsect.render.outline import (
 )
 from fairsect.reporting.impact import ratio_as_percent
 from fairsect.reporting.redaction import PAGE_HIDE_BELOW
-from fairsect.table.assessments import Assessment
 
 IN_FULL = FULL_TEXT
 MOST_IN_A_HEADLINE = 3

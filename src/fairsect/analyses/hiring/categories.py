@@ -26,8 +26,8 @@ from fairsect._core.text import (
     quote,
     split_renaming,
 )
+from fairsect.analyses.hiring.assessments import AssessmentCounts, Mask
 from fairsect.analyses.hiring.results import CategoryValues
-from fairsect.table.assessments import AssessmentCounts, Mask
 from fairsect.table.sums import Table
 
 # MERGED from auditing.hiring.eeo_categories:

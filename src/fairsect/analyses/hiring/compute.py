@@ -12,6 +12,7 @@ from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect._core.text import as_meant, as_tuple, counted, number_text, quote
+from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, Mask
 from fairsect.analyses.hiring.categories import CategoryGrid, View
 from fairsect.analyses.hiring.impact_tables import (
     Conventions,
@@ -34,7 +35,6 @@ from fairsect.analyses.hiring.results import (
 )
 from fairsect.auditing.results import OwnWords, Usage, Where
 from fairsect.options.declarations import WordOptions, alpha_of
-from fairsect.table.assessments import Assessment, AssessmentCounts, Mask
 from fairsect.table.sums import Table
 
 # MERGED from auditing.hiring.blanks:

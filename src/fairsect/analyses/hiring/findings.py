@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from fairsect._core.subgroups import NamedKey
+from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.impact_tables import judged
 from fairsect.analyses.hiring.results import (
     AcrossJobs,
@@ -16,7 +17,6 @@ from fairsect.analyses.hiring.results import (
 )
 from fairsect.auditing.direction import connotation_of
 from fairsect.auditing.impact import is_below
-from fairsect.table.assessments import Assessment
 
 # From the gravest down.
 HiringVerdict = Literal[

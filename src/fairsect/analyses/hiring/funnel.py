@@ -24,9 +24,9 @@ from fairsect._core.text import (
     quote,
     suggestion,
 )
+from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, AssessmentKind, Mask
 from fairsect.sources.expressions import is_missing_word
 from fairsect.sources.outcomes import OutcomeColumn, is_standard, resolve, token_of
-from fairsect.table.assessments import Assessment, AssessmentCounts, AssessmentKind, Mask
 from fairsect.table.statistics import MAX_JOINT_MODELS, MISSING, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
 

@@ -5,6 +5,7 @@ from datetime import date
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import as_meant, listing, number_text
+from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.categories import RACES, SEXES, eeo_category
 from fairsect.analyses.hiring.results import (
     BlankEffect,
@@ -26,7 +27,6 @@ from fairsect.render.notation import (
 )
 from fairsect.reporting.phrases import Phrases, event_from_phrase
 from fairsect.sources.layout import is_date, read_test
-from fairsect.table.assessments import Assessment
 
 READINGS: dict[GuidelineReading | None, str] = {
     "below_and_significant": "below four-fifths and significant",

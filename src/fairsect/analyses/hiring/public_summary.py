@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted, listing, split_renaming
 from fairsect._core.version import VERSION
+from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.findings import lowest_of_the_larger
 from fairsect.analyses.hiring.phrases import (
     NO_ADVICE,
@@ -40,7 +41,6 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.notation import count_people, format_count, format_percent, join_words
-from fairsect.table.assessments import Assessment
 
 TICKED = (
     "Anyone who ticked several races counts as Two or More Races, and Hispanic or Latino comes "

@@ -13,6 +13,7 @@ from fairsect._core.saving import StrPath, write_whole
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, fold, quote
 from fairsect.analyses.hiring import funnel, public_summary, sections
+from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, Mask
 from fairsect.analyses.hiring.compute import ScoreWithout, audit_hiring
 from fairsect.analyses.hiring.funnel import FunnelStage, is_refusal
 from fairsect.analyses.hiring.options import ExportOptions, HiringCall
@@ -45,7 +46,6 @@ from fairsect.sources.outcomes import is_standard
 from fairsect.sources.renaming import unmatched_renames
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.tabulate import read_table, read_table_cut_without
-from fairsect.table.assessments import Assessment, AssessmentCounts, Mask
 from fairsect.table.sums import Table
 
 # MERGED from api.hiring_direction:

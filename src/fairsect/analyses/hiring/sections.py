@@ -10,6 +10,7 @@ from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import listing
 from fairsect.analyses.hiring import answer as hiring_answer
 from fairsect.analyses.hiring import public_summary
+from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.findings import conclude, disparities, sought_after
 from fairsect.analyses.hiring.phrases import (
     NO_ADVICE,
@@ -49,7 +50,6 @@ from fairsect.render.outline import (
     section,
 )
 from fairsect.reporting.long_table import figure_of
-from fairsect.table.assessments import Assessment
 
 # MERGED from render.sections.hiring_tables:
 # A hiring audit as its auditor reads it: the answer, the tables with their tests, and the jobs.

@@ -17,6 +17,7 @@ from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import quote
+from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.findings import Disparity, against_tiny, conclude, disparities
 from fairsect.analyses.hiring.impact_tables import ratio_allowed, withheld
 from fairsect.analyses.hiring.phrases import impact, short_name
@@ -31,7 +32,6 @@ from fairsect.analyses.hiring.results import (
 from fairsect.options.declarations import alpha_of
 from fairsect.render.notation import count_people
 from fairsect.reporting.redaction import PAGE_HIDE_BELOW
-from fairsect.table.assessments import Assessment
 
 # MERGED from render.withholding.complementary:
 # Complementary suppression: which further rows must go, so that subtraction gives no small one.
