@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from fairsect._core.dates import cut_into_periods, looks_like_date
 from fairsect._core.errors import FairsectError, option_with
 from fairsect._core.text import counted, number_text, quote
-from fairsect.sources.expressions import is_missing_word
-from fairsect.sources.outcomes import number_in
+from fairsect.sources.missing_values import is_missing_word
+from fairsect.sources.number_parsing import number_in
 
 MAX_NUMERIC_LEVELS = 20
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Key, factorize, totals
 from fairsect._core.text import quote
-from fairsect.sources.expressions import read_classes
 from fairsect.sources.layout import Layout
+from fairsect.sources.missing_values import read_classes
 from fairsect.sources.plan import (
     EDGE,
     INCOMPLETE,

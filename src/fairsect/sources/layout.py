@@ -14,7 +14,7 @@ from fairsect._core.text import SPACES, as_meant, as_text, as_tuple, number_text
 from fairsect.metrics.means import MeanMetric
 from fairsect.metrics.metric import Metric
 from fairsect.options.declarations import ReadOptions
-from fairsect.sources.outcomes import number_in
+from fairsect.sources.number_parsing import number_in
 from fairsect.table.design import Design
 
 # MERGED from sources.filters.row_tests:

@@ -19,11 +19,11 @@ from fairsect.sources.expressions import (
     date_faults,
     date_key,
     lacks_identifier,
-    missing_among_classes,
     period_names,
 )
 from fairsect.sources.layout import Layout
-from fairsect.sources.outcomes import Form
+from fairsect.sources.missing_values import missing_among_classes
+from fairsect.sources.number_parsing import Form
 from fairsect.sources.source import Frame, Source
 from fairsect.table.statistics import (
     FINEST_NEAR_0,

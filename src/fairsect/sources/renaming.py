@@ -23,7 +23,7 @@ from fairsect._core.levels import (
 )
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, counted, listing, natural_order, quote
-from fairsect.sources.outcomes import number_in
+from fairsect.sources.number_parsing import number_in
 from fairsect.table.design import Design
 from fairsect.table.sums import Table, merge
 

@@ -23,7 +23,7 @@ from fairsect.sources.grouping import (
     split_bands,
 )
 from fairsect.sources.layout import Layout
-from fairsect.sources.outcomes import parse_number
+from fairsect.sources.number_parsing import parse_number
 from fairsect.sources.plan import GRADED_LABELS, INCOMPLETE, Plan, RowCheck, attribute_texts
 from fairsect.sources.source import Fetched, Frame, Source
 from fairsect.sources.totals import Labelled, check_no_summaries

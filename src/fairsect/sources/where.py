@@ -17,7 +17,7 @@ from fairsect._core.levels import RenameMatch
 from fairsect._core.text import TRUTH_VALUES, as_text, counted, fold, listing, quote, suggestion
 from fairsect.sources.expressions import Field
 from fairsect.sources.layout import Layout, RowTest, is_date
-from fairsect.sources.outcomes import number_in, parse_number
+from fairsect.sources.number_parsing import number_in, parse_number
 from fairsect.sources.plan import MAX_COUNT, Plan
 from fairsect.sources.scan import run_checks
 from fairsect.sources.source import FILE, Fetched, MustBeReadAloneError, Source

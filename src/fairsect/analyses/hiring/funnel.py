@@ -25,7 +25,7 @@ from fairsect._core.text import (
     suggestion,
 )
 from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, AssessmentKind, Mask
-from fairsect.sources.expressions import is_missing_word
+from fairsect.sources.missing_values import is_missing_word
 from fairsect.sources.outcomes import OutcomeColumn, is_standard, resolve, token_of
 from fairsect.table.statistics import MAX_JOINT_MODELS, MISSING, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
