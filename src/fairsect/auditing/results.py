@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from fairsect._core.strict_json import OPTIONAL, optional
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.direction import DecisionDirection, Valence
 from fairsect.inference.estimate import Estimate
@@ -10,7 +11,6 @@ from fairsect.inference.patterns import Shape
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
 from fairsect.options.declarations import Method, alpha_of
-from fairsect.render.exports import OPTIONAL, optional
 
 # "uneven" is right on average, and wrong at some scores.
 Miscalibration = Literal["overstated", "understated", "uneven"]

@@ -11,7 +11,11 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 import fairsect
 from fairsect._core.errors import FairsectError, naming_options
+from fairsect.analyses.advice.options import AnswerOptions
+from fairsect.analyses.audit.options import AuditCall
+from fairsect.analyses.gate.options import CheckCall
 from fairsect.analyses.hiring.options import HiringCall
+from fairsect.analyses.search.options import SearchCall
 from fairsect.cli.demo import DEMOS
 from fairsect.cli.flags import with_flags
 from fairsect.cli.output import (
@@ -25,15 +29,11 @@ from fairsect.cli.output import (
     width,
 )
 from fairsect.options.declarations import (
-    AnswerOptions,
-    AuditCall,
     BaselineOptions,
-    CheckCall,
     FileOptions,
     FrameOptions,
     JsonOptions,
     ReadOptions,
-    SearchCall,
     TabulateCall,
     TerminalOptions,
 )

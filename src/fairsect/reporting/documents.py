@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from fairsect._core import progress
+from fairsect._core import progress, strict_json
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.saving import StrPath, check_destination, write_whole
 from fairsect._core.text import counted, quote, suggestion
@@ -14,6 +14,7 @@ from fairsect.auditing.provenance import provenance
 from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import Settings, read_settings
 from fairsect.metrics.calibration import AUTOMATIC_CALIBRATION
+from fairsect.options.declarations import PAGE_HIDE_BELOW
 from fairsect.render import exports, terminal
 from fairsect.render.blocks import Paragraph, Words
 from fairsect.render.markdown import render_markdown
@@ -28,7 +29,7 @@ from fairsect.render.outline import (
 from fairsect.reporting import long_table
 from fairsect.reporting import provenance as page_head
 from fairsect.reporting.long_table import flat_numbers
-from fairsect.reporting.redaction import PAGE_HIDE_BELOW, Deferred, withheld_report
+from fairsect.reporting.redaction import Deferred, withheld_report
 from fairsect.table.sums import Table
 
 # A terminal's summary that is longer than this, at 80 columns, is drawn again in its compact form.
@@ -76,7 +77,7 @@ class Document:
             >>> report.to_dict()["rows"]
             {'read': 4, 'used': 4}
         """
-        return exports.to_dict(self._content)
+        return strict_json.to_dict(self._content)
 
     def to_json(self, path: StrPath | None = None) -> str:
         """The report as strict JSON.
@@ -98,7 +99,7 @@ class Document:
             >>> json.loads(report.to_json())["results"][0]["overall"]
             0.75
         """
-        return _saved(exports.to_json(self._content), path)
+        return _saved(strict_json.to_json(self._content), path)
 
     def to_text(self, *, all: bool = False, width: int = 80, styled: bool = False) -> str:
         """What the command line prints.

@@ -10,7 +10,7 @@ from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.gate.results import Check
 from fairsect.analyses.search.compute import Search
 from fairsect.auditing.results import Provenance
-from fairsect.options.signatures import files_in, without_folders
+from fairsect.options.command_lines import files_in, without_folders
 from fairsect.render.answer import join_sentences, sentence, with_full_stop
 from fairsect.render.blocks import (
     Blocks,

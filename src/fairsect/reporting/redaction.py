@@ -33,9 +33,6 @@ from fairsect.table.emptying import Mask
 from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW
 from fairsect.table.sums import Table
 
-# The threshold in a page, which is made to be handed on, unless --hide-below gives another.
-PAGE_HIDE_BELOW = 5
-
 P = TypeVar("P", bound=Provenance)
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
@@ -76,7 +73,7 @@ def withheld_report(
     if report is None:
         report = with_account(_analysed(analyse, shown, below), table, shown, below)
     if isinstance(report, Check):
-        from fairsect.analyses.gate.compute import with_verdicts_of
+        from fairsect.analyses.gate.suppression import with_verdicts_of
 
         whole = analyse(table) if whole is None else whole
         assert isinstance(whole, Check)

@@ -6,9 +6,8 @@ from typing import Any
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
 from fairsect.metrics.catalogue import choose_metrics
-from fairsect.options.declarations import ReadOptions, ScoreOptions
+from fairsect.options.declarations import PAGE_HIDE_BELOW, ReadOptions, ScoreOptions
 from fairsect.options.mechanism import Given
-from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 from fairsect.sources.files.paths import File, check_no_copies, expand
 from fairsect.sources.layout_rules import read_layout
 from fairsect.sources.outcomes import check_classes_spelled_alike

@@ -24,6 +24,7 @@ from fairsect.analyses.advice.compute import (
     read_limits,
     standing_of,
 )
+from fairsect.analyses.advice.options import AdviseCall
 from fairsect.analyses.advice.questions import (
     is_uncut_score,
     recommend,
@@ -34,7 +35,7 @@ from fairsect.analyses.gate.compute import check_table, policy_settings
 from fairsect.analyses.gate.policy import Policy
 from fairsect.auditing.provenance import provenance
 from fairsect.inference.evidence import Evidence
-from fairsect.options.declarations import AdviseCall, PolicyOptions
+from fairsect.options.declarations import PolicyOptions
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
 from fairsect.render.answer import capitalised

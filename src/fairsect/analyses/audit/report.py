@@ -10,6 +10,7 @@ from fairsect.analyses.audit.answer import (
     other_findings,
 )
 from fairsect.analyses.audit.compute import audit_table
+from fairsect.analyses.audit.options import AuditCall
 from fairsect.analyses.audit.result_sections import for_each_result
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.audit.score_sections import glossary, score_panel, scores_in_short
@@ -45,9 +46,9 @@ from fairsect.analyses.scores.points_answer import (
 )
 from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import read_settings
-from fairsect.options.declarations import AuditCall
+from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
-from fairsect.options.signatures import command_line, takes
+from fairsect.options.signatures import takes
 from fairsect.render.outline import Outline, Section
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import (

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from fairsect._core.strict_json import OPTIONAL
 from fairsect.analyses.comparison.results import ComparisonAudit, ModelComparison, Ranking
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.results import EveryCutoff, ScoreCheck
 from fairsect.auditing.results import Result
 from fairsect.options.declarations import Method
-from fairsect.render.exports import OPTIONAL
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Each subgroup's gap in mean score, as the sum of its features' parts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from fairsect._core.arrays import divide, z_above
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, Indices, NamedKey, Subgroups
+from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import counted, listing
 from fairsect.analyses.explain.contributions import (
     BRING_YOUR_OWN,
@@ -22,9 +22,7 @@ from fairsect.analyses.explain.contributions import (
 from fairsect.analyses.explain.features import Features, read_model
 from fairsect.analyses.explain.results import PROXY_AUC, Explanation, FeaturePart, SubgroupGap
 from fairsect.auditing.direction import valence_of_class
-from fairsect.auditing.results import Withheld
 from fairsect.options.declarations import ScoreOptions
-from fairsect.reporting.withheld import note
 from fairsect.sources.row_arrays import check_aligned, check_length, read_weights, subgroups_of_rows
 
 # MERGED from explaining.row_sample:
@@ -391,38 +389,3 @@ def _notes(features: Features, subgroups: Subgroups, weightless: int) -> Iterato
         yield f"Not tested as proxies, for want of a column in X: {listing(unread, 3)}."
     if len(features.names) > MOST_TESTED:
         yield f"Only the {MOST_TESTED} features with the largest parts were tested as proxies."
-
-
-# MERGED from render.withholding.explanations:
-# An explanation that withholds small subgroups. It is worked out afresh without their rows.
-
-
-def withheld_explanation(
-    explain: Callable[["ScoredRows"], Explanation], scored: "ScoredRows", below: int
-) -> Explanation | None:
-    """What `explain` makes of the rows of the large subgroups, or None if all are large."""
-    people = scored.people
-    left_out = small = (people > 0) & (people < below)
-    if not small.any():
-        return None
-    if np.count_nonzero(people >= below) < 2:  # One subgroup's gap would be from the withheld.
-        left_out = people > 0
-
-    def keys(subgroups: NDArray[np.bool_]) -> tuple[NamedKey, ...]:
-        return tuple(map(scored.subgroups.named, np.flatnonzero(subgroups).tolist()))
-
-    withheld = Withheld(
-        below,
-        subgroups=int(left_out.sum()),
-        rows_left_out=int(people[left_out].sum()),
-        share=float(people[left_out].sum() / people.sum()),
-        keys=keys(left_out),
-        partly=keys(left_out & ~small),
-    )
-    shown = explain(scored.without(left_out))
-    gaps = {tuple(gap.key.values()): gap for gap in shown.subgroups}
-    subgroups = (
-        gaps.get(tuple(key.values())) or SubgroupGap(key, withheld=True) for key in keys(people > 0)
-    )
-    notes = (f"{note(withheld, names=False)} Everyone's mean is that of the others.", *shown.notes)
-    return replace(shown, subgroups=tuple(subgroups), notes=notes, withheld=withheld)

@@ -14,15 +14,14 @@ from fairsect.analyses.explain.answer import (
     gap_of_each,
     many_rows_are_withheld,
 )
-from fairsect.analyses.explain.compute import withheld_explanation
 from fairsect.analyses.explain.results import Explanation, SubgroupGap
-from fairsect.options.declarations import ScoreOptions
+from fairsect.analyses.explain.suppression import withheld_explanation
+from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.render.blocks import Words
 from fairsect.render.exports import Columns, Kinds
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Shareable
 from fairsect.reporting.long_table import figure_of
-from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 
 # MERGED from render.exports.feature_records:
 # An explanation as columns for a data frame.

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.direction import DecisionDirection
 from fairsect.auditing.results import Withheld
 from fairsect.meta.box import Interval
-from fairsect.render.exports import optional
 
 # A "margin" is a raw score, on no scale that is known to mean more.
 Scale = Literal["log-odds", "margin", "prediction", "as given"]

@@ -2,25 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.reasons import Why
 from fairsect._core.subgroups import describe
 from fairsect._core.text import as_tuple, listing, matching, quote
 from fairsect._core.version import VERSION
 from fairsect.analyses.audit.compute import as_audit
 from fairsect.analyses.gate.policy import Policy
-from fairsect.analyses.gate.results import Case, Check, RuleVerdict, with_reason
+from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.analyses.gate.rules.base import Audited
 from fairsect.analyses.like_for_like.compute import as_read_by, pooled_entries
 from fairsect.auditing.evaluation import Evaluation, evaluations_of
 from fairsect.auditing.settings import Settings, every_model, read_settings
 from fairsect.inference.limits import min_sizes_to_try
-from fairsect.inference.verdict import Verdict, worst
+from fairsect.inference.verdict import worst
 from fairsect.meta import meta_metric
 from fairsect.options.mechanism import Given
-from fairsect.reporting.withheld import reason_among_the_shown
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
@@ -188,48 +186,3 @@ def deciding_reason(cases: Sequence[Case]) -> str:
         *(f"{name} = {describe([value])}" for name, value in deciding.stratum.items()),
     ]
     return f"for {', '.join(which)}, {deciding.reason}" if which else deciding.reason
-
-
-# MERGED from render.withholding.verdicts:
-# A check that withholds: its figures are of those who are shown, and its verdicts of everyone.
-
-
-C = TypeVar("C", bound=Check)
-
-
-def with_verdicts_of(whole: Check, shown: C) -> C:
-    """Nothing else is taken from the `whole` check.
-
-    There is no hash: a guess at the withheld cells could be tested against the whole table's, and
-    any other would match no table that the user has.
-    """
-    rules = tuple(map(_rule, whole.rules, shown.rules))
-    return replace(
-        shown, verdict=whole.verdict, rules=rules, table_sha256=None, incomplete_sha256=None
-    )
-
-
-def _rule(whole: RuleVerdict, shown: RuleVerdict) -> RuleVerdict:
-    verdicts = {case.scope_key: case.verdict for case in whole.cases}
-    cases = [_without_the_withheld(case) for case in shown.cases]
-    return replace(
-        shown,
-        verdict=whole.verdict,
-        reason=reason_among_the_shown(deciding_reason(cases), whole.verdict, shown.verdict),
-        cases=tuple(_case(case, verdicts.get(case.scope_key, whole.verdict)) for case in cases),
-    )
-
-
-def _without_the_withheld(case: Case) -> Case:
-    """They took no part in its figures, but they did in its verdict."""
-    absent = tuple((key, why) for key, why in case.absent if not Why.WITHHELD.explains(why))
-    return case if absent == case.absent else with_reason(replace(case, absent=absent))
-
-
-def _case(shown: Case, verdict: Verdict) -> Case:
-    if verdict == shown.verdict:
-        return shown
-    reason = reason_among_the_shown(shown.reason, verdict, shown.verdict)
-    # What would settle the case for those shown need not do so for everyone.
-    unsettled = replace(shown, rows_needed=None, settling_min_size=None, remedy=None)
-    return replace(unsettled, verdict=verdict, verdict_shown=shown.verdict, reason=reason)

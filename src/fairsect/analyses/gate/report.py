@@ -6,6 +6,7 @@ from functools import partial
 
 from fairsect.analyses.audit.report import DETAILS
 from fairsect.analyses.gate.compute import check_table, policy_settings
+from fairsect.analyses.gate.options import CheckCall
 from fairsect.analyses.gate.policy import Overrides
 from fairsect.analyses.gate.results import Check
 from fairsect.analyses.gate.sections import (
@@ -16,11 +17,9 @@ from fairsect.analyses.gate.sections import (
 )
 from fairsect.analyses.like_for_like.answer import like_for_like
 from fairsect.auditing.results import Provenance
-from fairsect.options.declarations import (
-    CheckCall,
-)
+from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
-from fairsect.options.signatures import command_line, repeatable, takes
+from fairsect.options.signatures import repeatable, takes
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import (

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
+from fairsect._core.strict_json import INLINE, optional
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted
 from fairsect.analyses.audit.results import Audit
@@ -13,7 +14,6 @@ from fairsect.auditing.results import LeftOut
 from fairsect.inference.verdict import Verdict
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
-from fairsect.render.exports import INLINE, optional
 
 # MERGED from policy.cases:
 # One rule on one result: its verdict, and the subgroups behind it.

@@ -38,6 +38,7 @@ from fairsect.analyses.hiring.phrases import (
 )
 from fairsect.analyses.hiring.results import AcrossJobs, HiringAudit, ImpactTable, JobComparison
 from fairsect.auditing.impact import is_below
+from fairsect.options.declarations import PAGE_HIDE_BELOW
 from fairsect.render.answer import KeyPoint, capitalised, join_sentences
 from fairsect.render.notation import (
     count_people,
@@ -51,7 +52,6 @@ from fairsect.render.outline import (
     RenderOptions,
 )
 from fairsect.reporting.impact import ratio_as_percent
-from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 
 IN_FULL = FULL_TEXT
 MOST_IN_A_HEADLINE = 3

@@ -12,7 +12,7 @@ from fairsect._core.levels import LevelRules
 from fairsect._core.saving import StrPath, write_whole
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, fold, quote
-from fairsect.analyses.hiring import funnel, public_summary, sections
+from fairsect.analyses.hiring import exports, funnel, public_summary
 from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, Mask
 from fairsect.analyses.hiring.compute import ScoreWithout, audit_hiring
 from fairsect.analyses.hiring.funnel import FunnelStage, is_refusal
@@ -225,7 +225,7 @@ class HiringReport(Shareable, HiringAudit):
         """
         from fairsect.render.spreadsheet import write_sheets
 
-        write_sheets(sections.sheets(self), content := io.BytesIO())
+        write_sheets(exports.sheets(self), content := io.BytesIO())
         if path is not None:
             write_whole(path, content.getvalue())
         return content.getvalue()
@@ -251,7 +251,7 @@ class HiringReport(Shareable, HiringAudit):
         return public_summary.heading_of_findings(self)
 
     def _kinds(self) -> Kinds:
-        return sections.KINDS
+        return exports.KINDS
 
 
 @takes(HiringCall)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import NamedKey
 from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.results import OwnWords, Usage, Where
 from fairsect.meta.box import Interval
-from fairsect.render.exports import optional
 
 # What a ratio and its test come to, under the Uniform Guidelines.
 GuidelineReading = Literal[

@@ -29,9 +29,8 @@ from fairsect.analyses.hiring.results import (
     HiringAudit,
     ImpactTable,
 )
-from fairsect.options.declarations import alpha_of
+from fairsect.options.declarations import PAGE_HIDE_BELOW, alpha_of
 from fairsect.render.notation import count_people
-from fairsect.reporting.redaction import PAGE_HIDE_BELOW
 
 # MERGED from render.withholding.complementary:
 # Complementary suppression: which further rows must go, so that subtraction gives no small one.

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairsect._core import progress
 from fairsect._core.arrays import z_above
+from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.conclusion import not_ruled_out
@@ -24,7 +25,6 @@ from fairsect.meta.arrays import ROUNDING
 from fairsect.meta.box import Interval
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Scope, Side
-from fairsect.render.exports import optional
 from fairsect.table.statistics import PEOPLE, WEIGHT
 from fairsect.table.sums import Table
 

@@ -5,12 +5,13 @@ from functools import partial
 
 from fairsect.analyses.search.answer import clearest_group, every_group, groups_found
 from fairsect.analyses.search.compute import Search, search_table
+from fairsect.analyses.search.options import SearchCall
 from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import read_settings
 from fairsect.metrics.catalogue import require_rate
-from fairsect.options.declarations import SearchCall
+from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
-from fairsect.options.signatures import command_line, takes
+from fairsect.options.signatures import takes
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import (

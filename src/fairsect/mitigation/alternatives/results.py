@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fairsect._core.strict_json import optional
 from fairsect.analyses.audit.results import Audit
 from fairsect.auditing.results import Withheld
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.paired import Change
 from fairsect.inference.verdict import Verdict, exceeds
 from fairsect.meta.box import Interval
-from fairsect.render.exports import optional
 
 # MERGED from auditing.alternatives:
 # The record of a search for a fairer model. Its fields are the keys of its JSON.

@@ -33,8 +33,7 @@ from fairsect.mitigation.base_model import output_of, positive_scores
 from fairsect.mitigation.estimator import require_attributes
 from fairsect.mitigation.goal import Goal, People, two_classes
 from fairsect.mitigation.share import read_share
-from fairsect.options.declarations import ScoreOptions
-from fairsect.reporting.redaction import PAGE_HIDE_BELOW
+from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.sources.row_arrays import check_aligned, check_length, evident_positives, take_rows
 
 # Each setting's first fit on the choosing rows: on all of them, and on those that a record shows.
