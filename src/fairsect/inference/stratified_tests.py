@@ -17,8 +17,8 @@ from fairsect.inference.mantel_haenszel import (
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.sampling.adjusted import AdjustedRatesModel, CellNoise, pulled_inward
 from fairsect.inference.sampling.counts import PlainCounts
-from fairsect.metrics.adjusted import TwoWayFit, largest_linked
-from fairsect.metrics.means import FEW
+from fairsect.metrics.adjusted import TwoWayFit, largest_connected_subgroups
+from fairsect.metrics.means import SMALL_SAMPLE_SIZE
 from fairsect.table.statistics import PEOPLE
 
 # MERGED from inference.across_strata.equality:
@@ -74,7 +74,7 @@ def heterogeneity(noise: CellNoise, alpha: float) -> Heterogeneity | None:
     from scipy.special import ndtr  # Slow to import.
 
     precision = _precisions(noise)
-    columns = largest_linked(precision, precision.sum(axis=0))
+    columns = largest_connected_subgroups(precision, precision.sum(axis=0))
     rows = np.flatnonzero((precision[:, columns] > 0).sum(axis=1) > 1)
     cells = np.ix_(rows, columns)
     df = int(np.count_nonzero(precision[cells])) - len(rows) - len(columns) + 1
@@ -106,6 +106,8 @@ def _precisions(noise: CellNoise) -> Floats:
     if noise.is_rate:
         variances = np.maximum(pulled_inward(own, sizes), usual)
     else:
-        variances = np.maximum(own, np.where(sizes < FEW, np.maximum(usual, noise.shared), 0))
+        variances = np.maximum(
+            own, np.where(sizes < SMALL_SAMPLE_SIZE, np.maximum(usual, noise.shared), 0)
+        )
         variances = np.maximum(variances, divide(usual, sizes))
     return divide(sizes * (sizes.round(9) >= LEAST_PEOPLE), variances * noise.sharing)

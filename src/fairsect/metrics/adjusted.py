@@ -21,7 +21,7 @@ from fairsect.table.statistics import PEOPLE
 # Every array of cells is shaped (stratum, subgroup), with a weight of 0 where a cell is empty.
 
 
-def largest_linked(weights: Floats, sizes: Floats) -> Indices:
+def largest_connected_subgroups(weights: Floats, sizes: Floats) -> Indices:
     """The subgroups that shared strata join, directly or through others, with the most people."""
     present = (weights > 0).astype(np.float32)
     meet = present.T @ present > 0
@@ -177,7 +177,7 @@ class Adjusted(Disaggregated):
         if self.why_not_pooled or len(candidates) < 2:
             return [reason or Why.NOT_ADJUSTED() for reason in usual]
         weights = self._spread(lambda each: each.denominators, candidates)
-        linked = candidates[largest_linked(weights, self.people[candidates])]
+        linked = candidates[largest_connected_subgroups(weights, self.people[candidates])]
         for place in np.setdiff1d(candidates, linked):
             usual[place] = Why.NO_SHARED_STRATUM()
         return usual

@@ -112,12 +112,12 @@ class Clustering:
         return float(np.clip(1 - divide(self._covariance, most).min(), 1, 2))
 
     @cached_property
-    def least_sizes(self) -> Floats:
+    def cluster_kish_sizes(self) -> Floats:
         """The effective sizes if all the rows of a cluster were alike: Kish's, of the clusters."""
-        return np.minimum(divide(self._totals**2, self.moments[-1, :, 0, 1]), self.most_sizes)
+        return np.minimum(divide(self._totals**2, self.moments[-1, :, 0, 1]), self.row_kish_sizes)
 
     @cached_property
-    def most_sizes(self) -> Floats:
+    def row_kish_sizes(self) -> Floats:
         """The effective sizes if the rows were independent: Kish's, of the rows."""
         return divide(self._totals**2, self.row_sums[SQUARED_WEIGHT].sum(axis=-1))
 
@@ -126,7 +126,7 @@ class Clustering:
         """For a rate: how many independent rows would be as precise as each subgroup's."""
         if self.too_few:
             return np.full(len(self.rows), _NO_EVIDENCE)
-        most, least = self.most_sizes[:, None], self.least_sizes[:, None]
+        most, least = self.row_kish_sizes[:, None], self.cluster_kish_sizes[:, None]
         rates = divide(self.numerators, self._totals[:, None])
         binomial = np.maximum(rates * (1 - rates), 0)
         variances = divide(self._squared_residuals, self._totals[:, None] ** 2)
@@ -138,7 +138,7 @@ class Clustering:
         own, pooled = (each[:, varies].min(axis=1) for each in (own, pooled))
         sizes = np.minimum(own, pooled)
         allowance = korn_graubard_factor(self._freedom(sizes), self.alpha)
-        allowed: Floats = np.maximum(sizes * allowance, np.minimum(self.least_sizes, sizes))
+        allowed: Floats = np.maximum(sizes * allowance, np.minimum(self.cluster_kish_sizes, sizes))
         return allowed
 
     @cached_property
@@ -162,7 +162,7 @@ class Clustering:
         holders = np.hstack([divide(total**2, squares) for total, squares in sides])
         fewest = np.where(holders > 0.5, holders, np.inf).min(axis=1)
         # Only the part of the variance that is due to clustering is estimated.
-        estimated = np.maximum(1 - divide(sizes, self.most_sizes), 1e-6)
+        estimated = np.maximum(1 - divide(sizes, self.row_kish_sizes), 1e-6)
         df = np.minimum(self.people - 1, np.maximum(fewest - 1, 1) / estimated**2)
         at_least_one: Floats = np.maximum(df, 1)
         return at_least_one
@@ -186,7 +186,7 @@ class Clustering:
         return covariance
 
 
-def moderated(own: Floats, shared: Floats | float, count: Floats, sizes: Floats) -> Floats:
+def moderate_variances(own: Floats, shared: Floats | float, count: Floats, sizes: Floats) -> Floats:
     """Each subgroup's variance, raised toward the shared one as far as its weights are unequal.
 
     Of a `count` of clusters or weighted people, whose Kish's size is `sizes`, the few heaviest make

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.metrics.clustering import Clustering, moderated
+from fairsect.metrics.clustering import Clustering, moderate_variances
 from fairsect.metrics.metric import Direction, LabelUse
 from fairsect.metrics.values import Computed, ValueMetric
 from fairsect.table.design import Design
@@ -33,7 +33,7 @@ from fairsect.table.sums import Table
 Column = Any
 
 # Below this many people, a subgroup's own variance is too often far too small to be trusted.
-FEW = 30
+SMALL_SAMPLE_SIZE = 30
 _EPSILON = 2.0**-52
 
 
@@ -209,9 +209,11 @@ def _means(totals: Floats, moments: Floats) -> Computed:
     if df.sum() < 1:
         return computed
     shared = np.nansum(scatter) / df.sum()
-    few = sizes < FEW
+    few = sizes < SMALL_SAMPLE_SIZE
     variances = np.where(
-        few, np.maximum(variances, shared), moderated(variances, shared, totals[PEOPLE], sizes)
+        few,
+        np.maximum(variances, shared),
+        moderate_variances(variances, shared, totals[PEOPLE], sizes),
     )
     # People who all agree do not prove that everyone would: allow for one who is like the others.
     total_variance = np.nansum(scatter + sizes * (means - overall) ** 2) / np.nansum(sizes)

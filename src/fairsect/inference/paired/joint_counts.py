@@ -150,16 +150,16 @@ def squared_disagreements(table: Table, model: Disaggregated, baseline: Disaggre
     return squares
 
 
-def clustered_paired_sizes(cells: Floats, squares: Floats, least_sizes: Floats) -> Floats:
+def clustered_paired_sizes(cells: Floats, squares: Floats, cluster_kish_sizes: Floats) -> Floats:
     """The rows over a design effect that takes a cluster's disagreements to point one way.
 
     The models' own design effects would not do: they may disagree only on regular customers.
     Few disagreements can miss the large clusters, so two whole clusters of them are added.
     """
     rows, up, down = cells.sum(axis=(-2, -1)), cells[..., 0, 1], cells[..., 1, 0]
-    typical = divide(rows, least_sizes)
+    typical = divide(rows, cluster_kish_sizes)
     # The second term is the noise in the number of rows, which divides the difference.
-    spread = squares + divide((up - down) ** 2, least_sizes) + 2 * typical**2
+    spread = squares + divide((up - down) ** 2, cluster_kish_sizes) + 2 * typical**2
     sizes: Floats = divide(rows, np.maximum(divide(spread, up + down + 2 * typical), 1))
     return sizes
 

@@ -110,7 +110,9 @@ class ModelPair:
         own_sizes = np.array([each.count_model.paired_sizes for each in both])
         sizes = own_sizes.min(axis=0)
         if (clustering := self.model.rates.clustering) and self.squares is not None:
-            most = clustered_paired_sizes(self.cells, self.squares, clustering.least_sizes)[part]
+            most = clustered_paired_sizes(self.cells, self.squares, clustering.cluster_kish_sizes)[
+                part
+            ]
             # With no row that both decided, the models' own sizes say all.
             sizes = np.where(most > 0, np.minimum(sizes, most), sizes)
         elif self.model.rates.weighted:

@@ -16,7 +16,7 @@ from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.means import FEW
+from fairsect.metrics.means import SMALL_SAMPLE_SIZE
 from fairsect.table.statistics import SQUARED_WEIGHT, WEIGHT
 
 # MERGED from inference.across_strata.design_effects:
@@ -144,7 +144,9 @@ class CellNoise:
             each = pulled_inward(each, sizes)
         else:
             most = np.maximum(self.shared, self.of_one_person(self.if_equal))
-            least = np.select([sizes < 2, sizes < FEW], [most, self.shared], most / sizes)
+            least = np.select(
+                [sizes < 2, sizes < SMALL_SAMPLE_SIZE], [most, self.shared], most / sizes
+            )
             each = each + np.maximum(least - self.of_one_person(each * self.exposure), 0)
         variances: Floats = each * self.exposure
         return variances

@@ -14,7 +14,7 @@ from fairsect.inference.sampling.model import NormalMeans
 from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.calibration import MIN_MEAN_SCORE, ObservedOverExpected
-from fairsect.metrics.clustering import Clustering, moderated
+from fairsect.metrics.clustering import Clustering, moderate_variances
 from fairsect.metrics.risk_sums import RangeSums
 from fairsect.metrics.values import Values
 
@@ -50,11 +50,11 @@ def effective_outcome_counts(
         # What the scores claim if a cluster's rows were alike, scaled to what all subgroups show.
         alike = risks.variance * divide(mm, squares)
         shared = alike * divide(scatter.sum(keepdims=True), alike.sum(keepdims=True))
-        scatter = moderated(scatter, shared, clusters, clustering.least_sizes)
+        scatter = moderate_variances(scatter, shared, clusters, clustering.cluster_kish_sizes)
         scatter *= clustering.gap_inflation * divide(clusters, clusters - 1)
         allowance = korn_graubard_factor(np.maximum(clusters - 1, 1), alpha)
         by_cluster = _seen_sizes(risks.weight, mm, scatter, pseudo, rates) * allowance
-        sizes = np.minimum(sizes, np.maximum(by_cluster, clustering.least_sizes))
+        sizes = np.minimum(sizes, np.maximum(by_cluster, clustering.cluster_kish_sizes))
     return np.stack([rates * sizes, (1 - rates) * sizes], axis=-1)
 
 
