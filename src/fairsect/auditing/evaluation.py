@@ -47,7 +47,7 @@ class Evaluation:
         """The score, split among all the stratum's subgroups."""
         split = np.zeros(len(self.rates.subgroups))
         if score := self.score(meta).value:
-            own = meta.contributions(self.rates.as_read_by([meta]).profile)
+            own = meta.contributions(self.rates.for_meta_metrics([meta]).profile)
             split[self.rates.included] = own / (own.sum() or 1) * min(score, 1e100)
         return split
 

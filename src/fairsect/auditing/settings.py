@@ -14,7 +14,7 @@ from fairsect.inference.evidence import Evidence
 from fairsect.meta import PANEL, MetaMetric, meta_metric
 from fairsect.meta.direct.subgroup_fairness import MAX_ATTRIBUTES
 from fairsect.meta.names import PANEL_THRESHOLD
-from fairsect.metrics.catalogue import choose_metrics, measure, read_metrics, usual_rates
+from fairsect.metrics.catalogue import choose_metrics, default_rates, measure, read_metrics
 from fairsect.metrics.disaggregated import Disaggregated, find_reference, sensitive_subgroups
 from fairsect.metrics.metric import Metric, Side
 from fairsect.metrics.rates import RateMetric
@@ -215,7 +215,7 @@ def _cutoff_metrics(named: Iterable[Metric], design: Design) -> tuple[RateMetric
             f"{option_name('every_cutoff')} needs.",
             "tabulate the rows again with it.",
         )
-    rates = tuple(each for each in named if isinstance(each, RateMetric)) or usual_rates(design)
+    rates = tuple(each for each in named if isinstance(each, RateMetric)) or default_rates(design)
     for each in rates:
         each.require(replace(design, models=design.banded))
     return rates

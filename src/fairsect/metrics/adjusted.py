@@ -256,7 +256,7 @@ class Adjusted(Disaggregated):
     def within_span(self) -> "Adjusted":
         return replace(self, clipped=True)
 
-    def as_read_by(self, metas: Iterable[MetaMetric]) -> "Adjusted":
+    def for_meta_metrics(self, metas: Iterable[MetaMetric]) -> "Adjusted":
         """Differences are taken as they are fitted. Other scores need rates that could be real."""
         needs_span = any(math.isfinite(meta.span[0]) for meta in metas)
         return self.within_span if needs_span and not self.clipped else self
@@ -276,7 +276,9 @@ class Adjusted(Disaggregated):
         return super().why_unscored(meta)
 
 
-def adjusted_over(strata: Sequence[Disaggregated], raw: Disaggregated | None = None) -> Adjusted:
+def adjust_for_strata(
+    strata: Sequence[Disaggregated], raw: Disaggregated | None = None
+) -> Adjusted:
     """From one model's rates under one base metric in every stratum.
 
     The `raw` rates are those without the controls. Only they count each cluster once.

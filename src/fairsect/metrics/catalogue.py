@@ -66,13 +66,13 @@ def choose_metrics(metrics: Any, design: Design) -> tuple[Metric, ...]:
     chosen = read_metrics(metrics)
     if not chosen:
         kept = read_metrics([*(name for _, name in design.means), *design.band_metrics])
-        return (usual_rates(design) if design.models else ()) + kept
+        return (default_rates(design) if design.models else ()) + kept
     for metric in chosen:
         metric.require(design)
     return chosen
 
 
-def usual_rates(design: Design) -> tuple[RateMetric, ...]:
+def default_rates(design: Design) -> tuple[RateMetric, ...]:
     has_both = design.labelled and not design.labels_alone
     return (SELECTION_RATE, TPR, FPR) if has_both else (SELECTION_RATE,)
 

@@ -88,7 +88,7 @@ class Disaggregated(ABC):
         """Those of all the table's subgroups that it speaks for."""
         return self.members
 
-    def as_read_by(self, metas: Iterable[MetaMetric]) -> "Disaggregated":
+    def for_meta_metrics(self, metas: Iterable[MetaMetric]) -> "Disaggregated":
         """The rates that these meta-metrics are taken of."""
         return self
 

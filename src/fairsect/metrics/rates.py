@@ -284,7 +284,9 @@ CLUSTERED_RATES = (SELECTION_RATE, TPR, FPR, PPV, NPV, ACCURACY, BASE_RATE)
 SELECTIVE_LABELS = 20
 
 
-def sole_decision(table: Table, model: str, members: Indices | slice = slice(None)) -> str | None:
+def constant_decision(
+    table: Table, model: str, members: Indices | slice = slice(None)
+) -> str | None:
     """The decision that a model gives everyone, if there is such a one."""
     if model not in table.design.models:
         return None
@@ -299,7 +301,7 @@ def sole_decision(table: Table, model: str, members: Indices | slice = slice(Non
 
 def why_it_decides_nothing(table: Table, model: str) -> str | None:
     """Treating everyone alike scores as perfectly fair, and is usually a mistaken threshold."""
-    if decision := sole_decision(table, model):
+    if decision := constant_decision(table, model):
         return f"is {decision} for everyone"
     if model in table.intake.off_scale:
         return "has a threshold for probabilities, on a file whose scores are nearly all above 1"

@@ -17,7 +17,7 @@ from fairsect._core.subgroups import Subgroups
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired import ModelPair, score_change
 from fairsect.inference.stratified_tests import heterogeneity, pooled_test
-from fairsect.metrics.adjusted import Adjusted, TwoWayFit, adjusted_over
+from fairsect.metrics.adjusted import Adjusted, TwoWayFit, adjust_for_strata
 from fairsect.metrics.confusion_sums import Rates, rates_of
 from fairsect.metrics.means import mean_of
 from fairsect.metrics.rates import SELECTION_RATE
@@ -82,7 +82,7 @@ class PooledScenario:
             if self.kind in CLUSTERS:
                 yield from self._clustered(rng)
             else:
-                yield adjusted_over(self._independent(rng))
+                yield adjust_for_strata(self._independent(rng))
 
     def _clustered(self, rng: np.random.Generator) -> Iterator[Adjusted]:
         """Yield samples in which rows of one cluster and subgroup have a correlation up to 0.5."""
@@ -108,7 +108,9 @@ class PooledScenario:
         )
         by_stratum = list(rates_of(table, [SELECTION_RATE]))
         for raw in rates_of(table.roll_up(control=()), [SELECTION_RATE]):
-            yield adjusted_over([rates for rates in by_stratum if rates.model == raw.model], raw)
+            yield adjust_for_strata(
+                [rates for rates in by_stratum if rates.model == raw.model], raw
+            )
 
     def _independent(self, rng: np.random.Generator) -> list:
         """Draw independent rows, and return the rates or means of every stratum."""
@@ -194,7 +196,7 @@ def pooled_outcomes(scenario: PooledScenario, replications: int, metas=METAS) ->
         for metric in metas:
             if rates.why_unscored(metric):
                 continue
-            scored = evidence if rates.as_read_by([metric]) is rates else clipped
+            scored = evidence if rates.for_meta_metrics([metric]) is rates else clipped
             shares = np.clip(true_rates, *scored.rates.span)[:, None]
             true_score = metric.evaluate(replace(rates.profile, shares=shares))
             low, high = scored.score_bounds(metric, scored.rates.score(metric)[0]).interval
@@ -291,7 +293,7 @@ class PooledPairScenario:
         by_stratum = list(rates_of(table, [SELECTION_RATE]))
         evidences = [
             Evidence(
-                adjusted_over([rates for rates in by_stratum if rates.model == raw.model], raw)
+                adjust_for_strata([rates for rates in by_stratum if rates.model == raw.model], raw)
             )
             for raw in rates_of(table.roll_up(control=()), [SELECTION_RATE])
         ]

@@ -41,7 +41,7 @@ from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Side
-from fairsect.metrics.rates import ACCURACY, sole_decision
+from fairsect.metrics.rates import ACCURACY, constant_decision
 from fairsect.table.statistics import MISSING, PEOPLE, WEIGHT
 from fairsect.table.sums import Table
 
@@ -106,7 +106,7 @@ class ModelChanges:
             pair = listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
             scores = {}
             for model in both:
-                read = model.for_rates(model.rates.as_read_by([meta]))
+                read = model.for_rates(model.rates.for_meta_metrics([meta]))
                 value, undefined = read.rates.score(meta)
                 scores[model] = read.interval_estimate(meta, value, undefined, alpha / 2)
             [change] = score_changes([pair], meta, alpha, scores)
@@ -254,7 +254,7 @@ def _compare(
         share_selected={rates.model: share_selected(table, rates) for rates in every_rates},
         winners=winners,
         constant=tuple(
-            r.model for r in every_rates if sole_decision(table, r.model, r.places_in_table)
+            r.model for r in every_rates if constant_decision(table, r.model, r.places_in_table)
         ),
         unscored=tuple(compress(models, np.isnan(places).sum(axis=0) == len(metas))),
         incomplete=_incomplete(table, every_rates),
@@ -423,6 +423,6 @@ def _at_other_min_sizes(
 
 def _score(rates: Disaggregated, meta: MetaMetric) -> float | None:
     try:
-        return rates.as_read_by([meta]).score(meta)[0]
+        return rates.for_meta_metrics([meta]).score(meta)[0]
     except FairsectError:  # OWA weights fit only one number of subgroups.
         return None

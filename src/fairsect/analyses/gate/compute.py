@@ -12,7 +12,7 @@ from fairsect.analyses.audit.compute import as_audit
 from fairsect.analyses.gate.policy import Policy
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.analyses.gate.rules.base import Audited
-from fairsect.analyses.like_for_like.compute import as_read_by, pooled_entries
+from fairsect.analyses.like_for_like.compute import for_meta_metrics, pooled_entries
 from fairsect.auditing.evaluation import Evaluation, evaluations_of
 from fairsect.auditing.settings import Settings, every_model, read_settings
 from fairsect.inference.limits import min_sizes_to_try
@@ -152,7 +152,7 @@ def _audited(
     pooled: Sequence[Evaluation],
 ) -> Audited:
     metrics = rule.metrics
-    entries = as_read_by(rule.metas, pooled) if rule.pooled else in_strata
+    entries = for_meta_metrics(rule.metas, pooled) if rule.pooled else in_strata
     models = rule.models(_with_models(table.design, (entry.rates.model for entry in entries)))
     of_metrics = [entry for entry in entries if entry.rates.metric in metrics]
     judged = [entry for entry in of_metrics if entry.rates.model in models]

@@ -32,7 +32,7 @@ from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.stratified_tests import PooledTest, heterogeneity, pooled_test
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
-from fairsect.metrics.adjusted import Adjusted, adjusted_over
+from fairsect.metrics.adjusted import Adjusted, adjust_for_strata
 from fairsect.metrics.catalogue import measure
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
@@ -166,22 +166,22 @@ def pooled_entries(
     n_results = Counter(each[0].metric.name for each in by_stratum.values())
     for scope, strata in by_stratum.items():
         raw = without_controls[scope][0] if scope in without_controls else None
-        rates = adjusted_over(strata, raw)
+        rates = adjust_for_strata(strata, raw)
         raw_evidence = settings.evidence(raw) if raw else None
         result = pooled_result(rates, settings, raw_evidence, n_results[rates.metric.name])
         count, strict = models[rates.metric.name, rates.class_], {}
         metas = settings.metas_for(rates.metric)
         for meta, score in zip(metas, result.scores, strict=True) if count > 1 else ():
-            evidence = settings.evidence(rates.as_read_by([meta]))
+            evidence = settings.evidence(rates.for_meta_metrics([meta]))
             strict[meta.name] = evidence.interval_estimate(
                 meta, score.value, score.undefined, alpha / count
             )
         yield Evaluation(rates, result, metas, strict)
 
 
-def as_read_by(metas: Sequence[MetaMetric], pooled: Sequence[Evaluation]) -> list[Evaluation]:
+def for_meta_metrics(metas: Sequence[MetaMetric], pooled: Sequence[Evaluation]) -> list[Evaluation]:
     """The pooled entries, with the rates that these meta-metrics were taken of."""
-    return [replace(each, rates=each.rates.as_read_by(metas)) for each in pooled]
+    return [replace(each, rates=each.rates.for_meta_metrics(metas)) for each in pooled]
 
 
 def _by_scope(every_rates: Iterable[Disaggregated]) -> dict[object, list[Disaggregated]]:
@@ -214,7 +214,7 @@ def pooled_result(
         pattern=None,
         subgroups=tuple(_subgroups(rates.within_span, _intervals(shown), _intervals(raw))),
         scores=tuple(
-            _score(evidence if rates.as_read_by([meta]) is rates else shown, meta, rates)
+            _score(evidence if rates.for_meta_metrics([meta]) is rates else shown, meta, rates)
             for meta in settings.metas_for(rates.metric)
         ),
         left_out=left_out_of(rates),

@@ -22,7 +22,7 @@ from fairsect.auditing.results import Calibration, Result, plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.meta.box import Interval
-from fairsect.metrics.adjusted import adjusted_over
+from fairsect.metrics.adjusted import adjust_for_strata
 from fairsect.metrics.calibration import (
     AUTOMATIC_CALIBRATION,
     describe_out_of_range_scores,
@@ -199,7 +199,7 @@ def _at_the_same_score(
         finding_alpha=settings.alpha / 2 / n_results,
         results_alpha=settings.alpha / 2 / n_results,
     )
-    rates = adjusted_over(list(rates_of(stratified, [BASE_RATE], trusting_labels=True)))
+    rates = adjust_for_strata(list(rates_of(stratified, [BASE_RATE], trusting_labels=True)))
     result = pooled_result(rates, settings, None, 1)
     if result.disagreement:  # A single stratum may hold too few people to show.
         result = replace(result, disagreement=replace(result.disagreement, strata=()))

@@ -61,7 +61,7 @@ def is_fairer_by_levelling_down(
     meta: MetaMetric, model: Disaggregated, than: Disaggregated, worse: Side
 ) -> bool:
     """Whether the model scores lower, and would keep most of that lead with its losses alone."""
-    model, than = model.as_read_by([meta]), than.as_read_by([meta])
+    model, than = model.for_meta_metrics([meta]), than.for_meta_metrics([meta])
     (score, _), (other, _) = model.score(meta), than.score(meta)
     if score is None or other is None or not np.array_equal(model.included, than.included):
         return False

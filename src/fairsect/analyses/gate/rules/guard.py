@@ -31,7 +31,7 @@ from fairsect.inference.groups import MAX_GROUPS
 from fairsect.inference.paired import ModelPair
 from fairsect.inference.paired.rate_changes import GapChanges, gap_changes
 from fairsect.inference.verdict import exceeds
-from fairsect.metrics.adjusted import Adjusted, adjusted_over, possible_sums
+from fairsect.metrics.adjusted import Adjusted, adjust_for_strata, possible_sums
 from fairsect.metrics.catalogue import measure
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
@@ -307,7 +307,7 @@ def _pooled_rates(table: Table, metrics: Sequence[Metric], settings: Settings) -
     for rates in in_strata:
         strata.setdefault((rates.model, rates.metric.name, rates.class_), []).append(rates)
     return [
-        adjusted_over(strata[raw.model, raw.metric.name, raw.class_], raw)
+        adjust_for_strata(strata[raw.model, raw.metric.name, raw.class_], raw)
         for raw in measure(table.roll_up(control=()), metrics, alpha=alpha)
         if not raw.all_classes
     ]
