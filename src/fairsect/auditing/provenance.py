@@ -28,7 +28,7 @@ from fairsect.auditing.results import (
 from fairsect.auditing.settings import Settings, backward_models
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Scope
-from fairsect.metrics.rates import FN, FP, TN, TP, why_it_decides_nothing
+from fairsect.metrics.rates import FN, FP, TN, TP, degenerate_decisions_reason
 from fairsect.options.declarations import WordOptions
 from fairsect.table.design import Design
 from fairsect.table.statistics import (
@@ -235,7 +235,7 @@ def _notes(table: Table) -> Iterator[str]:
             f"{', by weight' * table.design.weighted}. Equal scores are treated alike."
         )
     for model in table.design.models:
-        if why := why_it_decides_nothing(table, model):
+        if why := degenerate_decisions_reason(table, model):
             yield f"{quote(model)} {why}."
         elif _misses_nobody(table, model):
             yield (

@@ -16,7 +16,7 @@ from fairsect.inference.sampling import count_model, sampling_model
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric, Profile
 from fairsect.meta.box import Box, Interval
-from fairsect.metrics.adjusted import Adjusted, TwoWayFit, lost_totals, possible_sums
+from fairsect.metrics.adjusted import Adjusted, TwoWayFit, left_out_totals, possible_sums
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import PEOPLE, ROWS, WEIGHT
 
@@ -59,7 +59,7 @@ def possible_shifts(rates: Adjusted) -> Box:
     hits, misses = rates.cells(lambda each: possible_sums(each)[WEIGHT].T)[:, strata]
     rows, columns = np.nonzero(lost)
     residuals = np.stack([hits * (1 - expected), misses * -expected])[:, rows, columns]
-    designs = [(everyone, everyone.stratum_pull)]
+    designs = [(everyone, everyone.stratum_influence)]
     if not (rates.metric.is_distribution and np.allclose(hits, misses)):
         # Such a row may be outside the denominator, and those inside then pull harder.
         mix = everyone.mix.copy()
@@ -80,7 +80,7 @@ def possible_shifts(rates: Adjusted) -> Box:
 
 def _with_everyone(rates: Adjusted) -> tuple[TwoWayFit, Floats, Indices]:
     """The design if every left-out row counted, those rows' weights, and the strata of both."""
-    lost = rates.cells(lambda each: lost_totals(each)[WEIGHT])
+    lost = rates.cells(lambda each: left_out_totals(each)[WEIGHT])
     weights = rates.cells(lambda each: each.denominators) + lost
     strata = np.flatnonzero(weights.any(axis=1))
     return TwoWayFit(weights[strata], np.zeros_like(weights[strata])), lost[strata], strata

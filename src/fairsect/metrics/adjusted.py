@@ -71,7 +71,7 @@ class TwoWayFit:
         return pull
 
     @cached_property
-    def stratum_pull(self) -> Floats:
+    def stratum_influence(self) -> Floats:
         pull: Floats = self.mix @ self.pull.T
         return pull
 
@@ -88,22 +88,22 @@ class TwoWayFit:
         return fitted
 
     @cached_property
-    def own_pull(self) -> Floats:
+    def self_influence(self) -> Floats:
         """How far a unit of weighted value in each cell moves its own subgroup's adjusted rate."""
-        own: Floats = self.pull.diagonal() - self.stratum_pull + 1 / self.total
+        own: Floats = self.pull.diagonal() - self.stratum_influence + 1 / self.total
         return own
 
     @cached_property
     def leverage(self) -> Floats:
         """How far a unit of weighted value in each cell moves its own fitted value."""
-        by_stratum = (self.mix * self.stratum_pull).sum(axis=1) + 1 / self.weights.sum(axis=1)
-        crossed = self.stratum_pull + self.mix @ self.pull
+        by_stratum = (self.mix * self.stratum_influence).sum(axis=1) + 1 / self.weights.sum(axis=1)
+        crossed = self.stratum_influence + self.mix @ self.pull
         leverage: Floats = self.pull.diagonal() - crossed + by_stratum[:, None]
         return leverage
 
     def covariance(self, variances: Floats, *, with_overall: bool = False) -> Floats:
         """Of the effects or the adjusted rates, from the variances of the cells' weighted sums."""
-        by_stratum = self.stratum_pull - with_overall / self.total
+        by_stratum = self.stratum_influence - with_overall / self.total
         crossed = self.pull @ (variances.T @ by_stratum)
         own = (self.pull * variances.sum(axis=0)) @ self.pull.T
         shared = (by_stratum.T * variances.sum(axis=1)) @ by_stratum
@@ -299,7 +299,7 @@ def adjust_for_strata(
     if losing := [each.left_out for each in strata if each.left_out]:
         is_bounded = all(each.possible is not None for each in losing)
         possible = add_up(map(possible_sums, strata)) if is_bounded else None
-        left_out = LeftOutRows(add_up(map(lost_totals, strata)), possible)
+        left_out = LeftOutRows(add_up(map(left_out_totals, strata)), possible)
     if raw:
         sums, left_out = raw.sums, raw.left_out
     emptied = [np.zeros(len(s.subgroups)) if s.withheld is None else s.withheld for s in strata]
@@ -326,7 +326,7 @@ def adjust_for_strata(
     )
 
 
-def lost_totals(rates: Disaggregated) -> Floats:
+def left_out_totals(rates: Disaggregated) -> Floats:
     none = np.zeros((len(rates.sums) + 1, len(rates.subgroups)))
     return rates.left_out.totals if rates.left_out else none
 

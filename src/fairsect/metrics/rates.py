@@ -299,7 +299,7 @@ def constant_decision(
     return given[0] if len(given) == 1 else None
 
 
-def why_it_decides_nothing(table: Table, model: str) -> str | None:
+def degenerate_decisions_reason(table: Table, model: str) -> str | None:
     """Treating everyone alike scores as perfectly fair, and is usually a mistaken threshold."""
     if decision := constant_decision(table, model):
         return f"is {decision} for everyone"

@@ -115,13 +115,13 @@ class CellNoise:
 
     def of_one_person(self, cells: Floats) -> Floats:
         """By subgroup, the variance of one person that these cells' variances come to."""
-        variances: Floats = (self.fit.own_pull**2 * cells).sum(axis=0) * self.sizes
+        variances: Floats = (self.fit.self_influence**2 * cells).sum(axis=0) * self.sizes
         return variances
 
     @cached_property
     def sizes(self) -> Floats:
         """Each subgroup's effective size, with its people weighted as in its adjusted rate."""
-        sizes: Floats = 1 / (self.fit.own_pull**2 * self.exposure).sum(axis=0)
+        sizes: Floats = 1 / (self.fit.self_influence**2 * self.exposure).sum(axis=0)
         return sizes
 
     @cached_property
@@ -315,7 +315,9 @@ class AdjustedRatesModel(SamplingModel):
             return np.tile(self._quantiles(alpha) * self._errors, (2, 1))
         fit, sizes = self.rates.fit, self.cells.sizes
         # 0 of 2 may be adjusted to 15%, and must not then be sure to be no lower.
-        rates = np.clip([(fit.own_pull * fit.weights * fit.values).sum(axis=0), self._values], 0, 1)
+        rates = np.clip(
+            [(fit.self_influence * fit.weights * fit.values).sum(axis=0), self._values], 0, 1
+        )
         ends = clopper_pearson(np.stack([rates, 1 - rates], axis=-1) * sizes[:, None], alpha)
         standard = (np.stack(ends)[..., 0] - rates) ** 2 / pulled_inward(rates * (1 - rates), sizes)
         variance = self.cells.of_one_person(self.cells.variances)

@@ -33,7 +33,7 @@ from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Metric
-from fairsect.metrics.rates import why_it_decides_nothing
+from fairsect.metrics.rates import degenerate_decisions_reason
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
@@ -75,7 +75,8 @@ class Audited:
     @cached_property
     def _idle_models(self) -> Mapping[str, str | None]:
         return {
-            model: why_it_decides_nothing(self.table, model) for model in self.table.design.models
+            model: degenerate_decisions_reason(self.table, model)
+            for model in self.table.design.models
         }
 
     def decides_nothing(self, entry: Evaluation) -> str | None:
