@@ -28,7 +28,7 @@ def divide(numerators: Floats, denominators: Floats) -> Floats:
     return ratios
 
 
-def to_digits(numbers: Floats, digits: int) -> Floats:
+def round_significant(numbers: Floats, digits: int) -> Floats:
     """Fractions rounded to so many significant digits. Whole numbers stay as they are."""
     is_fraction = numbers != np.round(numbers)
     if not is_fraction.any():
@@ -38,19 +38,21 @@ def to_digits(numbers: Floats, digits: int) -> Floats:
     return np.where(is_fraction, np.round(numbers * scale) / scale, numbers)
 
 
-def without_summing_error(sums: Floats) -> Floats:
+def strip_summation_error(sums: Floats) -> Floats:
     """Sums of fractions, without the last digits, which depend on the order of adding.
 
     Those digits would decide ties, as where 1.4999999999999998 rounds to 1 and 1.5 to 2. No sum
     moves by more than 1e-13 of itself, which is well within what counts as equal elsewhere.
     """
-    short = to_digits(sums, STABLE_DIGITS)
-    return np.where(np.abs(short - sums) <= 1e-13 * np.abs(sums), short, to_digits(sums, 14))
+    short = round_significant(sums, STABLE_DIGITS)
+    return np.where(
+        np.abs(short - sums) <= 1e-13 * np.abs(sums), short, round_significant(sums, 14)
+    )
 
 
-def nearest_whole(numbers: Floats) -> Floats:
+def round_half_stably(numbers: Floats) -> Floats:
     """Rounding that takes a half the same way, whatever error a long sum has left in it."""
-    return np.round(to_digits(np.asarray(numbers), STABLE_DIGITS))
+    return np.round(round_significant(np.asarray(numbers), STABLE_DIGITS))
 
 
 @cache

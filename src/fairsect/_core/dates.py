@@ -25,7 +25,7 @@ def looks_like_date(value: object) -> bool:
     return any(re.match(pattern, str(value)) for pattern in (YEAR_LAST, *_OTHER_FORMS))
 
 
-def cut_into_periods(column: str) -> str:
+def date_binning_hint(column: str) -> str:
     """The hint for a column with too many dates."""
     example = option_with("bin", f"{column}=month")
     return f"cut it into periods, as in {example} (or day, week, quarter or year)"

@@ -32,7 +32,7 @@ from fairsect._core.text import (
     as_text,
     as_tuple,
     fold,
-    loosely,
+    lookalike_form,
     matching,
     natural_order,
     quote,
@@ -121,7 +121,7 @@ class LevelRules:
 
         It serves to warn of likely typing mistakes. Values are never merged by it.
         """
-        return loosely(value, keep_case=self.keep_case)
+        return lookalike_form(value, keep_case=self.keep_case)
 
     def display_spellings(self, counts: Mapping[str, float]) -> dict[str, str]:
         """Map each spelling to the commonest spelling of its value. Ties go to the first sorted."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import as_text, as_tuple, find, fold, in_order, matching
+from fairsect._core.text import as_ordered_tuple, as_text, as_tuple, find, fold, matching
 
 H = TypeVar("H", bound=Hashable)
 Indices = NDArray[np.intp]
@@ -90,9 +90,9 @@ class Subgroups:
     @classmethod
     def from_keys(cls, keys: Iterable[object], attributes: Sequence[str] | None = None) -> Self:
         """Read keys given as single values, tuples, or mappings from attribute to value."""
-        names = None if attributes is None else in_order(attributes, "attributes")
+        names = None if attributes is None else as_ordered_tuple(attributes, "attributes")
         rows = []
-        for key in in_order(keys, "keys"):
+        for key in as_ordered_tuple(keys, "keys"):
             if isinstance(key, Mapping):
                 names = names or tuple(key)
                 key = [key[name] for name in names if name in key]

@@ -66,7 +66,7 @@ def fold(text: str, *, keep_case: bool = False) -> str:
     return TRUTH_VALUES.get(text.casefold(), text if keep_case else text.casefold())
 
 
-def loosely(text: str, *, keep_case: bool = False) -> str:
+def lookalike_form(text: str, *, keep_case: bool = False) -> str:
     """What values that only look like one value share: `high risk`, `high_risk.`; `0.5`, `0.50`."""
     text = re.sub(r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1", fold(text, keep_case=keep_case))
     return fold(re.sub(r"[\s_]|\.$", "", text), keep_case=keep_case)
@@ -138,7 +138,7 @@ def as_tuple(value: object) -> tuple[Any, ...]:
     return (value,)
 
 
-def in_order(values: object, name: str) -> tuple[Any, ...]:
+def as_ordered_tuple(values: object, name: str) -> tuple[Any, ...]:
     """As `as_tuple`, for values whose position has a meaning."""
     if isinstance(values, set | frozenset | Mapping) or hasattr(values, "columns"):
         raise FairsectError(

@@ -26,7 +26,7 @@ from fairsect.inference.two_proportions import (
     ratio_lower_bounds,
     ratio_upper_bounds,
 )
-from fairsect.meta.aggregators import tied
+from fairsect.meta.aggregators import tie_indicator
 from fairsect.meta.arrays import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import WEIGHT
@@ -133,7 +133,7 @@ def ratios_of(
         anyone = rates.shares[rates.denominators > 0, outcome].any()
         return Why.NOBODY_FAVOURED(who=f"nobody in {among}" if anyone else "nobody")
     # Of subgroups that tie, the largest is the surest.
-    highest = tied(favourable[candidates], favourable[candidates].max())
+    highest = tie_indicator(favourable[candidates], favourable[candidates].max())
     place = int(candidates[(highest * people[candidates]).argmax()])
     values = favourable / favourable[place]
     return Ratios(evidence, outcome, candidates, place, values, breach_alpha or evidence.alpha)

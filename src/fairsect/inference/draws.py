@@ -7,7 +7,7 @@ from enum import Enum
 import numpy as np
 from numpy.random import Generator
 
-from fairsect._core.arrays import STABLE_DIGITS, nearest_whole, to_digits
+from fairsect._core.arrays import STABLE_DIGITS, round_half_stably, round_significant
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.meta.arrays import take
 
@@ -48,7 +48,7 @@ def affordable_draws(cells: int) -> int:
 def draw(sampler: Sampler, counts: Floats, rng: Generator, draws: int) -> Floats:
     """Sample with the subgroups in order of their counts, so that their names have no say."""
     # The sort and NumPy's samplers branch on ties, which rounding errors must not decide.
-    counts = to_digits(counts, STABLE_DIGITS)
+    counts = round_significant(counts, STABLE_DIGITS)
     order = np.lexsort(counts.T)
     drawn: Floats = take(sampler(counts[order], rng, draws), np.argsort(order), axis=1)
     return drawn
@@ -66,7 +66,9 @@ def round_counts(counts: Floats) -> Floats:
     if not (counts % 1).any() and counts.any(axis=-1).all():
         return counts
     sizes = counts.sum(axis=-1, keepdims=True)
-    bounds = nearest_whole(counts.cumsum(axis=-1) / sizes * np.maximum(nearest_whole(sizes), 1))
+    bounds = round_half_stably(
+        counts.cumsum(axis=-1) / sizes * np.maximum(round_half_stably(sizes), 1)
+    )
     rounded: Floats = np.diff(bounds, axis=-1, prepend=0)
     return rounded
 
@@ -115,7 +117,7 @@ def parametric_bootstrap(counts: Floats, rng: Generator, draws: int, *, pooled: 
     Everyone has the same chances: the `pooled` ones, pulled inward so that a rare outcome keeps
     its noise.
     """
-    padded = to_digits(pooled, STABLE_DIGITS) + 1
+    padded = round_significant(pooled, STABLE_DIGITS) + 1
     sizes, chances = rounded_sizes(counts), padded / padded.sum()
     return rng.multinomial(sizes, chances, (draws, len(sizes))).astype(float)
 

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fairsect._core.arrays import STABLE_DIGITS, divide, nearest_whole, to_digits
+from fairsect._core.arrays import STABLE_DIGITS, divide, round_half_stably, round_significant
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices, combine
 from fairsect.inference.draws import DRAWS, MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS, Stream
@@ -120,8 +120,8 @@ def _resample(table: Table, members: Indices, rng: np.random.Generator) -> tuple
         sums = by_label[:, np.searchsorted(members, subgroup)]
         by_class = table.design.multiclass and table.design.labelled and label >= 0
         sums = sums[:, label, POSITIVE] if by_class else sums[:, 0, label]
-        size = max(1, int(nearest_whole(sums[WEIGHT] ** 2 / sums[SQUARED_WEIGHT])))
-        stable = to_digits(weights[cells], STABLE_DIGITS)
+        size = max(1, int(round_half_stably(sums[WEIGHT] ** 2 / sums[SQUARED_WEIGHT])))
+        stable = round_significant(weights[cells], STABLE_DIGITS)
         chances = stable / stable.sum()
         drawn[:, cells] = rng.multinomial(size, chances, DRAWS) * (weights[cells].sum() / size)
     return codes, drawn

@@ -17,7 +17,7 @@ from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.sampling.counts import CountModel
 from fairsect.inference.two_proportions import mover_ratio_lower_bound
 from fairsect.meta import MetaMetric, meta_metric
-from fairsect.meta.composed import Split, split_of
+from fairsect.meta.composed import SubgroupDecomposition, decompose_by_subgroup
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.calibration import ObservedOverExpected
 from fairsect.metrics.values import Values
@@ -51,7 +51,7 @@ def subgroup_scores(
 ) -> SubgroupScores | None:
     """An upper end errs by the evidence's α, and all the lower ends together by `fail_alpha`."""
     rates = evidence.rates
-    split = split_of(meta, rates.profile)
+    split = decompose_by_subgroup(meta, rates.profile)
     if split is None:
         return None
     exact, seen = evidence.method != "auto", rates.profile.rates
@@ -85,7 +85,7 @@ def gaps_from_overall(evidence: Evidence, error: float) -> Floats:
     It is shaped (3, subgroup): the lower end, the gap and the upper end.
     """
     meta, profile = meta_metric("max:one-vs-mean"), evidence.rates.profile
-    split = split_of(meta, profile)
+    split = decompose_by_subgroup(meta, profile)
     assert split is not None
     gaps = profile.rates - split.shares @ profile.rates
     if isinstance(evidence.sampling, AdjustedRatesModel):
@@ -107,7 +107,7 @@ def _adjusted_margins(noise: AdjustedRatesModel, shares: Floats, error: float) -
 
 
 def _adjusted_gaps(
-    evidence: Evidence, split: Split, values: Floats, fail_alpha: float
+    evidence: Evidence, split: SubgroupDecomposition, values: Floats, fail_alpha: float
 ) -> SubgroupScores:
     noise = evidence.sampling
     assert isinstance(noise, AdjustedRatesModel)
@@ -130,14 +130,16 @@ def _adjusted_gaps(
 
 def _of_seen(seen: Evidence, completed: Evidence, meta: MetaMetric) -> tuple[_Bounded, _Bounded]:
     """The sides of the subgroups that were seen, among whoever takes part once `completed`."""
-    split = split_of(meta, completed.rates.profile)
+    split = decompose_by_subgroup(meta, completed.rates.profile)
     assert split is not None
     places = np.searchsorted(completed.rates.included, seen.rates.included)
     own, others = _sides(completed, split, seen.alpha)
     return own.at(places), others.at(places)
 
 
-def _sides(evidence: Evidence, split: Split, error: float) -> tuple[_Bounded, _Bounded]:
+def _sides(
+    evidence: Evidence, split: SubgroupDecomposition, error: float
+) -> tuple[_Bounded, _Bounded]:
     """Each subgroup's rate and the others', whose ends each err by `error`."""
     rates, sampling, shares = evidence.rates.profile.rates, evidence.sampling, split.shares
 
@@ -167,7 +169,7 @@ def _sides(evidence: Evidence, split: Split, error: float) -> tuple[_Bounded, _B
 
 def _gaps(
     meta: MetaMetric,
-    split: Split,
+    split: SubgroupDecomposition,
     lowest: tuple[_Bounded, _Bounded],
     highest: tuple[_Bounded, _Bounded],
     exact: bool,

@@ -9,11 +9,11 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
-from fairsect._core.text import counted, in_order, number_text
+from fairsect._core.text import as_ordered_tuple, counted, number_text
 from fairsect.meta.arrays import (
     ROUNDING,
     Array,
-    like,
+    asarray_like,
     namespace,
     one_where,
     power,
@@ -214,7 +214,7 @@ class Max(Mergeable):
         return namespace(gaps).max(gaps, axis=-1)
 
     def influence(self, gaps: Floats, score: float) -> Floats:
-        return tied(gaps, score)
+        return tie_indicator(gaps, score)
 
 
 @dataclass(frozen=True)
@@ -235,7 +235,7 @@ class Min(Mergeable):
         return namespace(gaps).min(gaps, axis=-1)
 
     def influence(self, gaps: Floats, score: float) -> Floats:
-        return tied(gaps, score)
+        return tie_indicator(gaps, score)
 
 
 class _Average(Mergeable):
@@ -328,7 +328,7 @@ class Ordered(Aggregator):
 
     def aggregate(self, gaps: Array) -> Array:
         xp = namespace(gaps)
-        weights = like(self.rank_weights(gaps.shape[-1]), gaps)
+        weights = asarray_like(self.rank_weights(gaps.shape[-1]), gaps)
         return xp.sum(scale(xp.sort(gaps, axis=-1), weights), axis=-1)
 
     def influence(self, gaps: Floats, score: float) -> Floats:
@@ -368,7 +368,7 @@ class OWA(Ordered):
     def __post_init__(self) -> None:
         weights = tuple(
             checked(weight, lambda w: w >= 0, "an OWA weight", "of 0 or more")
-            for weight in in_order(self.weights, "the OWA weights")
+            for weight in as_ordered_tuple(self.weights, "the OWA weights")
         )
         if not math.isclose(sum(weights), 1, abs_tol=1e-6):
             raise FairsectError(
@@ -448,7 +448,7 @@ class Top(Ordered):
         return weights
 
 
-def tied(values: Floats, extreme: float) -> Floats:
+def tie_indicator(values: Floats, extreme: float) -> Floats:
     """1 where a value equals the extreme but for rounding, and 0 elsewhere."""
     low, high = sorted([extreme * (1 - 1000 * ROUNDING), extreme * (1 + 1000 * ROUNDING)])
     return ((values >= low) & (values <= high)).astype(float)

@@ -22,7 +22,7 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray | np.generic) else array_namespace(array)
 
 
-def like(values: object, model: Array) -> Array:
+def asarray_like(values: object, model: Array) -> Array:
     """`values` as floats of the same library, precision and device as `model`."""
     if isinstance(values, type(model)):
         return namespace(model).astype(values, model.dtype, copy=False)
@@ -62,7 +62,7 @@ def _fill(mask: Array, number: float, values: Array) -> Array:
     # Most masks are empty, and seeing that costs far less than a copy.
     if type(values) is np.ndarray and np.shape(mask) == values.shape and not np.count_nonzero(mask):
         return values
-    return namespace(values).where(mask, like(number, values), values)
+    return namespace(values).where(mask, asarray_like(number, values), values)
 
 
 def power(values: Array, exponent: float) -> Array:

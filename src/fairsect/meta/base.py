@@ -12,7 +12,7 @@ from array_api_compat import is_array_api_obj
 from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, NamedKey, Subgroups
-from fairsect.meta.arrays import ROUNDING, Array, like, namespace, take
+from fairsect.meta.arrays import ROUNDING, Array, asarray_like, namespace, take
 from fairsect.meta.box import Box, Interval
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.part import EVALUATE, EXACT_BOUNDS, Part
@@ -276,7 +276,7 @@ class MetaMetric(Part, ABC):
         for pattern, rows in zip(patterns, batches, strict=True):
             part = flat.rows(rows).only(np.flatnonzero(pattern))
             if len(part) < 2 or (self.needs_reference and part.reference is None):
-                scores.append(like([math.nan] * len(rows), profile.shares))
+                scores.append(asarray_like([math.nan] * len(rows), profile.shares))
             else:
                 scores.append(self.evaluate(part))
         return xp.reshape(take(xp.concat(scores), np.argsort(order)), profile.batch_shape)
@@ -296,7 +296,7 @@ def _profile(
     if bool(xp.any((rates < least) | (rates > most) | xp.isinf(rates))):
         span = "from 0 to 1" if most == 1 else "finite" if least else "finite and not negative"
         raise FairsectError("a rate is out of range.", f"give rates that are {span}, or NaN.")
-    sizes = like(np.ones(count) if sizes is None else _floats(sizes, "sizes"), rates)
+    sizes = asarray_like(np.ones(count) if sizes is None else _floats(sizes, "sizes"), rates)
     if tuple(sizes.shape) not in ((count,), tuple(rates.shape)):
         raise FairsectError(
             f"the sizes are shaped {tuple(sizes.shape)} and the rates {tuple(rates.shape)}.",

@@ -11,7 +11,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect._core.text import as_tuple
 from fairsect.meta.aggregators import Aggregator, Max, Mergeable
-from fairsect.meta.arrays import Array, like, namespace, one_where
+from fairsect.meta.arrays import Array, asarray_like, namespace, one_where
 from fairsect.meta.base import MetaMetric
 from fairsect.meta.box import Box, Interval, nearest
 from fairsect.meta.comparisons import (
@@ -217,20 +217,22 @@ class Composed(MetaMetric):
         xp = namespace(profile.shares)
         count = self._checked_count(profile)
         if count == 0:
-            return like(np.full(profile.batch_shape, math.nan), profile.shares)
+            return asarray_like(np.full(profile.batch_shape, math.nan), profile.shares)
         mean_weight = self._mean_weight(profile, count)
         blocks = (terms for _, terms in self._terms(profile, gaps_of, mean_weight))
         if count > BLOCK and isinstance(self.aggregator, Mergeable):
             parts = [(self.aggregator.aggregate(t), t.shape[-1] / count) for t in blocks]
             scores = xp.stack([score for score, _ in parts], axis=-1)
-            score = self.aggregator.merge(scores, like([share for _, share in parts], scores))
+            score = self.aggregator.merge(
+                scores, asarray_like([share for _, share in parts], scores)
+            )
         else:
             first, *rest = blocks
             terms = xp.concat([first, *rest], axis=-1) if rest else first
             score = self.aggregator.aggregate(terms)
         # Weights that are all 0 cannot be rescaled to a mean of 1.
         return (
-            xp.where(mean_weight[..., 0] == 0, like(math.nan, score), score)
+            xp.where(mean_weight[..., 0] == 0, asarray_like(math.nan, score), score)
             if self.weights
             else score
         )
@@ -279,11 +281,13 @@ class Composed(MetaMetric):
             yield pairs, self.aggregator.weighted(gaps_of(profile, pairs), weights)
 
     def _weights(self, profile: Profile, pairs: Pairs) -> Array:
-        return math.prod(like(w.weigh(profile, pairs), profile.shares) for w in self.weights)
+        return math.prod(
+            asarray_like(w.weigh(profile, pairs), profile.shares) for w in self.weights
+        )
 
     def _mean_weight(self, profile: Profile, count: int) -> Array:
         if not self.weights:
-            return like([1.0], profile.shares)
+            return asarray_like([1.0], profile.shares)
         xp = namespace(profile.shares)
         blocks = (self._weights(profile, pairs) for pairs in self.comparison.pairs(profile))
         return sum(xp.sum(block, axis=-1, keepdims=True) for block in blocks) / count
@@ -305,7 +309,7 @@ class Composed(MetaMetric):
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class SubgroupDecomposition:
     """A subgroup's own score is factor × gap(its rate, shares · rates)."""
 
     gap: Gap
@@ -315,7 +319,7 @@ class Split:
     is_pooled: bool
 
 
-def split_of(meta: MetaMetric, profile: Profile) -> Split | None:
+def decompose_by_subgroup(meta: MetaMetric, profile: Profile) -> SubgroupDecomposition | None:
     """None for pairs, where one subgroup that is far out would count against all the others."""
     if not (isinstance(meta, Composed) and meta.has_exact_bounds and meta.aggregator == Max()):
         return None
@@ -331,4 +335,4 @@ def split_of(meta: MetaMetric, profile: Profile) -> Split | None:
     [pairs], factors = meta.comparison.pairs(profile), np.zeros(len(profile))
     factors[pairs.first] = np.prod([each.weigh(profile, pairs) for each in meta.weights], axis=0)
     factors /= factors[pairs.first].mean()
-    return Split(meta.gap, shares, factors, meta.comparison == OneVsMean())
+    return SubgroupDecomposition(meta.gap, shares, factors, meta.comparison == OneVsMean())

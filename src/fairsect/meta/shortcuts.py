@@ -6,8 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairsect._core.subgroups import Floats
-from fairsect.meta.aggregators import Aggregator, Max, Mean, Norm, PowerMean, Threshold, tied
-from fairsect.meta.arrays import Array, like, namespace, power
+from fairsect.meta.aggregators import (
+    Aggregator,
+    Max,
+    Mean,
+    Norm,
+    PowerMean,
+    Threshold,
+    tie_indicator,
+)
+from fairsect.meta.arrays import Array, asarray_like, namespace, power
 from fairsect.meta.gaps import Difference, Gap, LogRatio, Ratio
 
 
@@ -45,8 +53,8 @@ class _Range(Shortcut):
     def contributions(self, rates: Floats) -> Floats:
         score = self.score(rates)
         # Under a ratio, a rate of 0 is equally far from every other rate.
-        high = tied(self.gap(rates, rates.min()), score)
-        low = tied(self.gap(rates, rates.max()), score)
+        high = tie_indicator(self.gap(rates, rates.min()), score)
+        low = tie_indicator(self.gap(rates, rates.max()), score)
         contributions: Floats = high * low.sum() + low * high.sum()
         return contributions
 
@@ -62,7 +70,7 @@ class _Absolute(Shortcut):
         # The step from the i-th smallest rate to the next lies inside i·(count − i) of the gaps.
         below = np.arange(1.0, count)
         steps = Difference()(ordered[..., 1:], ordered[..., :-1])
-        total = xp.sum(steps * like(below * (count - below), rates), axis=-1)
+        total = xp.sum(steps * asarray_like(below * (count - below), rates), axis=-1)
         return total / _pair_count(rates) if self.averaged else total
 
     def contributions(self, rates: Floats) -> Floats:

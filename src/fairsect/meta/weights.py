@@ -11,7 +11,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.levels import DEFAULT_RULES
 from fairsect._core.subgroups import Key, Subgroups, describe
 from fairsect._core.text import number_text, quote, suggestion
-from fairsect.meta.arrays import Array, like
+from fairsect.meta.arrays import Array, asarray_like
 from fairsect.meta.comparisons import Pairs
 from fairsect.meta.part import WEIGH, Part, checked, escape, settle, unescape
 from fairsect.meta.profile import Profile
@@ -138,7 +138,7 @@ class Distance(Weight):
         distance = np.zeros(len(pairs))
         for position, codes in enumerate(subgroups.codes.T):
             distance += saliences.get(position, 1.0) * (codes[pairs.first] != codes[pairs.second])
-        return like(distance, profile.shares)
+        return asarray_like(distance, profile.shares)
 
 
 @dataclass(frozen=True, init=False)
@@ -202,7 +202,7 @@ class BySubgroup(Weight):
             if key not in observed
         }
         weights = [exact.get(key, respelled.get(DEFAULT_RULES.fold_key(key), 1.0)) for key in keys]
-        return pairs.product(like(weights, profile.shares))
+        return pairs.product(asarray_like(weights, profile.shares))
 
 
 def _numbers(items: Iterable[tuple[Any, object]], what: str) -> list[tuple[Any, float]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairsect._core.subgroups import Floats
-from fairsect._core.text import in_order, whole_number
+from fairsect._core.text import as_ordered_tuple, whole_number
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked
 from fairsect.mitigation.estimator import PenalisedClassifier
@@ -122,7 +122,7 @@ class FairMLPClassifier(PenalisedClassifier):
         schedule = Schedule(
             hidden=[
                 whole_number(n, "a layer's size", 1)
-                for n in in_order(self.hidden_layer_sizes, "hidden_layer_sizes")
+                for n in as_ordered_tuple(self.hidden_layer_sizes, "hidden_layer_sizes")
             ],
             batch_size=whole_number(self.batch_size, "batch_size", 1),
             learning_rate=checked(self.learning_rate, lambda r: r > 0, "learning_rate", "above 0"),

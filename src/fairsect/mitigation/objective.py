@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect.meta import MetaMetric
-from fairsect.meta.arrays import Array, like
+from fairsect.meta.arrays import Array, asarray_like
 from fairsect.meta.part import checked
 from fairsect.mitigation.goal import Goal, People, two_classes
 from fairsect.mitigation.measuring import measure
@@ -120,7 +120,9 @@ class FairObjective:
             A scalar, of the logits' library.
         """
         logits, people = self._read(logits), self.people
-        totals = self.cell_penalty.totals(logits, people.cell_of, like(people.weights, logits))
+        totals = self.cell_penalty.totals(
+            logits, people.cell_of, asarray_like(people.weights, logits)
+        )
         return self.cell_penalty(*(running(totals) if running else totals))
 
     def costs(self, selected: Any) -> tuple[float, Floats]:

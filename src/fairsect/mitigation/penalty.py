@@ -14,7 +14,7 @@ from scipy.special import expit
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect.meta import MetaMetric, Profile
-from fairsect.meta.arrays import Array, like, namespace, one_where
+from fairsect.meta.arrays import Array, asarray_like, namespace, one_where
 from fairsect.meta.part import checked
 from fairsect.metrics.rates import RateMetric
 from fairsect.mitigation.goal import Goal, People, labels_read
@@ -130,7 +130,7 @@ class Penalty:
         xp = namespace(selected)
         confusion = xp.stack([everyone - selected, selected], axis=-1)
         score = reduce(xp.maximum, (self._score(m, confusion, everyone) for m in self.metrics))
-        return xp.maximum(score - self.tolerance, like(0, score))
+        return xp.maximum(score - self.tolerance, asarray_like(0, score))
 
     def slopes(self, selected: Floats, everyone: Floats) -> Floats:
         """The gradient in `selected`, by central differences: any NumPy part will do."""
@@ -169,7 +169,10 @@ class Penalty:
         possible: Array = sum(everyone[:, label] for label in labels_read(metric))
         present = np.flatnonzero((possible > 0).tolist())
         profile = Profile(
-            rates[..., None], xp.maximum(sizes, like(1e-6, sizes)), self.subgroups, self.reference
+            rates[..., None],
+            xp.maximum(sizes, asarray_like(1e-6, sizes)),
+            self.subgroups,
+            self.reference,
         )
         profile = profile if len(present) == len(profile) else profile.only(present)
         if len(profile) < 2 or (self.meta.needs_reference and profile.reference is None):

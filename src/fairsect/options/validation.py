@@ -16,10 +16,10 @@ from fairsect._core.dates import PERIODS, Cut, Period
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.text import (
     as_meant,
+    as_ordered_tuple,
     as_text,
     as_tuple,
     assignments,
-    in_order,
     listing,
     quote,
     split_renaming,
@@ -61,7 +61,7 @@ def validated(option: Option, value: Any) -> Any:
         case kinds.ColumnNames:
             return _names(value)
         case kinds.OrderedColumnNames:
-            return _names(in_order(value, name))
+            return _names(as_ordered_tuple(value, name))
         case kinds.OneName:
             first, *others = _names(value) or [None]
             if others:
@@ -74,7 +74,7 @@ def validated(option: Option, value: Any) -> Any:
         case kinds.ValuesOrBlank:
             return tuple(as_text(each) or "" for each in as_tuple(value))
         case kinds.HeaderNames:
-            names = [*map(str, in_order(value, name))]
+            names = [*map(str, as_ordered_tuple(value, name))]
             return tuple(map(str.strip, names[0].split(",") if len(names) == 1 else names))
         case kinds.PositiveValues:
             texts = [as_text(each) or "" for each in as_tuple(value)]

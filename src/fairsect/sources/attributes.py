@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from fairsect._core.dates import cut_into_periods, looks_like_date
+from fairsect._core.dates import date_binning_hint, looks_like_date
 from fairsect._core.errors import FairsectError, option_with
 from fairsect._core.text import counted, number_text, quote
 from fairsect.sources.missing_values import is_missing_word
@@ -57,6 +57,6 @@ def _check_not_dates(name: str, values: Collection[str]) -> None:
     if dates > max(MAX_NUMERIC_LEVELS, len(values) / 2):
         raise FairsectError(
             f"column {quote(name)} holds {dates:,} dates, and each would be a group of its own.",
-            f"{cut_into_periods(name)}, "
+            f"{date_binning_hint(name)}, "
             f"or keep each date apart with {option_with('categorical', name)}.",
         )

@@ -7,11 +7,11 @@ from itertools import combinations
 
 import numpy as np
 
-from fairsect._core.dates import Cut, cut_into_periods, looks_like_date
+from fairsect._core.dates import Cut, date_binning_hint, looks_like_date
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import LevelRules
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups
-from fairsect._core.text import as_tuple, fold, listing, loosely, number_text, quote
+from fairsect._core.text import as_tuple, fold, listing, lookalike_form, number_text, quote
 from fairsect.table.statistics import STATISTICS, Axis, Statistic, model_pairs
 
 # MERGED from table.design:
@@ -89,7 +89,7 @@ def axis_lengths(design: Design, keys: Sized, classes: Sized) -> dict[Axis, int]
 
 def fewer_values_hint(attribute: str, values: Iterable[object]) -> str:
     if looks_like_date(next(filter(None, values), None)):
-        return cut_into_periods(attribute) + "."
+        return date_binning_hint(attribute) + "."
     return f"leave it out if it identifies people, or cut it into bands with {option_name('bin')}."
 
 
@@ -315,7 +315,7 @@ def _check_meanings_agree(
 
 def _contradict(a: Meaning, b: Meaning) -> bool:
     def senses(values: Iterable[str]) -> set[str]:
-        return {_SYNONYMS.get(loosely(value), loosely(value)) for value in values}
+        return {_SYNONYMS.get(lookalike_form(value), lookalike_form(value)) for value in values}
 
     a_yes, a_no, b_yes, b_no = map(senses, (a.positive, a.negative, b.positive, b.negative))
     return bool(a_yes & b_no or b_yes & a_no or (a_yes and b_yes and not a_yes & b_yes))

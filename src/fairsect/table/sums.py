@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.arrays import without_summing_error
+from fairsect._core.arrays import strip_summation_error
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import (
@@ -346,12 +346,12 @@ def _without_summing_error(table: Table) -> Table:
     The sums behind a mean keep every digit, which the variance of large values needs.
     """
     statistics = {
-        statistic: without_summing_error(sums) if {"model", "pair"} & {*statistic.axes} else sums
+        statistic: strip_summation_error(sums) if {"model", "pair"} & {*statistic.axes} else sums
         for statistic, sums in table.statistics.items()
     }
-    joint = table.joint and replace(table.joint, weights=without_summing_error(table.joint.weights))
+    joint = table.joint and replace(table.joint, weights=strip_summation_error(table.joint.weights))
     bands = {
-        score: replace(cells, sums=without_summing_error(cells.sums))
+        score: replace(cells, sums=strip_summation_error(cells.sums))
         for score, cells in table.bands.items()
     }
     return replace(table, statistics=statistics, joint=joint, bands=bands)

@@ -21,7 +21,7 @@ from fairsect._core.text import (
     as_tuple,
     fold,
     listing,
-    loosely,
+    lookalike_form,
     natural_order,
     quote,
     split_renaming,
@@ -161,7 +161,9 @@ class Spellings:
             if fold(value) in named or is_unanswered:
                 self.unknown[value] += people[value]
             else:
-                self._spellings.setdefault(official[value] or loosely(value), []).append(value)
+                self._spellings.setdefault(official[value] or lookalike_form(value), []).append(
+                    value
+                )
         for name in self._spellings.keys() & self._official:
             spellings = self._spellings[name]
             spellings.sort(key=lambda value: (value in self._ticks, *_unlike(name, value)))

@@ -23,7 +23,7 @@ from fairsect.auditing.results import plain_number
 from fairsect.inference import mantel_haenszel as mh
 from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.two_proportions import fisher_p_values, pooled_z, ratio_lower_bounds
-from fairsect.meta.aggregators import tied
+from fairsect.meta.aggregators import tie_indicator
 
 # MERGED from auditing.hiring.impact_tables:
 # One table of a hiring audit: each category's rate and impact ratio, and the customary tests.
@@ -119,7 +119,7 @@ def _compared(lines: Sequence[Category], chosen: Conventions, none_selected: str
     people = counts.sum(axis=1)
     rates, eligible = counts[:, 0] / people, [lines[place].may_be_reference for place in places]
     # Of categories that tie, the largest is the surest.
-    top = int((tied(rates, rates[eligible].max()) * people * eligible).argmax())
+    top = int((tie_indicator(rates, rates[eligible].max()) * people * eligible).argmax())
     z_values, p_values = pooled_z(counts, counts[top]), fisher_p_values(counts, counts[top])[1]
     compared, reference = list(lines), lines[places[top]].key
     gaps: list[list[ClearGap]] = [[] for _ in places]

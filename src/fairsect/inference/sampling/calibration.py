@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairsect._core.arrays import ALPHA, divide, korn_graubard_factor, nearest_whole, z_above
+from fairsect._core.arrays import ALPHA, divide, korn_graubard_factor, round_half_stably, z_above
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson
@@ -277,7 +277,7 @@ class ErrorNoise(NormalMeans):
         risks = self._risks.take(self.rates.included)
         common = np.sqrt(max(self.rates.profile.population_shares @ risks.squared_error, 0))
         scores = risks.mean_scores
-        sizes = np.maximum(nearest_whole(divide(risks.weight**2, risks.squared_weight)), 1)
+        sizes = np.maximum(round_half_stably(divide(risks.weight**2, risks.squared_weight)), 1)
         shape = (draws.affordable_draws(sizes.size), *sizes.shape)
         rates = Stream.NULL(seed).binomial(sizes.astype(np.int64), scores, shape) / sizes
         squares = (scores - rates + common) ** 2 - scores * (1 - scores) / sizes

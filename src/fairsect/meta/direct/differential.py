@@ -6,7 +6,7 @@ import numpy as np
 
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import number_text
-from fairsect.meta.aggregators import tied
+from fairsect.meta.aggregators import tie_indicator
 from fairsect.meta.arrays import Array, namespace
 from fairsect.meta.base import Extremes, MetaMetric
 from fairsect.meta.box import Box, Interval
@@ -98,10 +98,10 @@ class DifferentialFairness(MetaMetric):
         """The pair that sets ε. Of tied subgroups it takes the largest, which is the surest."""
         chances = self._chances(profile)
         by_outcome = _by_outcome(chances)
-        outcome = int(tied(by_outcome, by_outcome.max()).argmax())
+        outcome = int(tie_indicator(by_outcome, by_outcome.max()).argmax())
         column = chances[:, outcome]
         lower, higher = (
-            int((tied(column, end) * profile.sizes).argmax())
+            int((tie_indicator(column, end) * profile.sizes).argmax())
             for end in (column.min(), column.max())
         )
         return Extremes(outcome, lower, higher)

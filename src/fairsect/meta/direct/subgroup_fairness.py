@@ -11,7 +11,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Subgroups, totals
 from fairsect._core.text import as_text, quote
-from fairsect.meta.arrays import Array, like, namespace, same, take, zero_where
+from fairsect.meta.arrays import Array, asarray_like, namespace, same, take, zero_where
 from fairsect.meta.base import GroupValue, MetaMetric
 from fairsect.meta.box import Box, Interval
 from fairsect.meta.contrasts import Contrasts, ScoreForm
@@ -60,7 +60,7 @@ class Family:
             # One product for the whole batch, with the subgroups' axis first.
             order = (values.ndim - 2, *range(values.ndim - 2), values.ndim - 1)
             turned = xp.permute_dims(values, order)
-            indicator = like(self._indicator[:, : len(turned)], values)
+            indicator = asarray_like(self._indicator[:, : len(turned)], values)
             sums = indicator @ xp.reshape(turned, (len(turned), -1))
             sums = xp.reshape(sums, (-1, *turned.shape[1:]))
             return xp.permute_dims(sums, (*range(1, values.ndim - 1), 0, values.ndim - 1))
