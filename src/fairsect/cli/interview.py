@@ -17,7 +17,7 @@ from fairsect.analyses.advice.questions import (
 )
 from fairsect.api.tables import tabulate
 from fairsect.cli.output import width
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions
 from fairsect.render.blocks import printable
@@ -97,7 +97,7 @@ def _limit(name: str, prompt: str) -> float | None:
     is_allowed, allowed = LIMITS[name]
     while answer := _ask(f"{prompt} (Enter for none):", name.replace("_", "-")):
         try:
-            return checked(answer, is_allowed, "The limit", allowed)
+            return checked_number(answer, is_allowed, "The limit", allowed)
         except FairsectError as error:
             _say(printable(f"{error.problem} {error.hint.capitalize()}"))
     return None

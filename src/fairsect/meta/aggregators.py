@@ -22,7 +22,7 @@ from fairsect.meta.arrays import (
     zero_where,
 )
 from fairsect.meta.contrasts import ScoreForm
-from fairsect.meta.part import AGGREGATE, Part, checked, settle
+from fairsect.meta.part import AGGREGATE, Part, checked_number, settle
 
 
 class Aggregator(Part, ABC):
@@ -122,7 +122,7 @@ class Norm(Mergeable):
     form = ScoreForm.TOTAL
 
     def __post_init__(self) -> None:
-        settle(self, q=checked(self.q, lambda q: q > 0, "the q of a norm", "above 0"))
+        settle(self, q=checked_number(self.q, lambda q: q > 0, "the q of a norm", "above 0"))
 
     @property
     def has_form(self) -> bool:
@@ -173,7 +173,7 @@ class PowerMean(Mergeable):
     has_exact_bounds = True
 
     def __post_init__(self) -> None:
-        settle(self, q=checked(self.q, lambda q: q > 0, "the q of a power mean", "above 0"))
+        settle(self, q=checked_number(self.q, lambda q: q > 0, "the q of a power mean", "above 0"))
 
     @property
     def is_seminorm(self) -> bool:
@@ -288,7 +288,7 @@ class Threshold(_Average):
     has_exact_bounds = True
 
     def __post_init__(self) -> None:
-        epsilon = checked(self.epsilon, lambda e: e >= 0, "a threshold's ε", "of 0 or more")
+        epsilon = checked_number(self.epsilon, lambda e: e >= 0, "a threshold's ε", "of 0 or more")
         settle(self, epsilon=epsilon)
 
     @property
@@ -367,7 +367,7 @@ class OWA(Ordered):
 
     def __post_init__(self) -> None:
         weights = tuple(
-            checked(weight, lambda w: w >= 0, "an OWA weight", "of 0 or more")
+            checked_number(weight, lambda w: w >= 0, "an OWA weight", "of 0 or more")
             for weight in as_ordered_tuple(self.weights, "the OWA weights")
         )
         if not math.isclose(sum(weights), 1, abs_tol=1e-6):
@@ -432,7 +432,7 @@ class Top(Ordered):
     is_seminorm = True
 
     def __post_init__(self) -> None:
-        fraction = checked(
+        fraction = checked_number(
             self.fraction, lambda f: 0 < f <= 1, "the fraction of top", "above 0 and at most 1"
         )
         settle(self, fraction=fraction)

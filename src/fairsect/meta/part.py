@@ -37,7 +37,7 @@ class Contract:
 
     def enforced(self, method: Callable[..., Array]) -> Callable[..., Array]:
         @wraps(method)
-        def checked(part: Any, *arguments: Any, **named: Any) -> Array:
+        def checked_number(part: Any, *arguments: Any, **named: Any) -> Array:
             who = f"the {self.method} method of {type(part).__name__}"
             try:
                 result = method(part, *arguments, **named)
@@ -58,7 +58,7 @@ class Contract:
                 )
             return result if isinstance(result, tuple) else array  # Bounds are a plain pair.
 
-        return checked
+        return checked_number
 
 
 def _described(result: object, array: Array) -> str:
@@ -173,7 +173,9 @@ def unescape(text: str) -> str | None:
     return unquote(text.strip()) or None
 
 
-def checked(value: object, valid: Callable[[float], bool], what: str, expected: str) -> float:
+def checked_number(
+    value: object, valid: Callable[[float], bool], what: str, expected: str
+) -> float:
     """A part's numeric argument, as a finite float."""
     try:
         number = float(value)  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from fairsect._core.subgroups import Key, Subgroups, describe
 from fairsect._core.text import number_text, quote, suggestion
 from fairsect.meta.arrays import Array, asarray_like
 from fairsect.meta.comparisons import Pairs
-from fairsect.meta.part import WEIGH, Part, checked, escape, settle, unescape
+from fairsect.meta.part import WEIGH, Part, checked_number, escape, settle, unescape
 from fairsect.meta.profile import Profile
 
 
@@ -206,7 +206,9 @@ class BySubgroup(Weight):
 
 
 def _numbers(items: Iterable[tuple[Any, object]], what: str) -> list[tuple[Any, float]]:
-    return [(key, checked(value, lambda w: w >= 0, what, "of 0 or more")) for key, value in items]
+    return [
+        (key, checked_number(value, lambda w: w >= 0, what, "of 0 or more")) for key, value in items
+    ]
 
 
 def _split(argument: str, example: str) -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Floats
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.fitted import Fairness, warn_of_misses
 from fairsect.mitigation.goal import Goal, People, two_classes
 from fairsect.mitigation.objective import FairObjective, require_score
@@ -134,7 +134,7 @@ class PenalisedClassifier(FairClassifier):
             ConvergenceWarning: The fit ran out of steps.
         """
         goal = Goal.read(self.metric, self.meta, self.reference)
-        strength = checked(self.strength, lambda s: s >= 0, "strength", "of 0 or more")
+        strength = checked_number(self.strength, lambda s: s >= 0, "strength", "of 0 or more")
         asked = read_share(self.selection_share)
         check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
         X, y = validate_data(

@@ -12,7 +12,7 @@ from scipy.special import expit
 from fairsect._core.subgroups import Floats, combine, totals
 from fairsect._core.text import whole_number
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.estimator import PenalisedClassifier
 from fairsect.mitigation.goal import People
 from fairsect.mitigation.objective import FairObjective
@@ -181,7 +181,7 @@ class FairLogisticRegression(PenalisedClassifier):
 
     def _train(self, X: Any, objective: FairObjective, sign: float) -> str | None:
         X, people = _distinct_rows(X.astype(np.float64, copy=False), objective.people)
-        ridge = 1 / checked(self.C, lambda c: c > 0, "C", "above 0") / people.weights.sum()
+        ridge = 1 / checked_number(self.C, lambda c: c > 0, "C", "above 0") / people.weights.sum()
         steps = whole_number(self.max_iter, "max_iter", least=1)
         plain = _RidgeObjective(X, replace(objective, people=people, strength=0.0), ridge)
         stages = [(plain, self.tol / 1e5)]

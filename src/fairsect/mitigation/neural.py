@@ -9,7 +9,7 @@ import numpy as np
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import as_ordered_tuple, whole_number
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.estimator import PenalisedClassifier
 from fairsect.mitigation.objective import FairObjective
 from fairsect.mitigation.penalty import Target
@@ -125,11 +125,13 @@ class FairMLPClassifier(PenalisedClassifier):
                 for n in as_ordered_tuple(self.hidden_layer_sizes, "hidden_layer_sizes")
             ],
             batch_size=whole_number(self.batch_size, "batch_size", 1),
-            learning_rate=checked(self.learning_rate, lambda r: r > 0, "learning_rate", "above 0"),
-            weight_decay=checked(self.alpha, lambda a: a >= 0, "alpha", "of 0 or more"),
+            learning_rate=checked_number(
+                self.learning_rate, lambda r: r > 0, "learning_rate", "above 0"
+            ),
+            weight_decay=checked_number(self.alpha, lambda a: a >= 0, "alpha", "of 0 or more"),
             warmup_epochs=whole_number(self.warmup_epochs, "warmup_epochs"),
             max_epochs=whole_number(self.max_epochs, "max_epochs", 1),
-            held_out=checked(
+            held_out=checked_number(
                 self.validation_fraction,
                 lambda f: 0 <= f < 1,
                 "validation_fraction",

@@ -12,7 +12,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect.meta import MetaMetric
 from fairsect.meta.arrays import Array, asarray_like
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.goal import Goal, People, two_classes
 from fairsect.mitigation.measuring import measure
 from fairsect.mitigation.penalty import Penalty, Target, logit_vector
@@ -230,7 +230,7 @@ def fair_objective(
         (0.0, 0.693)
     """
     goal = Goal.read(metric, meta, reference)
-    strength = checked(strength, lambda s: s >= 0, "strength", "of 0 or more")
+    strength = checked_number(strength, lambda s: s >= 0, "strength", "of 0 or more")
     check_aligned(sensitive_features, y=y, sample_weight=sample_weight)
     y = column_or_1d(y)
     positive = goal.positive_class(two_classes(y), pos_label, guess=False)

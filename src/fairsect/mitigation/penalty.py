@@ -15,7 +15,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect.meta import MetaMetric, Profile
 from fairsect.meta.arrays import Array, asarray_like, namespace, one_where
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.metrics.rates import RateMetric
 from fairsect.mitigation.goal import Goal, People, labels_read
 from fairsect.mitigation.share import soft_cutoff
@@ -61,7 +61,7 @@ class Penalty:
                 f"target cannot be {target!r}.", "give 'decisions' or 'probabilities'."
             )
         meta, smoothing = goal.meta.relaxed().unsmoothed()
-        tolerance = checked(tolerance, lambda t: t >= 0, "tolerance", "of 0 or more")
+        tolerance = checked_number(tolerance, lambda t: t >= 0, "tolerance", "of 0 or more")
         # A model of strength 0 may be fitted without any attribute.
         key = goal.reference_in(subgroups) if subgroups.attributes else None
         reference = None if key is None else subgroups.keys.index(key)

@@ -13,7 +13,7 @@ from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import listing
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.base_model import METHODS, output_of, positive_scores
 from fairsect.mitigation.fitted import SHARE_SLACK
 from fairsect.mitigation.goal import Goal, People, check_labelled
@@ -159,7 +159,7 @@ def fairness_scorer(
         -0.5
     """
     if threshold is not None:
-        threshold = checked(threshold, lambda _: True, "threshold", "such as 0.3")
+        threshold = checked_number(threshold, lambda _: True, "threshold", "such as 0.3")
         if selection_share is not None:
             raise FairsectError("threshold and selection_share both set the cut-off.", "give one.")
     goal, share = Goal.read(metric, meta, reference), read_share(selection_share)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from fairsect._core.subgroups import Floats
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 
 # How far a model may stray from the plain one's share: in all, and as a part of the rarer decision.
 LEEWAY, RELATIVE_LEEWAY = 0.015, 0.1
@@ -14,7 +14,7 @@ def read_share(share: object) -> float | None:
     if share is None:
         return None
     expected = "between 0 and 1, such as 0.3 for 30%"
-    return checked(share, lambda s: 0 < s < 1, "selection_share", expected)
+    return checked_number(share, lambda s: 0 < s < 1, "selection_share", expected)
 
 
 def share_above_zero(scores: Floats, weights: Floats) -> float:

@@ -17,7 +17,7 @@ from fairsect._core.subgroups import Indices, Key, describe
 from fairsect._core.text import counted, listing, whole_number
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.base_model import (
     check_ranking,
     fit_on,
@@ -140,8 +140,8 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 learned from these rows, or the cut-offs cost most of the model's use.
         """
         goal = Goal.read(self.metric, self.meta, self.reference)
-        limit = checked(self.at_most, lambda limit: limit >= 0, "at_most", "of 0 or more")
-        shrinkage = checked(self.shrinkage, lambda s: s >= 0, "shrinkage", "of 0 or more")
+        limit = checked_number(self.at_most, lambda limit: limit >= 0, "at_most", "of 0 or more")
+        shrinkage = checked_number(self.shrinkage, lambda s: s >= 0, "shrinkage", "of 0 or more")
         min_size = whole_number(self.min_size, "min_size")
         if self.objective not in ("accuracy", "balanced_accuracy"):
             raise FairsectError(
@@ -306,7 +306,7 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         It is never refitted on them all: cut-offs hold only for the model whose scores set them.
         """
-        share = checked(
+        share = checked_number(
             self.validation_fraction, lambda f: 0 < f < 1, "validation_fraction", "between 0 and 1"
         )
         shuffled = check_random_state(self.random_state).permutation(len(y))

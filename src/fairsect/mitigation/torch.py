@@ -8,7 +8,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Subgroups
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.goal import Goal
 from fairsect.mitigation.penalty import Penalty, Target, logit_vector
 from fairsect.sources.row_arrays import check_length, subgroups_of_rows
@@ -34,7 +34,7 @@ class RunningTotals(torch.nn.Module):
         """`total` is the training set's weight, to which each batch is scaled up."""
         super().__init__()
         self.total = total
-        self.rho = checked(rho, lambda r: 0 < r <= 1, "rho", "above 0 and at most 1")
+        self.rho = checked_number(rho, lambda r: 0 < r <= 1, "rho", "above 0 and at most 1")
         # The weight that is selected and all weight, by (subgroup, label).
         self.register_buffer("sums", torch.zeros(2, subgroups, 2))
         # The bias correction: how much of the average is data, and not the zeros it started from.

@@ -23,7 +23,7 @@ from fairsect.inference.missing_data import cannot_exceed_one
 from fairsect.inference.verdict import Verdict, exceeds
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.metrics.calibration import OBSERVED_OVER_EXPECTED
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.disaggregated import Disaggregated
@@ -214,7 +214,7 @@ class Advice(Recommendation):
 
 def read_limits(given: Mapping[str, Any]) -> dict[str, Any]:
     limits: dict[str, Any] = {
-        name: checked(given[name], is_allowed, option_name(name), allowed)
+        name: checked_number(given[name], is_allowed, option_name(name), allowed)
         for name, (is_allowed, allowed) in LIMITS.items()
         if given.get(name) is not None
     }

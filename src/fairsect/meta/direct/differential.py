@@ -13,7 +13,7 @@ from fairsect.meta.box import Box, Interval
 from fairsect.meta.comparisons import OneVsAll
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.gaps import LogRatio
-from fairsect.meta.part import checked, settle
+from fairsect.meta.part import checked_number, settle
 from fairsect.meta.profile import Profile
 
 
@@ -48,7 +48,9 @@ class DifferentialFairness(MetaMetric):
     form = ScoreForm.LARGEST_LOG_OF_EITHER
 
     def __post_init__(self) -> None:
-        smoothing = checked(self.smoothing, lambda c: c >= 0, "the smoothing of ε", "of 0 or more")
+        smoothing = checked_number(
+            self.smoothing, lambda c: c >= 0, "the smoothing of ε", "of 0 or more"
+        )
         settle(self, smoothing=smoothing)
 
     @property

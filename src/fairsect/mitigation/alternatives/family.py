@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
 from fairsect.analyses.explain.features import names_of, traced, unwrapped
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.attribute_features import attributes_among
 from fairsect.mitigation.base_model import fit_on
 from fairsect.mitigation.boosting.boosted import FairBoostingClassifier
@@ -95,7 +95,7 @@ class ModelFamily:
             raise FairsectError(f"there are no {own} to try.", "give some, as in [0.01, 0.1].")
         for each in values:
             if each is not None or not self.is_boosted:
-                checked(each, lambda value: value >= 0, f"one of the {own}", "of 0 or more")
+                checked_number(each, lambda value: value >= 0, f"one of the {own}", "of 0 or more")
         return tuple(dict.fromkeys((None, *values) if self.is_boosted else values))
 
     def fitted(self, setting: Setting, X: Any, y: Any, people: People) -> Any:

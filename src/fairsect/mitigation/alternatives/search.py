@@ -18,7 +18,7 @@ from fairsect._core.subgroups import Indices
 from fairsect._core.text import as_text
 from fairsect.auditing.direction import valence_of_class
 from fairsect.meta import MetaMetric, meta_metric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.alternatives.family import (
     ModelFamily,
     Setting,
@@ -124,10 +124,12 @@ def tradeoff(
     goal = Goal.read(fair.metric, meta or fair.meta, fair.reference)
     share = read_share(fair.selection_share)
     if at_most is not None:
-        at_most = checked(at_most, lambda limit: limit >= 0, "at_most", "of 0 or more")
+        at_most = checked_number(at_most, lambda limit: limit >= 0, "at_most", "of 0 or more")
     if cost_at_most is not None:
         expected = "from 0 to below 1, such as 0.01 for one point"
-        cost_at_most = checked(cost_at_most, lambda cost: 0 <= cost < 1, "cost_at_most", expected)
+        cost_at_most = checked_number(
+            cost_at_most, lambda cost: 0 <= cost < 1, "cost_at_most", expected
+        )
     given = {"confidence": confidence, "hide_below": hide_below, "min_size": min_size}
     options = ScoreOptions.read(given | {"adverse": adverse, "favourable": favourable})
 

@@ -14,7 +14,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import listing, whole_number
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.attribute_features import warn_of_attributes
 from fairsect.mitigation.boosting.library import FittedBooster, Library, LogLoss
 from fairsect.mitigation.boosting.rounds import (
@@ -144,7 +144,7 @@ class FairBoostingClassifier(FairClassifier):
         library, goal = _library(self.estimator), Goal.read(self.metric, self.meta, self.reference)
         share, limit = read_share(self.selection_share), self.at_most
         if limit is not None:
-            limit = checked(limit, lambda limit: limit >= 0, "at_most", "of 0 or more")
+            limit = checked_number(limit, lambda limit: limit >= 0, "at_most", "of 0 or more")
         switches = {
             name: _switch(getattr(self, name), name) for name in ("soft_costs", "cross_fit")
         }

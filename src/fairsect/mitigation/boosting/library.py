@@ -13,7 +13,7 @@ from scipy.special import logit
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.goal import People
 
 # MERGED from mitigation.boosting.library:
@@ -121,7 +121,7 @@ class Library(ABC):
 
 def above_zero(value: object, name: str) -> float:
     """A number, or one given as text, as both libraries allow."""
-    return checked(value, lambda number: number > 0, name, "above 0")
+    return checked_number(value, lambda number: number > 0, name, "above 0")
 
 
 def refuse_objective(objective: object, usual: str) -> FairsectError:

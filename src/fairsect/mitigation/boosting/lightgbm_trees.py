@@ -16,7 +16,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import whole_number
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.boosting import library
 from fairsect.mitigation.boosting.library import (
     Ensemble,
@@ -368,7 +368,7 @@ class DartEnsemble(LightGBMEnsemble):
 
 def _refuse_what_cannot_be_obeyed(params: dict[str, Any]) -> None:
     def number(name: str, default: float) -> float:
-        return checked(params.get(name, default), math.isfinite, name, "that is finite")
+        return checked_number(params.get(name, default), math.isfinite, name, "that is finite")
 
     if (objective := params.get("objective", "binary")) != "binary":
         raise refuse_objective(objective, "binary")

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import whole_number
-from fairsect.meta.part import checked
+from fairsect.meta.part import checked_number
 from fairsect.mitigation.boosting import library
 from fairsect.mitigation.boosting.library import (
     Ensemble,
@@ -62,7 +62,7 @@ class XGBoost(Library):
             raise refuse_setting("an eta that differs from learning_rate", "they are one setting")
         self.learning_rate = rates.pop() if rates else DEFAULT_RATE
         # Newer versions drop trees without booster="dart".
-        rate_drop = checked(
+        rate_drop = checked_number(
             params.get("rate_drop", 0), lambda rate: 0 <= rate <= 1, "rate_drop", "from 0 to 1"
         )
         one_drop = str(params.get("one_drop", 0)).lower() not in ("0", "false")
