@@ -1,5 +1,6 @@
 """What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -313,8 +314,19 @@ class NotCovered:
     share: float
 
 
+class MeasuredRates(Scope):
+    """What an audit's `Result` and a search's `Searched` both say of one set of rates."""
+
+    overall: float | None
+    left_out: tuple[LeftOut, ...]
+    withheld: Withheld | None
+    gap_allowed: float | None
+    ratio_allowed: Interval | None
+    not_covered: NotCovered | None
+
+
 @dataclass(frozen=True)
-class Result(Scope):
+class Result(MeasuredRates):
     """One model under one base metric in one stratum, and for multiclass data one class."""
 
     overall: float | None
@@ -344,6 +356,11 @@ class Result(Scope):
     gap_allowed: float | None = None
     ratio_allowed: Interval | None = None
     not_covered: NotCovered | None = None
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether this is a like-for-like result, which pools the strata of the controls."""
+        return False
 
     @property
     def is_all_classes(self) -> bool:
@@ -472,6 +489,11 @@ class Provenance:
         """The chance of error that the `confidence` allows."""
         return alpha_of(self.confidence)
 
+    @property
+    def measured_rates(self) -> Sequence[MeasuredRates]:
+        """Each set of rates that the report measured. A bare `Provenance` has none."""
+        return ()
+
 
 class BaseAudit(Provenance):
     """The part of an audit that every analysis of it can read.
@@ -488,3 +510,8 @@ class BaseAudit(Provenance):
     uncertainty: Method
     min_size: int
     results: tuple[Result, ...]
+
+    @property
+    def measured_rates(self) -> tuple[Result, ...]:
+        """The same as `results`."""
+        return self.results

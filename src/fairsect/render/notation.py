@@ -8,7 +8,6 @@ from typing import Protocol
 
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted
-from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Metric, Scope, Topic
 
@@ -74,7 +73,7 @@ def format_score_interval(interval: Interval | None, *, limit: float | None = No
     )
 
 
-def format_ratio(value: float, *, limit: float = FOUR_FIFTHS) -> str:
+def format_ratio(value: float, *, limit: float = 0.8) -> str:
     """An impact ratio. One just below four-fifths is not rounded up to it."""
     if math.isinf(value):
         return "infinity"

@@ -174,6 +174,8 @@ class Outline(Generic[ReportT]):
 
     summary: Sequence[Section[ReportT]]
     details: Sequence[Section[ReportT]] = ()
+    # The title of a page for which the user gave none.
+    page_title: str = "Fairness report"
 
     def blocks(self, report: ReportT, options: RenderOptions) -> Blocks:
         yield from blocks_of(self.summary, report, options)

@@ -27,8 +27,9 @@ from fairsect.render.outline import (
     blocks_of,
 )
 from fairsect.reporting import long_table
-from fairsect.reporting import provenance as page_head
+from fairsect.reporting.alerts import backward_decisions_warning, unequal_shares_warning
 from fairsect.reporting.long_table import flat_numbers
+from fairsect.reporting.provenance import data_and_method, page_subtitle
 from fairsect.reporting.redaction import Deferred, withheld_report
 from fairsect.table.sums import Table
 
@@ -40,10 +41,9 @@ def table_text(table: Table, path: str, width: int) -> str:
     """What `fairsect tabulate` says of the table that it wrote."""
     wrote = Paragraph(f"Wrote the sums of {counted(len(table.subgroups), 'subgroup')} to {path}.")
     sections = [
-        page_head.backward_decisions_warning,
-        page_head.unknown_direction_warning,
-        page_head.unequal_shares_warning,
-        page_head.data_and_method,
+        backward_decisions_warning,
+        unequal_shares_warning,
+        data_and_method(),
     ]
     data = blocks_of(sections, provenance(table, read_settings(table.design)), TEXT_SUMMARY)
     return terminal.render_text([wrote], width=width) + terminal.render_text(data, width=width)
@@ -390,4 +390,4 @@ class Tabular(Shareable, Provenance):
 
     def _heading(self) -> tuple[str, Words]:
         shown = self._shown(PAGE_HIDE_BELOW)
-        return page_head.page_title(shown), page_head.page_subtitle(shown, self.command)
+        return shown.words.title or self._outline.page_title, page_subtitle(shown, self.command)

@@ -8,8 +8,6 @@ from typing import Literal, TypeVar
 from fairsect._core.errors import FairsectError
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
-from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.search.compute import Search, Searched
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.provenance import fewest_rows_lost, totals_of
 from fairsect.auditing.results import (
@@ -33,24 +31,6 @@ MOST_SUBGROUPS = 20
 WORST_SUBGROUPS, BEST_SUBGROUPS = 10, 4
 
 R = TypeVar("R", bound=Result)
-
-
-def compares_models(audit: Audit) -> bool:
-    """Whether the audit is about which model to choose. Strata are compared one by one only."""
-    return bool(audit.comparisons) and not audit.control
-
-
-def is_about_calibration(audit: Audit) -> bool:
-    """Then no model is chosen for its small gaps, which one that is wrong for everyone has too."""
-    metrics = [result.base_metric for result in audit.results]
-    is_of_points = any(check.by_score for check in audit.score_checks or ())
-    is_asked = is_of_points or any(metric.is_calibration for metric in metrics)
-    return is_asked and not any(metric.is_rate for metric in metrics)
-
-
-def shares_metric_with_other_models(result: Result, audit: Audit) -> bool:
-    """Whether other models have its base metric, so that it must be told by its model."""
-    return any(result.metric == each.metric for each in audit.comparisons)
 
 
 def strongest_results(results: Sequence[R], most: int | None) -> list[R]:
@@ -264,24 +244,18 @@ def below_min_size(result: Result) -> BelowMinSize:
 def incomplete_rows(data: Provenance) -> tuple[int, int]:
     """How many the result that uses the most of them leaves out, and how many any result does."""
     anywhere, _ = totals_of(data.left_out)
-    if not isinstance(data, Audit | Search):
-        return anywhere, anywhere
-    losses = ((result, result.left_out) for result in _results_of(data))
+    losses = ((result, result.left_out) for result in data.measured_rates)
     return fewest_rows_lost(losses, anywhere), anywhere
 
 
 def partly_withheld_metrics(data: Provenance) -> list[Metric]:
     """The base metrics that withhold a subgroup which is large enough to count in others."""
-    if not (isinstance(data, Audit | Search) and data.withheld):
+    if not data.withheld:
         return []
     partly = {tuple(key.values()) for key in data.withheld.partly or ()}
     metrics = (
         result.base_metric
-        for result in _results_of(data)
+        for result in data.measured_rates
         if result.withheld and any(tuple(key.values()) in partly for key in result.withheld.keys)
     )
     return list(dict.fromkeys(metrics))
-
-
-def _results_of(report: Audit | Search) -> Sequence[Result | Searched]:
-    return report.results if isinstance(report, Audit) else report.searched

@@ -3,15 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
-from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.analyses.search.compute import Group, Searched
 from fairsect.auditing.provenance import how_many, totals_of
-from fairsect.auditing.results import Affected, Provenance, Result, Score, Subgroup
+from fairsect.auditing.results import (
+    BaseAudit,
+    MeasuredRates,
+    Provenance,
+    Result,
+    Score,
+)
 from fairsect.render import notation
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.notation import (
@@ -53,7 +57,7 @@ _FEWEST_LOST = 10
 
 def result_title(result: Result) -> str:
     words = notation.scope_title(result)
-    if isinstance(result, PooledResult):
+    if result.is_pooled:
         return f"{words}, like for like"
     return f"{words}, all classes together" if result.is_all_classes else words
 
@@ -236,12 +240,12 @@ def _with_size(result: Result, key: NamedKey) -> str:
 NOT_RULED_OUT = "Not ruled out"
 
 
-def not_ruled_out(result: Result | Searched, words: Phrases) -> KeyPoint:
+def not_ruled_out(result: MeasuredRates, words: Phrases) -> KeyPoint:
     """How large a gap remains possible, and whom that does not cover."""
     return KeyPoint(NOT_RULED_OUT, join_sentences(_possible_gaps(result, words)), is_vital=True)
 
 
-def widest_not_ruled_out(results: Sequence[Result | Searched], report: Provenance) -> KeyPoint:
+def widest_not_ruled_out(results: Sequence[MeasuredRates], report: Provenance) -> KeyPoint:
     """The same for the one of several results with no clear gap that allows the largest."""
     widest = max(results, key=lambda result: (result.base_metric.is_rate, result.gap_allowed or 0))
     words = phrases_for(report, widest)
@@ -267,7 +271,7 @@ def largest_possible_gap_sentence(results: Sequence[Result]) -> str:
     )
 
 
-def not_checked(audit: Audit, options: RenderOptions) -> KeyPoint:
+def not_checked(audit: BaseAudit, options: RenderOptions) -> KeyPoint:
     """What the audit did not look at, where a gap could lie."""
     unchecked = [f"attributes other than {join_words(audit.sensitive)}"]
     metrics = list(dict.fromkeys(result.base_metric for result in audit.results))
@@ -279,7 +283,7 @@ def not_checked(audit: Audit, options: RenderOptions) -> KeyPoint:
     return KeyPoint("Not checked", f"{'; '.join(unchecked)}.")
 
 
-def _possible_gaps(result: Result | Searched, words: Phrases) -> Iterator[str]:
+def _possible_gaps(result: MeasuredRates, words: Phrases) -> Iterator[str]:
     if result.gap_allowed is None:
         yield "No intervals were asked for, so no size of gap is ruled out."
         return
@@ -302,7 +306,9 @@ def _possible_gaps(result: Result | Searched, words: Phrases) -> Iterator[str]:
         yield f"Nothing can be said of {subgroups} ({format_percent(rest.share)} of {words.units})."
 
 
-def assumed_direction(result: Result, audit: Audit, options: RenderOptions) -> Iterator[KeyPoint]:
+def assumed_direction(
+    result: Result, audit: BaseAudit, options: RenderOptions
+) -> Iterator[KeyPoint]:
     """Where nothing shows that the positive outcome is good: that, and who is at the other end."""
     words, end = phrases_for(audit, result), result.other_end
     if audit.direction != "assumed" or not (words.direction_clause and result.worse):
@@ -322,7 +328,17 @@ def assumed_direction(result: Result, audit: Audit, options: RenderOptions) -> I
     yield KeyPoint("Assumed", text, is_vital=True)
 
 
-def group_figures(of: Subgroup | Affected | Group, words: Phrases, *, weighted: bool) -> str:
+class RatedGroup(notation.SizedGroup, Protocol):
+    """Any group with a rate and the count behind it."""
+
+    @property
+    def value(self) -> float | None: ...
+
+    @property
+    def numerator(self) -> float | None: ...
+
+
+def group_figures(of: RatedGroup, words: Phrases, *, weighted: bool) -> str:
     """As in "805 of 1,795 (44.8%)", where the sentence has said who is counted."""
     value, people = format_value(words.metric, of.value), words.count(of.people)
     if weighted or not words.metric.is_rate:
@@ -337,3 +353,23 @@ def excess_phrase(excess: float, side: str | None, words: Phrases, *, rows: bool
     count, how = round(excess), "more" if side == "higher" else "fewer"
     unit = ("row", "rows") if rows else ("person", words.people)
     return f"{count:,} {how} {unit[count != 1]}" if count else ""
+
+
+MOST_UNSCORED = 5
+
+
+def unscored_sentences(result: Result, options: RenderOptions) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for subgroup in result.subgroups:
+        if subgroup.withheld:
+            by_reason.setdefault("Withheld", []).append(subgroup_name(subgroup.key))
+        elif subgroup.excluded:
+            undefined = subgroup.value is None
+            rate = "" if undefined else f" ({format_value(result.base_metric, subgroup.value)})"
+            status = "Undefined and not scored" if undefined else "Not scored"
+            reason = f"{status}, having {subgroup.excluded}"
+            by_reason.setdefault(reason, []).append(subgroup_name(subgroup.key) + rate)
+    for reason, names in by_reason.items():
+        if not options.is_full_text and (hidden := names[MOST_UNSCORED:]):
+            names[MOST_UNSCORED:] = [f"and {len(hidden):,} more (see {options.elsewhere})"]
+        yield f"{reason}: {'; '.join(names)}."

@@ -91,7 +91,7 @@ def recommendation(advice: Advice, options: RenderOptions) -> Blocks:
         yield Heading("On your data today")
         yield Bullets(list(map(_standing, advice.standings)))
     if advice.data:
-        yield from data_and_method.build(advice.data, options)
+        yield from data_and_method().build(advice.data, options)
     if advice.policy_file:
         step = f"Wrote {advice.policy_file}. Edit its rationale, then give it to fairsect check."
     elif advice.policy:

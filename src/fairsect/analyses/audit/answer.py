@@ -13,10 +13,10 @@ from fairsect.analyses.audit.findings import (
     summary_results,
 )
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.gate.results import Check
+from fairsect.analyses.comparison.choice import shares_metric_with_other_models
 from fairsect.analyses.like_for_like import answer
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.analyses.scores.findings import backward_areas, calibration_leads, unranked
+from fairsect.analyses.scores.findings import backward_areas, unranked
 from fairsect.auditing.results import Affected, Finding, Result, Subgroup
 from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.blocks import Block, Blocks, Bullets, Card, Paragraph, Span, Words
@@ -36,6 +36,7 @@ from fairsect.render.outline import (
 )
 from fairsect.reporting import impact, sentences
 from fairsect.reporting import sentences as reporting_sentences
+from fairsect.reporting.alerts import also_backward_sentence
 from fairsect.reporting.findings import (
     below_min_size,
     clear_findings,
@@ -44,7 +45,6 @@ from fairsect.reporting.findings import (
     first_adverse_impact,
     has_clear_disparity,
     headline_group,
-    shares_metric_with_other_models,
     standouts,
 )
 from fairsect.reporting.phrases import (
@@ -57,7 +57,6 @@ from fairsect.reporting.phrases import (
     phrases_for,
     stratum_clause,
 )
-from fairsect.reporting.provenance import also_backward_sentence
 from fairsect.reporting.sentences import (
     excess_phrase,
     group_figures,
@@ -75,7 +74,7 @@ def backward_scores(audit: Audit, options: RenderOptions) -> Blocks:
     areas = backward_areas(audit)
     if backward := list(areas):
         title = f"Check this first: a higher “{backward[0]}” makes the outcome less likely."
-        also = also_backward_sentence(backward[1:], options)
+        also = f" {also_backward_sentence(backward[1:], options)}".rstrip()
         why = (
             f"Its ROC AUC is {format_number(areas[backward[0]])}, where chance gives 0.5.{also} This "
             "report takes a high score to predict the positive label, so turn one of them round."
@@ -423,30 +422,21 @@ def _hidden(result: Result, words: Phrases) -> Iterator[KeyPoint]:
 # An audit's answer, for each result that leads and then for the others.
 
 
-@section()
-def headlines(audit: Audit, options: RenderOptions) -> Blocks:
+def result_cards(audit: Audit, options: RenderOptions, *, main: Result | None) -> Blocks:
     led = summary_results(audit)
     # Calibration has an answer of its own, for which it is not enough that the subgroups agree.
     shown = [result for result in led if result.stratum or not result.base_metric.is_calibration]
     # The first result that has a good outcome says which it is.
     sided = next((result for result in shown if phrases_for(audit, result).direction_clause), None)
-    first = shown[0] if shown and not calibration_leads(audit) else None
-    if (
-        audit.every_cutoff
-        and first
-        and not (first.base_metric.is_rate or has_clear_disparity(first))
-    ):
-        first = None  # The cut-offs have answered, and may well call for action.
     for result in shown:
-        yield _card(result, audit, options, is_first=result is first, says_stance=result is sided)
+        yield _card(result, audit, options, is_first=result is main, says_stance=result is sided)
     if not options.is_full_text:
         others = outside_model_comparison(audit, _others(audit, led))
         yield from map(Paragraph, _notices(others, audit, options))
 
 
-@section("Every finding")
-def other_findings(audit: Audit, options: RenderOptions) -> Blocks:
-    others = _others(audit, [] if isinstance(audit, Check) else summary_results(audit))
+def other_findings(audit: Audit, options: RenderOptions, *, after_summary: bool) -> Blocks:
+    others = _others(audit, summary_results(audit) if after_summary else [])
     if not options.is_page:
         yield from (_card(result, audit, options) for result in others)
     elif others:

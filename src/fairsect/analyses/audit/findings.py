@@ -8,22 +8,27 @@ from math import isclose
 
 from fairsect._core.text import natural_order
 from fairsect.analyses.audit.results import Audit
+from fairsect.analyses.comparison.choice import compares_models, is_about_calibration
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.analyses.scores.findings import is_off_for_some
+from fairsect.analyses.scores.findings import (
+    calibrations,
+    has_decisions,
+    is_off_for_some,
+    outcomes_by_score,
+)
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.results import (
     Result,
     Score,
     Subgroup,
 )
+from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.reporting.findings import (
     BelowMinSize,
     ScoreReading,
     below_min_size,
-    compares_models,
     first_adverse_impact,
     has_clear_disparity,
-    is_about_calibration,
     standouts,
     strongest_results,
 )
@@ -183,3 +188,49 @@ def grid_of(result: Result, attributes: Sequence[str] | None = None) -> Grid | N
     cells = {(subgroup.key[down], subgroup.key[across]): subgroup for subgroup in subgroups}
     is_cut = len(rows) < len(people[down]) or len(columns) < len(people[across])
     return Grid((down, across), rows, columns, cells, is_cut)
+
+
+def calibration_leads(audit: Audit) -> bool:
+    """Whether what a score means is the report's answer: it is off, or nothing else says more.
+
+    Beside decisions it never leads over an adverse impact, and over another gap only if grave.
+    """
+    every, of_points = calibrations(audit), outcomes_by_score(audit)
+    others = [result for result in audit.every_result if not result.base_metric.is_calibration]
+    has_finding = any(map(has_clear_disparity, others))
+    has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
+    points_differ = any(outcomes.same_score.conclusion == "gap" for outcomes in of_points)
+    if of_points and not has_decisions(audit):
+        is_off = points_differ or any(score.is_off for score in every)
+        return is_off or not any(
+            has_clear_disparity(r) and r.metric == ROC_AUC.name for r in others
+        )
+    if not every:
+        return points_differ and not (has_finding or has_choice)
+    if not every[0].results:
+        if has_choice or any(map(first_adverse_impact, others)):
+            return False
+        return every[0].is_gravely_off if has_finding else every[0].is_far_off
+    return every[0].is_off or not (has_finding or any(r.base_metric.is_rate for r in others))
+
+
+@dataclass(frozen=True)
+class Emphasis:
+    """Which parts of an audit give its main answer, and so come first and say what to do next."""
+
+    cutoffs: bool
+    calibration: bool
+    main_result: Result | None
+
+
+def choose_emphasis(audit: Audit) -> Emphasis:
+    calibration = calibration_leads(audit)
+    shown = [r for r in summary_results(audit) if r.stratum or not r.base_metric.is_calibration]
+    first = shown[0] if shown and not calibration else None
+    if (
+        audit.every_cutoff
+        and first
+        and not (first.base_metric.is_rate or has_clear_disparity(first))
+    ):
+        first = None
+    return Emphasis(bool(audit.every_cutoff) and not has_decisions(audit), calibration, first)

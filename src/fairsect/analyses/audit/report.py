@@ -3,108 +3,18 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from fairsect.analyses.audit.answer import (
-    backward_scores,
-    headlines,
-    many_are_set_aside,
-    other_findings,
-)
 from fairsect.analyses.audit.compute import audit_table
 from fairsect.analyses.audit.options import AuditCall
-from fairsect.analyses.audit.result_sections import for_each_result
+from fairsect.analyses.audit.outline import OUTLINE
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.audit.score_sections import glossary, score_panel, scores_in_short
-from fairsect.analyses.audit.subgroup_sections import (
-    alone_and_together,
-    each_subgroup,
-    subgroups_that_matter,
-)
-from fairsect.analyses.comparison.sections import (
-    models_compared,
-    other_tables,
-    stratum_by_stratum,
-    which_model,
-)
-from fairsect.analyses.like_for_like.answer import like_for_like
-from fairsect.analyses.scores.calibration_answer import (
-    calibration_first,
-    calibration_later,
-    every_calibration,
-    expected_and_observed,
-)
-from fairsect.analyses.scores.cutoff_answer import (
-    after_the_finding,
-    at_every_cutoff,
-    first_if_uncut,
-    in_full,
-)
-from fairsect.analyses.scores.points_answer import (
-    at_each_score,
-    every_subgroup_at_each_score,
-    same_score_first,
-    same_score_later,
-)
 from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import read_settings
 from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
-from fairsect.render.outline import Outline, Section
 from fairsect.reporting.documents import Outputs, Tabular
-from fairsect.reporting.provenance import (
-    backward_decisions_warning,
-    closing_note,
-    data_and_method,
-    how_it_was_made,
-    unequal_shares_warning,
-    unknown_direction_warning,
-    user_title,
-)
 from fairsect.reporting.redaction import Deferred
-from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
 from fairsect.sources.inputs import Input
-
-# A check shows these too, after its own reasons.
-DETAILS: list[Section[Audit]] = [
-    other_findings,
-    models_compared,
-    in_full,
-    every_calibration,
-    every_subgroup_at_each_score,
-    for_each_result(each_subgroup, score_panel, alone_and_together),
-    glossary,
-    how_it_was_made,
-]
-OUTLINE: Outline[Audit] = Outline(
-    summary=[
-        user_title,
-        backward_decisions_warning,
-        many_are_withheld,
-        many_are_set_aside,
-        strata_are_withheld,
-        unknown_direction_warning,
-        backward_scores,
-        first_if_uncut,
-        calibration_first,
-        same_score_first,
-        unequal_shares_warning,
-        which_model,
-        stratum_by_stratum,
-        headlines,
-        after_the_finding,
-        calibration_later,
-        same_score_later,
-        other_tables,
-        at_every_cutoff,
-        expected_and_observed,
-        at_each_score,
-        for_each_result(subgroups_that_matter),
-        scores_in_short,
-        data_and_method,
-        closing_note,
-    ],
-    details=[like_for_like, *DETAILS],
-)
 
 
 @dataclass(frozen=True, repr=False)

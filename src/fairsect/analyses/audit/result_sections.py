@@ -6,11 +6,12 @@ from functools import partial
 
 from fairsect.analyses.audit.findings import tabulated_results
 from fairsect.analyses.audit.results import Audit
+from fairsect.analyses.comparison.choice import shares_metric_with_other_models
 from fairsect.auditing.results import Result
 from fairsect.render.blocks import Block, Blocks, Fold
 from fairsect.render.outline import MOST_RESULTS_ON_A_PAGE, RenderOptions, Section, blocks_of
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import shares_metric_with_other_models, strongest_results
+from fairsect.reporting.findings import strongest_results
 from fairsect.reporting.phrases import plain_title
 
 BuildForResult = Callable[[Result, Audit, RenderOptions], Blocks]
@@ -20,7 +21,7 @@ BuildForResult = Callable[[Result, Audit, RenderOptions], Blocks]
 class ResultSection:
     build: BuildForResult
     title: str
-    intro: Callable[[Audit], Iterable[Block]]
+    intro: Callable[[Audit], Iterable[Block]] = lambda audit: ()
 
 
 def result_section(

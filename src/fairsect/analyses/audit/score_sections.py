@@ -7,7 +7,12 @@ from fairsect._core.text import counted
 from fairsect.analyses.audit.findings import reading_of, summary_results
 from fairsect.analyses.audit.result_sections import result_section
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.comparison.choice import edges_in, is_untested
+from fairsect.analyses.comparison.choice import (
+    compares_models,
+    edges_in,
+    is_untested,
+    shares_metric_with_other_models,
+)
 from fairsect.analyses.comparison.results import ModelComparison, rankings_in, scores_by_model
 from fairsect.auditing.results import Result, Score
 from fairsect.render.answer import capitalised, interval_header, join_sentences
@@ -28,11 +33,7 @@ from fairsect.render.outline import (
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import (
-    ScoreReading,
-    compares_models,
-    shares_metric_with_other_models,
-)
+from fairsect.reporting.findings import ScoreReading
 from fairsect.reporting.measures import READINGS, key_to, measure_of
 
 # MERGED from render.sections.scores_in_short:

@@ -11,8 +11,8 @@ from fairsect._core.text import counted
 from fairsect.analyses.audit.findings import grid_of, tabulated_results
 from fairsect.analyses.audit.result_sections import result_section
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.gate.results import Check
 from fairsect.analyses.like_for_like.results import PooledResult
+from fairsect.analyses.like_for_like.tables import adjusted_table
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.results import GroupScore, Result, SelectedSubgroup, Subgroup, Subset
 from fairsect.render import notation
@@ -59,7 +59,7 @@ from fairsect.reporting.findings import (
     worst_first,
 )
 from fairsect.reporting.phrases import phrases_for
-from fairsect.reporting.subgroup_tables import adjusted_table, unscored_sentences
+from fairsect.reporting.sentences import unscored_sentences
 
 # MERGED from render.sections.each_subgroup:
 # Each subgroup's rate, with its interval and size.
@@ -91,14 +91,15 @@ def subgroups_that_matter(result: Result, audit: Audit, options: RenderOptions) 
     yield from (Paragraph(remark, attached=True) for remark in unscored_sentences(result, options))
 
 
-@result_section("Every subgroup")
-def each_subgroup(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
+def every_subgroup(
+    result: Result, audit: Audit, options: RenderOptions, *, after_summary: bool
+) -> Blocks:
     if result.is_all_classes:
         return
     yield Paragraph(" ".join(_overall(result, audit)))
     ranked = worst_first(result)
     if options.is_page:
-        yield from _in_full(result, audit, ranked)
+        yield from _in_full(result, audit, ranked, after_summary=after_summary)
         return
     if ranked:
         yield replace(_table(result, audit, ranked, ()), attached=False)
@@ -148,7 +149,9 @@ def _table(
     return TextTable(headers, [*map(row, subgroups), *more], attached=True)
 
 
-def _in_full(result: Result, audit: Audit, ranked: Sequence[Subgroup]) -> Blocks:
+def _in_full(
+    result: Result, audit: Audit, ranked: Sequence[Subgroup], *, after_summary: bool
+) -> Blocks:
     from fairsect.analyses.audit.charts import attribute_grid
 
     def table(subgroups: Sequence[Subgroup]) -> list[TextTable]:
@@ -159,7 +162,7 @@ def _in_full(result: Result, audit: Audit, ranked: Sequence[Subgroup]) -> Blocks
         is_charted = len(ranked) > 2 and any(
             result is r for r in tabulated_results(audit, is_page=True)
         )
-        if isinstance(audit, Check) or not is_charted:
+        if not (after_summary and is_charted):
             yield _chart(result, audit, extreme_subgroups(result, ranked), ranked)
         yield from table(ranked)
     if excluded := [each for each in result.subgroups if each.excluded]:

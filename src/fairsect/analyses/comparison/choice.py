@@ -405,3 +405,21 @@ def _models(audit: ComparisonAudit) -> list[str]:
 
 def _has_score(model: str, comparison: ModelComparison) -> bool:
     return model in comparison.accuracy and model not in comparison.unscored
+
+
+def compares_models(audit: ComparisonAudit) -> bool:
+    """Whether the audit is about which model to choose. Strata are compared one by one only."""
+    return bool(audit.comparisons) and not audit.control
+
+
+def is_about_calibration(audit: ComparisonAudit) -> bool:
+    """Then no model is chosen for its small gaps, which one that is wrong for everyone has too."""
+    metrics = [result.base_metric for result in audit.results]
+    is_of_points = any(check.by_score for check in audit.score_checks or ())
+    is_asked = is_of_points or any(metric.is_calibration for metric in metrics)
+    return is_asked and not any(metric.is_rate for metric in metrics)
+
+
+def shares_metric_with_other_models(result: Result, audit: ComparisonAudit) -> bool:
+    """Whether other models have this base metric too, so that a sentence must name the model."""
+    return any(result.metric == comparison.metric for comparison in audit.comparisons)

@@ -14,8 +14,10 @@ from fairsect.analyses.comparison.choice import (
     against_baseline,
     calibration_conflict,
     choose,
+    compares_models,
     edges_in,
     incomplete_models,
+    is_about_calibration,
     is_untested,
     results_in,
     rule_standings,
@@ -31,7 +33,6 @@ from fairsect.analyses.comparison.results import (
     rankings_in,
     scores_by_model,
 )
-from fairsect.analyses.scores.findings import calibration_leads
 from fairsect.auditing.results import Finding, Result, Score
 from fairsect.render.answer import KeyPoint, capitalised, interval_header, join_sentences, sentence
 from fairsect.render.blocks import (
@@ -65,12 +66,7 @@ from fairsect.render.outline import (
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import (
-    FourFifthsStatus,
-    clear_findings,
-    compares_models,
-    is_about_calibration,
-)
+from fairsect.reporting.findings import FourFifthsStatus, clear_findings
 from fairsect.reporting.measures import measure_of
 from fairsect.reporting.phrases import direction_sentence, phrases_for
 from fairsect.reporting.sentences import assumed_direction
@@ -88,14 +84,16 @@ _STANDINGS: dict[FourFifthsStatus, Words] = {
 }
 
 
-@section()
-def which_model(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
+def which_model(audit: ComparisonAudit, options: RenderOptions, *, scores_lead: bool) -> Blocks:
+    """The answer on the models. With `scores_lead`, calibration or cut-offs answer first."""
     if is_about_calibration(audit) and not any(each.baseline for each in audit.comparisons):
         return
     if compares_models(audit):
-        yield _answer(audit, options)
+        yield _answer(audit, options, scores_lead=scores_lead)
     elif audit.pooled_comparisons:
-        card = _answer(_as_if_unstratified(audit), options, says_who_is_behind=False)
+        card = _answer(
+            _as_if_unstratified(audit), options, scores_lead=scores_lead, says_who_is_behind=False
+        )
         same = f"Like for like, with the same {join_words(audit.control)}"
         yield replace(card, title=f"{same}: {card.title}")
 
@@ -107,7 +105,11 @@ def _as_if_unstratified(audit: ComparisonAudit) -> ComparisonAudit:
 
 
 def _answer(
-    audit: ComparisonAudit, options: RenderOptions, *, says_who_is_behind: bool = True
+    audit: ComparisonAudit,
+    options: RenderOptions,
+    *,
+    scores_lead: bool,
+    says_who_is_behind: bool = True,
 ) -> Card:
     first, standings = audit.comparisons[0], rule_standings(audit.results)
     if named := incomplete_models(audit):
@@ -142,7 +144,7 @@ def _answer(
     before = 1 if options.is_page else len(behind)
     points[-1:-1] = _assumed_direction(audit, named, options)
     points = [*points[:-1], *behind[:before], points[-1], *behind[before:]]
-    if not first.base_metric.is_rate and (audit.every_cutoff or calibration_leads(audit)):
+    if not first.base_metric.is_rate and scores_lead:
         # Another card has the answer and the next step, and this one must not seem to overrule it.
         headline = f"As to {first.base_metric.words} alone: {headline}"
         points = [point for point in points if point.label != "Next"]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from fairsect.analyses.audit.report import DETAILS
+from fairsect.analyses.audit.outline import detail_sections
 from fairsect.analyses.gate.compute import check_table, policy_settings
 from fairsect.analyses.gate.options import CheckCall
 from fairsect.analyses.gate.policy import Overrides
@@ -21,14 +21,9 @@ from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import repeatable, takes
 from fairsect.render.outline import Outline
+from fairsect.reporting.alerts import backward_decisions_warning, unequal_shares_warning
 from fairsect.reporting.documents import Outputs, Tabular
-from fairsect.reporting.provenance import (
-    backward_decisions_warning,
-    closing_note,
-    data_and_method,
-    unequal_shares_warning,
-    user_title,
-)
+from fairsect.reporting.provenance import closing_note, data_and_method, user_title
 from fairsect.reporting.redaction import Deferred
 from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
 from fairsect.sources.inputs import Input
@@ -42,11 +37,12 @@ OUTLINE: Outline[Check] = Outline(
         rule_verdicts,
         unequal_shares_warning,
         calibration_beside_the_verdict,
-        data_and_method,
+        data_and_method(lambda check: "the reasons in full"),
         hashes,
         closing_note,
     ],
-    details=[like_for_like, reasons, *DETAILS],
+    details=[like_for_like, reasons, *detail_sections(after_summary=False)],
+    page_title="Fairness check",
 )
 
 

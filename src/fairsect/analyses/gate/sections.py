@@ -5,6 +5,7 @@ from itertools import islice
 
 from fairsect._core.text import counted
 from fairsect.analyses.audit import answer as audit_answer
+from fairsect.analyses.comparison.choice import shares_metric_with_other_models
 from fairsect.analyses.gate import answer
 from fairsect.analyses.gate.answer import PAST
 from fairsect.analyses.gate.findings import cases_beside_a_gap, unguarded
@@ -30,7 +31,6 @@ from fairsect.render.outline import (
     section,
 )
 from fairsect.reporting import sentences
-from fairsect.reporting.findings import shares_metric_with_other_models
 from fairsect.reporting.phrases import direction_sentence, phrases_for
 
 # MERGED from render.sections.rule_verdicts:

@@ -11,6 +11,7 @@ from fairsect.analyses.like_for_like.results import (
     PooledAudit,
     PooledResult,
 )
+from fairsect.analyses.like_for_like.tables import adjusted_table
 from fairsect.metrics.metric import Metric
 from fairsect.render import notation
 from fairsect.render.answer import KeyPoint, interval_header, join_sentences, with_confidence
@@ -32,7 +33,7 @@ from fairsect.render.outline import (
 from fairsect.reporting import sentences
 from fairsect.reporting.findings import equality_is_rejected, strongest_results, worst_first
 from fairsect.reporting.phrases import phrases_for
-from fairsect.reporting.subgroup_tables import adjusted_table, unscored_sentences
+from fairsect.reporting.sentences import unscored_sentences
 
 # MERGED from render.wording.controlled:
 # What a like-for-like result adds, in words.

@@ -114,6 +114,10 @@ class PooledResult(Result):
     # Whether the fit put some rate outside its range. It is shown at the nearest end.
     clipped: bool
 
+    @property
+    def is_pooled(self) -> bool:
+        return True
+
 
 class PooledAudit(BaseAudit):
     """An audit with its like-for-like results, which are None without controls."""

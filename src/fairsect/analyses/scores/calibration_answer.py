@@ -5,12 +5,10 @@ from functools import partial
 
 from fairsect._core.reasons import Why
 from fairsect._core.text import counted
-from fairsect.analyses.gate.results import Check
 from fairsect.analyses.scores.findings import (
     ModelCalibration,
     RiskState,
     areas_of,
-    calibration_leads,
     calibrations,
     contrary_point,
     furthest_point,
@@ -302,25 +300,16 @@ _REMEDIES = {
 }
 
 
-@section()
-def calibration_first(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    if calibration_leads(audit):
-        yield from _answer(audit, options)
-
-
-@section()
-def calibration_later(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    if not calibration_leads(audit):
-        yield from _answer(audit, options)
-
-
-def _answer(audit: ScoreAudit, options: RenderOptions) -> Blocks:
+def calibration_cards(audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Blocks:
+    """The answer on each score's calibration. If it `leads`, it is the report's main answer."""
     every = calibrations(audit)
     names_model = len(audit.score_checks or ()) > 1
     for score in (shown := every[: options.row_limit(MOST_MODELS)]):
         if score.results or score.is_off:
             names = names_model or not score.results
-            yield _card(score, audit, options, names_model=names, is_first=score is every[0])
+            yield _card(
+                score, audit, options, names_model=names, is_first=score is every[0], leads=leads
+            )
         else:
             yield Paragraph(KeyPoint("Calibration", in_brief(score, audit)).words)
     if hidden := every[len(shown) :]:
@@ -362,13 +351,18 @@ def expected_and_observed(audit: ScoreAudit, options: RenderOptions) -> Blocks:
             if score.results or (score.is_off and options.is_page)
         ]
         for score in every[: 2 if options.is_page else 1]:
-            yield _figures_risk_and_outcome(score, audit, options, options.row_limit(6, page=8))
+            yield _figures_risk_and_outcome(
+                score, audit, options, options.row_limit(6, page=8), with_chart=options.is_page
+            )
 
 
-@section("Calibration of every subgroup")
-def every_calibration(audit: ScoreAudit, options: RenderOptions) -> Blocks:
+def every_calibration(audit: ScoreAudit, options: RenderOptions, *, with_charts: bool) -> Blocks:
+    """Each score's full table. A page adds charts on request, where its summary has none."""
+    with_chart = with_charts and options.is_page
     for score in calibrations(audit)[: options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE)]:
-        yield _figures_risk_and_outcome(score, audit, options, options.row_limit())
+        yield _figures_risk_and_outcome(
+            score, audit, options, options.row_limit(), with_chart=with_chart
+        )
 
 
 def _card(
@@ -378,9 +372,9 @@ def _card(
     *,
     names_model: bool,
     is_first: bool,
+    leads: bool,
 ) -> Card:
     points = list(points_calibration_answer(score, audit, options))
-    leads = calibration_leads(audit)
     if options.is_text_summary and not (is_first and (leads or score.results)):
         points[1:] = [point for point in points[1:] if point.is_vital]
     # Where a better calibrated score makes decisions too, the answer on the models says what next.
@@ -420,7 +414,12 @@ def _side_by_side(
 
 
 def _figures_risk_and_outcome(
-    score: ModelCalibration, audit: ScoreAudit, options: RenderOptions, most: int | None
+    score: ModelCalibration,
+    audit: ScoreAudit,
+    options: RenderOptions,
+    most: int | None,
+    *,
+    with_chart: bool,
 ) -> Fold:
     ranked = score.worst_first
     rows = [*map(_row, ranked[:most]), *options.more_rows(ranked[:most], ranked)]
@@ -430,8 +429,7 @@ def _figures_risk_and_outcome(
         [*rows, _row(score.calibration.overall)],
     )
     blocks: list[Block] = [table]
-    is_charted = options.is_page_summary or (options.is_appendix and isinstance(audit, Check))
-    if is_charted and score.calibration.overall.curve:
+    if with_chart and score.calibration.overall.curve:
         blocks.insert(0, _chart(score, audit))
     return Fold(f"Observed over expected, for {score.model}", blocks, open=True, major=True)
 

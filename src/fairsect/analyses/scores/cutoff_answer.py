@@ -231,16 +231,10 @@ MOST_CURVES = 4
 _FEW, _MANY = (0.1, 0.3, 0.5, 0.7, 0.9), tuple(step / 20 for step in range(1, 20))
 
 
-@section()
-def first_if_uncut(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    if audit.every_cutoff and not _has_decisions(audit):
-        yield _card(audit.every_cutoff, audit, options)
-
-
-@section()
-def after_the_finding(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    if audit.every_cutoff and _has_decisions(audit):
-        yield _card(audit.every_cutoff, audit, options)
+def cutoff_card(audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Blocks:
+    """Whether a finding depends on the cut-off. If it `leads`, it is the report's main answer."""
+    if audit.every_cutoff:
+        yield _card(audit.every_cutoff, audit, options, leads=leads)
 
 
 @section("At every cut-off")
@@ -276,19 +270,16 @@ def in_full(audit: ScoreAudit, options: RenderOptions) -> Blocks:
             yield from _charts(own, [audit.every_cutoff.meta], audit)
 
 
-def _has_decisions(audit: ScoreAudit) -> bool:
-    return any(result.base_metric.is_rate for result in audit.results)
-
-
 def _of_first_metric(cutoffs: EveryCutoff) -> list[CutoffCurve]:
     return [curve for curve in cutoffs.curves if curve.metric == cutoffs.curves[0].metric]
 
 
-def _card(cutoffs: EveryCutoff, audit: ScoreAudit, options: RenderOptions) -> Card:
+def _card(cutoffs: EveryCutoff, audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Card:
     first = _of_first_metric(cutoffs)
     words = phrases_for(audit, first[0].base_metric)
     small = [*small_print(first[0])]
-    small += [direction_sentence(words, options)] * (not _has_decisions(audit))
+    if leads:
+        small.append(direction_sentence(words, options))
     if len(first) == 1:
         headline = finding(first[0], audit)
         points = [*more_of(first[0], options)]

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from fairsect._core.subgroups import NamedKey
-from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.scores.cutoffs import TESTED
 from fairsect.analyses.scores.results import (
     CutoffCurve,
     CutoffFinding,
     CutoffPoint,
     OutcomesByScore,
+    ScoreAudit,
 )
 from fairsect.auditing.conclusion import large_places
 from fairsect.auditing.impact import FOUR_FIFTHS, MIN_PEOPLE
@@ -22,12 +22,7 @@ from fairsect.auditing.results import Calibration, CurvePoint, Result, RiskCheck
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
 from fairsect.metrics.roc_auc import ROC_AUC
-from fairsect.reporting.findings import (
-    compares_models,
-    first_adverse_impact,
-    has_clear_disparity,
-    worst_first,
-)
+from fairsect.reporting.findings import worst_first
 
 # Expected and observed that are within this factor of each other are close, however sure that is.
 _CLOSE = 1.05
@@ -173,7 +168,7 @@ class ErrorsAllowed:
     share_not_covered: float
 
 
-def calibrations(audit: Audit) -> list[ModelCalibration]:
+def calibrations(audit: ScoreAudit) -> list[ModelCalibration]:
     """Those that are clearly off come first."""
     asked = [r for r in audit.every_result if r.base_metric.is_calibration and not r.stratum]
     every = (
@@ -186,7 +181,7 @@ def calibrations(audit: Audit) -> list[ModelCalibration]:
     return sorted(every, key=lambda score: not score.is_off)
 
 
-def calibration_by_model(audit: Audit) -> dict[str, ModelCalibration]:
+def calibration_by_model(audit: ScoreAudit) -> dict[str, ModelCalibration]:
     """For each model that is a score or a cut of one, that score's."""
     by_score = {score.model: score for score in calibrations(audit)}
     checks = (check for check in audit.score_checks or () if check.calibration)
@@ -201,13 +196,13 @@ def is_off_for_some(result: Result) -> bool:
     return state is RiskState.OFF_FOR_SOME
 
 
-def outcomes_by_score(audit: Audit) -> list[OutcomesByScore]:
+def outcomes_by_score(audit: ScoreAudit) -> list[OutcomesByScore]:
     """Those with a gap come first."""
     every = (check.by_score for check in audit.score_checks or () if check.by_score)
     return sorted(every, key=lambda outcomes: outcomes.same_score.conclusion != "gap")
 
 
-def backward_areas(audit: Audit) -> dict[str, float]:
+def backward_areas(audit: ScoreAudit) -> dict[str, float]:
     """The ROC AUC of each score under which the outcome grows less likely."""
     return {
         result.model: result.overall
@@ -229,44 +224,20 @@ def unranked(result: Result) -> list[Subgroup]:
     ]
 
 
-def areas_of(score: str, audit: Audit) -> list[Result]:
+def areas_of(score: str, audit: ScoreAudit) -> list[Result]:
     """Its ROC AUC, which with controls is in each stratum."""
     return [r for r in audit.results if r.base_metric == ROC_AUC and r.model == score]
 
 
-def is_backward(score: str, audit: Audit) -> bool:
+def is_backward(score: str, audit: ScoreAudit) -> bool:
     """By its ROC AUC, or by the decisions that are cut from it."""
     cuts = {m for check in audit.score_checks or () if check.score == score for m in check.models}
     return score in backward_areas(audit) or any(b.model in cuts for b in audit.backward or ())
 
 
-def has_decisions(audit: Audit) -> bool:
+def has_decisions(audit: ScoreAudit) -> bool:
     """Whether the audit is of rates, so that what a score means was not asked for."""
     return any(result.base_metric.is_rate for result in audit.results)
-
-
-def calibration_leads(audit: Audit) -> bool:
-    """Whether what a score means is the report's answer: it is off, or nothing else says more.
-
-    Beside decisions it never leads over an adverse impact, and over another gap only if grave.
-    """
-    every, of_points = calibrations(audit), outcomes_by_score(audit)
-    others = [result for result in audit.every_result if not result.base_metric.is_calibration]
-    has_finding = any(map(has_clear_disparity, others))
-    has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
-    points_differ = any(outcomes.same_score.conclusion == "gap" for outcomes in of_points)
-    if of_points and not has_decisions(audit):
-        is_off = points_differ or any(score.is_off for score in every)
-        return is_off or not any(
-            has_clear_disparity(r) and r.metric == ROC_AUC.name for r in others
-        )
-    if not every:
-        return points_differ and not (has_finding or has_choice)
-    if not every[0].results:
-        if has_choice or any(map(first_adverse_impact, others)):
-            return False
-        return every[0].is_gravely_off if has_finding else every[0].is_far_off
-    return every[0].is_off or not (has_finding or any(r.base_metric.is_rate for r in others))
 
 
 def furthest_point(check: RiskCheck) -> CurvePoint | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fairsect._core.text import counted, number_text
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.analyses.scores.findings import calibration_leads, has_decisions, outcomes_by_score
+from fairsect.analyses.scores.findings import has_decisions, outcomes_by_score
 from fairsect.analyses.scores.results import OutcomeCurve, OutcomeRate, OutcomesByScore, ScoreAudit
 from fairsect.auditing.results import Finding
 from fairsect.metrics.roc_auc import ROC_AUC
@@ -43,18 +43,6 @@ MOST_SCORES, MOST_COLUMNS = 3, 3
 _UNLIKE = "One score does not mean the same for everyone."
 
 
-@section()
-def same_score_first(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    if calibration_leads(audit):
-        yield from _answer(audit, options)
-
-
-@section()
-def same_score_later(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    if not calibration_leads(audit):
-        yield from _answer(audit, options)
-
-
 @section("The outcome at each score")
 def at_each_score(audit: ScoreAudit, options: RenderOptions) -> Blocks:
     """Beside decisions it was not asked for, and its figures are among the details."""
@@ -78,12 +66,13 @@ def every_subgroup_at_each_score(audit: ScoreAudit, options: RenderOptions) -> B
         yield Fold(_title(outcomes, audit), [table], major=True)
 
 
-def _answer(audit: ScoreAudit, options: RenderOptions) -> Blocks:
+def same_score_cards(audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Blocks:
+    """Whether one score means the same for all. If it `leads`, it is the report's main answer."""
     every = outcomes_by_score(audit)
     for outcomes in (shown := every[: options.row_limit(MOST_SCORES)]):
         result = outcomes.same_score
         points = list(_points(result, audit, options))
-        if has_decisions(audit) and options.is_text_summary and not calibration_leads(audit):
+        if has_decisions(audit) and options.is_text_summary and not leads:
             # The decisions have the answer, so this is its finding and its first figures.
             found = [_headline(outcomes, audit), points[0].text]
             if result.conclusion == "gap":
@@ -96,7 +85,7 @@ def _answer(audit: ScoreAudit, options: RenderOptions) -> Blocks:
             if result.conclusion == "gap":
                 step = f"{_UNLIKE} Review it before it is used."
                 points.append(KeyPoint("Next", step))
-            elif result.gap_allowed and calibration_leads(audit) and not audit.every_cutoff:
+            elif result.gap_allowed and leads and not audit.every_cutoff:
                 points.append(next_step_without_gap())
         blocks: list[Block] = [
             Bullets([point.words for point in points]),

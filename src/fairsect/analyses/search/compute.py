@@ -14,7 +14,14 @@ from fairsect._core.text import counted
 from fairsect.auditing.conclusion import not_ruled_out
 from fairsect.auditing.findings import findings_of
 from fairsect.auditing.provenance import left_out_of, provenance
-from fairsect.auditing.results import LeftOut, NotCovered, Provenance, Withheld, plain_number
+from fairsect.auditing.results import (
+    LeftOut,
+    MeasuredRates,
+    NotCovered,
+    Provenance,
+    Withheld,
+    plain_number,
+)
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
@@ -52,7 +59,7 @@ class Group(Scope):
 
 
 @dataclass(frozen=True)
-class Searched(Scope):
+class Searched(MeasuredRates):
     """One set of rates that was searched."""
 
     overall: float | None
@@ -71,6 +78,11 @@ class Search(Provenance):
     depth: int
     searched: tuple[Searched, ...]
     groups: tuple[Group, ...]
+
+    @property
+    def measured_rates(self) -> tuple[Searched, ...]:
+        """The same as `searched`."""
+        return self.searched
 
 
 def search_table(table: Table, settings: Settings, depth: int) -> Search:

@@ -13,19 +13,30 @@ from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
 from fairsect.render.outline import Outline
-from fairsect.reporting.documents import Outputs, Tabular
-from fairsect.reporting.provenance import (
+from fairsect.reporting.alerts import (
     backward_decisions_warning,
-    closing_note,
-    data_and_method,
-    how_it_was_made,
     unequal_shares_warning,
     unknown_direction_warning,
-    user_title,
 )
+from fairsect.reporting.documents import Outputs, Tabular
+from fairsect.reporting.provenance import closing_note, data_and_method, how_it_was_made, user_title
 from fairsect.reporting.redaction import Deferred
 from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
 from fairsect.sources.inputs import Input
+
+
+def _details(search: Search) -> str:
+    """What the full output adds to the summary."""
+    return "the narrower groups" if any(group.folded for group in search.groups) else ""
+
+
+def _method_notes(search: Search) -> list[str]:
+    return [
+        "Trying many groups turns up some that differ by luck. Each p allows for that: it is how "
+        "often a fair model would show any group as extreme as this one. Groups are listed if p is "
+        f"at most {search.alpha:g}."
+    ]
+
 
 OUTLINE: Outline[Search] = Outline(
     summary=[
@@ -37,10 +48,11 @@ OUTLINE: Outline[Search] = Outline(
         unequal_shares_warning,
         clearest_group,
         groups_found,
-        data_and_method,
+        data_and_method(_details),
         closing_note,
     ],
-    details=[every_group, how_it_was_made],
+    details=[every_group, how_it_was_made(_method_notes)],
+    page_title="Which groups fare differently",
 )
 
 
