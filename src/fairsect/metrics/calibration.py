@@ -44,11 +44,11 @@ class MeanCalibration(CalibrationMetric):
     is_average = True
 
     def means_by_cluster(self, scores: Sequence[str]) -> list[tuple[str, MeanMetric]]:
-        return [(column, _RESIDUAL) for column in scores]
+        return [(column, MEAN_RESIDUAL) for column in scores]
 
     def require(self, design: Design) -> None:
         super().require(design)
-        if design.cluster and not any(name == _RESIDUAL.name for _, name in design.means):
+        if design.cluster and not any(name == MEAN_RESIDUAL.name for _, name in design.means):
             raise FairsectError(
                 f"this table of sums has no sums over clusters for {self.name}.",
                 f"tabulate the rows again with {option_with('metric', self.name)}.",
@@ -187,8 +187,8 @@ def describe_out_of_range_scores(bands: Bands) -> str:
 def residual_moments(table: Table, score: str) -> Floats | None:
     """The moments over clusters of score − label, shaped (level, subgroup, moment), if kept."""
     design = table.design
-    if (score, _RESIDUAL.name) in design.means:
-        return table[CLUSTER_MEANS][:, :, design.means.index((score, _RESIDUAL.name))]
+    if (score, MEAN_RESIDUAL.name) in design.means:
+        return table[CLUSTER_MEANS][:, :, design.means.index((score, MEAN_RESIDUAL.name))]
     if score in design.calibrated:
         return table[CLUSTER_RESIDUALS][:, :, design.calibrated.index(score)]
     return None
@@ -199,7 +199,9 @@ def _excess(score: Column, label: int) -> Column:
 
 
 # What is summed within each cluster. Saved tables know it by this name.
-_RESIDUAL = MeanMetric(CALIBRATION_GAP.name, row_value=_excess, row_formula="", label_use="class")
+MEAN_RESIDUAL = MeanMetric(
+    CALIBRATION_GAP.name, row_value=_excess, row_formula="", label_use="class"
+)
 
 
 def _where_anyone(values: Floats, risks: RangeSums) -> Floats:

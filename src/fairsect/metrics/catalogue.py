@@ -1,7 +1,11 @@
-"""Every built-in base metric, and the one place where a name becomes a metric."""
+"""The catalogue of built-in base metrics, and the lookup from a user's argument to metrics.
+
+`read_metrics` turns names and functions into `Metric` objects, `choose_metrics` checks them against
+a table's design, and `measure` computes them for every subgroup.
+"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -9,10 +13,16 @@ from fairsect._core.arrays import ALPHA
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key
 from fairsect._core.text import as_tuple, fold, quote, suggestion
-from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP, OBSERVED_OVER_EXPECTED
+from fairsect.metrics.calibration import (
+    CALIBRATION_ERROR,
+    CALIBRATION_GAP,
+    MEAN_RESIDUAL,
+    OBSERVED_OVER_EXPECTED,
+    MeanCalibration,
+)
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.means import MEAN_METRICS, mean_of
+from fairsect.metrics.means import MEAN_METRICS, MeanMetric, mean_of
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import FPR, RATE_METRICS, SELECTION_RATE, TPR, RateMetric
 from fairsect.metrics.roc_auc import ROC_AUC
@@ -21,7 +31,7 @@ from fairsect.metrics.values import ValueMetric, values_of
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
-# In the order in which the docs list them.
+# The docs list the metrics in this order.
 BAND_METRICS = (CALIBRATION_GAP, CALIBRATION_ERROR, OBSERVED_OVER_EXPECTED, ROC_AUC)
 METRICS: tuple[Metric, ...] = (*RATE_METRICS, *MEAN_METRICS, *BAND_METRICS)
 
@@ -32,49 +42,70 @@ _BY_NAME: dict[str, tuple[Metric, ...]] = {
 
 
 def read_metrics(metrics: Any) -> tuple[Metric, ...]:
-    """The metrics of any kind that some names, functions and dicts of functions stand for."""
-    found = tuple(dict.fromkeys(each for metric in as_tuple(metrics) for each in _read(metric)))
-    hint = "give each function a name of its own, as in metric={'mine': function}."
-    for function in (metric for metric in found if isinstance(metric, FunctionMetric)):
-        if any(built_in in found for built_in in _BY_NAME.get(_normal_name(function.name), ())):
-            raise FairsectError(
-                f"{quote(function.name)} names a function, and also a built-in metric that an "
-                "option or a rule asks for. Rules judge only built-in metrics.",
-                hint,
-            )
-    if len({metric.name for metric in found}) < len(found):
-        raise FairsectError("two metrics have the same name.", hint)
-    return found
+    """Return the distinct metrics that a `metric` argument asks for, in the order given.
+
+    The argument is a name, a function, a dict of functions by name, a `Metric`, or a list of these.
+    """
+    requested = (metric for item in as_tuple(metrics) for metric in _read_item(item))
+    distinct = tuple(dict.fromkeys(requested))
+    _check_names_differ(distinct)
+    return distinct
 
 
 def require_rate(metrics: object, who_takes: str) -> tuple[RateMetric, ...]:
-    """The same, where only rates will do."""
+    """Read a `metric` argument as `read_metrics` does, and refuse any metric that is not a rate.
+
+    `who_takes` is the subject and verb for the error message, such as "a search takes".
+    """
     rates = []
-    for each in read_metrics(metrics):
-        if not isinstance(each, RateMetric):
-            name = "a function" if isinstance(each, FunctionMetric) else each.name
+    for metric in read_metrics(metrics):
+        if not isinstance(metric, RateMetric):
+            name = "a function" if isinstance(metric, FunctionMetric) else metric.name
             raise FairsectError(
                 f"{name} is not a rate of decisions, and {who_takes} only those.",
                 "use a rate such as tpr. audit, check and score take every kind of metric.",
             )
-        rates.append(each)
+        rates.append(metric)
     return tuple(rates)
 
 
 def choose_metrics(metrics: Any, design: Design) -> tuple[Metric, ...]:
-    """The metrics asked for, or the default ones, checked against what the data holds."""
-    chosen = read_metrics(metrics)
-    if not chosen:
-        kept = read_metrics([*(name for _, name in design.means), *design.band_metrics])
-        return (default_rates(design) if design.models else ()) + kept
-    for metric in chosen:
-        metric.require(design)
-    return chosen
+    """Return the requested metrics, after checking that a table of this design supports them.
+
+    With none requested, return the default rates and the metrics that the table was made for.
+    """
+    requested = read_metrics(metrics)
+    if requested:
+        for metric in requested:
+            metric.require(design)
+        return requested
+    rates = default_rates(design) if design.models else ()
+    mean_names = [name for _, name in design.means]
+    return rates + read_metrics([*mean_names, *design.band_metrics])
 
 
 def default_rates(design: Design) -> tuple[RateMetric, ...]:
+    """Return the selection rate, with TPR and FPR if there are both labels and decisions."""
     has_both = design.labelled and not design.labels_alone
     return (SELECTION_RATE, TPR, FPR) if has_both else (SELECTION_RATE,)
+
+
+def means_to_sum(
+    metrics: Iterable[Metric], scores: Sequence[str], *, clustered: bool
+) -> list[tuple[str, MeanMetric]]:
+    """Return the distinct (column, mean) pairs that a table must sum to support these metrics.
+
+    `scores` are the models' score columns. Calibration normally reads the sums by score bin, but
+    with clusters it also needs the residual, score − label, summed within each cluster.
+    """
+    means: list[tuple[str, MeanMetric]] = []
+    for metric in metrics:
+        if isinstance(metric, MeanMetric):
+            columns = [metric.column] if metric.column else scores
+            means += [(column, metric) for column in columns]
+        elif clustered and isinstance(metric, MeanCalibration):
+            means += [(score, MEAN_RESIDUAL) for score in scores]
+    return list(dict.fromkeys(means))
 
 
 def measure(
@@ -84,28 +115,46 @@ def measure(
     reference: Key | None = None,
     alpha: float = ALPHA,
 ) -> Iterator[Disaggregated]:
-    """Every model's rates in every stratum, and then the values of the other metrics."""
+    """Yield the subgroups' values for every model, metric and stratum. Rates come first."""
     rates = [metric for metric in metrics if isinstance(metric, RateMetric)]
-    others = (metric for metric in metrics if isinstance(metric, ValueMetric))
-    values = (values_of(table, metric, min_size, reference) for metric in others)
+    value_metrics = [metric for metric in metrics if isinstance(metric, ValueMetric)]
+    values = [values_of(table, metric, min_size, reference) for metric in value_metrics]
     return chain(rates_of(table, rates, min_size, reference, alpha=alpha), *values)
 
 
-def _read(metric: Any) -> tuple[Metric, ...]:
-    if isinstance(metric, Metric):
-        return (metric,)
-    if isinstance(metric, Mapping):
-        return tuple(named_functions(metric))
-    if callable(metric):
-        return (function_metric(metric),)
-    word, equals, column = str(metric).partition("=")
-    if equals and _normal_name(word) == "mean":
+def _read_item(item: Any) -> tuple[Metric, ...]:
+    """Return the metrics for one item of a `metric` argument. `equalized_odds` gives two."""
+    if isinstance(item, Metric):
+        return (item,)
+    if isinstance(item, Mapping):
+        return tuple(named_functions(item))
+    if callable(item):
+        return (function_metric(item),)
+    name = str(item)
+    prefix, equals_sign, column = name.partition("=")
+    if equals_sign and _normalised(prefix) == "mean":
         return (mean_of(column),)
-    if _normal_name(str(metric)) not in _BY_NAME:
-        hint = suggestion(str(metric), [*_BY_NAME, "mean=COLUMN"])
-        raise FairsectError(f"there is no base metric {quote(str(metric))}.", hint)
-    return _BY_NAME[_normal_name(str(metric))]
+    if _normalised(name) not in _BY_NAME:
+        hint = suggestion(name, [*_BY_NAME, "mean=COLUMN"])
+        raise FairsectError(f"there is no base metric {quote(name)}.", hint)
+    return _BY_NAME[_normalised(name)]
 
 
-def _normal_name(name: str) -> str:
+def _check_names_differ(metrics: Sequence[Metric]) -> None:
+    """Refuse two metrics of one name, or a function named after a built-in metric in the list."""
+    hint = "give each function a different name, as in metric={'mine': function}."
+    for metric in metrics:
+        namesakes = _BY_NAME.get(_normalised(metric.name), ())
+        if isinstance(metric, FunctionMetric) and any(other in metrics for other in namesakes):
+            raise FairsectError(
+                f"{quote(metric.name)} names a function, and also a built-in metric that an "
+                "option or a rule asks for. Rules judge only built-in metrics.",
+                hint,
+            )
+    if len({metric.name for metric in metrics}) < len(metrics):
+        raise FairsectError("two metrics have the same name.", hint)
+
+
+def _normalised(name: str) -> str:
+    """Return a metric's name in lower case, with underscores for hyphens and spaces."""
     return re.sub("[- ]", "_", fold(name))
