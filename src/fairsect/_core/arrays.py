@@ -1,4 +1,13 @@
-"""What both the metrics and the inference on them need."""
+"""Numerical helpers that the metrics and the statistical inference share.
+
+- **Reproducible rounding.** The last digits of a floating-point sum depend on the order of
+  addition, which differs between engines. Rounding those digits away makes results identical.
+- **Critical values.** The normal critical value, and the Korn–Graubard degrees-of-freedom
+  adjustment of an effective sample size.
+- **Alignment.** A check that pandas inputs can safely be paired by position.
+
+The numerical functions work element by element, on arrays of any shape.
+"""
 
 import sys
 from collections.abc import Iterable
@@ -12,79 +21,86 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import quote
 
-# MERGED from _core.arithmetic:
-# What both the metrics and the inference on them need.
-
-
-# One minus the default confidence.
+# The default significance level, which gives 95% confidence intervals.
 ALPHA = 0.05
-# The digits of a sum of a million fractions that do not depend on the order of adding.
+# In a sum of a million fractions, this many significant digits do not depend on the order of
+# addition.
 STABLE_DIGITS = 10
 
 
 def divide(numerators: Floats, denominators: Floats) -> Floats:
-    """Ratios, with 0 for an empty denominator."""
+    """Divide element by element, giving 0 where the denominator is not positive."""
     ratios: Floats = numerators / np.where(denominators > 0, denominators, np.inf)
     return ratios
 
 
 def round_significant(numbers: Floats, digits: int) -> Floats:
-    """Fractions rounded to so many significant digits. Whole numbers stay as they are."""
+    """Round to `digits` significant digits, but leave whole numbers unchanged."""
     is_fraction = numbers != np.round(numbers)
     if not is_fraction.any():
         return numbers
-    sizes = np.abs(np.where(is_fraction, numbers, 1.0))
-    scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(sizes)), 0, 300)
+    magnitudes = np.abs(np.where(is_fraction, numbers, 1.0))
+    decimal_places = np.clip(digits - 1 - np.floor(np.log10(magnitudes)), 0, 300)
+    scale = 10.0**decimal_places
     return np.where(is_fraction, np.round(numbers * scale) / scale, numbers)
 
 
 def strip_summation_error(sums: Floats) -> Floats:
-    """Sums of fractions, without the last digits, which depend on the order of adding.
+    """Round away the last digits of floating-point sums, which depend on the order of addition.
 
-    Those digits would decide ties, as where 1.4999999999999998 rounds to 1 and 1.5 to 2. No sum
-    moves by more than 1e-13 of itself, which is well within what counts as equal elsewhere.
+    Those digits would otherwise decide ties: 1.4999999999999998 rounds to 1, but 1.5 rounds to 2.
+    A sum is rounded to `STABLE_DIGITS` digits if that changes it by a relative 1e-13 at most, and
+    otherwise to 14 digits. Both changes are below the tolerance for equality used elsewhere.
     """
-    short = round_significant(sums, STABLE_DIGITS)
-    return np.where(
-        np.abs(short - sums) <= 1e-13 * np.abs(sums), short, round_significant(sums, 14)
-    )
+    rounded = round_significant(sums, STABLE_DIGITS)
+    is_close = np.abs(rounded - sums) <= 1e-13 * np.abs(sums)
+    return np.where(is_close, rounded, round_significant(sums, 14))
 
 
 def round_half_stably(numbers: Floats) -> Floats:
-    """Rounding that takes a half the same way, whatever error a long sum has left in it."""
+    """Round to whole numbers, treating a value within summation error of a half as that half."""
     return np.round(round_significant(np.asarray(numbers), STABLE_DIGITS))
 
 
 @cache
-def z_above(error: float) -> float:
-    """The normal quantile that leaves this much above it."""
+def z_above(tail_probability: float) -> float:
+    """Return the normal critical value z with P(Z > z) = `tail_probability`: 1.96 for 0.025."""
     from scipy.special import ndtri  # Slow to import.
 
-    return float(-ndtri(error))
+    return float(-ndtri(tail_probability))
 
 
-def korn_graubard_factor(freedom: Floats, alpha: float) -> Floats:
-    """(z/t)²: the part of an effective size that is left where its variance is itself estimated."""
+def korn_graubard_factor(df: Floats, alpha: float) -> Floats:
+    """Return (z / t)², the degrees-of-freedom adjustment of Korn and Graubard (1998).
+
+    z and t are the two-sided critical values at level `alpha` of the normal distribution and of
+    Student's t with `df` degrees of freedom. Multiplying an effective sample size by this factor,
+    which is below 1, allows for its variance having been estimated from few clusters.
+    """
     from scipy.special import stdtrit  # Slow to import.
 
-    factor: Floats = (z_above(alpha / 2) / stdtrit(freedom, alpha / 2)) ** 2
+    factor: Floats = (z_above(alpha / 2) / stdtrit(df, alpha / 2)) ** 2
     return factor
 
 
-# MERGED from _core.pairing:
-# Arrays are paired by position, which pandas objects must not contradict.
-
-
 def check_same_order(arrays: Iterable[tuple[str, Any]]) -> None:
-    """Refuse named arrays that pandas would pair one way and their positions another."""
-    if (pd := sys.modules.get("pandas")) is None:
+    """Raise an error if two pandas inputs have the same index labels in different orders.
+
+    fairsect pairs the rows of its inputs by position, whereas pandas would pair them by label.
+    `arrays` holds (name, array) pairs, and the names appear in the error.
+    """
+    pd = sys.modules.get("pandas")
+    if pd is None:  # No input can be a pandas object unless pandas has been imported.
         return
-    indexed = [(name, a.index) for name, a in arrays if isinstance(a, pd.Series | pd.DataFrame)]
-    for (name, a), (other, b) in combinations(indexed, 2):
-        comparable = len(a) == len(b) and a.nlevels == b.nlevels
-        if comparable and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
+    indexes = [
+        (name, array.index) for name, array in arrays if isinstance(array, pd.Series | pd.DataFrame)
+    ]
+    for (first_name, first), (second_name, second) in combinations(indexes, 2):
+        if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
+            continue
+        if first.isin(second).all() and second.isin(first).all():
             raise FairsectError(
-                f"{quote(name)} and {quote(other)} have the same index labels in different "
-                "orders, so it is unclear which rows belong together.",
+                f"{quote(first_name)} and {quote(second_name)} have the same index labels in "
+                "different orders, so it is unclear which rows belong together.",
                 "align them with .reindex(), or pass .to_numpy() to pair them by position.",
             )

@@ -1,4 +1,8 @@
-"""What long work is doing, for a command line that wants to show it."""
+"""Progress reports from long computations.
+
+Library code announces what it is doing with `stage` or `through`. Nothing happens unless a caller,
+such as the command line, has set `listener` to a function that displays the progress.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -8,18 +12,22 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# Takes the stage's name, and something that says at any time what share of it is done.
+# A listener receives the name of a stage, and a function that it may call at any time to get the
+# fraction of the stage that is complete (None if that is unknown).
 Listener = Callable[[str, Callable[[], float | None]], None]
 
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def stage(name: str, share_done: Callable[[], float | None] = lambda: None) -> None:
-    if (current := listener.get()) is not None:
-        current(name, share_done)
+    """Tell the listener, if there is one, that the work is now at the stage called `name`."""
+    notify = listener.get()
+    if notify is not None:
+        notify(name, share_done)
 
 
 def through(name: str, items: Sequence[T]) -> Iterator[T]:
-    for done, item in enumerate(items):
-        stage(name, partial(truediv, done, len(items)))
+    """Yield the items, reporting before each one the fraction that has been completed."""
+    for completed, item in enumerate(items):
+        stage(name, partial(truediv, completed, len(items)))
         yield item

@@ -1,6 +1,7 @@
-"""Shows the whole report under a failed `assert report`, which pytest would cut to one line.
+"""A pytest plugin that prints a gate's whole report when `assert report` fails.
 
-pytest loads this by itself wherever fairsect is installed, so it imports nothing heavy.
+Without the plugin, pytest would shorten the report to one line. pytest loads this module in every
+project where fairsect is installed, so the module must not import anything heavy.
 """
 
 import sys
@@ -12,10 +13,18 @@ import pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(call: Any) -> None:
-    reports = sys.modules.get("fairsect.analyses.gate.report")
-    if reports and call.excinfo and isinstance(error := call.excinfo.value, AssertionError):
-        *_, (frame, _) = walk_tb(error.__traceback__)
-        # pytest keeps what an assert computed among the frame's locals.
-        for value in {id(each): each for each in frame.f_locals.values()}.values():
-            if isinstance(value, reports.CheckReport) and not value:
-                error.add_note(f"\n{value!r}")
+    """Add every failed `CheckReport` in the asserting frame to the error, as a note."""
+    # If the gate has not been imported, the test cannot have made a report.
+    gate_report = sys.modules.get("fairsect.analyses.gate.report")
+    if gate_report is None or not call.excinfo:
+        return
+    error = call.excinfo.value
+    if not isinstance(error, AssertionError):
+        return
+    innermost_frame, _ = list(walk_tb(error.__traceback__))[-1]
+    # pytest stores the values that an assert computed among the frame's local variables, so the
+    # same report may be there under several names.
+    distinct_values = {id(value): value for value in innermost_frame.f_locals.values()}
+    for value in distinct_values.values():
+        if isinstance(value, gate_report.CheckReport) and not value:
+            error.add_note(f"\n{value!r}")

@@ -1,4 +1,8 @@
-"""Writing a file whole or not at all."""
+"""Checking an output path, and writing a file atomically.
+
+The content is written to a temporary file in the same folder, which then replaces the target. A run
+that fails or is interrupted therefore never leaves a half-written file.
+"""
 
 import os
 import secrets
@@ -15,7 +19,11 @@ StrPath = str | os.PathLike[str]
 def check_destination(
     path: StrPath, inputs: Iterable[object] = (), *, overwrite: bool = True
 ) -> None:
-    """Find out before any long work that the output cannot be written, or would replace input."""
+    """Raise an error if `path` is not a suitable place for an output file.
+
+    Call this before any long computation. It refuses a folder, a path in a folder that does not
+    exist, a path that is also among `inputs`, and any existing file unless `overwrite` is true.
+    """
     target = Path(path)
     if target.is_dir() or not target.resolve().parent.is_dir():
         problem = "it is a folder" if target.is_dir() else "its folder does not exist"
@@ -33,17 +41,22 @@ def check_destination(
 
 
 def write_whole(path: StrPath, content: str | bytes) -> None:
-    """Replace a file. GitHub's step summary, which a step's commands share, is appended to."""
+    """Write a file atomically, replacing any file that is already there.
+
+    There are two exceptions. A pipe or a device is written to directly. The step summary of GitHub
+    Actions is appended to, because all the commands of a step share that file.
+    """
     check_destination(path)
-    content = content.encode() if isinstance(content, str) else content
+    target = Path(path)
+    if isinstance(content, str):
+        content = content.encode()
     try:
-        if Path(path).exists() and not Path(path).is_file():
-            # A pipe or a device cannot be replaced.
-            Path(path).write_bytes(content)
-        elif _is_step_summary(Path(path)):
-            _append(Path(path), content)
+        if target.exists() and not target.is_file():
+            target.write_bytes(content)
+        elif _is_step_summary(target):
+            _append(target, content)
         else:
-            _replace(Path(path).resolve(), content)
+            _replace(target.resolve(), content)
     except OSError as error:
         raise FairsectError(
             f"cannot write {quote(str(path))}: {error.strerror}.", "choose another path."
@@ -57,20 +70,23 @@ def _is_step_summary(path: Path) -> bool:
 
 def _append(target: Path, content: bytes) -> None:
     with target.open("ab") as file:
-        # Without a blank line, Markdown would take it for part of the last table or paragraph.
-        file.write(b"\n\n" + content if file.tell() else content)
+        if file.tell() > 0:
+            # Without a blank line, Markdown would continue the previous table or paragraph.
+            content = b"\n\n" + content
+        file.write(content)
 
 
 def _replace(target: Path, content: bytes) -> None:
-    draft = target.with_name(f".fairsect-{secrets.token_hex(8)}")
+    """Write a temporary file with the target's permissions, and rename it to the target."""
+    temporary = target.with_name(f".fairsect-{secrets.token_hex(8)}")
     try:
-        draft.touch()
+        temporary.touch()
         if target.exists():
-            shutil.copymode(target, draft)
-        draft.write_bytes(content)
-        draft.replace(target)
+            shutil.copymode(target, temporary)
+        temporary.write_bytes(content)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _same_file(a: Path, b: Path) -> bool:

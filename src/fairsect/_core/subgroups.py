@@ -1,4 +1,12 @@
-"""Subgroups: the observed combinations of some attributes' values."""
+"""Subgroups and their keys, with the integer coding that grouping relies on.
+
+A *subgroup* is an observed combination of the values of some attributes, and its *key* is the tuple
+of those values, such as ("Female", "Asian"). `Subgroups` holds the keys in a fixed order, which is
+the order of the subgroup axis in every array of sums or rates.
+
+The module also has the functions that turn values into integer codes and sum by code, that
+recognise values such as "Unknown", and that write a key as text.
+"""
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -15,12 +23,14 @@ from fairsect._core.text import as_ordered_tuple, as_text, as_tuple, find, fold,
 H = TypeVar("H", bound=Hashable)
 Indices = NDArray[np.intp]
 Floats = NDArray[np.float64]
+# A subgroup's value for each attribute, by position or by the attribute's name.
 Key = tuple[str | None, ...]
 NamedKey = dict[str, str | None]
 
-_KEPT_PARTITIONS = 16
-# Not NA or None, which may be North America and no disability.
-_NOT_KNOWN = re.compile(
+_MAX_CACHED_PARTITIONS = 16
+# The usual ways of writing "not known". The pattern leaves out "NA" and "None", which may be real
+# values: North America, or no disability.
+_UNKNOWN_PATTERN = re.compile(
     r"[(<\[]?(?:\?|\.|\\n|null|nan|#?n/a|<na>|#(?:value|ref|null|num|div/0)!"
     r"|missing|blank|unknown|unspecified|undisclosed|refused"
     r"|undeclared|unanswered|unidentified|unreported|no (?:answer|response)|opt(?:ed)?[ -]out"
@@ -32,72 +42,104 @@ _NOT_KNOWN = re.compile(
     r"|did(?: not|n.t) (?:wish|answer|disclose|respond|say|specify|provide|(?:self.)?identify))"
     r"\b.*)[)>\]]?"
 )
+# Markers that often mean a missing value, as NA does in R, but that may also be real codes.
+_AMBIGUOUS_MARKERS = ("na", "n.a.", "n.a", "#na", "-", "--")
 
 
 def factorize(values: Sequence[H]) -> tuple[Indices, list[H]]:
-    """A code for each value, and the distinct values in order of first appearance."""
+    """Return an integer code for each value, and the distinct values in order of appearance."""
     codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
     return np.fromiter(map(codes.__getitem__, values), np.intp, len(values)), list(codes)
 
 
 def combine(columns: Iterable[Indices], length: int) -> tuple[Indices, Indices]:
-    """A code for each row of these codes, in the rows' sorted order, and one row with each."""
-    codes, span = np.zeros(length, np.intp), 1
+    """Give each distinct row of some integer columns a single integer code.
+
+    Args:
+        columns: Arrays of non-negative codes, each shaped (length,).
+        length: The number of rows.
+
+    Returns:
+        The code of each row, shaped (length,), and the index of the first row with each code.
+        The codes are consecutive, and follow the lexicographic order of the rows.
+    """
+    # A row is read as the digits of a mixed-radix number, which is always below `bound`.
+    codes = np.zeros(length, np.intp)
+    bound = 1
     for column in columns:
         levels = int(column.max(initial=0)) + 1
-        if span * levels >= 2**62:
-            codes, span = np.unique(codes, return_inverse=True)[1], length
-        codes, span = codes * levels + column, span * levels
-    _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-    return codes, first
+        if bound * levels >= 2**62:
+            # Renumber the rows consecutively, so that the next digit cannot overflow.
+            _, codes = np.unique(codes, return_inverse=True)
+            bound = length
+        codes = codes * levels + column
+        bound *= levels
+    _, first_rows, codes = np.unique(codes, return_index=True, return_inverse=True)
+    return codes, first_rows
 
 
 def totals(bins: Indices, amounts: Floats, size: int) -> Floats:
-    """Amounts added up by bin, from the smallest, so that their order cannot change a digit."""
+    """Sum `amounts` by their codes in `bins`, giving an array shaped (size,).
+
+    The amounts are added in ascending order, so that the order of the rows cannot change a digit.
+    """
     order = np.argsort(amounts)
     return np.bincount(bins[order], amounts[order], size).astype(np.float64, copy=False)
 
 
 @lru_cache(maxsize=4096)
 def is_unknown(value: str | None) -> bool:
-    """Whether an attribute's value is missing, or says in the usual words that it is not known."""
-    return value is None or bool(_NOT_KNOWN.fullmatch(fold(value).replace("_", " ")))
+    """Whether a value is missing, or is a usual phrase for that, such as "Prefer not to say"."""
+    return value is None or bool(_UNKNOWN_PATTERN.fullmatch(fold(value).replace("_", " ")))
 
 
 def may_be_unknown(value: str | None) -> bool:
-    """Whether it is unknown, or else a mark such as R's NA, which may also be a real code."""
-    return is_unknown(value) or fold(value or "") in ("na", "n.a.", "n.a", "#na", "-", "--")
+    """Whether a value is unknown, or is an ambiguous marker such as "NA" or "-"."""
+    return is_unknown(value) or fold(value or "") in _AMBIGUOUS_MARKERS
 
 
 def describe(key: Iterable[str | None]) -> str:
-    """A key's values for people to read. One that could be misread is in quotes."""
-
-    def shown(value: str | None) -> str:
+    """Write a key for display, as in "Female / (missing)". Ambiguous values are quoted."""
+    texts = []
+    for value in key:
         if value is None:
-            return "(missing)"
-        return f'"{value}"' if " / " in value or value == "(missing)" else value
-
-    return " / ".join(map(shown, key))
+            texts.append("(missing)")
+        elif " / " in value or value == "(missing)":
+            texts.append(f'"{value}"')
+        else:
+            texts.append(value)
+    return " / ".join(texts)
 
 
 @dataclass(frozen=True)
 class Subgroups:
-    """One key for each subgroup, with a value for each attribute. None is the missing value."""
+    """An ordered collection of subgroups.
+
+    Attributes:
+        attributes: The names of the attributes that define the subgroups.
+        keys: For each subgroup, a tuple with one value per attribute. None is the missing value.
+    """
 
     attributes: tuple[str, ...]
     keys: tuple[Key, ...]
 
     @classmethod
     def from_keys(cls, keys: Iterable[object], attributes: Sequence[str] | None = None) -> Self:
-        """Read keys given as single values, tuples, or mappings from attribute to value."""
+        """Build subgroups from keys that are single values, tuples or mappings.
+
+        Without `attributes`, the names come from the first mapping, or else are "0", "1" and so on.
+        """
         names = None if attributes is None else as_ordered_tuple(attributes, "attributes")
         rows = []
         for key in as_ordered_tuple(keys, "keys"):
             if isinstance(key, Mapping):
                 names = names or tuple(key)
                 key = [key[name] for name in names if name in key]
-            rows.append(tuple(map(as_text, (None,) if key is None else as_tuple(key))))
-        names = names or tuple(str(position) for position in range(len(rows[0]) if rows else 0))
+            values = (None,) if key is None else as_tuple(key)
+            rows.append(tuple(map(as_text, values)))
+        if not names:
+            width = len(rows[0]) if rows else 0
+            names = tuple(str(position) for position in range(width))
         if any(len(row) != len(names) for row in rows):
             raise FairsectError(
                 "the keys do not all have the same attributes.",
@@ -110,54 +152,62 @@ class Subgroups:
 
     @cached_property
     def codes(self) -> Indices:
-        """The keys as small integers, shaped (subgroup, attribute)."""
+        """The keys as integer codes, shaped (subgroup, attribute)."""
         codes = np.empty((len(self), len(self.attributes)), np.intp)
         for position, values in enumerate(zip(*self.keys, strict=True)):
             codes[:, position] = factorize(values)[0]
         return codes
 
     def position(self, attribute: str) -> int:
+        """Return the position of an attribute, or raise an error if there is no such attribute."""
         return find(attribute, self.attributes, "sensitive attribute")
 
     def named(self, index: int, positions: Iterable[int] | None = None) -> NamedKey:
-        """One subgroup's key by attribute, or only the part of it at `positions`."""
+        """Return a subgroup's key as a dict, optionally for the attributes at `positions` only."""
         if positions is None:
             return dict(zip(self.attributes, self.keys[index], strict=True))
         return {self.attributes[position]: self.keys[index][position] for position in positions}
 
     def take(self, indices: Iterable[int]) -> "Subgroups":
+        """Return the subgroups at `indices`. Taking all of them in order keeps the caches."""
         keys = tuple(self.keys[index] for index in indices)
         return self if keys == self.keys else Subgroups(self.attributes, keys)
 
     def partition(self, positions: Iterable[int]) -> tuple[Indices, Indices]:
-        """Group by the attributes at `positions`: each subgroup's group, and a member of each."""
+        """Group the subgroups by their values of the attributes at `positions`.
+
+        Returns:
+            The group of each subgroup, shaped (subgroup,), and the index of the first subgroup in
+            each group, shaped (group,).
+        """
         positions = tuple(positions)
-        if (found := self._partitions.get(positions)) is None:
-            found = combine([self.codes[:, position] for position in positions], len(self))
-            if len(self._partitions) < _KEPT_PARTITIONS:
-                self._partitions[positions] = found
-        return found
+        partition = self._partitions.get(positions)
+        if partition is None:
+            partition = combine([self.codes[:, position] for position in positions], len(self))
+            if len(self._partitions) < _MAX_CACHED_PARTITIONS:
+                self._partitions[positions] = partition
+        return partition
 
     @cached_property
     def _partitions(self) -> dict[tuple[int, ...], tuple[Indices, Indices]]:
-        """Every metric and draw asks for the same ones."""
+        """The cache of `partition`, since every metric and simulation needs the same partitions."""
         return {}
 
     def where(self, values: Mapping[str, str | None]) -> NDArray[np.bool_]:
-        """Which subgroups have all these values."""
+        """Return a mask of the subgroups that have all these attribute values, in any spelling."""
         selected = np.ones(len(self), bool)
         for attribute, value in values.items():
             position = self.position(attribute)
-            found = matching(value or "", self._levels(position))
-            selected &= np.isin(self.codes[:, position], found)
+            wanted_codes = matching(value or "", self._levels(position))
+            selected &= np.isin(self.codes[:, position], wanted_codes)
         return selected
 
     def require(self, values: Mapping[str, str | None]) -> None:
-        """Refuse a value that no subgroup has, which is most likely a typing mistake."""
+        """Raise an error if no subgroup has one of these values, which is probably a typo."""
         for attribute, value in values.items():
             levels = self._levels(self.position(attribute))
             find(value or "", levels, f"subgroup whose {attribute} is")
 
     def _levels(self, position: int) -> list[str]:
-        """One attribute's values in the order of their codes, the missing one as empty."""
+        """Return an attribute's values in the order of their codes, with "" for a missing value."""
         return list(dict.fromkeys(key[position] or "" for key in self.keys))

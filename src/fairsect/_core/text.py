@@ -1,4 +1,12 @@
-"""How values and names are compared, ordered and quoted."""
+"""Helpers for the text of values, names and options.
+
+- **Converting** a cell or a number to text: `as_text`, `number_text`, `as_meant`.
+- **Comparing** spellings, from the strictest form to the loosest: `plain`, `fold`,
+  `lookalike_form`. The rules for the levels of an attribute, in `levels.py`, are built on these.
+- **Looking up** a name in any spelling: `matching`, `find`, `suggestion`.
+- **Writing** values into messages: `quote`, `listing`, `counted`.
+- **Parsing** the values of options: `as_tuple` and the functions after it.
+"""
 
 import difflib
 import re
@@ -13,67 +21,98 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 
+# The type of an option that takes one name, several names or none.
 Names = str | Iterable[str] | None
 
-# Spelled out, because each engine strips other characters by default.
+# The white space that is stripped from values. It is listed in full because the data engines
+# differ in what they strip by default.
 SPACES = " \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
-
-_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
-_TIMESTAMP = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}")
 TRUTH_VALUES = {"true": "1", "false": "0"}
+
+_INTEGER_WITH_DECIMALS = re.compile(r"(-?[0-9]+)\.0+")
+_TIMESTAMP = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}")
 _LEADING_NUMBER = re.compile(r"(<|>=)?(-?[0-9]+(?:\.[0-9]+)?)")
 
 
 def as_text(value: object) -> str | None:
-    """A cell as text, or None if it is empty, null or NaN."""
+    """Convert a cell to stripped text, or to None if the cell is empty, null or NaN."""
+    if value is None:
+        return None
     if isinstance(value, float | np.floating):
         return None if np.isnan(value) else number_text(value)
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
-    return None if value is None else unicodedata.normalize("NFC", str(value)).strip(SPACES) or None
+    text = unicodedata.normalize("NFC", str(value)).strip(SPACES)
+    return text or None
 
 
 def number_text(number: float | np.floating) -> str:
-    """The shortest text that reads back as the same number: 5, not 5.0."""
+    """Return the shortest text that parses back to the same number, with "5" for 5.0."""
     return str(number + 0.0).removesuffix(".0")
 
 
 def as_meant(number: float) -> float:
-    """The short decimal that arithmetic or single precision missed: 0.6 for 0.1 × 6."""
-    near, short = (float(f"{number:.{digits}g}") for digits in (10, 6))
-    if abs(near - number) <= 1e-14 * abs(number):
-        return near
-    return short if abs(short) < 1e38 and float(np.float32(short)) == number else number
+    """Return the short decimal that a float approximates, or else the float unchanged.
+
+    This undoes an error of arithmetic (0.1 × 6 = 0.6000000000000001) or of storage in single
+    precision (0.6000000238418579). Both examples become 0.6.
+    """
+    ten_digits = float(f"{number:.10g}")
+    if abs(ten_digits - number) <= 1e-14 * abs(number):
+        return ten_digits
+    six_digits = float(f"{number:.6g}")
+    fits_single_precision = abs(six_digits) < 1e38
+    if fits_single_precision and float(np.float32(six_digits)) == number:
+        return six_digits
+    return number
 
 
 def plain(text: str, *, keep_case: bool = False) -> str:
-    """Text apart from its Unicode form, surrounding spaces and letter case."""
+    """Apply Unicode NFKC normalisation, strip spaces, and fold case unless `keep_case` is true."""
     text = unicodedata.normalize("NFKC", text).strip(SPACES)
     return text if keep_case else text.casefold()
 
 
 def fold(text: str, *, keep_case: bool = False) -> str:
-    """What the spellings of one value have in common, whichever program wrote it."""
+    """Return the canonical form that all the spellings of a value share.
+
+    The text is normalised as by `plain`. Differences in how programs write a value are then
+    removed: "1.0" and "True" become "1", "False" becomes "0", a timestamp with a time zone is
+    converted to UTC, and a time of midnight is dropped.
+    """
     text = plain(text, keep_case=True)
-    if whole := _WHOLE_WITH_POINT.fullmatch(text):
-        return whole[1]
+    if integer := _INTEGER_WITH_DECIMALS.fullmatch(text):
+        return integer[1]
     if _TIMESTAMP.match(text):
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(text)
             if moment.tzinfo:
                 moment = moment.astimezone(UTC).replace(tzinfo=None)
             return str(moment).removesuffix(" 00:00:00")
-    return TRUTH_VALUES.get(text.casefold(), text if keep_case else text.casefold())
+    caseless = text.casefold()
+    if caseless in TRUTH_VALUES:
+        return TRUTH_VALUES[caseless]
+    return text if keep_case else caseless
 
 
 def lookalike_form(text: str, *, keep_case: bool = False) -> str:
-    """What values that only look like one value share: `high risk`, `high_risk.`; `0.5`, `0.50`."""
-    text = re.sub(r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1", fold(text, keep_case=keep_case))
-    return fold(re.sub(r"[\s_]|\.$", "", text), keep_case=keep_case)
+    """Return a coarser form than `fold`, for detecting values that are probably the same.
+
+    It also ignores inner spaces, underscores, a final full stop and trailing decimal zeros. So
+    "high risk" matches "high_risk.", and "0.5" matches "0.50".
+    """
+    text = fold(text, keep_case=keep_case)
+    text = re.sub(r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1", text)
+    text = re.sub(r"[\s_]|\.$", "", text)
+    return fold(text, keep_case=keep_case)
 
 
 def natural_order(value: str | None) -> tuple[int, float, bool, str, str]:
-    """A sort key: numbers and bands by size, then words, then the missing value."""
+    """Return a sort key that puts numbers first, then words, and the missing value last.
+
+    Values that start with a number are sorted by that number, so bins come in their natural order:
+    "<25", "25-45", ">=45".
+    """
     if value is None:
         return 2, 0, False, "", ""
     if number := _LEADING_NUMBER.match(value):
@@ -82,22 +121,31 @@ def natural_order(value: str | None) -> tuple[int, float, bool, str, str]:
 
 
 def matching(name: str, names: Sequence[str]) -> list[int]:
-    """Where `name` stands in `names`: exactly, or else in another spelling."""
-    exact = [position for position, other in enumerate(names) if other == name]
-    wanted = fold(name)
-    return exact or [position for position, other in enumerate(names) if fold(other) == wanted]
+    """Return the positions of `name` in `names`: exact matches, or else other spellings of it."""
+    exact = [position for position, candidate in enumerate(names) if candidate == name]
+    if exact:
+        return exact
+    folded = fold(name)
+    return [position for position, candidate in enumerate(names) if fold(candidate) == folded]
 
 
 def find(name: str, names: Sequence[str], kind: str) -> int:
-    """The position of the one `kind` of thing called `name`."""
-    found = matching(name, names)
-    if len(found) != 1:
+    """Return the position of `name` in `names`, or raise an error unless exactly one matches.
+
+    `kind` is the noun for the error message, such as "column".
+    """
+    positions = matching(name, names)
+    if len(positions) != 1:
         raise FairsectError(f"there is no {kind} {quote(name)}.", suggestion(name, names))
-    return found[0]
+    return positions[0]
 
 
 def suggestion(name: str, choices: Iterable[str], otherwise: str = "") -> str:
-    """A hint that offers the nearest choice, or else lists them and says what `otherwise` helps."""
+    """Return a hint for a name that is not among `choices`.
+
+    The hint offers the closest choice. If no choice is close, it lists the choices and ends with
+    the sentence `otherwise`.
+    """
     by_folded = {plain(choice): choice for choice in choices if choice}
     if "," in name and all(plain(part) in by_folded for part in name.split(",")):
         return "give one at a time: repeat the option, or in Python pass a list."
@@ -107,27 +155,29 @@ def suggestion(name: str, choices: Iterable[str], otherwise: str = "") -> str:
 
 
 def quote(text: str, longest: int = 200) -> str:
-    """Text in quotes, with control characters made visible."""
+    """Return text in quotes, with control characters escaped, cut after `longest` characters."""
     return repr(text if len(text) <= longest else text[:longest] + "...")
 
 
 def listing(values: Iterable[str], most: int = 6) -> str:
-    """The first few values, quoted."""
+    """Join the first `most` values in quotes, and say how many more there are."""
     values = list(values)
     shown = ", ".join(quote(value, longest=60) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-def counted(number: float, one: str, many: str | None = None) -> str:
-    """A number with its noun: "1 row", "1,200 rows"."""
-    return f"{number:,.0f} {one if round(number) == 1 else many or one + 's'}"
+def counted(number: float, singular: str, plural: str | None = None) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    if round(number) == 1:
+        return f"1 {singular}"
+    return f"{number:,.0f} {plural or singular + 's'}"
 
 
 def as_tuple(value: object) -> tuple[Any, ...]:
-    """The values of an option that may be given once, several times or not at all.
+    """Return as a tuple the values of an option that may be given once, repeatedly or not at all.
 
-    A mapping is one value, since its keys alone would lose what it says. A set is sorted, or its
-    order would change from run to run.
+    A mapping counts as a single value, since iterating over it would drop its values. A set is
+    sorted, because its order would otherwise change from run to run.
     """
     if value is None:
         return ()
@@ -139,7 +189,7 @@ def as_tuple(value: object) -> tuple[Any, ...]:
 
 
 def as_ordered_tuple(values: object, name: str) -> tuple[Any, ...]:
-    """As `as_tuple`, for values whose position has a meaning."""
+    """Like `as_tuple`, but refuse a set, a mapping or a data frame, since the order matters."""
     if isinstance(values, set | frozenset | Mapping) or hasattr(values, "columns"):
         raise FairsectError(
             f"{name} cannot be a {type(values).__name__}.", "give a list, in the order you mean."
@@ -148,23 +198,30 @@ def as_ordered_tuple(values: object, name: str) -> tuple[Any, ...]:
 
 
 def assignments(value: object, option: str, example: str) -> dict[str, Any]:
-    """An option given as a mapping, or as one or more `NAME=VALUE` texts."""
+    """Parse an option that is a mapping, or one or more `NAME=VALUE` texts, into a dict.
+
+    A text without "=", or a repeated name, raises an error whose hint shows `example`.
+    """
     if isinstance(value, Mapping):
         return {str(name): item for name, item in value.items()}
-    assigned = {}
+    parsed = {}
     for text in map(str, as_tuple(value)):
-        name, equals, item = text.partition("=")
-        if not equals or name in assigned:
+        name, equals_sign, item = text.partition("=")
+        if not equals_sign or name in parsed:
             raise FairsectError(
                 f"{option_name(option)} cannot take {quote(text)}.",
                 f"give it once for each column, as in {option_with(option, example)}.",
             )
-        assigned[name] = item
-    return assigned
+        parsed[name] = item
+    return parsed
 
 
 def split_renaming(text: str) -> tuple[str, str]:
-    """`COL:OLD=NEW` as `COL:OLD` and `NEW`. Either name may be a band, such as `>=45`."""
+    """Split `COL:OLD=NEW` into `COL:OLD` and `NEW`.
+
+    Either name may be a bin such as `>=45`, so the split is at the last "=" that does not follow
+    "<" or ">". If there is no such sign, the split is at the last "=" of all.
+    """
     parts = re.fullmatch(r"(.*:.*[^<>])=(.*)", text, re.S) or re.fullmatch(r"(.*:.*)=(.*)", text)
     if not parts:
         raise FairsectError(
@@ -175,6 +232,7 @@ def split_renaming(text: str) -> tuple[str, str]:
 
 
 def whole_number(value: Any, option: str, least: int = 0) -> int:
+    """Return an option's value as an int, or raise an error unless it is an integer ≥ `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise FairsectError(
             f"{option} cannot be {value!r}.", f"give a whole number, {least} or more."
