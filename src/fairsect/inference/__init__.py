@@ -1,1 +1,46 @@
-"""How sure a rate or a score is. docs/method.md gives the formulas."""
+"""Confidence intervals, hypothesis tests and verdicts for subgroups' rates and their scores.
+
+The input is always a set of rates: one base metric, for one model in one stratum, in every
+subgroup. A *score* is the value of a meta-metric of those rates, such as the largest gap. A
+subgroup is *included* if its rate is defined and it has at least `min_size` people. A *hit* is
+outcome 0, the numerator of a rate. docs/method.md gives the methods in full.
+
+Start with `evidence.Evidence`. It picks a sampling model for a set of rates, and derives each
+score's interval, its noise floor and the tests of equality from that model.
+
+Building blocks, which work on plain arrays:
+
+- `counts`: Clopper–Pearson intervals, Kish's effective sample size and the G statistic.
+- `two_proportions`: Fisher's exact test, the pooled z test and MOVER bounds on ratios.
+- `mantel_haenszel`: the Mantel–Haenszel tests and ratios, and the Breslow–Day test.
+- `draws`: seeded permutations, parametric bootstraps and Monte Carlo p-values.
+- `subgroup_tests`: each subgroup against the rest, with a max-T permutation correction.
+- `patterns`: normal mixture models that describe the shape of a disparity.
+
+Inference for a set of rates:
+
+- `sampling`: the sampling models, for counts, weights, clusters, means, controls and calibration.
+- `evidence` and `estimate`: a score with its interval and noise floor.
+- `gap_bounds` and `subgroup_bounds`: intervals for individual subgroups' gaps.
+- `groups`: tests of the coarser groups that a search considers.
+- `stratified_tests`: tests of equality within strata, and of heterogeneity between strata.
+
+Comparison of models:
+
+- `paired`: intervals for the difference between two models on the same rows.
+- `ranking`: ranks, Kendall's τ-b, and a bootstrap of which model ranks first.
+
+Decisions against a limit:
+
+- `verdict`: pass, fail or inconclusive, from an interval and a limit.
+- `failures`: the Bonferroni correction for a fail, and the subgroups that cause it.
+- `missing_data`: worst-case (Manski) bounds for rows that were left out.
+- `sample_size`: how many more rows would settle an inconclusive verdict.
+
+A score's interval states its guarantee as its *basis*:
+
+- "exact": coverage is at least the nominal level at any sample size, and is usually far higher.
+- "simulated": exact bounds, tightened by simulation. Coverage is measured, not proven.
+- "approximate": it relies on an effective sample size, a normal approximation or a numerical
+  search. Coverage is measured, not proven.
+"""

@@ -1,4 +1,16 @@
-"""The random draws behind intervals and tests. Each is shaped (draw, subgroup, ...)."""
+"""Seeded Monte Carlo draws from counts, and the quantiles and p-values that are taken from them.
+
+A *sampler* turns counts shaped (subgroup, outcome) into draws shaped (draw, subgroup, ...):
+
+- `permute` draws from the exact permutation distribution, under the null hypothesis that all
+  subgroups have the same rate.
+- `parametric_bootstrap` approximates that null distribution when the counts are fractional.
+- `plausible_rates` and `sampling_errors` describe the uncertainty in the observed rates. They are
+  used to tighten a score's exact bounds.
+
+Samplers are called through `draw`, with a generator from `Stream`. The draws then depend only on
+the counts and the seed, and not on the subgroups' names or on what else has been drawn.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,42 +23,52 @@ from fairsect._core.arrays import STABLE_DIGITS, round_half_stably, round_signif
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.meta.arrays import take
 
-# MERGED from inference.draws:
-# The random draws behind intervals and tests. Each is shaped (draw, subgroup, ...).
-
-
 DRAWS = 1000
-# Fewer draws are made of a large table.
-MAX_DRAWN_CELLS, MIN_DRAWS = 5_000_000, 99
-# Past these, an interval keeps to the exact bounds, and models are not resampled.
+# A large table gets fewer draws, to keep draws × cells within this limit, but at least MIN_DRAWS.
+MAX_DRAWN_CELLS = 5_000_000
+MIN_DRAWS = 99
+# Beyond these limits, an interval keeps to its exact bounds, and models are not bootstrapped.
 MAX_SIMULATED_SUBGROUPS = 2_000
 MAX_SIMULATED_TERMS = 50_000
 
-# NumPy's hypergeometric sampler refuses this many people or more.
+# NumPy's hypergeometric samplers refuse this many people or more.
 HYPERGEOMETRIC_LIMIT = 10**9
+# Beyond this many subgroups, `_permute_by_bernoulli` is the faster way to permute.
 _MANY_SUBGROUPS = 2_000
-# How many numbers are drawn at once where the draws need not be kept.
-_CHUNK = 1 << 22
+# How many numbers `in_chunks` lets its caller work on at once.
+_CHUNK_SIZE = 1 << 22
 
+# A function of the counts, a generator and the number of draws.
 Sampler = Callable[[Floats, Generator, int], Floats]
 
 
 class Stream(Enum):
-    """Each use of random numbers has its own, so that none depends on which others were made."""
+    """Independent streams of random numbers, one for each use, so that no use affects another.
 
-    NULL, PLAUSIBLE, ERRORS, BOOTSTRAP, STUDENT, PAIRED = range(6)
+    `Stream.NULL(seed)` returns a new generator at the start of that stream.
+    """
+
+    NULL = 0
+    PLAUSIBLE = 1
+    ERRORS = 2
+    BOOTSTRAP = 3
+    STUDENT = 4
+    PAIRED = 5
 
     def __call__(self, seed: int) -> Generator:
         return np.random.default_rng([seed, self.value])
 
 
 def affordable_draws(cells: int) -> int:
-    """How many draws to make of a table with so many cells."""
+    """Return the number of draws to make of a table with this many cells."""
     return min(DRAWS, max(MIN_DRAWS, MAX_DRAWN_CELLS // cells))
 
 
 def draw(sampler: Sampler, counts: Floats, rng: Generator, draws: int) -> Floats:
-    """Sample with the subgroups in order of their counts, so that their names have no say."""
+    """Call a sampler on the subgroups sorted by their counts, and restore their order afterwards.
+
+    The sort ensures that renaming or reordering the subgroups changes no result.
+    """
     # The sort and NumPy's samplers branch on ties, which rounding errors must not decide.
     counts = round_significant(counts, STABLE_DIGITS)
     order = np.lexsort(counts.T)
@@ -55,33 +77,44 @@ def draw(sampler: Sampler, counts: Floats, rng: Generator, draws: int) -> Floats
 
 
 def in_chunks(sampler: Sampler, counts: Floats, rng: Generator, width: int) -> Iterator[Floats]:
-    """All the draws, a few at a time, where each draw takes `width` numbers to process."""
-    step = max(1, _CHUNK // width)
+    """Yield `DRAWS` draws in chunks that fit in memory, if each draw needs `width` numbers."""
+    step = max(1, _CHUNK_SIZE // width)
     for start in range(0, DRAWS, step):
         yield draw(sampler, counts, rng, min(step, DRAWS - start))
 
 
 def round_counts(counts: Floats) -> Floats:
-    """The nearest whole counts to effective ones, with someone in each subgroup."""
+    """Round effective counts, shaped (..., outcome), to whole counts of at least one person.
+
+    Each subgroup's size is rounded first, and then its cumulative counts. The rounded counts
+    therefore add up to the rounded size.
+    """
     if not (counts % 1).any() and counts.any(axis=-1).all():
         return counts
     sizes = counts.sum(axis=-1, keepdims=True)
-    bounds = round_half_stably(
+    cumulative = round_half_stably(
         counts.cumsum(axis=-1) / sizes * np.maximum(round_half_stably(sizes), 1)
     )
-    rounded: Floats = np.diff(bounds, axis=-1, prepend=0)
+    rounded: Floats = np.diff(cumulative, axis=-1, prepend=0)
     return rounded
 
 
 def rounded_sizes(counts: Floats) -> Indices:
+    """Return each subgroup's size as an integer of at least 1, from (subgroup, outcome) counts."""
     sizes: Indices = round_counts(counts).sum(axis=1).astype(np.int64)
     return sizes
 
 
 def permute(counts: Floats, rng: Generator, draws: int) -> Floats:
-    """What a fair model could give: random permutations of the outcomes among the people."""
+    """Draw the counts, shaped (draw, subgroup, outcome), after randomly permuting the outcomes.
+
+    A permutation keeps the subgroups' sizes and the outcomes' totals. Each outcome in turn is
+    dealt to the remaining people by a multivariate hypergeometric draw. With a billion people or
+    more, multinomial draws are used instead.
+    """
     counts = round_counts(counts)
-    sizes, totals = (counts.sum(axis=axis).astype(np.int64) for axis in (1, 0))
+    sizes = counts.sum(axis=1).astype(np.int64)
+    totals = counts.sum(axis=0).astype(np.int64)
     if sizes.sum() >= HYPERGEOMETRIC_LIMIT:
         return rng.multinomial(sizes, totals / totals.sum(), (draws, len(sizes))).astype(float)
     permuted = np.empty((draws, *counts.shape))
@@ -89,64 +122,77 @@ def permute(counts: Floats, rng: Generator, draws: int) -> Floats:
         permuted[..., 0] = [_permute_by_bernoulli(sizes, totals[0], rng) for _ in range(draws)]
     else:
         permuted[..., 0] = rng.multivariate_hypergeometric(sizes, totals[0], draws)
-    free = sizes - permuted[..., 0].astype(np.int64)
+    remaining = sizes - permuted[..., 0].astype(np.int64)
     for outcome, total in enumerate(totals[1:-1], start=1):
-        drawn = np.array([rng.multivariate_hypergeometric(places, total) for places in free])
+        drawn = np.array([rng.multivariate_hypergeometric(people, total) for people in remaining])
         permuted[..., outcome] = drawn
-        free -= drawn
-    permuted[..., -1] = free
+        remaining -= drawn
+    permuted[..., -1] = remaining
     return permuted
 
 
 def _permute_by_bernoulli(sizes: Indices, total: int, rng: Generator) -> Indices:
-    """Draw independent Bernoulli outcomes, then flip some at random to restore the total.
+    """Return each subgroup's hits in one random permutation of `total` hits among the people.
 
-    That has the distribution of a permutation, and takes less time for many subgroups.
+    Everyone gets an independent Bernoulli outcome, and randomly chosen outcomes are then flipped
+    to restore the total. By symmetry, the result has the permutation distribution.
     """
     hits = rng.binomial(sizes, total / sizes.sum())
     excess = int(hits.sum() - total)
-    ends = np.cumsum(hits if excess > 0 else sizes - hits)
-    flipped = np.searchsorted(ends, rng.choice(ends[-1], abs(excess), replace=False), "right")
-    np.subtract.at(hits, flipped, np.sign(excess))
+    flippable = np.cumsum(hits if excess > 0 else sizes - hits)
+    people = rng.choice(flippable[-1], abs(excess), replace=False)
+    np.subtract.at(hits, np.searchsorted(flippable, people, "right"), np.sign(excess))
     return hits
 
 
 def parametric_bootstrap(counts: Floats, rng: Generator, draws: int, *, pooled: Floats) -> Floats:
-    """What a fair model could give where counts are fractions, which cannot be permuted.
+    """Draw independent multinomial counts, shaped (draw, subgroup, outcome), at the pooled rates.
 
-    Everyone has the same chances: the `pooled` ones, pulled inward so that a rare outcome keeps
-    its noise.
+    This replaces `permute` for effective counts. One person is added to each outcome of `pooled`
+    (Laplace smoothing), so that a rare outcome still varies between the draws.
     """
-    padded = round_significant(pooled, STABLE_DIGITS) + 1
-    sizes, chances = rounded_sizes(counts), padded / padded.sum()
-    return rng.multinomial(sizes, chances, (draws, len(sizes))).astype(float)
+    smoothed = round_significant(pooled, STABLE_DIGITS) + 1
+    sizes, probabilities = rounded_sizes(counts), smoothed / smoothed.sum()
+    return rng.multinomial(sizes, probabilities, (draws, len(sizes))).astype(float)
 
 
 def plausible_rates(counts: Floats, rng: Generator, draws: int) -> Floats:
-    """Rates that could lie behind the counts: an even mix of Clopper and Pearson's two betas."""
+    """Draw true rates that are consistent with the counts, shaped (draw, subgroup).
+
+    For k hits among n people, the rate is drawn from an equal mixture of Beta(k, n − k + 1) and
+    Beta(k + 1, n − k). These are the distributions behind the two Clopper–Pearson limits.
+    """
     shape = (draws, len(counts))
-    hits, misses = (rng.standard_gamma(counts[:, outcome], shape) for outcome in (0, 1))
+    hits = rng.standard_gamma(counts[:, 0], shape)
+    misses = rng.standard_gamma(counts[:, 1], shape)
+    # A beta variate is a ratio of gammas. One extra person is a hit in half of the draws.
     extra = rng.standard_exponential(shape)
     rates: Floats = (hits + extra * (rng.random(shape) < 0.5)) / (hits + misses + extra)
     return rates
 
 
 def sampling_errors(counts: Floats, rng: Generator, draws: int) -> Floats:
-    """How far a rate falls from the truth. Pulling the truth inward gives 0 of n an error too."""
+    """Draw binomial sampling errors of the rates, shaped (draw, subgroup).
+
+    The true rate is taken to be (k + 1) / (n + 2), so that a rate of 0 or 1 has an error too.
+    """
     sizes = rounded_sizes(counts)
-    truth = (counts[:, 0] + 1) / (counts.sum(axis=1) + 2)
-    errors: Floats = rng.binomial(sizes, truth, (draws, len(counts))) / sizes - truth
+    true_rates = (counts[:, 0] + 1) / (counts.sum(axis=1) + 2)
+    errors: Floats = rng.binomial(sizes, true_rates, (draws, len(counts))) / sizes - true_rates
     return errors
 
 
 def quantile(draws: Floats, level: float) -> float:
-    """The ⌈level · (B + 1)⌉-th smallest of B draws."""
+    """Return the Monte Carlo quantile: the ⌈level · (B + 1)⌉-th smallest of B draws."""
     rank = math.ceil(level * (len(draws) + 1) - 1e-9)
     return float(np.sort(draws)[min(rank, len(draws)) - 1])
 
 
 def monte_carlo_p_values(observed: Floats, null: Floats) -> Floats:
-    """The share of draws, counting the observed one, that reach each observed statistic."""
-    # The same counts in another order must reach the observed value, whatever the rounding.
+    """Return (b + 1) / (B + 1) for each observed statistic, where b of B null draws reach it.
+
+    The statistics must not be negative. `null` is shaped (draw,).
+    """
+    # A draw with the same counts in another order must tie, despite rounding errors.
     below = np.searchsorted(np.sort(null), observed * (1 - 1e-9))
     return (1.0 + len(null) - below) / (len(null) + 1)

@@ -1,4 +1,12 @@
-"""The one rule that turns a score and a limit into a verdict, for the gate and for training."""
+"""The rule that turns a confidence interval and a limit into a verdict.
+
+The verdict is "pass" if the whole interval is within the limit, as in an equivalence or
+non-inferiority test. It is "fail" if the whole interval is beyond the limit, and "inconclusive"
+otherwise. The gate and training both use this rule.
+
+`verdict_of` applies the rule to two numbers. `judge` applies it to an `Estimate`, handles a missing
+score or interval, and gives the reason in words.
+"""
 
 import math
 from collections.abc import Iterable
@@ -10,13 +18,51 @@ from fairsect.meta.arrays import ROUNDING
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+
 
 @dataclass(frozen=True)
 class Judgement:
+    """A verdict with its reason.
+
+    Attributes:
+        verdict: Pass, fail or inconclusive.
+        reason: A clause that explains the verdict, with no capital letter or full stop.
+        obstacle: Why the verdict is inconclusive, unless the interval simply contains the limit.
+    """
+
     verdict: Verdict
     reason: str
-    # If it is inconclusive: what stands in the way, other than an interval on both sides.
     obstacle: str | None = None
+
+
+def verdict_of(limit: float, low: float, high: float, *, at_least: bool = False) -> Verdict:
+    """Judge the interval [low, high] against an upper limit, or a lower limit if `at_least`."""
+    if at_least:
+        limit, low, high = -limit, -high, -low
+    if exceeds(low, limit):
+        return "fail"
+    if exceeds(high, limit):
+        return "inconclusive"
+    return "pass"
+
+
+def verdict_within(floor: float, ceiling: float, low: float, high: float) -> Verdict:
+    """Judge the interval [low, high] against a range, either end of which may be infinite."""
+    return worst([verdict_of(floor, low, high, at_least=True), verdict_of(ceiling, low, high)])
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Combine the verdicts on conditions that must all hold (an intersection–union test)."""
+    return min(verdicts, key=_WORST_FIRST.index)
+
+
+def exceeds(score: float, limit: float) -> bool:
+    """Return whether a score is NaN, or is above the limit by more than a rounding error.
+
+    For example, 0.9 − 0.7 does not exceed 0.2.
+    """
+    return not score <= limit + ROUNDING * max(1, limit)
 
 
 def judge(
@@ -29,81 +75,76 @@ def judge(
     decides_nothing: str | None = None,
     doubt: str | None = None,
 ) -> Judgement:
-    """Pass if the whole interval is within the limit, and fail if all of it is beyond.
+    """Judge a score against a limit, and explain the verdict.
 
     Args:
-        at_least: The limit is a floor.
-        what: The figure's name in a sentence.
-        on_estimate: Judge the value itself, noise and all.
-        decides_nothing: Why the model is as good as constant, and so neither passes nor fails.
-        doubt: What stands in the way of a pass, but not of a fail.
+        limit: The highest acceptable score, or the lowest if `at_least`.
+        score: The score and its interval.
+        at_least: Whether the limit is a lower limit.
+        what: What to call the score when it is judged by its point estimate.
+        on_estimate: Whether to judge the point estimate, ignoring its uncertainty.
+        decides_nothing: Why the model is practically constant, if so. It then neither passes nor
+            fails.
+        doubt: A reason that turns a pass into "inconclusive", but does not affect a fail.
     """
     if decides_nothing:
-        return Judgement("inconclusive", decides_nothing, decides_nothing)
-    value, interval = score.value, score.interval
-    if value is None or score.undefined:
-        undefined = f"the score is undefined, because {score.undefined}"
-        return Judgement("inconclusive", undefined, undefined)
+        return _cannot_judge(decides_nothing)
+    if score.value is None or score.undefined:
+        return _cannot_judge(f"the score is undefined, because {score.undefined}")
+
+    limit_text = f"the limit of {limit:g}"
     if on_estimate:
-        low = high = value
-        evidence = f"judged on the point estimate alone, the {what} of {beside(value, limit)} is"
-    elif interval is None:
-        unbounded = f"the score has no interval, because {score.interval_note}"
-        return Judgement("inconclusive", unbounded, unbounded)
-    else:
-        low, high = interval
-        kind = "approximate interval" if score.interval_basis == "approximate" else "interval"
-        evidence = f"the {kind}, {_ends(low, high, limit)},"
-    lies = evidence if on_estimate else f"{evidence} lies"
-    the_limit = f"the limit of {limit:g}"
-    beyond, within = ("below", "at or above") if at_least else ("above", "within")
-    verdict = verdict_of(limit, low, high, at_least=at_least)
-    if verdict == "fail":
-        return Judgement("fail", f"{lies} {beyond} {the_limit}")
-    if verdict == "inconclusive":
-        return Judgement("inconclusive", f"{evidence} reaches both sides of {the_limit}")
-    if doubt:
-        return Judgement("inconclusive", f"{lies} {within} {the_limit}, but {doubt}", doubt)
-    return Judgement("pass", f"{lies} {within} {the_limit}")
-
-
-def _ends(low: float, high: float, limit: float) -> str:
-    if math.isinf(low) and math.isinf(high) and low < high:
-        return "which has no end on either side"
-    if math.isinf(low):
-        return (
-            "which is infinite" if low == high else f"up to {beside(high, limit)} with no lower end"
+        verdict = verdict_of(limit, score.value, score.value, at_least=at_least)
+        reason = (
+            f"judged on the point estimate alone, the {what} of {beside(score.value, limit)} "
+            f"is {_side_of_limit(verdict, at_least)} {limit_text}"
         )
-    if math.isinf(high):
-        return f"from {beside(low, limit)} with no upper end"
-    return f"{beside(low, limit)} to {beside(high, limit)}"
+    elif score.interval is None:
+        return _cannot_judge(f"the score has no interval, because {score.interval_note}")
+    else:
+        verdict = verdict_of(limit, *score.interval, at_least=at_least)
+        kind = "approximate interval" if score.interval_basis == "approximate" else "interval"
+        ends = _describe_interval(*score.interval, limit)
+        if verdict == "inconclusive":
+            reason = f"the {kind}, {ends}, reaches both sides of {limit_text}"
+        else:
+            reason = f"the {kind}, {ends}, lies {_side_of_limit(verdict, at_least)} {limit_text}"
 
-
-def verdict_of(limit: float, low: float, high: float, *, at_least: bool = False) -> Verdict:
-    """What an interval alone shows."""
-    if at_least:
-        limit, low, high = -limit, -high, -low
-    return "fail" if exceeds(low, limit) else "inconclusive" if exceeds(high, limit) else "pass"
-
-
-def verdict_within(floor: float, ceiling: float, low: float, high: float) -> Verdict:
-    """The same against a range, either end of which may be infinite."""
-    return worst([verdict_of(floor, low, high, at_least=True), verdict_of(ceiling, low, high)])
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """The verdict on several things that must all hold."""
-    return min(verdicts, key=("fail", "inconclusive", "pass").index)
-
-
-def exceeds(score: float, limit: float) -> bool:
-    """Rounding decides nothing: 0.9 − 0.7 is not above 0.2."""
-    return not score <= limit + ROUNDING * max(1, limit)
+    if verdict == "pass" and doubt:
+        return Judgement("inconclusive", f"{reason}, but {doubt}", obstacle=doubt)
+    return Judgement(verdict, reason)
 
 
 def beside(number: float, limit: float) -> str:
-    """A number with enough digits to tell it from the limit."""
+    """Format a number that is shown beside a limit, with enough digits to tell the two apart."""
     if math.isinf(number):
         return "infinity" if number > 0 else "minus infinity"
-    texts = (f"{number:.{digits}g}" for digits in (3, 6, 12))
-    return next((text for text in texts if float(text) != limit), f"{number:g}")
+    for digits in (3, 6, 12):
+        text = f"{number:.{digits}g}"
+        if float(text) != limit:
+            return text
+    return f"{number:g}"
+
+
+def _cannot_judge(obstacle: str) -> Judgement:
+    return Judgement("inconclusive", reason=obstacle, obstacle=obstacle)
+
+
+def _side_of_limit(verdict: Verdict, at_least: bool) -> str:
+    """Return the preposition that places a passing or failing score relative to its limit."""
+    if verdict == "fail":
+        return "below" if at_least else "above"
+    return "at or above" if at_least else "within"
+
+
+def _describe_interval(low: float, high: float, limit: float) -> str:
+    """Return the phrase that follows "the interval," and gives its ends."""
+    if math.isinf(low) and low == high:
+        return "which is infinite"
+    if math.isinf(low) and math.isinf(high) and low < high:
+        return "which has no end on either side"
+    if math.isinf(low):
+        return f"up to {beside(high, limit)} with no lower end"
+    if math.isinf(high):
+        return f"from {beside(low, limit)} with no upper end"
+    return f"{beside(low, limit)} to {beside(high, limit)}"
