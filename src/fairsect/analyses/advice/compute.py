@@ -18,8 +18,8 @@ from fairsect.auditing.direction import valence_of
 from fairsect.auditing.results import Provenance
 from fairsect.inference import draws
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.limits import min_sizes_to_try, with_counts
 from fairsect.inference.missing_data import cannot_exceed_one
+from fairsect.inference.sample_size import min_sizes_to_try, rates_from_counts
 from fairsect.inference.verdict import Verdict, exceeds
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
@@ -159,7 +159,7 @@ class _Trial:
         return max(self._interval(counts)[0] for counts in stark)
 
     def _interval(self, counts: Floats) -> Interval:
-        rates = with_counts(self.rates, counts)
+        rates = rates_from_counts(self.rates, counts)
         value = rates.score(self._meta)[0] or 0.0
         estimate = self._evidence.for_rates(rates).score_bounds(self._meta, value)
         return estimate.interval or (0, math.inf)

@@ -24,7 +24,7 @@ from fairsect.analyses.like_for_like import answer
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.auditing.provenance import how_many
 from fairsect.auditing.results import Result, Score
-from fairsect.inference.limits import MOST_GROWTH
+from fairsect.inference.sample_size import MAX_GROWTH
 from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import KeyPoint, capitalised, join_sentences, sentence, with_confidence
@@ -503,7 +503,7 @@ class Judged:
         elif case.too_wide and (case.remedy or case.obstacle):
             yield "More rows alone would not do."
         elif case.too_wide:
-            yield f"Even {MOST_GROWTH:,.0f} times the rows might not do."
+            yield f"Even {MAX_GROWTH:,.0f} times the rows might not do."
         if size := case.settling_min_size:
             option = options.hint(f"min_size = {size}")
             yield (

@@ -19,7 +19,6 @@ from fairsect.auditing.settings import Settings
 from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.failures import fail_alpha
-from fairsect.inference.limits import further_rows
 from fairsect.inference.missing_data import (
     MAX_MISSING_SHARE,
     cannot_exceed_one,
@@ -27,6 +26,7 @@ from fairsect.inference.missing_data import (
     subgroups_with_missing_rows,
     too_many_missing,
 )
+from fairsect.inference.sample_size import further_rows
 from fairsect.inference.verdict import Verdict, beside, exceeds
 from fairsect.meta import MetaMetric
 from fairsect.metrics.adjusted import Adjusted

@@ -22,7 +22,7 @@ from fairsect.auditing.impact import Ratios, ratios_of
 from fairsect.auditing.results import plain_number
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.limits import growth_needed
+from fairsect.inference.sample_size import growth_needed
 from fairsect.inference.verdict import Verdict, beside, judge, verdict_of
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.metric import Metric

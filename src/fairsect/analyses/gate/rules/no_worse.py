@@ -24,7 +24,6 @@ from fairsect.analyses.gate.rules.base import (
 from fairsect.analyses.gate.rules.guard import GroupRates, guard_of
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import LeftOut, plain_number
-from fairsect.inference.limits import least_growth
 from fairsect.inference.missing_data import (
     best_case_score,
     subgroups_with_missing_rows,
@@ -36,6 +35,7 @@ from fairsect.inference.paired.rate_changes import (
     is_fairer_by_levelling_down,
     significant_rate_changes,
 )
+from fairsect.inference.sample_size import least_growth
 from fairsect.inference.verdict import exceeds, judge, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.metrics.catalogue import read_metrics

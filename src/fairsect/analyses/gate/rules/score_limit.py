@@ -26,8 +26,8 @@ from fairsect.auditing.results import Score, plain_number
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.failures import corrected_lower_bound, failing_subgroups
-from fairsect.inference.limits import growth_needed
 from fairsect.inference.missing_data import worst_case_score
+from fairsect.inference.sample_size import growth_needed
 from fairsect.inference.subgroup_bounds import SubgroupScores, subgroup_scores
 from fairsect.inference.verdict import Verdict, exceeds, judge, verdict_of
 from fairsect.meta import MetaMetric, meta_metric

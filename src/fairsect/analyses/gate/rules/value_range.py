@@ -27,12 +27,12 @@ from fairsect.auditing.results import plain_number
 from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.failures import fail_alpha
-from fairsect.inference.limits import growth_needed
 from fairsect.inference.missing_data import (
     MAX_MISSING_SHARE,
     subgroups_with_missing_rows,
     too_many_missing,
 )
+from fairsect.inference.sample_size import growth_needed
 from fairsect.inference.subgroup_bounds import value_intervals, worst_case_value_intervals
 from fairsect.inference.verdict import Verdict, verdict_within, worst
 from fairsect.metrics.adjusted import Adjusted

@@ -19,7 +19,7 @@ from fairsect.metrics.values import Values
 # What more rows like these would show, and how many of them would settle a verdict.
 
 
-MOST_GROWTH = 1000.0
+MAX_GROWTH = 1000.0
 # The search stops once it knows the growth to within this factor.
 _PRECISION = 1.12
 # A guess that lies at the limit by chance needs endless rows, so it counts for at most this many
@@ -67,16 +67,14 @@ def _for_these_subgroups(
     if math.isinf(least):
         return None
     # The rows that would fail a rule on noise alone say nothing of those that a pass needs.
-    if most > _MOST_CAUTION * least and verdict_at(MOST_GROWTH, likely) == "pass":
-        least = max(
-            least, min(needed(evidence.rates.profile.population_shares @ seen), MOST_GROWTH)
-        )
+    if most > _MOST_CAUTION * least and verdict_at(MAX_GROWTH, likely) == "pass":
+        least = max(least, min(needed(evidence.rates.profile.population_shares @ seen), MAX_GROWTH))
     return min(most, _MOST_CAUTION * least)
 
 
 def least_growth(is_enough: Callable[[float], bool]) -> float | None:
     """By bisection. None if MOST_GROWTH is not enough."""
-    low, high = 1.0, MOST_GROWTH
+    low, high = 1.0, MAX_GROWTH
     if not is_enough(high):
         return None
     while high > _PRECISION * low:
@@ -103,7 +101,7 @@ def min_sizes_to_try(every_rates: Sequence[Disaggregated]) -> list[int]:
     return [size for set_aside, size in by_people_set_aside.items() if 0 < set_aside < most]
 
 
-def with_counts(rates: Disaggregated, counts: Floats) -> Rates:
+def rates_from_counts(rates: Disaggregated, counts: Floats) -> Rates:
     """The subgroups that take part, had they these counts of independent people."""
     shares = rates.denominators[rates.included] / rates.denominators[rates.included].sum()
     # The people of a subgroup share its weight equally, so it counts as it did.
@@ -117,12 +115,12 @@ def _grown(evidence: Evidence, growth: float, shares: Floats) -> Evidence:
     rates, sampling = evidence.rates, evidence.sampling
     if isinstance(sampling, CountModel):
         sizes = np.ceil(growth * sampling.counts.sum(axis=1, keepdims=True))
-        return evidence.for_rates(with_counts(rates, shares * sizes))
+        return evidence.for_rates(rates_from_counts(rates, shares * sizes))
     if rates.metric.is_rate:  # Adjusted rates, as the counts that would be as precise.
         shares = np.clip(shares, 0, 1)
         variances = np.maximum(shares.prod(axis=1), 1 / (rates.people[rates.included] + 4))
         sizes = np.ceil(growth * variances / sampling.variance_stabilised()[1] ** 2)[:, None]
-        return evidence.for_rates(with_counts(rates, shares * sizes))
+        return evidence.for_rates(rates_from_counts(rates, shares * sizes))
     values = Values(
         **_same_topic(rates),
         sums=growth * rates.sums[:, rates.included].sum(axis=-1, keepdims=True),
