@@ -1,11 +1,10 @@
-"""Results as people and programs read them.
+"""A kit for writing reports. It knows nothing of any analysis's results.
 
-    withholding/       take out the figures of small subgroups
-    concluding/        decide what to say, and what comes first
-    wording/, plots/   say it, and chart it
-    sections/          make `blocks` of that, which `outline` puts in order
-    drawing/           draw blocks for a terminal, a page or Markdown, knowing nothing of results
-    exports/           give results as JSON, frames and workbooks, with no blocks
-
-`media` joins the outline to the drawing.
+blocks      headings, paragraphs, tables and cards, independent of the medium
+answer      the `Answer` that opens a report, and helpers for its sentences
+outline     how much a report says, and the order of its sections
+notation    formats for numbers, subgroups and lists
+terminal, markdown, html
+            the three renderers, which turn blocks into text
+canvas      what the Matplotlib charts share
 """

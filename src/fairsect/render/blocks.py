@@ -1,38 +1,56 @@
-"""What a report is made of, in any medium. Every string here is text, and never markup."""
+"""The blocks that a report is made of: headings, paragraphs, lists, tables, cards and charts.
+
+Sections yield blocks, and the terminal, Markdown and HTML renderers draw them. Every string in a
+block is plain text and never markup, because it may hold a user's column names or values. Each
+renderer passes that text through `printable`, and escapes it for the medium.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-# MERGED from render.blocks:
-# What a report is made of, in any medium. Every string here is text, and never markup.
+# Control characters, and the marks that reverse the direction of the text after them.
+_UNSAFE_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+_RTL_LETTER = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+# A run of text in a right-to-left script, such as Hebrew or Arabic. A renderer must isolate the
+# run, or the figures that follow it are displayed on its other side.
+RIGHT_TO_LEFT = re.compile(rf"{_RTL_LETTER}(?:[-0-9 .,'\u200c]*{_RTL_LETTER})*")
 
 
 @dataclass(frozen=True)
 class Span:
-    """Words in a style. A "flag" is bad news, and a "term" is being defined."""
+    """A piece of text with one style.
+
+    The style "flag" marks bad news, "soft" marks small print, and "term" marks a term that is
+    being defined.
+    """
 
     text: str
     style: Literal["strong", "flag", "soft", "term", "code"] | None = None
-    # The anchor of the heading that it points to.
+    # The anchor of a heading that the text links to, on a page.
     link: str = ""
 
 
+# How a card is marked: as a warning, or with the verdict of a check.
 Tone = Literal["alert", "pass", "fail", "inconclusive"]
-# A sequence runs on, with no spaces put between its parts.
+# Text with optional styles. The parts of a sequence are joined without spaces.
 Words = str | Span | Sequence[str | Span]
 
 
 def spans(words: Words) -> list[Span]:
+    """Convert any form of `Words` to a list of spans, dropping empty strings."""
     parts = [words] if isinstance(words, str | Span) else words
     return [part if isinstance(part, Span) else Span(part) for part in parts if part]
 
 
 @dataclass(frozen=True)
 class Block:
+    """The base class of everything that a renderer can draw."""
+
     _: KW_ONLY
-    # Whether it belongs to the block before it, with no gap between them.
+    # Whether a terminal leaves no blank line between the previous block and this block.
     attached: bool = False
 
 
@@ -41,9 +59,11 @@ Blocks = Iterator[Block]
 
 @dataclass(frozen=True)
 class Heading(Block):
+    """The title of a section or, if `minor`, of a part of a section."""
+
     text: str
     minor: bool = False
-    # A page lists the headings that have one.
+    # The HTML id. A page's table of contents lists the headings that have an anchor.
     anchor: str = ""
 
 
@@ -59,6 +79,8 @@ class Bullets(Block):
 
 @dataclass(frozen=True)
 class Definitions(Block):
+    """A list of terms with their meanings."""
+
     meanings: Mapping[str, Words]
 
 
@@ -71,35 +93,44 @@ class Verbatim(Block):
 
 @dataclass(frozen=True)
 class TextRow:
-    """A name and its figures. It may stop short of the last columns."""
+    """One row of a table.
+
+    Attributes:
+        cells: A name, and then its figures. The last columns may be omitted.
+        remark: Text that is shown under the row.
+        details: A block that is shown under the row, after the remark.
+        strong: Whether a page highlights the row as a finding.
+    """
 
     cells: Sequence[Words]
-    # These two stand under the row.
     remark: Words = ""
     details: Block | None = None
     strong: bool = False
 
     def cell(self, column: int) -> Words:
+        """The cell in this column, or "" if the row omits it."""
         return self.cells[column] if column < len(self.cells) else ""
 
 
 @dataclass(frozen=True)
 class TextTable(Block):
+    """A table with names in the first column, and right-aligned figures in the others."""
+
     headers: Sequence[str]
     rows: Sequence[TextRow]
-    # The columns that may stand under the one before them, to fit a phone.
+    # The columns that a narrow page may place under the previous column, to fit a phone.
     stacked: Sequence[int] = ()
 
     @property
     def columns(self) -> list[int]:
-        """Those that are drawn, since an empty one is not."""
-        every = range(len(self.headers))
-        return [column for column in every if any(row.cell(column) for row in self.rows)]
+        """The indices of the columns to draw. A column that is empty in every row is skipped."""
+        indices = range(len(self.headers))
+        return [column for column in indices if any(row.cell(column) for row in self.rows)]
 
 
 @dataclass(frozen=True)
 class Card(Block):
-    """Blocks that are set apart from the rest."""
+    """A titled box that sets an answer or a warning apart from the rest of the report."""
 
     title: str
     blocks: Sequence[Block]
@@ -113,19 +144,19 @@ class Fold(Block):
     title: str
     blocks: Sequence[Block]
     open: bool = False
-    # Whether the title is a heading.
+    # Whether the title is styled as a heading.
     major: bool = False
 
 
 @dataclass(frozen=True)
 class Appendix(Block):
-    """What follows the summary. A page folds it by its headings, and prints it only on request."""
+    """The details after a summary. A page folds them by heading, and prints them on request."""
 
     blocks: Sequence[Block]
 
     @property
     def parts(self) -> list[tuple[Heading | None, list[Block]]]:
-        """Each major heading with the blocks under it, after any that stand before the first."""
+        """The blocks grouped by major heading. Blocks before the first heading come under None."""
         parts: list[tuple[Heading | None, list[Block]]] = [(None, [])]
         for block in self.blocks:
             if isinstance(block, Heading) and not block.minor:
@@ -137,24 +168,13 @@ class Appendix(Block):
 
 @dataclass(frozen=True)
 class Chart(Block):
-    """`plot(ax=...)` draws it on Matplotlib axes. Only a page does."""
+    """A chart, which `plot(ax=...)` draws on Matplotlib axes. Only a page shows charts."""
 
     plot: Callable[..., object]
     caption: str
 
 
-# MERGED from render.printable:
-# Users' text, made safe to show.
-
-
-# Control characters, and the marks that reverse the direction of what follows.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-_LETTER = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
-# Words in Hebrew, Arabic and the like. Unless they are isolated, the figures after them swap sides.
-RIGHT_TO_LEFT = re.compile(rf"{_LETTER}(?:[-0-9 .,'\u200c]*{_LETTER})*")
-
-
-def printable(words: str) -> str:
-    """Text that cannot move the cursor, change colour or start a line of its own."""
-    return _UNSAFE.sub(lambda mark: ascii(mark[0])[1:-1], words)
+def printable(text: str) -> str:
+    """Escape the characters that could move the cursor, change colour or start a new line."""
+    # `ascii` gives the escape sequence between quotes.
+    return _UNSAFE_CHARACTER.sub(lambda match: ascii(match[0]).strip("'"), text)

@@ -1,4 +1,13 @@
-"""What the charts share. They are narrow, with names above their rows, so that they fit a phone."""
+"""What the Matplotlib charts share: sizes, colours, axes, legends, labels and the SVG export.
+
+A chart is 352 points wide, and puts each row's name above the row, so that it fits a phone. A
+figure that fairsect makes is resized to fit its content. Axes that the caller supplies keep their
+size and position.
+
+Users' names can be of any length, so the last part of this module shortens and wraps them. The
+widths there are in ems, which are multiples of the font size. Shortening loses nothing, because the
+table beside a chart has the names in full.
+"""
 
 import io
 import math
@@ -22,124 +31,56 @@ from rich.cells import cell_len
 from fairsect.metrics.metric import Metric
 from fairsect.render.blocks import RIGHT_TO_LEFT, printable
 
-# MERGED from render.plots.lettering:
-# Users' names fitted into a chart. A `room` is a width in ems, and its table has them whole.
-
-
-# How much wider bold letters are.
+# Lengths are in points. A phone that is 390 pixels wide draws a point as about one pixel.
+CHART_WIDTH = 352
+FONT_SIZE = 12
+LINE_HEIGHT = 15
+SIDE_MARGIN = 6
+# The height of a labelled row whose name takes one line.
+ROW_HEIGHT = 34
+_POINTS_PER_INCH = 72
+# How many times wider bold text is than regular text.
 BOLD_FACTOR = 1.15
-_BREAK = re.compile(r"(?<=[ :_-])(?!/)")
 
-
-def text_width(words: str) -> float:
-    return sum(map(_width, words))
-
-
-def shorten(words: str, room: float) -> str:
-    """The middle goes, since subgroups often differ only in their last attribute."""
-    words = printable(words)
-    if _fitting(words, room) == len(words):
-        return words
-    head = _fitting(words, 0.55 * (room - 1))
-    tail = _fitting(words[::-1], room - 1 - text_width(words[:head]))
-    return f"{words[:head].rstrip()}…{words[len(words) - tail :].lstrip()}"
-
-
-def wrap_label(words: str, room: float, lines: int = 2) -> str:
-    """On so many lines at most, of which the last may be cut."""
-    words = printable(words)
-    end = _fitting(words, room)
-    if lines == 1 or end == len(words):
-        return shorten(words, room)
-    breaks = [each.start() for each in _BREAK.finditer(words, end // 3, end + 1)]
-    end = max((each for each in breaks if each <= end), default=end)
-    return f"{words[:end].rstrip()}\n{wrap_label(words[end:].lstrip(), room, lines - 1)}"
-
-
-def distinct_labels(names: Sequence[str], room: float, lines: int = 1) -> list[str]:
-    """Names that would be cut to the same words keep the part in which they differ."""
-    shown = [wrap_label(name, room, lines) for name in names]
-    for same, times in Counter(shown).items():
-        if times > 1:
-            places = [place for place, each in enumerate(shown) if each == same]
-            parts = _differing([names[place] for place in places])
-            for place, part in zip(places, parts, strict=True):
-                shown[place] = wrap_label(part, room, lines)
-    counts = Counter(shown)
-    return [
-        each if counts[each] == 1 else f"{wrap_label(name, room - 2.5, lines)} #{place}"
-        for place, (name, each) in enumerate(zip(names, shown, strict=True), 1)
-    ]
-
-
-def _differing(names: Sequence[str]) -> list[str]:
-    start = _shared(names)
-    end = _shared([name[start:][::-1] for name in names])
-    return ["…" * (start > 0) + name[start : len(name) - end] + "…" * (end > 0) for name in names]
-
-
-def _shared(names: Sequence[str]) -> int:
-    """How many letters they all start with, short of the word in which they part."""
-    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
-    return len(re.sub(r"[^\W_]{1,8}$", "", "".join(letters[0] for letters in alike)))
-
-
-def _fitting(letters: str, room: float) -> int:
-    return sum(each <= room for each in accumulate(map(_width, letters[: int(6 * room)])))
-
-
-def _font() -> FT2Font:
-    return font_manager.get_font(font_manager.findfont("DejaVu Sans"))
-
-
-@cache
-def has_glyph(letter: str) -> bool:
-    return bool(_font().get_char_index(ord(letter)))
-
-
-@cache
-def _width(letter: str) -> float:
-    if not has_glyph(letter):
-        return 0.6 * cell_len(letter)
-    font = _font()
-    font.set_size(100, 72)
-    return font.load_char(ord(letter)).linearHoriAdvance / 65536 / 100
-
-
-# MERGED from render.plots.canvas:
-# What the charts share. They are narrow, with names above their rows, so that they fit a phone.
-
-
-# Lengths are in points. A phone 390 pixels wide draws each as a little more than a pixel.
-CHART_WIDTH, FONT_SIZE, LINE_HEIGHT = 352, 12, 15
-# The margin at each side of a chart of rows, and the height of a row with a name of one line.
-SIDE_MARGIN, ROW_HEIGHT = 6, 34
-# Marks the axes whose figure is ours to size.
-_OURS = "fairsect"
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes say the same.
+# The Okabe–Ito palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#767676", "#1A1A1A"
 GUIDE = "#E3E3E3"
-SERIES = tuple(
-    zip(
-        (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK, GREY),
-        "osD^vP*X",
-        strict=True,
-    )
+# A colour and a marker for each series, so that no chart relies on colour alone.
+SERIES = (
+    (BLUE, "o"),
+    (ORANGE, "s"),
+    ("#009E73", "D"),
+    ("#CC79A7", "^"),
+    ("#E69F00", "v"),
+    ("#56B4E9", "P"),
+    (INK, "*"),
+    (GREY, "X"),
 )
 
-# Matplotlib has one set of settings for the whole process, so charts take turns to borrow it.
+# The group id of axes whose figure was made here, and may therefore be resized.
+_RESIZABLE = "fairsect"
+# Matplotlib's settings are global to the process, so only one thread at a time may change them.
 _SETTINGS_LOCK = threading.Lock()
+# A label may wrap after a space, a colon, an underscore or a hyphen, but not before a slash.
+_LINE_BREAK = re.compile(r"(?<=[ :_-])(?!/)")
 
 
 def prepare_axes(ax: Axes | None, name: str, height: float, left: float = SIDE_MARGIN) -> Axes:
-    """Axes to draw on, with a `name` for screen readers. Only a figure made here is sized."""
+    """Style the given axes, or make a figure with new axes.
+
+    Args:
+        ax: The caller's axes, or None.
+        name: A description of the chart, for screen readers.
+        height: The height of the plotting area in points, if the figure may be resized.
+        left: The left margin in points, likewise.
+    """
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.figure().subplots()
-        ax.set_gid(_OURS)
-    if ax.get_gid() == _OURS and isinstance(ax.figure, Figure):
-        ax.figure.set_size_inches(CHART_WIDTH / 72, height / 72)
+        ax.set_gid(_RESIZABLE)
+    if ax.get_gid() == _RESIZABLE and isinstance(ax.figure, Figure):
+        ax.figure.set_size_inches(CHART_WIDTH / _POINTS_PER_INCH, height / _POINTS_PER_INCH)
         ax.set_position((left / CHART_WIDTH, 0, 1 - (left + SIDE_MARGIN) / CHART_WIDTH, 1))
         add_margin(ax, above=4, below=4)
     ax.set_label(name)
@@ -150,17 +91,19 @@ def prepare_axes(ax: Axes | None, name: str, height: float, left: float = SIDE_M
 
 
 def add_margin(ax: Axes, *, above: float = 0, below: float = 0) -> None:
-    """Makes our own figure taller, and leaves its axes their size."""
-    if ax.get_gid() == _OURS and isinstance(ax.figure, Figure):
-        (left, bottom, across, up), old = ax.get_position().bounds, 72 * ax.figure.get_figheight()
-        new = old + above + below
-        ax.figure.set_figheight(new / 72)
-        ax.set_position((left, (bottom * old + below) / new, across, up * old / new))
+    """Make a resizable figure taller by these many points, keeping the size of its axes."""
+    if ax.get_gid() != _RESIZABLE or not isinstance(ax.figure, Figure):
+        return
+    left, bottom, width, height = ax.get_position().bounds  # As fractions of the figure.
+    before = _POINTS_PER_INCH * ax.figure.get_figheight()
+    after = before + above + below
+    ax.figure.set_figheight(after / _POINTS_PER_INCH)
+    ax.set_position((left, (bottom * before + below) / after, width, height * before / after))
 
 
-def draw_text(ax: Axes, x: float, y: float, words: str, **options: Any) -> None:
-    """Users' text, which Matplotlib must not read as mathematics."""
-    ax.text(x, y, words, **{"fontsize": FONT_SIZE, "color": INK, "parse_math": False, **options})
+def draw_text(ax: Axes, x: float, y: float, text: str, **options: Any) -> None:
+    """Draw text literally. By default Matplotlib would read "$...$" in a name as mathematics."""
+    ax.text(x, y, text, **{"fontsize": FONT_SIZE, "color": INK, "parse_math": False, **options})
 
 
 def labelled_rows(
@@ -170,47 +113,68 @@ def labelled_rows(
     figures: Sequence[str],
     bold: Sequence[bool] = (),
 ) -> tuple[Axes, list[float]]:
-    """Axes with a name above each row, and its figure at the right; and where the rows lie."""
-    room = (
-        (CHART_WIDTH - 2 * SIDE_MARGIN) / FONT_SIZE
-        - BOLD_FACTOR * max(map(text_width, figures), default=0)
-        - 0.5
-    )
+    """Prepare axes for a dot plot, in which each row is a guide line with its labels above it.
+
+    Args:
+        ax: The caller's axes, or None.
+        name: A description of the chart, for screen readers.
+        names: The label at the left of each row.
+        figures: The label at the right of each row.
+        bold: For each row, whether its labels are bold.
+
+    Returns:
+        The axes, and the y coordinate of each row, from the top down.
+    """
     bold = bold or [False] * len(names)
-    fitted = {
-        False: distinct_labels(names, room, lines=2),
-        True: distinct_labels(names, room / BOLD_FACTOR, lines=2),
-    }
-    names = [fitted[is_bold][place] for place, is_bold in enumerate(bold)]
+    figure_width = BOLD_FACTOR * max(map(text_width, figures), default=0)
+    name_width = (CHART_WIDTH - 2 * SIDE_MARGIN) / FONT_SIZE - figure_width - 0.5
+    regular_labels = distinct_labels(names, name_width, lines=2)
+    bold_labels = distinct_labels(names, name_width / BOLD_FACTOR, lines=2)
+    labels = [(bold_labels if is_bold else regular_labels)[i] for i, is_bold in enumerate(bold)]
+
+    # The rows are one unit apart, and further where a label takes a second line.
+    extra_heights = [label.count("\n") * LINE_HEIGHT / ROW_HEIGHT for label in labels]
     rows: list[float] = []
-    for each in names:
-        rows.append(rows[-1] + 1 + each.count("\n") * LINE_HEIGHT / ROW_HEIGHT if rows else 0)
-    top = -0.8 - "".join(names[:1]).count("\n") * LINE_HEIGHT / ROW_HEIGHT
+    for extra_height in extra_heights:
+        rows.append(rows[-1] + 1 + extra_height if rows else 0)
+    top = -0.8 - (extra_heights[0] if labels else 0)
     bottom = max(rows, default=0) + 0.4
+
     ax = prepare_axes(ax, name, ROW_HEIGHT * (bottom - top))
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         options = {
             "transform": ax.get_yaxis_transform(),
             "va": "bottom",
-            "weight": "bold" if bold[place] else None,
+            "weight": "bold" if bold[index] else None,
         }
-        draw_text(ax, 0, row - 0.22, names[place], **options)
-        draw_text(ax, 1, row - 0.22, figures[place], ha="right", **options)
+        draw_text(ax, 0, row - 0.22, labels[index], **options)
+        draw_text(ax, 1, row - 0.22, figures[index], ha="right", **options)
         ax.axhline(row, color=GUIDE, linewidth=1, zorder=0)
     ax.set(ylim=(bottom, top), yticks=[])
     ax.spines["left"].set_visible(False)
     return ax, rows
 
 
-def percent_tick(rate: float, _: object = None) -> str:
-    """A tick, which is a round number."""
+def percent_tick(rate: float, _position: object = None) -> str:
+    """Format an axis tick as a percentage without trailing zeros: "20%" or "0.5%"."""
     return f"{round(100 * rate, 9):.9g}%"
 
 
+def metric_axis(ax: Axes, metric: Metric, label: str) -> None:
+    """Set up the x axis for a base metric's values. A rate's axis starts at 0%."""
+    if metric.is_rate:
+        ax.set_xlim(0, min(1, ax.get_xlim()[1]))
+    has_short_ticks = metric.is_rate and ax.get_xlim()[1] > 0.01
+    ax.locator_params(axis="x", nbins=5 if has_short_ticks else 3)
+    if not metric.is_rate:
+        ax.xaxis.set_major_formatter("{x:,.10g}")
+    value_axis(ax, label, is_rate=metric.is_rate)
+
+
 def value_axis(ax: Axes, label: str, *, is_rate: bool = False) -> None:
-    """The axis along the bottom, once its limits are set."""
-    across = ax.get_position().width * CHART_WIDTH
-    label = wrap_label(label, across / FONT_SIZE, lines=3)
+    """Label the x axis and fix its ticks. Call this after the axis's limits are set."""
+    axis_width = ax.get_position().width * CHART_WIDTH
+    label = wrap_label(label, axis_width / FONT_SIZE, lines=3)
     ax.set_xlabel(label, fontsize=FONT_SIZE, parse_math=False)
     add_margin(ax, below=24 + LINE_HEIGHT * (1 + label.count("\n")))
     if is_rate:
@@ -218,38 +182,44 @@ def value_axis(ax: Axes, label: str, *, is_rate: bool = False) -> None:
     low, high = ax.get_xlim()
     ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
     ax.set_xticks(ticks)
-    # Centred, a label at the very edge would be cut off.
-    for tick, words in zip(ticks, ax.get_xticklabels(), strict=True):
-        place = ax.transAxes.inverted().transform(ax.transData.transform((tick, 0)))[0]
-        half = FONT_SIZE * text_width(words.get_text()) / 2
-        if (1 - place) * across + SIDE_MARGIN < half:
-            words.set_horizontalalignment("right")
-        elif place * across + CHART_WIDTH - SIDE_MARGIN - across < half:
-            words.set_horizontalalignment("left")
+    # A centred tick label at the very edge would be cut off, so it is aligned inward.
+    for tick, tick_label in zip(ticks, ax.get_xticklabels(), strict=True):
+        fraction = ax.transAxes.inverted().transform(ax.transData.transform((tick, 0)))[0]
+        half_width = FONT_SIZE * text_width(tick_label.get_text()) / 2
+        space_right = (1 - fraction) * axis_width + SIDE_MARGIN
+        space_left = fraction * axis_width + CHART_WIDTH - SIDE_MARGIN - axis_width
+        if space_right < half_width:
+            tick_label.set_horizontalalignment("right")
+        elif space_left < half_width:
+            tick_label.set_horizontalalignment("left")
 
 
 def side_label(ax: Axes, label: str) -> None:
-    """At our figure's very edge, so that it is never pushed past it."""
+    """Label the y axis, at a fixed place so that wide ticks cannot push it off the figure."""
     ax.set_ylabel(label, fontsize=FONT_SIZE)
-    if ax.get_gid() == _OURS:
+    if ax.get_gid() == _RESIZABLE:
         box = ax.get_position()
         ax.yaxis.set_label_coords(((FONT_SIZE + 2) / CHART_WIDTH - box.x0) / box.width, 0.4)
 
 
 def legend_above(ax: Axes) -> None:
-    """In as many columns as fit, with names that stay distinct."""
+    """Put a legend of the labelled artists above the axes, in as many columns as fit."""
     handles, labels = ax.get_legend_handles_labels()
     if not handles:
         return
-    room, key, between = (CHART_WIDTH - 2 * SIDE_MARGIN) / FONT_SIZE, 1.7, 1.0
-    labels = distinct_labels([label.strip() for label in labels], room - key)
-    widths = [key + between + text_width(label) for label in labels]
-    fitting = len(labels) if sum(widths) <= room + between else (room + between) // max(widths)
-    columns = max(int(fitting), 1)
+    available = (CHART_WIDTH - 2 * SIDE_MARGIN) / FONT_SIZE
+    symbol_width, spacing = 1.7, 1.0
+    labels = distinct_labels([label.strip() for label in labels], available - symbol_width)
+    entry_widths = [symbol_width + spacing + text_width(label) for label in labels]
+    if sum(entry_widths) <= available + spacing:
+        columns = len(labels)
+    else:
+        columns = max(int((available + spacing) // max(entry_widths)), 1)
     box = ax.get_position()
-    left = (SIDE_MARGIN / CHART_WIDTH - box.x0) / box.width if ax.get_gid() == _OURS else 0
+    left = (SIDE_MARGIN / CHART_WIDTH - box.x0) / box.width if ax.get_gid() == _RESIZABLE else 0
     legend = ax.legend(
         handles,
+        # Matplotlib drops a label that starts with an underscore, so the real labels come later.
         ["label"] * len(labels),
         loc="lower left",
         bbox_to_anchor=(left, 1),
@@ -259,56 +229,149 @@ def legend_above(ax: Axes) -> None:
         borderaxespad=0,
         borderpad=0.3,
         labelspacing=0.4,
-        columnspacing=between,
-        handlelength=key - 0.4,
+        columnspacing=spacing,
+        handlelength=symbol_width - 0.4,
         handletextpad=0.4,
     )
-    # Given at first, a name that starts with an underscore would be left out.
-    for words, label in zip(legend.get_texts(), labels, strict=True):
-        words.set(text=label, parse_math=False)
+    for entry, label in zip(legend.get_texts(), labels, strict=True):
+        entry.set(text=label, parse_math=False)
     add_margin(ax, above=4 + 1.5 * FONT_SIZE * math.ceil(len(labels) / columns))
 
 
-class _Renderer(RendererSVG):
-    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
-        """Matplotlib would warn of letters that its font lacks, but the reader's will draw them."""
-        stand_in = "".join(each if has_glyph(each) else "n" * cell_len(each) for each in s)
-        return super().get_text_width_height_descent(stand_in, prop, ismath)  # type: ignore[no-untyped-call]
-
-    def draw_text(self, gc: Any, x: float, y: float, s: str, *rest: Any, **options: Any) -> None:
-        """A mark after each right-to-left name keeps what follows it in its place."""
-        marked = RIGHT_TO_LEFT.sub("\\g<0>\N{LEFT-TO-RIGHT MARK}", s)
-        super().draw_text(gc, x, y, marked, *rest, **options)  # type: ignore[no-untyped-call]
-
-
 def as_svg(draw: Callable[..., object], name: str) -> str:
-    """A chart for a page. Its text stays text, so the reader's own fonts draw any script."""
+    """Draw a chart as an inline SVG element.
+
+    The text is not converted to outlines, so the reader's fonts can draw any script.
+
+    Args:
+        draw: Draws the chart when called as `draw(ax=...)`.
+        name: Salts the SVG's ids, so it must differ between the charts of one page.
+    """
     settings = {
         "svg.fonttype": "none",
         "svg.hashsalt": name,
         "font.sans-serif": ["DejaVu Sans", "Verdana"],
     }
     with _SETTINGS_LOCK, style.context(["default", settings]):
-        figure, page = Figure(dpi=72), io.StringIO()
+        figure, output = Figure(dpi=_POINTS_PER_INCH), io.StringIO()
         ax = figure.subplots()
-        ax.set_gid(_OURS)
+        ax.set_gid(_RESIZABLE)
         draw(ax=ax)
-        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        renderer = _Renderer(*figure.bbox.size, page, metadata=unsigned)  # type: ignore[no-untyped-call]
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        renderer = _AnyScriptRenderer(*figure.bbox.size, output, metadata=no_metadata)  # type: ignore[no-untyped-call]
         figure.draw(renderer)
         renderer.finalize()  # type: ignore[no-untyped-call]
-    svg = page.getvalue()
-    # Inside HTML it needs no prologue or namespaces, and its groups' ids would repeat.
+    svg = output.getvalue()
+    # Inside HTML, an SVG needs no XML prologue and no namespaces.
     svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)
-    named = escape(printable(str(ax.get_label()) or "Chart"))
-    svg = svg.replace("<svg", f'<svg role="img" aria-label="{named}"', 1)
+    description = escape(printable(str(ax.get_label()) or "Chart"))
+    svg = svg.replace("<svg", f'<svg role="img" aria-label="{description}"', 1)
+    # The ids of the groups would repeat from one chart to the next.
     return re.sub(r'<g id="[^"]*"', "<g", svg)
 
 
-def metric_axis(ax: Axes, metric: Metric, label: str) -> None:
-    if metric.is_rate:
-        ax.set_xlim(0, min(1, ax.get_xlim()[1]))
-    ax.locator_params(axis="x", nbins=5 if metric.is_rate and ax.get_xlim()[1] > 0.01 else 3)
-    if not metric.is_rate:
-        ax.xaxis.set_major_formatter("{x:,.10g}")
-    value_axis(ax, label, is_rate=metric.is_rate)
+class _AnyScriptRenderer(RendererSVG):
+    """An SVG renderer for text in any script, including scripts that Matplotlib's font lacks."""
+
+    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
+        """Measure a missing glyph as one "n" per cell, or Matplotlib would warn about it."""
+        stand_in = "".join(char if _has_glyph(char) else "n" * cell_len(char) for char in s)
+        return super().get_text_width_height_descent(stand_in, prop, ismath)  # type: ignore[no-untyped-call]
+
+    def draw_text(self, gc: Any, x: float, y: float, s: str, *rest: Any, **options: Any) -> None:
+        """End each right-to-left run with a mark that keeps the following text in place."""
+        marked = RIGHT_TO_LEFT.sub("\\g<0>\N{LEFT-TO-RIGHT MARK}", s)
+        super().draw_text(gc, x, y, marked, *rest, **options)  # type: ignore[no-untyped-call]
+
+
+def text_width(text: str) -> float:
+    """The width of one line of text, in ems."""
+    return sum(map(_character_width, text))
+
+
+def shorten(text: str, width: float) -> str:
+    """Fit text into `width` ems by replacing its middle with an ellipsis.
+
+    The end is kept, because subgroups often differ only in their last attribute.
+    """
+    text = printable(text)
+    if _characters_that_fit(text, width) == len(text):
+        return text
+    head = _characters_that_fit(text, 0.55 * (width - 1))
+    tail = _characters_that_fit(text[::-1], width - 1 - text_width(text[:head]))
+    return f"{text[:head].rstrip()}…{text[len(text) - tail :].lstrip()}"
+
+
+def wrap_label(text: str, width: float, lines: int = 2) -> str:
+    """Wrap text onto at most `lines` lines of `width` ems, shortening the last line if needed."""
+    text = printable(text)
+    fitting = _characters_that_fit(text, width)
+    if lines == 1 or fitting == len(text):
+        return shorten(text, width)
+    # Take the last natural break that fits, unless the line would be less than a third full.
+    breaks = [match.start() for match in _LINE_BREAK.finditer(text, fitting // 3, fitting + 1)]
+    end = max((position for position in breaks if position <= fitting), default=fitting)
+    return f"{text[:end].rstrip()}\n{wrap_label(text[end:].lstrip(), width, lines - 1)}"
+
+
+def distinct_labels(names: Sequence[str], width: float, lines: int = 1) -> list[str]:
+    """Fit names into `width` ems as `wrap_label` does, but keep them distinguishable.
+
+    Names that would be shortened to the same label show the part in which they differ, as in
+    "…deep…" and "…wide…". If that is not enough, they are numbered.
+    """
+    labels = [wrap_label(name, width, lines) for name in names]
+    for repeated, count in Counter(labels).items():
+        if count > 1:
+            indices = [index for index, label in enumerate(labels) if label == repeated]
+            parts = _differing_parts([names[index] for index in indices])
+            for index, part in zip(indices, parts, strict=True):
+                labels[index] = wrap_label(part, width, lines)
+    counts = Counter(labels)
+    for index, name in enumerate(names):
+        if counts[labels[index]] > 1:
+            labels[index] = f"{wrap_label(name, width - 2.5, lines)} #{index + 1}"
+    return labels
+
+
+def _differing_parts(names: Sequence[str]) -> list[str]:
+    """The names with their common prefix and suffix replaced by ellipses."""
+    prefix = _common_prefix_length(names)
+    suffix = _common_prefix_length([name[prefix:][::-1] for name in names])
+    before = "…" if prefix else ""
+    after = "…" if suffix else ""
+    return [before + name[prefix : len(name) - suffix] + after for name in names]
+
+
+def _common_prefix_length(names: Sequence[str]) -> int:
+    """The length of the common prefix, less up to 8 letters of the word in which names diverge."""
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    prefix = "".join(letters[0] for letters in shared)
+    return len(re.sub(r"[^\W_]{1,8}$", "", prefix))
+
+
+def _characters_that_fit(text: str, width: float) -> int:
+    """How many leading characters fit into `width` ems."""
+    # At most six characters are taken to fit an em, so a very long name is not measured in full.
+    widths = map(_character_width, text[: int(6 * width)])
+    return sum(total <= width for total in accumulate(widths))
+
+
+def _font() -> FT2Font:
+    return font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+
+
+@cache
+def _has_glyph(character: str) -> bool:
+    return bool(_font().get_char_index(ord(character)))
+
+
+@cache
+def _character_width(character: str) -> float:
+    """A character's advance in ems, estimated from its terminal width if the font lacks it."""
+    if not _has_glyph(character):
+        return 0.6 * cell_len(character)
+    font = _font()
+    font.set_size(100, _POINTS_PER_INCH)
+    # FreeType gives the advance in 16.16 fixed point, here for a font of 100 points.
+    return font.load_char(ord(character)).linearHoriAdvance / 65536 / 100

@@ -1,9 +1,13 @@
-"""Blocks as a terminal's text. Users' text is only ever passed as text, never as markup."""
+"""Render blocks as text for a terminal, using Rich to wrap lines.
+
+Rich's markup is switched off, so a user's value is only ever shown as text. Folds are written out
+in full, and charts are left out. Tables are laid out here rather than by Rich, so that a narrow
+terminal wraps the headers and names and never breaks a figure.
+"""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import zip_longest
 
 from rich.cells import cell_len
@@ -30,14 +34,20 @@ from fairsect.render.blocks import (
     spans,
 )
 
-_Lines = Iterator[RenderableType]
-_WIDEST_FIGURE = 24
+_Renderables = Iterator[RenderableType]
+
+# Widths are in terminal cells. No figure is wider than the first, so a wider cell holds words.
+_MAX_FIGURE_WIDTH = 24
+_MIN_NAME_WIDTH = 12
+_COLUMN_GAP = 2
+_INDENT = 2
 
 
 def render_text(blocks: Iterable[Block], *, width: int = 80, styled: bool = False) -> str:
-    page = io.StringIO()
+    """The blocks as lines of at most `width` cells, with ANSI codes only if `styled`."""
+    output = io.StringIO()
     console = Console(
-        file=page,
+        file=output,
         width=width,
         force_terminal=styled,
         force_jupyter=False,
@@ -46,23 +56,26 @@ def render_text(blocks: Iterable[Block], *, width: int = 80, styled: bool = Fals
         emoji=False,
         highlight=False,
     )
-    for lines in _spaced(blocks):
-        console.print(lines)
-    return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
+    for renderable in _draw_blocks(blocks):
+        console.print(renderable)
+    return "".join(line.rstrip() + "\n" for line in output.getvalue().splitlines())
 
 
-def _spaced(blocks: Iterable[Block], before: Block | None = None) -> _Lines:
-    """A blank line parts two blocks, but not a heading from the words under it."""
+def _draw_blocks(blocks: Iterable[Block], previous: Block | None = None) -> _Renderables:
+    """Draw blocks with a blank line between them, except between a heading and its text."""
     for block in blocks:
-        if lines := list(_drawn(block)):
-            is_text = isinstance(block, Paragraph | Bullets | Definitions)
-            if before and not (block.attached or (isinstance(before, Heading) and is_text)):
-                yield Text()
-            yield from lines
-            before = block
+        renderables = list(_draw_block(block))
+        if not renderables:
+            continue
+        is_text = isinstance(block, Paragraph | Bullets | Definitions)
+        is_attached = block.attached or (is_text and isinstance(previous, Heading))
+        if previous and not is_attached:
+            yield Text()
+        yield from renderables
+        previous = block
 
 
-def _drawn(block: Block) -> _Lines:
+def _draw_block(block: Block) -> _Renderables:
     match block:
         case Heading(text):
             yield _text(text, "bold")
@@ -71,18 +84,22 @@ def _drawn(block: Block) -> _Lines:
         case Bullets(items):
             yield from map(_bullet, items)
         case Definitions(meanings):
-            yield from (_bullet([f"{term}: ", *spans(words)]) for term, words in meanings.items())
+            for term, meaning in meanings.items():
+                yield _bullet([f"{term}: ", *spans(meaning)])
         case TextTable():
-            yield _Aligned(block)
+            yield _AlignedTable(block)
         case Card("", blocks) | Appendix(blocks):
-            yield from _spaced(blocks)
+            yield from _draw_blocks(blocks)
         case Card(title, blocks):
             yield _text(title, "bold")
-            for each in blocks:
-                yield from [_indented(each.words)] if isinstance(each, Paragraph) else _drawn(each)
+            for part in blocks:
+                if isinstance(part, Paragraph):
+                    yield _indented(part.words)
+                else:
+                    yield from _draw_block(part)
         case Fold(title, blocks):
             yield _text(title, "bold") if block.major else _text(f"{title}:")
-            yield from _spaced(blocks, Heading(title))
+            yield from _draw_blocks(blocks, previous=Heading(title))
         case Chart():
             pass
         case _:
@@ -90,74 +107,96 @@ def _drawn(block: Block) -> _Lines:
 
 
 def _text(words: Words, style: str = "") -> Text:
-    parts = ((printable(each.text), "bold" * (each.style == "strong")) for each in spans(words))
+    """Convert `Words` to Rich text. Of the spans' styles, only "strong" shows, as bold."""
+    parts = [
+        (printable(span.text), "bold" if span.style == "strong" else "") for span in spans(words)
+    ]
     return Text.assemble(*parts, style=style, overflow="fold")
 
 
 def _indented(words: Words, style: str = "") -> Padding:
-    return Padding(_text(words, style), (0, 0, 0, 2))
+    return Padding(_text(words, style), (0, 0, 0, _INDENT))
 
 
 def _bullet(words: Words) -> Table:
+    """A list item whose later lines are indented to line up with its first."""
     grid = Table.grid()
-    grid.add_column(no_wrap=True, width=2)
+    grid.add_column(no_wrap=True, width=_INDENT)
     grid.add_column(overflow="fold")
     grid.add_row("-", _text(words))
     return grid
 
 
 @dataclass(frozen=True)
-class _Aligned:
-    """A first column that wraps with an indent, and figures that stay whole."""
+class _AlignedTable:
+    """A Rich renderable for a table, with the names on the left and the figures right-aligned."""
 
     table: TextTable
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> _Lines:
-        rows, columns = [TextRow(self.table.headers), *self.table.rows], self.table.columns
-        lines = [[_text(row.cell(column)).plain for column in columns] for row in rows]
-        widths = _fitted(lines, options.max_width)
-        for row, cells in zip(rows, lines, strict=True):
-            name, *figures = cells
-            wrapped = [_hanging(name, widths[0], console)]
-            wrapped += map(partial(_wrapped, console=console), figures, widths[1:])
-            for first, *others in zip_longest(*wrapped, fillvalue=""):
-                padded = (
-                    " " * (2 + width - cell_len(cell)) + cell
-                    for cell, width in zip(others, widths[1:], strict=True)
-                )
-                line = first + " " * (widths[0] - cell_len(first)) + "".join(padded)
-                yield _text(line, "underline" if row is rows[0] else "")
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> _Renderables:
+        header, columns = TextRow(self.table.headers), self.table.columns
+        rows = [header, *self.table.rows]
+        cells_by_row = [[_text(row.cell(column)).plain for column in columns] for row in rows]
+        widths = _column_widths(cells_by_row, options.max_width)
+        for row, cells in zip(rows, cells_by_row, strict=True):
+            for line in _row_lines(cells, widths, console):
+                yield _text(line, "underline" if row is header else "")
             if row.remark:
                 yield _indented(row.remark, "dim")
             if row.details:
-                yield from _drawn(row.details)
+                yield from _draw_block(row.details)
 
 
-def _fitted(lines: Sequence[Sequence[str]], room: int) -> list[int]:
-    """The columns' widths. To fit, the headers wrap first, and then the widest cells."""
-    columns = list(zip(*lines, strict=True))
+def _column_widths(cells_by_row: Sequence[Sequence[str]], max_width: int) -> list[int]:
+    """Choose the columns' widths so that the table fits `max_width`, if it can.
+
+    The first row holds the headers, and the first column holds the names. Each step below narrows
+    the table only as far as is still needed.
+    """
+    columns = list(zip(*cells_by_row, strict=True))
     widths = [max(map(cell_len, column)) for column in columns]
-    room -= 2 * (len(widths) - 1)
-    for place, (header, *cells) in reversed(list(enumerate(columns))):
+    available = max_width - _COLUMN_GAP * (len(widths) - 1)
+
+    def narrow_widest_column(down_to: int) -> None:
+        while sum(widths) > available and max(widths[1:], default=0) > down_to:
+            widths[widths.index(max(widths[1:]), 1)] -= 1
+
+    # Wrap the headers between their words, starting from the right.
+    for index in reversed(range(len(columns))):
+        header, *cells = columns[index]
         narrowest = max(map(cell_len, [*header.split(), *cells]))
-        widths[place] = max(widths[place] - max(sum(widths) - room, 0), narrowest)
-    # No figure is as wide as this, so only words wrap.
-    while sum(widths) > room and max(widths[1:], default=0) > max(_WIDEST_FIGURE, widths[0]):
-        widths[widths.index(max(widths), 1)] -= 1
-    widths[0] = min(widths[0], max(room - sum(widths[1:]), 12))
-    while sum(widths) > room and max(widths[1:], default=0) > _WIDEST_FIGURE:
-        widths[widths.index(max(widths[1:]), 1)] -= 1
+        excess = max(sum(widths) - available, 0)
+        widths[index] = max(widths[index] - excess, narrowest)
+    # Wrap any column of words that is wider than the names.
+    narrow_widest_column(down_to=max(_MAX_FIGURE_WIDTH, widths[0]))
+    # Wrap the names.
+    widths[0] = min(widths[0], max(available - sum(widths[1:]), _MIN_NAME_WIDTH))
+    # Wrap the columns of words further.
+    narrow_widest_column(down_to=_MAX_FIGURE_WIDTH)
     return widths
 
 
-def _wrapped(words: str, width: int, console: Console) -> list[str]:
-    if cell_len(words) <= width:
-        return [words]
-    return [line.plain.rstrip() for line in _text(words).wrap(console, width)]
+def _row_lines(cells: Sequence[str], widths: Sequence[int], console: Console) -> Iterator[str]:
+    """The lines of one row, with each cell wrapped and padded to its column's width."""
+    wrapped = [_wrap_with_indent(cells[0], widths[0], console)]
+    for cell, width in zip(cells[1:], widths[1:], strict=True):
+        wrapped.append(_wrap(cell, width, console))
+    for name, *figures in zip_longest(*wrapped, fillvalue=""):
+        line = name + " " * (widths[0] - cell_len(name))
+        for figure, width in zip(figures, widths[1:], strict=True):
+            line += " " * (_COLUMN_GAP + width - cell_len(figure)) + figure
+        yield line
 
 
-def _hanging(words: str, width: int, console: Console) -> list[str]:
-    if cell_len(words) <= width:
-        return [words]
-    first, *rest = _wrapped(words, width - 2, console)
-    return [first, *(f"  {line}" for line in rest)]
+def _wrap(text: str, width: int, console: Console) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    return [line.plain.rstrip() for line in _text(text).wrap(console, width)]
+
+
+def _wrap_with_indent(text: str, width: int, console: Console) -> list[str]:
+    """Wrap text with a hanging indent, so that a long name does not look like two rows."""
+    if cell_len(text) <= width:
+        return [text]
+    first, *rest = _wrap(text, width - _INDENT, console)
+    return [first, *(" " * _INDENT + line for line in rest)]
