@@ -81,7 +81,7 @@ def test_many_models_list_the_first_one_s_pairs_and_are_all_ranked():
     ("options", "why"),
     [
         ({"metric": "ppv"}, "its own denominator"),
-        ({"uncertainty": "exact"}, "uncertainty is exact"),
+        ({"uncertainty": "exact"}, "uncertainty is set to exact"),
         ({"meta": "threshold=0.1:one-vs-all"}, "this meta-metric"),
         ({"metric": "brier", "prediction": None, "score": ["old", "new"]}, "not a share"),
         ({"soft": True, "prediction": None, "score": ["old", "new"]}, "soft counts"),

@@ -198,7 +198,7 @@ def test_what_cannot_be_pooled_says_why():
     auc = pooled(
         people_in_strata(3, 200, 2), prediction=None, score="s", label="y", metric="roc_auc"
     )
-    assert "no average over people" in auc.undefined
+    assert Why.NO_AVERAGE.explains(auc.undefined)
 
 
 def test_a_rate_fitted_below_zero_keeps_its_whole_gap():
