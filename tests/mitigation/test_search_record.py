@@ -54,7 +54,7 @@ def test_a_penalised_sweep_of_unclear_labels_says_nothing_of_who_is_harmed():
         "Positive means",
     ):
         assert (claim in said(named), claim in said(guessed)) == (True, False), claim
-    assert "Name it with pos_label" in guessed._page()
+    assert "Name it with pos_label" in guessed.to_html()
     with pytest.raises(FairsectError, match="pos_label"):
         _ = guessed.audit
 
@@ -104,7 +104,7 @@ def test_the_record_has_the_features_and_the_settings_that_were_changed():
         "subsample=0.7, eta=0.5), selection_share=0.4)"
     )
     assert (record["features"], record["sensitive_in_features"]) == (list(X), [])
-    assert "Its 4 features: merit, years in post, hours, postcode." in found._page()
+    assert "Its 4 features: merit, years in post, hours, postcode." in found.to_html()
     assert "No model is given the subgroups" in said(found)
 
 

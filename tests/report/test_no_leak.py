@@ -117,7 +117,7 @@ REPORTS = {
 
 def every_form(report):
     forms = [report.to_json(), report.to_text(all=True), str(report), report.to_markdown()]
-    forms += [report.to_csv(rows=kind) for kind in report._kinds()]
+    forms += [report.to_csv(rows=kind) for kind in report._long_table().frames]
     return [*forms, report._repr_html_(), hasattr(report, "to_metrics") and report.to_metrics()]
 
 

@@ -56,7 +56,7 @@ REPORTS = {
 
 
 def every_form(report):
-    tables = [report.to_csv(rows=kind) for kind in report._kinds()]
+    tables = [report.to_csv(rows=kind) for kind in report._long_table().frames]
     texts = [report.to_json(), report.to_text(all=True), report.to_markdown()]
     return [*texts, *tables, report._repr_html_(), str(report.to_metrics())]
 

@@ -1,52 +1,65 @@
-"""Results as plain data: strict JSON, and records for data frames."""
+"""Results as strict JSON, which has no NaN or Infinity.
+
+A result is a frozen dataclass, and its fields are the keys of its JSON, in order. A trailing
+underscore is dropped, so `class_` is written as "class". Three kinds of field are special:
+
+    weight: float | None = optional()                         # left out when it is None
+    terms: Mapping[str, Any] = field(metadata={INLINE: True})  # its items stand in its place
+    command: str = field(compare=False)                       # never written
+"""
 
 import json
 import math
 from dataclasses import field, fields, is_dataclass
 from typing import Any
 
+# The version of the JSON's layout, which every report starts with.
+SCHEMA = 1
+
+# Keys of a field's metadata.
 OPTIONAL = "optional"
-# Marks a mapping whose items stand in the JSON in place of the field.
 INLINE = "inline"
 
 
 def optional() -> Any:
-    """A field that applies only to some results, and is left out of the JSON of the others."""
+    """Declare a field that is None by default, and is then left out of the JSON."""
     return field(default=None, metadata={OPTIONAL: True})
 
 
-# MERGED from render.exports.strict_json:
-# Results as plain data: strict JSON, and records for data frames.
-
-
-SCHEMA = 1
-
-
 def to_dict(result: object) -> dict[str, Any]:
-    return {"schema": SCHEMA, **_plain(result)}
+    """Return a result as dicts, lists, text and numbers, with the schema's version first."""
+    return {"schema": SCHEMA, **_as_plain_data(result)}
 
 
 def to_json(result: object) -> str:
+    """Return a result as JSON text. An infinite number is written as "inf" or "-inf"."""
     return json.dumps(to_dict(result), indent=2, allow_nan=False) + "\n"
 
 
-def _plain(value: Any) -> Any:
+def _as_plain_data(value: Any) -> Any:
     if isinstance(value, float):
         return str(value) if math.isinf(value) else value
     if isinstance(value, str):
-        return str(value)  # Without a reason's code.
+        return str(value)  # A reason is a subclass of str that also carries a code.
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _as_plain_data(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
+        return [_as_plain_data(item) for item in value]
     if is_dataclass(value):
-        # A field that is no part of a result's value, such as its command, is no part of its JSON.
-        data = {
-            field.name.rstrip("_"): _plain(item)
-            for field in fields(value)
-            if field.compare
-            if (item := getattr(value, field.name)) is not None or OPTIONAL not in field.metadata
-        }
-        inline = [data.pop(field.name) for field in fields(value) if INLINE in field.metadata]
-        return {key: item for part in (*inline, data) for key, item in part.items()}
+        return _fields_as_plain_data(value)
     return value
+
+
+def _fields_as_plain_data(result: Any) -> dict[str, Any]:
+    """Return the JSON object of a dataclass, with the items of any inline field first."""
+    inlined: dict[str, Any] = {}
+    data: dict[str, Any] = {}
+    for declared in fields(result):
+        if not declared.compare:
+            continue
+        value = getattr(result, declared.name)
+        if INLINE in declared.metadata:
+            inlined.update(_as_plain_data(value))
+        elif value is not None or OPTIONAL not in declared.metadata:
+            data[declared.name.rstrip("_")] = _as_plain_data(value)
+    return inlined | data if inlined else data

@@ -1,284 +1,273 @@
-"""A report that withholds small subgroups.
+"""Making a result that withholds the figures of small subgroups.
 
-It is worked out afresh from the table without their cells, so no field can leak, whenever it was
-added. All that is done to it afterwards is to say whom it leaves out.
+`reporting.suppression` empties the small cells of the table of sums. A `Redactor` then runs the
+analysis again on what is left, so that no field of the result can depend on the withheld people,
+whenever that field was added. Afterwards it adds only an account of whom the result leaves out,
+which a `WithheldTally` works out from head counts.
+
+There is one exception. With controls, so many cells may be small that it is better to keep them
+in the table, and to publish only figures that pool the strata. Such a result does hold figures of
+small cells at first, so `Redactor.pooled_only` must copy it through an allowlist.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
-from typing import Any, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Indices, NamedKey
-from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.gate.results import Check
-from fairsect.analyses.search.compute import Search
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.provenance import left_out_note, over_the_strata, totals_of
-from fairsect.auditing.results import Provenance, Result, Subgroup, Usage, Withheld
+from fairsect.auditing.provenance import totals_of
+from fairsect.auditing.results import Provenance, Usage, Withheld
 from fairsect.metrics.disaggregated import strata
 from fairsect.metrics.metric import Metric, Scope
-from fairsect.reporting import withheld as wording
 from fairsect.reporting.suppression import (
     is_better_pooled,
     without_exposed_cells,
     without_small_cells,
+)
+from fairsect.reporting.withheld import (
+    COUNTED_ROWS,
+    OTHER_CUTOFFS,
+    SPANNING_CLUSTERS,
+    no_single_stratum,
+    note,
 )
 from fairsect.table.emptying import Mask
 from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW
 from fairsect.table.sums import Table
 
 P = TypeVar("P", bound=Provenance)
-R = TypeVar("R", bound=Result)
-T = TypeVar("T")
 
 
-class Deferred(Generic[T]):
-    """A value that is worked out when it is first needed, as for a page that may never be drawn."""
+class Redactor(Generic[P]):
+    """Runs an analysis on a table without its small cells.
 
-    def __init__(self, compute: Callable[[], T]) -> None:
-        self._compute = compute
+    This class is safe for any analysis: its results name no withheld subgroup, and it never keeps
+    a small cell in the table. An analysis may say more by overriding `mark_results`, `pooled_only`
+    and the two class attributes.
 
-    @cached_property
-    def value(self) -> T:
-        return self._compute()
-
-    def __getstate__(self) -> dict[str, T]:
-        """A pickle holds the value, since the computation may hold a user's lambda and rows."""
-        return {"value": self.value}
-
-
-def withheld_report(
-    analyse: Callable[[Table], P],
-    table: Table,
-    metrics: Sequence[Metric],
-    below: int,
-    whole: P | None = None,
-) -> P | None:
-    """What `analyse` makes of the table without its small cells, or None if it has none.
-
-    A check takes its verdicts from the `whole` report, which is worked out if it is not given.
+    Attributes:
+        analyse: The analysis, as a function of a table. It must take all its data from that table.
+        table: The whole table.
+        metrics: The base metrics whose denominators must be large enough to show.
     """
-    shown = without_small_cells(table, metrics, below)
-    if shown is None:
+
+    # Whether the result's `withheld` field lists the withheld subgroups' keys.
+    lists_withheld_keys: ClassVar[bool] = False
+    # Whether the note on the withheld subgroups names them.
+    names_withheld_subgroups: ClassVar[bool] = False
+
+    def __init__(
+        self, analyse: Callable[[Table], P], table: Table, metrics: Sequence[Metric]
+    ) -> None:
+        self.analyse = analyse
+        self.table = table
+        self.metrics = metrics
+
+    def redacted(self, below: int, whole: P | None = None) -> P | None:
+        """Return the result without figures of fewer than `below` people, or None if it has none.
+
+        Args:
+            below: The fewest people that a figure may rest on.
+            whole: The result for everyone, if it is at hand. Only a check reads it, for verdicts.
+        """
+        shown = without_small_cells(self.table, self.metrics, below)
+        if shown is None:
+            return None
+        if is_better_pooled(self.table, shown, below):
+            pooled = self._pooled_over_strata(below)
+            if pooled is not None:
+                return pooled
+        return self.with_account(self._analysed(shown, below), shown, below)
+
+    def mark_results(self, result: P, tally: "WithheldTally") -> P:
+        """Return the result with each of its parts marked with whom that part leaves out."""
+        return result
+
+    def pooled_only(self, result: P) -> P | None:
+        """Return only the figures that pool the strata, or None if those are no answer.
+
+        The result was computed with small cells in the table. An override must therefore copy it
+        with `carry_over`, and never with `replace`.
+        """
         return None
-    report = None
-    if is_better_pooled(table, shown, below):
-        report = _pooled_only(analyse, table, metrics, below)
-    if report is None:
-        report = with_account(_analysed(analyse, shown, below), table, shown, below)
-    if isinstance(report, Check):
-        from fairsect.analyses.gate.suppression import with_verdicts_of
 
-        whole = analyse(table) if whole is None else whole
-        assert isinstance(whole, Check)
-        return with_verdicts_of(whole, report)
-    return report
+    def with_account(self, result: P, shown: Table, below: int, *, pooled_only: bool = False) -> P:
+        """Return the result of the `shown` table, with an account of whom it leaves out."""
+        tally = WithheldTally(self.table, shown, below, pooled_only=pooled_only)
+        withheld = tally.for_report()
+        rows, people = self._usage(result, withheld)
+        notes = (*self._notes(result, withheld, tally), *result.notes)
+        if not self.lists_withheld_keys:
+            withheld = replace(withheld, keys=(), partly=None)
+        marked = self.mark_results(result, tally)
+        return replace(marked, rows=rows, people=people, notes=notes, withheld=withheld)
 
+    def _pooled_over_strata(self, below: int) -> P | None:
+        shown = without_exposed_cells(self.table, self.metrics, below)
+        if shown is None:
+            return None
+        result = self.pooled_only(self._analysed(shown, below))
+        if result is None:
+            return None
+        return self.with_account(result, shown, below, pooled_only=True)
 
-def _analysed(analyse: Callable[[Table], P], shown: Table, below: int) -> P:
-    try:
-        return analyse(shown)
-    except FairsectError as error:
-        raise FairsectError(
-            f"without the subgroups of fewer than {below:,} people, {error.problem}",
-            f"{error.hint} Or set {option_name('hide_below')} to 0 to show everyone.",
-        ) from None
+    def _analysed(self, shown: Table, below: int) -> P:
+        """Run the analysis, and explain in any error that the table had lost subgroups."""
+        try:
+            return self.analyse(shown)
+        except FairsectError as error:
+            raise FairsectError(
+                f"without the subgroups of fewer than {below:,} people, {error.problem}",
+                f"{error.hint} Or set {option_name('hide_below')} to 0 to show everyone.",
+            ) from None
 
+    def _usage(self, result: Provenance, withheld: Withheld) -> tuple[Usage, Usage]:
+        """Return the rows and the people that were read and used. The withheld were not used."""
+        table = self.table
+        rows_read = result.rows.read
+        rows_incomplete = result.rows.read - result.rows.used
+        if table.intake.options.get("count"):
+            # A subgroup with a single row of counts is one whose people all fared alike. So that
+            # the number of rows reveals nothing, each person is counted as a row.
+            rows_read = int(table.expanded_rows.sum())
+            _, rows_incomplete = totals_of(result.left_out)
+        rows_used = rows_read - rows_incomplete - withheld.rows_left_out
 
-def _pooled_only(
-    analyse: Callable[[Table], P], table: Table, metrics: Sequence[Metric], below: int
-) -> P | None:
-    """The like-for-like results alone, or None if the report's answer lies in single strata."""
-    shown = without_exposed_cells(table, metrics, below)
-    if shown is None:
-        return None
-    report = _analysed(analyse, shown, below)
-    if not isinstance(report, Audit) or all(r.undefined for r in report.pooled or ()):
-        return None
-    if isinstance(report, Check) and any(c.stratum for rule in report.rules for c in rule.cases):
-        return None
-    pooled = tuple(
-        replace(r, disagreement=r.disagreement and replace(r.disagreement, strata=()))
-        for r in report.pooled or ()
-    )
-    # A label may be missing because of the decision, so a small cell's count would tell that.
-    left_out = over_the_strata(report.left_out, report.sensitive)
-    by_cell, by_subgroup = (
-        left_out_note(rows, table.design) for rows in (report.left_out, left_out)
-    )
-    changes: dict[str, Any] = {
-        "left_out": left_out,
-        "notes": tuple(by_subgroup if note == by_cell else note for note in report.notes),
-        "pooled": pooled,
-        "results": pooled,
-        "rankings": (),
-        "comparisons": (),
-    }
-    return with_account(replace(report, **changes), table, shown, below, pooled_only=True)
+        people_read = int(table.people.sum())
+        if table.design.cluster:
+            people_read = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
+        return Usage(rows_read, rows_used), Usage(people_read, result.people.used)
 
-
-def with_account(
-    report: P, table: Table, shown: Table, below: int, *, pooled_only: bool = False
-) -> P:
-    """The report of the `shown` table, with whom it leaves out of the whole one."""
-    tally = _Tally(table, shown, below, pooled_only=pooled_only)
-    withheld = tally.in_all()
-    rows, people = _usage(report, table, withheld)
-    notes = (*_notes(report, table, withheld, tally), *report.notes)
-    changes: dict[str, Any] = {}
-    if isinstance(report, Audit):
-        changes["results"] = tuple(map(tally.marked, report.results))
-        if pooled_only:
-            changes["pooled"] = changes["results"]
-        elif report.pooled:
-            changes["pooled"] = tuple(map(tally.marked, report.pooled))
-    elif isinstance(report, Search):
-        changes["searched"] = tuple(
-            replace(searched, withheld=tally.within(searched)) for searched in report.searched
-        )
-    else:  # Advice speaks of no subgroup that it withholds.
-        withheld = replace(withheld, keys=(), partly=None)
-    return replace(report, **changes, rows=rows, people=people, notes=notes, withheld=withheld)
+    def _notes(
+        self, result: Provenance, withheld: Withheld, tally: "WithheldTally"
+    ) -> Iterator[str]:
+        if withheld.pooled_only:
+            yield no_single_stratum(withheld, result.control)
+        if tally.cells.any():
+            yield note(withheld, clusters=bool(result.cluster), names=self.names_withheld_subgroups)
+        if self.table.intake.options.get("count"):
+            yield COUNTED_ROWS
+        if result.cutoffs and tally.small_cells.any():
+            yield OTHER_CUTOFFS
+        if self.table.design.varying:
+            yield SPANNING_CLUSTERS
 
 
-def _usage(report: Provenance, table: Table, withheld: Withheld) -> tuple[Usage, Usage]:
-    """Of the rows and of the people. The withheld count as read, and not as used."""
-    read, lost = report.rows.read, report.rows.read - report.rows.used
-    # How many rows of counts a subgroup has tells whether its people fared alike.
-    if table.intake.options.get("count"):
-        read, lost = int(table.expanded_rows.sum()), totals_of(report.left_out)[1]
-    everyone = int(table.people.sum())
-    if table.design.cluster:
-        everyone = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
-    return Usage(read, read - lost - withheld.rows_left_out), Usage(everyone, report.people.used)
+class WithheldTally:
+    """Counts the people of a whole table who are left out of the table that is shown.
 
+    A cell is one subgroup within one stratum. Every mask has one entry for each cell.
 
-def _notes(report: Provenance, table: Table, withheld: Withheld, tally: "_Tally") -> Iterator[str]:
-    if withheld.pooled_only:
-        yield wording.no_single_stratum(withheld, report.control)
-    if tally.cells.any():
-        # A check names nobody, since its verdict could then tell what they got.
-        names = isinstance(report, Audit | Search) and not isinstance(report, Check)
-        yield wording.note(withheld, clusters=bool(report.cluster), names=names)
-    if table.intake.options.get("count"):
-        yield wording.COUNTED_ROWS
-    if report.cutoffs and tally.small_cells.any():
-        yield wording.OTHER_CUTOFFS
-    if table.design.varying:
-        yield wording.SPANNING_CLUSTERS
-
-
-def _mostly_lost(table: Table, cells: Mask) -> tuple[NamedKey, ...]:
-    """A minority is the first to be too few in every stratum, however many it has in all."""
-    places = range(len(table.design.control), len(table.design.attributes))
-    group_of, first = table.subgroups.partition(places)
-    people, lost = (np.bincount(group_of, table.people * kept) for kept in (1, cells))
-    mostly = (people >= MIN_PEOPLE) & (lost > people / 2)
-    return tuple(table.subgroups.named(place, places) for place in first[mostly].tolist())
-
-
-def _too_fine(table: Table, below: int) -> str | None:
-    """An attribute without which few would be in small subgroups, and some remain to compare.
-
-    It goes by head counts alone: the denominators would tell of the withheld people's labels.
+    Attributes:
+        cells: The cells that at least one base metric leaves out.
+        small_cells: Those of `cells` that have too few people for any metric.
+        pooled_only: Whether the result gives only figures that pool the strata.
     """
-    design = table.design
-    for name in design.attributes if len(design.sensitive) > 1 else design.control:
-        coarser = table.roll_up(
-            [other for other in design.sensitive if other != name],
-            control=[other for other in design.control if other != name],
-        )
-        large, rows = coarser.people >= below, coarser.expanded_rows
-        strata = len(coarser.design.control)
-        compared = {key[strata:] for key in compress(coarser.subgroups.keys, large)}
-        if len(compared) > 1 and rows[~large].sum() <= Withheld.MUCH * rows.sum():
-            return name
-    return None
-
-
-class _Tally:
-    """Counts the people of a table whom the `shown` one leaves out."""
 
     def __init__(self, table: Table, shown: Table, below: int, *, pooled_only: bool) -> None:
-        self._table, self._shown = table, shown
-        self._below, self._pooled_only = below, pooled_only
-        self._sensitive = range(len(table.design.control), len(table.design.attributes))
-        self._subgroups, self._rows = table.subgroups, table.expanded_rows
-        self._strata = {tuple(key.values()): members for key, members, _ in strata(table)}
-        self._everyone = np.flatnonzero(table.people)
-        # The cells that some metric leaves out, and those of them that are too small for any.
+        self._table = table
+        self._shown = shown
+        self._below = below
+        self._rows = table.expanded_rows
+        self._sensitive_positions = range(len(table.design.control), len(table.design.attributes))
+        self._cells_by_stratum = {tuple(key.values()): cells for key, cells, _ in strata(table)}
+        self._occupied_cells = np.flatnonzero(table.people)
+        self.pooled_only = pooled_only
         self.cells = shown.withheld_among(np.arange(len(table.subgroups)), None)
         self.small_cells = self.cells & (table.people < below)
 
-    def in_all(self) -> Withheld:
-        """Whom any figure of the report leaves out."""
-        table, shown = self._table, self._shown
-        withheld = self._of(self._everyone, self.cells[self._everyone])
-        partly = self.cells & ~self.small_cells
-        partly_keys = tuple(map(table.subgroups.named, np.flatnonzero(partly).tolist()))
-        if self._pooled_only:
-            is_shown = np.any([view.people for view in (shown, *shown.by_metric.values())], axis=0)
-            in_no_metric = self._pooled_keys(~is_shown)
-            partly_keys = tuple(key for key in withheld.keys if key not in in_no_metric)
-        mostly_lost = _mostly_lost(table, self.small_cells) if table.design.control else None
-        withheld = replace(withheld, partly=partly_keys, mostly_lost=mostly_lost)
-        if withheld.is_much and np.average(partly, weights=self._rows) <= Withheld.MUCH:
-            return replace(withheld, too_fine=_too_fine(table, self._below))
+    def for_report(self) -> Withheld:
+        """Return the people whom any figure of the report leaves out."""
+        withheld = self._count(self._occupied_cells, self.cells[self._occupied_cells])
+        in_some_metrics = self.cells & ~self.small_cells
+        if self.pooled_only:
+            tables = [self._shown, *self._shown.by_metric.values()]
+            is_in_a_metric = np.any([table.people for table in tables], axis=0)
+            in_no_metric = self._subgroups_confined_to(~is_in_a_metric)
+            partly = tuple(key for key in withheld.keys if key not in in_no_metric)
+        else:
+            partly = self._keys(np.flatnonzero(in_some_metrics))
+        mostly_lost = self._mostly_lost_subgroups() if self._table.design.control else None
+        withheld = replace(withheld, partly=partly, mostly_lost=mostly_lost)
+
+        # Dropping an attribute is suggested only if small subgroups, rather than small
+        # denominators within large subgroups, are the cause.
+        share_in_some_metrics = np.average(in_some_metrics, weights=self._rows)
+        if withheld.is_much and share_in_some_metrics <= Withheld.MUCH:
+            return replace(withheld, too_fine=self._attribute_to_drop())
         return withheld
 
-    def _of(self, members: Indices, withheld: Mask) -> Withheld:
-        rows = self._rows[members]
-        if self._pooled_only:
-            keys = self._pooled_keys(np.isin(np.arange(len(self._rows)), members[withheld]))
+    def for_scope(self, scope: Scope) -> Withheld | None:
+        """Return the people whom one metric leaves out of one stratum and class, if any."""
+        cells = self._occupied_cells
+        if scope.stratum:
+            cells = self._cells_by_stratum[tuple(scope.stratum.values())]
+        is_withheld = self._shown.for_metric(scope.metric).withheld_among(cells, scope.class_)
+        return self._count(cells, is_withheld) if is_withheld.any() else None
+
+    def _count(self, cells: Indices, is_withheld: Mask) -> Withheld:
+        """Count the withheld among some cells. Here the mask has one entry for each of those."""
+        withheld_cells = cells[is_withheld]
+        if self.pooled_only:
+            keys = self._subgroups_confined_to(np.isin(np.arange(len(self._rows)), withheld_cells))
         else:
-            keys = tuple(map(self._subgroups.named, members[withheld].tolist()))
+            keys = self._keys(withheld_cells)
+        rows_left_out = self._rows[withheld_cells].sum()
         return Withheld(
             self._below,
             subgroups=len(keys),
-            rows_left_out=int(rows[withheld].sum()),
-            share=float(rows[withheld].sum() / rows.sum()),
+            rows_left_out=int(rows_left_out),
+            share=float(rows_left_out / self._rows[cells].sum()),
             keys=keys,
-            pooled_only=self._pooled_only or None,
+            pooled_only=self.pooled_only or None,
         )
 
-    def _pooled_keys(self, cells: Mask) -> tuple[NamedKey, ...]:
-        """The subgroups that have nobody outside these cells, in any stratum."""
-        subgroup_of, first = self._subgroups.partition(self._sensitive)
-        everyone, kept = (np.bincount(subgroup_of, self._rows * mask) for mask in (1, ~cells))
-        gone = first[(everyone > 0) & (kept == 0)].tolist()
-        return tuple(self._subgroups.named(place, self._sensitive) for place in gone)
+    def _keys(self, cells: Indices) -> tuple[NamedKey, ...]:
+        return tuple(self._table.subgroups.named(cell) for cell in cells.tolist())
 
-    def within(self, scope: Scope) -> Withheld | None:
-        """Whom one metric leaves out of one stratum and class, if anyone."""
-        members = self._strata[tuple(scope.stratum.values())] if scope.stratum else self._everyone
-        withheld = self._shown.for_metric(scope.metric).withheld_among(members, scope.class_)
-        return self._of(members, withheld) if withheld.any() else None
+    def _keys_without_controls(self, cells: Indices) -> tuple[NamedKey, ...]:
+        subgroups = self._table.subgroups
+        return tuple(subgroups.named(cell, self._sensitive_positions) for cell in cells.tolist())
 
-    def marked(self, result: R) -> R:
-        """With its withheld subgroups marked as such, and counted."""
-        if (withheld := self.within(result)) is None:
-            return result
-        return replace(
-            result,
-            subgroups=_blanked(result.subgroups),
-            subsets=tuple(replace(s, subgroups=_blanked(s.subgroups)) for s in result.subsets),
-            withheld=withheld,
-        )
+    def _subgroups_confined_to(self, cells: Mask) -> tuple[NamedKey, ...]:
+        """Return the subgroups that have nobody outside these cells, in any stratum."""
+        subgroup_of, first_cell = self._table.subgroups.partition(self._sensitive_positions)
+        rows = np.bincount(subgroup_of, self._rows)
+        rows_elsewhere = np.bincount(subgroup_of, self._rows * ~cells)
+        return self._keys_without_controls(first_cell[(rows > 0) & (rows_elsewhere == 0)])
 
+    def _mostly_lost_subgroups(self) -> tuple[NamedKey, ...]:
+        """Return the sizeable subgroups that have over half of their people in small cells.
 
-def _blanked(subgroups: Iterable[Subgroup]) -> tuple[Subgroup, ...]:
-    """An emptied subgroup has counts of 0, where it should have none."""
+        This happens to a minority that is spread thinly over many strata.
+        """
+        subgroup_of, first_cell = self._table.subgroups.partition(self._sensitive_positions)
+        people = np.bincount(subgroup_of, self._table.people)
+        lost = np.bincount(subgroup_of, self._table.people * self.small_cells)
+        return self._keys_without_controls(first_cell[(people >= MIN_PEOPLE) & (lost > people / 2)])
 
-    def blank(subgroup: Subgroup) -> Subgroup:
-        figures: dict[str, Any] = dict.fromkeys(field.name for field in fields(subgroup))
-        classes = subgroup.distribution and dict.fromkeys(subgroup.distribution)
-        kept: dict[str, Any] = {"key": subgroup.key, "distribution": classes, "withheld": True}
-        return type(subgroup)(**figures | kept)
+    def _attribute_to_drop(self) -> str | None:
+        """Return an attribute without which few people would be in small cells, if there is one.
 
-    return tuple(blank(s) if Why.WITHHELD.explains(s.excluded) else s for s in subgroups)
+        At least two subgroups must remain to compare. Only head counts are used, since a metric's
+        denominators would reveal the withheld people's labels.
+        """
+        design = self._table.design
+        candidates = design.attributes if len(design.sensitive) > 1 else design.control
+        for name in candidates:
+            coarser = self._table.roll_up(
+                [other for other in design.sensitive if other != name],
+                control=[other for other in design.control if other != name],
+            )
+            is_large = coarser.people >= self._below
+            controls = len(coarser.design.control)
+            compared = {key[controls:] for key in compress(coarser.subgroups.keys, is_large)}
+            rows = coarser.expanded_rows
+            if len(compared) > 1 and rows[~is_large].sum() <= Withheld.MUCH * rows.sum():
+                return name
+        return None

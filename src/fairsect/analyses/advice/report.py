@@ -33,6 +33,7 @@ from fairsect.analyses.advice.questions import (
 )
 from fairsect.analyses.gate.compute import check_table, policy_settings
 from fairsect.analyses.gate.policy import Policy
+from fairsect.analyses.gate.suppression import CheckRedactor
 from fairsect.auditing.provenance import provenance
 from fairsect.inference.evidence import Evidence
 from fairsect.options.declarations import PolicyOptions
@@ -52,9 +53,9 @@ from fairsect.render.outline import (
     RenderOptions,
     section,
 )
-from fairsect.reporting.documents import Document, Outputs
+from fairsect.reporting.documents import Audience, Document, Outputs
 from fairsect.reporting.provenance import data_and_method
-from fairsect.reporting.redaction import with_account, withheld_report
+from fairsect.reporting.redaction import Redactor
 from fairsect.reporting.suppression import without_small_cells
 from fairsect.reporting.withheld import IN_A_CHECK
 from fairsect.sources.inputs import Input, as_parts
@@ -168,6 +169,10 @@ class AdviceReport(Document, Advice):
 
     _outline = OUTLINE
 
+    def _content(self, audience: Audience) -> Advice:
+        """Advice has no page, and `_tried_on` made it without what `hide_below` withholds."""
+        return self
+
 
 # MERGED from api.advising:
 # The choice of a meta-metric, and its policy.
@@ -257,11 +262,14 @@ def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceRepo
         )
         report = replace(report, feasibility=feasibility(evidences, rule.metas[0], report.at_most))
     check = partial(check_table, policy=policy, settings=settings, notes=())
-    checked = withheld_report(check, whole, settings.metrics, below) or check(whole)
+    checked = CheckRedactor(check, whole, settings.metrics).redacted(below) or check(whole)
     # The simulation speaks of the first rule, so its standing comes after the others'.
     rules = (*checked.rules[1:], checked.rules[0]) if report.feasibility else checked.rules
     report = replace(report, standings=tuple(map(standing_of, rules)))
     if table is whole:
         return replace(report, data=provenance(table, settings, every_rates))
-    data = provenance(table, settings, every_rates, [IN_A_CHECK])
-    return replace(report, data=with_account(data, whole, table, below))
+    describe_data = partial(
+        provenance, settings=settings, every_rates=every_rates, notes=[IN_A_CHECK]
+    )
+    redactor = Redactor(describe_data, whole, settings.metrics)
+    return replace(report, data=redactor.with_account(describe_data(table), table, below))

@@ -1,19 +1,20 @@
-"""The public functions that take data: tabulate, audit, search and check."""
+"""`fairsect.audit`, and the report that it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from fairsect.analyses.audit.compute import audit_table
+from fairsect.analyses.audit.exports import audit_long_table
 from fairsect.analyses.audit.options import AuditCall
 from fairsect.analyses.audit.outline import OUTLINE
 from fairsect.analyses.audit.results import Audit
-from fairsect.auditing.results import Provenance
+from fairsect.analyses.audit.suppression import AuditRedactor
 from fairsect.auditing.settings import read_settings
 from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
+from fairsect.render.exports import LongTable
 from fairsect.reporting.documents import Outputs, Tabular
-from fairsect.reporting.redaction import Deferred
 from fairsect.sources.inputs import Input
 
 
@@ -30,9 +31,10 @@ class Report(Tabular, Audit):
     """
 
     _outline = OUTLINE
+    _redactor = AuditRedactor
 
-    command: str | None = field(default=None, compare=False)
-    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
+    def _long_table(self) -> LongTable:
+        return audit_long_table(self)
 
 
 @takes(AuditCall)
@@ -61,4 +63,6 @@ def audit(call: AuditCall, given: Given) -> Report:
     if table.design.band_metrics != source.design.band_metrics:  # The scores are no probabilities.
         settings = read_settings(table.design, **given)
     analyse = partial(audit_table, settings=settings)
-    return outputs.write(Report._of(analyse, table, settings, command_line("audit", call, given)))
+    return outputs.write(
+        Report._from_table(analyse, table, settings, command_line("audit", call, given))
+    )

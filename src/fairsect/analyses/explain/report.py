@@ -1,7 +1,6 @@
 """Where a model's gaps come from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,51 +13,14 @@ from fairsect.analyses.explain.answer import (
     gap_of_each,
     many_rows_are_withheld,
 )
-from fairsect.analyses.explain.results import Explanation, SubgroupGap
+from fairsect.analyses.explain.exports import explanation_long_table
+from fairsect.analyses.explain.results import Explanation
 from fairsect.analyses.explain.suppression import withheld_explanation
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.render.blocks import Words
-from fairsect.render.exports import Columns, Kinds
+from fairsect.render.exports import LongTable
 from fairsect.render.outline import Outline
-from fairsect.reporting.documents import Outputs, Shareable
-from fairsect.reporting.long_table import figure_of
-
-# MERGED from render.exports.feature_records:
-# An explanation as columns for a data frame.
-
-
-_OF_A_SUBGROUP = ("people", "score", "gap", "low", "high", "clear")
-
-
-def _parts(report: Explanation) -> Columns:
-    rows = [(each, part) for each in report.subgroups for part in each.parts or [None]]
-    figures = ("feature", "value", "reveals", "possible_proxy", "people", "gap", "withheld")
-    return _keyed(report, rows, figures)
-
-
-def _subgroups(report: Explanation) -> Columns:
-    figures = (*_OF_A_SUBGROUP, "rows_explained", "sampling_error", "withheld")
-    return _keyed(report, [(each, None) for each in report.subgroups], figures)
-
-
-def _keyed(
-    report: Explanation, rows: Sequence[tuple[SubgroupGap, Any]], figures: Sequence[str]
-) -> Columns:
-    columns: Columns = {}
-    for name in report.sensitive:
-        values = [subgroup.key[name] for subgroup, _ in rows]
-        while name in columns or name in figures:
-            name += "_"
-        columns[name] = values
-    return columns | {name: [figure_of(name, row) for row in rows] for name in figures}
-
-
-KINDS: Kinds = {"parts": _parts, "subgroups": _subgroups}
-
-
-# MERGED from api.explain_call:
-# Where a model's gaps come from.
-
+from fairsect.reporting.documents import Audience, Outputs, Shareable
 
 # TreeSHAP takes about a second for these, on a hundred trees.
 MAX_ROWS = 2000
@@ -83,17 +45,20 @@ class ExplainReport(Shareable, Explanation):
 
     _outline = OUTLINE
 
-    # What a page shows, if that is less.
+    # The explanation without the small subgroups, or None if the public may see all of this one.
     _for_a_page: Explanation | None = field(default=None, compare=False)
 
-    def _shown(self, default: int) -> Explanation:
-        return (self._for_a_page if default else None) or self
+    def _content(self, audience: Audience) -> Explanation:
+        if audience is Audience.PUBLIC and self._for_a_page is not None:
+            return self._for_a_page
+        return self
 
-    def _heading(self) -> tuple[str, Words]:
-        return answer.TITLE, answer.summary(self)
+    def _heading(self, content: Explanation) -> tuple[str, Words]:
+        # The subtitle counts every row that was read, including the withheld ones.
+        return answer.TITLE, answer.summary(replace(content, rows=self.rows))
 
-    def _kinds(self) -> Kinds:
-        return KINDS
+    def _long_table(self) -> LongTable:
+        return explanation_long_table(self)
 
 
 def explain(

@@ -1,11 +1,12 @@
-"""The public functions that take data: tabulate, audit, search and check."""
+"""`fairsect.check`, which holds a model to a policy, and the report that it returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from fairsect.analyses.audit.outline import detail_sections
 from fairsect.analyses.gate.compute import check_table, policy_settings
+from fairsect.analyses.gate.exports import check_long_table
 from fairsect.analyses.gate.options import CheckCall
 from fairsect.analyses.gate.policy import Overrides
 from fairsect.analyses.gate.results import Check
@@ -15,16 +16,16 @@ from fairsect.analyses.gate.sections import (
     reasons,
     rule_verdicts,
 )
+from fairsect.analyses.gate.suppression import CheckRedactor
 from fairsect.analyses.like_for_like.answer import like_for_like
-from fairsect.auditing.results import Provenance
 from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import repeatable, takes
+from fairsect.render.exports import LongTable
 from fairsect.render.outline import Outline
 from fairsect.reporting.alerts import backward_decisions_warning, unequal_shares_warning
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import closing_note, data_and_method, user_title
-from fairsect.reporting.redaction import Deferred
 from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
 from fairsect.sources.inputs import Input
 
@@ -62,9 +63,10 @@ class CheckReport(Tabular, Check):
     """
 
     _outline = OUTLINE
+    _redactor = CheckRedactor
 
-    command: str | None = field(default=None, compare=False)
-    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
+    def _long_table(self) -> LongTable:
+        return check_long_table(self)
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -102,6 +104,6 @@ def check(call: CheckCall, given: Given) -> CheckReport:
     named = "YOUR-POLICY.toml" if needs_a_new_file else str(call.policy)
     command = command_line("check", call, {**given, "policy": named})
     analyse = partial(check_table, policy=applied, settings=settings, notes=[*overrides.notes()])
-    report = CheckReport._of(analyse, source.read(), settings, command)
+    report = CheckReport._from_table(analyse, source.read(), settings, command)
     overrides.refuse_unjudged_models(report.unjudged_models)
     return outputs.write(report)

@@ -1,58 +1,104 @@
-"""The gate: each rule's verdict on a table of sums."""
+"""How a check withholds small subgroups: its verdicts cover everyone, and its figures do not.
 
+The policy is checked twice, with and without the small cells. The published check is the one
+without them, and takes nothing from the other but the verdicts. So a small subgroup can still fail
+a rule, and its figures stay private. `reporting.redaction` describes the rest of the method.
+"""
+
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
 
+from fairsect._core.allowlist import carry_over
 from fairsect._core.reasons import Why
+from fairsect.analyses.audit.suppression import POOLED_AUDIT_FIELDS, AuditRedactor
 from fairsect.analyses.gate.compute import deciding_reason
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict, with_reason
 from fairsect.inference.verdict import Verdict
 from fairsect.reporting.withheld import reason_among_the_shown
 
-if TYPE_CHECKING:
-    pass
+# The fields that hold no figure of a single stratum, provided that every rule is pooled.
+_POOLED_CHECK_FIELDS = f"{POOLED_AUDIT_FIELDS} verdict policy version unjudged_models"
+_POOLED_RULE_FIELDS = "terms verdict reason statement"
+_POOLED_CASE_FIELDS = """
+    model metric stratum class_ base_metric value interval verdict reason failing left_out
+    worst_case decides_nothing subgroups share_cleared rows_needed settling_min_size guard
+    verdict_shown grounds absent levels_down too_wide obstacle remedy
+"""
 
 
-# MERGED from render.withholding.verdicts:
-# A check that withholds: its figures are of those who are shown, and its verdicts of everyone.
+class CheckRedactor(AuditRedactor[Check]):
+    """Gives a check of the large subgroups the verdicts of the check of everyone."""
+
+    # With a subgroup's name, the verdict could reveal that subgroup's result.
+    names_withheld_subgroups = False
+
+    def redacted(self, below: int, whole: Check | None = None) -> Check | None:
+        shown = super().redacted(below)
+        if shown is None:
+            return None
+        if whole is None:
+            whole = self.analyse(self.table)
+
+        rules = []
+        for rule, whole_rule in zip(shown.rules, whole.rules, strict=True):
+            case_verdicts = {case.scope_key: case.verdict for case in whole_rule.cases}
+            rules.append(_rule_with_verdicts(rule, whole_rule.verdict, case_verdicts))
+        # A guess at the withheld cells could be tested against the whole table's hash, and the
+        # hash of the shown table would match no table that the user has.
+        return replace(
+            shown,
+            verdict=whole.verdict,
+            rules=tuple(rules),
+            table_sha256=None,
+            incomplete_sha256=None,
+        )
+
+    def pooled_only(self, result: Check) -> Check | None:
+        """Return the pooled figures alone, or None if some rule judges single strata."""
+        if any(case.stratum for rule in result.rules for case in rule.cases):
+            return None
+        return self.keep_pooled_figures(
+            result,
+            _POOLED_CHECK_FIELDS,
+            rules=tuple(_pooled_rule(rule) for rule in result.rules),
+            table_sha256=None,
+            incomplete_sha256=None,
+        )
 
 
-C = TypeVar("C", bound=Check)
+def _pooled_rule(rule: RuleVerdict) -> RuleVerdict:
+    cases = tuple(carry_over(case, _POOLED_CASE_FIELDS) for case in rule.cases)
+    return carry_over(rule, _POOLED_RULE_FIELDS, cases=cases)
 
 
-def with_verdicts_of(whole: Check, shown: C) -> C:
-    """Nothing else is taken from the `whole` check.
-
-    There is no hash: a guess at the withheld cells could be tested against the whole table's, and
-    any other would match no table that the user has.
-    """
-    rules = tuple(map(_rule, whole.rules, shown.rules))
-    return replace(
-        shown, verdict=whole.verdict, rules=rules, table_sha256=None, incomplete_sha256=None
-    )
+def _rule_with_verdicts(
+    shown: RuleVerdict, verdict: Verdict, case_verdicts: Mapping[Hashable, Verdict]
+) -> RuleVerdict:
+    """Return a rule with the figures of those shown, and the given verdicts on everyone."""
+    cases = [_without_withheld_absences(case) for case in shown.cases]
+    reason = reason_among_the_shown(deciding_reason(cases), verdict, shown.verdict)
+    cases = [_case_with_verdict(case, case_verdicts.get(case.scope_key, verdict)) for case in cases]
+    return replace(shown, verdict=verdict, reason=reason, cases=tuple(cases))
 
 
-def _rule(whole: RuleVerdict, shown: RuleVerdict) -> RuleVerdict:
-    verdicts = {case.scope_key: case.verdict for case in whole.cases}
-    cases = [_without_the_withheld(case) for case in shown.cases]
-    return replace(
-        shown,
-        verdict=whole.verdict,
-        reason=reason_among_the_shown(deciding_reason(cases), whole.verdict, shown.verdict),
-        cases=tuple(_case(case, verdicts.get(case.scope_key, whole.verdict)) for case in cases),
-    )
-
-
-def _without_the_withheld(case: Case) -> Case:
-    """They took no part in its figures, but they did in its verdict."""
+def _without_withheld_absences(case: Case) -> Case:
+    """Stop a case from saying that withheld subgroups took no part, as its verdict covers them."""
     absent = tuple((key, why) for key, why in case.absent if not Why.WITHHELD.explains(why))
-    return case if absent == case.absent else with_reason(replace(case, absent=absent))
+    if absent == case.absent:
+        return case
+    return with_reason(replace(case, absent=absent))
 
 
-def _case(shown: Case, verdict: Verdict) -> Case:
+def _case_with_verdict(shown: Case, verdict: Verdict) -> Case:
     if verdict == shown.verdict:
         return shown
-    reason = reason_among_the_shown(shown.reason, verdict, shown.verdict)
-    # What would settle the case for those shown need not do so for everyone.
-    unsettled = replace(shown, rows_needed=None, settling_min_size=None, remedy=None)
-    return replace(unsettled, verdict=verdict, verdict_shown=shown.verdict, reason=reason)
+    return replace(
+        shown,
+        verdict=verdict,
+        verdict_shown=shown.verdict,
+        reason=reason_among_the_shown(shown.reason, verdict, shown.verdict),
+        # What would settle the case for those shown need not settle it for everyone.
+        rows_needed=None,
+        settling_min_size=None,
+        remedy=None,
+    )

@@ -1,90 +1,122 @@
-"""A hiring audit as its auditor reads it: the answer, the tables with their tests, and the jobs."""
+"""A hiring audit's long table, and the sheets of its workbook.
 
-from collections.abc import Callable, Iterable, Sequence
+The frames keep the data's own spellings of the categories, so that users can join on them. The
+workbook is meant to be read, so it has the names of the EEO-1 categories.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect.analyses.hiring import answer as hiring_answer
 from fairsect.analyses.hiring import public_summary
 from fairsect.analyses.hiring.phrases import eeo_names, table_name
-from fairsect.analyses.hiring.results import HiringAudit, ImpactTable
-from fairsect.render.blocks import (
-    spans,
-)
-from fairsect.render.exports import Columns, Kinds
-from fairsect.reporting.long_table import figure_of
+from fairsect.analyses.hiring.results import AcrossJobs, HiringAudit, ImpactTable
+from fairsect.render.blocks import spans
+from fairsect.render.exports import Columns, Frame, LongTable, Row, figures_of, wide_columns
 
-# MERGED from render.exports.hiring_records:
-# A hiring audit as columns, for data frames and for the workbook.
-
-
-_FIGURES = (
-    *("applicants", "selected", "rate", "impact_ratio", "excluded", "z", "p_value", "shortfall"),
-    *("reading", "significant_among_all", "reference", "unknown"),
-    *("ratio_without_tiny_reference", "reading_without_tiny_reference"),
-)
-_ACROSS_JOBS = (
-    *("reference", "impact_ratio", "odds_ratio", "low", "high", "chi_squared", "p_value"),
-    *("permutation_p_value", "reading", "significant_among_all"),
-    *("breslow_day_p_value", "jobs_differ"),
-)
-# A table, a category's key, and the objects that its figures are fields of.
-_Row = tuple[Any, NamedKey, Sequence[object]]
-# Frames keep the export's spellings, to be joined on. The workbook is read, so it has EEO-1's.
+# A function from a category's key to the same key with the names to show.
 _Naming = Callable[[NamedKey], NamedKey]
 
-
-def _categories(
-    audit: HiringAudit, tables: Iterable[ImpactTable], named: _Naming = dict
-) -> Columns:
-    rows: list[_Row] = []
-    for table in tables:
-        steady = table.without_tiny_reference
-        for place, each in enumerate(table.categories):
-            other = steady and steady.categories[place]
-            more = SimpleNamespace(
-                reference=table.reference and describe(named(table.reference).values()),
-                ratio_without_tiny_reference=other and other.impact_ratio,
-                reading_without_tiny_reference=other and other.reading,
-            )
-            rows.append((table, named(each.key), [each, more, table]))
-    return _columns(audit, rows, _FIGURES)
-
-
-def _across_jobs_hiring_records(audit: HiringAudit, named: _Naming = dict) -> Columns:
-    rows: list[_Row] = [
-        (
-            pooled,
-            named(each.key),
-            [SimpleNamespace(reference=name, interval=each.odds_ratio_interval), each],
-        )
-        for pooled in audit.across_jobs
-        for name in [describe(named(pooled.reference or {}).values())]
-        for each in pooled.categories
-    ]
-    return _columns(audit, rows, _ACROSS_JOBS)
-
-
-def _columns(audit: HiringAudit, rows: Sequence[_Row], figures: Sequence[str]) -> Columns:
-    columns: Columns = {"assessment": [table.assessment for table, _, _ in rows]}
-    if rows and getattr(rows[0][0], "job", None):
-        columns["job"] = [table.job[audit.job] for table, _, _ in rows]
-    columns["table"] = [table_name(audit, table.attributes) for table, _, _ in rows]
-    for name, column in (("sex", audit.sex), ("race", audit.race)):
-        columns[name] = [key.get(column) for _, key, _ in rows]
-    return columns | {name: [figure_of(name, row[2]) for row in rows] for name in figures}
+_LABELS = ("assessment", "table", "sex", "race")
+_JOB_LABELS = ("assessment", "job", "table", "sex", "race")
+_CATEGORY_FIGURES = (
+    "applicants",
+    "selected",
+    "rate",
+    "impact_ratio",
+    "excluded",
+    "z",
+    "p_value",
+    "shortfall",
+    "reading",
+    "significant_among_all",
+    "reference",
+    "unknown",
+    "ratio_without_tiny_reference",
+    "reading_without_tiny_reference",
+)
+_ACROSS_JOBS_FIGURES = (
+    "reference",
+    "impact_ratio",
+    "odds_ratio",
+    "low",
+    "high",
+    "chi_squared",
+    "p_value",
+    "permutation_p_value",
+    "reading",
+    "significant_among_all",
+    "breslow_day_p_value",
+    "jobs_differ",
+)
 
 
-KINDS: Kinds = {
-    "categories": lambda audit: _categories(audit, audit.tables),
-    "jobs": lambda audit: _categories(audit, audit.job_tables),
-    "across_jobs": _across_jobs_hiring_records,
-}
+def hiring_long_table(audit: HiringAudit, naming: _Naming = dict) -> LongTable:
+    """Return all of a hiring audit's figures, as "categories", "jobs" and "across_jobs"."""
+    rows: list[Row] = []
+    for table in (*audit.tables, *audit.job_tables):
+        rows += _category_rows(audit, table, naming)
+    for pooled in audit.across_jobs:
+        rows += _across_jobs_rows(audit, pooled, naming)
+
+    has_jobs = any(row.kind == "jobs" for row in rows)
+    frames = {
+        "categories": Frame(labels=_LABELS, figures=_CATEGORY_FIGURES),
+        "jobs": Frame(labels=_JOB_LABELS if has_jobs else _LABELS, figures=_CATEGORY_FIGURES),
+        "across_jobs": Frame(labels=_LABELS, figures=_ACROSS_JOBS_FIGURES),
+    }
+    return LongTable(frames, rows)
 
 
 def sheets(audit: HiringAudit) -> dict[str, Columns]:
+    """Return the columns of each sheet of the workbook, by the sheet's title."""
+    table = hiring_long_table(audit, partial(eeo_names, audit))
+    by_title = {"Summary": _summary_sheet(audit), "Tables": wide_columns(table, "categories")}
+    if audit.job:
+        by_title["Jobs"] = wide_columns(table, "jobs")
+        by_title["Across jobs"] = wide_columns(table, "across_jobs")
+    return by_title
+
+
+def _category_rows(audit: HiringAudit, table: ImpactTable, naming: _Naming) -> Iterator[Row]:
+    shared = _table_labels(audit, table, naming) | {"unknown": table.unknown}
+    if table.job and audit.job:
+        shared["job"] = table.job[audit.job]
+    for position, category in enumerate(table.categories):
+        figures = figures_of(category, **shared, **_category_labels(audit, naming(category.key)))
+        if table.without_tiny_reference:
+            other = table.without_tiny_reference.categories[position]
+            figures["ratio_without_tiny_reference"] = other.impact_ratio
+            figures["reading_without_tiny_reference"] = other.reading
+        yield Row("jobs" if table.job else "categories", figures)
+
+
+def _across_jobs_rows(audit: HiringAudit, pooled: AcrossJobs, naming: _Naming) -> Iterator[Row]:
+    shared = _table_labels(audit, pooled, naming)
+    for category in pooled.categories:
+        low, high = category.odds_ratio_interval or (None, None)
+        labels = shared | _category_labels(audit, naming(category.key))
+        yield Row("across_jobs", figures_of(category, low=low, high=high, **labels))
+
+
+def _table_labels(
+    audit: HiringAudit, table: ImpactTable | AcrossJobs, naming: _Naming
+) -> dict[str, Any]:
+    return {
+        "assessment": table.assessment,
+        "table": table_name(audit, table.attributes),
+        "reference": describe(naming(table.reference).values()) if table.reference else None,
+    }
+
+
+def _category_labels(audit: HiringAudit, key: NamedKey) -> dict[str, str | None]:
+    return {"sex": key.get(audit.sex), "race": key.get(audit.race)}
+
+
+def _summary_sheet(audit: HiringAudit) -> Columns:
+    """Return the items of the published summary, the finding, the method and the notes."""
     answer = hiring_answer.answer(audit, hiring_answer.IN_FULL)
     items = [
         *public_summary.items(audit).items(),
@@ -93,13 +125,7 @@ def sheets(audit: HiringAudit) -> dict[str, Columns]:
         *(("Method", line) for line in public_summary.method(audit)),
         *(("Note", note) for note in audit.notes),
     ]
-    texts = ["".join(span.text for span in spans(words)) for _, words in items]
-    named = partial(eeo_names, audit)
-    found: dict[str, Columns] = {
-        "Summary": {"item": [name for name, _ in items], "text": texts},
-        "Tables": _categories(audit, audit.tables, named),
+    return {
+        "item": [name for name, _ in items],
+        "text": ["".join(span.text for span in spans(words)) for _, words in items],
     }
-    if audit.job:
-        found["Jobs"] = _categories(audit, audit.job_tables, named)
-        found["Across jobs"] = _across_jobs_hiring_records(audit, named)
-    return found

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import LevelRules
@@ -34,10 +34,10 @@ from fairsect.auditing.direction import connotation_of, words_of
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
 from fairsect.render.blocks import Heading, Words
-from fairsect.render.exports import Kinds
+from fairsect.render.exports import LongTable
 from fairsect.render.markdown import render_markdown
 from fairsect.render.outline import Outline
-from fairsect.reporting.documents import Outputs, Shareable
+from fairsect.reporting.documents import Audience, Outputs, Shareable
 from fairsect.sources.files.paths import File
 from fairsect.sources.inputs import Input, as_parts
 from fairsect.sources.layout import Layout
@@ -202,7 +202,7 @@ class HiringReport(Shareable, HiringAudit):
             >>> "too few to tell" in report.to_findings()
             True
         """
-        page = super()._page()
+        page = self._page(Audience.CALLER)
         if path is not None:
             write_whole(path, page)
         return page
@@ -230,28 +230,28 @@ class HiringReport(Shareable, HiringAudit):
             write_whole(path, content.getvalue())
         return content.getvalue()
 
-    def _page(self) -> str:
+    def _content(self, audience: Audience) -> HiringAudit:
+        return for_the_public(self) if audience is Audience.PUBLIC else self
+
+    def _page(self, audience: Audience) -> str:
+        """Return the summary to publish or, for the caller, the auditor's page."""
         from fairsect.render.html import render_page
 
-        public = for_the_public(self)
+        if audience is Audience.CALLER:
+            return super()._page(audience)
+        public = self._content(audience)
         return render_page(*public_summary.heading(public), public_summary.blocks(public))
 
     def _markdown(self) -> str:
-        public = for_the_public(self)
+        public = self._content(Audience.PUBLIC)
         title, _ = public_summary.heading(public)
         return render_markdown([Heading(title), *public_summary.blocks(public)])
 
-    def _shown(self, default: int) -> Self:
-        return self
+    def _heading(self, content: HiringAudit) -> tuple[str, Words]:
+        return public_summary.heading_of_findings(content)
 
-    def _as_asked(self) -> Self:
-        return without_small_categories(self)
-
-    def _heading(self) -> tuple[str, Words]:
-        return public_summary.heading_of_findings(self)
-
-    def _kinds(self) -> Kinds:
-        return exports.KINDS
+    def _long_table(self) -> LongTable:
+        return exports.hiring_long_table(self)
 
 
 @takes(HiringCall)
@@ -290,7 +290,7 @@ def hiring_audit(call: HiringCall, given: Given) -> HiringReport:
         options["map"] = _mappings_of_known_values(call)
     is_saved = any(isinstance(p, Table) or (isinstance(p, File) and p.is_table) for p in parts)
     audit = (_from_sums if is_saved or not parts else _from_rows)(parts, call, options)
-    return outputs.write(HiringReport(**vars(audit)))
+    return outputs.write(HiringReport(**vars(without_small_categories(audit))))
 
 
 def _check_columns(call: HiringCall) -> None:

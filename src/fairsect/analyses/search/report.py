@@ -1,17 +1,19 @@
-"""The public functions that take data: tabulate, audit, search and check."""
+"""`fairsect.search`, and the report that it returns."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fairsect.analyses.search.answer import clearest_group, every_group, groups_found
 from fairsect.analyses.search.compute import Search, search_table
+from fairsect.analyses.search.exports import search_long_table
 from fairsect.analyses.search.options import SearchCall
-from fairsect.auditing.results import Provenance
+from fairsect.analyses.search.suppression import SearchRedactor
 from fairsect.auditing.settings import read_settings
 from fairsect.metrics.catalogue import require_rate
 from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
+from fairsect.render.exports import LongTable
 from fairsect.render.outline import Outline
 from fairsect.reporting.alerts import (
     backward_decisions_warning,
@@ -20,7 +22,6 @@ from fairsect.reporting.alerts import (
 )
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import closing_note, data_and_method, how_it_was_made, user_title
-from fairsect.reporting.redaction import Deferred
 from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
 from fairsect.sources.inputs import Input
 
@@ -69,9 +70,10 @@ class SearchReport(Tabular, Search):
     """
 
     _outline = OUTLINE
+    _redactor = SearchRedactor
 
-    command: str | None = field(default=None, compare=False)
-    _for_a_page: Deferred[Provenance | None] | None = field(default=None, compare=False)
+    def _long_table(self) -> LongTable:
+        return search_long_table(self)
 
 
 @takes(SearchCall)
@@ -102,4 +104,4 @@ def search(call: SearchCall, given: Given) -> SearchReport:
     outputs = Outputs(call.json, call.html, inputs=source.parts)
     analyse = partial(search_table, settings=settings, depth=call.depth)
     command = command_line("search", call, given)
-    return outputs.write(SearchReport._of(analyse, source.read(), settings, command))
+    return outputs.write(SearchReport._from_table(analyse, source.read(), settings, command))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairsect._core.allowlist import carry_over
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, describe
 from fairsect._core.text import as_text, counted, listing
@@ -39,10 +40,25 @@ from fairsect.mitigation.alternatives.sections import (
 )
 from fairsect.mitigation.measuring import Measurement
 from fairsect.render.blocks import Words
-from fairsect.render.exports import Columns, Kinds
+from fairsect.render.exports import Frame, LongTable, Row
 from fairsect.render.outline import Outline
 from fairsect.reporting import withheld as wording
-from fairsect.reporting.documents import Shareable
+from fairsect.reporting.documents import Audience, Shareable
+
+# The allowlists by which a `Point` is copied into a record that withholds small subgroups. The
+# fields of the setting hold no subgroup's figures. Those of the reporting rows are kept only if
+# no subgroup of those rows is small.
+_SETTING_FIELDS = "name strength limit model limit_met choosing_shown"
+_REPORTING_FIELDS = """
+    accuracy accuracy_interval decisions probabilities selected recall auc lowest_impact_ratio
+    decides_nothing decided scores change accuracy_change_interval levels_down
+"""
+# The plain model is compared with no other.
+_NO_CHANGE: dict[str, Any] = {
+    "change": None,
+    "accuracy_change_interval": None,
+    "levels_down": False,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,7 +235,7 @@ class Tradeoff(Shareable):
         """
         from fairsect.mitigation.alternatives.charts import accuracy_against_score
 
-        return accuracy_against_score(self._content, ax=ax)
+        return accuracy_against_score(self._content(Audience.CALLER), ax=ax)
 
     @cached_property
     def _standings(self) -> dict[Point, Standing]:
@@ -249,14 +265,17 @@ class Tradeoff(Shareable):
             where = f"at strength {point.strength:g}"
         return replace(found, reason=f"{where}, {found.reason}")
 
-    @cached_property
-    def _content(self) -> Alternatives:
-        return self._shown(0)
+    def _content(self, audience: Audience) -> Alternatives:
+        return self._callers_record if audience is Audience.CALLER else self._record(audience)
 
-    def _shown(self, default: int) -> Alternatives:
+    @cached_property
+    def _callers_record(self) -> Alternatives:
+        return self._record(Audience.CALLER)
+
+    def _record(self, audience: Audience) -> Alternatives:
         """The record. The choice and the verdicts rest on everyone, and the figures need not."""
         reporting = self._reporting
-        shown, withheld = self._measured(reporting.withheld_below(default))
+        shown, withheld = self._measured(reporting.withheld_below(audience.value))
         deciding = shown[self._deciding]
         judgement, notes = self._judged(deciding), []
         reason = judgement.reason
@@ -285,7 +304,7 @@ class Tradeoff(Shareable):
             reason=reason,
             notes=tuple(notes),
             candidates=tuple(self._candidate(point, shown) for point in shown),
-            audit=None if reporting.positive_is_guessed else self.audit._shown(default),
+            audit=None if reporting.positive_is_guessed else self.audit._content(audience),
             withheld=withheld,
         )
 
@@ -302,14 +321,19 @@ class Tradeoff(Shareable):
                 "give more rows, or a lower hide_below.",
             )
         for point in points:
-            points[point] = replace(point, choosing=point.choosing_shown)
-            if small.any():
-                plain = None if point is self.plain else self.plain.decided[rows]
-                decided, scores = point.decided[rows], point.scores[rows]
-                probabilities = point.probabilities is not None
-                figures = held.figures(decided, scores, plain, probabilities=probabilities)
-                # Its notes give a score on the training rows, which may be a few people's.
-                points[point] = replace(points[point], **figures, notes=())
+            choosing = point.choosing_shown
+            if not small.any():
+                allowed = f"{_SETTING_FIELDS} {_REPORTING_FIELDS} notes"
+                points[point] = carry_over(point, allowed, choosing=choosing)
+                continue
+            plain = None if point is self.plain else self.plain.decided[rows]
+            decided, scores = point.decided[rows], point.scores[rows]
+            probabilities = point.probabilities is not None
+            figures = _NO_CHANGE | held.figures(decided, scores, plain, probabilities=probabilities)
+            # The notes give a score on the training rows, which may be a few people's.
+            points[point] = carry_over(
+                point, _SETTING_FIELDS, **figures, choosing=choosing, notes=()
+            )
         return points, self._withheld(small, below) if small.any() else None
 
     def _withheld(self, small: NDArray[np.bool_], below: int) -> Withheld:
@@ -351,16 +375,13 @@ class Tradeoff(Shareable):
             notes=point.notes,
         )
 
-    def _heading(self) -> tuple[str, Words]:
-        return sections.TITLE, sections.summary(self._content)
+    def _heading(self, content: Alternatives) -> tuple[str, Words]:
+        return sections.TITLE, sections.summary(content)
 
-    def _kinds(self) -> Kinds:
-        return {"points": lambda _: self._table()}
-
-    def _table(self) -> Columns:
-        shown, _ = self._measured(self._reporting.withheld_below(0))
-        rows = [self._row(point, shown) for point in self.points]
-        return {name: [row[name] for row in rows] for name in rows[0]}
+    def _long_table(self) -> LongTable:
+        shown, _ = self._measured(self._reporting.withheld_below(Audience.CALLER.value))
+        rows = [Row("points", self._row(point, shown)) for point in self.points]
+        return LongTable({"points": Frame(figures=list(rows[0].figures))}, rows)
 
     def _row(self, whole: Point, shown: Mapping[Point, Point]) -> dict[str, Any]:
         def ends(prefix: str, estimate: Estimate | None) -> dict[str, float | None]:
