@@ -17,8 +17,9 @@ from fairsect.metrics.means import Column, MeanMetric
 from fairsect.metrics.metric import Direction
 from fairsect.metrics.risk_sums import RangeSums, RiskSums
 from fairsect.metrics.values import BandMetric, Computed, within
+from fairsect.table.bands import OFFSET, Bands
 from fairsect.table.design import Design
-from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, OFFSET, WEIGHT, Bands
+from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, WEIGHT
 from fairsect.table.sums import Table
 
 # A mean score under this expects no outcome, and a ratio to it would overflow.

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices, totals
-from fairsect.table.statistics import OFFSET, PEOPLE, SQUARED_WEIGHT, WEIGHT, Bands
+from fairsect.table.bands import OFFSET, Bands
+from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT, WEIGHT
 
 _TENTHS = np.arange(10) / 10
 # n people support about ∛n ranges, as for a histogram, up to this many.

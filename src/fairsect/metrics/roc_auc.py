@@ -11,17 +11,8 @@ from fairsect._core.subgroups import Floats, Indices, combine
 from fairsect.metrics.metric import Direction
 from fairsect.metrics.row_metrics import totals_of_rows
 from fairsect.metrics.values import BandMetric, Computed, within
-from fairsect.table.statistics import (
-    MEASURES,
-    OFFSET,
-    PEOPLE,
-    ROWS,
-    SQUARED_WEIGHT,
-    WEIGHT,
-    Bands,
-    Rows,
-    band_widths,
-)
+from fairsect.table.bands import OFFSET, Bands, band_widths
+from fairsect.table.statistics import MEASURES, PEOPLE, ROWS, SQUARED_WEIGHT, WEIGHT, Rows
 from fairsect.table.sums import Table
 
 

@@ -17,8 +17,9 @@ from fairsect.metrics.confusion_sums import with_clustering
 from fairsect.metrics.disaggregated import Disaggregated, LeftOutRows, strata
 from fairsect.metrics.metric import LabelUse, Metric, Refusal, Side
 from fairsect.metrics.risk_sums import RiskSums
+from fairsect.table.bands import Bands
 from fairsect.table.design import Design
-from fairsect.table.statistics import MISSING, ROWS, Bands
+from fairsect.table.statistics import MISSING, ROWS
 from fairsect.table.sums import Table
 
 # MERGED from metrics.values:

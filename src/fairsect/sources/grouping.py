@@ -28,19 +28,16 @@ from fairsect.sources.plan import (
     sum_name,
 )
 from fairsect.sources.source import Fetched, Frame, in_arrow
+from fairsect.table.bands import NO_SCORE, OFFSET, Bands, band_widths
 from fairsect.table.design import MAX_SUBGROUPS, fewer_values_hint
 from fairsect.table.statistics import (
     MAX_JOINT_MODELS,
     MISSING,
     MOMENTS,
-    NO_SCORE,
-    OFFSET,
     PEOPLE,
     ROWS,
     SQUARED_WEIGHT,
     WEIGHT,
-    Bands,
-    band_widths,
 )
 
 # MERGED from sources.grouping:

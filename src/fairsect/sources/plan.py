@@ -25,19 +25,14 @@ from fairsect.sources.layout import Layout
 from fairsect.sources.missing_values import missing_among_classes
 from fairsect.sources.number_parsing import Form
 from fairsect.sources.source import Frame, Source
-from fairsect.table.statistics import (
+from fairsect.table.bands import (
     FINEST_NEAR_0,
     FINEST_NEAR_1,
     LARGEST_SCORE,
     MORE_DIGITS_FROM,
-    NEGATIVE,
     NO_SCORE,
-    PEOPLE,
-    POSITIVE,
-    ROWS,
-    SQUARED_WEIGHT,
-    WEIGHT,
 )
+from fairsect.table.statistics import NEGATIVE, PEOPLE, POSITIVE, ROWS, SQUARED_WEIGHT, WEIGHT
 
 # MERGED from sources.banding:
 # Each row's band of a score, worked out inside the query. `table.bands` describes the bands.

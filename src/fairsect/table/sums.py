@@ -22,6 +22,7 @@ from fairsect._core.text import (
     natural_order,
     quote,
 )
+from fairsect.table.bands import Bands
 from fairsect.table.design import (
     ONE_CLASS,
     Design,
@@ -46,7 +47,6 @@ from fairsect.table.statistics import (
     STATISTICS,
     TOTALS,
     WITH_ANY_ROW,
-    Bands,
     Joint,
     Rows,
     Statistic,

@@ -33,18 +33,16 @@ from fairsect.metrics.clustering import MAX_SHARED_FRACTION, MIN_CLUSTERS
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.rates import BASE_RATE
 from fairsect.metrics.values import values_of
+from fairsect.table.bands import OFFSET, Bands, band_widths
 from fairsect.table.statistics import (
     CONFUSION,
     MEASURES,
     NEGATIVE,
-    OFFSET,
     PEOPLE,
     POSITIVE,
     SQUARED_WEIGHT,
     TOTALS,
     WEIGHT,
-    Bands,
-    band_widths,
 )
 from fairsect.table.sums import Table
 
