@@ -14,7 +14,8 @@ from fairsect._core.text import listing, natural_order, quote
 from fairsect.sources.grouping import Cells, Texts
 from fairsect.sources.layout import Layout
 from fairsect.sources.scan import Scan
-from fairsect.table.design import ONE_CLASS, Intake, Meaning, check_size
+from fairsect.table.design import ONE_CLASS, check_size
+from fairsect.table.intake import Intake, Meaning
 from fairsect.table.statistics import (
     CONFUSION,
     INCOMPLETE,

@@ -8,7 +8,7 @@ from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import DEFAULT_RULES, LevelRules
 from fairsect._core.text import counted, fold, listing, natural_order, number_text, plain, quote
 from fairsect.sources.number_parsing import number_in
-from fairsect.table.design import Meaning
+from fairsect.table.intake import Meaning
 
 # MERGED from sources.outcomes:
 # Which values of the label and prediction columns count as positive.

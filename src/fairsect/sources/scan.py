@@ -27,7 +27,7 @@ from fairsect.sources.number_parsing import parse_number
 from fairsect.sources.plan import GRADED_LABELS, INCOMPLETE, Plan, RowCheck, attribute_texts
 from fairsect.sources.source import Fetched, Frame, Source
 from fairsect.sources.totals import Labelled, check_no_summaries
-from fairsect.table.design import Meaning
+from fairsect.table.intake import Meaning
 from fairsect.table.statistics import PEOPLE, WEIGHT, Rows
 from fairsect.table.sums import Table
 

@@ -24,8 +24,8 @@ from fairsect.sources.score_cuts import Without, with_cutoffs
 from fairsect.sources.source import Source, array_source, frame_source
 from fairsect.sources.totals import Labelled, check_named_totals
 from fairsect.sources.where import Selection, check_selections, select_rows
-from fairsect.table.design import Meaning
 from fairsect.table.emptying import Mask
+from fairsect.table.intake import Meaning
 from fairsect.table.poolable_cells import can_hide_in_pooling, exposed_by_pooling
 from fairsect.table.statistics import (
     CLUSTER_RESIDUALS,

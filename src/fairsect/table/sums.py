@@ -26,14 +26,13 @@ from fairsect.table.bands import Bands
 from fairsect.table.design import (
     ONE_CLASS,
     Design,
-    Intake,
-    add_intakes,
     at_first_subgroups,
     axis_lengths,
     check_levels,
     check_size,
     levels_for,
 )
+from fairsect.table.intake import Intake, add_intakes
 from fairsect.table.statistics import (
     CLUSTER_PEOPLE,
     CLUSTER_RESIDUALS,
