@@ -1,4 +1,7 @@
-"""The report's charts. Each draws on the Matplotlib axes `ax`, or on new ones, and returns them."""
+"""The charts of the HTML reports, as functions for use in your own figures.
+
+Each function draws on the Matplotlib axes `ax`, or on new axes, and returns the axes.
+"""
 
 from fairsect.analyses.audit.charts import attribute_grid, group_scores, meta_scores, subgroup_rates
 from fairsect.analyses.comparison.charts import accuracy_against_fairness, model_ranks

@@ -1,4 +1,8 @@
-"""Adult and COMPAS, from a folder of the original files or from their publishers."""
+"""Loaders for two public data sets, UCI Adult and ProPublica's COMPAS.
+
+A loader first looks for the original file in a local folder. If the file is not there, the loader
+downloads it from its publisher, verifies its SHA-256 checksum, and keeps it in the user's cache.
+"""
 
 import os
 from contextlib import suppress
@@ -12,15 +16,37 @@ from fairsect._core.text import quote
 
 __all__ = ["load_adult", "load_compas"]
 
+# The Adult files have no header row.
 _ADULT_COLUMNS = (
-    *("age", "workclass", "fnlwgt", "education", "education_num", "marital_status", "occupation"),
-    *("relationship", "race", "sex", "capital_gain", "capital_loss", "hours_per_week"),
-    *("native_country", "income"),
+    "age",
+    "workclass",
+    "fnlwgt",
+    "education",
+    "education_num",
+    "marital_status",
+    "occupation",
+    "relationship",
+    "race",
+    "sex",
+    "capital_gain",
+    "capital_loss",
+    "hours_per_week",
+    "native_country",
+    "income",
 )
 
 
 @dataclass(frozen=True)
-class _Original:
+class _PublishedFile:
+    """A data file as its publisher distributes it.
+
+    Attributes:
+        home: The URL of the folder that holds the file.
+        names: The publisher's name for the file, followed by other names that a copy may have.
+        sha256: The checksum that a download must have.
+        rows: The number of rows of data.
+    """
+
     home: str
     # The publisher's name for the file, and any other that a copy may have.
     names: tuple[str, ...]
@@ -30,19 +56,19 @@ class _Original:
 
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases/adult/"
 _ORIGINALS = {
-    "train": _Original(
+    "train": _PublishedFile(
         _UCI,
         ("adult.data",),
         "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
         32_561,
     ),
-    "test": _Original(
+    "test": _PublishedFile(
         _UCI,
         ("adult.test",),
         "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",
         16_281,
     ),
-    "compas": _Original(
+    "compas": _PublishedFile(
         "https://raw.githubusercontent.com/propublica/compas-analysis/master/",
         ("compas-scores-two-years.csv", "compas-two-years.csv"),
         "c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d",
@@ -52,17 +78,18 @@ _ORIGINALS = {
 
 
 def load_adult(split: Literal["train", "test"] = "train", *, folder: StrPath | None = None) -> Any:
-    """UCI Adult (Becker and Kohavi, 1996; CC BY 4.0) as a pandas frame.
+    """Load UCI Adult (Becker and Kohavi, 1996; CC BY 4.0) as a pandas data frame.
 
-    `income` is ">50K" or "<=50K" in both splits, and "?" stays a value.
+    The label `income` is ">50K" or "<=50K" in both splits. The file's "?" for an unknown value is
+    kept as text.
 
     Args:
         split: "train" for adult.data, or "test" for adult.test.
-        folder: Where to look first; by default the folder named by FAIRSECT_DATA. A file that is
-            not there is downloaded once, to the user's cache.
+        folder: The folder to look in first. The default is the environment variable FAIRSECT_DATA.
+            A file that is not there is downloaded once, to the user's cache.
 
     Returns:
-        32,561 rows of "train" or 16,281 of "test", in 15 columns.
+        A frame with 15 columns, and 32,561 rows for "train" or 16,281 for "test".
 
     Raises:
         FairsectError: If there is no such split, a local file is not the published data, or the
@@ -75,7 +102,7 @@ def load_adult(split: Literal["train", "test"] = "train", *, folder: StrPath | N
     """
     if split not in ("train", "test"):
         raise FairsectError(f"Adult has no split {split!r}.", "choose 'train' or 'test'.")
-    # adult.test opens with a line that starts with a bar, and its labels end in a full stop.
+    # The first line of adult.test is a comment that starts with "|", and its labels end with ".".
     frame = _read(
         _ORIGINALS[split],
         folder,
@@ -88,14 +115,14 @@ def load_adult(split: Literal["train", "test"] = "train", *, folder: StrPath | N
 
 
 def load_compas(*, folder: StrPath | None = None) -> Any:
-    """ProPublica's two-year COMPAS data (Angwin, Larson, Mattu and Kirchner, 2016), all rows.
+    """Load ProPublica's two-year COMPAS data (Angwin, Larson, Mattu and Kirchner, 2016).
 
     Args:
-        folder: As for `load_adult`.
+        folder: The folder to look in first, as for `load_adult`.
 
     Returns:
-        A pandas frame of 7,214 people, before ProPublica's filters. `two_year_recid` is 1 for those
-        who reoffended within two years, and `decile_score` is the risk score, from 1 to 10.
+        A pandas frame of all 7,214 people, before ProPublica's filters. `two_year_recid` is 1 for
+        those who reoffended within two years, and `decile_score` is the risk score, from 1 to 10.
 
     Raises:
         FairsectError: If a local file is not the published data, or the download fails.
@@ -106,17 +133,19 @@ def load_compas(*, folder: StrPath | None = None) -> Any:
         7214
     """
     frame = _read(_ORIGINALS["compas"], folder, "two_year_recid")
-    # The file has these two columns twice.
+    # The file has these two columns twice, and pandas adds ".1" to the names of the repeats.
     return frame.drop(columns=["decile_score.1", "priors_count.1"], errors="ignore")
 
 
-def _read(original: _Original, folder: StrPath | None, label: str, **dialect: Any) -> Any:
-    """A local copy may have other line ends or fewer columns, so its rows are counted."""
+def _read(original: _PublishedFile, folder: StrPath | None, label: str, **dialect: Any) -> Any:
+    """Read a local copy of a file, or else download it. `dialect` is passed to `read_csv`.
+
+    A valid local copy may have other line endings or fewer columns, so its checksum is not checked.
+    Instead it must have the right number of rows, and exactly two values in the column `label`.
+    """
     import pandas as pd
 
-    folder = folder or os.environ.get("FAIRSECT_DATA")
-    copies = (Path(folder or "", name).expanduser() for name in original.names if folder)
-    path = next((copy for copy in copies if copy.is_file()), None)
+    path = _local_copy(original, folder)
     if path is None:
         return pd.read_csv(_download(original), **dialect)
     with suppress(ValueError, KeyError):
@@ -130,7 +159,20 @@ def _read(original: _Original, folder: StrPath | None, label: str, **dialect: An
     )
 
 
-def _download(original: _Original) -> Path:
+def _local_copy(original: _PublishedFile, folder: StrPath | None) -> Path | None:
+    """Find the file in `folder`, or by default in the folder that FAIRSECT_DATA names."""
+    folder = folder or os.environ.get("FAIRSECT_DATA")
+    if not folder:
+        return None
+    for name in original.names:
+        path = Path(folder, name).expanduser()
+        if path.is_file():
+            return path
+    return None
+
+
+def _download(original: _PublishedFile) -> Path:
+    """Return the path of the file in the user's cache, downloading the file if necessary."""
     import pooch
 
     name = original.names[0]

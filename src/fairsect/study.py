@@ -1,6 +1,11 @@
-"""How meta-metrics relate to one another, over random profiles (Monnier et al., 4.2 and 4.3).
+"""Simulation studies of how far meta-metrics agree with one another.
 
-Each function takes names or objects, your own included.
+A *profile* is a vector with one rate for each subgroup, and stands for one hypothetical model.
+These functions score many profiles under several meta-metrics, and compare the resulting rankings.
+They follow Monnier et al. (2026): section 4.2 measures agreement by Kendall's rank correlation, and
+section 4.3 inspects individual profiles.
+
+A meta-metric may be given as a name or as an object, including an object of your own class.
 """
 
 from collections.abc import Iterable
@@ -29,17 +34,17 @@ Meta = str | MetaMetric
 
 @dataclass(frozen=True, eq=False)
 class Disagreement:
-    """Profiles that one meta-metric finds much fairer than another does.
+    """Profiles that one meta-metric ranks as much fairer than another meta-metric does.
 
     Attributes:
-        profiles: Shaped (profile, subgroup), with the largest disagreement first.
-        rank_differences: By how many places each ranks better under the one than under the other.
+        profiles: The rates, shaped (profile, subgroup), with the largest disagreement first.
+        rank_differences: How many places apart each profile's two ranks are, shaped (profile,).
 
     Examples:
         >>> from fairsect import study
         >>> profiles = [[0.0, 0.0, 0.0, 0.6], [0.0, 0.0, 0.5, 0.5]]
-        >>> kinder, _ = study.disagreements("max:one-vs-all", "mean:one-vs-all", profiles)
-        >>> kinder.rank_differences.tolist()
+        >>> by_max, _ = study.disagreements("max:one-vs-all", "mean:one-vs-all", profiles)
+        >>> by_max.rank_differences.tolist()
         [1.0]
     """
 
@@ -48,11 +53,11 @@ class Disagreement:
 
 
 def random_profiles(subgroups: int, count: int = 1000, *, random_state: int = 0) -> Floats:
-    """Draw rates evenly from 0 to 1.
+    """Draw profiles whose rates are independent and uniformly distributed from 0 to 1.
 
     Args:
-        subgroups: How many rates a profile has.
-        count: How many profiles to draw.
+        subgroups: The number of rates in a profile.
+        count: The number of profiles to draw.
         random_state: The seed.
 
     Returns:
@@ -66,32 +71,37 @@ def random_profiles(subgroups: int, count: int = 1000, *, random_state: int = 0)
         >>> study.random_profiles(4, 100).shape
         (100, 4)
     """
-    shape = whole_number(count, "count", least=2), whole_number(subgroups, "subgroups", least=2)
-    return np.random.default_rng([random_state, subgroups]).random(shape)
+    n_profiles = whole_number(count, "count", least=2)
+    n_subgroups = whole_number(subgroups, "subgroups", least=2)
+    return np.random.default_rng([random_state, subgroups]).random((n_profiles, n_subgroups))
 
 
 def rank_correlation(metas: Iterable[Meta], profiles: Any, **context: Any) -> Floats:
-    """Kendall's τ-b between every two meta-metrics.
+    """Compute Kendall's τ-b between the scores of every pair of meta-metrics.
+
+    τ-b is (concordant − discordant pairs of profiles) / √(n₁ · n₂), where n₁ and n₂ are the numbers
+    of pairs that each of the two meta-metrics does not tie.
 
     Args:
-        metas: Names or objects.
-        profiles: Rates shaped (profile, subgroup), such as those of `random_profiles`.
+        metas: The meta-metrics, as names or objects.
+        profiles: Rates shaped (profile, subgroup), such as those from `random_profiles`.
         **context: `sizes`, `keys`, `attributes` or `reference`, for meta-metrics that need them.
 
     Returns:
-        A matrix in the order given. 1 means that two put the profiles in the same order, and NaN
-        that one ties them all.
+        A symmetric matrix shaped (meta, meta), in the order of `metas`. An entry is 1 if the two
+        meta-metrics rank the profiles identically, and NaN if either gives them all the same score.
 
     Raises:
         FairsectError: If a name is unknown, or the profiles are not rates of that shape.
 
     Examples:
         >>> from fairsect import study
-        >>> metas = ["l1:one-vs-all", "mean:one-vs-all"]  # One is six times the other.
+        >>> metas = ["l1:one-vs-all", "mean:one-vs-all"]  # With six gaps, l1 = 6 × mean.
         >>> study.rank_correlation(metas, study.random_profiles(4, 20)).round(4).tolist()
         [[1.0, 1.0], [1.0, 1.0]]
     """
-    return kendall_taus(np.stack([_scores(meta, profiles, context) for meta in as_tuple(metas)]))
+    scores = np.stack([_scores(meta, profiles, context) for meta in as_tuple(metas)])
+    return kendall_taus(scores)
 
 
 def correlation_trend(
@@ -101,18 +111,19 @@ def correlation_trend(
     *,
     random_state: int = 0,
 ) -> dict[int, Floats]:
-    """How the rank correlations change with the number of subgroups.
+    """Compute the rank correlations on random profiles, for several numbers of subgroups.
 
-    The subgroups hold 100 people each and differ on one attribute. The first is the reference.
+    Each subgroup has 100 people and a different value of a single attribute. The first subgroup is
+    the reference.
 
     Args:
-        metas: Names or objects.
+        metas: The meta-metrics, as names or objects.
         subgroups: The numbers of subgroups to try.
-        count: How many random profiles to draw for each.
+        count: The number of random profiles to draw for each number of subgroups.
         random_state: The seed.
 
     Returns:
-        The matrix of `rank_correlation` for each number of subgroups.
+        The matrix from `rank_correlation`, by number of subgroups.
 
     Raises:
         FairsectError: If a name is unknown, or a number is below 2.
@@ -137,16 +148,16 @@ def correlation_trend(
 
 
 def worst_profiles(meta: Meta, profiles: Any, count: int = 5, **context: Any) -> Floats:
-    """The profiles that a meta-metric finds least fair.
+    """Return the profiles with the highest scores, which a meta-metric considers the least fair.
 
     Args:
-        meta: A name or an object.
-        profiles: Rates shaped (profile, subgroup), such as those of `random_profiles`.
-        count: How many to give at most.
+        meta: The meta-metric, as a name or an object.
+        profiles: Rates shaped (profile, subgroup), such as those from `random_profiles`.
+        count: The largest number of profiles to return.
         **context: `sizes`, `keys`, `attributes` or `reference`, for meta-metrics that need them.
 
     Returns:
-        Those profiles, the worst first.
+        The rates, shaped (profile, subgroup), with the worst profile first.
 
     Raises:
         FairsectError: If a name is unknown, or the profiles are not rates of that shape.
@@ -163,17 +174,18 @@ def worst_profiles(meta: Meta, profiles: Any, count: int = 5, **context: Any) ->
 def disagreements(
     first: Meta, second: Meta, profiles: Any, count: int = 5, **context: Any
 ) -> tuple[Disagreement, Disagreement]:
-    """The profiles on whose rank two meta-metrics disagree most.
+    """Find the profiles whose ranks differ the most between two meta-metrics.
 
     Args:
-        first: A name or an object.
-        second: Another.
-        profiles: Rates shaped (profile, subgroup), such as those of `random_profiles`.
-        count: How many to give at most, each way.
+        first: A meta-metric, as a name or an object.
+        second: The meta-metric to compare with `first`.
+        profiles: Rates shaped (profile, subgroup), such as those from `random_profiles`.
+        count: The largest number of profiles to return in each direction.
         **context: `sizes`, `keys`, `attributes` or `reference`, for meta-metrics that need them.
 
     Returns:
-        Those that `first` ranks most kindly beside `second`, and then the other way round.
+        The profiles that `first` ranks as fairer than `second` does, and then the profiles that
+        `second` ranks as fairer than `first` does.
 
     Raises:
         FairsectError: If a name is unknown, or the profiles are not rates of that shape.
@@ -187,17 +199,23 @@ def disagreements(
         >>> by_mean.profiles.tolist()  # Its mean gap is the smaller: 1.8 / 6 against 2 / 6.
         [[0.0, 0.0, 0.0, 0.6]]
     """
-    a, b = (ranks(_scores(meta, profiles, context)) for meta in (first, second))
+    first_ranks = ranks(_scores(first, profiles, context))
+    second_ranks = ranks(_scores(second, profiles, context))
+    return (
+        _largest_differences(profiles, second_ranks - first_ranks, count),
+        _largest_differences(profiles, first_ranks - second_ranks, count),
+    )
 
-    def kindest(advantage: Floats) -> Disagreement:
-        chosen = np.argsort(-advantage, kind="stable")[:count]
-        chosen = chosen[advantage[chosen] > 0]
-        return Disagreement(np.asarray(profiles, float)[chosen], advantage[chosen])
 
-    return kindest(b - a), kindest(a - b)
+def _largest_differences(profiles: Any, rank_differences: Floats, count: int) -> Disagreement:
+    """Select up to `count` profiles with the largest positive rank differences."""
+    largest = np.argsort(-rank_differences, kind="stable")[:count]
+    largest = largest[rank_differences[largest] > 0]
+    return Disagreement(np.asarray(profiles, float)[largest], rank_differences[largest])
 
 
 def _scores(meta: Meta, profiles: Any, context: dict[str, Any]) -> Floats:
+    """Score every profile, giving an array shaped (profile,)."""
     scores: Floats = meta_metric(meta)(profiles, **context)
     if np.ndim(scores) != 1:
         raise FairsectError(

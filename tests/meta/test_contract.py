@@ -53,7 +53,7 @@ def test_blocks_of_pairs_change_nothing(metas, monkeypatch):
     one = profile(selected / sizes, sizes)
     pairwise = [meta for meta in metas if "one-vs-all" in meta.name] or metas
     whole = [meta.contributions(one) for meta in pairwise]
-    monkeypatch.setattr(comparisons, "BLOCK", 12)
+    monkeypatch.setattr(comparisons, "GAPS_PER_BLOCK", 12)
     for meta, contributions in zip(pairwise, whole, strict=True):
         expected = naive.score(meta.name, selected, sizes, KEYS)
         assert meta.evaluate(one) == pytest.approx(expected, rel=1e-9), meta.name

@@ -1,4 +1,14 @@
-"""Aggregators: how many gaps become one score."""
+"""Aggregators, which reduce the gaps between subgroups to one score.
+
+The three families are those of Monnier et al. (2026), section 3.3:
+
+- **Lq norms** (3.3.1): `Norm`, and `PowerMean`, which is the norm scaled for the number of gaps.
+- **Ordered weighted averages** (3.3.2): `OWA`, and its special cases `Max`, `Min`, `Mean`, `Top`.
+- **Threshold indicators** (3.3.3): `Threshold`.
+
+In the formulas, δ₁, …, δₘ are the m gaps. Every aggregator reduces an array shaped (..., gap) to
+one shaped (...), so that it can score a whole batch of simulated profiles at once.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,12 +31,13 @@ from fairsect.meta.arrays import (
     scale,
     zero_where,
 )
+from fairsect.meta.contracts import AGGREGATE
 from fairsect.meta.contrasts import ScoreForm
-from fairsect.meta.part import AGGREGATE, Part, checked_number, settle
+from fairsect.meta.part import Part, checked_number, set_frozen_fields
 
 
 class Aggregator(Part, ABC):
-    """Reduces the gaps δ to a score, of which lower is fairer. A subclass writes `aggregate`.
+    """The base class of aggregators, which reduce the gaps δ to a score. Implement `aggregate`.
 
     Examples:
         >>> from fairsect import meta
@@ -43,68 +54,74 @@ class Aggregator(Part, ABC):
 
     @property
     def phrase(self) -> str:
-        """How a description starts. `{gap}` stands for the gaps' noun."""
+        """The opening of a description, with `{gap}` as a placeholder for the gap's noun."""
         return f"The {self.name} of the {{gap}}s"
 
     @property
     def form(self) -> ScoreForm | None:
-        """Whether it takes the largest gap or a multiple of their total, if it `has_form`."""
+        """Whether the score is the largest gap or a multiple of their sum, if `has_form`."""
         return None
 
     @abstractmethod
     def aggregate(self, gaps: Array) -> Array:
-        """Reduce the weighted gaps.
+        """Reduce the weighted gaps to a score, where lower is fairer.
 
         Args:
-            gaps: Shaped (..., gap).
+            gaps: The weighted gaps, shaped (..., gap).
 
         Returns:
             The scores, shaped (...).
         """
 
     def weighted(self, gaps: Array, weights: Array | None) -> Array:
-        """Apply the weights to the gaps. By default it multiplies them.
+        """Apply the weights to the gaps, which by default means multiplying them.
 
         Args:
-            gaps: Shaped (..., gap).
-            weights: One for each gap, with a mean of 1, or None.
+            gaps: The gaps, shaped (..., gap).
+            weights: A weight for each gap, scaled to a mean of 1 over all the gaps, or None.
 
         Returns:
-            The terms that `aggregate` gets.
+            The terms that are passed to `aggregate`, shaped like `gaps`.
         """
         return gaps if weights is None else scale(gaps, weights)
 
     def influence(self, gaps: Floats, score: float) -> Floats:
-        """Split a score among its gaps. By default each counts by its size.
+        """Attribute a score to its gaps. By default each gap counts in proportion to its size.
 
         Args:
-            gaps: The weighted gaps of one profile.
-            score: Their score, which is finite and above 0.
+            gaps: The weighted gaps of one profile, shaped (gap,).
+            score: The profile's score, which is finite and above 0.
 
         Returns:
-            How much of the score is due to each gap, in any unit.
+            Each gap's contribution, shaped (gap,). Only the proportions matter.
         """
         return gaps
 
     def relaxed(self) -> "Aggregator":
-        """The form to train on. Override it if this one has no gradient."""
+        """Return the aggregator to train with. Override this if the score has no gradient."""
         return self
 
 
 class Mergeable(Aggregator):
-    """An aggregator that can work block by block, so that the gaps are never all in memory."""
+    """An aggregator that can work on blocks of gaps, so they need not all be in memory at once."""
 
     def merge(self, scores: Array, shares: Array) -> Array:
-        """The score of all gaps, from each block's score and its share of the gaps."""
+        """Combine the scores of several blocks into the score of all their gaps.
+
+        `scores` is shaped (..., block). `shares` is the fraction of the gaps in each block, shaped
+        (block,). The default, aggregating the scores again, is correct for a norm or an extreme.
+        """
         return self.aggregate(scores)
 
 
 @dataclass(frozen=True)
 class Norm(Mergeable):
-    """`l1`, `l2`, …: (Σ δ^q)^(1/q). Lower is fairer. It grows with the number of subgroups.
+    """`l1`, `l2`, …: the Lq norm of the gaps, (Σ δᵢ^q)^(1/q). Lower is fairer.
+
+    The norm grows with the number of subgroups. `PowerMean` does not.
 
     Args:
-        q: The order. A larger one stresses large gaps.
+        q: The order of the norm. A larger order gives more emphasis to large gaps.
 
     Raises:
         FairsectError: If `q` is not a finite number above 0.
@@ -122,7 +139,9 @@ class Norm(Mergeable):
     form = ScoreForm.TOTAL
 
     def __post_init__(self) -> None:
-        settle(self, q=checked_number(self.q, lambda q: q > 0, "the q of a norm", "above 0"))
+        set_frozen_fields(
+            self, q=checked_number(self.q, lambda q: q > 0, "the q of a norm", "above 0")
+        )
 
     @property
     def has_form(self) -> bool:
@@ -140,10 +159,10 @@ class Norm(Mergeable):
     def phrase(self) -> str:
         if self.q == 1:
             return "The sum of the {gap}s"
-        return f"The L{number_text(self.q)} norm, {_stress(self.q)}, of the {{gap}}s"
+        return f"The L{number_text(self.q)} norm, {_emphasis_clause(self.q)}, of the {{gap}}s"
 
     def aggregate(self, gaps: Array) -> Array:
-        return _root_of_powers(gaps, self.q, 1.0)
+        return _weighted_norm(gaps, self.q, 1.0)
 
     def influence(self, gaps: Floats, score: float) -> Floats:
         return (gaps / score) ** self.q
@@ -151,12 +170,12 @@ class Norm(Mergeable):
 
 @dataclass(frozen=True)
 class PowerMean(Mergeable):
-    """`power-mean=q`: (mean of δ^q)^(1/q). Lower is fairer.
+    """`power-mean=q`: the generalised mean of the m gaps, (Σ δᵢ^q / m)^(1/q). Lower is fairer.
 
-    It is comparable between audits with different numbers of subgroups.
+    Unlike `Norm`, this score can be compared between audits with different numbers of subgroups.
 
     Args:
-        q: The order. A larger one stresses large gaps.
+        q: The order of the mean. A larger order gives more emphasis to large gaps.
 
     Raises:
         FairsectError: If `q` is not a finite number above 0.
@@ -173,7 +192,9 @@ class PowerMean(Mergeable):
     has_exact_bounds = True
 
     def __post_init__(self) -> None:
-        settle(self, q=checked_number(self.q, lambda q: q > 0, "the q of a power mean", "above 0"))
+        set_frozen_fields(
+            self, q=checked_number(self.q, lambda q: q > 0, "the q of a power mean", "above 0")
+        )
 
     @property
     def is_seminorm(self) -> bool:
@@ -181,13 +202,15 @@ class PowerMean(Mergeable):
 
     @property
     def phrase(self) -> str:
-        return f"The mean of order {number_text(self.q)}, {_stress(self.q)}, of the {{gap}}s"
+        return (
+            f"The mean of order {number_text(self.q)}, {_emphasis_clause(self.q)}, of the {{gap}}s"
+        )
 
     def aggregate(self, gaps: Array) -> Array:
-        return _root_of_powers(gaps, self.q, 1 / gaps.shape[-1])
+        return _weighted_norm(gaps, self.q, 1 / gaps.shape[-1])
 
     def merge(self, scores: Array, shares: Array) -> Array:
-        return _root_of_powers(scores, self.q, shares)
+        return _weighted_norm(scores, self.q, shares)
 
     def influence(self, gaps: Floats, score: float) -> Floats:
         return (gaps / score) ** self.q
@@ -195,7 +218,7 @@ class PowerMean(Mergeable):
 
 @dataclass(frozen=True)
 class Max(Mergeable):
-    """`max`: the largest δ, which is the worst case and blind to the others. Lower is fairer.
+    """`max`: the largest gap, max δᵢ. This worst case ignores all other gaps. Lower is fairer.
 
     Examples:
         >>> from fairsect import meta
@@ -219,7 +242,7 @@ class Max(Mergeable):
 
 @dataclass(frozen=True)
 class Min(Mergeable):
-    """`min`: the smallest δ. Lower is fairer.
+    """`min`: the smallest gap, min δᵢ. Lower is fairer.
 
     Examples:
         >>> from fairsect import meta
@@ -239,6 +262,8 @@ class Min(Mergeable):
 
 
 class _Average(Mergeable):
+    """An aggregator that takes the arithmetic mean of its terms."""
+
     def aggregate(self, gaps: Array) -> Array:
         return namespace(gaps).mean(gaps, axis=-1)
 
@@ -248,7 +273,7 @@ class _Average(Mergeable):
 
 @dataclass(frozen=True)
 class Mean(_Average):
-    """`mean`: Σ δ / m, over the m gaps. Lower is fairer.
+    """`mean`: the arithmetic mean of the m gaps, Σ δᵢ / m. Lower is fairer.
 
     Examples:
         >>> from fairsect import meta
@@ -266,12 +291,13 @@ class Mean(_Average):
 
 @dataclass(frozen=True)
 class Threshold(_Average):
-    """`threshold=ε`: the share of gaps with δ > ε. Lower is fairer.
+    """`threshold=ε`: the fraction of the m gaps that exceed ε, Σ 1[δᵢ > ε] / m. Lower is fairer.
 
-    It tells how often subgroups differ, and not by how much. Weights scale each gap's vote.
+    The score measures how often subgroups differ, not by how much. Weights multiply the indicators
+    1[δᵢ > ε] instead of the gaps.
 
     Args:
-        epsilon: The largest gap that is let pass.
+        epsilon: The largest gap that is tolerated.
 
     Raises:
         FairsectError: If `epsilon` is not a finite number of 0 or more.
@@ -289,42 +315,47 @@ class Threshold(_Average):
 
     def __post_init__(self) -> None:
         epsilon = checked_number(self.epsilon, lambda e: e >= 0, "a threshold's ε", "of 0 or more")
-        settle(self, epsilon=epsilon)
+        set_frozen_fields(self, epsilon=epsilon)
 
     @property
     def phrase(self) -> str:
         return f"The share above {number_text(self.epsilon)} of the {{gap}}s"
 
     def cutoff(self, gaps: Array) -> float:
-        """ε, with room for rounding: 0.9 − 0.7 is not above 0.2."""
+        """Return ε plus a tolerance for rounding, so that 0.9 − 0.7 does not exceed 0.2."""
         return self.epsilon + rounding(gaps) * max(1.0, self.epsilon)
 
     def weighted(self, gaps: Array, weights: Array | None) -> Array:
-        # The weights scale the votes and not the gaps, so that ε keeps its meaning.
-        above = namespace(gaps).astype(gaps > self.cutoff(gaps), gaps.dtype)
-        return above if weights is None else above * weights
+        # Weighting the gaps themselves would change which of them exceed ε.
+        indicators = namespace(gaps).astype(gaps > self.cutoff(gaps), gaps.dtype)
+        return indicators if weights is None else indicators * weights
 
     def relaxed(self) -> Aggregator:
+        # The soft threshold divides by ε, so ε must not be 0.
         return _SoftThreshold(max(self.epsilon, 0.01))
 
 
 @dataclass(frozen=True)
 class _SoftThreshold(_Average):
-    """Votes that rise from 0 through ½ at ε. Unlike a sigmoid's, their slope dies away slowly."""
+    """A differentiable substitute for `Threshold`, used in training.
+
+    The indicator 1[δ > ε] is replaced by δ² / (δ² + ε²), which is 0 at δ = 0 and ½ at δ = ε. Its
+    slope decays more slowly than a logistic sigmoid's, so large gaps still have a useful gradient.
+    """
 
     epsilon: float
 
     def weighted(self, gaps: Array, weights: Array | None) -> Array:
-        votes = 1 - 1 / (1 + (gaps / self.epsilon) ** 2)
-        return votes if weights is None else votes * weights
+        indicators = 1 - 1 / (1 + (gaps / self.epsilon) ** 2)
+        return indicators if weights is None else indicators * weights
 
 
 class Ordered(Aggregator):
-    """A weighted mean of the gaps, whose weights go by rank."""
+    """An ordered weighted average, Σ wᵢ δ₍ᵢ₎, where δ₍ᵢ₎ is the i-th smallest gap."""
 
     @abstractmethod
     def rank_weights(self, count: int) -> Floats:
-        """The weights of the `count` gaps in ascending order."""
+        """Return the weights for `count` gaps, from the smallest gap to the largest."""
 
     def aggregate(self, gaps: Array) -> Array:
         xp = namespace(gaps)
@@ -333,25 +364,28 @@ class Ordered(Aggregator):
 
     def influence(self, gaps: Floats, score: float) -> Floats:
         order = np.argsort(gaps)
-        ordered = gaps[order]
-        # Tied gaps share their ranks' weights, so that the order of the subgroups has no say.
-        tie = np.cumsum(np.diff(ordered, prepend=0) > ROUNDING * score)
-        totals = np.bincount(tie, scale(ordered, self.rank_weights(len(gaps))))
+        ascending = gaps[order]
+        # Tied gaps get equal parts of their total, so the order of the subgroups does not matter.
+        tie_group = np.cumsum(np.diff(ascending, prepend=0) > ROUNDING * score)
+        group_totals = np.bincount(tie_group, scale(ascending, self.rank_weights(len(gaps))))
+        group_sizes = np.bincount(tie_group)
         influence = np.empty_like(gaps)
-        influence[order] = totals[tie] / np.bincount(tie)[tie]
+        influence[order] = group_totals[tie_group] / group_sizes[tie_group]
         return influence
 
 
 @dataclass(frozen=True)
 class OWA(Ordered):
-    """`owa=w1,…,wm`: the ordered weighted average Σ wᵢ δ₍ᵢ₎. Lower is fairer.
+    """`owa=w1,…,wm`: the ordered weighted average Σ wᵢ δ₍ᵢ₎ (Yager 1988). Lower is fairer.
+
+    δ₍ᵢ₎ is the i-th smallest gap, so a weight belongs to a rank and not to particular subgroups.
 
     Args:
-        weights: One for each gap, from the smallest gap to the largest.
+        weights: A weight for each gap, from the smallest gap to the largest.
 
     Raises:
-        FairsectError: If a weight is negative or they do not sum to 1 or, when scoring, if
-            there is not one for each gap.
+        FairsectError: If a weight is negative, or the weights do not sum to 1. Scoring raises it
+            too if the number of weights differs from the number of gaps.
 
     Examples:
         >>> from fairsect import meta
@@ -374,10 +408,11 @@ class OWA(Ordered):
             raise FairsectError(
                 f"the OWA weights sum to {sum(weights):g}.", "give weights that sum to 1."
             )
-        settle(self, weights=weights)
+        set_frozen_fields(self, weights=weights)
 
     @property
     def is_seminorm(self) -> bool:
+        # The triangle inequality holds if a larger gap never has a smaller weight.
         return all(a <= b for a, b in pairwise(self.weights))
 
     @property
@@ -399,22 +434,26 @@ class OWA(Ordered):
 
 @dataclass(frozen=True)
 class _StretchedOWA(Ordered):
-    """OWA weights shared out over any number of gaps, for a batch that lacks some subgroups."""
+    """An `OWA` for any number of gaps, used in training because a batch may lack some subgroups.
+
+    The cumulative weights are interpolated linearly to the number of gaps that there are.
+    """
 
     weights: tuple[float, ...]
 
     def rank_weights(self, count: int) -> Floats:
-        ranks, running = np.linspace(0, 1, len(self.weights) + 1), np.cumsum([0, *self.weights])
-        weights: Floats = np.diff(np.interp(np.linspace(0, 1, count + 1), ranks, running))
+        quantiles = np.linspace(0, 1, len(self.weights) + 1)
+        cumulative = np.cumsum([0, *self.weights])
+        weights: Floats = np.diff(np.interp(np.linspace(0, 1, count + 1), quantiles, cumulative))
         return weights
 
 
 @dataclass(frozen=True)
 class Top(Ordered):
-    """`top=f`: the mean of the largest ⌈f·m⌉ of the m gaps. Lower is fairer.
+    """`top=f`: the mean of the largest ⌈f·m⌉ of the m gaps (a top-k mean). Lower is fairer.
 
     Args:
-        fraction: The share f of the gaps that count.
+        fraction: The fraction f of the gaps to average.
 
     Raises:
         FairsectError: If `fraction` is not above 0 and at most 1.
@@ -435,38 +474,44 @@ class Top(Ordered):
         fraction = checked_number(
             self.fraction, lambda f: 0 < f <= 1, "the fraction of top", "above 0 and at most 1"
         )
-        settle(self, fraction=fraction)
+        set_frozen_fields(self, fraction=fraction)
 
     @property
     def phrase(self) -> str:
         return f"The average of the largest {100 * self.fraction:g}% of the {{gap}}s"
 
     def rank_weights(self, count: int) -> Floats:
-        largest = math.ceil(self.fraction * count * (1 - ROUNDING))
+        # The tolerance stops 0.28 × 25 = 7.000000000000001 from being rounded up to 8.
+        k = math.ceil(self.fraction * count * (1 - ROUNDING))
         weights = np.zeros(count)
-        weights[-largest:] = 1 / largest
+        weights[-k:] = 1 / k
         return weights
 
 
 def tie_indicator(values: Floats, extreme: float) -> Floats:
-    """1 where a value equals the extreme but for rounding, and 0 elsewhere."""
-    low, high = sorted([extreme * (1 - 1000 * ROUNDING), extreme * (1 + 1000 * ROUNDING)])
+    """Return 1 where a value equals `extreme` up to rounding error, and 0 elsewhere."""
+    tolerance = 1000 * ROUNDING
+    low, high = sorted([extreme * (1 - tolerance), extreme * (1 + tolerance)])
     return ((values >= low) & (values <= high)).astype(float)
 
 
-def _stress(q: float) -> str:
+def _emphasis_clause(q: float) -> str:
+    """Return the clause of a description that says which gaps the order q emphasises."""
     if q == 1:
         return "which counts all alike"
     return "which stresses the large ones" if q > 1 else "which stresses the many small ones"
 
 
-def _root_of_powers(gaps: Array, q: float, weights: Array) -> Array:
-    """(Σ weight·gap^q)^(1/q), in units of the largest gap so that no power overflows."""
+def _weighted_norm(gaps: Array, q: float, weights: Array) -> Array:
+    """Return (Σ weight · gap^q)^(1/q) over the last axis, or infinity if a gap is infinite.
+
+    The gaps are divided by their maximum first, so that no power overflows.
+    """
     xp = namespace(gaps)
     largest = xp.max(gaps, axis=-1, keepdims=True)
-    infinite = xp.isinf(largest)
-    unit = one_where(infinite | (largest == 0), largest)
-    total = xp.sum(weights * power(zero_where(infinite, gaps) / unit, q), axis=-1)
-    with np.errstate(over="ignore"):  # A tiny q can take the true score past the largest float.
-        root = unit[..., 0] * power(total, 1 / q)
-    return xp.where(infinite[..., 0], largest[..., 0], root)
+    is_infinite = xp.isinf(largest)
+    unit = one_where(is_infinite | (largest == 0), largest)
+    total = xp.sum(weights * power(zero_where(is_infinite, gaps) / unit, q), axis=-1)
+    with np.errstate(over="ignore"):  # With a tiny q, the true norm may exceed the largest float.
+        norm = unit[..., 0] * power(total, 1 / q)
+    return xp.where(is_infinite[..., 0], largest[..., 0], norm)

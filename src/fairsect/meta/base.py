@@ -1,4 +1,16 @@
-"""The protocol of all meta-metrics, and the call that scores bare rates."""
+"""`MetaMetric`, the base class of every meta-metric.
+
+A subclass has to implement only `evaluate`. The other methods and properties have defaults, and
+tell the rest of fairsect what else the meta-metric supports:
+
+- **Intervals** use `exact_bounds` or `explored_bounds`, and properties such as `can_tighten`.
+- **Comparisons of two models** use `form` and `contrasts`.
+- **Reports** break a score down with `contributions`, `extremes`, `by_subgroup` and `by_group`.
+- **Training** minimises the differentiable version that `relaxed` returns.
+- The `count_` methods estimate the cost of this work, so that callers can avoid what is too slow.
+
+Calling a meta-metric validates plain arrays of rates and sizes, and scores them.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,16 +26,14 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, NamedKey, Subgroups
 from fairsect.meta.arrays import ROUNDING, Array, asarray_like, namespace, take
 from fairsect.meta.box import Box, Interval
+from fairsect.meta.contracts import EVALUATE, EXACT_BOUNDS
 from fairsect.meta.contrasts import Contrasts, ScoreForm
-from fairsect.meta.part import EVALUATE, EXACT_BOUNDS, Part
+from fairsect.meta.part import Part
 from fairsect.meta.profile import Profile
-
-# MERGED from meta.breakdown:
-# What some meta-metrics can tell beside their score.
 
 
 class Extremes(NamedTuple):
-    """The outcome that sets a score, and the subgroups least and most likely to get it."""
+    """The outcome that determines a score, and the subgroups least and most likely to get it."""
 
     outcome: int
     lower: int
@@ -32,23 +42,26 @@ class Extremes(NamedTuple):
 
 @dataclass(frozen=True)
 class GroupValue:
-    """One group's own score. The group is everyone who meets any of its `conditions`."""
+    """The score of one group of subgroups.
+
+    Attributes:
+        conditions: The group consists of everyone who meets at least one of these.
+        share: The group's share of the population.
+        value: The group's score.
+    """
 
     conditions: tuple[NamedKey, ...]
     share: float
     value: float
 
 
-# MERGED from meta.base:
-# The protocol of all meta-metrics, and the call that scores bare rates.
-
-
 class MetaMetric(Part, ABC):
-    """Folds the subgroups' rates into one score, which is 0 at parity and grows with disparity.
+    """Summarises the subgroups' rates in one score, which is 0 at parity and grows with disparity.
 
-    A subclass writes `evaluate`, and its interval is then explored, which is approximate. One that
-    also writes `exact_bounds` and sets `has_exact_bounds = True` gets an exact interval. To take
-    many classes too, read `profile.outcomes` in place of `profile.rates`.
+    To define a meta-metric, subclass this and implement `evaluate`. Its confidence interval is then
+    found by `explored_bounds`, which is approximate. For an exact interval, also implement
+    `exact_bounds` and set `has_exact_bounds = True`. To support multiclass predictions, use
+    `profile.outcomes` instead of `profile.rates`.
 
     Examples:
         >>> from fairsect import meta
@@ -61,154 +74,156 @@ class MetaMetric(Part, ABC):
 
     _CONTRACTS = (EVALUATE, EXACT_BOUNDS)
 
-    # Whether it reads each subgroup's whole outcome distribution, and so takes many classes.
+    # Whether the score uses each subgroup's whole distribution of outcomes, and so can take a
+    # multiclass prediction.
     direct: ClassVar[bool] = True
-    # Whether it grows as the square of a small gap, as a divergence does.
+    # Whether the score grows as the square of a small gap, as a divergence does.
     is_quadratic: ClassVar[bool] = False
-    # Whether the decisions' score less the labels' is reported, as the bias that a model adds.
+    # Whether an audit reports bias amplification: the decisions' score minus the labels' score.
     measures_amplification: ClassVar[bool] = False
-    # An argument to show in a hint, if its name takes one after "=". `parse` reads it.
+    # If the name takes an argument after "=", an example to show in hints. See `parse`.
     example_argument: ClassVar[str | None] = None
 
     @classmethod
     def parse(cls, argument: str) -> Self:
-        """The meta-metric whose name has this text after "=", which is its one field by default."""
+        """Build the meta-metric from the text after "=" in its name, by default its only field."""
         return cls(argument)  # type: ignore[call-arg]
 
     @property
     def description(self) -> str:
-        """What it measures, in one sentence."""
+        """One sentence that says what the score measures."""
         return f"The meta-metric {self.name}."
 
     @property
     def needs_sizes(self) -> bool:
-        """Whether the sizes themselves matter, and not only their proportions."""
+        """Whether the score depends on the absolute sizes, and not only on their proportions."""
         return False
 
     @property
     def needs_reference(self) -> bool:
-        """Whether a subgroup must be named as the reference."""
+        """Whether the user must name a reference subgroup."""
         return False
 
     @property
     def span(self) -> tuple[float, float]:
-        """The least and the greatest rate that it can take."""
+        """The lowest and the highest rate that the meta-metric accepts."""
         return 0, 1
 
     @property
     def is_relative(self) -> bool:
-        """Whether it compares rates by their ratio, so that a rate near 0 unsettles it."""
+        """Whether rates are compared by their ratio, which is unstable when a rate is near 0."""
         return False
 
     @property
     def is_symmetric(self) -> bool:
-        """Whether the rates of the other outcome, 1 − r, have the same score."""
+        """Whether the score is unchanged when every rate r is replaced by 1 − r."""
         return False
 
     @property
     def counts_by_size(self) -> bool:
-        """Whether a subgroup counts in proportion to its size."""
+        """Whether each subgroup is weighted in proportion to its size."""
         return False
 
     @property
     def is_weighted(self) -> bool:
-        """Whether some subgroups may count for more than others."""
+        """Whether some subgroups may have more weight than others."""
         return True
 
     @property
     def can_tighten(self) -> bool:
-        """Whether simulation can narrow its exact bounds and keep their coverage."""
+        """Whether simulation can narrow the exact bounds while keeping their coverage."""
         return False
 
     @property
     def form(self) -> ScoreForm | None:
-        """Which recipe bounds the difference of two models' scores, if it `has_form`."""
+        """How the score is computed from its `contrasts`. It applies only if `has_form`."""
         return None
 
     def contrasts(self, profile: Profile) -> Contrasts:
-        """The contrasts that its `form` speaks of. They depend on the sizes, and not the rates."""
+        """Return the linear contrasts for `form`. They may depend on sizes, but not on rates."""
         raise NotImplementedError
 
     @abstractmethod
     def evaluate(self, profile: Profile) -> Array:
-        """Work out the score.
+        """Compute the score.
 
         Args:
-            profile: Two or more subgroups with defined rates, or a batch of such.
+            profile: Two or more subgroups with defined rates, or a batch of such profiles.
 
         Returns:
-            The score of each profile, shaped like the batch.
+            The score of each profile, shaped `profile.batch_shape`.
         """
 
     def count_gaps(self, profile: Profile) -> int:
-        """How many gaps its bounds go through."""
+        """Return the number of gaps that `exact_bounds` has to compute."""
         return 0
 
     def count_terms(self, profile: Profile) -> int:
-        """Roughly how many numbers one evaluation goes through."""
+        """Estimate the number of terms that `evaluate` computes for one profile."""
         return len(profile) * int(profile.shares.shape[-1])
 
     def count_contrasts(self, profile: Profile) -> int:
-        """Roughly how many numbers its `contrasts` hold."""
+        """Estimate the number of coefficients in the `contrasts`."""
         return max(self.count_gaps(profile), self.count_terms(profile))
 
     def exact_bounds(self, profile: Profile, box: Box) -> Interval:
-        """Bound the score over the rates' intervals. Write it if you set `has_exact_bounds`.
+        """Bound the score over the rates' intervals. Implement this if you set `has_exact_bounds`.
 
         Args:
             profile: The observed rates and sizes.
-            box: The intervals: `low` and `high`, shaped (subgroup, outcome), and the pooled rate's
-                `pooled_low` and `pooled_high`, shaped (outcome,).
+            box: Simultaneous confidence intervals. `low` and `high` are shaped (subgroup, outcome),
+                and `pooled_low` and `pooled_high`, for the pooled rate, are shaped (outcome,).
 
         Returns:
-            A least and a greatest score, which hold whenever all the intervals do.
+            A lower and an upper bound that hold for all rates inside the intervals.
         """
         raise NotImplementedError
 
     def explored_bounds(self, profile: Profile, box: Box, plausible: Floats) -> Interval:
-        """Try the score at chosen corners of the rates' intervals, with nothing but `evaluate`.
+        """Approximate the score's range over the intervals, by evaluating it at trial points.
 
         Args:
             profile: The observed rates and sizes.
-            box: The intervals, as for `exact_bounds`.
+            box: The intervals, as for `exact_bounds`. `Box.trial_rates` chooses the points.
             plausible: Further rates to try, shaped (draw, subgroup).
 
         Returns:
-            The least and the greatest score found. The true range can only be wider.
+            The lowest and the highest score found. The true range may be wider, but not narrower.
         """
         scores = self.evaluate(replace(profile, shares=box.trial_rates(plausible)[..., None]))
-        scores = np.where(np.abs(scores) < ROUNDING, 0, scores)  # What rounding leaves of parity.
+        # At parity, a user's formula may leave a rounding error instead of exactly 0.
+        scores = np.where(np.abs(scores) < ROUNDING, 0, scores)
         return float(scores.min()), float(scores.max())
 
     def unsmoothed(self) -> tuple["MetaMetric", float]:
-        """The meta-metric that this one estimates, and how many people it adds to each subgroup."""
+        """Return this meta-metric without smoothing, and the pseudo-count added per subgroup."""
         return self, 0.0
 
     def relaxed(self) -> "MetaMetric":
-        """The form to train on: itself, unless a part has no gradient."""
+        """Return the version to train with, in which a part that has no gradient is replaced."""
         return self
 
     def contributions(self, profile: Profile) -> Floats:
-        """Split a score among the subgroups. By default nobody is named.
+        """Attribute a score to the subgroups. The default of all zeros singles out no subgroup.
 
         Args:
-            profile: One profile, not a batch.
+            profile: A single profile, not a batch.
 
         Returns:
-            How much of the score is due to each subgroup, in any unit.
+            Each subgroup's contribution, shaped (subgroup,). Only the proportions matter.
         """
         return np.zeros(len(profile))
 
     def extremes(self, profile: Profile) -> Extremes | None:
-        """The outcome and the two subgroups that set one profile's score, if a pair does."""
+        """Return the outcome and the pair of subgroups that determine the score, or None."""
         return None
 
     def by_subgroup(self, profile: Profile) -> Floats | None:
-        """Each subgroup's own score, if there is such a thing."""
+        """Return a score for each subgroup, shaped (subgroup,), or None if there are none."""
         return None
 
     def by_group(self, profile: Profile, most: int | None = None) -> list[GroupValue] | None:
-        """The own scores of the `most` worst groups of subgroups, if there are such."""
+        """Return the scores of the `most` worst groups of subgroups, or None if there are none."""
         return None
 
     def __call__(
@@ -220,23 +235,23 @@ class MetaMetric(Part, ABC):
         attributes: Sequence[str] | None = None,
         reference: int | None = None,
     ) -> Array:
-        """Score one profile of rates, giving a float, or a batch of them along leading axes.
+        """Score one profile of rates, or a batch of profiles along leading axes.
 
-        A subgroup whose rate is NaN or whose size is 0 takes no part, and the score of fewer than
-        two subgroups is NaN. A torch tensor gives a tensor, with gradients.
+        A subgroup whose rate is NaN or whose size is 0 is left out. If fewer than two subgroups
+        remain, the score is NaN. A torch tensor of rates gives a tensor with gradients.
 
         Args:
-            rates: One rate for each subgroup, along the last axis.
-            sizes: The rates' denominators. Equal by default.
-            keys: A tuple or a mapping for each subgroup, for the parts that need them.
+            rates: The subgroups' rates, shaped (..., subgroup).
+            sizes: The rates' denominators, shaped (subgroup,) or like `rates`. Equal by default.
+            keys: A tuple or a mapping for each subgroup, for the parts that need keys.
             attributes: The names of the values in tuple keys.
-            reference: The position of the subgroup for one-vs-reference.
+            reference: The position of the reference subgroup, for one-vs-reference.
 
         Returns:
-            The score, or one for each profile of the batch.
+            A float for one profile, or an array in the shape of the batch.
 
         Raises:
-            FairsectError: If a rate or a size is out of range, the shapes do not fit, or this
+            FairsectError: If a rate or a size is out of range, the shapes do not match, or the
                 meta-metric needs an argument that was not given.
 
         Examples:
@@ -255,48 +270,67 @@ class MetaMetric(Part, ABC):
             raise FairsectError(
                 f"{self.name} needs a reference subgroup.", "pass its position as reference=."
             )
-        profile = _profile(rates, sizes, subgroups, reference, *self.span)
+        profile = _validated_profile(rates, sizes, subgroups, reference, self.span)
         scores = self.evaluate_defined(profile)
         return float(scores) if namespace(scores) is np and scores.ndim == 0 else scores
 
     def evaluate_defined(self, profile: Profile) -> Array:
-        """Score each profile of a batch over the subgroups that are defined in it."""
+        """Score each profile of a batch, leaving out its subgroups with a NaN rate or a size of 0.
+
+        The result is shaped like the batch. It is NaN for a profile that is left with fewer than
+        two subgroups, or without a reference subgroup that the meta-metric needs.
+        """
         xp = namespace(profile.shares)
         flat = profile.flat()
-        defined = ~xp.isnan(flat.shares[..., 0]) & (flat.sizes > 0)
+        is_defined = ~xp.isnan(flat.shares[..., 0]) & (flat.sizes > 0)
         if flat.batch_shape == (0,):
+            # The batch is empty. Summing gives an empty result of the right shape and type.
             return xp.sum(profile.shares, axis=(-2, -1))
-        has_reference = not self.needs_reference or profile.reference is not None
-        if len(profile) >= 2 and has_reference and bool(xp.all(defined)):
+        if self._can_score(profile) and bool(xp.all(is_defined)):
             return self.evaluate(profile)
-        patterns, pattern_of = np.unique(defined.tolist(), axis=0, return_inverse=True)
-        order = np.argsort(pattern_of, kind="stable")
-        batches = np.split(order, np.cumsum(np.bincount(pattern_of))[:-1])
+
+        # Score together the profiles that have the same pattern of defined subgroups.
+        patterns, pattern_indices = np.unique(is_defined.tolist(), axis=0, return_inverse=True)
+        order = np.argsort(pattern_indices, kind="stable")
+        rows_by_pattern = np.split(order, np.cumsum(np.bincount(pattern_indices))[:-1])
         scores = []
-        for pattern, rows in zip(patterns, batches, strict=True):
-            part = flat.rows(rows).only(np.flatnonzero(pattern))
-            if len(part) < 2 or (self.needs_reference and part.reference is None):
-                scores.append(asarray_like([math.nan] * len(rows), profile.shares))
+        for pattern, rows in zip(patterns, rows_by_pattern, strict=True):
+            batch = flat.rows(rows).only(np.flatnonzero(pattern))
+            if self._can_score(batch):
+                scores.append(self.evaluate(batch))
             else:
-                scores.append(self.evaluate(part))
-        return xp.reshape(take(xp.concat(scores), np.argsort(order)), profile.batch_shape)
+                scores.append(asarray_like([math.nan] * len(rows), profile.shares))
+        in_original_order = take(xp.concat(scores), np.argsort(order))
+        return xp.reshape(in_original_order, profile.batch_shape)
+
+    def _can_score(self, profile: Profile) -> bool:
+        lacks_reference = self.needs_reference and profile.reference is None
+        return len(profile) >= 2 and not lacks_reference
 
 
-def _profile(
+def _validated_profile(
     rates: Array,
     sizes: Array | None,
     subgroups: Subgroups | None,
     reference: int | None,
-    least: float,
-    most: float,
+    span: tuple[float, float],
 ) -> Profile:
-    rates = _floats(rates, "rates")
+    """Check a user's arguments and build a profile. `span` is the range of the allowed rates."""
+    rates = _as_float_array(rates, "rates")
     xp = namespace(rates)
     count = rates.shape[-1]
-    if bool(xp.any((rates < least) | (rates > most) | xp.isinf(rates))):
-        span = "from 0 to 1" if most == 1 else "finite" if least else "finite and not negative"
-        raise FairsectError("a rate is out of range.", f"give rates that are {span}, or NaN.")
-    sizes = asarray_like(np.ones(count) if sizes is None else _floats(sizes, "sizes"), rates)
+    lowest, highest = span
+    if bool(xp.any((rates < lowest) | (rates > highest) | xp.isinf(rates))):
+        if highest == 1:
+            allowed = "from 0 to 1"
+        elif lowest == 0:
+            allowed = "finite and not negative"
+        else:
+            allowed = "finite"
+        raise FairsectError("a rate is out of range.", f"give rates that are {allowed}, or NaN.")
+    sizes = asarray_like(
+        np.ones(count) if sizes is None else _as_float_array(sizes, "sizes"), rates
+    )
     if tuple(sizes.shape) not in ((count,), tuple(rates.shape)):
         raise FairsectError(
             f"the sizes are shaped {tuple(sizes.shape)} and the rates {tuple(rates.shape)}.",
@@ -316,8 +350,11 @@ def _profile(
     return Profile(rates[..., None], sizes, subgroups, reference)
 
 
-def _floats(values: Array, what: str) -> Array:
-    """Numbers as an array with a subgroup axis. Single precision stays, to know its rounding."""
+def _as_float_array(values: Array, what: str) -> Array:
+    """Convert numbers to a float array whose last axis is the subgroups.
+
+    Single precision is kept, so that later comparisons can allow for its larger rounding error.
+    """
     hint = "give one number for each subgroup."
     try:
         array = values if is_array_api_obj(values) else np.asarray(values)

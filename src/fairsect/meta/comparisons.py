@@ -1,4 +1,12 @@
-"""Comparisons: what each subgroup's rate is set against."""
+"""Comparisons, which choose the rates that are compared (Monnier et al. 2026, section 3.2).
+
+A comparison either pairs subgroups with each other (`OneVsAll`, `OneVsReference`), or is a
+`Baseline` that compares every subgroup with one common rate (`OneVsMean`, `OneVsUnweightedMean`).
+Each pair of rates gives one gap.
+
+There are n(n − 1)/2 pairs of n subgroups, so a comparison yields its pairs in blocks, which keeps
+the memory that is needed bounded.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -11,21 +19,22 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.meta.arrays import Array, namespace, take, weighted_mean
 from fairsect.meta.box import Box
+from fairsect.meta.contracts import BASELINE
 from fairsect.meta.contrasts import Contrasts
-from fairsect.meta.part import BASELINE, Part
+from fairsect.meta.part import Part
 from fairsect.meta.profile import Profile
 
-# How many gaps are worked on at once.
-BLOCK = 1 << 17
+# The approximate number of gaps that are held in memory at once.
+GAPS_PER_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Who is compared in some gaps.
+    """The subgroups that are compared in a block of gaps.
 
     Args:
-        first: For each gap, a subgroup's position.
-        second: The position of the one that it is set against, or None for a baseline.
+        first: The position of each gap's first subgroup, shaped (gap,).
+        second: The position of each gap's second subgroup, or None if the gaps are from a baseline.
 
     Examples:
         >>> from fairsect import meta
@@ -42,20 +51,23 @@ class Pairs:
         return len(self.first)
 
     def product(self, by_subgroup: Array) -> Array:
-        """Turn a value for each subgroup into one for each gap.
+        """Convert a value for each subgroup into a value for each gap, by multiplying.
 
         Args:
-            by_subgroup: Shaped (..., subgroup).
+            by_subgroup: The subgroups' values, shaped (..., subgroup).
 
         Returns:
-            For each gap, the product of its subgroups' values.
+            The product of the two subgroups' values, shaped (..., gap). A gap from a baseline gets
+            the value of its only subgroup.
         """
         first = take(by_subgroup, self.first)
         return first if self.second is None else first * take(by_subgroup, self.second)
 
 
 class Comparison(Part, ABC):
-    """Chooses the gaps. Subclass it to pair subgroups up, or `Baseline` for one common rate.
+    """The base class of comparisons. Implement `pairs` to choose which subgroups are compared.
+
+    To compare every subgroup with one common rate, subclass `Baseline` instead.
 
     Examples:
         >>> from fairsect import meta
@@ -69,55 +81,63 @@ class Comparison(Part, ABC):
         0.4
     """
 
+    # Whether the user must name a reference subgroup.
     needs_reference: ClassVar[bool] = False
 
     @property
     def phrase(self) -> str:
-        """Who is compared, as it follows "the largest difference" in a description."""
+        """The words that follow "the largest difference" in a description."""
         return f"under the comparison {self.name}"
 
     @abstractmethod
     def pairs(self, profile: Profile) -> Iterator[Pairs]:
-        """Say who is compared with whom.
+        """Choose the pairs of subgroups to compare.
 
         Args:
-            profile: The subgroups that take part.
+            profile: The subgroups that are being scored.
 
         Yields:
             The pairs, in one block or in several.
         """
 
     def count(self, profile: Profile) -> int:
-        """The number of gaps."""
+        """Return the number of gaps."""
         blocks = self.pairs(profile)
+        if not isinstance(blocks, Iterable):
+            raise _not_pairs_error(self)
         count = 0
-        for pairs in blocks if isinstance(blocks, Iterable) else [None]:
+        for pairs in blocks:
             if not isinstance(pairs, Pairs):
-                raise FairsectError(
-                    f"the pairs method of {type(self).__name__} does not yield Pairs.",
-                    "write yield Pairs(first, second), with two arrays of subgroup positions.",
-                )
+                raise _not_pairs_error(self)
             count += len(pairs)
         return count
 
     def sides(self, profile: Profile, pairs: Pairs) -> tuple[Array, Array]:
-        """The two rates of each gap."""
+        """Return the first and second rate of each gap, which broadcast to (..., gap)."""
         return take(profile.rates, pairs.first), take(profile.rates, pairs.second)
 
     def second_bounds(self, box: Box, pairs: Pairs) -> tuple[Floats, Floats]:
-        """The interval of each gap's second rate. A baseline with exact bounds writes its own."""
+        """Return the lower and upper confidence limits of each gap's second rate.
+
+        The limits are shaped (gap,), or (1,) for a baseline. A `Baseline` that sets
+        `has_exact_bounds` must override this method.
+        """
         if pairs.second is None:
             raise NotImplementedError
         return box.low[pairs.second, 0], box.high[pairs.second, 0]
 
     def contrasts(self, profile: Profile) -> Contrasts:
-        """Each gap's first rate minus its second. A baseline that `has_form` writes its own."""
-        first, second = np.hstack([np.array([p.first, p.second]) for p in self.pairs(profile)])
+        """Express each gap's first rate minus its second as a linear contrast of the rates.
+
+        A `Baseline` that sets `has_form` must override this method.
+        """
+        blocks = [np.array([pairs.first, pairs.second]) for pairs in self.pairs(profile)]
+        first, second = np.hstack(blocks)
         return Contrasts.of_pairs(first, second, len(profile))
 
 
 class Baseline(Comparison):
-    """Sets each subgroup against one rate. A subclass writes `baseline`.
+    """The base class of comparisons of every subgroup with one rate. Implement `baseline`.
 
     Examples:
         >>> from fairsect import meta
@@ -133,13 +153,13 @@ class Baseline(Comparison):
 
     @abstractmethod
     def baseline(self, profile: Profile) -> Array:
-        """The rate that all are compared with.
+        """Compute the rate that every subgroup is compared with.
 
         Args:
-            profile: A profile, or a batch of them.
+            profile: A profile, or a batch of profiles.
 
         Returns:
-            One rate for each profile of the batch.
+            One rate for each profile, in the shape of the batch.
         """
 
     def pairs(self, profile: Profile) -> Iterator[Pairs]:
@@ -152,7 +172,7 @@ class Baseline(Comparison):
 
 @dataclass(frozen=True)
 class OneVsAll(Comparison):
-    """`one-vs-all`: every unordered pair of subgroups.
+    """`one-vs-all`: compares all n(n − 1)/2 unordered pairs of the n subgroups.
 
     Examples:
         >>> from fairsect import meta
@@ -166,10 +186,12 @@ class OneVsAll(Comparison):
     has_form = True
 
     def pairs(self, profile: Profile) -> Iterator[Pairs]:
-        subgroups = np.arange(len(profile))
-        step = max(1, BLOCK // len(profile))
-        for start in range(0, len(profile) - 1, step):
-            first, second = np.nonzero(subgroups[start : start + step, None] < subgroups)
+        # Each block is some rows of the upper triangle of the subgroup × subgroup matrix.
+        positions = np.arange(len(profile))
+        rows_per_block = max(1, GAPS_PER_BLOCK // len(profile))
+        for start in range(0, len(profile) - 1, rows_per_block):
+            rows = positions[start : start + rows_per_block, None]
+            first, second = np.nonzero(rows < positions)
             yield Pairs(first + start, second)
 
     def count(self, profile: Profile) -> int:
@@ -181,7 +203,7 @@ class OneVsAll(Comparison):
 
 @dataclass(frozen=True)
 class OneVsMean(Baseline):
-    """`one-vs-mean`: each subgroup against the pooled rate, Σ size · rate / Σ size.
+    """`one-vs-mean`: compares each subgroup with the pooled rate, Σ size · rate / Σ size.
 
     Examples:
         >>> from fairsect import meta
@@ -206,7 +228,7 @@ class OneVsMean(Baseline):
 
 @dataclass(frozen=True)
 class OneVsUnweightedMean(Baseline):
-    """`one-vs-unweighted-mean`: each subgroup against the plain mean of the rates.
+    """`one-vs-unweighted-mean`: compares each subgroup with the simple mean of the rates.
 
     Examples:
         >>> from fairsect import meta
@@ -231,7 +253,7 @@ class OneVsUnweightedMean(Baseline):
 
 @dataclass(frozen=True)
 class OneVsReference(Comparison):
-    """`one-vs-reference`: each other subgroup against the one named as the reference.
+    """`one-vs-reference`: compares the reference subgroup with every other subgroup.
 
     Examples:
         >>> from fairsect import meta
@@ -248,3 +270,10 @@ class OneVsReference(Comparison):
     def pairs(self, profile: Profile) -> Iterator[Pairs]:
         others = np.flatnonzero(np.arange(len(profile)) != profile.reference)
         yield Pairs(others, np.full(len(others), profile.reference))
+
+
+def _not_pairs_error(comparison: Comparison) -> FairsectError:
+    return FairsectError(
+        f"the pairs method of {type(comparison).__name__} does not yield Pairs.",
+        "write yield Pairs(first, second), with two arrays of subgroup positions.",
+    )

@@ -1,4 +1,15 @@
-"""The composed meta-metric: aggregate ∘ weight ∘ compare."""
+"""`Composed`, the meta-metric that is built from a comparison, a gap, weights and an aggregator.
+
+This is the composition of Monnier et al. (2026), section 3. The comparison gives m pairs of rates
+(aᵢ, bᵢ), the weights wᵢ are rescaled to a mean of 1, and
+
+    score = aggregator(w₁ · gap(a₁, b₁), …, wₘ · gap(aₘ, bₘ))
+
+A closed form from `shortcuts.py` is used where there is one. Otherwise the gaps are computed block
+by block. The same code bounds the score over confidence intervals, and attributes it to subgroups.
+
+`decompose_by_subgroup` recognises the scores that are a maximum of one term for each subgroup.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +24,9 @@ from fairsect._core.text import as_tuple
 from fairsect.meta.aggregators import Aggregator, Max, Mergeable
 from fairsect.meta.arrays import Array, asarray_like, namespace, one_where
 from fairsect.meta.base import MetaMetric
-from fairsect.meta.box import Box, Interval, nearest
+from fairsect.meta.box import Box, Interval, closest_points
 from fairsect.meta.comparisons import (
-    BLOCK,
+    GAPS_PER_BLOCK,
     Baseline,
     Comparison,
     OneVsAll,
@@ -26,39 +37,39 @@ from fairsect.meta.comparisons import (
 )
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.gaps import Difference, Gap
-from fairsect.meta.part import Part, settle
+from fairsect.meta.part import Part, set_frozen_fields
 from fairsect.meta.profile import Profile
-from fairsect.meta.shortcuts import Shortcut, shortcut
+from fairsect.meta.shortcuts import Shortcut, find_shortcut
 from fairsect.meta.weights import Distance, InverseSize, Size, Weight
 
-# MERGED from meta.composed:
-# The composed meta-metric: aggregate ∘ weight ∘ compare.
-
-
-# Past these, a score with no closed form is refused. They are the pairs of about 30,000 subgroups
-# and, for an aggregator that must hold all its gaps at once, of about 7,000.
+# A score with no closed form is refused above this many gaps: the pairs of about 30,000 subgroups.
 MAX_GAPS = 450_000_000
+# The limit for an aggregator that needs all its gaps in memory: the pairs of about 7,000 subgroups.
 MAX_GAPS_AT_ONCE = 25_000_000
 
+# The order of the weights in a canonical name. Other weights follow, in order of their names.
 _WEIGHT_ORDER: dict[type[Weight], int] = {Size: 0, InverseSize: 1, Distance: 2}
 
-GapsOf = Callable[[Profile, Pairs], Array]
+# A function that computes the gaps of one block of pairs, shaped (..., gap).
+GapFunction = Callable[[Profile, Pairs], Array]
 
 
 @dataclass(frozen=True)
 class Composed(MetaMetric):
-    """Compares the subgroups, weights the gaps, and aggregates them. Lower is fairer.
+    """A meta-metric that compares the subgroups, weights the gaps and aggregates them.
 
-    The score is aggregator(weight × gap(a, b)) over the comparison's pairs of rates (a, b).
+    The score is aggregator(weight × gap(a, b)) over the comparison's pairs of rates (a, b). Lower
+    is fairer.
 
     Args:
-        aggregator: How the gaps become one score.
-        comparison: What each subgroup's rate is set against.
-        gap: How far apart two rates are.
-        weights: How much each gap counts. They multiply, and are rescaled to a mean of 1.
+        aggregator: Reduces the gaps to one score.
+        comparison: Chooses the rates that are compared.
+        gap: Measures the distance between two rates.
+        weights: Factors for the gaps. They are multiplied together and rescaled to a mean of 1.
 
     Raises:
-        FairsectError: If a part is of the wrong kind, or a weight for pairs meets a baseline.
+        FairsectError: If a part is of the wrong kind, or a weight that needs pairs of subgroups is
+            combined with a `Baseline`.
 
     Examples:
         >>> from fairsect import meta
@@ -78,8 +89,13 @@ class Composed(MetaMetric):
 
     def __post_init__(self) -> None:
         weights = as_tuple(self.weights)
-        slots = [(self.aggregator, Aggregator), (self.comparison, Comparison), (self.gap, Gap)]
-        for part, kind in [*slots, *((weight, Weight) for weight in weights)]:
+        expected_kinds: list[tuple[object, type[Part]]] = [
+            (self.aggregator, Aggregator),
+            (self.comparison, Comparison),
+            (self.gap, Gap),
+        ]
+        expected_kinds += [(weight, Weight) for weight in weights]
+        for part, kind in expected_kinds:
             if not isinstance(part, kind):
                 raise FairsectError(
                     f"{part!r} is not an instance of {kind.__name__}.",
@@ -94,7 +110,7 @@ class Composed(MetaMetric):
                 )
         last = len(_WEIGHT_ORDER)
         ordered = sorted(weights, key=lambda w: (_WEIGHT_ORDER.get(type(w), last), w.name))
-        settle(self, weights=tuple(ordered))
+        set_frozen_fields(self, weights=tuple(ordered))
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -107,9 +123,11 @@ class Composed(MetaMetric):
 
     @property
     def description(self) -> str:
-        what = self.aggregator.phrase.replace("{gap}", self.gap.noun)
+        aggregate = self.aggregator.phrase.replace("{gap}", self.gap.noun)
+        if not self.weights:
+            return f"{aggregate} {self.comparison.phrase}."
         weights = " and by ".join(weight.phrase for weight in self.weights)
-        return f"{what} {self.comparison.phrase}{weights and ', weighted by '}{weights}."
+        return f"{aggregate} {self.comparison.phrase}, weighted by {weights}."
 
     @property
     def needs_reference(self) -> bool:
@@ -117,7 +135,9 @@ class Composed(MetaMetric):
 
     @property
     def span(self) -> tuple[float, float]:
-        return 0 if self.is_relative else -math.inf, math.inf
+        # A difference can be taken of any numbers, but a ratio needs values that are not negative.
+        lowest = 0 if self.is_relative else -math.inf
+        return lowest, math.inf
 
     @property
     def is_relative(self) -> bool:
@@ -158,24 +178,30 @@ class Composed(MetaMetric):
             return None
         if not self.is_relative:
             return self.aggregator.form
-        # The logarithm of a mean is no sum of logarithms.
-        is_of_pairs = not (self.weights or isinstance(self.comparison, Baseline))
-        return self.gap.form if is_of_pairs and self.aggregator.form is ScoreForm.LARGEST else None
+        # A ratio gives contrasts of the log rates only as the largest unweighted gap between two
+        # subgroups. The logarithm of a baseline, such as a mean, is not linear in the log rates.
+        if self.weights or isinstance(self.comparison, Baseline):
+            return None
+        return self.gap.form if self.aggregator.form is ScoreForm.LARGEST else None
 
     def contrasts(self, profile: Profile) -> Contrasts:
+        """Return the comparison's contrasts, scaled by the weights and by the aggregator."""
         contrasts = self.comparison.contrasts(profile)
-        factors = np.ones(len(contrasts))
+        weights = np.ones(len(contrasts))
         if self.weights:
-            factors = np.hstack([self._weights(profile, p) for p in self.comparison.pairs(profile)])
-            factors = factors / factors.mean()
-        # What a gap of 1 scores by itself: 1, or one over their number for a mean.
-        return contrasts.times(factors * self.aggregator.aggregate(np.eye(1, len(factors))[0]))
+            blocks = self.comparison.pairs(profile)
+            weights = np.hstack([self._raw_weights(profile, pairs) for pairs in blocks])
+            weights = weights / weights.mean()
+        # Scoring the gaps (1, 0, …, 0) gives the aggregator's factor: 1 / m for a mean, else 1.
+        unit_gap = np.eye(1, len(weights))[0]
+        return contrasts.scaled(weights * self.aggregator.aggregate(unit_gap))
 
     @cached_property
     def _shortcut(self) -> Shortcut | None:
+        """The closed form of the score, if it has one."""
         if self.weights or self.comparison != OneVsAll():
             return None
-        return shortcut(self.aggregator, self.gap)
+        return find_shortcut(self.aggregator, self.gap)
 
     def check(self, subgroups: Subgroups) -> None:
         for part in self.parts:
@@ -185,86 +211,110 @@ class Composed(MetaMetric):
         return replace(self, aggregator=self.aggregator.relaxed())
 
     def evaluate(self, profile: Profile) -> Array:
-        if fast := self._shortcut:
-            return fast.score(profile.rates)
+        if self._shortcut:
+            return self._shortcut.score(profile.rates)
         xp = namespace(profile.shares)
         flat = profile.flat()
-        size, step = flat.batch_shape[0], max(1, BLOCK // max(1, self.comparison.count(profile)))
-        blocks = (np.arange(start, min(start + step, size)) for start in range(0, size, step))
-        parts = [flat] if size <= step else map(flat.rows, blocks)
-        scores = [self._fold(part, self._gaps) for part in parts]
+        n_profiles = flat.batch_shape[0]
+        # Score a large batch in chunks, each with about one block of gaps in all.
+        chunk_size = max(1, GAPS_PER_BLOCK // max(1, self.comparison.count(profile)))
+        if n_profiles <= chunk_size:
+            scores = [self._aggregate(flat, self._gaps)]
+        else:
+            scores = []
+            for start in range(0, n_profiles, chunk_size):
+                chunk = flat.rows(np.arange(start, min(start + chunk_size, n_profiles)))
+                scores.append(self._aggregate(chunk, self._gaps))
         return xp.reshape(xp.concat(scores), profile.batch_shape)
 
     def count_gaps(self, profile: Profile) -> int:
         return self.comparison.count(profile)
 
     def count_terms(self, profile: Profile) -> int:
-        return max(super().count_terms(profile), 0 if self._shortcut else self.count_gaps(profile))
+        gaps = 0 if self._shortcut else self.count_gaps(profile)
+        return max(super().count_terms(profile), gaps)
 
     def exact_bounds(self, profile: Profile, box: Box) -> Interval:
-        def extreme_gaps(profile: Profile, pairs: Pairs) -> Floats:
-            low, high = box.low[pairs.first, 0], box.high[pairs.first, 0]
-            other_low, other_high = self.comparison.second_bounds(box, pairs)
+        """Bound the score by interval arithmetic.
+
+        A gap is smallest at the closest points of its two intervals, and largest at opposite ends.
+        The aggregator never decreases when a gap increases, so aggregating the smallest gaps gives
+        a lower bound, and aggregating the largest gaps gives an upper bound.
+        """
+
+        def gap_bounds(profile: Profile, pairs: Pairs) -> Floats:
+            """Return the smallest and the largest value of each gap, shaped (2, gap)."""
+            first_low, first_high = box.low[pairs.first, 0], box.high[pairs.first, 0]
+            second_low, second_high = self.comparison.second_bounds(box, pairs)
             gap = self.gap.between
-            least = gap(*nearest((low, high), (other_low, other_high)))
-            return np.stack([least, np.maximum(gap(low, other_high), gap(high, other_low))])
+            smallest = gap(*closest_points((first_low, first_high), (second_low, second_high)))
+            largest = np.maximum(gap(first_low, second_high), gap(first_high, second_low))
+            return np.stack([smallest, largest])
 
-        least, greatest = self._fold(profile, extreme_gaps)
-        return float(least), float(greatest)
+        lower, upper = self._aggregate(profile, gap_bounds)
+        return float(lower), float(upper)
 
-    def _fold(self, profile: Profile, gaps_of: GapsOf) -> Array:
-        """Weight and aggregate the gaps that `gaps_of` gives for each block of pairs."""
+    def contributions(self, profile: Profile) -> Floats:
+        """Attribute the score to the subgroups, by summing the influence of each one's gaps."""
+        if self._shortcut:
+            return self._shortcut.contributions(profile.rates)
+        contributions = np.zeros(len(profile))
+        for pairs, influence in self._influences(profile):
+            contributions += np.bincount(pairs.first, influence, len(profile))
+            # A reference subgroup is in every gap, so its contribution would be uninformative.
+            if pairs.second is not None and not self.needs_reference:
+                contributions += np.bincount(pairs.second, influence, len(profile))
+        return contributions
+
+    def _aggregate(self, profile: Profile, compute_gaps: GapFunction) -> Array:
+        """Weight and aggregate the gaps that `compute_gaps` returns for each block of pairs.
+
+        The score is NaN if there are no gaps, or if every weight is 0.
+        """
         xp = namespace(profile.shares)
         count = self._checked_count(profile)
         if count == 0:
             return asarray_like(np.full(profile.batch_shape, math.nan), profile.shares)
         mean_weight = self._mean_weight(profile, count)
-        blocks = (terms for _, terms in self._terms(profile, gaps_of, mean_weight))
-        if count > BLOCK and isinstance(self.aggregator, Mergeable):
-            parts = [(self.aggregator.aggregate(t), t.shape[-1] / count) for t in blocks]
-            scores = xp.stack([score for score, _ in parts], axis=-1)
-            score = self.aggregator.merge(
-                scores, asarray_like([share for _, share in parts], scores)
-            )
+        blocks = (terms for _, terms in self._weighted_gaps(profile, compute_gaps, mean_weight))
+        if count > GAPS_PER_BLOCK and isinstance(self.aggregator, Mergeable):
+            block_scores, block_shares = [], []
+            for terms in blocks:
+                block_scores.append(self.aggregator.aggregate(terms))
+                block_shares.append(terms.shape[-1] / count)
+            stacked = xp.stack(block_scores, axis=-1)
+            score = self.aggregator.merge(stacked, asarray_like(block_shares, stacked))
         else:
-            first, *rest = blocks
-            terms = xp.concat([first, *rest], axis=-1) if rest else first
+            all_blocks = list(blocks)
+            terms = all_blocks[0] if len(all_blocks) == 1 else xp.concat(all_blocks, axis=-1)
             score = self.aggregator.aggregate(terms)
-        # Weights that are all 0 cannot be rescaled to a mean of 1.
-        return (
-            xp.where(mean_weight[..., 0] == 0, asarray_like(math.nan, score), score)
-            if self.weights
-            else score
-        )
+        if not self.weights:
+            return score
+        return xp.where(mean_weight[..., 0] == 0, asarray_like(math.nan, score), score)
 
-    def contributions(self, profile: Profile) -> Floats:
-        if fast := self._shortcut:
-            return fast.contributions(profile.rates)
+    def _influences(self, profile: Profile) -> Iterator[tuple[Pairs, Floats]]:
+        """Yield each block of pairs with its gaps' influence on the score, shaped (gap,)."""
         score = float(self.evaluate(profile))
         mean_weight = self._mean_weight(profile, self.comparison.count(profile))
-        blocks = self._terms(profile, self._gaps, mean_weight)
-        credits: Iterator[tuple[Pairs, Floats]]
+        blocks = self._weighted_gaps(profile, self._gaps, mean_weight)
         if math.isinf(score):
-            credits = ((pairs, np.isinf(terms).astype(float)) for pairs, terms in blocks)
+            # An infinite score is attributed equally to the infinite gaps.
+            for pairs, terms in blocks:
+                yield pairs, np.isinf(terms).astype(float)
         elif isinstance(self.aggregator, Mergeable):
-            credits = ((pairs, self.aggregator.influence(t, score)) for pairs, t in blocks)
+            for pairs, terms in blocks:
+                yield pairs, self.aggregator.influence(terms, score)
         else:
-            every_term = np.concatenate([terms for _, terms in blocks])
-            credits = self._by_block(profile, self.aggregator.influence(every_term, score))
-        totals = np.zeros(len(profile))
-        for pairs, credit in credits:
-            totals += np.bincount(pairs.first, credit, len(profile))
-            # The reference is in every gap, so naming it would say nothing.
-            if pairs.second is not None and not self.needs_reference:
-                totals += np.bincount(pairs.second, credit, len(profile))
-        return totals
-
-    def _by_block(self, profile: Profile, values: Floats) -> Iterator[tuple[Pairs, Floats]]:
-        for pairs in self.comparison.pairs(profile):
-            yield pairs, values[: len(pairs)]
-            values = values[len(pairs) :]
+            # The aggregator must see all the gaps at once, for example to rank them.
+            all_terms = np.concatenate([terms for _, terms in blocks])
+            influence = self.aggregator.influence(all_terms, score)
+            start = 0
+            for pairs in self.comparison.pairs(profile):
+                yield pairs, influence[start : start + len(pairs)]
+                start += len(pairs)
 
     def _gaps(self, profile: Profile, pairs: Pairs) -> Array:
+        """Compute the observed gaps of a block of pairs, shaped (..., gap)."""
         gaps = self.gap(*self.comparison.sides(profile, pairs))
         if bool(namespace(gaps).any(gaps < 0)):
             raise FairsectError(
@@ -272,27 +322,31 @@ class Composed(MetaMetric):
             )
         return gaps
 
-    def _terms(
-        self, profile: Profile, gaps_of: GapsOf, mean_weight: Array
+    def _weighted_gaps(
+        self, profile: Profile, compute_gaps: GapFunction, mean_weight: Array
     ) -> Iterator[tuple[Pairs, Array]]:
-        unit = one_where(mean_weight == 0, mean_weight)
+        """Yield each block of pairs with its weighted gaps, shaped (..., gap)."""
+        divisor = one_where(mean_weight == 0, mean_weight)
         for pairs in self.comparison.pairs(profile):
-            weights = self._weights(profile, pairs) / unit if self.weights else None
-            yield pairs, self.aggregator.weighted(gaps_of(profile, pairs), weights)
+            weights = self._raw_weights(profile, pairs) / divisor if self.weights else None
+            yield pairs, self.aggregator.weighted(compute_gaps(profile, pairs), weights)
 
-    def _weights(self, profile: Profile, pairs: Pairs) -> Array:
+    def _raw_weights(self, profile: Profile, pairs: Pairs) -> Array:
+        """Return the product of all the weights for a block of gaps, before any rescaling."""
         return math.prod(
-            asarray_like(w.weigh(profile, pairs), profile.shares) for w in self.weights
+            asarray_like(weight.weigh(profile, pairs), profile.shares) for weight in self.weights
         )
 
     def _mean_weight(self, profile: Profile, count: int) -> Array:
+        """Return the mean raw weight of all `count` gaps, shaped (1,) or (..., 1)."""
         if not self.weights:
             return asarray_like([1.0], profile.shares)
         xp = namespace(profile.shares)
-        blocks = (self._weights(profile, pairs) for pairs in self.comparison.pairs(profile))
+        blocks = (self._raw_weights(profile, pairs) for pairs in self.comparison.pairs(profile))
         return sum(xp.sum(block, axis=-1, keepdims=True) for block in blocks) / count
 
     def _checked_count(self, profile: Profile) -> int:
+        """Return the number of gaps, or raise an error if there are too many to compute."""
         count = self.comparison.count(profile)
         limit = MAX_GAPS if isinstance(self.aggregator, Mergeable) else MAX_GAPS_AT_ONCE
         if count > limit:
@@ -304,23 +358,30 @@ class Composed(MetaMetric):
         return count
 
 
-# MERGED from meta.splitting:
-# Scores that are the largest of one gap for each subgroup, and so split among the subgroups.
-
-
 @dataclass(frozen=True, eq=False)
 class SubgroupDecomposition:
-    """A subgroup's own score is factor × gap(its rate, shares · rates)."""
+    """A score written as the maximum of one term for each subgroup.
+
+    The term of subgroup i is factors[i] × gap(rates[i], shares · rates).
+
+    Attributes:
+        gap: The gap between a subgroup's rate and the common baseline.
+        shares: Each subgroup's weight in the baseline, shaped (subgroup,).
+        factors: The weight of each subgroup's gap, shaped (subgroup,). A reference has 0.
+        is_pooled: Whether the baseline is the pooled rate.
+    """
 
     gap: Gap
     shares: Floats
     factors: Floats
-    # Whether shares · rates is the pooled rate.
     is_pooled: bool
 
 
 def decompose_by_subgroup(meta: MetaMetric, profile: Profile) -> SubgroupDecomposition | None:
-    """None for pairs, where one subgroup that is far out would count against all the others."""
+    """Write a `max` score as one term for each subgroup, or return None if that is not possible.
+
+    One-vs-all is not decomposed, since one outlying subgroup would give all the others large terms.
+    """
     if not (isinstance(meta, Composed) and meta.has_exact_bounds and meta.aggregator == Max()):
         return None
     match meta.comparison:
@@ -329,10 +390,12 @@ def decompose_by_subgroup(meta: MetaMetric, profile: Profile) -> SubgroupDecompo
         case OneVsUnweightedMean():
             shares = np.full(len(profile), 1 / len(profile))
         case OneVsReference():
-            shares = 1.0 * (np.arange(len(profile)) == profile.reference)
+            shares = (np.arange(len(profile)) == profile.reference).astype(float)
         case _:
             return None
-    [pairs], factors = meta.comparison.pairs(profile), np.zeros(len(profile))
-    factors[pairs.first] = np.prod([each.weigh(profile, pairs) for each in meta.weights], axis=0)
+    (pairs,) = meta.comparison.pairs(profile)  # These comparisons yield a single block.
+    weights = [weight.weigh(profile, pairs) for weight in meta.weights]
+    factors = np.zeros(len(profile))
+    factors[pairs.first] = np.prod(weights, axis=0)
     factors /= factors[pairs.first].mean()
     return SubgroupDecomposition(meta.gap, shares, factors, meta.comparison == OneVsMean())

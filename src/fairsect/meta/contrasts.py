@@ -1,4 +1,12 @@
-"""The form of a score, as far as the difference between two models' scores needs it."""
+"""Meta-metrics expressed through linear contrasts of the subgroups' rates.
+
+A *contrast* is a linear combination c · r of the rates r whose coefficients sum to 0, so it is 0
+when all the rates are equal. The difference between two subgroups' rates is an example.
+
+Many scores are the maximum or the sum of some absolute contrasts. `ScoreForm` says which, and
+`Contrasts` holds the coefficients. From these, `fairsect.inference.paired` builds a paired
+confidence interval for the difference between two models' scores.
+"""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -11,16 +19,20 @@ from fairsect._core.subgroups import Floats, Indices, totals
 
 
 class ScoreForm(Enum):
-    """How a score follows from its contrasts c. Each form has a recipe for a paired interval."""
+    """How a score is computed from its contrasts c and the rates r.
 
-    # max |c · rates|
+    Each form has a method of its own for the paired interval.
+    """
+
+    # max |c · r|
     LARGEST = auto()
-    # Σ |c · rates|
+    # Σ |c · r|
     TOTAL = auto()
-    # max |c · ln rates|, or the larger of that and the same for 1 − rates.
+    # max |c · ln r|
     LARGEST_LOG = auto()
+    # The larger of max |c · ln r| and max |c · ln(1 − r)|
     LARGEST_LOG_OF_EITHER = auto()
-    # 1 − exp(−max |c · ln rates|)
+    # 1 − exp(−max |c · ln r|)
     LARGEST_SHORTFALL = auto()
     # Mutual information, which has no contrasts.
     INFORMATION = auto()
@@ -28,94 +40,131 @@ class ScoreForm(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
-    """Weighted sums of the rates that are 0 at parity: a few subgroups, less a mean of them all.
+    """A matrix C of contrasts, shaped (contrast, subgroup), stored as sparse minus rank one.
 
-    Contrast j is Σ values · rates[columns] over its `rows`, minus against[j] · (shares · rates).
-    The methods take a batch, shaped (sample, subgroup) or (sample, contrast).
+    Contrast j involves a few subgroups directly, and may subtract a multiple of a weighted mean of
+    all the rates r:
+
+        (C r)ⱼ = (A r)ⱼ − bⱼ · (w · r)
+
+    C itself would be dense, and too large when there are many subgroups.
+
+    Attributes:
+        rows: The contrast of each non-zero entry of the sparse matrix A, shaped (entry,).
+        columns: The subgroup of each entry, shaped (entry,).
+        coefficients: The value of each entry, shaped (entry,).
+        mean_multiples: b, the multiple of the mean in each contrast, shaped (contrast,).
+        mean_weights: w, each subgroup's weight in the mean, shaped (subgroup,).
+        all_pairs: Whether the contrasts compare every subgroup with every other.
     """
 
     rows: Indices
     columns: Indices
-    values: Floats
-    against: Floats
-    shares: Floats
-    # Whether every subgroup is set against every other.
+    coefficients: Floats
+    mean_multiples: Floats
+    mean_weights: Floats
     all_pairs: bool = False
 
     @classmethod
     def of_pairs(cls, first: Indices, second: Indices, subgroups: int) -> Self:
-        rows, signs = np.tile(np.arange(len(first)), 2), np.repeat([1.0, -1.0], len(first))
-        no_mean = np.zeros(len(first)), np.zeros(subgroups)
-        return cls(rows, np.concatenate([first, second]), signs, *no_mean)
-
-    @classmethod
-    def around_mean(cls, shares: Floats) -> Self:
-        """Each subgroup against the mean that has these weights."""
-        places, ones = np.arange(len(shares)), np.ones(len(shares))
-        return cls(places, places, ones, ones, shares)
-
-    @classmethod
-    def of_groups(cls, members: Indices, sizes: Indices, shares: Floats) -> Self:
-        """Each group's share times its distance from the pooled rate, for runs of `members`."""
-        rows = np.repeat(np.arange(len(sizes)), sizes)
+        """Build the pairwise differences r[first] − r[second] among `subgroups` subgroups."""
         return cls(
-            rows, members, shares[members], totals(rows, shares[members], len(sizes)), shares
+            rows=np.tile(np.arange(len(first)), 2),
+            columns=np.concatenate([first, second]),
+            coefficients=np.repeat([1.0, -1.0], len(first)),
+            mean_multiples=np.zeros(len(first)),
+            mean_weights=np.zeros(subgroups),
         )
 
-    def __len__(self) -> int:
-        return len(self.against)
+    @classmethod
+    def around_mean(cls, mean_weights: Floats) -> Self:
+        """Build each subgroup's deviation from the weighted mean, rᵢ − w · r."""
+        positions = np.arange(len(mean_weights))
+        ones = np.ones(len(mean_weights))
+        return cls(positions, positions, ones, ones, mean_weights)
 
-    def times(self, factors: Floats) -> Self:
+    @classmethod
+    def of_groups(cls, members: Indices, member_counts: Indices, shares: Floats) -> Self:
+        """Build P(g) · (the rate in g − the pooled rate) for each group g of subgroups.
+
+        Args:
+            members: The positions of the groups' subgroups, concatenated group by group.
+            member_counts: The number of subgroups in each group, shaped (group,).
+            shares: Each subgroup's share of the population, shaped (subgroup,).
+        """
+        rows = np.repeat(np.arange(len(member_counts)), member_counts)
+        group_shares = totals(rows, shares[members], len(member_counts))
+        return cls(rows, members, shares[members], group_shares, shares)
+
+    def __len__(self) -> int:
+        return len(self.mean_multiples)
+
+    def scaled(self, factors: Floats) -> Self:
+        """Multiply each contrast by its factor. `factors` is shaped (contrast,)."""
         return replace(
-            self, values=self.values * factors[self.rows], against=self.against * factors
+            self,
+            coefficients=self.coefficients * factors[self.rows],
+            mean_multiples=self.mean_multiples * factors,
         )
 
     def of(self, rates: Floats) -> Floats:
-        """Each contrast's value."""
-        values: Floats = (self._own @ rates.T).T - np.outer(rates @ self.shares, self.against)
+        """Evaluate C r for rates shaped (sample, subgroup), giving (sample, contrast)."""
+        means = rates @ self.mean_weights
+        values: Floats = (self._sparse @ rates.T).T - np.outer(means, self.mean_multiples)
         return values
 
     def variances(self, variances: Floats) -> Floats:
-        """Each contrast's variance, from those of independent rates."""
-        own = (self._squared @ variances.T).T
-        shared = (self._own @ (variances * self.shares).T).T
-        of_mean = (variances @ self.shares**2)[:, None]
-        total: Floats = np.maximum(own - self.against * (2 * shared - self.against * of_mean), 0)
+        """Return each contrast's variance, Σᵢ Cⱼᵢ² vᵢ, for independent rates with variances v.
+
+        `variances` is shaped (sample, subgroup), and the result (sample, contrast).
+        """
+        # Var(X − bM) = Var(X) − b · (2 Cov(X, M) − b Var(M)), where X = A r and M is the mean.
+        sparse_variance = (self._sparse_squared @ variances.T).T
+        covariance = (self._sparse @ (variances * self.mean_weights).T).T
+        mean_variance = (variances @ self.mean_weights**2)[:, None]
+        b = self.mean_multiples
+        total: Floats = np.maximum(sparse_variance - b * (2 * covariance - b * mean_variance), 0)
         return total
 
     def combined(self, multiples: Floats) -> Floats:
-        """Each subgroup's coefficient in a sum of multiples of the contrasts."""
-        total: Floats = (self._transposed @ multiples.T).T
-        return total - np.outer(multiples @ self.against, self.shares)
+        """Return Cᵀ m, each subgroup's coefficient in the linear combination Σⱼ mⱼ · contrastⱼ.
+
+        `multiples` is shaped (sample, contrast), and the result (sample, subgroup).
+        """
+        sparse_part: Floats = (self._sparse_transposed @ multiples.T).T
+        return sparse_part - np.outer(multiples @ self.mean_multiples, self.mean_weights)
 
     @cached_property
     def leverage(self) -> Floats:
-        """How much each subgroup's own rate counts over all the contrasts.
+        """Each subgroup's total absolute coefficient, shaped (subgroup,).
 
-        One that makes up most of a mean takes the mean along, and so counts for less.
+        For subgroup i this is the smaller of Σⱼ |Aⱼᵢ| and Σⱼ |Cⱼᵢ|. The second sum is smaller for
+        a subgroup that dominates the mean, because a change in its rate moves the mean too.
         """
-        in_mean = self.against[self.rows] * self.shares[self.columns]
-        own, net = (
-            totals(self.columns, each, len(self.shares))
-            for each in (np.abs(self.values), np.abs(self.values - in_mean) - in_mean)
-        )
-        leverage: Floats = np.minimum(own, net + self.shares * self.against.sum())
+        subgroups = len(self.mean_weights)
+        sparse_total = totals(self.columns, np.abs(self.coefficients), subgroups)
+        # |Cⱼᵢ| is bⱼwᵢ wherever A has no entry. So sum bⱼwᵢ over all j, and correct the entries.
+        in_mean = self.mean_multiples[self.rows] * self.mean_weights[self.columns]
+        corrections = totals(self.columns, np.abs(self.coefficients - in_mean) - in_mean, subgroups)
+        full_total = corrections + self.mean_weights * self.mean_multiples.sum()
+        leverage: Floats = np.minimum(sparse_total, full_total)
         return leverage
 
     @cached_property
-    def _own(self) -> Any:
-        return _matrix(self.values, self.rows, self.columns, (len(self), len(self.shares)))
+    def _sparse(self) -> Any:
+        return self._sparse_matrix(self.coefficients)
 
     @cached_property
-    def _squared(self) -> Any:
-        return _matrix(self.values**2, self.rows, self.columns, (len(self), len(self.shares)))
+    def _sparse_squared(self) -> Any:
+        return self._sparse_matrix(self.coefficients**2)
 
     @cached_property
-    def _transposed(self) -> Any:
-        return self._own.T
+    def _sparse_transposed(self) -> Any:
+        return self._sparse.T
 
+    def _sparse_matrix(self, entries: Floats) -> Any:
+        """Return a SciPy sparse matrix that has these values at the entries of A."""
+        from scipy import sparse  # Slow to import.
 
-def _matrix(values: Floats, rows: Indices, columns: Indices, shape: tuple[int, int]) -> Any:
-    from scipy import sparse  # Slow to import.
-
-    return sparse.csr_array((values, (rows, columns)), shape)
+        shape = len(self), len(self.mean_weights)
+        return sparse.csr_array((entries, (self.rows, self.columns)), shape)

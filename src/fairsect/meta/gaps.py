@@ -1,16 +1,21 @@
-"""Gaps: how far apart two rates are."""
+"""Gaps, which measure the distance between two rates (Monnier et al. 2026, section 3.2).
+
+A gap is the absolute difference of the rates, one minus their ratio, or the absolute logarithm of
+their ratio. All three are symmetric, are 0 for equal rates, and work element by element.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from fairsect.meta.arrays import Array, log, namespace, one_where, same, zero_where
+from fairsect.meta.contracts import BETWEEN
 from fairsect.meta.contrasts import ScoreForm
-from fairsect.meta.part import BETWEEN, Part
+from fairsect.meta.part import Part
 
 
 class Gap(Part, ABC):
-    """A distance δ between two rates. A subclass writes `between`.
+    """The base class of gaps, each a distance δ ≥ 0 between two rates. Implement `between`.
 
     Examples:
         >>> from fairsect import meta
@@ -26,34 +31,35 @@ class Gap(Part, ABC):
 
     @property
     def noun(self) -> str:
-        """What one such gap is called in a description."""
+        """The word for this gap in a description, such as "difference"."""
         return f"{self.name} gap"
 
     @property
     def form(self) -> ScoreForm | None:
-        """The form of the largest such gap between two subgroups, if it `has_form`."""
+        """The form of the largest such gap between two subgroups. It applies only if `has_form`."""
         return None
 
     @abstractmethod
     def between(self, a: Array, b: Array) -> Array:
-        """Measure the gaps.
+        """Compute the gaps, element by element.
 
         Args:
-            a: Some rates.
-            b: The rates that they are set against, which broadcast with them.
+            a: The first rate of each gap, in an array of any shape.
+            b: The second rate of each gap, in a shape that broadcasts with `a`.
 
         Returns:
-            The gaps, each 0 or more.
+            The gaps, which must not be negative, in the broadcast shape.
         """
 
     def __call__(self, a: Array, b: Array) -> Array:
-        # An aggregator such as l0.1 would blow a rounding error up into a visible score.
+        """Compute the gaps, giving exactly 0 where two rates differ only by rounding error."""
+        # An aggregator such as l0.1 would otherwise magnify rounding error into a visible score.
         return zero_where(same(a, b), self.between(a, b))
 
 
 @dataclass(frozen=True)
 class Difference(Gap):
-    """`difference`, the default gap: |a − b|.
+    """`difference`, the default gap: the absolute difference |a − b|.
 
     Examples:
         >>> from fairsect import meta
@@ -73,9 +79,9 @@ class Difference(Gap):
 
 @dataclass(frozen=True)
 class Ratio(Gap):
-    """`ratio`: 1 − min(a, b) / max(a, b), which is 0 for equal rates.
+    """`ratio`: the relative shortfall 1 − min(a, b) / max(a, b), which is 0 if both rates are 0.
 
-    Between rates of the favourable decision, a gap above 0.2 is a ratio below four-fifths.
+    For rates of the favourable decision, a gap above 0.2 breaks the four-fifths rule.
 
     Examples:
         >>> from fairsect import meta
@@ -97,7 +103,7 @@ class Ratio(Gap):
 
 @dataclass(frozen=True)
 class LogRatio(Gap):
-    """`log-ratio`: |ln a − ln b|, which is infinite where only one of them is 0.
+    """`log-ratio`: |ln a − ln b|. It is infinite if exactly one rate is 0, and 0 if both are.
 
     Examples:
         >>> from fairsect import meta
@@ -114,4 +120,5 @@ class LogRatio(Gap):
     def between(self, a: Array, b: Array) -> Array:
         xp = namespace(a)
         finite = xp.abs(log(a) - log(b))
-        return xp.where((a == 0) != (b == 0), xp.full_like(finite, math.inf), finite)
+        only_one_is_zero = (a == 0) != (b == 0)
+        return xp.where(only_one_is_zero, xp.full_like(finite, math.inf), finite)

@@ -1,4 +1,10 @@
-"""From a meta-metric's name to the object."""
+"""Parsing the name of a meta-metric, and the default panel of meta-metrics.
+
+A composed meta-metric is named `AGGREGATE:COMPARISON[:GAP][:WEIGHT]...`, as in
+`max:one-vs-mean:ratio`. The aggregator comes first, and the other parts follow in any order. A
+direct meta-metric has a name without colons, such as `mutual-information`. Some words take an
+argument after "=", as in `threshold=0.1`.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -26,7 +32,7 @@ from fairsect.meta.comparisons import (
     OneVsUnweightedMean,
 )
 from fairsect.meta.composed import Composed
-from fairsect.meta.direct import direct_kinds
+from fairsect.meta.direct import direct_meta_classes
 from fairsect.meta.gaps import Difference, Gap, LogRatio, Ratio
 from fairsect.meta.part import Part
 from fairsect.meta.weights import BySubgroup, Distance, InverseSize, Size, Weight
@@ -42,25 +48,38 @@ PANEL = (
     "differential-fairness",
     "subgroup-fairness",
 )
-"""No meta-metric is the default, so an audit that names none shows these side by side."""
+"""The meta-metrics that an audit shows side by side when the user does not choose any."""
 
-# Of the panel, it is the one that tiny subgroups unsettle least and that reads in points.
+# Of the panel's scores that are in percentage points, this one is the least sensitive to sampling
+# noise in tiny subgroups.
 STEADIEST = "mean:one-vs-mean:size"
 
-_DIRECT = [kind() for kind in direct_kinds()]
+_DIRECT_METAS = [meta_class() for meta_class in direct_meta_classes()]
 
-_PLAIN: dict[str, Part] = {
+# The parts whose names need no argument.
+_PARTS_BY_NAME: dict[str, Part] = {
     part.name: part
     for part in (
-        *(Max(), Min(), Mean(), Norm(1), Norm(2)),
-        *(OneVsAll(), OneVsMean(), OneVsUnweightedMean(), OneVsReference()),
-        *(Difference(), Ratio(), LogRatio()),
-        *(Size(), InverseSize(), Distance()),
-        *_DIRECT,
+        Max(),
+        Min(),
+        Mean(),
+        Norm(1),
+        Norm(2),
+        OneVsAll(),
+        OneVsMean(),
+        OneVsUnweightedMean(),
+        OneVsReference(),
+        Difference(),
+        Ratio(),
+        LogRatio(),
+        Size(),
+        InverseSize(),
+        Distance(),
+        *_DIRECT_METAS,
     )
 }
 
-# Each word that takes an argument: what builds the part from it, and an example.
+# For each word that takes an argument: the function that builds the part, and an example argument.
 _WITH_ARGUMENT: dict[str, tuple[Callable[[Any], Part], str]] = {
     "power-mean": (PowerMean, "2"),
     "owa": (lambda argument: OWA(argument.split(",")), "0.2,0.3,0.5"),
@@ -69,27 +88,28 @@ _WITH_ARGUMENT: dict[str, tuple[Callable[[Any], Part], str]] = {
     "distance": (Distance.parse, "race@2"),
     "by-subgroup": (BySubgroup.parse, "F&A@2"),
     **{
-        each.name.partition("=")[0]: (each.parse, each.example_argument)
-        for each in _DIRECT
-        if each.example_argument
+        meta.name.partition("=")[0]: (meta.parse, meta.example_argument)
+        for meta in _DIRECT_METAS
+        if meta.example_argument
     },
 }
 
-_GRAMMAR = "write AGGREGATE:COMPARISON[:GAP][:WEIGHT], such as max:one-vs-mean:ratio."
+_GRAMMAR_HINT = "write AGGREGATE:COMPARISON[:GAP][:WEIGHT], such as max:one-vs-mean:ratio."
 
 
 def meta_metric(name: str | MetaMetric, *, parts: Iterable[Part] = ()) -> MetaMetric:
-    """The meta-metric called `AGGREGATE:COMPARISON[:GAP][:WEIGHT]...`, or a direct one.
+    """Build a meta-metric from its name, such as `AGGREGATE:COMPARISON[:GAP][:WEIGHT]...`.
 
     Args:
-        name: Such as `l2:one-vs-mean:size` or `mutual-information`. An object is passed through.
-        parts: Parts of your own, which the name may then use.
+        name: A name such as `l2:one-vs-mean:size` or `mutual-information`. A `MetaMetric` is
+            returned unchanged.
+        parts: Parts that you have defined, so that the name can refer to them.
 
     Returns:
-        The meta-metric, which can be called on rates or given to an audit.
+        The meta-metric, which can be called on rates or passed to an audit.
 
     Raises:
-        FairsectError: If the name is unknown, or its parts do not fit together.
+        FairsectError: If the name is unknown, or its parts cannot be combined.
 
     Examples:
         >>> import fairsect
@@ -106,8 +126,8 @@ def meta_metric(name: str | MetaMetric, *, parts: Iterable[Part] = ()) -> MetaMe
             f"{name!r} is not a meta-metric or the name of one.",
             "for one of your own, subclass fairsect.meta.MetaMetric or a part.",
         )
-    known = _PLAIN | {part.name: part for part in parts}
-    first, *rest = (_part(word.strip(), known) for word in name.split(":"))
+    known = _PARTS_BY_NAME | {part.name: part for part in parts}
+    first, *rest = (_parse_part(word.strip(), known) for word in name.split(":"))
     if isinstance(first, MetaMetric):
         if rest:
             raise FairsectError(
@@ -116,24 +136,37 @@ def meta_metric(name: str | MetaMetric, *, parts: Iterable[Part] = ()) -> MetaMe
             )
         return first
     if not isinstance(first, Aggregator):
-        raise FairsectError(f"{quote(name)} does not start with an aggregator.", _GRAMMAR)
+        raise FairsectError(f"{quote(name)} does not start with an aggregator.", _GRAMMAR_HINT)
+    return _compose(name, first, rest)
+
+
+def _compose(name: str, aggregator: Aggregator, rest: list[Part]) -> Composed:
+    """Check that the parts after the aggregator fit the grammar, and build the meta-metric."""
     for part in rest:
         if not isinstance(part, Comparison | Gap | Weight):
-            raise FairsectError(f"in {quote(name)}, {part.name} can only come first.", _GRAMMAR)
+            raise FairsectError(
+                f"in {quote(name)}, {part.name} can only come first.", _GRAMMAR_HINT
+            )
     comparisons = [part for part in rest if isinstance(part, Comparison)]
     gaps = [part for part in rest if isinstance(part, Gap)] or [Difference()]
     if not comparisons:
         raise FairsectError(
             f"{quote(name)} does not say what the subgroups are compared with.",
-            f"add a comparison, as in {first.name}:one-vs-all or {first.name}:one-vs-mean.",
+            f"add a comparison, as in {aggregator.name}:one-vs-all "
+            f"or {aggregator.name}:one-vs-mean.",
         )
     if len(comparisons) > 1 or len(gaps) > 1:
         kind = "comparison" if len(comparisons) > 1 else "gap"
-        raise FairsectError(f"{quote(name)} has more than one {kind}.", _GRAMMAR)
-    return Composed(first, comparisons[0], gaps[0], [p for p in rest if isinstance(p, Weight)])
+        raise FairsectError(f"{quote(name)} has more than one {kind}.", _GRAMMAR_HINT)
+    weights = [part for part in rest if isinstance(part, Weight)]
+    return Composed(aggregator, comparisons[0], gaps[0], weights)
 
 
-def _part(text: str, known: dict[str, Part]) -> Part:
+def _parse_part(text: str, known: dict[str, Part]) -> Part:
+    """Return the part that one colon-separated word of a name stands for.
+
+    Letter case is ignored in the word, though not in its argument, and "_" may stand for "-".
+    """
     if text in known:
         return known[text]
     word, equals, argument = text.partition("=")
@@ -148,6 +181,7 @@ def _part(text: str, known: dict[str, Part]) -> Part:
     if word == "linf":
         return Max()
     if not equals and re.fullmatch("l-?[0-9.].*", word):
+        # Norm converts the text to a number, and explains what is wrong with an invalid order.
         return Norm(word[1:])  # type: ignore[arg-type]
     raise FairsectError(
         f"{quote(text)} is not a meta-metric or a part of one.",

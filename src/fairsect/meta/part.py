@@ -1,182 +1,116 @@
-"""What meta-metrics and their parts share: a name, and the grammar of its arguments."""
+"""The base class of meta-metrics and of their parts, with helpers for their arguments.
+
+`Part` gives each aggregator, comparison, gap, weight and meta-metric a canonical name, such as
+`threshold=0.1`. It also declares the mathematical properties that confidence intervals rely on.
+"""
 
 import dataclasses
 import inspect
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import wraps
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import unquote
-
-import numpy as np
-from array_api_compat import is_array_api_obj
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import number_text, quote
-from fairsect.meta.arrays import Array
+from fairsect.meta.contracts import Contract
 
-# MERGED from meta.contracts:
-# The shapes that the methods of a user's own part must return, and errors that say so.
-
-
-Shape = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Contract:
-    """What one method returns. Left unchecked, a wrong shape may broadcast into a wrong score."""
-
-    method: str
-    # The shapes that will do, given the method's arguments. The first is the usual one.
-    shapes: Callable[..., list[Shape]]
-    returns: str
-    hint: str
-
-    def enforced(self, method: Callable[..., Array]) -> Callable[..., Array]:
-        @wraps(method)
-        def checked_number(part: Any, *arguments: Any, **named: Any) -> Array:
-            who = f"the {self.method} method of {type(part).__name__}"
-            try:
-                result = method(part, *arguments, **named)
-            except FairsectError:
-                raise
-            except (TypeError, ValueError) as error:
-                # Code that was written for one profile fails so on a batch, as in float(array).
-                raise FairsectError(
-                    f"{who} must return {self.returns}, and failed with {error!r}.", self.hint
-                ) from error
-            array = result if is_array_api_obj(result) else np.asarray(result)
-            shapes = self.shapes(*arguments, *named.values())
-            if array.dtype == object or tuple(array.shape) not in shapes:
-                raise FairsectError(
-                    f"{who} must return {self.returns}, shaped {shapes[0]}, and returned "
-                    f"{_described(result, array)}.",
-                    self.hint,
-                )
-            return result if isinstance(result, tuple) else array  # Bounds are a plain pair.
-
-        return checked_number
-
-
-def _described(result: object, array: Array) -> str:
-    if array.dtype == object:
-        return "None" if result is None else f"a {type(result).__name__}"
-    return f"an array shaped {tuple(array.shape)}" if array.ndim else "a single float"
-
-
-_LAST_AXIS = (
-    "intervals score many profiles at once. Reduce only the last axis, with axis=-1, and return "
-    "that array, without float()."
-)
-
-EVALUATE = Contract(
-    "evaluate", lambda profile: [profile.batch_shape], "a score for each profile", _LAST_AXIS
-)
-EXACT_BOUNDS = Contract(
-    "exact_bounds", lambda *_: [(2,)], "two scores", "return the least and then the greatest."
-)
-AGGREGATE = Contract(
-    "aggregate", lambda gaps: [tuple(gaps.shape[:-1])], "a score for each profile", _LAST_AXIS
-)
-BASELINE = Contract(
-    "baseline",
-    lambda profile: [profile.batch_shape, (*profile.batch_shape, 1)],
-    "a rate for each profile",
-    _LAST_AXIS,
-)
-BETWEEN = Contract(
-    "between",
-    lambda a, b: [np.broadcast_shapes(a.shape, b.shape)],
-    "a gap for each pair of rates",
-    "work element by element, as in abs(a - b).",
-)
-WEIGH = Contract(
-    "weigh",
-    lambda profile, pairs: [(len(pairs),), (*profile.batch_shape, len(pairs))],
-    "a weight for each gap",
-    "turn a value for each subgroup into one for each gap with pairs.product(values).",
-)
-
-
-# MERGED from meta.part:
-# What meta-metrics and their parts share: a name, and the grammar of its arguments.
+# Properties of a formula, on which the validity of intervals depends. A subclass may change the
+# formula, so these are never inherited: each is False unless the class itself sets it.
+_NOT_INHERITED = ("has_exact_bounds", "is_seminorm", "is_symmetric", "can_tighten", "has_form")
 
 
 class Part:
-    """A frozen piece of a meta-metric, named after its class and its dataclass fields.
+    """An immutable meta-metric, or an immutable component of a meta-metric.
 
-    `TrimmedMean(0.1)` is `trimmed-mean=0.1`, unless the class sets `name` itself.
+    A part is named after its class and its dataclass fields, unless the class defines `name`. For
+    example, `TrimmedMean(0.1)` is named `trimmed-mean=0.1`.
     """
 
-    # Promises about the formula, on which intervals rest. A subclass may change the formula, so it
-    # inherits none of them: each class makes its own.
-    _PROMISES = ("has_exact_bounds", "is_seminorm", "is_symmetric", "can_tighten", "has_form")
-    # What the methods that a user's subclass writes must return.
+    # The contracts of the methods that a user's subclass implements.
     _CONTRACTS: ClassVar[tuple[Contract, ...]] = ()
 
     def __init_subclass__(cls, **options: object) -> None:
+        """Reset the properties that are not inherited, and add shape checks to a user's class."""
         super().__init_subclass__(**options)
-        for promise in cls._PROMISES:
-            if promise not in vars(cls):
-                setattr(cls, promise, False)
+        for name in _NOT_INHERITED:
+            if name not in vars(cls):
+                setattr(cls, name, False)
         if cls.__module__.startswith("fairsect."):
             return
         for contract in cls._CONTRACTS:
-            if inspect.isfunction(method := vars(cls).get(contract.method)):
-                setattr(cls, contract.method, contract.enforced(method))
+            method = vars(cls).get(contract.method)
+            if inspect.isfunction(method):
+                setattr(cls, contract.method, contract.wrap(method))
 
     @property
     def has_exact_bounds(self) -> bool:
-        """Whether a score's range over the rates' intervals can be worked out, and not only tried.
+        """Whether guaranteed bounds on the score can be derived from the rates' intervals.
 
-        An aggregator must then never fall as a gap grows, a gap never fall as its rates part, a
-        weight not read the rates, and a meta-metric have `exact_bounds`.
+        Otherwise the bounds are found by trying points, which is approximate. To set this:
+
+        - an aggregator must never decrease when a gap increases;
+        - a gap must never decrease when its two rates move apart;
+        - a weight must not depend on the rates;
+        - a meta-metric must implement `exact_bounds`.
         """
         return False
 
     @property
     def is_seminorm(self) -> bool:
-        """Whether it obeys the triangle inequality, so a score is off by at most its error's."""
+        """Whether the score is a seminorm, and so satisfies the triangle inequality.
+
+        Then |score(estimate) − score(truth)| ≤ score(estimate − truth), so the error of the score
+        can be bounded by scoring simulated sampling errors.
+        """
         return False
 
     @property
     def has_form(self) -> bool:
-        """Whether its `form` holds or, for a comparison, its `contrasts` do."""
+        """Whether the part's `form` is valid or, for a comparison, its `contrasts` are."""
         return False
 
     @property
     def name(self) -> str:
-        """The canonical name."""
-        word = re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
-        values: tuple[object, ...] = (
-            dataclasses.astuple(self) if dataclasses.is_dataclass(self) else ()
-        )
-        texts = [number_text(v) if isinstance(v, int | float) else escape(str(v)) for v in values]
-        return f"{word}={','.join(texts)}" if texts else word
+        """The canonical name, as it is written in a meta-metric's name."""
+        hyphenated = re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
+        values: tuple[object, ...] = ()
+        if dataclasses.is_dataclass(self):
+            values = dataclasses.astuple(self)
+        if not values:
+            return hyphenated
+        arguments = [
+            number_text(value) if isinstance(value, int | float) else escape(str(value))
+            for value in values
+        ]
+        return f"{hyphenated}={','.join(arguments)}"
 
     def check(self, subgroups: Subgroups) -> None:
-        """Refuse to go on if this names an attribute or a subgroup that is not in the data."""
+        """Raise an error if the part refers to an attribute or subgroup that is not in the data."""
 
     def __str__(self) -> str:
         return self.name
 
 
 def escape(text: str | None) -> str:
-    """An attribute or a value inside a name. The missing value is empty."""
-    return re.sub("[%:,@&+=]", lambda mark: f"%{ord(mark[0]):02X}", text or "")
+    """Percent-encode the characters that are separators in a name. A missing value becomes ""."""
+    return re.sub("[%:,@&+=]", lambda match: f"%{ord(match[0]):02X}", text or "")
 
 
 def unescape(text: str) -> str | None:
+    """Reverse `escape`, ignoring surrounding spaces."""
     return unquote(text.strip()) or None
 
 
 def checked_number(
     value: object, valid: Callable[[float], bool], what: str, expected: str
 ) -> float:
-    """A part's numeric argument, as a finite float."""
+    """Convert an argument to a finite float for which `valid` is true, or raise an error.
+
+    The error reads "{what} cannot be {value}", and its hint "give a number {expected}".
+    """
     try:
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError):
@@ -186,7 +120,10 @@ def checked_number(
     return number
 
 
-def settle(part: Part, **fields: object) -> None:
-    """Put a frozen part's fields in their normal form, so that equal parts compare equal."""
+def set_frozen_fields(part: Part, **fields: object) -> None:
+    """Set fields of a frozen dataclass during its construction.
+
+    Parts use this to store their arguments in a normal form, so that equal parts compare equal.
+    """
     for field, value in fields.items():
         object.__setattr__(part, field, value)

@@ -1,4 +1,10 @@
-"""Weights: how much each gap counts."""
+"""Weights, which make some gaps count for more than others (Monnier et al. 2026, section 3.4).
+
+A gap can be weighted by the sizes of its subgroups (`Size` and `InverseSize`, section 3.4.1), by
+the number of attributes on which they differ (`Distance`, section 3.4.2), or by weights that the
+user chooses (`BySubgroup`). `Composed` multiplies its weights together, and rescales the products
+to a mean of 1 over all the gaps.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -13,12 +19,15 @@ from fairsect._core.subgroups import Key, Subgroups, describe
 from fairsect._core.text import number_text, quote, suggestion
 from fairsect.meta.arrays import Array, asarray_like
 from fairsect.meta.comparisons import Pairs
-from fairsect.meta.part import WEIGH, Part, checked_number, escape, settle, unescape
+from fairsect.meta.contracts import WEIGH
+from fairsect.meta.part import Part, checked_number, escape, set_frozen_fields, unescape
 from fairsect.meta.profile import Profile
 
 
 class Weight(Part, ABC):
-    """A factor for each gap. A subclass writes `weigh`; the result is rescaled to a mean of 1.
+    """The base class of weights, which give each gap a factor. Implement `weigh`.
+
+    Only the proportions matter, because the factors are rescaled to a mean of 1.
 
     Examples:
         >>> from fairsect import meta
@@ -32,30 +41,34 @@ class Weight(Part, ABC):
 
     _CONTRACTS = (WEIGH,)
 
+    # Whether the weight needs two subgroups, and so cannot be used with a `Baseline`.
     pairs_only: ClassVar[bool] = False
+    # Whether a subgroup's weight is proportional to its size.
     counts_by_size: ClassVar[bool] = False
 
     @property
     def phrase(self) -> str:
-        """What follows "weighted by" in a description."""
+        """The words that follow "weighted by" in a description."""
         return self.name
 
     @abstractmethod
     def weigh(self, profile: Profile, pairs: Pairs) -> Array:
-        """Say how much some gaps count.
+        """Compute the weights of a block of gaps.
 
         Args:
-            profile: A profile, or a batch of them.
-            pairs: Who is compared in these gaps.
+            profile: A profile, or a batch of profiles.
+            pairs: The subgroups that are compared in each gap.
 
         Returns:
-            A weight of 0 or more for each gap.
+            A non-negative weight for each gap, shaped (gap,) or (..., gap).
         """
 
 
 @dataclass(frozen=True)
 class Size(Weight):
-    """`size`: a subgroup's denominator, or the product of a pair's.
+    """`size`: nᵢ for a subgroup's gap from a baseline, or nᵢ · nⱼ for a pair of subgroups.
+
+    The size n of a subgroup is the denominator of its rate.
 
     Examples:
         >>> from fairsect import meta
@@ -74,7 +87,7 @@ class Size(Weight):
 
 @dataclass(frozen=True)
 class InverseSize(Weight):
-    """`inverse-size`: the reciprocal of `Size`, so that small subgroups count most.
+    """`inverse-size`: 1 / nᵢ, or 1 / (nᵢ · nⱼ) for a pair, so small subgroups count the most.
 
     Examples:
         >>> from fairsect import meta
@@ -92,10 +105,12 @@ class InverseSize(Weight):
 
 @dataclass(frozen=True, init=False)
 class Distance(Weight):
-    """`distance`: the number of attributes on which a pair of subgroups differs.
+    """`distance`: the number of attributes on which two subgroups differ (the Hamming distance).
+
+    With saliences s, the weight of the pair (i, j) is Σₐ sₐ · 1[i and j differ on attribute a].
 
     Args:
-        saliences: What some attributes count for, in place of 1.
+        saliences: How much a difference counts, by attribute. The default for an attribute is 1.
 
     Raises:
         FairsectError: If a salience is not a finite number of 0 or more.
@@ -115,12 +130,13 @@ class Distance(Weight):
     has_exact_bounds = True
 
     def __init__(self, saliences: Mapping[str, float | str] | None = None) -> None:
-        settle(self, saliences=tuple(sorted(_numbers((saliences or {}).items(), "a salience"))))
+        items = _non_negative_values((saliences or {}).items(), "a salience")
+        set_frozen_fields(self, saliences=tuple(sorted(items)))
 
     @classmethod
     def parse(cls, argument: str) -> Self:
-        """The weight whose name has this text after "="."""
-        items = _split(argument, "distance=race@2")
+        """Build the weight from the text after "=" in its name, such as "race@2,sex@1"."""
+        items = _split_items(argument, "distance=race@2")
         return cls({unescape(attribute) or "": salience for attribute, salience in items})
 
     @property
@@ -130,7 +146,7 @@ class Distance(Weight):
 
     def check(self, subgroups: Subgroups) -> None:
         for attribute, _ in self.saliences:
-            subgroups.position(attribute)
+            subgroups.position(attribute)  # Raises an error for an unknown attribute.
 
     def weigh(self, profile: Profile, pairs: Pairs) -> Array:
         subgroups = profile.keyed("the distance weight")
@@ -143,13 +159,13 @@ class Distance(Weight):
 
 @dataclass(frozen=True, init=False)
 class BySubgroup(Weight):
-    """`by-subgroup`: your own weights. A pair gets the product of its two.
+    """`by-subgroup`: a weight wᵢ that you choose for each subgroup. A pair gets wᵢ · wⱼ.
 
     Args:
-        weights: By subgroup key. A subgroup that is not named gets 1.
+        weights: The weights, by subgroup key. Any other subgroup has a weight of 1.
 
     Raises:
-        FairsectError: If there are none, or one is not a finite number of 0 or more.
+        FairsectError: If `weights` is empty, or a weight is not a finite number of 0 or more.
 
     Examples:
         >>> from fairsect import meta
@@ -170,13 +186,16 @@ class BySubgroup(Weight):
                 "weights by subgroup must be a mapping that is not empty.",
                 "write BySubgroup({('F', 'A'): 2}).",
             )
-        items = zip(Subgroups.from_keys(list(weights)).keys, weights.values(), strict=True)
-        settle(self, weights=tuple(sorted(_numbers(items, "a subgroup's weight"), key=repr)))
+        keys = Subgroups.from_keys(list(weights)).keys
+        items = _non_negative_values(
+            zip(keys, weights.values(), strict=True), "a subgroup's weight"
+        )
+        set_frozen_fields(self, weights=tuple(sorted(items, key=repr)))
 
     @classmethod
     def parse(cls, argument: str) -> Self:
-        """The weight whose name has this text after "="."""
-        items = _split(argument, "by-subgroup=F&A@2")
+        """Build the weight from the text after "=" in its name, such as "F&A@2,M&B@0.5"."""
+        items = _split_items(argument, "by-subgroup=F&A@2")
         return cls({tuple(map(unescape, key.split("&"))): weight for key, weight in items})
 
     @property
@@ -195,25 +214,37 @@ class BySubgroup(Weight):
 
     def weigh(self, profile: Profile, pairs: Pairs) -> Array:
         keys = profile.keyed("a weight by subgroup").keys
-        exact, observed = dict(self.weights), set(keys)
-        respelled = {
+        observed = set(keys)
+        by_exact_key = dict(self.weights)
+        # A key that no subgroup has exactly applies to other spellings of that key.
+        by_folded_key = {
             DEFAULT_RULES.fold_key(key): weight
             for key, weight in self.weights
             if key not in observed
         }
-        weights = [exact.get(key, respelled.get(DEFAULT_RULES.fold_key(key), 1.0)) for key in keys]
+        weights = []
+        for key in keys:
+            if key in by_exact_key:
+                weights.append(by_exact_key[key])
+            else:
+                weights.append(by_folded_key.get(DEFAULT_RULES.fold_key(key), 1.0))
         return pairs.product(asarray_like(weights, profile.shares))
 
 
-def _numbers(items: Iterable[tuple[Any, object]], what: str) -> list[tuple[Any, float]]:
+def _non_negative_values(items: Iterable[tuple[Any, object]], what: str) -> list[tuple[Any, float]]:
+    """Convert the values of (key, value) items to floats, refusing any that is negative."""
     return [
-        (key, checked_number(value, lambda w: w >= 0, what, "of 0 or more")) for key, value in items
+        (key, checked_number(value, lambda number: number >= 0, what, "of 0 or more"))
+        for key, value in items
     ]
 
 
-def _split(argument: str, example: str) -> list[tuple[str, str]]:
-    """The items of `what@number,what@number`."""
-    items = [item.rpartition("@") for item in argument.split(",")]
-    if not all(mark for _, mark, _ in items):
-        raise FairsectError(f"{quote(argument)} lacks an @ and a number.", f"write {example}.")
-    return [(what, number) for what, _, number in items]
+def _split_items(argument: str, example: str) -> list[tuple[str, str]]:
+    """Split the text `name@number,name@number` into (name, number) items."""
+    items = []
+    for item in argument.split(","):
+        name, at_sign, number = item.rpartition("@")
+        if not at_sign:
+            raise FairsectError(f"{quote(argument)} lacks an @ and a number.", f"write {example}.")
+        items.append((name, number))
+    return items

@@ -1,7 +1,7 @@
-"""The direct meta-metrics, which read each subgroup's whole distribution of outcomes.
+"""The direct meta-metrics, which are computed from each subgroup's distribution of outcomes.
 
-Every meta-metric in a module of this folder is known by its name, so a new one is one new file.
-Its fields need defaults.
+To add a direct meta-metric, add a module to this folder. `meta_metric` finds its class
+automatically, provided that the class can be constructed without arguments.
 """
 
 import inspect
@@ -11,11 +11,12 @@ from importlib import import_module
 from fairsect.meta.base import MetaMetric
 
 
-def direct_kinds() -> list[type[MetaMetric]]:
-    modules = (import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
-    return [
-        kind
-        for module in modules
-        for _, kind in inspect.getmembers(module, inspect.isclass)
-        if kind.__module__ == module.__name__ and issubclass(kind, MetaMetric)
-    ]
+def direct_meta_classes() -> list[type[MetaMetric]]:
+    """Return every subclass of `MetaMetric` that is defined in a module of this folder."""
+    classes = []
+    for module_info in pkgutil.iter_modules(__path__):
+        module = import_module(f"{__name__}.{module_info.name}")
+        for _, candidate in inspect.getmembers(module, inspect.isclass):
+            if candidate.__module__ == module.__name__ and issubclass(candidate, MetaMetric):
+                classes.append(candidate)
+    return classes

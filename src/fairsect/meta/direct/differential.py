@@ -1,4 +1,12 @@
-"""Differential fairness (Foulds, Islam, Keya and Pan, ICDE 2020)."""
+"""Differential fairness, a worst-case ratio between the subgroups' outcome probabilities.
+
+A model is ε-differentially fair if, for every outcome y and all subgroups sᵢ and sⱼ,
+
+    exp(−ε) ≤ P(y | sᵢ) / P(y | sⱼ) ≤ exp(ε)
+
+The score is the smallest such ε. See Foulds, Islam, Keya and Pan, "An Intersectional Definition of
+Fairness" (ICDE 2020), Definition II.1.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +21,7 @@ from fairsect.meta.box import Box, Interval
 from fairsect.meta.comparisons import OneVsAll
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.gaps import LogRatio
-from fairsect.meta.part import checked_number, settle
+from fairsect.meta.part import checked_number, set_frozen_fields
 from fairsect.meta.profile import Profile
 
 
@@ -21,11 +29,12 @@ from fairsect.meta.profile import Profile
 class DifferentialFairness(MetaMetric):
     """`differential-fairness`: ε, the largest |ln P(y|sᵢ) − ln P(y|sⱼ)|. Lower is fairer.
 
-    It ranges over all pairs of subgroups s and all outcomes y.
+    The maximum is over all outcomes y and all pairs of subgroups sᵢ and sⱼ (Foulds et al. 2020).
 
     Args:
-        smoothing: With c, P(y|s) = (N_ys + c/K) / (N_s + c) over K outcomes. That keeps ε finite,
-            but it is then above 0 at parity wherever the sizes are unequal.
+        smoothing: The total pseudo-count c of additive (Dirichlet) smoothing. With K outcomes,
+            P(y|s) is estimated as (N_ys + c/K) / (N_s + c). Smoothing keeps ε finite, but ε can
+            then be above 0 for equal rates if the subgroups differ in size.
 
     Raises:
         FairsectError: If `smoothing` is not a finite number of 0 or more.
@@ -51,7 +60,7 @@ class DifferentialFairness(MetaMetric):
         smoothing = checked_number(
             self.smoothing, lambda c: c >= 0, "the smoothing of ε", "of 0 or more"
         )
-        settle(self, smoothing=smoothing)
+        set_frozen_fields(self, smoothing=smoothing)
 
     @property
     def name(self) -> str:
@@ -68,51 +77,65 @@ class DifferentialFairness(MetaMetric):
         return self.smoothing > 0
 
     def evaluate(self, profile: Profile) -> Array:
-        return namespace(profile.shares).max(_by_outcome(self._chances(profile)), axis=-1)
+        epsilons = _epsilon_by_outcome(self._probabilities(profile))
+        return namespace(profile.shares).max(epsilons, axis=-1)
 
     def exact_bounds(self, profile: Profile, box: Box) -> Interval:
-        """Of the unsmoothed ε, which a smoothed one estimates."""
+        """Bound the true ε, without smoothing, which a smoothed score estimates.
+
+        For each outcome, the log ratio is at least that of the highest lower limit to the lowest
+        upper limit. It is at most the largest log ratio of one subgroup's upper limit to another
+        subgroup's lower limit. Both bounds are then maximised over the outcomes.
+        """
         lowest_high = box.high.min(axis=0)
-        least = LogRatio()(np.maximum(box.low.max(axis=0), lowest_high), lowest_high)
-        second, first = np.partition(box.high, -2, axis=0)[-2:]
-        highest_other = np.where(box.high == first, second, first)
-        greatest = LogRatio()(np.maximum(highest_other, box.low), box.low)
-        return float(least.max()), float(greatest.max())
+        lower = LogRatio()(np.maximum(box.low.max(axis=0), lowest_high), lowest_high)
+        # A subgroup is never compared with itself, so the subgroup with the highest upper limit is
+        # compared with the second highest.
+        second_highest, highest = np.partition(box.high, -2, axis=0)[-2:]
+        highest_other = np.where(box.high == highest, second_highest, highest)
+        upper = LogRatio()(np.maximum(highest_other, box.low), box.low)
+        return float(lower.max()), float(upper.max())
 
     def contrasts(self, profile: Profile) -> Contrasts:
-        """Of the unsmoothed ε too."""
+        """Return all pairwise contrasts, which describe ε without smoothing."""
         return OneVsAll().contrasts(profile)
 
     def count_contrasts(self, profile: Profile) -> int:
         return OneVsAll().count(profile)
 
     def unsmoothed(self) -> tuple[MetaMetric, float]:
-        return (replace(self, smoothing=0) if self.smoothing else self), self.smoothing
+        if not self.smoothing:
+            return self, self.smoothing
+        return replace(self, smoothing=0), self.smoothing
 
     def by_subgroup(self, profile: Profile) -> Floats:
-        """Each subgroup's own ε: its largest against any other."""
-        chances = self._chances(profile)
-        ends = [LogRatio()(chances, end) for end in (chances.min(axis=0), chances.max(axis=0))]
-        own: Floats = np.max(ends, axis=(0, 2))
-        return own
+        """Return each subgroup's ε: its largest log ratio to any other subgroup, on any outcome."""
+        probabilities = self._probabilities(profile)
+        to_lowest = LogRatio()(probabilities, probabilities.min(axis=0))
+        to_highest = LogRatio()(probabilities, probabilities.max(axis=0))
+        epsilons: Floats = np.maximum(to_lowest, to_highest).max(axis=1)
+        return epsilons
 
     def extremes(self, profile: Profile) -> Extremes:
-        """The pair that sets ε. Of tied subgroups it takes the largest, which is the surest."""
-        chances = self._chances(profile)
-        by_outcome = _by_outcome(chances)
-        outcome = int(tie_indicator(by_outcome, by_outcome.max()).argmax())
-        column = chances[:, outcome]
-        lower, higher = (
-            int((tie_indicator(column, end) * profile.sizes).argmax())
-            for end in (column.min(), column.max())
-        )
+        """Return the outcome and the pair of subgroups that determine ε.
+
+        Among tied subgroups the largest is chosen, because its rate is the most precise.
+        """
+        probabilities = self._probabilities(profile)
+        epsilons = _epsilon_by_outcome(probabilities)
+        outcome = int(tie_indicator(epsilons, epsilons.max()).argmax())
+        rates = probabilities[:, outcome]
+        lower = int((tie_indicator(rates, rates.min()) * profile.sizes).argmax())
+        higher = int((tie_indicator(rates, rates.max()) * profile.sizes).argmax())
         return Extremes(outcome, lower, higher)
 
     def contributions(self, profile: Profile) -> Floats:
+        """Attribute the score equally to the two subgroups that `extremes` returns."""
         _, lower, higher = self.extremes(profile)
         return np.bincount([lower, higher], minlength=len(profile)).astype(float)
 
-    def _chances(self, profile: Profile) -> Array:
+    def _probabilities(self, profile: Profile) -> Array:
+        """Return P(y|s) after any smoothing, shaped (..., subgroup, outcome)."""
         outcomes = profile.outcomes
         if not self.smoothing:
             return outcomes
@@ -120,6 +143,7 @@ class DifferentialFairness(MetaMetric):
         return (outcomes * sizes + self.smoothing / outcomes.shape[-1]) / (sizes + self.smoothing)
 
 
-def _by_outcome(chances: Array) -> Array:
-    xp = namespace(chances)
-    return LogRatio()(xp.max(chances, axis=-2), xp.min(chances, axis=-2))
+def _epsilon_by_outcome(probabilities: Array) -> Array:
+    """Return ln(max P(y|s) / min P(y|s)) over the subgroups s, shaped (..., outcome)."""
+    xp = namespace(probabilities)
+    return LogRatio()(xp.max(probabilities, axis=-2), xp.min(probabilities, axis=-2))
