@@ -13,6 +13,7 @@ from statsmodels.stats.contingency_tables import StratifiedTable
 from strata_samples import BERKELEY, COLUMNS, JOBS, as_counts, as_frame, people_in_strata
 
 import fairsect
+from fairsect._core.reasons import Why
 
 
 def audit(data, **options):
