@@ -48,7 +48,7 @@ def publisher(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         home = f"http://127.0.0.1:{server.server_port}/"
-        originals = {name: replace(each, home=home) for name, each in datasets._ORIGINALS.items()}
+        originals = {name: replace(file, home=home) for name, file in datasets._ORIGINALS.items()}
         originals["test"] = replace(originals["test"], sha256=hashlib.sha256(CONTENT).hexdigest())
         monkeypatch.setattr(datasets, "_ORIGINALS", originals)
         monkeypatch.setattr(pooch, "os_cache", lambda _: tmp_path / "cache")
@@ -68,13 +68,13 @@ def test_a_file_is_downloaded_once(publisher, tmp_path):
 
 
 def test_a_wrong_checksum_is_refused_and_not_kept(publisher, tmp_path):
-    with pytest.raises(FairsectError, match="checksum is wrong"):
+    with pytest.raises(FairsectError, match=r"adult\.data.*checksum"):
         datasets.load_adult("train")
     assert list((tmp_path / "cache").iterdir()) == []
 
 
 def test_a_failed_download_points_to_the_folder(publisher):
-    with pytest.raises(FairsectError, match=r"put compas-scores-two-years\.csv in a folder"):
+    with pytest.raises(FairsectError, match=r"hint:.*compas-scores-two-years\.csv.*FAIRSECT_DATA"):
         datasets.load_compas()
 
 
@@ -82,5 +82,5 @@ def test_a_failed_download_points_to_the_folder(publisher):
 def test_a_file_that_only_has_the_name(write, tmp_path, content):
     write(content, "adult.data"), write(content, "compas-scores-two-years.csv")
     for load in (datasets.load_adult, datasets.load_compas):
-        with pytest.raises(FairsectError, match="is not the published data"):
+        with pytest.raises(FairsectError, match="published.*(32,561|7,214) rows"):
             load(folder=tmp_path)

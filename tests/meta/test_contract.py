@@ -49,15 +49,15 @@ def test_fast_forms_equal_the_naive_ones(metas):
 
 
 def test_blocks_of_pairs_change_nothing(metas, monkeypatch):
-    selected, sizes = (each[1] for each in draw(0))
-    one = profile(selected / sizes, sizes)
+    selected, sizes = (array[1] for array in draw(0))
+    single = profile(selected / sizes, sizes)
     pairwise = [meta for meta in metas if "one-vs-all" in meta.name] or metas
-    whole = [meta.contributions(one) for meta in pairwise]
+    whole = [meta.contributions(single) for meta in pairwise]
     monkeypatch.setattr(comparisons, "GAPS_PER_BLOCK", 12)
     for meta, contributions in zip(pairwise, whole, strict=True):
         expected = naive.score(meta.name, selected, sizes, KEYS)
-        assert meta.evaluate(one) == pytest.approx(expected, rel=1e-9), meta.name
-        assert meta.contributions(one) == pytest.approx(contributions), meta.name
+        assert meta.evaluate(single) == pytest.approx(expected, rel=1e-9), meta.name
+        assert meta.contributions(single) == pytest.approx(contributions), meta.name
 
 
 def test_exactly_zero_at_parity(metas):
@@ -87,7 +87,7 @@ def test_equal_weights_change_nothing(metas):
 
 
 def test_an_undefined_subgroup_takes_no_part(metas):
-    selected, sizes = (each[1] for each in draw(3))
+    selected, sizes = (array[1] for array in draw(3))
     rates = np.tile(selected / sizes, (2, 2, 1))
     batch_sizes = np.tile(sizes, (2, 2, 1))
     rates[0, 0, 5] = np.nan
@@ -100,7 +100,7 @@ def test_an_undefined_subgroup_takes_no_part(metas):
         assert meta(rates, batch_sizes, **KEYED) == pytest.approx(expected, nan_ok=True), meta.name
 
 
-def test_each_is_a_frozen_value_with_a_name_and_a_sentence(metas):
+def test_a_meta_metric_is_a_frozen_value_with_a_name_and_a_sentence(metas):
     assert len({meta.description for meta in metas}) > len(metas) / 2
     for meta in metas:
         assert meta.name in EVERY_META
@@ -161,26 +161,26 @@ def test_memory_does_not_grow_with_the_pairs(name, count, expected):
 
 def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(composed, "MAX_GAPS_AT_ONCE", 10)
-    with pytest.raises(FairsectError, match="has 15 gaps for these 6 subgroups"):
+    with pytest.raises(FairsectError, match="15 gaps.* 6 subgroups.* 10"):
         meta_metric("top=0.5:one-vs-all")(np.linspace(0, 1, 6))
 
 
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("max:one-vs-all:ratio", {"rates": [0.1, -0.2]}, "out of range"),
+        ("max:one-vs-all:ratio", {"rates": [0.1, -0.2]}, "rate.*hint:.*not negative"),
         ("mutual-information", {"rates": [0.1, 1.2]}, "from 0 to 1"),
-        ("max:one-vs-all", {"rates": 0.1}, "no axis of subgroups"),
-        ("max:one-vs-all", {"rates": ["a", "b"]}, "not an array of numbers"),
-        ("max:one-vs-all", {"sizes": [1, 2, 3]}, "sizes are shaped"),
-        ("max:one-vs-all", {"sizes": [1, -2]}, "size is negative"),
+        ("max:one-vs-all", {"rates": 0.1}, "rates.*axis"),
+        ("max:one-vs-all", {"rates": ["a", "b"]}, "rates.*numbers"),
+        ("max:one-vs-all", {"sizes": [1, 2, 3]}, r"sizes.*\(3,\).*rates.*\(2,\)"),
+        ("max:one-vs-all", {"sizes": [1, -2]}, "size.*negative"),
         ("max:one-vs-all", {"keys": ["a"]}, "1 keys for 2 subgroups"),
-        ("max:one-vs-all:distance", {}, "which subgroup is which"),
-        ("max:one-vs-reference", {}, "needs a reference"),
-        ("max:one-vs-reference", {"reference": 2}, "no subgroup at position 2"),
-        ("differential-fairness=1", {}, "needs the subgroups' sizes"),
+        ("max:one-vs-all:distance", {}, "distance.*hint:.*keys="),
+        ("max:one-vs-reference", {}, "hint:.*reference="),
+        ("max:one-vs-reference", {"reference": 2}, "position 2.*hint:.*0 to 1"),
+        ("differential-fairness=1", {}, "hint:.*sizes="),
     ],
 )
 def test_bad_calls(name, arguments, message):
-    with pytest.raises(FairsectError, match=message):
+    with pytest.raises(FairsectError, match=f"(?s){message}"):
         meta_metric(name)(**({"rates": [0.1, 0.2]} | arguments))

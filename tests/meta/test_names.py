@@ -1,3 +1,5 @@
+"""Parsing the names of meta-metrics, and writing them in canonical form."""
+
 import pytest
 
 from fairsect import FairsectError, meta_metric
@@ -56,26 +58,26 @@ def test_awkward_text_in_a_name_parses_back(meta):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("max:one-vs-mean:distance", "distance is for pairs.*one-vs-mean compares no pairs"),
-        ("max:one-vs-unweighted-mean:distance", "compares no pairs"),
-        ("max", "does not say what the subgroups are compared with"),
-        ("one-vs-all:max", "does not start with an aggregator"),
-        ("max:mean:one-vs-all", "mean can only come first"),
-        ("max:one-vs-all:one-vs-mean", "more than one comparison"),
-        ("max:one-vs-all:ratio:log-ratio", "more than one gap"),
+        ("max:one-vs-mean:distance", "distance.*pairs.*one-vs-mean.*hint:.*one-vs-all"),
+        ("max:one-vs-unweighted-mean:distance", "distance.*pairs.*one-vs-unweighted-mean"),
+        ("max", "hint:.*max:one-vs-all.*max:one-vs-mean"),
+        ("one-vs-all:max", "'one-vs-all:max'.*aggregator.*hint:.*AGGREGATE:COMPARISON"),
+        ("max:mean:one-vs-all", " mean .*first.*hint:.*AGGREGATE:COMPARISON"),
+        ("max:one-vs-all:one-vs-mean", "comparison.*hint:.*AGGREGATE:COMPARISON"),
+        ("max:one-vs-all:ratio:log-ratio", "gap.*hint:.*AGGREGATE:COMPARISON"),
         ("max:one-vs-al", "did you mean 'one-vs-all'"),
-        ("mutual-information:size", "takes no other parts"),
-        ("threshold:one-vs-all", "needs a value"),
+        ("mutual-information:size", "direct.*hint:.*mutual-information"),
+        ("threshold:one-vs-all", r"hint:.*threshold=0\.1"),
         ("threshold=-1:one-vs-all", "0 or more"),
         ("threshold=nan:one-vs-all", "cannot be 'nan'"),
         ("l0:one-vs-all", "above 0"),
         ("top=1.5:one-vs-all", "at most 1"),
         ("owa=0.5,0.6:one-vs-all", "sum to 1.1"),
         ("owa=1.5,-0.5:one-vs-all", "0 or more"),
-        ("max:one-vs-all:distance=race", "lacks an @"),
-        ("subgroup-fairness=1", "does not describe a group"),
-        ("", "not a meta-metric"),
-        (max, "not a meta-metric"),
+        ("max:one-vs-all:distance=race", "'race'.*hint:.*distance=race@2"),
+        ("subgroup-fairness=1", "'1'.*hint:.*subgroup-fairness=sex@F"),
+        ("", "''.*hint:.*'max', 'min'"),
+        (max, "function max.*hint:.*MetaMetric"),
     ],
 )
 def test_impossible_names(name, message):
@@ -84,5 +86,5 @@ def test_impossible_names(name, message):
 
 
 def test_parts_in_the_wrong_place():
-    with pytest.raises(FairsectError, match="not an instance of Aggregator"):
+    with pytest.raises(FairsectError, match=r"OneVsAll\(\).*Aggregator"):
         Composed(OneVsAll(), Max())

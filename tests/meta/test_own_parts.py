@@ -9,6 +9,7 @@ from scipy import stats
 
 import fairsect
 from fairsect import FairsectError, meta, meta_metric
+from fairsect._core.reasons import Why
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,10 @@ def audited(meta):
     ],
 )
 def test_own_parts_work_wherever_built_in_ones_do(name, expected):
-    own = meta_metric(name, parts=PARTS)
-    batch = own(np.tile([0.1, 0.3, 0.5, 0.9], (2, 3, 1)), sizes=[10, 40, 20, 30])
+    custom = meta_metric(name, parts=PARTS)
+    batch = custom(np.tile([0.1, 0.3, 0.5, 0.9], (2, 3, 1)), sizes=[10, 40, 20, 30])
     assert batch == pytest.approx(np.full((2, 3), expected))
-    score = audited(own)
+    score = audited(custom)
     assert (score.meta, score.value) == (name, pytest.approx(expected))
 
 
@@ -91,10 +92,10 @@ class DoubledInformation(meta.MutualInformation):
 
 
 @pytest.mark.parametrize(
-    "own", [meta.Composed(Closeness(), meta.OneVsAll()), DoubledInformation(), Variance()]
+    "custom", [meta.Composed(Closeness(), meta.OneVsAll()), DoubledInformation(), Variance()]
 )
-def test_a_subclass_does_not_inherit_the_bounds_of_a_formula_that_it_may_change(own):
-    score = audited(own)
+def test_a_subclass_does_not_inherit_the_bounds_of_a_formula_that_it_may_change(custom):
+    score = audited(custom)
     assert score.interval_basis == "approximate"
     assert score.interval[0] < score.value < score.interval[1]
 
@@ -110,7 +111,7 @@ def test_an_own_meta_metric_can_give_exact_bounds():
         def exact_bounds(self, profile, box):
             return float(box.low[:, 0].max()), float(box.high[:, 0].max())
 
-    # The highest is 27 of 30, and five intervals share the 5%: the subgroups' and the pooled one.
+    # The highest is 27 of 30, and Bonferroni divides the 5% among four subgroups and the pool.
     expected = stats.binomtest(27, 30).proportion_ci(1 - 0.05 / 5)
     score = audited(Highest())
     assert (score.interval_basis, score.interval) == ("exact", pytest.approx(tuple(expected)))
@@ -129,7 +130,7 @@ class Unreduced(meta.Aggregator):
 
 
 def test_own_parts_that_break_their_contract():
-    with pytest.raises(FairsectError, match="the gap signed is negative"):
+    with pytest.raises(FairsectError, match="signed.*negative"):
         audited(meta.Composed(meta.Mean(), meta.OneVsAll(), Signed()))
     with pytest.raises(FairsectError, match="axis=-1"):
         audited(meta.Composed(Unreduced(), meta.OneVsAll()))
@@ -182,7 +183,8 @@ def test_own_weights_by_subgroup():
 
 def test_weights_that_are_all_zero_leave_the_score_undefined():
     score = audited("max:one-vs-all:distance=sex@0,race@0")
-    assert (score.value, score.undefined) == (None, "no gap has any weight")
+    assert score.value is None
+    assert Why.NO_GAP_WEIGHED.explains(score.undefined)
 
 
 def test_own_groups_replace_the_usual_ones():
@@ -199,7 +201,7 @@ def test_own_groups_replace_the_usual_ones():
     [
         ("max:one-vs-all:distance=rase@2", "did you mean 'race'"),
         ("max:one-vs-all:by-subgroup=F&C@2", "no subgroup 'F / C'"),
-        ("subgroup-fairness=race@C", "no subgroup whose race is 'C'"),
+        ("subgroup-fairness=race@C", "race.*'C'"),
         ("owa=0.5,0.5:one-vs-all", "2 weights.*6 gaps"),
     ],
 )
