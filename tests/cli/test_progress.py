@@ -23,7 +23,7 @@ def test_long_work_shows_its_stage_and_then_clears_the_line(monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setattr(output, "PATIENCE_SECONDS", 0)
     with output.progress_line():
-        for item in progress.through("Scoring", "ab"):
+        for item in progress.track("Scoring", "ab"):
             assert item == "a" or terminal.drawn.wait(30)
     assert "50%  Scoring" in terminal.getvalue()
     assert terminal.getvalue().endswith("\x1b[2K")

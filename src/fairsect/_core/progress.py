@@ -1,6 +1,6 @@
 """Progress reports from long computations.
 
-Library code announces what it is doing with `stage` or `through`. Nothing happens unless a caller,
+Library code announces what it is doing with `stage` or `track`. Nothing happens unless a caller,
 such as the command line, has set `listener` to a function that displays the progress.
 """
 
@@ -26,7 +26,7 @@ def stage(name: str, share_done: Callable[[], float | None] = lambda: None) -> N
         notify(name, share_done)
 
 
-def through(name: str, items: Sequence[T]) -> Iterator[T]:
+def track(name: str, items: Sequence[T]) -> Iterator[T]:
     """Yield the items, reporting before each one the fraction that has been completed."""
     for completed, item in enumerate(items):
         stage(name, partial(truediv, completed, len(items)))

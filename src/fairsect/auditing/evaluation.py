@@ -64,7 +64,7 @@ def evaluations_of(table: Table, settings: Settings) -> Iterator[Evaluation]:
     models = Counter(metric for metric, _ in {(r.metric.name, r.model) for r in every_rates})
     # The results that share a base metric's chance of error: its models × strata × classes.
     n_results = Counter(rates.metric.name for rates in every_rates)
-    for batch in progress.through("Scoring", list(in_batches(every_rates))):
+    for batch in progress.track("Scoring", list(in_batches(every_rates))):
         evidences = [settings.evidence(rates, n_results[rates.metric.name]) for rates in batch]
         own_labels = [
             next(labels) if labels and rates.metric.has_impact_ratios else None for rates in batch

@@ -94,7 +94,7 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
     # The largest over all models, metrics and strata, so that the correction covers them all.
     by_chance = np.zeros(draws.DRAWS)
     every_rates = list(settings.rates(table))
-    for rates in progress.through("Searching", every_rates):
+    for rates in progress.track("Searching", every_rates):
         if rates.all_classes or not rates.metric.is_rate:
             continue
         sampling = count_model(rates)
