@@ -40,7 +40,7 @@ def check_destination(
             )
 
 
-def write_whole(path: StrPath, content: str | bytes) -> None:
+def write_atomically(path: StrPath, content: str | bytes) -> None:
     """Write a file atomically, replacing any file that is already there.
 
     There are two exceptions. A pipe or a device is written to directly. The step summary of GitHub

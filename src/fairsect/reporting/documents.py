@@ -27,7 +27,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from fairsect._core import progress, strict_json
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.saving import StrPath, check_destination, write_whole
+from fairsect._core.saving import StrPath, check_destination, write_atomically
 from fairsect._core.text import counted
 from fairsect.auditing.provenance import provenance
 from fairsect.auditing.results import Provenance
@@ -433,5 +433,5 @@ def table_text(table: Table, path: str, width: int) -> str:
 def _saved(content: str, path: StrPath | None) -> str:
     """Write the content to the path, if there is one, and return it."""
     if path is not None:
-        write_whole(path, content)
+        write_atomically(path, content)
     return content

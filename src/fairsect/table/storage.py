@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final
 import numpy as np
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.saving import StrPath, write_whole
+from fairsect._core.saving import StrPath, write_atomically
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import quote
 from fairsect.table.bands import OFFSET, Bands
@@ -75,7 +75,7 @@ def save_table(table: Table, path: StrPath) -> None:
         },
     )
     # Sets are sorted, so that one table always gives the same file.
-    write_whole(path, json.dumps(stored.model_dump(), default=sorted) + "\n")
+    write_atomically(path, json.dumps(stored.model_dump(), default=sorted) + "\n")
 
 
 def load_table(path: StrPath) -> Table:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.reasons import Why
-from fairsect._core.saving import check_destination, write_whole
+from fairsect._core.saving import check_destination, write_atomically
 from fairsect.analyses.advice.compute import (
     GOOD_OUTCOME_RATIONALE,
     GROWTH,
@@ -240,7 +240,7 @@ def advise(call: AdviseCall, given: Given) -> AdviceReport:
         report = _tried_on(source, drafted, report)
     if policy is not None and layout:
         policy_settings(drafted, layout.design)
-        write_whole(policy, drafted.as_toml())
+        write_atomically(policy, drafted.as_toml())
         report = replace(report, policy_file=str(policy))
     return outputs.write(report)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import LevelRules
-from fairsect._core.saving import StrPath, write_whole
+from fairsect._core.saving import StrPath, write_atomically
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, fold, quote
 from fairsect.analyses.hiring import exports, funnel, public_summary
@@ -204,7 +204,7 @@ class HiringReport(Shareable, HiringAudit):
         """
         page = self._page(Audience.CALLER)
         if path is not None:
-            write_whole(path, page)
+            write_atomically(path, page)
         return page
 
     def to_xlsx(self, path: StrPath | None = None) -> bytes:
@@ -227,7 +227,7 @@ class HiringReport(Shareable, HiringAudit):
 
         write_sheets(exports.sheets(self), content := io.BytesIO())
         if path is not None:
-            write_whole(path, content.getvalue())
+            write_atomically(path, content.getvalue())
         return content.getvalue()
 
     def _content(self, audience: Audience) -> HiringAudit:
