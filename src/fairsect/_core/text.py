@@ -1,7 +1,7 @@
 """Helpers for the text of values, names and options.
 
 - **Converting** a cell or a number to text: `as_text`, `number_text`, `as_meant`.
-- **Comparing** spellings, from the strictest form to the loosest: `plain`, `fold`,
+- **Comparing** spellings, from the strictest form to the loosest: `normalise_text`, `fold`,
   `lookalike_form`. The rules for the levels of an attribute, in `levels.py`, are built on these.
 - **Looking up** a name in any spelling: `matching`, `find`, `suggestion`.
 - **Writing** values into messages: `quote`, `listing`, `counted`.
@@ -67,7 +67,7 @@ def as_meant(number: float) -> float:
     return number
 
 
-def plain(text: str, *, keep_case: bool = False) -> str:
+def normalise_text(text: str, *, keep_case: bool = False) -> str:
     """Apply Unicode NFKC normalisation, strip spaces, and fold case unless `keep_case` is true."""
     text = unicodedata.normalize("NFKC", text).strip(SPACES)
     return text if keep_case else text.casefold()
@@ -76,11 +76,11 @@ def plain(text: str, *, keep_case: bool = False) -> str:
 def fold(text: str, *, keep_case: bool = False) -> str:
     """Return the canonical form that all the spellings of a value share.
 
-    The text is normalised as by `plain`. Differences in how programs write a value are then
+    The text is normalised as by `normalise_text`. Differences in how programs write a value are then
     removed: "1.0" and "True" become "1", "False" becomes "0", a timestamp with a time zone is
     converted to UTC, and a time of midnight is dropped.
     """
-    text = plain(text, keep_case=True)
+    text = normalise_text(text, keep_case=True)
     if integer := _INTEGER_WITH_DECIMALS.fullmatch(text):
         return integer[1]
     if _TIMESTAMP.match(text):
@@ -146,10 +146,10 @@ def suggestion(name: str, choices: Iterable[str], otherwise: str = "") -> str:
     The hint offers the closest choice. If no choice is close, it lists the choices and ends with
     the sentence `otherwise`.
     """
-    by_folded = {plain(choice): choice for choice in choices if choice}
-    if "," in name and all(plain(part) in by_folded for part in name.split(",")):
+    by_folded = {normalise_text(choice): choice for choice in choices if choice}
+    if "," in name and all(normalise_text(part) in by_folded for part in name.split(",")):
         return "give one at a time: repeat the option, or in Python pass a list."
-    if nearest := difflib.get_close_matches(plain(name), by_folded, n=1):
+    if nearest := difflib.get_close_matches(normalise_text(name), by_folded, n=1):
         return f"did you mean {quote(by_folded[nearest[0]])}?"
     return f"choose from {listing(by_folded.values(), most=20)}. {otherwise}".rstrip()
 

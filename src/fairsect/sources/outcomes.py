@@ -6,7 +6,15 @@ from functools import lru_cache, partial
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import DEFAULT_RULES, LevelRules
-from fairsect._core.text import counted, fold, listing, natural_order, number_text, plain, quote
+from fairsect._core.text import (
+    counted,
+    fold,
+    listing,
+    natural_order,
+    normalise_text,
+    number_text,
+    quote,
+)
 from fairsect.sources.number_parsing import number_in
 from fairsect.table.intake import Meaning
 
@@ -114,7 +122,7 @@ def token_of(value: str, rules: LevelRules = DEFAULT_RULES) -> str:
     number = number_in(value)
     if number is not None:
         return number_text(number)
-    word = _SHORT.get(plain(value), plain(value))
+    word = _SHORT.get(normalise_text(value), normalise_text(value))
     return word if word in _YES | _NO else rules.fold(value)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_with
 from fairsect._core.subgroups import Floats, Key, factorize, totals
-from fairsect._core.text import listing, matching, plain, quote
+from fairsect._core.text import listing, matching, normalise_text, quote
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import Plan, as_texts
 from fairsect.sources.source import Frame, Source, alias
@@ -66,7 +66,7 @@ class Labelled:
 
 @lru_cache(maxsize=4096)
 def may_be_total(value: str | None) -> bool:
-    name = plain(value or "")
+    name = normalise_text(value or "")
     return len(name) < 100 and any(each.fullmatch(name) for each in (_SURELY, _PERHAPS, _AVERAGE))
 
 
@@ -92,8 +92,8 @@ def _counts_others(
     data: Labelled, layout: Layout, column: str, value: str, suspects: frozenset[str]
 ) -> bool:
     """In a table of counts: a sure name must be larger than its parts, and others their sum."""
-    surely = _SURELY.fullmatch(plain(value))
-    name = surely or _PERHAPS.fullmatch(plain(value))
+    surely = _SURELY.fullmatch(normalise_text(value))
+    name = surely or _PERHAPS.fullmatch(normalise_text(value))
     if not name:
         return False
     others = [data.labels[a] for a in layout.attributes if a != column and a in data.labels]
@@ -103,7 +103,7 @@ def _counts_others(
         if own == value or own not in suspects:
             for counts in (everywhere, beside[tuple(key)]):
                 counts[own or ""] += people
-    part = [each for each in everywhere if plain(each) == name["part"]]
+    part = [each for each in everywhere if normalise_text(each) == name["part"]]
 
     def covers(counts: Mapping[str, float]) -> bool:
         size = counts[value]
@@ -124,14 +124,14 @@ def _sums_up_others(
     codes, distinct = factorize(data.labels[column])
     own, ordinary = distinct.index(value), np.array([each not in suspects for each in distinct])
     rows = totals(codes, data.rows, len(distinct))
-    surely = _SURELY.fullmatch(plain(value))
-    if surely and surely["part"] in {None, *(plain(each or "") for each in distinct)}:
+    surely = _SURELY.fullmatch(normalise_text(value))
+    if surely and surely["part"] in {None, *(normalise_text(each or "") for each in distinct)}:
         attributes = zip(*(data.labels[name] for name in layout.attributes), strict=True)
         alone = rows[own] == len(
             {key for key, c in zip(attributes, codes, strict=True) if c == own}
         )
     else:
-        is_average = layout.means and _AVERAGE.fullmatch(plain(value))
+        is_average = layout.means and _AVERAGE.fullmatch(normalise_text(value))
         alone = bool(is_average and rows[own] == 1 and (rows[ordinary] > 1).all())
     sums = (totals(codes, amount, len(distinct)) for amount in data.amounts)
     few = 2 * rows[own] <= rows[ordinary].sum()
@@ -226,7 +226,7 @@ def _column_sums(plan: Plan, _: int) -> Frame:
 
 
 def _is_total_itself(cell: str) -> bool:
-    return bool((name := _SURELY.fullmatch(plain(cell)[:200])) and not name["part"])
+    return bool((name := _SURELY.fullmatch(normalise_text(cell)[:200])) and not name["part"])
 
 
 def _equal(part: object, whole: object, times: int = 1) -> bool:
