@@ -197,7 +197,7 @@ def as_ordered_tuple(values: object, name: str) -> tuple[Any, ...]:
     return as_tuple(values)
 
 
-def assignments(value: object, option: str, example: str) -> dict[str, Any]:
+def parse_assignments(value: object, option: str, example: str) -> dict[str, Any]:
     """Parse an option that is a mapping, or one or more `NAME=VALUE` texts, into a dict.
 
     A text without "=", or a repeated name, raises an error whose hint shows `example`.

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from fairsect._core.errors import FairsectError
 from fairsect._core.levels import CASE_SENSITIVE_RULES
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups
-from fairsect._core.text import as_text, as_tuple, assignments, counted
+from fairsect._core.text import as_text, as_tuple, counted, parse_assignments
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.metrics.catalogue import require_rate
 from fairsect.metrics.disaggregated import find_reference
@@ -36,7 +36,7 @@ class Goal:
     @classmethod
     def read(cls, metric: str, meta: str | MetaMetric, reference: object = None) -> Self:
         rates = require_rate([metric], "training and its scorer take")
-        goal = cls(rates, meta_metric(meta), assignments(reference, "reference", "sex=M"))
+        goal = cls(rates, meta_metric(meta), parse_assignments(reference, "reference", "sex=M"))
         if not all(rate.reads_decisions for rate in rates):
             raise FairsectError(
                 "the base rate does not depend on the model.", "use selection_rate."

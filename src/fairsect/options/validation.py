@@ -19,8 +19,8 @@ from fairsect._core.text import (
     as_ordered_tuple,
     as_text,
     as_tuple,
-    assignments,
     listing,
+    parse_assignments,
     quote,
     split_renaming,
 )
@@ -93,10 +93,10 @@ def validated(option: Option, value: Any) -> Any:
         case kinds.Conditions | kinds.MetricNames | kinds.MetaNames:
             return as_tuple(value)
         case kinds.EdgesByColumn:
-            by_column = assignments(value, option.name, "age=25,45")
+            by_column = parse_assignments(value, option.name, "age=25,45")
             return {column: _edges(each, column, option.name) for column, each in by_column.items()}
         case kinds.ValueByColumn:
-            return assignments(value, option.name, "sex=Male")
+            return parse_assignments(value, option.name, "sex=Male")
     return value
 
 
