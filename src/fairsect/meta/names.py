@@ -52,7 +52,7 @@ PANEL = (
 
 # Of the panel's scores that are in percentage points, this one is the least sensitive to sampling
 # noise in tiny subgroups.
-STEADIEST = "mean:one-vs-mean:size"
+MOST_STABLE_META = "mean:one-vs-mean:size"
 
 _DIRECT_METAS = [meta_class() for meta_class in direct_meta_classes()]
 

@@ -10,7 +10,7 @@ from typing import Literal
 from fairsect.analyses.comparison.results import ComparisonAudit, ModelComparison
 from fairsect.analyses.scores.findings import calibration_by_model
 from fairsect.auditing.results import Result, Subgroup
-from fairsect.meta.names import STEADIEST
+from fairsect.meta.names import MOST_STABLE_META
 from fairsect.reporting.findings import (
     FourFifthsStatus,
     adversely_affected,
@@ -166,7 +166,11 @@ def advised_meta(audit: ComparisonAudit, comparison: ModelComparison) -> str:
 
 
 def _usual_meta(comparison: ModelComparison) -> str:
-    return STEADIEST if STEADIEST in comparison.winners else next(iter(comparison.winners))
+    return (
+        MOST_STABLE_META
+        if MOST_STABLE_META in comparison.winners
+        else next(iter(comparison.winners))
+    )
 
 
 def results_in(audit: ComparisonAudit, comparison: ModelComparison) -> dict[str, Result]:

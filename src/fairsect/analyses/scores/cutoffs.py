@@ -28,7 +28,7 @@ from fairsect.inference.evidence import Evidence, estimate_batch
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
-from fairsect.meta.names import STEADIEST
+from fairsect.meta.names import MOST_STABLE_META
 from fairsect.metrics.confusion_sums import Rates, rates_of
 from fairsect.metrics.disaggregated import find_reference, sensitive_subgroups
 from fairsect.metrics.metric import Side
@@ -141,7 +141,7 @@ def every_cutoff(table: Table, settings: Settings) -> EveryCutoff | None:
         return None
     table = table.roll_up(control=()) if table.design.control else table
     metas = settings.cutoff_metas
-    shown = next((meta for meta in metas if meta.name == STEADIEST), metas[0])
+    shown = next((meta for meta in metas if meta.name == MOST_STABLE_META), metas[0])
     sweeps = []
     for score in table.design.banded:
         cutoffs = cutoffs_of(table, score)
