@@ -33,7 +33,7 @@ from fairsect._core.text import (
     as_tuple,
     fold,
     lookalike_form,
-    matching,
+    matching_positions,
     natural_order,
     quote,
     split_renaming,
@@ -257,7 +257,7 @@ def split_at_attribute(
     """
     positions = [index for index, character in enumerate(text) if character == separator]
     for position in reversed(positions):
-        if indices := matching(text[:position].strip(SPACES), attributes):
+        if indices := matching_positions(text[:position].strip(SPACES), attributes):
             return attributes[indices[0]], text[position + 1 :]
     return None
 

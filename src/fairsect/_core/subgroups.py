@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import as_ordered_tuple, as_text, as_tuple, find, fold, matching
+from fairsect._core.text import as_ordered_tuple, as_text, as_tuple, find, fold, matching_positions
 
 H = TypeVar("H", bound=Hashable)
 Indices = NDArray[np.intp]
@@ -198,7 +198,7 @@ class Subgroups:
         selected = np.ones(len(self), bool)
         for attribute, value in values.items():
             position = self.position(attribute)
-            wanted_codes = matching(value or "", self._levels(position))
+            wanted_codes = matching_positions(value or "", self._levels(position))
             selected &= np.isin(self.codes[:, position], wanted_codes)
         return selected
 

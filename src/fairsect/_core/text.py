@@ -3,7 +3,7 @@
 - **Converting** a cell or a number to text: `as_text`, `number_text`, `as_meant`.
 - **Comparing** spellings, from the strictest form to the loosest: `normalise_text`, `fold`,
   `lookalike_form`. The rules for the levels of an attribute, in `levels.py`, are built on these.
-- **Looking up** a name in any spelling: `matching`, `find`, `suggestion`.
+- **Looking up** a name in any spelling: `matching_positions`, `find`, `suggestion`.
 - **Writing** values into messages: `quote`, `listing`, `counted`.
 - **Parsing** the values of options: `as_tuple` and the functions after it.
 """
@@ -120,7 +120,7 @@ def natural_order(value: str | None) -> tuple[int, float, bool, str, str]:
     return 1, 0, False, value.casefold(), value
 
 
-def matching(name: str, names: Sequence[str]) -> list[int]:
+def matching_positions(name: str, names: Sequence[str]) -> list[int]:
     """Return the positions of `name` in `names`: exact matches, or else other spellings of it."""
     exact = [position for position, candidate in enumerate(names) if candidate == name]
     if exact:
@@ -134,7 +134,7 @@ def find(name: str, names: Sequence[str], kind: str) -> int:
 
     `kind` is the noun for the error message, such as "column".
     """
-    positions = matching(name, names)
+    positions = matching_positions(name, names)
     if len(positions) != 1:
         raise FairsectError(f"there is no {kind} {quote(name)}.", suggestion(name, names))
     return positions[0]

@@ -6,7 +6,7 @@ from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import LevelRules
-from fairsect._core.text import matching, quote
+from fairsect._core.text import matching_positions, quote
 from fairsect.metrics.calibration import CALIBRATION_ERROR, CALIBRATION_GAP, require_probabilities
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.roc_auc import ROC_AUC
@@ -111,7 +111,7 @@ def read_layout(
     derived: dict[str, Any] = {
         "bins": {_binned(name, attributes): edges for name, edges in asked.bins.items()},
         "categorical": tuple(
-            next((attributes[found] for found in matching(name, attributes)), name)
+            next((attributes[found] for found in matching_positions(name, attributes)), name)
             for name in asked.categorical
         ),
         "conditions": tuple(map(str, tests)),
@@ -228,7 +228,7 @@ def _limits(layout: Layout) -> Iterator[Rule]:
 
 
 def _binned(name: str, attributes: tuple[str, ...]) -> str:
-    if found := matching(name, attributes):
+    if found := matching_positions(name, attributes):
         return attributes[found[0]]
     raise FairsectError(
         f"{option_name('bin')} names {quote(name)}, which is not an attribute of this audit.",

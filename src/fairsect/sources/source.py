@@ -12,7 +12,7 @@ from narwhals.dtypes import DType
 
 from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import counted, matching, quote, suggestion
+from fairsect._core.text import counted, matching_positions, quote, suggestion
 from fairsect.sources.expressions import Field
 
 # MERGED from sources.source:
@@ -89,7 +89,7 @@ class Source:
 
     def locate(self, column: str) -> list[str]:
         """The aliases of the columns of that name: one, unless the name appears twice."""
-        if found := matching(column, self.columns):
+        if found := matching_positions(column, self.columns):
             return [alias(position) for position in found]
         raise FairsectError(f"{self.name} has no column {quote(column)}.", self._hint(column))
 

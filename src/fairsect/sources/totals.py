@@ -15,7 +15,7 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_with
 from fairsect._core.subgroups import Floats, Key, factorize, totals
-from fairsect._core.text import listing, matching, normalise_text, quote
+from fairsect._core.text import listing, matching_positions, normalise_text, quote
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import Plan, as_texts
 from fairsect.sources.source import Frame, Source, alias
@@ -75,7 +75,7 @@ def check_named_totals(data: Labelled, layout: Layout) -> None:
         values = data.labels[column]
         distinct = dict.fromkeys(filter(None, values))
         suspects = list(filter(may_be_total, distinct))
-        if len(suspects) in (0, len(distinct)) or matching(column, layout.categorical):
+        if len(suspects) in (0, len(distinct)) or matching_positions(column, layout.categorical):
             continue
         is_total = _counts_others if layout.count else _sums_up_others
         for value in sorted(suspects, key=lambda each: (len(each), each))[:_MAX_SUSPECTS]:
@@ -140,7 +140,7 @@ def _sums_up_others(
 
 def check_blank_subtotals(data: Labelled, layout: Layout) -> None:
     """Counts with blank labels that each add up the labelled ones, as SQL's ROLLUP writes them."""
-    open_to_doubt = [a for a in layout.attributes if not matching(a, layout.categorical)]
+    open_to_doubt = [a for a in layout.attributes if not matching_positions(a, layout.categorical)]
     if not any(None in data.labels[name] for name in open_to_doubt):
         return
     columns = list(data.labels)
@@ -175,7 +175,7 @@ def blank_in_a_total(layout: Layout) -> list[str]:
 def check_unlabelled_total(plan: Plan, rows: int) -> None:
     """A row with no attribute that is called a total, or holds the sum of a column."""
     layout, source = plan.layout, plan.source
-    if any(matching(name, layout.categorical) for name in layout.attributes):
+    if any(matching_positions(name, layout.categorical) for name in layout.attributes):
         return
     found = source.ask(_unlabelled_rows, plan, 20_000)
     numbers, classes = _figures(layout)
@@ -261,7 +261,7 @@ def check_labels_repeated(
     labels = [a for a in order[: last + 1] if a not in figures and any(first_rows.get(a, ()))]
     rows = [row for row in zip(*(first_rows[a] for a in labels), strict=True) if any(row)]
     for position, own in enumerate(labels):
-        if own not in read or matching(read[own], layout.categorical):
+        if own not in read or matching_positions(read[own], layout.categorical):
             continue
         if _is_outlined(rows, position, outer_blank=own not in attributes):
             raise _refusal_pivot(source, read[own])
@@ -275,7 +275,7 @@ def check_no_headings(plan: Plan, data: Labelled, blank_rows: int) -> None:
         filled = np.array([bool(value) for value in data.labels[name]])
         blanks = data.rows[~filled].sum() - blank_rows + (len(layout.attributes) > 1)
         once = len(set(values)) == data.rows[filled].sum()
-        if once and 2 <= len(values) < blanks and not matching(name, layout.categorical):
+        if once and 2 <= len(values) < blanks and not matching_positions(name, layout.categorical):
             top = source.frame.head(100_000).select(empty=plan.field(name).is_empty)
             empty = source.fetch(top)["empty"]
             if not empty[0] and all(a or b for a, b in pairwise(empty)):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import describe
-from fairsect._core.text import as_tuple, listing, matching, quote
+from fairsect._core.text import as_tuple, listing, matching_positions, quote
 from fairsect._core.version import VERSION
 from fairsect.analyses.audit.compute import as_audit
 from fairsect.analyses.gate.policy import Policy
@@ -140,7 +140,7 @@ def _unjudged_models(
     baselines = [str(name) for name in named if name]
     judged = {case.model for verdict in verdicts for case in verdict.cases}
     models = dict.fromkeys([*(() if design.labels_alone else design.models), *measured])
-    return tuple(m for m in models if m not in judged and not matching(m, baselines))
+    return tuple(m for m in models if m not in judged and not matching_positions(m, baselines))
 
 
 def _audited(

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from fairsect._core.text import counted, matching
+from fairsect._core.text import counted, matching_positions
 from fairsect.analyses.audit.findings import top_level_results
 from fairsect.analyses.gate.results import Case, Check, Guard, NewHarm, RuleVerdict
 from fairsect.auditing.results import Provenance, Result
@@ -73,7 +73,7 @@ class RuleLimit:
 def result_of(case: Case, check: Check, model: str | None = None) -> Result:
     """The result that a case rests on, or another `model`'s on the same topic."""
     alike = [each for each in check.every_result if each.topic_key == case.topic_key]
-    return alike[matching(model or case.model, [each.model for each in alike])[0]]
+    return alike[matching_positions(model or case.model, [each.model for each in alike])[0]]
 
 
 def cases_beside_a_gap(check: Check) -> set[Hashable]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.saving import StrPath
-from fairsect._core.text import as_tuple, listing, matching, quote, suggestion
+from fairsect._core.text import as_tuple, listing, matching_positions, quote, suggestion
 from fairsect.analyses.gate.rules import RULE_KINDS
 from fairsect.analyses.gate.rules.base import Rule
 from fairsect.auditing.settings import Settings
@@ -213,7 +213,9 @@ class Overrides:
             model
             for model in unjudged
             if (
-                not matching(model, written_columns) if matching(model, columns) else has_new_scores
+                not matching_positions(model, written_columns)
+                if matching_positions(model, columns)
+                else has_new_scores
             )
         ]
         if added:

@@ -10,7 +10,7 @@ import narwhals as nw
 from narwhals.dtypes import DType
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import matching, quote
+from fairsect._core.text import matching_positions, quote
 from fairsect.sources.expressions import Field
 from fairsect.sources.files.paths import File, compression, pattern
 from fairsect.sources.source import FILE, Source, alias, aliased
@@ -114,7 +114,7 @@ class Json:
     @classmethod
     def of(cls, connection: Connection, name: str, path: Path, wanted: Sequence[str]) -> "Json":
         keys = _keys(connection, path, f"LIMIT {SAMPLED_ROWS}")
-        if not all(matching(column, keys) for column in wanted):
+        if not all(matching_positions(column, keys) for column in wanted):
             keys = _keys(connection, path)
         return cls(tuple(_without_twins(keys, wanted, name)), compression(path))
 
@@ -150,7 +150,9 @@ def _without_twins(keys: Sequence[str], wanted: Sequence[str], name: str) -> lis
     """DuckDB cannot read both `ID` and `id`, so of such twins only the one in use is kept."""
     kept = {key.lower(): key for key in keys}
     used: dict[str, str] = {}
-    for key in (keys[position] for column in wanted for position in matching(column, keys)):
+    for key in (
+        keys[position] for column in wanted for position in matching_positions(column, keys)
+    ):
         if used.setdefault(key.lower(), key) != key:
             raise FairsectError(
                 f"{name} has the keys {quote(used[key.lower()])} and {quote(key)}, "

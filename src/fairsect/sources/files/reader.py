@@ -14,7 +14,7 @@ import narwhals as nw
 
 from fairsect._core import progress
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.text import counted, matching, quote
+from fairsect._core.text import counted, matching_positions, quote
 from fairsect.sources.files.delimited import Delimited
 from fairsect.sources.files.formats import Connection, Json, OpenFile, Parquet, literal
 from fairsect.sources.files.paths import File, compression, open_bytes, scratch_file, spool
@@ -55,7 +55,7 @@ def open_file(
         notes.append(f"Text was read as {text.encoding}.")
     first_text = _decoded(start if text.path == path else _start(text.path))
     partitions = [column for column, _ in file.partition]
-    wanted = [column for column in layout.columns if not matching(column, partitions)]
+    wanted = [column for column in layout.columns if not matching_positions(column, partitions)]
     if _JSON.match(first_text):
         json = Json.of(connection, name, text.path, wanted)
         return OpenFile(file, name, text.path, json, tuple(notes))
@@ -115,7 +115,7 @@ class Reader:
         source = files[0].format.source(self._connection, name, files)
         source.connection = self._connection
         for position, (column, _) in enumerate(files[0].file.partition):
-            if not matching(column, source.columns):
+            if not matching_positions(column, source.columns):
                 _add_partition(source, column, [f.file.partition[position][1] for f in files])
         return source
 

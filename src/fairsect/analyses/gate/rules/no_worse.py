@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import find, listing, matching, quote
+from fairsect._core.text import find, listing, matching_positions, quote
 from fairsect.analyses.gate.results import Case, Failing, Guard, Remedy, with_reason
 from fairsect.analyses.gate.rules.base import (
     Audited,
@@ -138,7 +138,7 @@ class NoWorse(Rule):
 
     def cases(self, audited: Audited) -> Iterator[Case]:
         models = list(dict.fromkeys(entry.rates.model for entry in audited.all_entries))
-        found = matching(self.baseline, models)
+        found = matching_positions(self.baseline, models)
         if not found or not audited.entries:
             raise FairsectError(
                 f"{quote(self.name)} needs the {self.metric} of {quote(self.baseline)} and of "
