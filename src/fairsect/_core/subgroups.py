@@ -18,7 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import as_ordered_tuple, as_text, as_tuple, find, fold, matching_positions
+from fairsect._core.text import (
+    as_ordered_tuple,
+    as_text,
+    as_tuple,
+    find_position,
+    fold,
+    matching_positions,
+)
 
 H = TypeVar("H", bound=Hashable)
 Indices = NDArray[np.intp]
@@ -160,7 +167,7 @@ class Subgroups:
 
     def position(self, attribute: str) -> int:
         """Return the position of an attribute, or raise an error if there is no such attribute."""
-        return find(attribute, self.attributes, "sensitive attribute")
+        return find_position(attribute, self.attributes, "sensitive attribute")
 
     def named(self, index: int, positions: Iterable[int] | None = None) -> NamedKey:
         """Return a subgroup's key as a dict, optionally for the attributes at `positions` only."""
@@ -206,7 +213,7 @@ class Subgroups:
         """Raise an error if no subgroup has one of these values, which is probably a typo."""
         for attribute, value in values.items():
             levels = self._levels(self.position(attribute))
-            find(value or "", levels, f"subgroup whose {attribute} is")
+            find_position(value or "", levels, f"subgroup whose {attribute} is")
 
     def _levels(self, position: int) -> list[str]:
         """Return an attribute's values in the order of their codes, with "" for a missing value."""

@@ -3,7 +3,7 @@
 - **Converting** a cell or a number to text: `as_text`, `number_text`, `as_meant`.
 - **Comparing** spellings, from the strictest form to the loosest: `normalise_text`, `fold`,
   `lookalike_form`. The rules for the levels of an attribute, in `levels.py`, are built on these.
-- **Looking up** a name in any spelling: `matching_positions`, `find`, `suggestion`.
+- **Looking up** a name in any spelling: `matching_positions`, `find_position`, `suggestion`.
 - **Writing** values into messages: `quote`, `listing`, `counted`.
 - **Parsing** the values of options: `as_tuple` and the functions after it.
 """
@@ -129,7 +129,7 @@ def matching_positions(name: str, names: Sequence[str]) -> list[int]:
     return [position for position, candidate in enumerate(names) if fold(candidate) == folded]
 
 
-def find(name: str, names: Sequence[str], kind: str) -> int:
+def find_position(name: str, names: Sequence[str], kind: str) -> int:
     """Return the position of `name` in `names`, or raise an error unless exactly one matches.
 
     `kind` is the noun for the error message, such as "column".

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key
-from fairsect._core.text import find, listing
+from fairsect._core.text import find_position, listing
 from fairsect.auditing.results import Pair
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import read_settings
@@ -40,7 +40,7 @@ def epsilon_over(
         raise FairsectError(
             f"the tables hold several models ({listing(design.models)}).", "choose one with model=."
         )
-    chosen = design.models[0 if model is None else find(model, design.models, "model")]
+    chosen = design.models[0 if model is None else find_position(model, design.models, "model")]
     meta = DifferentialFairness(smoothing)
     settings = read_settings(design, metric=metric, meta=meta, min_size=min_size)
     scores = [

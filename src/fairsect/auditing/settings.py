@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
-from fairsect._core.text import as_tuple, counted, find
+from fairsect._core.text import as_tuple, counted, find_position
 from fairsect.auditing.direction import Valence, valence_of
 from fairsect.auditing.results import Backward
 from fairsect.auditing.scores import largest_subset
@@ -232,7 +232,7 @@ def every_model(design: Design, given: Mapping[str, Any]) -> tuple[str, ...]:
 def _baseline(name: object, models: tuple[str, ...]) -> str | None:
     if name is None:
         return None
-    baseline = models[find(str(name), models, "baseline model")]
+    baseline = models[find_position(str(name), models, "baseline model")]
     if len(models) < 2:
         raise FairsectError(
             f"there is no other model to compare with {option_with('baseline', baseline)}.",

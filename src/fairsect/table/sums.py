@@ -16,7 +16,7 @@ from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import (
     Names,
     as_tuple,
-    find,
+    find_position,
     fold,
     listing,
     natural_order,
@@ -168,7 +168,7 @@ class Table:
         known = self.design.attributes
 
         def resolve(names: Names) -> tuple[str, ...]:
-            found = (known[find(name, known, "attribute")] for name in as_tuple(names))
+            found = (known[find_position(name, known, "attribute")] for name in as_tuple(names))
             return tuple(dict.fromkeys(found))
 
         kept, strata = resolve(sensitive), resolve(control)

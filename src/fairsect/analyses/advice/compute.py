@@ -9,7 +9,7 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.subgroups import Floats, NamedKey
-from fairsect._core.text import as_tuple, find
+from fairsect._core.text import as_tuple, find_position
 from fairsect.analyses.advice.questions import HARM, PATTERN, RANGE_RATIONALE, Recommendation
 from fairsect.analyses.gate.policy import Policy, read_policy
 from fairsect.analyses.gate.results import RuleVerdict
@@ -279,7 +279,7 @@ def draft_policy(
         rules.append(second)
     if baseline is not None and design:
         models = design.models or design.measured
-        baseline = models[find(baseline, models, "baseline model")]
+        baseline = models[find_position(baseline, models, "baseline model")]
         # A no-worse rule leaves out its baseline by itself, and so can take other models later.
         for rule in (rule for rule in rules if "worse_by_at_most" not in rule):
             judged = design.measured if "each_between" in rule else models

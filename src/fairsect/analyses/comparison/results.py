@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fairsect._core.subgroups import NamedKey
-from fairsect._core.text import find
+from fairsect._core.text import find_position
 from fairsect.analyses.scores.results import ScoreAudit
 from fairsect.auditing.results import Score
 from fairsect.meta.box import Interval
@@ -155,7 +155,7 @@ def rankings_in(audit: "ComparisonAudit", comparison: ModelComparison) -> list[R
 def scores_by_model(
     audit: "ComparisonAudit", comparison: ModelComparison, meta: str
 ) -> dict[str, Score]:
-    find(meta, list(comparison.winners), "meta-metric")
+    find_position(meta, list(comparison.winners), "meta-metric")
     compared = (result for result in audit.results if result.topic_key == comparison.topic_key)
     return {result.model: s for result in compared for s in result.scores if s.meta == meta}
 

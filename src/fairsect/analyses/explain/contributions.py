@@ -13,7 +13,7 @@ from scipy.special import logit
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
-from fairsect._core.text import as_text, find, listing
+from fairsect._core.text import as_text, find_position, listing
 from fairsect.analyses.explain.results import Attribution, Scale
 from fairsect.sources.row_arrays import take_rows
 
@@ -54,7 +54,7 @@ class _Output:
             raise FairsectError(
                 f"there is a score for each of {listing(names)}.", "name one with pos_label."
             )
-        place = 1 if pos_label is None else find(as_text(pos_label) or "", names, "class")
+        place = 1 if pos_label is None else find_position(as_text(pos_label) or "", names, "class")
         if outputs == 1:
             return cls(0, 1.0 if place else -1.0, names[place])
         return cls(place, 1.0, names[place])

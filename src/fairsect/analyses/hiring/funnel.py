@@ -17,7 +17,7 @@ from fairsect._core.subgroups import Floats, totals
 from fairsect._core.text import (
     SPACES,
     as_text,
-    find,
+    find_position,
     fold,
     listing,
     natural_order,
@@ -144,7 +144,7 @@ class _Combinations:
     def __init__(self, table: Table, columns: Sequence[str]) -> None:
         self.table, models = table, table.design.models
         self.columns = list(dict.fromkeys(columns))
-        places = [find(column, models, "model") for column in self.columns]
+        places = [find_position(column, models, "model") for column in self.columns]
         self.classes = table.classes if table.design.multiclass else ("0", "1")
         size = len(table.subgroups)
         if len(places) == 1:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import find
+from fairsect._core.text import find_position
 from fairsect.analyses.scores.findings import calibrations
 from fairsect.analyses.scores.results import CutoffPoint, ScoreAudit
 from fairsect.auditing.impact import FOUR_FIFTHS
@@ -59,7 +59,9 @@ def reliability_curves(
         raise FairsectError(
             "this audit has no calibration.", "audit with metric='calibration_gap'."
         )
-    own = every[0 if model is None else find(model, [each.model for each in every], "model")]
+    own = every[
+        0 if model is None else find_position(model, [each.model for each in every], "model")
+    ]
     largest = sorted(own.calibration.subgroups, key=lambda each: -each.people)
     others = (each for each in largest if not each.miscalibrated)
     # One that is not clearly off stays in view, for the others to be held against.
@@ -125,9 +127,11 @@ def against_share_selected(
     if not (report.every_cutoff and curves):
         raise FairsectError("this audit has no cut-offs.", "audit a score with every_cutoff=True.")
     metrics = list(dict.fromkeys(curve.metric for curve in curves))
-    metric = metrics[find(read_metrics(metric)[0].name, metrics, "base metric") if metric else 0]
+    metric = metrics[
+        find_position(read_metrics(metric)[0].name, metrics, "base metric") if metric else 0
+    ]
     figures = [*curves[0].points[0].scores, *_OWN_FIGURES]
-    figure = figures[find(figure or report.every_cutoff.meta, figures, "figure")]
+    figure = figures[find_position(figure or report.every_cutoff.meta, figures, "figure")]
     curves = [curve for curve in curves if curve.metric == metric]
     name = _OWN_FIGURES.get(figure, figure)
     ax = prepare_axes(ax, f"{curves[0].base_metric.title}: {name} at every cut-off", 150, left=66)

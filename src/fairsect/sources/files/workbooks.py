@@ -11,7 +11,7 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.text import as_text, find, fold, listing, quote
+from fairsect._core.text import as_text, find_position, fold, listing, quote
 from fairsect.sources.files.paths import open_bytes
 from fairsect.sources.files.text import MAX_TITLE_ROWS
 
@@ -35,7 +35,7 @@ def sheet_as_text(
             workbook = CalamineWorkbook.from_filelike(file)
         names = [s.name for s in workbook.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         if sheet is not None:
-            sheet = names[find(sheet, names, "sheet")]
+            sheet = names[find_position(sheet, names, "sheet")]
         _check_no_stray_cells(path, name, [sheet] if sheet else names)
         sheet = sheet or _fitting_sheet(workbook, names, name, wanted)
         with target.open("w", encoding="utf-8", newline="") as copy:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, NamedKey, is_unknown
-from fairsect._core.text import as_tuple, counted, find, quote
+from fairsect._core.text import as_tuple, counted, find_position, quote
 from fairsect.analyses.gate.results import Case, Remedy, SubgroupVerdict
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import LeftOut, plain_number
@@ -159,7 +159,9 @@ class Rule(BaseModel, ABC):
     def models(self, design: Design) -> Sequence[str]:
         """Those that it judges. It is asked before any row is read, so a wrong name shows early."""
         known = design.models
-        return [known[find(name, known, "model")] for name in as_tuple(self.model)] or known
+        return [
+            known[find_position(name, known, "model")] for name in as_tuple(self.model)
+        ] or known
 
     def check_pooling(self, design: Design) -> None:
         if self.pooled and self.instead_of_pooling:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.text import find, listing, matching_positions, quote
+from fairsect._core.text import find_position, listing, matching_positions, quote
 from fairsect.analyses.gate.results import Case, Failing, Guard, Remedy, with_reason
 from fairsect.analyses.gate.rules.base import (
     Audited,
@@ -128,7 +128,7 @@ class NoWorse(Rule):
         return f"{harmed} or shut out" if self._tests_halving else harmed
 
     def models(self, design: Design) -> Sequence[str]:
-        baseline = design.models[find(self.baseline, design.models, "baseline model")]
+        baseline = design.models[find_position(self.baseline, design.models, "baseline model")]
         if others := [model for model in super().models(design) if model != baseline]:
             return others
         raise FairsectError(
