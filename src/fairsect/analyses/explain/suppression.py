@@ -1,4 +1,8 @@
-"""Each subgroup's gap in mean score, as the sum of its features' parts."""
+"""How an explanation withholds small subgroups: it is computed again without their rows.
+
+No field of the new explanation can then depend on the withheld people. Only their keys and their
+head counts are added to it afterwards.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,12 +16,9 @@ from fairsect.analyses.explain.results import Explanation, SubgroupGap
 from fairsect.auditing.results import Withheld
 from fairsect.reporting.withheld import note
 
-# MERGED from render.withholding.explanations:
-# An explanation that withholds small subgroups. It is worked out afresh without their rows.
-
 
 def withheld_explanation(
-    explain: Callable[["ScoredRows"], Explanation], scored: "ScoredRows", below: int
+    explain: Callable[[ScoredRows], Explanation], scored: ScoredRows, below: int
 ) -> Explanation | None:
     """What `explain` makes of the rows of the large subgroups, or None if all are large."""
     people = scored.people

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from fairsect._core.allowlist import carry_over
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
@@ -156,6 +157,33 @@ def _cells(tables: Sequence[ImpactTable]) -> Iterator[_Cell]:
 
 A = TypeVar("A", bound=HiringAudit)
 
+# A hiring audit is computed from everyone, so it is copied through these allowlists of the fields
+# that reveal no withheld category's result. A field that is in none of them is refused.
+_AUDIT_FIELDS = """
+    sex race ethnicity job people where summary missing draft exclude_small confidence hide_below
+    words notes map leave_out_blanks left_out_of_summary
+"""
+_VALUES_FIELDS = "column unknown unknown_assessed merged outside_eeo1 has_eeo1 unsettled ticked"
+_ASSESSMENT_FIELDS = """
+    name kind no_result positive negative unclear passed_after_refusal column pass_mark
+    lower_is_better
+"""
+_TABLE_FIELDS = "assessment attributes unknown job ratio_allowed unknown_is_lower"
+_REFERENCE_FIELDS = "reference undefined"
+_ACROSS_JOBS_FIELDS = "assessment attributes reference undefined jobs_standing_out"
+# These three are allowed only for a category that is shown.
+_CATEGORY_FIELDS = """
+    key applicants selected rate small impact_ratio excluded z p_value shortfall below_four_fifths
+    significant significant_among_all reading may_be_reference withheld clear_gap
+"""
+_JOB_COMPARISON_FIELDS = """
+    key impact_ratio odds_ratio odds_ratio_interval chi_squared p_value breslow_day_p_value
+    jobs_differ significant_among_all reading permutation_p_value clear_gap
+"""
+_BLANK_EFFECT_FIELDS = """
+    assessment counted_as key reference impact_ratio reference_with_blanks impact_ratio_with_blanks
+"""
+
 
 class Exposure(NamedTuple):
     """A small category whose result could be told from what is shown."""
@@ -185,8 +213,10 @@ def without_small_categories(audit: A) -> A:
         for table in audit.tables
     ]
     alpha = alpha_of(audit.confidence)
-    return replace(
+    return carry_over(
         audit,
+        _AUDIT_FIELDS,
+        values=tuple(carry_over(values, _VALUES_FIELDS) for values in audit.values),
         assessments=tuple(_accounts(audit.assessments, hidden)),
         tables=tuple(replace(t, ratio_allowed=ratio_allowed(t.steady, alpha)) for t in tables),
         job_tables=tuple(_job_tables(audit, hidden, below)),
@@ -371,13 +401,17 @@ def _table(
             if _is_small(line, below) or row_of(line.key) in hidden or row_of(line.key) in lines
         ]
         return tuple(
-            lines[row] if row in lines and row not in hidden else _withheld(line, below)
+            carry_over(lines[row], _CATEGORY_FIELDS)
+            if row in lines and row not in hidden
+            else _withheld(line, below)
             for row, line in ({row_of(line.key): line for line in listed} | lines).items()
         )
 
     steady = table.without_tiny_reference
-    steady = steady and replace(steady, categories=shown(steady))
-    return replace(table, categories=shown(table), without_tiny_reference=steady)
+    if steady is not None:
+        steady = carry_over(steady, _REFERENCE_FIELDS, categories=shown(steady))
+    allowed = f"{_TABLE_FIELDS} {_REFERENCE_FIELDS}"
+    return carry_over(table, allowed, categories=shown(table), without_tiny_reference=steady)
 
 
 def _job_tables(
@@ -405,8 +439,9 @@ def _job_tables(
             continue
         # Every job lists the same categories, since one that a job lacks would be an equation.
         lines = tuple(_withheld(line, below) for line in fullest[table.attributes].categories)
-        yield replace(
+        yield carry_over(
             table,
+            _TABLE_FIELDS,
             categories=lines,
             reference=None,
             undefined=Why.RATIOS_WOULD_REVEAL(),
@@ -419,19 +454,33 @@ def _accounts(
 ) -> Iterator[Assessment]:
     """Without the totals that withheld people's results go into. The rule asks for none of them."""
     follows_withheld_stage = False
-    for each in assessments:
-        account = replace(each, selected=None, median=None) if hidden[each.name] else each
-        if each.kind == "stage":
-            account = replace(account, assessed=None) if follows_withheld_stage else account
-            follows_withheld_stage = follows_withheld_stage or bool(hidden[each.name])
-        yield account
+    for assessment in assessments:
+        has_withheld = bool(hidden[assessment.name])
+        is_stage = assessment.kind == "stage"
+        yield carry_over(
+            assessment,
+            _ASSESSMENT_FIELDS,
+            # Those assessed at a stage are those who passed the one before.
+            assessed=None if is_stage and follows_withheld_stage else assessment.assessed,
+            selected=None if has_withheld else assessment.selected,
+            median=None if has_withheld else assessment.median,
+        )
+        if is_stage and has_withheld:
+            follows_withheld_stage = True
 
 
 def _across(pooled: AcrossJobs, hidden: Collection[Row]) -> AcrossJobs:
-    shown = tuple(line for line in pooled.categories if row_of(line.key) not in hidden)
+    shown = tuple(
+        carry_over(line, _JOB_COMPARISON_FIELDS)
+        for line in pooled.categories
+        if row_of(line.key) not in hidden
+    )
     if len(shown) == len(pooled.categories):
-        return pooled
-    return replace(pooled, categories=shown, chi_squared=None, freedom=None, p_value=None)
+        allowed = f"{_ACROSS_JOBS_FIELDS} chi_squared freedom p_value"
+        return carry_over(pooled, allowed, categories=shown)
+    return carry_over(
+        pooled, _ACROSS_JOBS_FIELDS, categories=shown, chi_squared=None, freedom=None, p_value=None
+    )
 
 
 def _effect(audit: HiringAudit, effect: BlankEffect, hidden: Collection[Row]) -> BlankEffect:
@@ -439,4 +488,6 @@ def _effect(audit: HiringAudit, effect: BlankEffect, hidden: Collection[Row]) ->
     shown = [line.key for t in tables for line in t.categories if row_of(line.key) not in hidden]
     named = filter(None, (effect.key, effect.reference, effect.reference_with_blanks))
     is_shown = all(key in shown for key in named)
-    return effect if is_shown else BlankEffect(effect.assessment, effect.counted_as)
+    if is_shown:
+        return carry_over(effect, _BLANK_EFFECT_FIELDS)
+    return BlankEffect(effect.assessment, effect.counted_as)
