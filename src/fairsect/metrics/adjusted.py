@@ -1,4 +1,14 @@
-"""Each subgroup's rate pooled over the strata: what it would be with everyone's mix of them."""
+"""Subgroup rates and means adjusted for the controls, by a two-way fixed-effects model.
+
+The model is value = stratum effect + subgroup effect, fitted by weighted least squares to the cells
+of the stratum × subgroup table. For a rate, this is a linear probability model. A subgroup's
+adjusted value is the overall value plus its effect: the value that it would have if it were spread
+over the strata as everyone is. With two subgroups, the difference between the adjusted rates is the
+Mantel–Haenszel risk difference.
+
+`adjust_for_strata` combines the strata's results into an `Adjusted`, which decides which subgroups
+can be compared. `TwoWayFit` does the linear algebra.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -15,41 +25,31 @@ from fairsect.metrics.disaggregated import Disaggregated, LeftOutRows
 from fairsect.metrics.metric import Side
 from fairsect.table.statistics import PEOPLE
 
-# MERGED from metrics.two_way:
-# The linear model with an effect for each stratum and each subgroup, by weighted least squares.
-#
-# Every array of cells is shaped (stratum, subgroup), with a weight of 0 where a cell is empty.
+# The fit inverts a subgroup × subgroup matrix, and holds dense stratum × subgroup arrays.
+MAX_POOLED_SUBGROUPS = 1_000
+MAX_POOLED_CELLS = 5_000_000
 
-
-def largest_connected_subgroups(weights: Floats, sizes: Floats) -> Indices:
-    """The subgroups that shared strata join, directly or through others, with the most people."""
-    present = (weights > 0).astype(np.float32)
-    meet = present.T @ present > 0
-    unseen, best = meet.sum(axis=1) > 1, np.empty(0, np.intp)
-    while unseen.any():
-        reached = newly = np.arange(len(unseen)) == unseen.argmax()
-        while (newly := meet[newly].any(axis=0) & ~reached).any():
-            reached = reached | newly
-        unseen &= ~reached
-        if sizes[reached].sum() > sizes[best].sum():
-            best = np.flatnonzero(reached)
-    return best
-
-
-def laplacian(weights: Floats, scale: Floats) -> Floats:
-    """Σ scale · (diag(n) − n nᵀ / N) over the strata, without the loss of digits in that form."""
-    totals = weights.sum(axis=1)
-    links = (weights * (scale / np.where(totals > 0, totals, 1))[:, None]).T @ weights
-    np.fill_diagonal(links, 0)
-    matrix: Floats = np.diag(links.sum(axis=1)) - links
-    return matrix
+# A function that picks an array shaped (..., subgroup) from one stratum's results.
+_Figure = Callable[[Disaggregated], Floats]
 
 
 class TwoWayFit:
-    """Of linked subgroups, and strata that are not empty.
+    """The weighted least-squares fit of value = stratum effect + subgroup effect.
 
-    The effects are linear in the cells: a unit of weighted value in cell (s, g) moves them by
-    `pull[:, g] − stratum_pull[s]`. Their size-weighted mean is 0.
+    The subgroups must be connected (see `largest_connected_subgroups`), and no stratum may be
+    empty. The subgroup effects are constrained to a weighted mean of 0.
+
+    The effects are linear in the data. Adding 1 to the weighted sum of the cell (s, g) changes them
+    by `pull[:, g] − stratum_influence[s]`.
+
+    Attributes:
+        weights: The cells' total weights, shaped (stratum, subgroup). An empty cell has weight 0.
+        values: The cells' rates or means, in the same shape.
+        total: The sum of all the weights.
+        mix: Each cell's share of its stratum's weight, shaped (stratum, subgroup).
+        shares: Each subgroup's share of the total weight.
+        stratum_means: The weighted mean value in each stratum.
+        overall: The weighted mean of all the values.
     """
 
     def __init__(self, weights: Floats, values: Floats) -> None:
@@ -62,154 +62,215 @@ class TwoWayFit:
 
     @cached_property
     def pull(self) -> Floats:
+        """The influence matrix: a generalised inverse of the information matrix of the effects.
+
+        It is shaped (subgroup, subgroup), and its columns have a weighted mean of 0.
+        """
         information = laplacian(self.weights, np.ones(len(self.weights)))
-        # Only differences are identified, so the best known subgroup is held at 0 for now.
+        # Only differences between effects are identified. Fix the best-estimated effect at 0,
+        # invert for the others, and then centre the result.
         others = np.delete(np.arange(len(information)), information.diagonal().argmax())
-        inverse, free = np.zeros_like(information), np.ix_(others, others)
-        inverse[free] = np.linalg.inv(information[free])
-        pull: Floats = inverse - self.shares @ inverse
-        return pull
+        block = np.ix_(others, others)
+        inverse = np.zeros_like(information)
+        inverse[block] = np.linalg.inv(information[block])
+        centred: Floats = inverse - self.shares @ inverse
+        return centred
 
     @cached_property
     def stratum_influence(self) -> Floats:
-        pull: Floats = self.mix @ self.pull.T
-        return pull
+        """The columns of `pull` averaged over each stratum's mix, shaped (stratum, subgroup)."""
+        influence: Floats = self.mix @ self.pull.T
+        return influence
 
     @cached_property
     def effects(self) -> Floats:
-        excess = (self.weights * (self.values - self.stratum_means[:, None])).sum(axis=0)
-        effects: Floats = self.pull @ excess
-        # What rounding leaves of parity.
+        """The subgroup effects, shaped (subgroup,)."""
+        deviations = (self.weights * (self.values - self.stratum_means[:, None])).sum(axis=0)
+        effects: Floats = self.pull @ deviations
+        # Exact parity must give effects of exactly 0, and not rounding error.
         return np.where(np.abs(effects) < 1e-13 * np.abs(self.values).max(), 0, effects)
 
     @cached_property
     def fitted(self) -> Floats:
-        fitted: Floats = (self.stratum_means - self.mix @ self.effects)[:, None] + self.effects
+        """The fitted values, shaped (stratum, subgroup)."""
+        stratum_effects = self.stratum_means - self.mix @ self.effects
+        fitted: Floats = stratum_effects[:, None] + self.effects
         return fitted
 
     @cached_property
     def self_influence(self) -> Floats:
-        """How far a unit of weighted value in each cell moves its own subgroup's adjusted rate."""
-        own: Floats = self.pull.diagonal() - self.stratum_influence + 1 / self.total
-        return own
+        """The change in a subgroup's adjusted value per unit of a cell's weighted sum.
+
+        It is shaped (stratum, subgroup). Each entry is for the subgroup that the cell belongs to.
+        """
+        influence: Floats = self.pull.diagonal() - self.stratum_influence + 1 / self.total
+        return influence
 
     @cached_property
     def leverage(self) -> Floats:
-        """How far a unit of weighted value in each cell moves its own fitted value."""
-        by_stratum = (self.mix * self.stratum_influence).sum(axis=1) + 1 / self.weights.sum(axis=1)
-        crossed = self.stratum_influence + self.mix @ self.pull
-        leverage: Floats = self.pull.diagonal() - crossed + by_stratum[:, None]
+        """The hat value of a row of weight 1 in each cell, shaped (stratum, subgroup).
+
+        This is the change in the cell's fitted value per unit of its weighted sum.
+        """
+        stratum_weights = self.weights.sum(axis=1)
+        stratum_terms = (self.mix * self.stratum_influence).sum(axis=1) + 1 / stratum_weights
+        cross_terms = self.stratum_influence + self.mix @ self.pull
+        leverage: Floats = self.pull.diagonal() - cross_terms + stratum_terms[:, None]
         return leverage
 
     def covariance(self, variances: Floats, *, with_overall: bool = False) -> Floats:
-        """Of the effects or the adjusted rates, from the variances of the cells' weighted sums."""
+        """Return the sandwich covariance matrix of the effects, shaped (subgroup, subgroup).
+
+        `variances` are those of the cells' weighted sums, shaped (stratum, subgroup). The result is
+        Σ variance·a·aᵀ over the cells, where a is the cell's influence on the effects. With
+        `with_overall`, it is the covariance of the adjusted values, overall + effects, instead.
+        """
         by_stratum = self.stratum_influence - with_overall / self.total
-        crossed = self.pull @ (variances.T @ by_stratum)
-        own = (self.pull * variances.sum(axis=0)) @ self.pull.T
-        shared = (by_stratum.T * variances.sum(axis=1)) @ by_stratum
-        covariance: Floats = own - crossed - crossed.T + shared
+        cross_terms = self.pull @ (variances.T @ by_stratum)
+        subgroup_terms = (self.pull * variances.sum(axis=0)) @ self.pull.T
+        stratum_terms = (by_stratum.T * variances.sum(axis=1)) @ by_stratum
+        covariance: Floats = subgroup_terms - cross_terms - cross_terms.T + stratum_terms
         return covariance
-
-
-# MERGED from metrics.adjusted:
-# Each subgroup's rate pooled over the strata: what it would be with everyone's mix of them.
-
-
-# The fit inverts a matrix of subgroups, and keeps every stratum × subgroup.
-MAX_POOLED_SUBGROUPS, MAX_POOLED_CELLS = 1_000, 5_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Adjusted(Disaggregated):
-    """`sums` and `left_out` are the totals over the strata, and `shares` the adjusted rates."""
+    """One model's values for every subgroup, adjusted for the controls.
+
+    `shares` holds the adjusted values. `sums` and `left_out` are plain totals over the strata. The
+    adjusted values are correlated, so the subgroups must not be treated as independent.
+
+    Attributes:
+        strata: The results in each stratum.
+        places: For every subgroup of every stratum in turn, its index in `subgroups`.
+        clipped: Whether the values are clipped to the metric's range. A linear model can give a
+            rate below 0, which is valid in a difference but not in a ratio.
+        raw: The same people's results without the controls, if they were computed.
+    """
 
     strata: Sequence[Disaggregated]
-    # For each stratum in turn, its subgroups' places here.
     places: Indices
-    # A linear model can put a rate below 0. That is still the right gap, but it has no ratio.
     clipped: bool = False
-    # The same people's rates without the controls.
     raw: Disaggregated | None = None
 
     @property
     def places_in_table(self) -> Indices:
-        return np.concatenate([each.members for each in self.strata])
+        return np.concatenate([stratum.members for stratum in self.strata])
+
+    def worse(self, *, adverse: bool | None) -> Side | None:
+        return self.strata[0].worse(adverse=adverse)
+
+    # The stratum × subgroup table, and the fit.
 
     @cached_property
     def rows(self) -> Indices:
-        """The stratum of each of `places`."""
-        return np.repeat(np.arange(len(self.strata)), [len(s.subgroups) for s in self.strata])
+        """For each item of `places`, the index of its stratum."""
+        subgroup_counts = [len(stratum.subgroups) for stratum in self.strata]
+        return np.repeat(np.arange(len(self.strata)), subgroup_counts)
 
-    def cells(self, of: Callable[[Disaggregated], Floats]) -> Floats:
-        """A figure of each stratum's subgroups, shaped (..., stratum, subgroup that takes part)."""
-        return self._spread(of, self.included)
+    def cells(self, figure: _Figure) -> Floats:
+        """Return a figure from every stratum, shaped (..., stratum, included subgroup).
 
-    def fitted_cells(self, of: Callable[[Disaggregated], Floats]) -> Floats:
-        """The same, in the strata of the `fit`."""
-        return self.cells(of)[..., self.fitted_strata, :]
+        For example, `cells(lambda stratum: stratum.people)` counts the people in each cell. Empty
+        cells and undefined figures are 0.
+        """
+        return self._cells_of(self.included, figure)
 
-    def _spread(self, of: Callable[[Disaggregated], Floats], subgroups: Indices) -> Floats:
-        figures = np.concatenate([of(each) for each in self.strata], axis=-1)
-        kept = np.isin(self.places, subgroups)
+    def fitted_cells(self, figure: _Figure) -> Floats:
+        """Return the result of `cells` for only the strata that are in the fit."""
+        return self.cells(figure)[..., self.fitted_strata, :]
+
+    def _cells_of(self, subgroups: Indices, figure: _Figure) -> Floats:
+        figures = np.concatenate([figure(stratum) for stratum in self.strata], axis=-1)
+        is_wanted = np.isin(self.places, subgroups)
+        columns = np.searchsorted(subgroups, self.places[is_wanted])
         cells = np.zeros((*figures.shape[:-1], len(self.strata), len(subgroups)))
-        columns = np.searchsorted(subgroups, self.places[kept])
-        cells[..., self.rows[kept], columns] = np.nan_to_num(figures[..., kept])
+        cells[..., self.rows[is_wanted], columns] = np.nan_to_num(figures[..., is_wanted])
         return cells
 
     @cached_property
+    def fitted_strata(self) -> Indices:
+        """The indices of the strata in which some included subgroup has weight."""
+        return np.flatnonzero(self.cells(lambda stratum: stratum.denominators).any(axis=1))
+
+    @cached_property
+    def fit(self) -> TwoWayFit:
+        """The fit to the included subgroups. Use it only if some subgroup is included."""
+        weights = self.fitted_cells(lambda stratum: stratum.denominators)
+        return TwoWayFit(weights, self.fitted_cells(lambda stratum: stratum.shares[:, 0]))
+
+    # Which subgroups get an adjusted value.
+
+    @cached_property
     def why_not_pooled(self) -> str | None:
+        """The reason why no subgroup's value can be adjusted, or None."""
         if self.unjudged:
             return self.unjudged
         if self.strata[0].moments is None:
             return Why.NO_AVERAGE(metric=self.metric.name)
-        count = len(self._candidates)
+        count = len(self._large_enough)
         if count > MAX_POOLED_SUBGROUPS or count * len(self.strata) > MAX_POOLED_CELLS:
             return Why.TOO_MANY_TO_POOL(subgroups=MAX_POOLED_SUBGROUPS, cells=MAX_POOLED_CELLS)
         return None
 
     @cached_property
-    def _candidates(self) -> Indices:
-        return np.flatnonzero([reason is None for reason in self._usual_exclusions()])
+    def _large_enough(self) -> Indices:
+        """The indices of the subgroups that are not excluded for their size."""
+        return np.flatnonzero([reason is None for reason in self._exclusions_by_size()])
 
     @cached_property
     def excluded(self) -> list[str | None]:
-        usual, candidates = self._usual_exclusions(), self._candidates
+        """The reasons for exclusion. A subgroup must also be connected to the others by strata."""
+        reasons, candidates = self._exclusions_by_size(), self._large_enough
         if self.why_not_pooled or len(candidates) < 2:
-            return [reason or Why.NOT_ADJUSTED() for reason in usual]
-        weights = self._spread(lambda each: each.denominators, candidates)
-        linked = candidates[largest_connected_subgroups(weights, self.people[candidates])]
-        for place in np.setdiff1d(candidates, linked):
-            usual[place] = Why.NO_SHARED_STRATUM()
-        return usual
+            return [reason or Why.NOT_ADJUSTED() for reason in reasons]
+        weights = self._cells_of(candidates, lambda stratum: stratum.denominators)
+        connected = candidates[largest_connected_subgroups(weights, self.people[candidates])]
+        for index in np.setdiff1d(candidates, connected):
+            reasons[index] = Why.NO_SHARED_STRATUM()
+        return reasons
 
     @property
     def too_few(self) -> str:
         if self.why_not_pooled:
             return self.why_not_pooled
-        if len(self._candidates) >= 2:
+        if len(self._large_enough) >= 2:
             return Why.NOTHING_SHARED()
-        if len(self.subgroups) < 2:
-            return Why.ONE_SUBGROUP()
-        causes = dict.fromkeys(filter(None, self._usual_exclusions()))
-        return Why.TOO_FEW_SUBGROUPS(causes=" or ".join(causes))
+        return self._too_few_reason(self._exclusions_by_size())
 
     @cached_property
-    def fitted_strata(self) -> Indices:
-        return np.flatnonzero(self.cells(lambda each: each.denominators).any(axis=1))
+    def people_compared(self) -> Floats:
+        """How many of each subgroup's people share a stratum with another included subgroup."""
+        compared = np.zeros(len(self.subgroups))
+        if len(self.included):
+            people = self.fitted_cells(lambda stratum: stratum.people)
+            is_mixed_stratum = (self.fit.weights > 0).sum(axis=1) > 1
+            compared[self.included] = people[is_mixed_stratum].sum(axis=0)
+            # A cluster that spans several strata is counted in each, so scale the counts back.
+            compared[self.included] *= self.people[self.included] / people.sum(axis=0)
+        return compared.round(6 if self.clustering is None else 0)
 
-    @cached_property
-    def fit(self) -> TwoWayFit:
-        """Of the subgroups that take part, if there are any."""
-        weights = self.fitted_cells(lambda each: each.denominators)
-        return TwoWayFit(weights, self.fitted_cells(lambda each: each.shares[:, 0]))
+    @property
+    def people_unadjusted(self) -> float:
+        """The number of people whose subgroup is large enough but has no adjusted value.
+
+        People with left-out rows count, both in this number and toward the subgroup's size.
+        """
+        everyone = self.people + self.people_left_out
+        has_rows = (self.denominators > 0) | (everyone > self.people)
+        is_eligible = ~self.is_too_small(everyone) & has_rows
+        return float(np.delete(everyone * is_eligible, self.included).sum())
+
+    # The adjusted and the unadjusted values.
 
     @property
     def span(self) -> tuple[float, float]:
-        """What its rates, and the ends of their intervals, are held within."""
+        """The range to which the adjusted values and their intervals are clipped."""
         return self.metric.span if self.clipped else (-math.inf, math.inf)
 
     @cached_property
     def shares(self) -> Floats:
+        """The adjusted values, shaped (subgroup, outcome). An excluded subgroup has NaN."""
         values = np.full(len(self.subgroups), np.nan)
         if len(self.included):
             values[self.included] = np.clip(self.fit.overall + self.fit.effects, *self.span)
@@ -217,15 +278,17 @@ class Adjusted(Disaggregated):
 
     @cached_property
     def raw_values(self) -> Floats:
-        """Each subgroup's value over all the strata, with nothing held equal."""
+        """Each subgroup's unadjusted value over all the strata."""
         if self.unjudged or self.strata[0].moments is None:
             return np.full(len(self.subgroups), np.nan)
-        sums = np.concatenate([np.nan_to_num(s.shares[:, 0]) * s.denominators for s in self.strata])
+        numerators = np.concatenate(
+            [np.nan_to_num(stratum.shares[:, 0]) * stratum.denominators for stratum in self.strata]
+        )
         denominators = np.where(self.denominators > 0, self.denominators, np.nan)
-        values = np.bincount(self.places, sums, len(self.subgroups)) / denominators
-        # Weights added in another order can put a rate of 1 just above it.
-        within: Floats = np.clip(values, *self.metric.span)
-        return within
+        values = np.bincount(self.places, numerators, len(self.subgroups)) / denominators
+        # The two sums add the weights in different orders, so a rate of 1 can come out above 1.
+        clipped: Floats = np.clip(values, *self.metric.span)
+        return clipped
 
     @property
     def overall(self) -> float | None:
@@ -234,38 +297,20 @@ class Adjusted(Disaggregated):
             return None
         return float(np.average(self.raw_values[known], weights=self.denominators[known]))
 
-    @cached_property
-    def people_compared(self) -> Floats:
-        """How many of each subgroup are in a stratum with another subgroup that takes part."""
-        compared = np.zeros(len(self.subgroups))
-        if len(self.included):
-            people = self.fitted_cells(lambda each: each.people)
-            compared[self.included] = people[(self.fit.weights > 0).sum(axis=1) > 1].sum(axis=0)
-            # A cluster may be counted in several strata.
-            compared[self.included] *= self.people[self.included] / people.sum(axis=0)
-        return compared.round(6 if self.clustering is None else 0)
-
-    @property
-    def people_unadjusted(self) -> float:
-        """Those with no adjusted rate, whose subgroup is large enough with its left-out rows."""
-        everyone = self.people + self.people_left_out
-        is_due = ~self.is_too_small(everyone) & ((self.denominators > 0) | (everyone > self.people))
-        return float(np.delete(everyone * is_due, self.included).sum())
+    # Scoring with a meta-metric.
 
     @cached_property
     def within_span(self) -> "Adjusted":
+        """A copy whose values are clipped to the metric's range."""
         return replace(self, clipped=True)
 
     def for_meta_metrics(self, metas: Iterable[MetaMetric]) -> "Adjusted":
-        """Differences are taken as they are fitted. Other scores need rates that could be real."""
-        needs_span = any(math.isfinite(meta.span[0]) for meta in metas)
-        return self.within_span if needs_span and not self.clipped else self
-
-    def worse(self, *, adverse: bool | None) -> Side | None:
-        return self.strata[0].worse(adverse=adverse)
+        """Return the clipped values if any meta-metric needs valid rates, as a ratio does."""
+        needs_clipping = any(math.isfinite(meta.span[0]) for meta in metas)
+        return self.within_span if needs_clipping and not self.clipped else self
 
     def takes(self, meta: MetaMetric) -> bool:
-        """Classes are pooled one by one, so a direct meta-metric sees each against the rest."""
+        """Return True. Classes are adjusted one at a time, so every meta-metric applies to each."""
         return True
 
     def why_unscored(self, meta: MetaMetric) -> str | None:
@@ -279,31 +324,40 @@ class Adjusted(Disaggregated):
 def adjust_for_strata(
     strata: Sequence[Disaggregated], raw: Disaggregated | None = None
 ) -> Adjusted:
-    """From one model's rates under one base metric in every stratum.
+    """Combine one model's results for one base metric in all the strata into adjusted values.
 
-    The `raw` rates are those without the controls. Only they count each cluster once.
+    `raw` holds the same people's results without the controls. If it is given, the totals come from
+    it, because adding up the strata would count a cluster once for every stratum that it spans.
     """
-    first, every_key = strata[0], [key for each in strata for key in each.subgroups.keys]
-    keys = sorted(set(every_key), key=lambda key: tuple(map(natural_order, key)))
-    keys = list(raw.subgroups.keys) if raw else keys
-    place_of = {key: place for place, key in enumerate(keys)}
-    places = np.array([place_of[key] for key in every_key], np.intp)
+    first = strata[0]
+    cell_keys = [key for stratum in strata for key in stratum.subgroups.keys]
+    if raw:
+        keys = list(raw.subgroups.keys)
+    else:
+        keys = sorted(set(cell_keys), key=lambda key: tuple(map(natural_order, key)))
+    index_of = {key: index for index, key in enumerate(keys)}
+    places = np.array([index_of[key] for key in cell_keys], np.intp)
 
-    def add_up(by_stratum: Iterable[Floats]) -> Floats:
-        cells = np.concatenate(list(by_stratum), axis=1).swapaxes(0, 1)
+    def add_up(figure: _Figure) -> Floats:
+        """Sum the strata's arrays, which are shaped (measure, subgroup, ...), by subgroup."""
+        cells = np.concatenate([figure(stratum) for stratum in strata], axis=1).swapaxes(0, 1)
         sums = np.zeros((len(keys), *cells.shape[1:]))
         np.add.at(sums, places, cells)
         return sums.swapaxes(0, 1)
 
-    sums, left_out = add_up(each.sums for each in strata), None
-    if losing := [each.left_out for each in strata if each.left_out]:
-        is_bounded = all(each.possible is not None for each in losing)
-        possible = add_up(map(possible_sums, strata)) if is_bounded else None
-        left_out = LeftOutRows(add_up(map(left_out_totals, strata)), possible)
     if raw:
         sums, left_out = raw.sums, raw.left_out
-    emptied = [np.zeros(len(s.subgroups)) if s.withheld is None else s.withheld for s in strata]
-    has_withheld = np.bincount(places, np.concatenate(emptied), len(keys)) > 0
+    else:
+        sums, left_out = add_up(lambda stratum: stratum.sums), None
+        if parts := [stratum.left_out for stratum in strata if stratum.left_out]:
+            is_bounded = all(part.possible is not None for part in parts)
+            possible = add_up(possible_sums) if is_bounded else None
+            left_out = LeftOutRows(add_up(left_out_totals), possible)
+    withheld_cells = [
+        np.zeros(len(stratum.subgroups)) if stratum.withheld is None else stratum.withheld
+        for stratum in strata
+    ]
+    has_withheld_cell = np.bincount(places, np.concatenate(withheld_cells), len(keys)) > 0
     return Adjusted(
         model=first.model,
         metric=first.metric,
@@ -319,7 +373,7 @@ def adjust_for_strata(
         left_out=left_out,
         unjudged=raw.unjudged if raw else None,
         clustering=raw.clustering if raw else None,
-        withheld=has_withheld & ~sums[PEOPLE].any(axis=-1),
+        withheld=has_withheld_cell & ~sums[PEOPLE].any(axis=-1),
         strata=strata,
         places=places,
         raw=raw,
@@ -327,10 +381,53 @@ def adjust_for_strata(
 
 
 def left_out_totals(rates: Disaggregated) -> Floats:
-    none = np.zeros((len(rates.sums) + 1, len(rates.subgroups)))
-    return rates.left_out.totals if rates.left_out else none
+    """Return `rates.left_out.totals`, or zeros of that shape if no row is left out."""
+    if rates.left_out is None:
+        return np.zeros((len(rates.sums) + 1, len(rates.subgroups)))
+    return rates.left_out.totals
 
 
 def possible_sums(rates: Disaggregated) -> Floats:
-    possible = rates.left_out.possible if rates.left_out else None
-    return np.zeros_like(rates.sums) if possible is None else possible
+    """Return `rates.left_out.possible`, or zeros of that shape if there are no such sums."""
+    if rates.left_out is None or rates.left_out.possible is None:
+        return np.zeros_like(rates.sums)
+    return rates.left_out.possible
+
+
+def largest_connected_subgroups(weights: Floats, sizes: Floats) -> Indices:
+    """Return the indices of the connected set of subgroups that has the most people.
+
+    Two subgroups are connected if they share a stratum, directly or through other subgroups. Only
+    the effects within a connected set can be compared. The result is empty if no two subgroups
+    share a stratum. `weights` is shaped (stratum, subgroup), and `sizes` is shaped (subgroup,).
+    """
+    is_present = (weights > 0).astype(np.float32)
+    shares_a_stratum = is_present.T @ is_present > 0
+    unvisited = shares_a_stratum.sum(axis=1) > 1
+    largest = np.empty(0, np.intp)
+    while unvisited.any():
+        # Search breadth first from the first unvisited subgroup.
+        frontier = np.arange(len(unvisited)) == unvisited.argmax()
+        component = frontier
+        while frontier.any():
+            frontier = shares_a_stratum[frontier].any(axis=0) & ~component
+            component = component | frontier
+        unvisited &= ~component
+        if sizes[component].sum() > sizes[largest].sum():
+            largest = np.flatnonzero(component)
+    return largest
+
+
+def laplacian(weights: Floats, scale: Floats) -> Floats:
+    """Return Σ scale·(diag(n) − n·nᵀ / N) over the strata, shaped (subgroup, subgroup).
+
+    Here n is a stratum's row of `weights`, which is shaped (stratum, subgroup), and N = Σn. With a
+    scale of 1, the result is the information matrix of the subgroup effects. It is a graph
+    Laplacian, so its diagonal is computed from the other entries, which avoids cancellation.
+    """
+    stratum_totals = weights.sum(axis=1)
+    factors = scale / np.where(stratum_totals > 0, stratum_totals, 1)
+    links = (weights * factors[:, None]).T @ weights
+    np.fill_diagonal(links, 0)
+    matrix: Floats = np.diag(links.sum(axis=1)) - links
+    return matrix

@@ -1,4 +1,14 @@
-"""Calibration: whether a probability of 30% comes true for 30% of those who are given it."""
+"""Calibration metrics: whether 30% of the people given a probability of 30% have the outcome.
+
+With O the observed number of outcomes among N people and E the sum of their probabilities:
+
+- The calibration gap, (E − O) / N, and the ratio O / E measure calibration in the large.
+- The calibration error is the root of the debiased binned estimate of the mean squared difference
+  between the predicted and the true probability.
+
+This module computes the point estimates from the sums in `risk_sums`. Their intervals are in
+`fairsect.inference`.
+"""
 
 import math
 from abc import abstractmethod
@@ -16,36 +26,37 @@ from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.means import Column, MeanMetric
 from fairsect.metrics.metric import Direction
 from fairsect.metrics.risk_sums import RangeSums, RiskSums
-from fairsect.metrics.values import BandMetric, Computed, within
+from fairsect.metrics.values import BandMetric, Computed
 from fairsect.table.bands import OFFSET, Bands
 from fairsect.table.design import Design
 from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, WEIGHT
 from fairsect.table.sums import Table
 
-# A mean score under this expects no outcome, and a ratio to it would overflow.
+# A smaller mean probability is treated as 0, since a ratio to it could overflow.
 MIN_MEAN_SCORE = 1e-100
 
 
 @dataclass(frozen=True)
 class CalibrationMetric(BandMetric):
-    """It sets the outcomes against the probabilities that they were given."""
+    """A metric that compares predicted probabilities with observed outcomes."""
 
     is_calibration = True
 
     def risks(self, table: Table, model: str, strata: Sequence[Indices]) -> Iterator[RiskSums]:
+        """Return each stratum's observed and expected outcomes. Scores must be probabilities."""
         require_probabilities(table, model)
         cells = table.bands[model].labelled
-        return (RiskSums.of(within(cells, members), len(members)) for members in strata)
+        return (RiskSums.of(cells.within(members), len(members)) for members in strata)
 
 
 @dataclass(frozen=True)
 class MeanCalibration(CalibrationMetric):
-    """Calibration in the large. Its noise is that of the mean of probability − label."""
+    """A measure of calibration in the large, which compares two means and ignores the bins.
+
+    Its sampling error is that of the mean residual, probability − label, so it supports clusters.
+    """
 
     is_average = True
-
-    def means_by_cluster(self, scores: Sequence[str]) -> list[tuple[str, MeanMetric]]:
-        return [(column, MEAN_RESIDUAL) for column in scores]
 
     def require(self, design: Design) -> None:
         super().require(design)
@@ -62,62 +73,71 @@ class MeanCalibration(CalibrationMetric):
         for members, risks in zip(strata, self.risks(table, model, strata), strict=True):
             clustering = None
             if moments is not None:
-                residuals = (risks.whole.expected - risks.whole.observed)[:, None]
                 clustering = Clustering.within_stratum(
-                    table.design, members, moments[:, :, None], residuals, totals[:, members, None]
+                    table.design,
+                    members,
+                    moments=moments[:, :, None],
+                    numerators=(risks.whole.expected - risks.whole.observed)[:, None],
+                    row_sums=totals[:, members, None],
                 )
             yield replace(self.values(risks), clustering=clustering, risks=risks)
 
     @abstractmethod
     def values(self, risks: RiskSums) -> Computed:
-        """Those of one stratum's subgroups."""
+        """Return the metric's values for the subgroups of one stratum."""
 
 
 @dataclass(frozen=True)
 class CalibrationGap(MeanCalibration):
+    """The mean probability minus the observed rate, (E − O) / N."""
+
     formula = "mean of probability − label"
 
     def values(self, risks: RiskSums) -> Computed:
-        whole = risks.whole
+        sums = risks.whole
         return Computed(
-            _where_anyone(whole.gaps, risks),
-            float(_where_anyone(risks.everyone.whole.gaps, risks.everyone)[0]),
-            undefined=(None,) * len(whole.weight),
-            mean_moments=np.stack([whole.squared_weight, whole.errors, whole.squared_errors]),
+            values=_nan_if_empty(sums.gaps, risks),
+            everyone=_nan_if_empty(risks.everyone.whole.gaps, risks.everyone).item(),
+            undefined=(None,) * len(sums.weight),
+            mean_moments=np.stack([sums.squared_weight, sums.errors, sums.squared_errors]),
         )
 
 
 @dataclass(frozen=True)
-class UnaskedCalibration(CalibrationGap):
-    """The gap of every score that a table can check, whichever metrics it was made for."""
+class AutomaticCalibration(CalibrationGap):
+    """The calibration gap that an audit checks for every probability score, without being asked."""
 
     def models(self, table: Table) -> Sequence[str]:
-        return [
-            score
-            for score, bands in table.bands.items()
-            if table.design.labelled or score in table.design.calibrated
-            if bands.are_probabilities
-            if not table.design.cluster or residual_moments(table, score) is not None
-        ]
+        design = table.design
+        scores = []
+        for score, bands in table.bands.items():
+            has_labels = design.labelled or score in design.calibrated
+            lacks_cluster_sums = design.cluster and residual_moments(table, score) is None
+            if has_labels and bands.are_probabilities and not lacks_cluster_sums:
+                scores.append(score)
+        return scores
 
 
 @dataclass(frozen=True)
 class ObservedOverExpected(MeanCalibration):
+    """The ratio of observed to expected outcomes, O / E. It is undefined where E is 0."""
+
     formula = "share positive / mean probability"
 
     def values(self, risks: RiskSums) -> Computed:
-        ratios, [everyone] = (
-            sums.observed_rates
-            / np.where(sums.mean_scores > MIN_MEAN_SCORE, sums.mean_scores, np.nan)
-            for sums in (risks.whole, risks.everyone.whole)
+        ratios = _observed_over_expected(risks)
+        expects_no_outcome = np.isnan(ratios) & (risks.whole.weight > 0)
+        return Computed(
+            values=ratios,
+            everyone=_observed_over_expected(risks.everyone).item(),
+            undefined=tuple(Why.NOT_FINITE() if flag else None for flag in expects_no_outcome),
         )
-        expects_none = np.isnan(ratios) & (risks.whole.weight > 0)
-        undefined = tuple(Why.NOT_FINITE() if none else None for none in expects_none)
-        return Computed(ratios, float(everyone), undefined)
 
 
 @dataclass(frozen=True)
 class CalibrationError(CalibrationMetric):
+    """The debiased root mean squared calibration error. See `RangeSums.squared_error`."""
+
     formula = (
         "root of the mean (probability − share positive)² over ranges of the score, less its noise"
     )
@@ -126,11 +146,16 @@ class CalibrationError(CalibrationMetric):
         self, table: Table, model: str, totals: Floats, strata: Sequence[Indices]
     ) -> Iterator[Computed]:
         for members, risks in zip(strata, self.risks(table, model, strata), strict=True):
-            own, [everyone] = (
-                _where_anyone(np.sqrt(np.maximum(sums.squared_error, 0)), sums)
-                for sums in (risks, risks.everyone)
+            yield Computed(
+                values=_calibration_errors(risks),
+                everyone=_calibration_errors(risks.everyone).item(),
+                undefined=(None,) * len(members),
+                risks=risks,
             )
-            yield Computed(own, float(everyone), (None,) * len(members), risks=risks)
+
+
+def _residual(score: Column, label: int) -> Column:
+    return score - label
 
 
 CALIBRATION_GAP = CalibrationGap(
@@ -139,7 +164,7 @@ CALIBRATION_GAP = CalibrationGap(
     span=(-1, 1),
     better=Direction.ZERO,
 )
-AUTOMATIC_CALIBRATION = UnaskedCalibration("calibration", span=(-1, 1), better=Direction.ZERO)
+AUTOMATIC_CALIBRATION = AutomaticCalibration("calibration", span=(-1, 1), better=Direction.ZERO)
 CALIBRATION_ERROR = CalibrationError(
     "calibration_error",
     description="How far the probabilities typically are from the true chance. 0 is perfect.",
@@ -151,20 +176,27 @@ OBSERVED_OVER_EXPECTED = ObservedOverExpected(
     description="How many times as often the outcome happens as the probabilities expect.",
     span=(0, math.inf),
 )
+# The mean that a table sums within each cluster for calibration. Saved tables store its name.
+MEAN_RESIDUAL = MeanMetric(
+    CALIBRATION_GAP.name, row_value=_residual, row_formula="", label_use="class"
+)
 
 
 def require_probabilities(table: Table, model: str) -> None:
+    """Raise a `FairsectError` if any of the model's scores is outside 0 to 1."""
     bands = table.bands[model]
     if bands.are_probabilities:
         return
-    hint = (
-        "divide percentages by 100, and take the sigmoid of logits. With no "
-        f"{option_name('metric')}, points are audited as they are."
-    )
     if bands.are_stray_probabilities:
         hint = (
-            "clip what rounding has put outside, and leave a cell empty where a code stands for no "
-            f"score. If these are no probabilities, use {option_with('metric', 'auc')}."
+            "clip scores that rounding has put out of range, and leave a cell empty where a code "
+            "stands for a missing score. If the scores are not probabilities, use "
+            f"{option_with('metric', 'auc')}."
+        )
+    else:
+        hint = (
+            "divide percentages by 100, and take the sigmoid of logits. With no "
+            f"{option_name('metric')}, points are audited as they are."
         )
     raise FairsectError(
         f"calibration needs probabilities from 0 to 1, and column {quote(model)} holds "
@@ -174,19 +206,24 @@ def require_probabilities(table: Table, model: str) -> None:
 
 
 def describe_out_of_range_scores(bands: Bands) -> str:
-    """What makes these scores no probabilities, as in "a score above 1, of about 1.00001"."""
+    """Return words for scores that are not probabilities, such as "scores from about 1 to 10"."""
     cells = bands.scored
-    means = cells.edges + divide(cells.sums[OFFSET], cells.sums[WEIGHT])
     if not bands.are_stray_probabilities:
         return f"scores from about {cells.edges.min():g} to {cells.edges.max():g}"
-    if means.min() < 0:
-        return f"a score under 0, of about {means.min():.6g}"
-    # Scores of just 1 share their band with those a little above it.
-    return f"a score above 1, of at least {1 + float(f'{means.max() - 1:.3g}'):.15g}"
+    mean_scores = cells.edges + divide(cells.sums[OFFSET], cells.sums[WEIGHT])
+    if mean_scores.min() < 0:
+        return f"a score under 0, of about {mean_scores.min():.6g}"
+    # Scores of exactly 1 share a bin with scores just above 1, so the bin's mean is a lower bound.
+    excess = float(f"{mean_scores.max() - 1:.3g}")
+    return f"a score above 1, of at least {1 + excess:.15g}"
 
 
 def residual_moments(table: Table, score: str) -> Floats | None:
-    """The moments over clusters of score − label, shaped (level, subgroup, moment), if kept."""
+    """Return the cluster moments of score − label, shaped (level, subgroup, 4), or None if absent.
+
+    They are among the table's means if a base metric asked for them. Otherwise the table may have
+    them for the automatic calibration check.
+    """
     design = table.design
     if (score, MEAN_RESIDUAL.name) in design.means:
         return table[CLUSTER_MEANS][:, :, design.means.index((score, MEAN_RESIDUAL.name))]
@@ -195,15 +232,17 @@ def residual_moments(table: Table, score: str) -> Floats | None:
     return None
 
 
-def _excess(score: Column, label: int) -> Column:
-    return score - label
+def _observed_over_expected(risks: RangeSums) -> Floats:
+    """Return O / E for each subgroup, or NaN where E is 0."""
+    sums = risks.whole
+    mean_scores = np.where(sums.mean_scores > MIN_MEAN_SCORE, sums.mean_scores, np.nan)
+    return sums.observed_rates / mean_scores
 
 
-# What is summed within each cluster. Saved tables know it by this name.
-MEAN_RESIDUAL = MeanMetric(
-    CALIBRATION_GAP.name, row_value=_excess, row_formula="", label_use="class"
-)
+def _calibration_errors(risks: RangeSums) -> Floats:
+    """Return the root of each subgroup's debiased squared error, or 0 where that is negative."""
+    return _nan_if_empty(np.sqrt(np.maximum(risks.squared_error, 0)), risks)
 
 
-def _where_anyone(values: Floats, risks: RangeSums) -> Floats:
+def _nan_if_empty(values: Floats, risks: RangeSums) -> Floats:
     return np.where(risks.whole.weight > 0, values, np.nan)

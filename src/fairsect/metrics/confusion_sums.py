@@ -1,22 +1,34 @@
-"""From the table of sums to the subgroups' rates under one base metric."""
+"""The subgroups' rates, computed from the confusion matrices in a table of sums.
+
+`rates_of` yields one `Rates` for every model, rate metric and stratum. A multiclass problem gets
+one `Rates` for each class against the rest, and for some metrics another for all classes together.
+
+A row with a missing label or decision still counts if the missing value cannot change its outcome.
+For example, the selection rate needs no label. The other incomplete rows go into `LeftOutRows`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 
-from fairsect._core.arrays import ALPHA, divide
+from fairsect._core.arrays import ALPHA
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Key, Subgroups
 from fairsect._core.text import listing, natural_order
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.disaggregated import Disaggregated, LeftOutRows, strata
-from fairsect.metrics.rates import CLUSTERED_RATES, Cell, RateMetric, unlabelled_decision
+from fairsect.metrics.rates import (
+    CLUSTERED_RATES,
+    NUMERATOR,
+    REST,
+    Cell,
+    RateMetric,
+    unlabelled_decision,
+)
 from fairsect.table.statistics import (
-    CLUSTER_PEOPLE,
     CLUSTER_RATES,
     MISSING,
     PEOPLE,
@@ -24,82 +36,22 @@ from fairsect.table.statistics import (
     ROWS,
     SQUARED_WEIGHT,
     WEIGHT,
-    WITH_INCOMPLETE_ROW,
 )
 from fairsect.table.sums import Table
-
-# MERGED from metrics.cluster_sums:
-# From a table's sums over clusters to the rates and values that allow for them.
-
-
-D = TypeVar("D", bound=Disaggregated)
-
-
-def with_rate_clusters(rates: D, metric: RateMetric, table: Table, alpha: float) -> D:
-    """The rates, with sums that count clusters for people and hold the design effects."""
-    moments = _rate_moments(table, metric, table.design.models.index(rates.model))
-    numerators = rates.sums[WEIGHT]
-    if not rates.all_classes:
-        place = 0 if rates.class_ is None else table.classes.index(rates.class_)
-        moments, numerators = moments[:, :, place, None], numerators[:, :1]
-    clustering = Clustering.within_stratum(
-        table.design, rates.members, moments, numerators, rates.sums, alpha
-    )
-    return with_clustering(rates, table, clustering, clustering.effective_sums)
-
-
-def with_clustering(rates: D, table: Table, clustering: Clustering, sums: Floats) -> D:
-    left_out = rates.left_out
-    if left_out is not None:
-        people = table[CLUSTER_PEOPLE][-1, rates.members, WITH_INCOMPLETE_ROW]
-        left_out = _left_out(left_out, people, sums)
-    return replace(rates, sums=sums, clustering=clustering, left_out=left_out)
-
-
-def _rate_moments(table: Table, metric: RateMetric, model: int) -> Floats:
-    """Shaped (level, subgroup, class, moment)."""
-    sides = set(metric.numerator), set(metric.rest)
-    for slot, kept in enumerate(CLUSTERED_RATES):
-        moments, own = table[CLUSTER_RATES][:, :, model, :, slot], (kept.numerator, kept.rest)
-        if tuple(map(set, own)) == sides:
-            return moments
-        if tuple(map(set, own)) == sides[::-1]:  # Its y is m − y.
-            clusters, mm, ym, yy = np.moveaxis(moments, -1, 0)
-            return np.stack([clusters, mm, mm - ym, mm - 2 * ym + yy], axis=-1)
-    raise FairsectError(
-        f"a table keeps no sums over clusters for {metric.name}.",
-        f"use another metric with {option_name('cluster')}.",
-    )
-
-
-def _left_out(rows: LeftOutRows, people: Floats, seen: Floats) -> LeftOutRows:
-    """They are of at most the `people` with an incomplete row, and tell no more than those seen."""
-    totals = rows.totals.copy()
-    totals[PEOPLE] = np.minimum(people, totals[PEOPLE])
-    weights, squares = (seen[measure].sum(axis=-1) for measure in (WEIGHT, SQUARED_WEIGHT))
-    heaviness = np.maximum(divide(squares, weights), divide(totals[WEIGHT], totals[PEOPLE]))
-    totals[SQUARED_WEIGHT] = totals[WEIGHT] * heaviness
-    if rows.possible is None:
-        return LeftOutRows(totals)
-    possible = rows.possible.copy()
-    possible[PEOPLE] = np.minimum(people[:, None], possible[PEOPLE])
-    possible[SQUARED_WEIGHT] = possible[WEIGHT] * heaviness[:, None]
-    return LeftOutRows(totals, possible)
-
-
-# MERGED from metrics.confusion_sums:
-# From the table of sums to the subgroups' rates under one base metric.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rates(Disaggregated):
-    """The outcomes are the numerator and the rest or, with `all_classes`, every class."""
+    """One model's rates for the subgroups of one stratum.
+
+    The outcomes are the rate's numerator and its rest. With `all_classes`, they are the classes.
+    """
 
     metric: RateMetric
 
     @cached_property
     def shares(self) -> Floats:
-        """Each outcome's share of each subgroup's denominator, or NaN where that is 0."""
+        """Each outcome's share of the denominator, shaped (subgroup, outcome). NaN if empty."""
         denominators = np.where(self.denominators > 0, self.denominators, np.nan)
         shares: Floats = self.sums[WEIGHT] / denominators[:, None]
         return shares
@@ -108,30 +60,35 @@ class Rates(Disaggregated):
     def overall(self) -> float | None:
         if self.all_classes or not self.denominators.any():
             return None
-        return float(self.sums[WEIGHT, :, 0].sum() / self.denominators.sum())
+        return float(self.sums[WEIGHT, :, NUMERATOR].sum() / self.denominators.sum())
 
     @property
     def moments(self) -> Floats:
-        """v is 0 or 1. For a soft count, that overstates the last."""
+        """Σw², Σw²v and Σw²v², shaped (3, subgroup), where v is 1 in the numerator and else 0.
+
+        Since v² = v, the last two are equal. For soft counts, this overstates Σw²v².
+        """
         squares = self.sums[SQUARED_WEIGHT]
-        return np.stack([squares.sum(axis=1), squares[:, 0], squares[:, 0]])
+        return np.stack([squares.sum(axis=1), squares[:, NUMERATOR], squares[:, NUMERATOR]])
 
     def roll_up(self, positions: Sequence[int]) -> "Rates":
-        """The same rates for the groups that fix only the attributes at these positions."""
+        """Return the rates of the coarser groups defined by the attributes at these positions."""
         group_of, members = self.subgroups.partition(positions)
         keys = [tuple(self.subgroups.keys[member][p] for p in positions) for member in members]
         order = sorted(range(len(keys)), key=lambda index: tuple(map(natural_order, keys[index])))
         attributes = tuple(self.subgroups.attributes[position] for position in positions)
 
         def add_up(by_subgroup: Floats) -> Floats:
+            """Sum an array shaped (any, subgroup, ...) into one shaped (any, group, ...)."""
             sums = np.zeros((len(keys), *by_subgroup[:, 0].shape))
             np.add.at(sums, group_of, by_subgroup.swapaxes(0, 1))
             return sums[order].swapaxes(0, 1)
 
-        clustering = self.clustering and self.clustering.rolled_up(attributes, add_up)
-        withheld = self.withheld
-        if withheld is not None:
-            has_withheld, has_shown = add_up(np.stack([withheld, self.people])) > 0
+        clustering = self.clustering.rolled_up(attributes, add_up) if self.clustering else None
+        withheld = None
+        if self.withheld is not None:
+            # A group counts as withheld only if none of its people are left.
+            has_withheld, has_shown = add_up(np.stack([self.withheld, self.people])) > 0
             withheld = has_withheld & ~has_shown
         return replace(
             self,
@@ -139,7 +96,7 @@ class Rates(Disaggregated):
             subgroups=Subgroups(attributes, tuple(keys)).take(order),
             sums=clustering.effective_sums if clustering else add_up(self.sums),
             clustering=clustering,
-            left_out=self.left_out and self.left_out.rolled_up(add_up),
+            left_out=self.left_out.rolled_up(add_up) if self.left_out else None,
             reference=None,
         )
 
@@ -154,14 +111,20 @@ def rates_of(
     trusting_labels: bool = False,
     alpha: float = ALPHA,
 ) -> Iterator[Rates]:
-    """The rates of every model, under every metric, in every stratum.
+    """Yield the rates for every model, metric and stratum, nested in that order.
 
-    With `paired`, a row counts only if it has both its label and that model's decision. `alpha`
-    bears only on the effective sizes of clusters. With `trusting_labels`, a stratum keeps its rates
-    even if only one decision has labels there, as happens by chance in a tiny one.
+    Args:
+        table: The table of sums.
+        metrics: The rates to compute.
+        min_size: Subgroups with fewer people in the denominator are excluded from the scores.
+        reference: The key of the reference subgroup.
+        paired: Count only the rows that have both a label and the model's decision.
+        trusting_labels: Skip the check for selective labels. In a tiny stratum, the labels can
+            follow only one decision by chance.
+        alpha: The significance level, which affects only the effective sizes of clustered rows.
     """
     design = table.design
-    every_stratum = list(strata(table))
+    all_strata = list(strata(table))
     if design.multiclass and len(table.classes) < 2 and table.withheld is None:
         raise FairsectError(
             f"there is only one class, {listing(table.classes)}.",
@@ -169,73 +132,174 @@ def rates_of(
         )
     for model in design.models:
         for metric in metrics:
-            # Paired rates read both the label and the decision, whatever the metric.
-            sums = table if paired else table.for_metric(metric.name)
-            for stratum, members, subgroups in every_stratum:
-                confusion, unsummed = sums.confusion(model, members), sums.unsummed[:, members]
-                for view in _views(table, metric, confusion, unsummed, paired, trusting_labels):
+            # Paired rates read both the label and the decision whatever the metric, so they may
+            # use only the cells that no metric suppresses.
+            source = table if paired else table.for_metric(metric.name)
+            for stratum, members, subgroups in all_strata:
+                counter = _OutcomeCounter(
+                    metric,
+                    source.confusion(model, members),
+                    source.unsummed[:, members],
+                    paired=paired,
+                    trusting_labels=trusting_labels,
+                )
+                for counts in counter.counts(table.classes, multiclass=design.multiclass):
                     rates = Rates(
                         model=model,
                         metric=metric,
                         stratum=stratum,
+                        class_=counts.class_,
+                        all_classes=counts.all_classes,
+                        outcomes=table.classes if counts.all_classes else metric.outcomes,
                         subgroups=subgroups,
+                        sums=counts.sums,
                         weighted=design.weighted,
                         soft=model in design.soft_models and metric.reads_decisions,
                         min_size=min_size,
                         reference=reference,
                         members=members,
-                        withheld=sums.withheld_among(members, view["class_"]),
-                        **view,
+                        left_out=counts.left_out,
+                        unjudged=counts.unjudged,
+                        withheld=source.withheld_among(members, counts.class_),
                     )
-                    yield (
-                        with_rate_clusters(rates, metric, sums, alpha) if design.cluster else rates
-                    )
+                    yield _with_design_effects(rates, source, alpha) if design.cluster else rates
 
 
-def _views(
-    table: Table,
-    metric: RateMetric,
-    confusion: Floats,
-    unsummed: Floats,
-    paired: bool,
-    trusting: bool,
-) -> Iterator[dict[str, Any]]:
-    """The fields of each `Rates` that a metric has: one, or with many classes one for each."""
+@dataclass(frozen=True, eq=False)
+class _OutcomeCounts:
+    """The fields of a `Rates` that come from the confusion matrices. See `Disaggregated`."""
 
-    def total(cells: Sequence[Cell]) -> Floats:
-        """Shaped (measure, subgroup, class)."""
-        return sum((confusion[..., *cell] for cell in cells), np.zeros(confusion.shape[:3]))
+    sums: Floats
+    left_out: LeftOutRows | None
+    class_: str | None = None
+    all_classes: bool = False
+    unjudged: str | None = None
 
-    sides = (metric.numerator, metric.rest) if paired else map(metric.cells_of, (0, 1))
-    sums = np.stack([total(cells)[:ROWS] for cells in sides], axis=-1)
-    lost, *possible = (total(metric.open_cells(o)) + unsummed[..., None] for o in (None, 0, 1))
 
-    def view(own: Floats, place: int = 0, **fields: Any) -> dict[str, Any]:
-        left_out = None
-        if lost[ROWS, :, place].any():
-            # With many classes, a missing one could have been any.
-            outcomes = possible if own.shape[-1] == 2 else possible[:1] * own.shape[-1]
-            could = np.stack([each[:ROWS, :, place] for each in outcomes], axis=-1)
-            left_out = LeftOutRows(lost[..., place], None if np.isnan(could).any() else could)
-        usual = {"class_": None, "all_classes": False, "outcomes": metric.outcomes}
-        return usual | {"sums": own, "left_out": left_out} | fields
+class _OutcomeCounter:
+    """Adds up the cells of one model's confusion matrices in one stratum into a rate's outcomes.
 
-    def against_the_rest(place: int, class_: str | None) -> dict[str, Any]:
-        unlabelled = None if trusting else unlabelled_decision(confusion[PEOPLE, :, place])
-        if unlabelled is None or (MISSING, unlabelled) not in metric.open_cells():
-            return view(sums[:, :, place], place, class_=class_)
-        decision = "negative" if unlabelled == POSITIVE else "positive"
-        hardly = confusion[PEOPLE, :, place, :MISSING, unlabelled].any()
-        reason = Why.SELECTIVE_LABELS(only="almost only" if hardly else "only", decision=decision)
-        return view(0 * sums[:, :, place], place, class_=class_, unjudged=reason)
+    `confusion` is shaped (measure, subgroup, class, label, prediction). `unsummed` is shaped
+    (measure, subgroup), and holds left-out rows of which nothing more is known.
+    """
 
-    if not table.design.multiclass:
-        yield against_the_rest(0, None)
-    elif metric.correct_outcome is not None:
-        # A correct prediction is a true positive of one class, and a wrong one a false positive.
-        wrong_right = confusion[:ROWS, ..., :MISSING, POSITIVE].sum(axis=2)
-        yield view(wrong_right[..., :: 1 if metric.correct_outcome else -1])
-    else:
-        if metric.is_distribution:
-            yield view(sums[..., 0], all_classes=True, outcomes=table.classes)
-        yield from map(against_the_rest, range(len(table.classes)), table.classes)
+    def __init__(
+        self,
+        metric: RateMetric,
+        confusion: Floats,
+        unsummed: Floats,
+        *,
+        paired: bool,
+        trusting_labels: bool,
+    ) -> None:
+        self.metric = metric
+        self.confusion = confusion
+        self.trusting_labels = trusting_labels
+        sides: Sequence[Sequence[Cell]]
+        if paired:
+            sides = [metric.numerator, metric.rest]
+        else:
+            sides = [metric.cells_of(NUMERATOR), metric.cells_of(REST)]
+        # Shaped (measure, subgroup, class, outcome).
+        self.sums = np.stack([self._total(cells)[:ROWS] for cells in sides], axis=-1)
+        # The left-out rows, and those of them that could have had each outcome.
+        self.left_out_totals = self._total(metric.open_cells()) + unsummed[..., None]
+        self.left_out_by_outcome = [
+            self._total(metric.open_cells(outcome)) + unsummed[..., None]
+            for outcome in (NUMERATOR, REST)
+        ]
+
+    def counts(self, classes: Sequence[str], *, multiclass: bool) -> Iterator[_OutcomeCounts]:
+        """Yield the counts for every `Rates` that the metric has."""
+        if not multiclass:
+            yield self._one_vs_rest(0, None)
+        elif self.metric.correct_outcome is not None:
+            yield self._correct_vs_wrong()
+        else:
+            if self.metric.is_distribution:
+                left_out = self._left_out(0, outcome_count=self.sums.shape[2])
+                yield _OutcomeCounts(self.sums[..., NUMERATOR], left_out, all_classes=True)
+            for class_index, class_ in enumerate(classes):
+                yield self._one_vs_rest(class_index, class_)
+
+    def _one_vs_rest(self, class_index: int, class_: str | None) -> _OutcomeCounts:
+        """Return the counts with one class as positive, or zeros if the labels are selective."""
+        sums = self.sums[:, :, class_index]
+        reason = None if self.trusting_labels else self._selective_labels_reason(class_index)
+        if reason:
+            sums = 0 * sums
+        return _OutcomeCounts(sums, self._left_out(class_index), class_, unjudged=reason)
+
+    def _correct_vs_wrong(self) -> _OutcomeCounts:
+        """Return the counts for multiclass accuracy or error rate.
+
+        A correct prediction is a true positive of the predicted class, and a wrong prediction is a
+        false positive of that class.
+        """
+        wrong_then_correct = self.confusion[:ROWS, ..., :MISSING, POSITIVE].sum(axis=2)
+        if self.metric.correct_outcome == NUMERATOR:
+            return _OutcomeCounts(wrong_then_correct[..., ::-1], self._left_out(0))
+        return _OutcomeCounts(wrong_then_correct, self._left_out(0))
+
+    def _selective_labels_reason(self, class_index: int) -> str | None:
+        """Return a reason if the rate needs labels after a decision that almost never has them."""
+        people = self.confusion[PEOPLE, :, class_index]
+        unlabelled = unlabelled_decision(people)
+        if unlabelled is None or (MISSING, unlabelled) not in self.metric.open_cells():
+            return None
+        has_a_few_labels = people[:, :MISSING, unlabelled].any()
+        return Why.SELECTIVE_LABELS(
+            only="almost only" if has_a_few_labels else "only",
+            decision="negative" if unlabelled == POSITIVE else "positive",
+        )
+
+    def _left_out(self, class_index: int, outcome_count: int = 2) -> LeftOutRows | None:
+        """Return the sums over the left-out rows, or None if no row is left out."""
+        totals = self.left_out_totals[..., class_index]
+        if not totals[ROWS].any():
+            return None
+        by_outcome = self.left_out_by_outcome
+        if outcome_count != 2:
+            # The outcomes are the classes, and a missing class could have been any of them.
+            by_outcome = [by_outcome[NUMERATOR]] * outcome_count
+        possible = np.stack([sums[:ROWS, :, class_index] for sums in by_outcome], axis=-1)
+        return LeftOutRows(totals, None if np.isnan(possible).any() else possible)
+
+    def _total(self, cells: Sequence[Cell]) -> Floats:
+        """Return the sum of these cells, shaped (measure, subgroup, class)."""
+        total = np.zeros(self.confusion.shape[:3])
+        for label, decision in cells:
+            total = total + self.confusion[..., label, decision]
+        return total
+
+
+def _with_design_effects(rates: Rates, table: Table, alpha: float) -> Rates:
+    """Return the rates of clustered rows, with sums that give their effective sample sizes."""
+    moments = _cluster_moments(table, rates.metric, table.design.models.index(rates.model))
+    numerators = rates.sums[WEIGHT]
+    if not rates.all_classes:
+        class_index = 0 if rates.class_ is None else table.classes.index(rates.class_)
+        moments, numerators = moments[:, :, class_index, None], numerators[:, :1]
+    clustering = Clustering.within_stratum(
+        table.design, rates.members, moments, numerators, rates.sums, alpha
+    )
+    return rates.with_clustering(table, clustering, clustering.effective_sums)
+
+
+def _cluster_moments(table: Table, metric: RateMetric, model_index: int) -> Floats:
+    """Return the number of clusters, Σm², Σym and Σy², shaped (level, subgroup, class, 4).
+
+    In each cluster, y is the rate's numerator and m is its denominator.
+    """
+    for slot, stored_rate in enumerate(CLUSTERED_RATES):
+        moments = table[CLUSTER_RATES][:, :, model_index, :, slot]
+        if stored_rate.cell_sets == metric.cell_sets:
+            return moments
+        if stored_rate.cell_sets == metric.cell_sets[::-1]:
+            # The metric is the stored rate's complement, whose numerator is m − y.
+            clusters, mm, ym, yy = np.moveaxis(moments, -1, 0)
+            return np.stack([clusters, mm, mm - ym, mm - 2 * ym + yy], axis=-1)
+    raise FairsectError(
+        f"a table keeps no sums over clusters for {metric.name}.",
+        f"use another metric with {option_name('cluster')}.",
+    )

@@ -1,120 +1,136 @@
-"""What every base metric says of itself: its words, range and direction, and what it needs."""
+"""The interface of a base metric, and the keys that identify a result.
+
+A `Metric` states its name, its range, which direction is better and what data it needs. Other code
+asks for these properties instead of testing the metric's class or name.
+
+`Topic` and `Scope` are the base classes of results. They say which metric, stratum, class and model
+a result is about.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from fairsect._core.subgroups import NamedKey
 from fairsect.table.design import Design
 
-if TYPE_CHECKING:
-    from fairsect.metrics.means import MeanMetric
-
-
-# MERGED from metrics.metric:
-# What every base metric says of itself: its words, range and direction, and what it needs.
-
-
 Side = Literal["lower", "higher"]
+# How a metric reads the label: not at all, as a number, as positive or negative, or unconverted.
 LabelUse = Literal["none", "number", "class", "as it is"]
-# Whether something is amiss, and if so the problem and the hint.
+# A check of the options: whether it failed, then the problem and the hint to report if it did.
 Refusal = tuple[bool, str, str]
 
 
 class Direction(Enum):
-    """Which way is better for the people of a subgroup."""
+    """Which values of a metric are better for the people in a subgroup."""
 
     HIGHER = auto()
     LOWER = auto()
-    # It counts positives, or negatives: so it depends on whether the positive outcome is adverse.
+    # The metric rises with positive outcomes, so higher is better unless that outcome is adverse.
     WITH_POSITIVES = auto()
+    # The metric rises with negative outcomes, so lower is better unless positives are adverse.
     WITH_NEGATIVES = auto()
-    # It is an error either way.
+    # The metric is a signed error, and is best at 0.
     ZERO = auto()
     NEITHER = auto()
 
 
 @dataclass(frozen=True)
 class Metric(ABC):
-    """A number that each subgroup gets, such as a rate or a mean."""
+    """A base metric: a number that is computed for every subgroup, such as a rate or a mean.
+
+    Attributes:
+        name: The metric's name in options and in JSON.
+        aliases: Other names that users may give.
+        better: Which values are better for the people in a subgroup.
+        description: One sentence that explains the metric to a reader who is not a statistician.
+        span: The smallest and largest possible values. Intervals are clipped to this range.
+        among: Who is in the denominator, as words that follow "people", such as "labelled
+            positive". It is empty if everyone is in the denominator.
+    """
 
     name: str
     _: KW_ONLY
     aliases: tuple[str, ...] = ()
     better: Direction = Direction.NEITHER
-    # One sentence for a reader who is no statistician.
     description: str = ""
-    # Its values lie between these, and so do the ends of their intervals.
     span: tuple[float, float] = (-math.inf, math.inf)
-    # Who is in its denominator, if not everyone, as it follows "people".
     among: str = ""
+
+    # How reports refer to the metric.
 
     @property
     @abstractmethod
     def formula(self) -> str:
-        """Its definition, as text."""
+        """The metric's definition as text, such as "TP / (TP + FN)"."""
 
     @property
     def words(self) -> str:
-        """Its name inside a sentence."""
+        """The metric's name as it is written inside a sentence."""
         return self.name.replace("_", " ")
 
     @property
     def title(self) -> str:
-        """Its name at the start of a heading."""
+        """The metric's name as it is written at the start of a heading."""
         return self.words[:1].upper() + self.words[1:]
 
     @property
     def noun(self) -> str:
-        """What one subgroup's figure is called."""
+        """The word for one subgroup's figure: "rate" or "value"."""
         return "rate" if self.is_rate else "value"
 
     def for_results(self) -> "Metric":
-        """The form that a result carries, which holds none of a user's code."""
+        """Return the metric in the form that a result stores, without any user's function."""
         return self
 
-    def worse(self, *, adverse: bool | None) -> Side | None:
-        """The side on which a subgroup is worse off, if there is one.
+    # Which side is worse.
 
-        `adverse` is whether the positive outcome is a harm, or None if that is not known.
+    def worse(self, *, adverse: bool | None) -> Side | None:
+        """Return whether a lower or a higher value is worse for a subgroup, or None if unknown.
+
+        `adverse` says whether the positive outcome harms the person, and is None if that is not
+        known. For example, a lower selection rate is worse for a loan but better for an arrest.
         """
-        sides: dict[Direction, Side] = {Direction.HIGHER: "lower", Direction.LOWER: "higher"}
-        if adverse is not None:
-            sides[Direction.WITH_POSITIVES] = "higher" if adverse else "lower"
-            sides[Direction.WITH_NEGATIVES] = "lower" if adverse else "higher"
-        return sides.get(self.better)
+        if self.better is Direction.HIGHER:
+            return "lower"
+        if self.better is Direction.LOWER:
+            return "higher"
+        if adverse is None:
+            return None
+        if self.better is Direction.WITH_POSITIVES:
+            return "higher" if adverse else "lower"
+        if self.better is Direction.WITH_NEGATIVES:
+            return "lower" if adverse else "higher"
+        return None
 
     @property
     def needs_direction(self) -> bool:
-        """Whether its worse side depends on whether the positive outcome is good or bad."""
+        """Whether the worse side depends on whether the positive outcome is good or bad."""
         return self.better in (Direction.WITH_POSITIVES, Direction.WITH_NEGATIVES)
 
-    @property
-    def counts_labels(self) -> bool:
-        """Whether it is a share of the true outcomes, whatever was decided."""
-        return self.is_rate and not self.reads_decisions
+    # What kind of quantity the metric is.
 
     @property
     def is_rate(self) -> bool:
-        """Whether it is a share of people, which is shown as a percentage."""
+        """Whether the metric is a proportion of people, which is shown as a percentage."""
         return False
+
+    @property
+    def counts_labels(self) -> bool:
+        """Whether the metric is a proportion of true outcomes that ignores the decisions."""
+        return self.is_rate and not self.reads_decisions
 
     @property
     def has_fixed_denominator(self) -> bool:
-        """Whether every model takes it of the same people, whatever it decides."""
+        """Whether the denominator is the same for every model: true of TPR, but not of PPV."""
         return True
 
     @property
-    def is_loss(self) -> bool:
-        """Whether it is a mean error, which even the true risk has where the outcome varies."""
-        return False
-
-    @property
     def has_impact_ratios(self) -> bool:
-        """Whether it is the share who get the positive decision."""
+        """Whether the metric is the proportion of people who get the positive decision."""
         return False
 
     @property
@@ -123,97 +139,102 @@ class Metric(ABC):
         return False
 
     @property
-    def label(self) -> LabelUse:
-        """How it reads the true outcome."""
-        return "none"
-
-    @property
-    def reads_decisions(self) -> bool:
-        """Whether it reads a model's outputs as classes."""
-        return False
-
-    @property
-    def reads_scores(self) -> bool:
-        """Whether it reads a model's outputs as numbers."""
-        return False
-
-    @property
-    def needs_rows(self) -> bool:
-        """Whether it needs the rows in memory, so that no table of sums can keep it."""
-        return False
-
-    @property
-    def prefers_rows(self) -> bool:
-        """Whether it is exact from the rows, and only close from a table of sums."""
-        return False
-
-    @property
-    def reads_bands(self) -> bool:
-        """Whether it reads the sums by band of a score."""
+    def is_loss(self) -> bool:
+        """Whether the metric is a mean prediction error, such as the Brier score."""
         return False
 
     @property
     def is_calibration(self) -> bool:
-        """Whether it sets the outcomes against the probabilities that they were given."""
+        """Whether the metric compares predicted probabilities with observed outcomes."""
         return False
 
     @property
     def is_average(self) -> bool:
-        """Whether it is a ratio of sums, which can allow for clusters and be pooled over strata."""
+        """Whether the metric is a ratio of sums, as clustering and adjusting for strata require."""
         return not (self.needs_rows or self.reads_bands)
 
-    def means_by_cluster(self, scores: Sequence[str]) -> list[tuple[str, "MeanMetric"]]:
-        """What `means` gives, for a table that has clusters."""
-        return self.means(scores)
+    # What data the metric needs.
 
-    def means(self, scores: Sequence[str]) -> list[tuple[str, "MeanMetric"]]:
-        """The means that the table must sum for it, by column, given the models' scores."""
-        return []
+    @property
+    def label(self) -> LabelUse:
+        """How the metric reads the true outcome."""
+        return "none"
+
+    @property
+    def reads_decisions(self) -> bool:
+        """Whether the metric reads a model's outputs as classes."""
+        return False
+
+    @property
+    def reads_scores(self) -> bool:
+        """Whether the metric reads a model's outputs as numbers."""
+        return False
+
+    @property
+    def reads_bands(self) -> bool:
+        """Whether the metric reads the table's sums by score bin."""
+        return False
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the metric needs the rows in memory, and so cannot come from a table of sums."""
+        return False
+
+    @property
+    def prefers_rows(self) -> bool:
+        """Whether the metric is exact from the rows but only approximate from a table of sums."""
+        return False
 
     def refusals(
         self, *, outputs: bool, scores: bool, label: bool, multiclass: bool
     ) -> Iterator[Refusal]:
-        """What stops it from being read from rows that have, or lack, such columns."""
+        """Yield the checks that must pass before rows are read for this metric.
+
+        The arguments say whether the user named model outputs of any kind, numeric scores and a
+        label, and whether the problem is multiclass.
+        """
         return iter(())
 
     @abstractmethod
     def require(self, design: Design) -> None:
-        """Refuse a table that lacks what it needs."""
-
-
-# MERGED from metrics.scope:
-# What a figure is about.
+        """Raise a `FairsectError` if a table of this design lacks what the metric needs."""
 
 
 @dataclass(frozen=True)
 class Topic:
-    """One base metric in one stratum, and for multiclass data one class. Models meet on a topic."""
+    """The subject on which models are compared: a base metric, a stratum and perhaps a class.
+
+    `metric` is the metric's name, and `base_metric` is the object of that name. `class_` is None
+    unless the result is for one class of a multiclass problem.
+    """
 
     metric: str
     stratum: NamedKey
     class_: str | None
-    # The metric of that name, which knows its own range, direction and words.
     base_metric: Metric = field(compare=False, repr=False)
 
     @property
     def topic_key(self) -> Hashable:
-        """Equal for all figures on one topic."""
+        """A hashable key that is equal for all results on the same topic."""
         return self.metric, tuple(self.stratum.values()), self.class_
 
     def topic_fields(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(Topic)}
+        """Return the keyword arguments that give another result the same topic."""
+        return {attribute.name: getattr(self, attribute.name) for attribute in fields(Topic)}
 
 
 @dataclass(frozen=True)
-class _OfModel:
+class _ModelField:
+    """A base class that makes `model` the first field of `Scope`, and so the first key in JSON."""
+
     model: str
 
 
 @dataclass(frozen=True)
-class Scope(Topic, _OfModel):
-    """One model on one topic."""
+class Scope(Topic, _ModelField):
+    """The subject of one model's result: the model's name and a topic."""
 
     @property
     def scope_key(self) -> Hashable:
-        """Equal for all figures of one scope."""
+        """A hashable key that is equal for all results on the same model and topic."""
         return self.model, self.topic_key

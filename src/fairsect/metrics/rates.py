@@ -1,6 +1,11 @@
-"""The rates: each is a ratio of two sums of cells of the confusion matrix.
+"""Rate metrics, such as the selection rate and TPR, defined by cells of the confusion matrix.
 
-To add one, put it in `RATE_METRICS`. What it needs of the data follows from its cells.
+A rate is numerator / (numerator + rest), where both parts are sums of cells. TPR, for example, has
+the numerator TP and the rest FN. A rate's formula, the columns that it needs and its treatment of
+missing values all follow from those cells. To add a rate, put it in `RATE_METRICS`.
+
+The functions at the end detect decisions on which rates would mislead: a model that gives everyone
+the same decision, and labels that are observed after only one of the decisions.
 """
 
 from collections.abc import Iterable
@@ -19,23 +24,35 @@ from fairsect.table.design import Design
 from fairsect.table.statistics import MISSING, NEGATIVE, POSITIVE, WEIGHT
 from fairsect.table.sums import Table
 
-# MERGED from metrics.rates:
-# The rates: each is a ratio of two sums of cells of the confusion matrix.
-
-
-# The cells of a confusion matrix, as (label, prediction).
+# A cell of the confusion matrix, as (label, prediction).
 Cell = tuple[int, int]
 TN, FP, FN, TP = (0, 0), (0, 1), (1, 0), (1, 1)
 _CELL_NAMES = {TP: "TP", TN: "TN", FP: "FP", FN: "FN"}
 
+# A rate's two outcomes: a person in the denominator is either in the numerator or in the rest.
+NUMERATOR, REST = 0, 1
+
+# Labels count as selective if they are observed this many times more often after one decision than
+# after the other.
+SELECTIVE_LABELS = 20
+
+_PREDICTED = ("predicted positive", "predicted negative")
+_LABELLED = ("labelled positive", "labelled negative")
+
 
 @dataclass(frozen=True, kw_only=True)
 class RateMetric(Metric):
-    """The share of `numerator` among the `numerator` and `rest` cells of a confusion matrix."""
+    """A proportion of people: numerator / (numerator + rest).
+
+    Attributes:
+        numerator: The cells of the confusion matrix in the numerator.
+        rest: The other cells in the denominator.
+        outcomes: Words for the people in the numerator and in the rest, such as "selected" and
+            "not selected".
+    """
 
     numerator: tuple[Cell, ...]
     rest: tuple[Cell, ...]
-    # What is said of those in the numerator, and of the rest.
     outcomes: tuple[str, str]
     span: tuple[float, float] = (0, 1)
 
@@ -43,24 +60,25 @@ class RateMetric(Metric):
 
     @property
     def formula(self) -> str:
-        def total(cells: tuple[Cell, ...]) -> str:
-            names = " + ".join(name for cell, name in _CELL_NAMES.items() if cell in cells)
-            return {1: names, len(_CELL_NAMES): "all"}.get(len(cells), f"({names})")
-
-        return f"{total(self.numerator)} / {total(self.numerator + self.rest)}"
+        return f"{_sum_text(self.numerator)} / {_sum_text(self.numerator + self.rest)}"
 
     @cached_property
     def label(self) -> LabelUse:
-        return "class" if any(label == MISSING for label, _ in self._decided_by_one()) else "none"
+        # The rate needs the label if a missing label can leave a person's outcome undetermined.
+        open_cells = self.open_cells()
+        needs_label = (MISSING, NEGATIVE) in open_cells or (MISSING, POSITIVE) in open_cells
+        return "class" if needs_label else "none"
 
     @cached_property
     def reads_decisions(self) -> bool:
-        return any(decision == MISSING for _, decision in self._decided_by_one())
+        open_cells = self.open_cells()
+        return (NEGATIVE, MISSING) in open_cells or (POSITIVE, MISSING) in open_cells
 
     @property
     def has_fixed_denominator(self) -> bool:
-        cells = {*self.numerator, *self.rest}
-        return cells == {(label, 1 - decision) for label, decision in cells}
+        denominator = {*self.numerator, *self.rest}
+        with_decisions_flipped = {(label, 1 - decision) for label, decision in denominator}
+        return denominator == with_decisions_flipped
 
     @property
     def has_impact_ratios(self) -> bool:
@@ -68,15 +86,27 @@ class RateMetric(Metric):
 
     @property
     def is_distribution(self) -> bool:
-        return self._halves in (({TP, FP}, {TN, FN}), ({TP, FN}, {TN, FP}))
+        by_decision = ({TP, FP}, {TN, FN})
+        by_label = ({TP, FN}, {TN, FP})
+        return self.cell_sets in (by_decision, by_label)
 
     @property
     def correct_outcome(self) -> int | None:
-        """The outcome of a right decision, where it only tells right from wrong."""
-        right, wrong = {TP, TN}, {FP, FN}
-        return (
-            self._halves.index(right) if self._halves in ((right, wrong), (wrong, right)) else None
-        )
+        """The outcome of a correct decision: NUMERATOR for accuracy, REST for the error rate.
+
+        It is None for every other rate.
+        """
+        correct, wrong = {TP, TN}, {FP, FN}
+        if self.cell_sets == (correct, wrong):
+            return NUMERATOR
+        if self.cell_sets == (wrong, correct):
+            return REST
+        return None
+
+    @property
+    def cell_sets(self) -> tuple[set[Cell], set[Cell]]:
+        """The cells of the numerator and of the rest as sets, for comparing two rates."""
+        return set(self.numerator), set(self.rest)
 
     def require(self, design: Design) -> None:
         needs_label = self.label != "none"
@@ -85,56 +115,62 @@ class RateMetric(Metric):
                 f"{self.name} needs the true outcomes.",
                 f"name their column with {option_name('label')}.",
             )
-        # With no model, the labels stand in for the decisions.
+        # In an audit of labels alone, the labels stand in for the decisions. A rate that compares
+        # the two would then be trivially perfect.
         if not design.models or (design.labels_alone and needs_label and self.reads_decisions):
             raise FairsectError(
                 f"{self.name} needs a model's decisions.",
                 f"name their column with {option_name('prediction')} or {option_name('score')}.",
             )
 
-    def split(self, confusion: Floats) -> Floats:
-        """Sums shaped (..., label, prediction) as (..., 2): the numerator, then the rest."""
-        return np.stack(self.sides(confusion), axis=-1)
-
     def sides(self, confusion: Any) -> tuple[Any, Any]:
-        """The numerator and the rest, from an array of any library."""
-        numerator, rest = (
-            sum(confusion[..., label, prediction] for label, prediction in cells)
-            for cells in (self.numerator, self.rest)
-        )
+        """Return the numerator and the rest, from sums shaped (..., label, prediction).
+
+        `confusion` may be a NumPy array or a torch tensor.
+        """
+        numerator = sum(confusion[..., label, decision] for label, decision in self.numerator)
+        rest = sum(confusion[..., label, decision] for label, decision in self.rest)
         return numerator, rest
+
+    def split(self, confusion: Floats) -> Floats:
+        """Return the numerator and the rest as one array, shaped (..., 2)."""
+        return np.stack(self.sides(confusion), axis=-1)
 
     @cached_property
     def possible_outcomes(self) -> dict[Cell, set[int | None]]:
-        """What each cell's people may count as, where a label or a prediction can be missing too.
+        """The outcomes that are possible in each cell of the 3 × 3 matrix with missing values.
 
-        0 is the numerator, 1 the rest, and None outside the denominator.
+        An outcome is NUMERATOR, REST, or None for a person outside the denominator. Under TPR, a
+        person with a missing label and a positive decision is either a TP or an FP, so that cell
+        has the possible outcomes {NUMERATOR, None}.
         """
-        outcome = dict.fromkeys(self.numerator, 0) | dict.fromkeys(self.rest, 1)
+        outcome_of = dict.fromkeys(self.numerator, NUMERATOR) | dict.fromkeys(self.rest, REST)
         could_be = {NEGATIVE: [NEGATIVE], POSITIVE: [POSITIVE], MISSING: [NEGATIVE, POSITIVE]}
-        return {
-            (label, prediction): set(
-                map(outcome.get, product(could_be[label], could_be[prediction]))
-            )
-            for label, prediction in product(could_be, could_be)
-        }
+        possible: dict[Cell, set[int | None]] = {}
+        for label, decision in product(could_be, could_be):
+            complete_cells = product(could_be[label], could_be[decision])
+            possible[label, decision] = {outcome_of.get(cell) for cell in complete_cells}
+        return possible
 
     def cells_of(self, outcome: int) -> list[Cell]:
-        """The cells whose people have this outcome, whatever their missing values were."""
-        return [cell for cell, may in self.possible_outcomes.items() if may == {outcome}]
+        """Return the cells whose people have this outcome, whatever their missing values are."""
+        return [cell for cell, possible in self.possible_outcomes.items() if possible == {outcome}]
 
     def open_cells(self, outcome: int | None = None) -> list[Cell]:
-        """The cells whose outcome a missing value decides, or those of them that may be this."""
+        """Return the cells whose outcome depends on a missing value.
+
+        If `outcome` is given, return only the cells in which that outcome is possible.
+        """
         return [
             cell
-            for cell, may in self.possible_outcomes.items()
-            if len(may) > 1 and (outcome is None or outcome in may)
+            for cell, possible in self.possible_outcomes.items()
+            if len(possible) > 1 and (outcome is None or outcome in possible)
         ]
 
     def complement(
         self, name: str, aliases: tuple[str, ...], better: Direction, description: str
     ) -> "RateMetric":
-        """One minus this rate."""
+        """Return the metric that equals one minus this rate."""
         return replace(
             self,
             name=name,
@@ -146,26 +182,16 @@ class RateMetric(Metric):
             outcomes=self.outcomes[::-1],
         )
 
-    @property
-    def _halves(self) -> tuple[set[Cell], set[Cell]]:
-        return set(self.numerator), set(self.rest)
 
-    def _decided_by_one(self) -> list[Cell]:
-        """The cells that lack one value, and whose outcome that value decides."""
-        return [cell for cell in self.open_cells() if cell != (MISSING, MISSING)]
+def _sum_text(cells: tuple[Cell, ...]) -> str:
+    """Return a sum of cells as it stands in a formula: "TP", "(TP + FN)" or "all"."""
+    names = [name for cell, name in _CELL_NAMES.items() if cell in cells]
+    if len(names) == len(_CELL_NAMES):
+        return "all"
+    if len(names) == 1:
+        return names[0]
+    return f"({' + '.join(names)})"
 
-
-def same_for_either_class(metrics: Iterable[RateMetric]) -> bool:
-    """Whether calling the other class positive leaves these rates, or their complements."""
-    splits = {frozenset(map(frozenset, (each.numerator, each.rest))) for each in metrics}
-    return splits == {
-        frozenset(frozenset((1 - label, 1 - decision) for label, decision in side) for side in each)
-        for each in splits
-    }
-
-
-_PREDICTED = ("predicted positive", "predicted negative")
-_LABELLED = ("labelled positive", "labelled negative")
 
 SELECTION_RATE = RateMetric(
     "selection_rate",
@@ -271,36 +297,56 @@ RATE_METRICS = (
     BASE_RATE,
 )
 
-# The rates whose sums over clusters a table keeps, in the order in which it stores them. They give
-# those of their complements too.
+# A table stores cluster sums for these rates, in this order. The sums for their complements can be
+# derived from them.
 CLUSTERED_RATES = (SELECTION_RATE, TPR, FPR, PPV, NPV, ACCURACY, BASE_RATE)
 
 
-# MERGED from metrics.decisions:
-# Signs, in the sums, that a model's decisions cannot be judged.
+def same_for_either_class(metrics: Iterable[RateMetric]) -> bool:
+    """Return whether these rates are unchanged, up to complements, if the two classes are swapped.
+
+    This is true of the selection rate, and of TPR with FPR. It is false of TPR alone, which would
+    become TNR.
+    """
+    original = set()
+    swapped = set()
+    for metric in metrics:
+        sides = (metric.numerator, metric.rest)
+        original.add(frozenset(frozenset(cells) for cells in sides))
+        swapped.add(frozenset(_with_classes_swapped(cells) for cells in sides))
+    return original == swapped
 
 
-# Labels follow the decision where they are this many times rarer on one side than on the other.
-SELECTIVE_LABELS = 20
+def _with_classes_swapped(cells: Iterable[Cell]) -> frozenset[Cell]:
+    return frozenset((1 - label, 1 - decision) for label, decision in cells)
 
 
 def constant_decision(
     table: Table, model: str, members: Indices | slice = slice(None)
 ) -> str | None:
-    """The decision that a model gives everyone, if there is such a one."""
+    """Return the decision that a model gives to everyone, or None if its decisions vary.
+
+    The result is "positive", "negative" or a class's name in quotes. `members` restricts the check
+    to some of the table's subgroups.
+    """
     if model not in table.design.models:
         return None
     table = table.for_metric(SELECTION_RATE.name)
-    by_decision = table.confusion(model, members)[WEIGHT].sum(axis=(0, 2))
+    # Shaped (class, decision).
+    weights = table.confusion(model, members)[WEIGHT].sum(axis=(0, 2))
     if table.design.multiclass:
-        given = list(map(quote, compress(table.classes, by_decision[:, POSITIVE])))
+        decisions = [quote(name) for name in compress(table.classes, weights[:, POSITIVE])]
     else:
-        given = list(compress(["negative", "positive"], by_decision[0]))
-    return given[0] if len(given) == 1 else None
+        decisions = list(compress(["negative", "positive"], weights[0]))
+    return decisions[0] if len(decisions) == 1 else None
 
 
 def degenerate_decisions_reason(table: Table, model: str) -> str | None:
-    """Treating everyone alike scores as perfectly fair, and is usually a mistaken threshold."""
+    """Return why a model's decisions look like a mistake, as words that follow its name, or None.
+
+    A model that treats everyone alike scores as perfectly fair, but the usual cause is a threshold
+    on the wrong scale.
+    """
     if decision := constant_decision(table, model):
         return f"is {decision} for everyone"
     if model in table.intake.off_scale:
@@ -309,12 +355,18 @@ def degenerate_decisions_reason(table: Table, model: str) -> str | None:
 
 
 def unlabelled_decision(confusion: Floats) -> int | None:
-    """The decision, if any, after which the label is all but never known, as it is after a refusal.
+    """Return the decision after which the label is almost never observed, or None.
 
-    The sums are shaped (subgroup, label, prediction).
+    This detects the selective labels problem. For example, repayment is never observed for people
+    who were refused a loan. `confusion` is shaped (subgroup, label, prediction), and its last two
+    axes include MISSING.
     """
-    decided = confusion.sum(axis=0)[:, :MISSING]
-    if not decided.sum(axis=0).all():
+    # Shaped (label, decision), for the people who have a decision.
+    people = confusion.sum(axis=0)[:, :MISSING]
+    by_decision = people.sum(axis=0)
+    if not by_decision.all():
         return None
-    labelled = decided[:MISSING].sum(axis=0) / decided.sum(axis=0)
-    return int(labelled.argmin()) if labelled.min() * SELECTIVE_LABELS < labelled.max() else None
+    share_labelled = people[:MISSING].sum(axis=0) / by_decision
+    if share_labelled.min() * SELECTIVE_LABELS < share_labelled.max():
+        return int(share_labelled.argmin())
+    return None

@@ -1,4 +1,9 @@
-"""A user's own function as a base metric, which needs the rows in memory."""
+"""A user's function as a base metric, such as one from `sklearn.metrics`.
+
+The function is called as `function(y_true, y_pred)` once for each subgroup, and once for the whole
+stratum. It therefore needs the rows in memory (`Table.rows`), and it has no standard errors. If the
+function fails on a subgroup, that subgroup's value is undefined and the error is the reason.
+"""
 
 import math
 import warnings
@@ -23,13 +28,22 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table
 
+# Where a metric is undefined, scikit-learn gives a warning like these and then returns 0.
+_UNDEFINED_WARNING = ".*(ill-defined|not well-defined|not defined)"
+# A reason quotes at most this many characters of the function's error.
+_MAX_ERROR_LENGTH = 120
+
 
 @dataclass(frozen=True)
 class FunctionMetric(ValueMetric):
-    """A function of (y_true, y_pred), such as scikit-learn's."""
+    """A base metric that calls a user's function of (y_true, y_pred).
+
+    Attributes:
+        function: The function, or None in the copy that a result stores.
+        function_name: The function's name in Python. The metric's `name` may be a dict's key.
+    """
 
     function: Callable[..., float] | None
-    # A dict may have given the metric another `name`.
     function_name: str
 
     needs_rows = True
@@ -49,7 +63,7 @@ class FunctionMetric(ValueMetric):
         return self.name
 
     def for_results(self) -> "FunctionMetric":
-        # A lambda would keep a report from being pickled.
+        # A report that held a lambda could not be pickled.
         return replace(self, function=None)
 
     def require(self, design: Design) -> None:
@@ -69,70 +83,90 @@ class FunctionMetric(ValueMetric):
     ) -> Iterator[Computed]:
         rows = _rows(table).of(model)
         for members in strata:
-            *own, (everyone, _) = (self._call(rows, model, span) for span in _spans(rows, members))
-            values, undefined = zip(*own, strict=True)
-            if totals[PEOPLE, members].any() and all(undefined) and math.isnan(everyone):
+            # The rows are sorted by subgroup, so each subgroup and each stratum is one slice.
+            starts = np.searchsorted(rows.subgroups, members, "left")
+            stops = np.searchsorted(rows.subgroups, members, "right")
+            values, reasons = [], []
+            for start, stop in zip(starts, stops, strict=True):
+                value, reason = self._evaluate(rows, model, start, stop)
+                values.append(value)
+                reasons.append(reason)
+            overall, _ = self._evaluate(rows, model, starts[0], stops[-1])
+            if totals[PEOPLE, members].any() and all(reasons) and math.isnan(overall):
                 raise FairsectError(
-                    f"{self.name} works on no subgroup, which all have {undefined[0]}.",
-                    "give a function of (y_true, y_pred), and any sample_weight, that gives a "
-                    "number.",
+                    f"{self.name} works on no subgroup, which all have {reasons[0]}.",
+                    "give a function that takes (y_true, y_pred) and returns a number. With "
+                    "weights, it must also take sample_weight.",
                 )
-            yield Computed(np.array(values), everyone, undefined)
+            yield Computed(np.array(values), overall, tuple(reasons))
 
-    def _call(self, rows: Rows, model: str, span: slice) -> tuple[float, str | None]:
+    def _evaluate(self, rows: Rows, model: str, start: int, stop: int) -> tuple[float, str | None]:
+        """Return (the function's value on these rows, None), or (NaN, why it is undefined)."""
         assert self.function is not None
-        if span.start == span.stop:
+        if start == stop:
             return math.nan, Why.NOBODY(among="")
-        each = np.repeat(np.arange(span.start, span.stop), rows.counts[span])
-        weights = {"sample_weight": rows.weights[each]} if rows.weighted else {}
+        # A row with a count is passed that many times.
+        indices = np.repeat(np.arange(start, stop), rows.counts[start:stop])
+        labels, outputs = rows.labels[indices], rows.outputs[model][indices]
+        keywords = {"sample_weight": rows.weights[indices]} if rows.weighted else {}
         try:
             with warnings.catch_warnings():
-                # scikit-learn warns, and then returns 0, where a metric is undefined.
-                warnings.filterwarnings("error", ".*(ill-defined|not well-defined|not defined)")
-                labels, outputs = rows.labels[each], rows.outputs[model][each]
-                value = float(self.function(labels, outputs, **weights))
+                warnings.filterwarnings("error", _UNDEFINED_WARNING)
+                value = float(self.function(labels, outputs, **keywords))
         except (ValueError, TypeError, ArithmeticError, Warning) as error:
             first_line = str(error).partition("\n")[0]
-            return math.nan, Why.FUNCTION_FAILED(error=first_line[:120].rstrip("."))
-        return (value, None) if math.isfinite(value) else (math.nan, Why.NOT_FINITE())
+            return math.nan, Why.FUNCTION_FAILED(error=first_line[:_MAX_ERROR_LENGTH].rstrip("."))
+        if not math.isfinite(value):
+            return math.nan, Why.NOT_FINITE()
+        return value, None
 
 
 def function_metric(function: Callable[..., float], name: str | None = None) -> FunctionMetric:
-    function_name = getattr(function, "__name__", None) or getattr(
-        getattr(function, "func", None), "__name__", "metric"
-    )
-    # A function called mean_squared_error need not be ours, so it takes that name only if asked.
-    return FunctionMetric(name or f"{function_name}()", function, function_name)
+    """Return a user's function as a metric.
+
+    The default name ends in "()", so that a function called `log_loss` is not mistaken for the
+    built-in metric of that name.
+    """
+    function_name = getattr(function, "__name__", None)
+    if not function_name:
+        # A `functools.partial` keeps the function that it wraps in `func`.
+        function_name = getattr(getattr(function, "func", None), "__name__", "metric")
+    return FunctionMetric(name or f"{function_name}()", function, str(function_name))
 
 
 def named_functions(functions: Mapping[object, object]) -> Iterator[FunctionMetric]:
-    """A dict of metrics, as fairlearn takes it."""
+    """Yield the metrics in a dict from names to functions, as fairlearn takes them."""
     for name, function in functions.items():
         if not (callable(function) and isinstance(name, str) and name.strip()):
             raise FairsectError(
                 f"a dict of metrics holds functions by name, and not {name!r}: {function!r}.",
-                "give built-in metrics beside it, as in metric=['tpr', {'mine': function}].",
+                "list built-in metrics outside the dict, as in metric=['tpr', {'mine': function}].",
             )
         yield function_metric(function, name)
 
 
 def totals_of_rows(table: Table, model: str) -> tuple[Floats, Floats]:
-    """Of the rows that have a label and this model's output, and of the others."""
+    """Return the totals of the rows that have a label and this model's output, and of the others.
+
+    Both are shaped (measure, subgroup). The second has ROWS as an extra measure.
+    """
     rows = _rows(table).of(model)
-    size = len(table.subgroups)
-    seen = [np.bincount(rows.subgroups, rows.counts * rows.weights**m, size) for m in MEASURES]
-    lost = np.empty((ROWS + 1, size))
-    lost[:ROWS] = np.maximum(table[TOTALS] + table[PARTIAL_TOTALS][:ROWS] - seen, 0)
-    lost[ROWS] = table[INCOMPLETE][:, 0] - np.bincount(rows.subgroups, ~rows.complete, size)
-    return np.array(seen, float), lost
+    count = len(table.subgroups)
+    # The measures PEOPLE, WEIGHT and SQUARED_WEIGHT are the weight to the powers 0, 1 and 2.
+    used = np.array(
+        [
+            np.bincount(rows.subgroups, rows.counts * rows.weights**power, count)
+            for power in MEASURES
+        ],
+        float,
+    )
+    left_out = np.empty((ROWS + 1, count))
+    left_out[:ROWS] = np.maximum(table[TOTALS] + table[PARTIAL_TOTALS][:ROWS] - used, 0)
+    incomplete_but_used = np.bincount(rows.subgroups, ~rows.complete, count)
+    left_out[ROWS] = table[INCOMPLETE][:, 0] - incomplete_but_used
+    return used, left_out
 
 
 def _rows(table: Table) -> Rows:
     assert table.rows is not None
     return table.rows
-
-
-def _spans(rows: Rows, members: Indices) -> list[slice]:
-    """The rows of each of a stratum's subgroups, and then those of all of them."""
-    starts, ends = (np.searchsorted(rows.subgroups, members, side) for side in ("left", "right"))
-    return [*map(slice, starts, ends), slice(starts[0], ends[-1])]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import LevelRules
 from fairsect._core.text import SPACES, as_meant, as_text, as_tuple, number_text, quote
+from fairsect.metrics.catalogue import means_to_sum
 from fairsect.metrics.means import MeanMetric
 from fairsect.metrics.metric import Metric
 from fairsect.options.declarations import ReadOptions
@@ -156,11 +157,7 @@ class Layout(ReadOptions):
 
     @property
     def means(self) -> list[tuple[str, MeanMetric]]:
-        wanted = (
-            metric.means_by_cluster if self.cluster else metric.means for metric in self.metrics
-        )
-        # Two metrics may rest on one mean.
-        return list(dict.fromkeys(mean for means in wanted for mean in means(self.measured_scores)))
+        return means_to_sum(self.metrics, self.measured_scores, clustered=bool(self.cluster))
 
     @property
     def label_is_class(self) -> bool:

@@ -1,7 +1,15 @@
-"""The statistics that a table of sums holds. Each is declared once, here.
+"""The sums that a table holds: the name, the axes and the index constants of each array.
 
-A row is *complete* if it has every label, prediction and number that the table reads. The others
-are summed apart, so that each base metric can take those of them that hold what it needs.
+A `Statistic` declares one dense array of sums by subgroup. Adding, rolling up, hashing and saving a
+table all work from these declarations, so a new statistic needs only its line here and the code
+that fills it. The names and the order of the declarations are part of the file format and hashes.
+
+A row is *complete* if it has every label, prediction and number that the table reads. Incomplete
+rows are summed separately, in the PARTIAL statistics, so that a base metric can still use those of
+them that have the values which it needs.
+
+Two kinds of data do not fit a dense array, and have classes here: `Joint`, the joint counts of
+several models' decisions, and `Rows`. The sums by score bin are in `bands`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,29 +23,39 @@ from numpy.typing import NDArray
 
 from fairsect._core.subgroups import Floats, Indices, combine, totals
 
-# MERGED from table.statistics:
-# The statistics that a table of sums holds. Each is declared once, here.
-
-
-# The first axis of most statistics. Those of incomplete rows have ROWS as well.
-PEOPLE, WEIGHT, SQUARED_WEIGHT = MEASURES = range(3)
+# The "measure" axis, which comes first in most statistics: the number of people, Σw and Σw². Each
+# index is also the power of the sample weight w that is summed.
+MEASURES = range(3)
+PEOPLE, WEIGHT, SQUARED_WEIGHT = MEASURES
+# Statistics of incomplete rows have a fourth measure, the number of rows. It differs from the
+# number of people if a row has a count.
 ROWS = 3
-# The first axis of the moments: the sums of w·v, w²·v and w²·v².
+# The length of the first axis of a mean's moments: Σwv, Σw²v and Σw²v², for a row's value v.
 MOMENTS = 3
-# The places of a label or a prediction in a confusion matrix.
+# The indices of a label or a prediction in a confusion matrix.
 NEGATIVE, POSITIVE, MISSING = range(3)
-# After NEGATIVE and POSITIVE, in the sums of two models' disagreements.
+# In CLUSTER_DISAGREEMENTS, the index after NEGATIVE and POSITIVE is for rows with any label.
 ANY_LABEL = 2
-
-# The clusters that are counted, by the rows that they have.
+# The last axis of CLUSTER_PEOPLE, which counts the clusters that have such a row.
 WITH_ANY_ROW, WITH_COMPLETE_ROW, WITH_INCOMPLETE_ROW = range(3)
 
+# With more models, the number of combinations of their decisions would grow with the rows.
+MAX_JOINT_MODELS = 8
+
+# The axes whose lengths depend on the table. See `fairsect.table.design.axis_lengths`.
 Axis = Literal["model", "pair", "mean", "score", "subgroup", "class", "level"]
 
 
 @dataclass(frozen=True)
 class Statistic:
-    """Sums over rows, by subgroup. After a "class" axis come the label and the prediction."""
+    """The declaration of one array of sums.
+
+    Attributes:
+        name: The array's key in a saved table.
+        axes: The name or the fixed length of each axis. One axis is "subgroup".
+        signed: Whether the sums can be negative.
+        of_incomplete_rows: Whether the sums are over incomplete rows, which have a separate hash.
+    """
 
     name: str
     axes: tuple[Axis | int, ...]
@@ -46,85 +64,92 @@ class Statistic:
 
     @property
     def by_level(self) -> bool:
-        """Whether it is a sum over clusters, as `cluster_levels` describes."""
+        """Whether the sums are over clusters, and so are kept at several levels (see `design`)."""
         return "level" in self.axes
 
     def shape(self, lengths: Mapping[Axis, int]) -> tuple[int, ...]:
+        """Return the array's shape, given the lengths of the named axes."""
         return tuple(axis if isinstance(axis, int) else lengths[axis] for axis in self.axes)
 
     def by_subgroup(self, values: Floats) -> Floats:
-        """A view with the subgroups first."""
+        """Return a view of the array with the subgroup axis first."""
         return np.moveaxis(values, self.axes.index("subgroup"), 0)
 
-    def for_classes(self, values: Floats, own: Sequence[str], wanted: Sequence[str]) -> Floats:
-        """By the `wanted` classes. For a class that a table never saw, nobody is positive."""
-        if "class" not in self.axes or tuple(own) == tuple(wanted):
+    def for_classes(self, values: Floats, classes: Sequence[str], wanted: Sequence[str]) -> Floats:
+        """Return the array with its class axis changed from `classes` to `wanted`.
+
+        The last three axes must be (class, label, prediction). A class that is not in `classes`
+        gets a confusion matrix in which every known label and prediction is negative.
+        """
+        if "class" not in self.axes or tuple(classes) == tuple(wanted):
             return values
         unseen = values[..., :1, :, :].copy()
-        for side in (unseen, unseen.swapaxes(-2, -1)):
-            side[..., NEGATIVE] += side[..., POSITIVE]
-            side[..., POSITIVE] = 0
-        places = [own.index(name) if name in own else len(own) for name in wanted]
-        return np.concatenate([values, unseen], axis=-3)[..., places, :, :]
+        # Move the positives to the negatives, first for the predictions and then for the labels.
+        for view in (unseen, unseen.swapaxes(-2, -1)):
+            view[..., NEGATIVE] += view[..., POSITIVE]
+            view[..., POSITIVE] = 0
+        indices = [classes.index(name) if name in classes else len(classes) for name in wanted]
+        return np.concatenate([values, unseen], axis=-3)[..., indices, :, :]
 
 
-# By name. A table holds those that its rows called for, and any other is all zeros.
+# Every statistic, by name. A table stores only those that its data needs, and the others are zero.
 STATISTICS: dict[str, Statistic] = {}
 
 
 def _declare(
     name: str, *axes: Axis | int, signed: bool = False, partial: bool = False
 ) -> Statistic:
-    return STATISTICS.setdefault(name, Statistic(name, axes, signed, partial))
+    statistic = Statistic(name, axes, signed, of_incomplete_rows=partial)
+    STATISTICS[name] = statistic
+    return statistic
 
 
+# Sums over the complete rows. A confusion matrix's last two axes are the label and the prediction.
 TOTALS = _declare("totals", len(MEASURES), "subgroup")
 CONFUSION = _declare("confusion", len(MEASURES), "model", "subgroup", "class", 2, 2)
 MEAN_MOMENTS = _declare("moments", MOMENTS, "mean", "subgroup", signed=True)
-# How many rows are incomplete, and how many people they stand for.
+# The number of incomplete rows, and the number of people that they stand for.
 INCOMPLETE = _declare("incomplete", "subgroup", 2)
 
+# Sums over the incomplete rows. Their labels and predictions can also be MISSING.
 PARTIAL_TOTALS = _declare("partial_totals", ROWS + 1, "subgroup", partial=True)
 PARTIAL_CONFUSION = _declare(
     "partial_confusion", ROWS + 1, "model", "subgroup", "class", 3, 3, partial=True
 )
-# The last axis is those who have the mean's value, and those who lack it.
+# The last axis separates the rows that have the mean's value from the rows that lack it.
 PARTIAL_MEANS = _declare("partial_means", ROWS + 1, "mean", "subgroup", 2, partial=True)
 PARTIAL_MOMENTS = _declare(
     "partial_moments", MOMENTS, "mean", "subgroup", signed=True, partial=True
 )
 
+# Sums over clusters. In each cluster, y is a ratio's numerator and m is its denominator. A last
+# axis of length 4 holds the number of clusters with m > 0, Σm², Σym and Σy².
 CLUSTER_PEOPLE = _declare("cluster_people", "level", "subgroup", 3)
-# With y and m a cluster's numerator and denominator, the last axis is the number of clusters with
-# any m, Σm², Σym and Σy². The one before it follows `metrics.rates.CLUSTERED_RATES`.
+# The axis of length 7 follows `fairsect.metrics.rates.CLUSTERED_RATES`.
 CLUSTER_RATES = _declare("cluster_rates", "level", "subgroup", "model", "class", 7, 4)
-# The same moments where y and m both count the rows on which two models disagree, by label.
+# Here y and m both count the rows on which two models disagree. The axis of length 3 is the label.
 CLUSTER_DISAGREEMENTS = _declare("cluster_disagreements", "level", "subgroup", "pair", 3, 4)
 CLUSTER_MEANS = _declare("cluster_means", "level", "subgroup", "mean", 4, signed=True)
-# Those of score − label, for the scores in `Design.calibrated`.
+# Here y is the sum of score − label, for the scores in `Design.calibrated`.
 CLUSTER_RESIDUALS = _declare("cluster_residuals", "level", "subgroup", "score", 4, signed=True)
 
 
-# MERGED from table.joint:
-# Several models' decisions on the same people, which resampling them together needs.
-
-
-# With more models, the combinations of their decisions would grow with the rows.
-MAX_JOINT_MODELS = 8
-
-
 def model_pairs(models: Sequence[str]) -> list[tuple[str, str]]:
-    """Those that a table may keep sums of, in their order there."""
+    """Return the pairs of models along the "pair" axis. With too many models, there are none."""
     return list(combinations(models, 2)) if len(models) <= MAX_JOINT_MODELS else []
 
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """The weight of each combination of subgroup, label and decisions that occurs.
+    """A sparse contingency table of subgroup, label and every model's decision.
 
-    `codes` is shaped (combination, 2 + model): the subgroup, the label, then each decision. Labels
-    and decisions are 1 for positive and 0 for negative, or else the place of their class. One
-    that is missing is −1.
+    Paired comparisons of models, and the bootstrap of their ranking, need these joint counts.
+
+    Attributes:
+        codes: Shaped (combination, 2 + models), and sorted. The columns are the subgroup's index,
+            the label and each model's decision. A label or decision is 1 for positive, 0 for
+            negative and −1 for missing. In a multiclass problem, it is the class's index or −1.
+        weights: The total weight of each combination.
     """
 
     codes: Indices
@@ -132,29 +157,34 @@ class Joint:
 
     @classmethod
     def of(cls, codes: Indices, weights: Floats) -> Self:
-        """With repeated combinations added up, and in sorted order."""
-        codes, weights = codes[weights > 0], weights[weights > 0]
-        combination, first = combine(codes.T + 1, len(codes))
-        return cls(codes[first], totals(combination, weights, len(first)))
+        """Build from unsorted combinations: sort them, add up duplicates and drop weights of 0."""
+        has_weight = weights > 0
+        codes, weights = codes[has_weight], weights[has_weight]
+        combination_of, first = combine(codes.T + 1, len(codes))
+        return cls(codes[first], totals(combination_of, weights, len(first)))
 
     @classmethod
     def add(cls, parts: Sequence["Joint"]) -> Self:
+        """Return the sum of several parts that number their subgroups and classes alike."""
         codes = np.concatenate([part.codes for part in parts])
         return cls.of(codes, np.concatenate([part.weights for part in parts]))
 
     def within(self, members: Indices) -> "Joint":
-        """The combinations of these subgroups, given in ascending order."""
+        """Return the combinations of these subgroups, whose indices must be in ascending order."""
         start, stop = np.searchsorted(self._subgroups, [members[0], members[-1] + 1])
-        own = start + np.flatnonzero(np.isin(self._subgroups[start:stop], members))
-        return Joint(self.codes[own], self.weights[own])
+        selected = start + np.flatnonzero(np.isin(self._subgroups[start:stop], members))
+        return Joint(self.codes[selected], self.weights[selected])
+
+    def renumbered(self, subgroups: Indices, classes: Sequence[int]) -> "Joint":
+        """Return the counts with subgroup i renumbered `subgroups[i]`, and class j `classes[j]`."""
+        # The code −1 selects the last item, so a missing value stays −1.
+        outcomes = np.array([*classes, -1])[self.codes[:, 1:]]
+        return Joint(np.column_stack([subgroups[self.codes[:, 0]], outcomes]), self.weights)
 
     @cached_property
     def _subgroups(self) -> Indices:
+        """The first column as a contiguous array, which is faster to search."""
         return np.ascontiguousarray(self.codes[:, 0])
-
-    def renumbered(self, subgroups: Indices, classes: Sequence[int]) -> "Joint":
-        outcomes = np.array([*classes, -1])[self.codes[:, 1:]]
-        return Joint(np.column_stack([subgroups[self.codes[:, 0]], outcomes]), self.weights)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -164,16 +194,24 @@ class Joint:
         )
 
 
-# MERGED from table.rows:
-# The rows that travel with a table, for the base metrics that no sums can give.
-
-
-_BY_ROW = ("subgroups", "labels", "positive", "weights", "counts", "complete")
-
-
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows that have a label, in order of subgroup, for one audit with a metric of the rows."""
+    """The rows that have a label, sorted by subgroup, for a metric that needs more than sums.
+
+    A user's function and the exact ROC AUC read them. They are kept for one audit only: saving,
+    adding or rolling up a table drops them.
+
+    Attributes:
+        subgroups: Each row's subgroup index.
+        labels: Each row's label, as it is in the data.
+        positive: Whether each row's label is positive.
+        weights: Each row's sample weight.
+        weighted: Whether the data has sample weights.
+        counts: The number of people that each row stands for.
+        complete: Whether each row has every value that the table reads.
+        known: For each model, a mask of the rows that have its output.
+        outputs: For each model, its outputs in those rows only.
+    """
 
     subgroups: Indices
     labels: NDArray[Any]
@@ -182,20 +220,31 @@ class Rows:
     weighted: bool
     counts: Indices
     complete: NDArray[np.bool_]
-    # By column: which rows have that model's output, and the output in those rows.
     known: Mapping[str, NDArray[np.bool_]]
     outputs: Mapping[str, NDArray[Any]]
 
     def of(self, model: str) -> "Rows":
-        """Those that have this model's output."""
-        known = self.known[model]
-        return replace(self, **{name: getattr(self, name)[known] for name in _BY_ROW})
+        """Return the rows that have this model's output, which line up with `outputs[model]`."""
+        return self._masked(self.known[model])
 
-    def take(self, kept: NDArray[np.bool_]) -> "Rows":
-        """Only these rows, with every model's outputs for them."""
+    def take(self, mask: NDArray[np.bool_]) -> "Rows":
+        """Return only these rows, with every model's outputs for them."""
+        return replace(
+            self._masked(mask),
+            known={model: known[mask] for model, known in self.known.items()},
+            outputs={
+                model: self.outputs[model][mask[known]] for model, known in self.known.items()
+            },
+        )
+
+    def _masked(self, mask: NDArray[np.bool_]) -> "Rows":
+        """Apply a mask to every array except `known` and `outputs`."""
         return replace(
             self,
-            **{name: getattr(self, name)[kept] for name in _BY_ROW},
-            known={model: known[kept] for model, known in self.known.items()},
-            outputs={model: self.outputs[model][kept[has]] for model, has in self.known.items()},
+            subgroups=self.subgroups[mask],
+            labels=self.labels[mask],
+            positive=self.positive[mask],
+            weights=self.weights[mask],
+            counts=self.counts[mask],
+            complete=self.complete[mask],
         )
