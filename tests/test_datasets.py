@@ -82,5 +82,5 @@ def test_a_failed_download_points_to_the_folder(publisher):
 def test_a_file_that_only_has_the_name(write, tmp_path, content):
     write(content, "adult.data"), write(content, "compas-scores-two-years.csv")
     for load in (datasets.load_adult, datasets.load_compas):
-        with pytest.raises(FairsectError, match="published.*(32,561|7,214) rows"):
+        with pytest.raises(FairsectError, match=r"published.*(32,561|7,214) rows"):
             load(folder=tmp_path)

@@ -75,7 +75,7 @@ def test_disagreements():
 
 
 def test_bad_input():
-    with pytest.raises(FairsectError, match="(?s)subgroups.* 1.*hint:.*2"):
+    with pytest.raises(FairsectError, match=r"(?s)subgroups.* 1.*hint:.*2"):
         study.random_profiles(1)
     with pytest.raises(FairsectError, match=r"\(profile, subgroup\)"):
         study.worst_profiles("max:one-vs-all", [0.1, 0.2])

@@ -161,7 +161,7 @@ def test_memory_does_not_grow_with_the_pairs(name, count, expected):
 
 def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(composed, "MAX_GAPS_AT_ONCE", 10)
-    with pytest.raises(FairsectError, match="15 gaps.* 6 subgroups.* 10"):
+    with pytest.raises(FairsectError, match=r"15 gaps.* 6 subgroups.* 10"):
         meta_metric("top=0.5:one-vs-all")(np.linspace(0, 1, 6))
 
 

@@ -130,7 +130,7 @@ class Unreduced(meta.Aggregator):
 
 
 def test_own_parts_that_break_their_contract():
-    with pytest.raises(FairsectError, match="signed.*negative"):
+    with pytest.raises(FairsectError, match=r"signed.*negative"):
         audited(meta.Composed(meta.Mean(), meta.OneVsAll(), Signed()))
     with pytest.raises(FairsectError, match="axis=-1"):
         audited(meta.Composed(Unreduced(), meta.OneVsAll()))

@@ -21,29 +21,31 @@ class Why(Enum):
 
     A reason for leaving out a subgroup or a category is a noun phrase that follows "it has". Every
     other reason is a clause that follows "because".
+
+    Do not reword the groups marked "Fixed text". A fitted estimator can hold a reason, and pickle
+    stores an enum member by its value, so a new text would stop stored estimators from loading.
     """
 
-    # Why a subgroup is left out of the scores.
+    # Why a subgroup is left out of the scores. Fixed text.
     NOBODY = "nobody{among}"
     NO_WEIGHT = "a total weight of 0"
     TOO_SMALL = "fewer than {people}{among}"
     WITHHELD = "too few people to show"
     ALL_LEFT_OUT = "every row left out"
-    NO_LABELS = "no labels to evaluate against"
+    NO_LABELS = "no labels to judge by"
     FUNCTION_FAILED = "no value ({error})"
     NOT_FINITE = "no finite value"
     NO_SHARED_STRATUM = "no stratum in common with the subgroups that are compared"
     NOT_ADJUSTED = "no adjusted figure"
 
-    # Why a score is undefined. A fitted estimator may hold these five, and pickle stores a member
-    # by its value, so rewording one would stop older estimators from loading.
+    # Why a score is undefined. Fixed text.
     ONE_SUBGROUP = "there is only one subgroup, and a comparison needs two"
     TOO_FEW_SUBGROUPS = "fewer than two subgroups take part: the others have {causes}"
     SELECTIVE_LABELS = "{only} people with a {decision} decision have labels"
     NO_REFERENCE = "the reference subgroup takes no part here"
     NO_GAP_WEIGHED = "no gap has any weight"
 
-    # Why a meta-metric does not apply to the values.
+    # Why a meta-metric does not apply to the values. Fixed text.
     NO_PROBABILITIES = "it needs outcome probabilities, and {metric} has none"
     NEGATIVE_VALUE = "a value is negative, so only differences can be taken"
     BOTH_INFINITE = "ε is infinite for both the predictions and the labels"
@@ -54,10 +56,10 @@ class Why(Enum):
     TOO_MANY_TO_POOL = "pooling takes at most {subgroups:,} subgroups and {cells:,} cells"
     NO_RESIDUALS = "there are too few people to estimate the variance within a stratum"
 
-    # Why there is no test or no interval.
-    NO_UNCERTAINTY = "uncertainty is set to none"
+    # Why there is no test or no interval. Fixed text.
+    NO_UNCERTAINTY = "uncertainty is none"
     NO_EXACT_TEST = "there is no exact test for {kind}"
-    TOO_FEW_CLUSTERS = "there are fewer than {least} clusters, too few to estimate the variance"
+    TOO_FEW_CLUSTERS = "there are fewer than {least} clusters, which cannot show how much they vary"
     SHARED_CLUSTERS = "the subgroups share clusters, and so are not independent"
 
     # Why a score is not tested at every cut-off.
