@@ -26,7 +26,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Indices, Key, combine, factorize
+from fairsect._core.subgroups import Indices, Key, factorize, factorize_rows
 from fairsect._core.text import (
     SPACES,
     as_text,
@@ -154,7 +154,7 @@ class LevelRules:
             rank_of = {level: rank for rank, level in enumerate(levels)}
             ranks[:, position] = np.array([rank_of[value] for value in shown], np.intp)[codes]
             levels_by_attribute.append(levels)
-        indices, first_rows = combine(ranks.T, len(keys))
+        indices, first_rows = factorize_rows(ranks.T, len(keys))
         distinct = tuple(
             tuple(levels[rank] for levels, rank in zip(levels_by_attribute, row, strict=True))
             for row in ranks[first_rows].tolist()

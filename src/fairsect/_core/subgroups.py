@@ -59,7 +59,7 @@ def factorize(values: Sequence[H]) -> tuple[Indices, list[H]]:
     return np.fromiter(map(codes.__getitem__, values), np.intp, len(values)), list(codes)
 
 
-def combine(columns: Iterable[Indices], length: int) -> tuple[Indices, Indices]:
+def factorize_rows(columns: Iterable[Indices], length: int) -> tuple[Indices, Indices]:
     """Give each distinct row of some integer columns a single integer code.
 
     Args:
@@ -190,7 +190,9 @@ class Subgroups:
         positions = tuple(positions)
         partition = self._partitions.get(positions)
         if partition is None:
-            partition = combine([self.codes[:, position] for position in positions], len(self))
+            partition = factorize_rows(
+                [self.codes[:, position] for position in positions], len(self)
+            )
             if len(self._partitions) < _MAX_CACHED_PARTITIONS:
                 self._partitions[positions] = partition
         return partition

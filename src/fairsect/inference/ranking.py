@@ -11,7 +11,7 @@ import numpy as np
 
 from fairsect._core.arrays import STABLE_DIGITS, divide, round_half_stably, round_significant
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, Indices, combine
+from fairsect._core.subgroups import Floats, Indices, factorize_rows
 from fairsect.inference.draws import DRAWS, MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS, Stream
 from fairsect.meta import MetaMetric, Profile
 from fairsect.meta.arrays import ROUNDING
@@ -110,7 +110,7 @@ def _resample(table: Table, members: Indices, rng: np.random.Generator) -> tuple
     assert table.joint is not None
     own = table.joint.within(members)
     codes, weights = own.codes, own.weights
-    _, starts = combine(codes[:, :2].T + 1, len(codes))
+    _, starts = factorize_rows(codes[:, :2].T + 1, len(codes))
     by_label = table.confusion(table.design.models[0], members).sum(axis=-1)
     drawn = np.empty((DRAWS, len(codes)))
     for cells in np.split(np.arange(len(codes)), starts[1:]):

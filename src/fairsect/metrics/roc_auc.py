@@ -16,7 +16,7 @@ import numpy as np
 
 from fairsect._core.arrays import divide
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, Indices, combine
+from fairsect._core.subgroups import Floats, Indices, factorize_rows
 from fairsect.metrics.metric import Direction
 from fairsect.metrics.row_metrics import totals_of_rows
 from fairsect.metrics.values import BandMetric, Computed
@@ -107,7 +107,7 @@ def _estimate_auc(cells: Bands, subgroup_count: int) -> _Estimates:
     is_exact = len(cells.sums) <= OFFSET
     ranks = cells.edges if is_exact else np.unique(cells.edges, return_inverse=True)[1]
     # Number the (subgroup, bin) combinations in ascending order.
-    bin_of_cell, first_cell = combine([cells.subgroups, ranks], len(ranks))  # type: ignore[list-item]
+    bin_of_cell, first_cell = factorize_rows([cells.subgroups, ranks], len(ranks))  # type: ignore[list-item]
     subgroup_of_bin = cells.subgroups[first_cell]
     bin_count = len(first_cell)
 

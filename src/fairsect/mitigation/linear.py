@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit
 
-from fairsect._core.subgroups import Floats, combine, totals
+from fairsect._core.subgroups import Floats, factorize_rows, totals
 from fairsect._core.text import whole_number
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
@@ -208,7 +208,7 @@ def _distinct_rows(X: Any, people: People) -> tuple[Any, People]:
     axes = [np.random.default_rng(seed).random(X.shape[1]) for seed in (0, 1)]
     projections = [X @ a if sparse.issparse(X) else np.einsum("ij,j->i", X, a) for a in axes]
     codes = [np.unique(each[rows], return_inverse=True)[1] for each in projections]
-    distinct, first = combine([people.cell_of[rows], *codes], len(rows))
+    distinct, first = factorize_rows([people.cell_of[rows], *codes], len(rows))
     weights = totals(distinct, people.weights[rows], len(first))
     return X[rows[first]], replace(people.take(rows[first]), weights=weights)
 

@@ -8,7 +8,7 @@ import numpy as np
 from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
 from fairsect._core.levels import CASE_SENSITIVE_RULES, DEFAULT_RULES
-from fairsect._core.subgroups import Floats, Indices, Subgroups, combine, totals
+from fairsect._core.subgroups import Floats, Indices, Subgroups, factorize_rows, totals
 from fairsect._core.text import as_text, counted
 from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.outcomes import OutcomeColumn, resolve
@@ -88,7 +88,7 @@ def subgroups_of_rows(features: Any, *, check: bool = True) -> tuple[Indices, Su
         columns.append(codes % len(texts))
         levels.append(texts)
         spellings.append(people)
-    as_written, first = combine(columns, len(columns[0]))
+    as_written, first = factorize_rows(columns, len(columns[0]))
     written = [
         tuple(level[column[row]] for level, column in zip(levels, columns, strict=True))
         for row in first

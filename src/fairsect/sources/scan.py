@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, Key, combine
+from fairsect._core.subgroups import Floats, Key, factorize_rows
 from fairsect._core.text import as_text, counted, fold, quote
 from fairsect.sources.grouping import (
     BandCells,
@@ -112,7 +112,7 @@ def take_sample(plan: Plan, rows: int) -> Sample:
         # pandas codes a missing value as −1.
         levels.append([*attribute_texts(list(distinct), layout.bins.get(name)), None])
         codes.append(own % len(levels[-1]))
-    subgroup, first = combine(codes, len(frame))
+    subgroup, first = factorize_rows(codes, len(frame))
     keys = [
         tuple(level[own[row]] for level, own in zip(levels, codes, strict=True)) for row in first
     ]

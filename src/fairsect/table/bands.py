@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.subgroups import Floats, Indices, combine, totals
+from fairsect._core.subgroups import Floats, Indices, factorize_rows, totals
 from fairsect.table.statistics import MISSING, PEOPLE, ROWS
 
 # The last row of `Bands.sums`: Σw·(score − edge), which gives the mean score within a band.
@@ -62,7 +62,7 @@ class Bands:
     def of(cls, subgroups: Indices, edges: Floats, labels: Indices, sums: Floats) -> Self:
         """Build from unsorted cells: sort them, add up duplicates and drop cells without people."""
         ranks = np.unique(edges, return_inverse=True)[1]
-        cell_of, first = combine([subgroups, ranks, labels], len(edges))
+        cell_of, first = factorize_rows([subgroups, ranks, labels], len(edges))
         if len(first) == len(cell_of):
             sums = sums[:, first]
         else:

@@ -21,7 +21,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.subgroups import Floats, Indices, combine, totals
+from fairsect._core.subgroups import Floats, Indices, factorize_rows, totals
 
 # The "measure" axis, which comes first in most statistics: the number of people, Σw and Σw². Each
 # index is also the power of the sample weight w that is summed.
@@ -160,7 +160,7 @@ class Joint:
         """Build from unsorted combinations: sort them, add up duplicates and drop weights of 0."""
         has_weight = weights > 0
         codes, weights = codes[has_weight], weights[has_weight]
-        combination_of, first = combine(codes.T + 1, len(codes))
+        combination_of, first = factorize_rows(codes.T + 1, len(codes))
         return cls(codes[first], totals(combination_of, weights, len(first)))
 
     @classmethod
