@@ -1,6 +1,6 @@
 """Helpers for the text of values, names and options.
 
-- **Converting** a cell or a number to text: `as_text`, `number_text`, `as_meant`.
+- **Converting** a cell or a number to text: `as_text`, `number_text`, `snap_to_decimal`.
 - **Comparing** spellings, from the strictest form to the loosest: `normalise_text`, `fold`,
   `lookalike_form`. The rules for the levels of an attribute, in `levels.py`, are built on these.
 - **Looking up** a name in any spelling: `matching_positions`, `find_position`, `suggestion`.
@@ -51,7 +51,7 @@ def number_text(number: float | np.floating) -> str:
     return str(number + 0.0).removesuffix(".0")
 
 
-def as_meant(number: float) -> float:
+def snap_to_decimal(number: float) -> float:
     """Return the short decimal that a float approximates, or else the float unchanged.
 
     This undoes an error of arithmetic (0.1 × 6 = 0.6000000000000001) or of storage in single

@@ -8,13 +8,13 @@ import numpy as np
 from fairsect._core.levels import CASE_SENSITIVE_RULES, LevelRules
 from fairsect._core.subgroups import Floats, Subgroups, describe
 from fairsect._core.text import (
-    as_meant,
     as_tuple,
     counted,
     listing,
     natural_order,
     number_text,
     quote,
+    snap_to_decimal,
 )
 from fairsect.auditing.results import (
     ColumnValues,
@@ -230,7 +230,7 @@ def cutoffs_of(table: Table) -> Iterator[Cutoff]:
 def _notes(table: Table) -> Iterator[str]:
     for each in cutoffs_of(table):
         yield (
-            f"{quote(each.model)} selects the scores from {number_text(as_meant(each.cutoff))} up, "
+            f"{quote(each.model)} selects the scores from {number_text(snap_to_decimal(each.cutoff))} up, "
             f"which is {100 * each.share:.4g}% of those with a score"
             f"{', by weight' * table.design.weighted}. Equal scores are treated alike."
         )

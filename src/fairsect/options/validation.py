@@ -15,13 +15,13 @@ from pydantic_core import core_schema as schema
 from fairsect._core.dates import PERIODS, Cut, Period
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.text import (
-    as_meant,
     as_ordered_tuple,
     as_text,
     as_tuple,
     listing,
     parse_assignments,
     quote,
+    snap_to_decimal,
     split_renaming,
 )
 from fairsect.options import kinds
@@ -57,7 +57,7 @@ def validated(option: Option, value: Any) -> Any:
         case kinds.Shares:
             hint = "give a share between 0 and 1, such as 0.3 for the top 30%."
             shares = (_checked(each, _SHARE, name, hint) for each in as_tuple(value))
-            return tuple(dict.fromkeys(map(as_meant, shares)))
+            return tuple(dict.fromkeys(map(snap_to_decimal, shares)))
         case kinds.ColumnNames:
             return _names(value)
         case kinds.OrderedColumnNames:

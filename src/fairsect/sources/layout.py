@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import LevelRules
-from fairsect._core.text import SPACES, as_meant, as_text, as_tuple, number_text, quote
+from fairsect._core.text import SPACES, as_text, as_tuple, number_text, quote, snap_to_decimal
 from fairsect.metrics.catalogue import means_to_sum
 from fairsect.metrics.means import MeanMetric
 from fairsect.metrics.metric import Metric
@@ -193,7 +193,7 @@ class Layout(ReadOptions):
     @cached_property
     def _meant(self) -> dict[float, float]:
         """Each threshold without its rounding error, unless only that tells two of them apart."""
-        meant = {threshold: as_meant(threshold) for threshold in self.thresholds}
+        meant = {threshold: snap_to_decimal(threshold) for threshold in self.thresholds}
         uses = Counter(meant.values())
         return {given: short if uses[short] == 1 else given for given, short in meant.items()}
 
@@ -215,7 +215,7 @@ class Layout(ReadOptions):
 
     @staticmethod
     def share_model(score: str, share: float) -> str:
-        return f"{score}:top{100 * as_meant(share):.10g}%"
+        return f"{score}:top{100 * snap_to_decimal(share):.10g}%"
 
     @staticmethod
     def median_model(score: str) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
-from fairsect._core.text import as_meant, quote
+from fairsect._core.text import quote, snap_to_decimal
 from fairsect.sources.clusters import SUBGROUP, CodedAttributes, SubgroupCodes, joined_readings
 from fairsect.sources.files.paths import File
 from fairsect.sources.grouping import Readings
@@ -202,7 +202,7 @@ def _above_median(quantile: Quantile) -> ScoreCut:
         return ScoreCut(math.inf, _finite(median))
     edge = between(median, higher)
     if abs(quantile.up_to - 0.5) <= _ROUNDING:  # Half are on each side of these two scores.
-        median = as_meant(_finite(median) / 2 + _finite(higher) / 2)
+        median = snap_to_decimal(_finite(median) / 2 + _finite(higher) / 2)
     return ScoreCut(edge, _finite(median))
 
 

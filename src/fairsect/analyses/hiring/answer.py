@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from fairsect._core.errors import as_flag
 from fairsect._core.subgroups import describe
-from fairsect._core.text import as_meant, counted, listing, number_text
+from fairsect._core.text import counted, listing, number_text, snap_to_decimal
 from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.findings import (
     Disparity,
@@ -373,7 +373,7 @@ def _no_spread(audit: HiringAudit) -> Iterator[KeyPoint]:
                 "Not compared",
                 f"Half or more have the best score in “{about.column}”, so the median hides any "
                 "gap. To compare them with anyone who has a worse one, add --threshold "
-                f"{number_text(as_meant(about.median))}.",
+                f"{number_text(snap_to_decimal(about.median))}.",
             )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Subgroups
-from fairsect._core.text import as_meant, as_tuple, counted, number_text, quote
+from fairsect._core.text import as_tuple, counted, number_text, quote, snap_to_decimal
 from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, Mask
 from fairsect.analyses.hiring.categories import CategoryGrid, View
 from fairsect.analyses.hiring.impact_tables import (
@@ -436,7 +436,7 @@ def _none_selected(assessment: Assessment) -> str:
     if assessment.median is None:
         return Why.NONE_SELECTED()
     side = "below" if assessment.lower_is_better else "above"
-    return Why.NO_SPREAD(median=number_text(as_meant(assessment.median)), side=side)
+    return Why.NO_SPREAD(median=number_text(snap_to_decimal(assessment.median)), side=side)
 
 
 def _check(assessed: Sequence[AssessmentCounts], jobs: int, call: HiringCall) -> None:

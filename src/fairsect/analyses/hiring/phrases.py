@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 
 from fairsect._core.subgroups import NamedKey
-from fairsect._core.text import as_meant, listing, number_text
+from fairsect._core.text import listing, number_text, snap_to_decimal
 from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.hiring.categories import RACES, SEXES, eeo_category
 from fairsect.analyses.hiring.results import (
@@ -162,7 +162,7 @@ def account(audit: HiringAudit, assessment: Assessment) -> Iterator[str]:
     if assessment.lower_is_better:
         yield "A lower score is better."
     if assessment.median is not None:
-        median, side = number_text(as_meant(assessment.median)), better_side(assessment)
+        median, side = number_text(snap_to_decimal(assessment.median)), better_side(assessment)
         yield f"The median is {median}, and a score equal to it is not {side} it."
     if assessment.negative:
         negative = [value or "(blank)" for value in assessment.negative]
