@@ -85,7 +85,7 @@ def factorize_rows(columns: Iterable[Indices], length: int) -> tuple[Indices, In
     return codes, first_rows
 
 
-def totals(bins: Indices, amounts: Floats, size: int) -> Floats:
+def sum_by_bin(bins: Indices, amounts: Floats, size: int) -> Floats:
     """Sum `amounts` by their codes in `bins`, giving an array shaped (size,).
 
     The amounts are added in ascending order, so that the order of the rows cannot change a digit.

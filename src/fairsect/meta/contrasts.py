@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairsect._core.subgroups import Floats, Indices, totals
+from fairsect._core.subgroups import Floats, Indices, sum_by_bin
 
 
 class ScoreForm(Enum):
@@ -93,7 +93,7 @@ class Contrasts:
             shares: Each subgroup's share of the population, shaped (subgroup,).
         """
         rows = np.repeat(np.arange(len(member_counts)), member_counts)
-        group_shares = totals(rows, shares[members], len(member_counts))
+        group_shares = sum_by_bin(rows, shares[members], len(member_counts))
         return cls(rows, members, shares[members], group_shares, shares)
 
     def __len__(self) -> int:
@@ -142,10 +142,12 @@ class Contrasts:
         a subgroup that dominates the mean, because a change in its rate moves the mean too.
         """
         subgroups = len(self.mean_weights)
-        sparse_total = totals(self.columns, np.abs(self.coefficients), subgroups)
+        sparse_total = sum_by_bin(self.columns, np.abs(self.coefficients), subgroups)
         # |Cⱼᵢ| is bⱼwᵢ wherever A has no entry. So sum bⱼwᵢ over all j, and correct the entries.
         in_mean = self.mean_multiples[self.rows] * self.mean_weights[self.columns]
-        corrections = totals(self.columns, np.abs(self.coefficients - in_mean) - in_mean, subgroups)
+        corrections = sum_by_bin(
+            self.columns, np.abs(self.coefficients - in_mean) - in_mean, subgroups
+        )
         full_total = corrections + self.mean_weights * self.mean_multiples.sum()
         leverage: Floats = np.minimum(sparse_total, full_total)
         return leverage

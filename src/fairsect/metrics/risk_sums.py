@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
-from fairsect._core.subgroups import Floats, Indices, totals
+from fairsect._core.subgroups import Floats, Indices, sum_by_bin
 from fairsect.table.bands import OFFSET, Bands
 from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT, WEIGHT
 
@@ -98,7 +98,7 @@ class RangeSums:
         subgroup_count, range_count = places.shape
         flat_places = (places + range_count * np.arange(subgroup_count)[:, None]).ravel()
         return self._map(
-            lambda sums: totals(flat_places, sums.ravel(), sums.size).reshape(sums.shape)
+            lambda sums: sum_by_bin(flat_places, sums.ravel(), sums.size).reshape(sums.shape)
         )
 
     def take(self, subgroups: Indices | NDArray[np.bool_]) -> "RangeSums":

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit
 
-from fairsect._core.subgroups import Floats, factorize_rows, totals
+from fairsect._core.subgroups import Floats, factorize_rows, sum_by_bin
 from fairsect._core.text import whole_number
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
@@ -209,7 +209,7 @@ def _distinct_rows(X: Any, people: People) -> tuple[Any, People]:
     projections = [X @ a if sparse.issparse(X) else np.einsum("ij,j->i", X, a) for a in axes]
     codes = [np.unique(each[rows], return_inverse=True)[1] for each in projections]
     distinct, first = factorize_rows([people.cell_of[rows], *codes], len(rows))
-    weights = totals(distinct, people.weights[rows], len(first))
+    weights = sum_by_bin(distinct, people.weights[rows], len(first))
     return X[rows[first]], replace(people.take(rows[first]), weights=weights)
 
 

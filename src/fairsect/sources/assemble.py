@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, factorize, totals
+from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, factorize, sum_by_bin
 from fairsect._core.text import listing, natural_order, quote
 from fairsect.sources.grouping import Cells, Texts
 from fairsect.sources.layout import Layout
@@ -77,7 +77,7 @@ class Coder:
 class Sums:
     """Of the complete or of the incomplete rows, shaped like the table's partial statistics."""
 
-    totals: Floats
+    sum_by_bin: Floats
     confusion: Floats
     means: Floats
     moments: Floats
@@ -123,7 +123,7 @@ def sums_of(scan: Scan, coder: Coder, keys: Sequence[Key], classes: int, *, comp
 
 def _by_bin(bins: Indices, amounts: Floats, size: int) -> Floats:
     """Amounts shaped (measure, cell), added up by bin."""
-    return np.stack([totals(bins, amount, size) for amount in amounts])
+    return np.stack([sum_by_bin(bins, amount, size) for amount in amounts])
 
 
 def _binary(
@@ -299,7 +299,7 @@ def _joint(cells: Cells, coder: Coder, subgroups: Indices) -> Joint:
 
 def _tally(values: Texts, people: Floats) -> Counter[str]:
     codes, distinct = factorize(values)
-    counts = totals(codes, people, len(distinct)).tolist()
+    counts = sum_by_bin(codes, people, len(distinct)).tolist()
     return Counter({v: round(n) for v, n in zip(distinct, counts, strict=True) if v is not None})
 
 

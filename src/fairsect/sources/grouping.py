@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Floats, Indices, Key, factorize, totals
+from fairsect._core.subgroups import Floats, Indices, Key, factorize, sum_by_bin
 from fairsect._core.text import quote
 from fairsect.sources.layout import Layout
 from fairsect.sources.missing_values import read_classes
@@ -84,13 +84,13 @@ def _probe(plan: Plan) -> None:
 
 
 def _group(plan: Plan, rows: Frame, keys: Sequence[str], more: Sequence[str] = ()) -> Fetched:
-    totals = [nw.col(name).sum() for name in (*plan.sums, *plan.flags, *more)]
+    sum_by_bin = [nw.col(name).sum() for name in (*plan.sums, *plan.flags, *more)]
     keys = [*plan.source.by, *plan.attributes, *plan.label, *keys]
     if not plan.sums:  # Arrow's threads would add fractions in no fixed order.
         rows = in_arrow(rows.select(*keys, *plan.flags, *more), floats=(EDGE, STEPS))
         if more and rows.implementation.is_polars():  # It streams many cells twice as fast.
             rows = rows.lazy()
-    cells = rows.group_by(*keys).agg(nw.len().alias(SIZE), *totals)
+    cells = rows.group_by(*keys).agg(nw.len().alias(SIZE), *sum_by_bin)
     return plan.source.fetch(cells.head(MAX_CELLS + 1))
 
 
@@ -396,7 +396,7 @@ def split_bands(plan: Plan, results: Sequence[Fetched]) -> tuple[list[Fetched], 
         coarse: Fetched = {name: [key[i] for key in distinct] for i, name in enumerate(keys)}
         bands.append(_cells(result, coarse, of, plan.layout))
         if result is results[0]:  # It is the main grouping as well.
-            sums = (totals(of, np.array(result[name], float), len(distinct)) for name in summed)
+            sums = (sum_by_bin(of, np.array(result[name], float), len(distinct)) for name in summed)
             groupings.append(coarse | {n: s.tolist() for n, s in zip(summed, sums, strict=True)})
     return groupings, bands
 

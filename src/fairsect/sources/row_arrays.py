@@ -8,7 +8,7 @@ import numpy as np
 from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
 from fairsect._core.levels import CASE_SENSITIVE_RULES, DEFAULT_RULES
-from fairsect._core.subgroups import Floats, Indices, Subgroups, factorize_rows, totals
+from fairsect._core.subgroups import Floats, Indices, Subgroups, factorize_rows, sum_by_bin
 from fairsect._core.text import as_text, counted
 from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.outcomes import OutcomeColumn, resolve
@@ -79,7 +79,7 @@ def subgroups_of_rows(features: Any, *, check: bool = True) -> tuple[Indices, Su
         codes, distinct = pd.factorize(series)
         texts = [*map(as_text, distinct), None]  # pandas codes a missing value as −1.
         people: dict[str, float] = {}
-        counts = totals(codes % len(texts), np.ones(len(codes)), len(texts))
+        counts = sum_by_bin(codes % len(texts), np.ones(len(codes)), len(texts))
         for text, count in zip(texts, counts.tolist(), strict=True):
             if text is not None:
                 people[text] = people.get(text, 0) + count

@@ -14,7 +14,7 @@ import narwhals as nw
 import numpy as np
 
 from fairsect._core.errors import FairsectError, option_with
-from fairsect._core.subgroups import Floats, Key, factorize, totals
+from fairsect._core.subgroups import Floats, Key, factorize, sum_by_bin
 from fairsect._core.text import listing, matching_positions, normalise_text, quote
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import Plan, as_texts
@@ -123,7 +123,7 @@ def _sums_up_others(
     """Among rows of people: it stands alone, or its numbers are the sum of the others'."""
     codes, distinct = factorize(data.labels[column])
     own, ordinary = distinct.index(value), np.array([each not in suspects for each in distinct])
-    rows = totals(codes, data.rows, len(distinct))
+    rows = sum_by_bin(codes, data.rows, len(distinct))
     surely = _SURELY.fullmatch(normalise_text(value))
     if surely and surely["part"] in {None, *(normalise_text(each or "") for each in distinct)}:
         attributes = zip(*(data.labels[name] for name in layout.attributes), strict=True)
@@ -133,7 +133,7 @@ def _sums_up_others(
     else:
         is_average = layout.means and _AVERAGE.fullmatch(normalise_text(value))
         alone = bool(is_average and rows[own] == 1 and (rows[ordinary] > 1).all())
-    sums = (totals(codes, amount, len(distinct)) for amount in data.amounts)
+    sums = (sum_by_bin(codes, amount, len(distinct)) for amount in data.amounts)
     few = 2 * rows[own] <= rows[ordinary].sum()
     return alone or (few and any(_equal(each[own], each[ordinary].sum()) for each in sums))
 
@@ -156,7 +156,7 @@ def check_blank_subtotals(data: Labelled, layout: Layout) -> None:
             continue
         rest = [tuple(v for v, b in zip(key, pattern, strict=True) if not b) for key in keys]
         codes, distinct = factorize(rest)
-        surplus = totals(codes, data.people * own - data.people * parts, len(distinct))
+        surplus = sum_by_bin(codes, data.people * own - data.people * parts, len(distinct))
         if data.people[own].any() and not surplus.any():
             raise _refusal(
                 f"{data.name} has a row of totals, whose count adds up the others and whose "

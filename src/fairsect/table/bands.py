@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.subgroups import Floats, Indices, factorize_rows, totals
+from fairsect._core.subgroups import Floats, Indices, factorize_rows, sum_by_bin
 from fairsect.table.statistics import MISSING, PEOPLE, ROWS
 
 # The last row of `Bands.sums`: Σw·(score − edge), which gives the mean score within a band.
@@ -66,7 +66,7 @@ class Bands:
         if len(first) == len(cell_of):
             sums = sums[:, first]
         else:
-            sums = np.stack([totals(cell_of, amounts, len(first)) for amounts in sums])
+            sums = np.stack([sum_by_bin(cell_of, amounts, len(first)) for amounts in sums])
         has_people = sums[PEOPLE] > 0
         kept = first[has_people]
         return cls(subgroups[kept], edges[kept], labels[kept], sums[:, has_people])

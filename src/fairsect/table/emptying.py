@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
-from fairsect._core.subgroups import Floats, Indices, totals
+from fairsect._core.subgroups import Floats, Indices, sum_by_bin
 from fairsect.table.design import levels
 from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW, Joint, Statistic
 from fairsect.table.sums import Table
@@ -79,8 +79,8 @@ def _rebuild_coarser_levels(statistic: Statistic, sums: Floats, table: Table, go
     for level, apart in enumerate(levels(design.varying)[:-1]):
         told = [name in apart or name not in design.varying for name in design.attributes]
         group_of, first = table.subgroups.partition(np.flatnonzero(told).tolist())
-        distinct = totals(group_of, clusters[level], len(first))
-        spanned = divide(totals(group_of, clusters[-1], len(first)), distinct)
+        distinct = sum_by_bin(group_of, clusters[level], len(first))
+        spanned = divide(sum_by_bin(group_of, clusters[-1], len(first)), distinct)
         by_group = np.zeros((len(first), *sums.shape[2:]))
         np.add.at(by_group, group_of, sums[-1])
         per_group = (-1, *[1] * (by_group.ndim - 1))

@@ -21,7 +21,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.subgroups import Floats, Indices, factorize_rows, totals
+from fairsect._core.subgroups import Floats, Indices, factorize_rows, sum_by_bin
 
 # The "measure" axis, which comes first in most statistics: the number of people, Σw and Σw². Each
 # index is also the power of the sample weight w that is summed.
@@ -161,7 +161,7 @@ class Joint:
         has_weight = weights > 0
         codes, weights = codes[has_weight], weights[has_weight]
         combination_of, first = factorize_rows(codes.T + 1, len(codes))
-        return cls(codes[first], totals(combination_of, weights, len(first)))
+        return cls(codes[first], sum_by_bin(combination_of, weights, len(first)))
 
     @classmethod
     def add(cls, parts: Sequence["Joint"]) -> Self:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import DEFAULT_RULES
-from fairsect._core.subgroups import Floats, totals
+from fairsect._core.subgroups import Floats, sum_by_bin
 from fairsect._core.text import (
     SPACES,
     as_text,
@@ -161,12 +161,14 @@ class _Combinations:
             )
         blank = np.column_stack([np.arange(size), np.full((size, len(places)), -1)])
         self._codes = np.concatenate([codes, blank])
-        self.people = np.append(people, table.people - totals(codes[:, 0], people, size)).round()
+        self.people = np.append(
+            people, table.people - sum_by_bin(codes[:, 0], people, size)
+        ).round()
 
     def held(self, column: str, among: Mask | bool = True) -> dict[str, int]:
         codes = self._of(column)
         kept = among & (codes >= 0)
-        people = totals(codes[kept], self.people[kept], len(self.classes))
+        people = sum_by_bin(codes[kept], self.people[kept], len(self.classes))
         return {name: int(n) for name, n in zip(self.classes, people, strict=True) if n}
 
     def having(self, column: str, values: frozenset[str | None]) -> Mask:
@@ -186,7 +188,7 @@ class _Combinations:
         return AssessmentCounts(account, self.table.subgroups, counts, no_result)
 
     def by_subgroup(self, chosen: Mask) -> Floats:
-        return totals(self._codes[chosen, 0], self.people[chosen], len(self.table.subgroups))
+        return sum_by_bin(self._codes[chosen, 0], self.people[chosen], len(self.table.subgroups))
 
     @property
     def everyone(self) -> Mask:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, totals
+from fairsect._core.subgroups import Floats, sum_by_bin
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired.joint_counts import (
     adjusted_counts,
@@ -178,4 +178,4 @@ def _cells(table: Table, model: Disaggregated, baseline: Disaggregated) -> Float
     first, second = (outcomes_of(table, rates, joint.codes) for rates in (model, baseline))
     places = np.searchsorted(model.members, joint.codes[:, 0]) * 4 + first * 2 + second
     known = (first >= 0) & (second >= 0)
-    return totals(places[known], joint.weights[known], 4 * len(model.members)).reshape(-1, 2, 2)
+    return sum_by_bin(places[known], joint.weights[known], 4 * len(model.members)).reshape(-1, 2, 2)

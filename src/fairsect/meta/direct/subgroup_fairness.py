@@ -19,7 +19,7 @@ from typing import Self
 import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Floats, Indices, Subgroups, totals
+from fairsect._core.subgroups import Floats, Indices, Subgroups, sum_by_bin
 from fairsect._core.text import as_text, quote
 from fairsect.meta.arrays import Array, asarray_like, namespace, same, take, zero_where
 from fairsect.meta.base import GroupValue, MetaMetric
@@ -224,7 +224,7 @@ class SubgroupFairness(MetaMetric):
         worst_outcome = np.abs(by_outcome.sum(axis=0)).argmax()
         deviations = by_outcome[:, worst_outcome]
         in_same_direction = np.maximum(deviations * np.sign(deviations.sum()), 0)
-        return totals(members, in_same_direction, len(profile))
+        return sum_by_bin(members, in_same_direction, len(profile))
 
     def families(self, profile: Profile) -> Iterator[Family]:
         """Yield the families that hold all the groups, those that fix the fewest attributes first.
