@@ -33,8 +33,8 @@ from fairsect.reporting.withheld import (
     COUNTED_ROWS,
     OTHER_CUTOFFS,
     SPANNING_CLUSTERS,
-    no_single_stratum,
-    note,
+    pooled_only_note,
+    withheld_note,
 )
 from fairsect.table.emptying import Mask
 from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW
@@ -147,9 +147,11 @@ class Redactor(Generic[P]):
         self, result: Provenance, withheld: Withheld, tally: "WithheldTally"
     ) -> Iterator[str]:
         if withheld.pooled_only:
-            yield no_single_stratum(withheld, result.control)
+            yield pooled_only_note(withheld, result.control)
         if tally.cells.any():
-            yield note(withheld, clusters=bool(result.cluster), names=self.names_withheld_subgroups)
+            yield withheld_note(
+                withheld, clusters=bool(result.cluster), names=self.names_withheld_subgroups
+            )
         if self.table.intake.options.get("count"):
             yield COUNTED_ROWS
         if result.cutoffs and tally.small_cells.any():

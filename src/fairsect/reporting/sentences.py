@@ -42,7 +42,7 @@ from fairsect.reporting.phrases import (
     phrases_for,
     stratum_clause,
 )
-from fairsect.reporting.withheld import left_out_of_a_result
+from fairsect.reporting.withheld import result_withheld_note
 
 # MERGED from render.wording.sentences:
 # The sentences that stand beside a result's tables.
@@ -65,7 +65,7 @@ def result_title(result: Result) -> str:
 def omitted_subgroup_sentences(result: Result) -> Iterator[str]:
     """The subgroups that are too small to be spoken of."""
     if result.withheld:
-        yield left_out_of_a_result(result.withheld)
+        yield result_withheld_note(result.withheld)
     if small := below_min_size(result).subgroups:
         yield f"{counted(len(small), 'subgroup was', 'subgroups were')} set aside as too small."
 

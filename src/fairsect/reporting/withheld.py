@@ -1,10 +1,14 @@
-"""Whom a report leaves out because they are too few to show, and what would bring them in."""
+"""The sentences that say whom a report withholds, and what would bring those people in.
+
+Every report that withholds anyone has a `withheld_note`. One that withholds many people also opens
+with a warning, since its answer may then not hold for everyone. The counts in these sentences come
+from the `Withheld` record that `reporting.redaction` makes.
+"""
 
 from collections.abc import Sequence
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
-from fairsect.analyses.gate.results import Check
 from fairsect.auditing.results import Provenance, Withheld
 from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
@@ -18,20 +22,14 @@ from fairsect.render.notation import (
     join_words,
     subgroup_name,
 )
-from fairsect.render.outline import (
-    RenderOptions,
-    section,
-)
+from fairsect.render.outline import RenderOptions, Section, section
 from fairsect.reporting.findings import partly_withheld_metrics
 
-# MERGED from render.wording.withheld:
-# Whom a report leaves out because they are too few to show, and what would bring them in.
+UNSEEN_GAP = "A gap among them would go unseen here."
 
-
-_MOST_NAMED = 4
-
+# Notes on the ways in which withholding changes the figures that remain.
 COUNTED_ROWS = "In the totals here, a row with a count is taken as that many rows."
-IN_A_CHECK = (
+ADVICE_NOTE = (
     "A check's verdict rests on the withheld people too, and so few can keep a rule from being "
     "settled. Advice without --hide-below allows for them."
 )
@@ -48,90 +46,128 @@ SPANNING_CLUSTERS = (
     "exactly. Intervals that span them are approximate, and may be wider than in the full report."
 )
 
+# The most subgroups that one sentence names.
+_MOST_NAMED = 4
 
-def note(withheld: Withheld, *, clusters: bool = False, names: bool = True) -> str:
-    """For a whole report. With clusters it counts rows, since a cluster may be on both sides."""
+
+def withheld_warning(consequence: str = UNSEEN_GAP) -> Section[Provenance]:
+    """Return the section that warns when a report on a table of sums withholds many people.
+
+    Args:
+        consequence: A sentence on what their absence means for the report's answer.
+    """
+
+    def build(data: Provenance, options: RenderOptions) -> Blocks:
+        withheld = data.withheld
+        if withheld is None or not withheld.is_much:
+            return
+        everyone = "the rows" if data.cluster else "the people"
+        title = _warning_title(withheld, everyone, partly_withheld_metrics(data))
+        cause = _cause(withheld, clusters=bool(data.cluster), control=data.control)
+        sentences = [cause, consequence, _remedy(withheld, "--hide-below 0")]
+        yield Card(title, [Paragraph(join_sentences(sentences))], "alert")
+
+    return Section(build)
+
+
+def withheld_rows_warning(withheld: Withheld | None, everyone: str) -> Blocks:
+    """Yield the same warning for a report that is computed from rows, and has no command line.
+
+    Args:
+        withheld: Whom the report leaves out, if anyone.
+        everyone: What to call all the rows, such as "the reporting rows".
+    """
+    if withheld is None or not withheld.is_much:
+        return
+    sentences = [_cause(withheld), UNSEEN_GAP, _remedy(withheld, "hide_below=0")]
+    yield Card(_warning_title(withheld, everyone), [Paragraph(join_sentences(sentences))], "alert")
+
+
+@section()
+def pooled_only_notice(data: Provenance, options: RenderOptions) -> Blocks:
+    """Say near the top of a page that it gives no figure of a single stratum."""
+    if options.is_page and data.withheld and data.withheld.pooled_only:
+        yield Paragraph(pooled_only_note(data.withheld, data.control))
+
+
+def withheld_note(withheld: Withheld, *, clusters: bool = False, names: bool = True) -> str:
+    """Return the note on how many people a whole report leaves out, and from which figures.
+
+    Args:
+        withheld: Whom the report leaves out.
+        clusters: Whether the data has clusters. The note then counts rows, since one cluster may
+            have both shown and withheld rows.
+        names: Whether to name the withheld subgroups, rather than count them.
+    """
     partly = withheld.partly or ()
-    is_partly = {tuple(key.values()) for key in partly}
-    wholly = [key for key in withheld.keys if tuple(key.values()) not in is_partly]
-    rows, few = withheld.rows_left_out, _few(withheld, clusters)
+    partly_values = {tuple(key.values()) for key in partly}
+    wholly = [key for key in withheld.keys if tuple(key.values()) not in partly_values]
+    rows = withheld.rows_left_out
     how_many = counted(rows, "row") if clusters else count_people(rows)
+    too_few = _fewer_than_threshold(withheld, clusters)
 
     sentences = [f"Figures are withheld for {how_many} ({format_percent(withheld.share)})."]
     if wholly and names:
-        sentences.append(f"Left out of every figure, for having {few}: {_named(wholly)}.")
+        sentences.append(f"Left out of every figure, for having {too_few}: {_names(wholly)}.")
     elif wholly:
-        sentences.append(f"Every figure leaves out {counted(len(wholly), 'subgroup')} of {few}.")
+        subgroups = counted(len(wholly), "subgroup")
+        sentences.append(f"Every figure leaves out {subgroups} of {too_few}.")
     if partly:
-        listed = _named(partly) if names else counted(len(partly), "larger subgroup")
+        subgroups = _names(partly) if names else counted(len(partly), "larger subgroup")
         sentences.append(
-            f"Left out of each figure that would rest on {few}, and of any that would reveal "
-            f"one: {listed}."
+            f"Left out of each figure that would rest on {too_few}, and of any that would reveal "
+            f"one: {subgroups}."
         )
     if withheld.pooled_only:
         sentences.append(
             "Anyone whose result could be worked out from the pooled figures is left out."
         )
-    return " ".join(sentences)
+    return join_sentences(sentences)
 
 
-def no_single_stratum(withheld: Withheld, control: tuple[str, ...]) -> str:
+def pooled_only_note(withheld: Withheld, control: tuple[str, ...]) -> str:
+    """Return the note that a report gives only figures pooled over the controls' strata."""
     return (
-        f"This report gives no figure for any one {join_attributes(control)}, since many would rest on "
-        f"fewer than {withheld.below:,} people. It compares like with like over all of them."
+        f"This report gives no figure for any one {join_attributes(control)}, since many would "
+        f"rest on fewer than {withheld.below:,} people. It compares like with like over all of "
+        "them."
     )
 
 
-def left_out_of_a_result(withheld: Withheld) -> str:
-    if withheld.pooled_only:
-        among = f", including all of {_named(withheld.keys)}" if withheld.keys else ""
-        return f"This leaves out {count_people(withheld.rows_left_out)} for their privacy{among}."
-    return f"This leaves out those whose figures are withheld: {_named(withheld.keys)}."
+def result_withheld_note(withheld: Withheld) -> str:
+    """Return the sentence on whom one result of an audit leaves out."""
+    if not withheld.pooled_only:
+        return f"This leaves out those whose figures are withheld: {_names(withheld.keys)}."
+    people = count_people(withheld.rows_left_out)
+    if not withheld.keys:
+        return f"This leaves out {people} for their privacy."
+    return f"This leaves out {people} for their privacy, including all of {_names(withheld.keys)}."
 
 
-def left_out_of_a_search(metrics: Sequence[Metric]) -> str:
-    """The `metrics` are those that leave out a subgroup which others include."""
+def search_withheld_note(metrics: Sequence[Metric]) -> str:
+    """Return the sentence that these metrics leave out subgroups which other metrics include."""
     return f"Some larger subgroups are withheld from the tests of {_metric_names(metrics)}."
 
 
-def in_a_verdict(withheld: Withheld, *, is_pooled: bool) -> str:
-    """A pooled rule loses parts of its subgroups, so it counts people."""
+def verdict_coverage_note(withheld: Withheld, *, is_pooled: bool) -> str:
+    """Return the sentence that a rule's verdict covers the withheld people too.
+
+    A pooled rule loses parts of subgroups rather than whole ones, so its sentence counts people.
+    """
     if is_pooled:
         people = count_people(withheld.rows_left_out)
         return f"The verdict also covers {people} whom its figures leave out."
     return f"The verdict also covers {counted(withheld.subgroups, 'subgroup')} too small to name."
 
 
-def headline(withheld: Withheld, everyone: str, metrics: Sequence[Metric] = ()) -> str:
-    """The `metrics` are those that leave out more people than the others."""
-    share = f"{format_percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
-    if metrics:
-        return f"The figures for {_metric_names(metrics)} leave out up to {share}."
-    if withheld.partly:
-        return f"Some of these figures leave out up to {share}."
-    return f"This report leaves out {share}."
-
-
-def why(withheld: Withheld, *, clusters: bool = False, control: tuple[str, ...] = ()) -> str:
-    within = f" within one {join_attributes(control)}" if control else ""
-    reason = f"Their subgroups' figures would rest on {_few(withheld, clusters)}{within}."
-    if withheld.pooled_only:
-        reason = f"With them, the figures of {_few(withheld, clusters)} could be worked out."
-    if withheld.mostly_lost:
-        return f"{reason} That takes out most of {_named(withheld.mostly_lost)}."
-    return reason
-
-
-def remedy(withheld: Withheld, show_everyone: str) -> str:
-    everyone = f"{show_everyone} shows everyone, for readers who may see one person's result."
-    if withheld.too_fine is None:
-        return everyone
-    coarser = f"Without {withheld.too_fine}, nearly everyone would be in a large enough subgroup."
-    return f"{coarser} {everyone}"
-
-
 def reason_among_the_shown(reason: str, verdict: Verdict, shown: Verdict) -> str:
-    """The `verdict` is on everyone. The `reason` is for the one that those `shown` would get."""
+    """Return a verdict's reason, qualified as applying only to the people who are shown.
+
+    Args:
+        reason: The reason for the `shown` verdict.
+        verdict: The verdict on everyone.
+        shown: The verdict that the people who are shown would get by themselves.
+    """
     if verdict == shown:
         return f"among those who are shown, {reason}"
     return (
@@ -140,45 +176,48 @@ def reason_among_the_shown(reason: str, verdict: Verdict, shown: Verdict) -> str
     )
 
 
-def _few(withheld: Withheld, clusters: bool) -> str:
-    return f"fewer than {withheld.below:,} {'clusters' if clusters else 'people'}"
+def _warning_title(withheld: Withheld, everyone: str, metrics: Sequence[Metric] = ()) -> str:
+    """Return how many people are left out. The `metrics` leave out more than the others do."""
+    share = f"{format_percent(withheld.share)} of {everyone} ({withheld.rows_left_out:,})"
+    if metrics:
+        return f"The figures for {_metric_names(metrics)} leave out up to {share}."
+    if withheld.partly:
+        return f"Some of these figures leave out up to {share}."
+    return f"This report leaves out {share}."
+
+
+def _cause(withheld: Withheld, *, clusters: bool = False, control: tuple[str, ...] = ()) -> str:
+    """Return why those people are left out, and which sizeable subgroups lose most of theirs."""
+    too_few = _fewer_than_threshold(withheld, clusters)
+    if withheld.pooled_only:
+        cause = f"With them, the figures of {too_few} could be worked out."
+    elif control:
+        stratum = join_attributes(control)
+        cause = f"Their subgroups' figures would rest on {too_few} within one {stratum}."
+    else:
+        cause = f"Their subgroups' figures would rest on {too_few}."
+    if withheld.mostly_lost:
+        return f"{cause} That takes out most of {_names(withheld.mostly_lost)}."
+    return cause
+
+
+def _remedy(withheld: Withheld, option: str) -> str:
+    """Return how to bring those people in: by dropping an attribute, or with this option."""
+    show_everyone = f"{option} shows everyone, for readers who may see one person's result."
+    if withheld.too_fine is None:
+        return show_everyone
+    coarser = f"Without {withheld.too_fine}, nearly everyone would be in a large enough subgroup."
+    return f"{coarser} {show_everyone}"
+
+
+def _fewer_than_threshold(withheld: Withheld, clusters: bool) -> str:
+    unit = "clusters" if clusters else "people"
+    return f"fewer than {withheld.below:,} {unit}"
 
 
 def _metric_names(metrics: Sequence[Metric]) -> str:
     return join_words([f"the {metric.words}" for metric in metrics])
 
 
-def _named(keys: Sequence[NamedKey]) -> str:
+def _names(keys: Sequence[NamedKey]) -> str:
     return join_at_most([subgroup_name(key) for key in keys], _MOST_NAMED, "other subgroup")
-
-
-# MERGED from render.sections.people_withheld:
-# The warning that a report leaves out so many people that its answer may not hold for everyone.
-
-_UNSEEN = "A gap among them would go unseen here."
-
-
-@section()
-def many_are_withheld(data: Provenance, options: RenderOptions) -> Blocks:
-    if (withheld := data.withheld) and withheld.is_much:
-        sentences = [
-            why(withheld, clusters=bool(data.cluster), control=data.control),
-            "The verdicts still rest on everyone." if isinstance(data, Check) else _UNSEEN,
-            remedy(withheld, "--hide-below 0"),
-        ]
-        everyone = "the rows" if data.cluster else "the people"
-        title = headline(withheld, everyone, partly_withheld_metrics(data))
-        yield Card(title, [Paragraph(join_sentences(sentences))], "alert")
-
-
-@section()
-def strata_are_withheld(data: Provenance, options: RenderOptions) -> Blocks:
-    if options.is_page and data.withheld and data.withheld.pooled_only:
-        yield Paragraph(no_single_stratum(data.withheld, data.control))
-
-
-def withheld_rows_warning(withheld: Withheld | None, everyone: str) -> Blocks:
-    """The warning of a report that was measured again without the withheld rows."""
-    if withheld and withheld.is_much:
-        sentences = [why(withheld), _UNSEEN, remedy(withheld, "hide_below=0")]
-        yield Card(headline(withheld, everyone), [Paragraph(join_sentences(sentences))], "alert")

@@ -57,7 +57,7 @@ from fairsect.reporting.documents import Audience, Document, Outputs
 from fairsect.reporting.provenance import data_and_method
 from fairsect.reporting.redaction import Redactor
 from fairsect.reporting.suppression import without_small_cells
-from fairsect.reporting.withheld import IN_A_CHECK
+from fairsect.reporting.withheld import ADVICE_NOTE
 from fairsect.sources.inputs import Input, as_parts
 from fairsect.sources.layout_rules import read_layout
 
@@ -269,7 +269,7 @@ def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceRepo
     if table is whole:
         return replace(report, data=provenance(table, settings, every_rates))
     describe_data = partial(
-        provenance, settings=settings, every_rates=every_rates, notes=[IN_A_CHECK]
+        provenance, settings=settings, every_rates=every_rates, notes=[ADVICE_NOTE]
     )
     redactor = Redactor(describe_data, whole, settings.metrics)
     return replace(report, data=redactor.with_account(describe_data(table), table, below))

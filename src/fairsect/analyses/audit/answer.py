@@ -64,7 +64,7 @@ from fairsect.reporting.sentences import (
     not_checked,
     not_ruled_out,
 )
-from fairsect.reporting.withheld import _UNSEEN
+from fairsect.reporting.withheld import UNSEEN_GAP
 
 
 @section()
@@ -98,7 +98,7 @@ def many_are_set_aside(audit: Audit, options: RenderOptions) -> Blocks:
     remedy = f"To compare them too, lower the minimum{options.hint('--min-size')}."
     yield Card(
         f"{least} sets aside {format_percent(lost.share)} of {whom}.",
-        [Paragraph(join_sentences([f"They are in {names}.", _UNSEEN, remedy]))],
+        [Paragraph(join_sentences([f"They are in {names}.", UNSEEN_GAP, remedy]))],
         "alert",
     )
 

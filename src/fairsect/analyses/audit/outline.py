@@ -50,7 +50,7 @@ from fairsect.reporting.alerts import (
     unknown_direction_warning,
 )
 from fairsect.reporting.provenance import closing_note, data_and_method, how_it_was_made, user_title
-from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
+from fairsect.reporting.withheld import pooled_only_notice, withheld_warning
 
 
 def detail_sections(*, after_summary: bool) -> list[Section[Audit]]:
@@ -142,9 +142,9 @@ OUTLINE: Outline[Audit] = Outline(
     summary=[
         user_title,
         backward_decisions_warning,
-        many_are_withheld,
+        withheld_warning(),
         many_are_set_aside,
-        strata_are_withheld,
+        pooled_only_notice,
         _direction_warning,
         backward_scores,
         _answers,

@@ -14,7 +14,7 @@ from fairsect._core.subgroups import NamedKey
 from fairsect.analyses.explain.compute import ScoredRows
 from fairsect.analyses.explain.results import Explanation, SubgroupGap
 from fairsect.auditing.results import Withheld
-from fairsect.reporting.withheld import note
+from fairsect.reporting.withheld import withheld_note
 
 
 def withheld_explanation(
@@ -44,5 +44,8 @@ def withheld_explanation(
     subgroups = (
         gaps.get(tuple(key.values())) or SubgroupGap(key, withheld=True) for key in keys(people > 0)
     )
-    notes = (f"{note(withheld, names=False)} Everyone's mean is that of the others.", *shown.notes)
+    notes = (
+        f"{withheld_note(withheld, names=False)} Everyone's mean is that of the others.",
+        *shown.notes,
+    )
     return replace(shown, subgroups=tuple(subgroups), notes=notes, withheld=withheld)

@@ -43,7 +43,7 @@ from fairsect.reporting.findings import clear_findings, clear_most_affected
 from fairsect.reporting.impact import ratio_as_percent
 from fairsect.reporting.measures import Measure, measure_of
 from fairsect.reporting.phrases import Phrases, among_clause, phrases_for, stratum_clause
-from fairsect.reporting.withheld import in_a_verdict
+from fairsect.reporting.withheld import verdict_coverage_note
 
 # The worst first.
 PAST: dict[Verdict, str] = {"fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
@@ -493,7 +493,7 @@ class Judged:
             yield f"{counted(len(absent), 'subgroup')} took no part: {options.listed(absent)}."
         if result.withheld and case.verdict != "pass" and not case.verdict_shown:
             is_pooled = bool(self.check.control) and not case.stratum
-            yield in_a_verdict(result.withheld, is_pooled=is_pooled)
+            yield verdict_coverage_note(result.withheld, is_pooled=is_pooled)
 
     def cure(self, options: RenderOptions) -> Iterator[str]:
         case = self.case

@@ -26,15 +26,15 @@ from fairsect.render.outline import Outline
 from fairsect.reporting.alerts import backward_decisions_warning, unequal_shares_warning
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import closing_note, data_and_method, user_title
-from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
+from fairsect.reporting.withheld import pooled_only_notice, withheld_warning
 from fairsect.sources.inputs import Input
 
 OUTLINE: Outline[Check] = Outline(
     summary=[
         user_title,
         backward_decisions_warning,
-        many_are_withheld,
-        strata_are_withheld,
+        withheld_warning("The verdicts still rest on everyone."),
+        pooled_only_notice,
         rule_verdicts,
         unequal_shares_warning,
         calibration_beside_the_verdict,

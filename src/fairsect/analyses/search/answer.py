@@ -51,7 +51,7 @@ from fairsect.reporting.phrases import (
     stratum_clause,
 )
 from fairsect.reporting.sentences import excess_phrase, group_figures, widest_not_ruled_out
-from fairsect.reporting.withheld import left_out_of_a_search
+from fairsect.reporting.withheld import search_withheld_note
 
 # MERGED from render.concluding.search_findings:
 # What a search leads with.
@@ -238,7 +238,7 @@ def small_print(groups: Sequence[Group], search: Search, options: RenderOptions)
     tests = f"{counted(_tried(search), 'test')} of groups by up to {depth}"
     yield f"In {tests}{found}." if found else f"The search made {tests}."
     if metrics := partly_withheld_metrics(search):
-        yield left_out_of_a_search(metrics)
+        yield search_withheld_note(metrics)
 
 
 def _tried(search: Search) -> int:

@@ -22,7 +22,7 @@ from fairsect.reporting.alerts import (
 )
 from fairsect.reporting.documents import Outputs, Tabular
 from fairsect.reporting.provenance import closing_note, data_and_method, how_it_was_made, user_title
-from fairsect.reporting.withheld import many_are_withheld, strata_are_withheld
+from fairsect.reporting.withheld import pooled_only_notice, withheld_warning
 from fairsect.sources.inputs import Input
 
 
@@ -43,8 +43,8 @@ OUTLINE: Outline[Search] = Outline(
     summary=[
         user_title,
         backward_decisions_warning,
-        many_are_withheld,
-        strata_are_withheld,
+        withheld_warning(),
+        pooled_only_notice,
         unknown_direction_warning,
         unequal_shares_warning,
         clearest_group,

@@ -42,8 +42,8 @@ from fairsect.mitigation.measuring import Measurement
 from fairsect.render.blocks import Words
 from fairsect.render.exports import Frame, LongTable, Row
 from fairsect.render.outline import Outline
-from fairsect.reporting import withheld as wording
 from fairsect.reporting.documents import Audience, Shareable
+from fairsect.reporting.withheld import CHOOSING_ROWS, reason_among_the_shown, withheld_note
 
 # The allowlists by which a `Point` is copied into a record that withholds small subgroups. The
 # fields of the setting hold no subgroup's figures. Those of the reporting rows are kept only if
@@ -285,10 +285,10 @@ class Tradeoff(Shareable):
             few = counted(len(absent), "subgroup")
             notes.append(f"{few} had too few reporting rows to take part in the score.")
         if withheld:
-            notes.append(wording.note(withheld, names=False))
-            reason = wording.reason_among_the_shown(reason, self.verdict, judgement.verdict)
+            notes.append(withheld_note(withheld, names=False))
+            reason = reason_among_the_shown(reason, self.verdict, judgement.verdict)
         if any(point.choosing != measured.choosing for point, measured in shown.items()):
-            notes.append(wording.CHOOSING_ROWS)
+            notes.append(CHOOSING_ROWS)
         return Alternatives(
             **vars(self._setup),
             sensitive=reporting.people.subgroups.attributes,
