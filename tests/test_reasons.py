@@ -42,7 +42,9 @@ STORED_TEXTS = {
     "BOTH_INFINITE": "ε is infinite for both the predictions and the labels",
     "NO_UNCERTAINTY": "uncertainty is none",
     "NO_EXACT_TEST": "there is no exact test for {kind}",
-    "TOO_FEW_CLUSTERS": "there are fewer than {least} clusters, which cannot show how much they vary",
+    "TOO_FEW_CLUSTERS": (
+        "there are fewer than {least} clusters, which cannot show how much they vary"
+    ),
     "SHARED_CLUSTERS": "the subgroups share clusters, and so are not independent",
 }
 

@@ -76,7 +76,7 @@ def normalise_text(text: str, *, keep_case: bool = False) -> str:
 def fold(text: str, *, keep_case: bool = False) -> str:
     """Return the canonical form that all the spellings of a value share.
 
-    The text is normalised as by `normalise_text`. Differences in how programs write a value are then
+    The text goes through `normalise_text`. Differences in how programs write a value are then
     removed: "1.0" and "True" become "1", "False" becomes "0", a timestamp with a time zone is
     converted to UTC, and a time of midnight is dropped.
     """

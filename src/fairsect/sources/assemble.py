@@ -77,7 +77,7 @@ class Coder:
 class Sums:
     """Of the complete or of the incomplete rows, shaped like the table's partial statistics."""
 
-    sum_by_bin: Floats
+    totals: Floats
     confusion: Floats
     means: Floats
     moments: Floats

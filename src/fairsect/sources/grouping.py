@@ -84,13 +84,13 @@ def _probe(plan: Plan) -> None:
 
 
 def _group(plan: Plan, rows: Frame, keys: Sequence[str], more: Sequence[str] = ()) -> Fetched:
-    sum_by_bin = [nw.col(name).sum() for name in (*plan.sums, *plan.flags, *more)]
+    aggregates = [nw.col(name).sum() for name in (*plan.sums, *plan.flags, *more)]
     keys = [*plan.source.by, *plan.attributes, *plan.label, *keys]
     if not plan.sums:  # Arrow's threads would add fractions in no fixed order.
         rows = in_arrow(rows.select(*keys, *plan.flags, *more), floats=(EDGE, STEPS))
         if more and rows.implementation.is_polars():  # It streams many cells twice as fast.
             rows = rows.lazy()
-    cells = rows.group_by(*keys).agg(nw.len().alias(SIZE), *sum_by_bin)
+    cells = rows.group_by(*keys).agg(nw.len().alias(SIZE), *aggregates)
     return plan.source.fetch(cells.head(MAX_CELLS + 1))
 
 

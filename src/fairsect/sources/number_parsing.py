@@ -37,13 +37,11 @@ def _whole_cell(pattern: str) -> str:
 
 def _grammar(mark: str) -> str:
     other, fraction = OTHER_MARK[mark], f"(?:[{mark}][0-9]*)?"
-    normalise_text = f"(?:[0-9]+{fraction}|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    plain = f"(?:[0-9]+{fraction}|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     # In India the groups before the last have two digits.
     indian = "|(?:,[0-9]{2})+,[0-9]{3}" if other == "," else ""
     groups = f"(?:[{other}][0-9]{{3}})+|(?:[{_GROUPERS}][0-9]{{3}})+{indian}"
-    return _whole_cell(
-        f"{normalise_text}|[1-9][0-9]{{0,2}}(?:{groups}){fraction}|(?i:inf|infinity)"
-    )
+    return _whole_cell(f"{plain}|[1-9][0-9]{{0,2}}(?:{groups}){fraction}|(?i:inf|infinity)")
 
 
 # By decimal mark: the cells that are numbers, and the characters that add nothing to their value.
