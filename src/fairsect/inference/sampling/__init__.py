@@ -1,4 +1,20 @@
-"""Sampling models: how the subgroups' figures would vary from one sample to the next."""
+"""Sampling models: how the subgroups' rates would vary from one sample to the next.
+
+Every interval and test in `Evidence` comes from a `SamplingModel`. `sampling_model` chooses it:
+
+    the rates are                 model                 method                          guarantee
+    counts of people              PlainCounts           Clopper–Pearson, permutation    exact
+    weighted counts               WeightedCounts        Kish's effective sample size    approximate
+    clustered counts              ClusteredCounts       Korn–Graubard                   approximate
+    sums of probabilities         SoftCounts            treated as counts               approximate
+    means or ROC AUCs             NormalMeans           Student's t                     approximate
+    calibration metrics           see `calibration`     Clopper–Pearson, gamma          approximate
+    adjusted for controls         AdjustedRatesModel    fixed effects, HC2 covariance   approximate
+    values of a Python function   NoStandardErrors      none                            none
+
+To add a model, subclass `SamplingModel`, or `CountModel` if it has effective counts, and choose it
+in this module.
+"""
 
 from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.sampling.calibration import calibration_model
@@ -16,6 +32,7 @@ from fairsect.metrics.values import Values
 
 
 def sampling_model(rates: Disaggregated) -> SamplingModel:
+    """Return the sampling model that suits a set of rates."""
     if isinstance(rates, Adjusted):
         return AdjustedRatesModel(rates)
     if not isinstance(rates, Values):
@@ -26,10 +43,12 @@ def sampling_model(rates: Disaggregated) -> SamplingModel:
 
 
 def count_model(rates: Disaggregated) -> CountModel:
-    """For a base metric that is a share of people."""
-    counted: CountModel
+    """Return the sampling model for a base metric that is a share of people."""
+    model: CountModel
     if rates.clustering:
-        counted = ClusteredCounts(rates)
+        model = ClusteredCounts(rates)
+    elif rates.unequal_weights:
+        model = WeightedCounts(rates)
     else:
-        counted = WeightedCounts(rates) if rates.unequal_weights else PlainCounts(rates)
-    return SoftCounts(counted) if rates.soft else counted
+        model = PlainCounts(rates)
+    return SoftCounts(model) if rates.soft else model

@@ -1,4 +1,11 @@
-"""Sampling models for shares of people. Each says what plain counts its sums are worth."""
+"""Binomial and multinomial sampling models, for base metrics that are shares of people.
+
+`CountModel` does all the inference from *effective counts*: the counts of independent, unweighted
+people that would be as precise as the data. Its subclasses define those counts. The inference is
+exact for `PlainCounts`, and approximate for weights, clusters and soft counts.
+
+Sums are shaped (measure, subgroup, outcome), and counts are shaped (subgroup, outcome).
+"""
 
 from abc import abstractmethod
 from functools import cached_property, partial
@@ -25,14 +32,18 @@ from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT, WEIGHT
 
-# MERGED from inference.sampling.count_models:
-# Sampling models for shares of people. Each says what plain counts its sums are worth.
-
 
 class CountModel(SamplingModel):
-    """Binomial noise in effective counts. A subclass writes `counts_of` and `pooled_counts`."""
+    """Clopper–Pearson intervals, G tests and random draws, all from effective counts.
 
-    # What these sums are, as in "there is no exact test for …". None for counts of people.
+    A subclass implements `counts_of` and `pooled_counts`.
+
+    Attributes:
+        sums: The sums of the included subgroups.
+        kind: What makes the counts inexact, in words that complete "there is no exact test for".
+            It is None for plain counts.
+    """
+
     kind: str | None = None
 
     def __init__(self, rates: Disaggregated) -> None:
@@ -42,32 +53,36 @@ class CountModel(SamplingModel):
 
     @abstractmethod
     def counts_of(self, sums: Floats) -> Floats:
-        """The counts that stand for the sums of some subgroups, or of groups of them."""
+        """Convert the sums of subgroups, or of coarser groups, to effective counts."""
 
     @abstractmethod
     def pooled_counts(self, sums: Floats) -> Floats:
-        """The counts, by outcome, that are as precise as these subgroups' pooled rate."""
+        """Return the effective counts of these subgroups' pooled rate, shaped (outcome,)."""
 
     def null_sampler(self, sums: Floats) -> Sampler:
-        """How to draw, from the counts of these subgroups, those that a fair model could give."""
+        """Return the sampler of these subgroups' counts under the hypothesis of equal rates."""
         return partial(draws.parametric_bootstrap, pooled=self.pooled_counts(sums))
 
     @cached_property
     def counts(self) -> Floats:
-        """Shaped (subgroup, outcome)."""
+        """The effective counts of the included subgroups."""
         return self.counts_of(self.sums)
 
     @property
     def paired_sizes(self) -> Floats | None:
-        """The most independent people that each subgroup is worth in a pairing, if known."""
+        """An upper limit on each subgroup's effective size when two models are paired.
+
+        It is None if models cannot be paired under this sampling model.
+        """
         return None
 
     @property
     def two_sample_counts(self) -> Floats:
-        """For a test of one subgroup against another, which takes the two to be independent.
+        """The effective counts for a test that treats two subgroups as independent samples.
 
-        Among several that share clusters, any two may move in opposite ways, which at most doubles
-        the variance of their gap. Only the average of that is known, and is already in `counts`.
+        If subgroups share clusters, two of them may be negatively correlated, which at most doubles
+        the variance of their gap. `counts` allows only for the average correlation. With more than
+        two subgroups, that allowance is replaced by the factor of 2.
         """
         clustering = self.rates.clustering
         if clustering is None or self.independent or len(self.rates.subgroups) == 2:
@@ -77,9 +92,10 @@ class CountModel(SamplingModel):
     def why_no_exact_test(self, *, drawing: bool) -> str | None:
         if not drawing:
             return Why.NO_UNCERTAINTY()
-        return self.kind and Why.NO_EXACT_TEST(kind=self.kind)
+        return Why.NO_EXACT_TEST(kind=self.kind) if self.kind else None
 
     def subgroup_intervals(self, alpha: float) -> Ends:
+        """Return Clopper–Pearson intervals for the share of outcome 0."""
         low, high = clopper_pearson(self.counts_of(self.rates.sums), alpha)
         return low[:, 0], high[:, 0]
 
@@ -87,51 +103,57 @@ class CountModel(SamplingModel):
         return simultaneous_box(self.counts, self.pooled_counts(self.sums), alpha)
 
     def null_counts(self, seed: int) -> Floats:
-        """Counts that a fair model could give, shaped (draw, subgroup, outcome)."""
+        """Draw counts under the hypothesis of equal rates, shaped (draw, subgroup, outcome)."""
         if seed not in self._null_counts:
-            sampler, count = self.null_sampler(self.sums), draws.affordable_draws(self.counts.size)
-            self._null_counts[seed] = draws.draw(sampler, self.counts, Stream.NULL(seed), count)
+            sampler = self.null_sampler(self.sums)
+            n_draws = draws.affordable_draws(self.counts.size)
+            self._null_counts[seed] = draws.draw(sampler, self.counts, Stream.NULL(seed), n_draws)
         return self._null_counts[seed]
 
     def null_shares(self, seed: int) -> Floats:
         counts = self.null_counts(seed)
-        shown = counts if self.rates.all_classes else counts[..., :1]
-        shares: Floats = shown / counts[0].sum(axis=-1, keepdims=True)
+        numerators = counts if self.rates.all_classes else counts[..., :1]
+        shares: Floats = numerators / counts[0].sum(axis=-1, keepdims=True)
         return shares
 
     def plausible_rates(self, seed: int) -> Floats:
-        count = DRAWS if len(self.counts) <= draws.MAX_SIMULATED_SUBGROUPS else draws.MIN_DRAWS
-        return draws.draw(draws.plausible_rates, self.counts, Stream.PLAUSIBLE(seed), count)
+        n_draws = DRAWS if len(self.counts) <= draws.MAX_SIMULATED_SUBGROUPS else draws.MIN_DRAWS
+        return draws.draw(draws.plausible_rates, self.counts, Stream.PLAUSIBLE(seed), n_draws)
 
     def sampling_errors(self, seed: int) -> Floats:
         return draws.draw(draws.sampling_errors, self.counts, Stream.ERRORS(seed), DRAWS)
 
     def variance_stabilised(self) -> Ends:
-        """Anscombe's scale, where the noise depends on the size alone."""
+        """Apply Anscombe's transform, arcsin √((k + 3/8) / (n + 3/4)), of variance 1 / (4n + 2)."""
         hits, sizes = self.counts[:, 0], self.counts.sum(axis=1)
         return np.arcsin(np.sqrt((hits + 3 / 8) / (sizes + 3 / 4))), 1 / np.sqrt(4 * sizes + 2)
 
     def rejects_equality(self) -> bool:
-        """The G-test."""
+        """Apply the G test of homogeneity, with a Williams-type correction for small subgroups.
+
+        G is 2N times the mutual information. It is divided by 1 + Σ(1/n)(Σ(1/p) − 1) / (6·df), or
+        by 1.5 if that is less. Here n runs over the sizes, and p over the outcomes' pooled shares.
+        """
         sizes, pooled = self.counts.sum(axis=1), self.counts.sum(axis=0) / self.counts.sum()
         if not pooled.all() or not self.independent:
             return False
-        profile, df = Profile(self.counts[:, :1] / sizes[:, None], sizes), len(sizes) - 1
+        df = len(sizes) - 1
+        profile = Profile(self.counts[:, :1] / sizes[:, None], sizes)
         statistic = 2 * sizes.sum() * MutualInformation().evaluate(profile)
-        # Williams's correction for small subgroups.
-        excess = min(np.sum(1 / sizes) * (np.sum(1 / pooled) - 1) / (6 * df), 0.5)
-        return is_significant(statistic / (1 + excess), df)
+        correction = min(np.sum(1 / sizes) * (np.sum(1 / pooled) - 1) / (6 * df), 0.5)
+        return is_significant(statistic / (1 + correction), df)
 
     def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
-        everyone = self.sums.sum(axis=1, keepdims=True)
-        everyone[SQUARED_WEIGHT] *= self.pooled_inflation
-        signed = signed_g_statistics(self.counts_of, self.sums, everyone)
+        """Apply G tests with the single-step max-T correction: see `max_t_tests`."""
+        total_sums = self.sums.sum(axis=1, keepdims=True)
+        total_sums[SQUARED_WEIGHT] *= self.pooled_inflation
+        signed = signed_g_statistics(self.counts_of, self.sums, total_sums)
         null = None if seed is None else self.null_counts(seed)
         return max_t_tests(self.counts, signed, null, alpha)
 
 
 class PlainCounts(CountModel):
-    """Each person counts once, so Clopper–Pearson intervals and permutation tests are exact."""
+    """Independent, equally weighted people. The intervals and permutation tests are exact."""
 
     def counts_of(self, sums: Floats) -> Floats:
         return np.asarray(sums[PEOPLE])
@@ -148,7 +170,7 @@ class PlainCounts(CountModel):
 
 
 class WeightedCounts(CountModel):
-    """Unequal sample weights, which make a subgroup worth fewer people than it has."""
+    """People with unequal sample weights, at the effective sample sizes of `effective_counts`."""
 
     kind = "sample weights"
     approximation = "sample weights are replaced by effective sizes"
@@ -157,6 +179,7 @@ class WeightedCounts(CountModel):
         return effective_counts(sums, self._design_effects)
 
     def pooled_counts(self, sums: Floats) -> Floats:
+        """Use the size 1 / Σ(s² / n), where a subgroup has weight share s and effective size n."""
         shares = sums[WEIGHT] / sums[WEIGHT].sum()
         size = 1 / divide(shares.sum(axis=1) ** 2, self.counts_of(sums).sum(axis=1)).sum()
         pooled: Floats = shares.sum(axis=0) * size
@@ -172,8 +195,52 @@ class WeightedCounts(CountModel):
         return design_effects(self.rates.sums)
 
 
+class ClusteredCounts(CountModel):
+    """Rows that come in clusters, at the effective sample sizes of Korn and Graubard (1998).
+
+    `Clustering` has already folded the clusters' design effect into Σw². Kish's formula,
+    (Σw)² / Σw², therefore gives the effective sample size.
+    """
+
+    kind = "clusters"
+
+    @property
+    def approximation(self) -> str | None:
+        if self.unavailable_reason:
+            return None
+        if self.rates.weighted:
+            return "clusters and sample weights are replaced by effective sizes"
+        return "clusters are replaced by effective sizes"
+
+    def counts_of(self, sums: Floats) -> Floats:
+        total_weight = sums[WEIGHT].sum(axis=-1, keepdims=True)
+        total_squares = sums[SQUARED_WEIGHT].sum(axis=-1, keepdims=True)
+        counts: Floats = sums[WEIGHT] * divide(total_weight, total_squares)
+        return counts
+
+    def pooled_counts(self, sums: Floats) -> Floats:
+        return self.counts_of(sums.sum(axis=1)) / self.pooled_inflation
+
+    @property
+    def paired_sizes(self) -> Floats:
+        sizes: Floats = self.counts.sum(axis=1)
+        return sizes
+
+    def why_no_exact_test(self, *, drawing: bool) -> str | None:
+        """Allow the parametric bootstrap test, unless the subgroups share clusters."""
+        if not drawing:
+            return Why.NO_UNCERTAINTY()
+        if reason := self.unavailable_reason:
+            return reason
+        return None if self.independent else Why.SHARED_CLUSTERS()
+
+
 class SoftCounts(CountModel):
-    """Sums of probabilities, which vary no more than the `hard` counts of the same people."""
+    """Sums of probabilities, treated as if they were counts of people.
+
+    A probability varies no more than a 0/1 outcome with the same mean, so this overstates the
+    variance. `hard` is the model that the same rows would have with 0/1 outcomes.
+    """
 
     kind = "soft counts"
     approximation = "soft counts are treated as counts of people"
@@ -187,36 +254,3 @@ class SoftCounts(CountModel):
 
     def pooled_counts(self, sums: Floats) -> Floats:
         return self._hard.pooled_counts(sums)
-
-
-# MERGED from inference.sampling.clustered_counts:
-# The sampling model for rates whose rows come in clusters.
-
-
-class ClusteredCounts(CountModel):
-    """The sums already hold the design effects, so that Kish's size is the effective one."""
-
-    kind = "clusters"
-
-    @property
-    def approximation(self) -> str | None:
-        causes = "clusters and sample weights" if self.rates.weighted else "clusters"
-        return None if self.unavailable_reason else f"{causes} are replaced by effective sizes"
-
-    def counts_of(self, sums: Floats) -> Floats:
-        totals, squares = (sums[m].sum(axis=-1, keepdims=True) for m in (WEIGHT, SQUARED_WEIGHT))
-        counts: Floats = sums[WEIGHT] * divide(totals, squares)
-        return counts
-
-    def pooled_counts(self, sums: Floats) -> Floats:
-        return self.counts_of(sums.sum(axis=1)) / self.pooled_inflation
-
-    @property
-    def paired_sizes(self) -> Floats:
-        sizes: Floats = self.counts.sum(axis=1)
-        return sizes
-
-    def why_no_exact_test(self, *, drawing: bool) -> str | None:
-        if not drawing:
-            return Why.NO_UNCERTAINTY()
-        return self.unavailable_reason or (None if self.independent else Why.SHARED_CLUSTERS())

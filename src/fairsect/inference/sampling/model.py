@@ -1,4 +1,9 @@
-"""What a sampling model must say, and the one that can say nothing."""
+"""The interface of a sampling model, and the two models for values that are not counts.
+
+`SamplingModel` lists what `Evidence` needs: intervals, random draws and tests. `NormalMeans`
+provides them approximately, by Student's t, for values with a standard error, such as means and
+ROC AUCs. `NoStandardErrors` is for values without one, and provides no inference.
+"""
 
 from abc import ABC, abstractmethod
 
@@ -15,14 +20,12 @@ from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.values import Values
 
-# MERGED from inference.sampling.model:
-# What a sampling model must say, and the one that can say nothing.
-
 
 class SamplingModel(ABC):
-    """The noise in one set of rates. Unless it says otherwise, of the subgroups that take part.
+    """The sampling distribution of one set of rates.
 
-    Draws are shaped (draw, subgroup, ...), and are fixed by the rates and the seed alone.
+    Arrays cover only the included subgroups, except in `subgroup_intervals`. Draws depend only on
+    the rates and the seed.
     """
 
     def __init__(self, rates: Disaggregated) -> None:
@@ -30,67 +33,184 @@ class SamplingModel(ABC):
 
     @property
     def approximation(self) -> str | None:
-        """What makes its intervals approximate, if anything does."""
+        """The assumption that makes the intervals approximate, or None if they are exact."""
         return None
 
     @property
     def unavailable_reason(self) -> str | None:
-        """Why nothing can be said of the noise, if so."""
+        """Why the sampling error cannot be estimated, or None if it can."""
         return self.rates.clustering.too_few if self.rates.clustering else None
 
     @property
     def independent(self) -> bool:
-        """Whether the subgroups vary independently, as its draws do. The `box` holds either way."""
+        """Whether the draws can be trusted, which is false if subgroups share clusters.
+
+        The intervals of `box` hold either way.
+        """
         return not (self.rates.clustering and self.rates.clustering.is_shared)
 
     @property
     def pooled_inflation(self) -> float:
-        """How many times the pooled rate's variance is what independent subgroups would give."""
+        """The pooled rate's variance, divided by its variance for independent subgroups."""
         return self.rates.clustering.pooled_inflation if self.rates.clustering else 1.0
 
     def why_no_exact_test(self, *, drawing: bool) -> str | None:
-        """None if `drawing` is allowed, and `null_shares` then makes an exact test."""
+        """Return why there is no p-value for the equality of all subgroups, or None if there is.
+
+        `drawing` is whether random draws are allowed, which is false for `uncertainty="none"`.
+        """
         return Why.NO_EXACT_TEST(kind=self.rates.metric.name)
 
     @abstractmethod
     def subgroup_intervals(self, alpha: float) -> Ends:
-        """Each subgroup's own interval, whether or not it takes part."""
+        """Return a separate 1 − alpha interval for every subgroup, whether included or not."""
 
     @abstractmethod
     def box(self, alpha: float) -> Box:
-        """Intervals that all hold at once, but for a chance of `alpha`."""
+        """Return simultaneous 1 − alpha intervals for the subgroups' rates and the pooled rate."""
 
     @abstractmethod
     def null_shares(self, seed: int) -> Floats:
-        """Draws of the profile's shares under the null hypothesis that all subgroups are equal."""
+        """Draw rates under the null hypothesis of equality, shaped (draw, subgroup, outcome).
+
+        The last axis matches that of the profile: it has length 1 unless all classes are compared.
+        """
 
     @abstractmethod
     def plausible_rates(self, seed: int) -> Floats:
-        """Draws of the true rates that could lie behind the observed ones."""
+        """Draw true rates that are consistent with the data, shaped (draw, subgroup)."""
 
     @abstractmethod
     def sampling_errors(self, seed: int) -> Floats:
-        """Draws of how far a rate falls from the truth."""
+        """Draw the observed rates minus the true rates, shaped (draw, subgroup)."""
 
     @abstractmethod
     def variance_stabilised(self) -> Ends:
-        """The rates and their standard errors, on a scale where the noise is close to normal."""
+        """Return the rates and their standard errors, on a scale where errors are near normal."""
 
     @abstractmethod
     def rejects_equality(self) -> bool:
-        """A test of equality that needs no draws. Being approximate, it is held to the 1% level."""
+        """Return whether an asymptotic χ² test rejects the equality of all subgroups.
+
+        The test needs no draws. It is approximate, so it uses the stricter level of 1%.
+        """
 
     @abstractmethod
     def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
-        """Each subgroup tested against the rest. Without a seed, nothing is drawn."""
+        """Test each subgroup against the rest, at a family-wise error rate of `alpha`.
+
+        If `seed` is None, the tests use no random draws.
+        """
 
     def clear_disparity(self) -> tuple[float, float]:
-        """A range of rates that is clearly a disparity, for telling what is a wide interval."""
+        """Return a range of rates that would be an obvious disparity, as a benchmark of width."""
         return 0.4, 0.6
 
 
+class NormalMeans(SamplingModel):
+    """Values with standard errors, whose standardised errors are taken to follow Student's t."""
+
+    def __init__(self, rates: Values) -> None:
+        super().__init__(rates)
+        assert rates.errors is not None
+        assert rates.df is not None
+        # These three cover every subgroup, whether included or not.
+        self._values, self._errors, self._df = rates.values, rates.errors, rates.df
+        self._errors_by_seed: dict[int, Floats] = {}
+
+    @property
+    def approximation(self) -> str:
+        return f"{self.rates.metric.name} is taken to be normally distributed"
+
+    def subgroup_intervals(self, alpha: float) -> Ends:
+        """Return Student's t intervals, clipped to the range of the metric."""
+        margins = self._t_margins(np.arange(len(self._values)), alpha)
+        return self._clip(self._values - margins), self._clip(self._values + margins)
+
+    def box(self, alpha: float) -> Box:
+        """Return Bonferroni-corrected t intervals.
+
+        The pooled value's margin is the root sum of squares of the size-weighted margins.
+        """
+        profile = self.rates.profile
+        margins = self._t_margins(self.rates.included, alpha / (len(profile) + 1))
+        pooled_margin = np.sqrt(np.sum((margins * profile.population_shares) ** 2, keepdims=True))
+        pooled_margin *= np.sqrt(self.pooled_inflation)
+        return Box(
+            self._clip(profile.shares - margins[:, None]),
+            self._clip(profile.shares + margins[:, None]),
+            self._clip(self._pooled - pooled_margin),
+            self._clip(self._pooled + pooled_margin),
+        )
+
+    def null_shares(self, seed: int) -> Floats:
+        return self._clip(self._pooled + self.sampling_errors(seed))[..., None]
+
+    def plausible_rates(self, seed: int) -> Floats:
+        return self._clip(self.rates.profile.rates + self.sampling_errors(seed))
+
+    def sampling_errors(self, seed: int) -> Floats:
+        """Draw independent t variates, each times its subgroup's standard error."""
+        if seed not in self._errors_by_seed:
+            included = self.rates.included
+            shape = (draws.affordable_draws(len(included)), len(included))
+            t = Stream.STUDENT(seed).standard_t(self._df[included], shape)
+            self._errors_by_seed[seed] = t * self._errors[included]
+        return self._errors_by_seed[seed]
+
+    def variance_stabilised(self) -> Ends:
+        """Return the untransformed values, with standard errors that are kept above 0."""
+        values, errors = self._values[self.rates.included], self._errors[self.rates.included]
+        return values, np.maximum(errors, 1e-9 * (np.abs(values).max() or 1))
+
+    def rejects_equality(self) -> bool:
+        """Apply Cochran's Q test: Σ((value − inverse-variance mean) / standard error)²."""
+        values, errors = self.variance_stabilised()
+        centre = np.average(values, weights=errors**-2)
+        statistic = np.sum(((values - centre) / errors) ** 2)
+        return self.independent and is_significant(statistic, len(values) - 1)
+
+    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
+        """Apply Bonferroni-corrected t tests with unequal variances.
+
+        The rest's value is the size-weighted mean of the other subgroups. Each test uses the
+        degrees of freedom of the subgroup alone.
+        """
+        from scipy.special import stdtr  # Slow to import.
+
+        values, errors = self.variance_stabilised()
+        shares = self.rates.profile.population_shares
+        rest = (self._pooled - shares * values) / (1 - shares)
+        terms = (shares * errors) ** 2
+        rest_variances = (terms.sum() * self.pooled_inflation - terms) / (1 - shares) ** 2
+        t = divide(values - rest, np.sqrt(errors**2 + rest_variances))
+        p_values = 2 * len(t) * stdtr(self._df[self.rates.included], -np.abs(t))
+        return SubgroupTests(t, p_values <= alpha, values - 2 * errors, values + 2 * errors)
+
+    def clear_disparity(self) -> tuple[float, float]:
+        """Return the pooled value ± 0.2 within-subgroup standard deviations."""
+        variances = (self._errors**2 * self.rates.people)[self.rates.included]
+        deviation = np.sqrt(self.rates.profile.population_shares @ variances)
+        low, high = self._clip(self._pooled + np.array([-0.2, 0.2]) * deviation)
+        return low, high
+
+    @property
+    def _pooled(self) -> float:
+        return float(self.rates.profile.population_shares @ self.rates.profile.rates)
+
+    def _t_margins(self, subgroups: Indices, alpha: float) -> Floats:
+        """Return the half-widths of these subgroups' two-sided 1 − alpha intervals."""
+        from scipy.special import stdtrit  # Slow to import.
+
+        margins: Floats = -stdtrit(self._df[subgroups], alpha / 2) * self._errors[subgroups]
+        return margins
+
+    def _clip(self, values: Floats) -> Floats:
+        return np.clip(values, *self.rates.metric.span)
+
+
 class NoStandardErrors(SamplingModel):
-    """For values without a standard error: no bounds, no draws, and no test that rejects."""
+    """Values without standard errors: intervals are infinite, draws are empty, no test rejects."""
 
     rates: Values
 
@@ -112,7 +232,8 @@ class NoStandardErrors(SamplingModel):
     def plausible_rates(self, seed: int) -> Floats:
         return np.empty((0, len(self.rates.included)))
 
-    sampling_errors = plausible_rates
+    def sampling_errors(self, seed: int) -> Floats:
+        return np.empty((0, len(self.rates.included)))
 
     def variance_stabilised(self) -> Ends:
         return self.rates.profile.rates, np.full(len(self.rates.included), np.inf)
@@ -121,95 +242,12 @@ class NoStandardErrors(SamplingModel):
         return False
 
     def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
+        """Order the subgroups by (value − pooled value) · √n, and call none of them significant.
+
+        If all rows have the same variance, this is proportional to a z score. A tiny subgroup
+        therefore does not come first by noise alone.
+        """
         profile = self.rates.profile
         excess = profile.rates - profile.pooled(profile.shares)[0]
-        # Proportional to a z score if all rows have one variance, so a tiny subgroup does not lead.
-        strength = excess * np.sqrt(self.rates.people[self.rates.included])
-        return SubgroupTests(strength, np.zeros(len(profile), bool), profile.rates, profile.rates)
-
-
-# MERGED from inference.sampling.normal_means:
-# The sampling model for values that have a standard error: Student's t.
-
-
-class NormalMeans(SamplingModel):
-    def __init__(self, rates: Values) -> None:
-        super().__init__(rates)
-        assert rates.errors is not None
-        assert rates.df is not None
-        # Of every subgroup, whether or not it takes part.
-        self._values, self._errors, self._freedom = rates.values, rates.errors, rates.df
-        self._drawn: dict[int, Floats] = {}
-
-    @property
-    def approximation(self) -> str:
-        return f"{self.rates.metric.name} is taken to be normally distributed"
-
-    def subgroup_intervals(self, alpha: float) -> Ends:
-        margins = self._margins(np.arange(len(self._values)), alpha)
-        return self._clip(self._values - margins), self._clip(self._values + margins)
-
-    def box(self, alpha: float) -> Box:
-        profile = self.rates.profile
-        margins = self._margins(self.rates.included, alpha / (len(profile) + 1))
-        pooled_margin = np.sqrt(np.sum((margins * profile.population_shares) ** 2, keepdims=True))
-        pooled_margin *= np.sqrt(self.pooled_inflation)
-        own = (profile.shares + sign * margins[:, None] for sign in (-1, 1))
-        pooled = (self._pooled + sign * pooled_margin for sign in (-1, 1))
-        return Box(*map(self._clip, (*own, *pooled)))
-
-    def null_shares(self, seed: int) -> Floats:
-        return self._clip(self._pooled + self.sampling_errors(seed))[..., None]
-
-    def plausible_rates(self, seed: int) -> Floats:
-        return self._clip(self.rates.profile.rates + self.sampling_errors(seed))
-
-    def sampling_errors(self, seed: int) -> Floats:
-        if seed not in self._drawn:
-            part = self.rates.included
-            shape = (draws.affordable_draws(len(part)), len(part))
-            t = Stream.STUDENT(seed).standard_t(self._freedom[part], shape)
-            self._drawn[seed] = t * self._errors[part]
-        return self._drawn[seed]
-
-    def variance_stabilised(self) -> Ends:
-        values, errors = self._values[self.rates.included], self._errors[self.rates.included]
-        return values, np.maximum(errors, 1e-9 * (np.abs(values).max() or 1))
-
-    def rejects_equality(self) -> bool:
-        """Cochran's Q."""
-        values, errors = self.variance_stabilised()
-        centre = np.average(values, weights=errors**-2)
-        statistic = np.sum(((values - centre) / errors) ** 2)
-        return self.independent and is_significant(statistic, len(values) - 1)
-
-    def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
-        from scipy.special import stdtr  # Slow to import.
-
-        values, errors = self.variance_stabilised()
-        shares = self.rates.profile.population_shares
-        rest = (self._pooled - shares * values) / (1 - shares)
-        parts = (shares * errors) ** 2
-        others = (parts.sum() * self.pooled_inflation - parts) / (1 - shares) ** 2
-        t = divide(values - rest, np.sqrt(errors**2 + others))
-        p_values = 2 * len(t) * stdtr(self._freedom[self.rates.included], -np.abs(t))
-        return SubgroupTests(t, p_values <= alpha, values - 2 * errors, values + 2 * errors)
-
-    def clear_disparity(self) -> tuple[float, float]:
-        variances = (self._errors**2 * self.rates.people)[self.rates.included]
-        deviation = np.sqrt(self.rates.profile.population_shares @ variances)
-        low, high = self._clip(self._pooled + np.array([-0.2, 0.2]) * deviation)
-        return low, high
-
-    @property
-    def _pooled(self) -> float:
-        return float(self.rates.profile.population_shares @ self.rates.profile.rates)
-
-    def _margins(self, subgroups: Indices, error: float) -> Floats:
-        from scipy.special import stdtrit  # Slow to import.
-
-        margins: Floats = -stdtrit(self._freedom[subgroups], error / 2) * self._errors[subgroups]
-        return margins
-
-    def _clip(self, values: Floats) -> Floats:
-        return np.clip(values, *self.rates.metric.span)
+        statistics = excess * np.sqrt(self.rates.people[self.rates.included])
+        return SubgroupTests(statistics, np.zeros(len(profile), bool), profile.rates, profile.rates)
