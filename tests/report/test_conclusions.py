@@ -33,7 +33,7 @@ def readings(report):
     """The word beside each score, which the page's summary and the terminal must agree on."""
     summary = words_of(report.to_html()).partition(" Appendix ")[0]
     on_the_page, in_the_terminal = (
-        re.findall(r"(real|drowned|chance|missed|untested) (?:\d|infinite)", words)
+        re.findall(r"(real|noisy|chance|missed|untested) (?:\d|infinite)", words)
         for words in (summary, brief(report))
     )
     assert on_the_page == in_the_terminal
@@ -147,11 +147,11 @@ def test_one_subgroup_has_nothing_to_compare():
     assert "Every score is undefined" in words_of(page)
 
 
-def test_drowned_scores_are_explained_once():
+def test_noisy_scores_are_explained_once():
     # Among ten people alone, a fair model nearly always has a gap of 1, and an infinite ε.
     metas = [GAP, "differential-fairness", "mean:one-vs-mean:size"]
     report = audit([200, 600, *[0, 1] * 5], [1000, 1000, *[1] * 10], meta=metas, hide_below=0)
-    assert readings(report) == ["drowned", "drowned", "real"]
+    assert readings(report) == ["noisy", "noisy", "real"]
     assert brief(report).count("tiny subgroups") == 1
 
 

@@ -1,24 +1,23 @@
-"""The sentences that stand beside a result's tables."""
+"""Sentences about one result that several analyses use.
+
+They cover a group's figures, the gaps that a result does not rule out, the direction that was
+assumed, the people whom the figures leave out, and the subgroups behind a score. A function that
+yields sentences yields nothing if it has nothing to say.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
+from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.provenance import how_many, totals_of
-from fairsect.auditing.results import (
-    BaseAudit,
-    MeasuredRates,
-    Provenance,
-    Result,
-    Score,
-)
-from fairsect.render import notation
+from fairsect.auditing.results import BaseAudit, MeasuredRates, Provenance, Result, Score
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.notation import (
+    SizedGroup,
     format_count,
     format_gap,
     format_number,
@@ -26,264 +25,105 @@ from fairsect.render.notation import (
     format_ratio,
     format_value,
     group_size,
-    join_words,
+    join_at_most,
     key_conditions,
+    ratio_decimals,
+    scope_title,
     subgroup_name,
 )
-from fairsect.render.outline import (
-    RenderOptions,
-)
-from fairsect.reporting.findings import (
-    below_min_size,
-    equality_is_rejected,
-)
-from fairsect.reporting.phrases import (
-    Phrases,
-    phrases_for,
-    stratum_clause,
-)
+from fairsect.render.outline import RenderOptions
+from fairsect.reporting.findings import below_min_size
+from fairsect.reporting.phrases import Phrases, phrases_for, stratum_clause
 from fairsect.reporting.withheld import result_withheld_note
 
-# MERGED from render.wording.sentences:
-# The sentences that stand beside a result's tables.
+NOT_RULED_OUT = "Not ruled out"
+# What the 80% rule asks that every subgroup gets.
+FOUR_FIFTHS_REQUIREMENT = "the good outcome at least 80% as often as the best placed"
 
-
-# From this share of a result's people, those left out could well change what it shows.
-_MANY = 0.05
-_MOST_NAMED = 3
-# Fewer lost rows than this show no pattern.
-_FEWEST_LOST = 10
+# Losing this share of a result's people to missing values could well change what it shows.
+_SUBSTANTIAL_LOSS = 0.05
+# Fewer lost people than this show no pattern.
+_MIN_LOST_FOR_PATTERN = 10
+_MAX_NAMED = 3
+_MAX_UNSCORED_NAMED = 5
 
 
 def result_title(result: Result) -> str:
-    words = notation.scope_title(result)
+    """A result's technical title, such as "Selection rate of hired, like for like"."""
+    title = scope_title(result)
     if result.is_pooled:
-        return f"{words}, like for like"
-    return f"{words}, all classes together" if result.is_all_classes else words
+        return f"{title}, like for like"
+    return f"{title}, all classes together" if result.is_all_classes else title
 
 
-def omitted_subgroup_sentences(result: Result) -> Iterator[str]:
-    """The subgroups that are too small to be spoken of."""
-    if result.withheld:
-        yield result_withheld_note(result.withheld)
-    if small := below_min_size(result).subgroups:
-        yield f"{counted(len(small), 'subgroup was', 'subgroups were')} set aside as too small."
+class RatedGroup(SizedGroup, Protocol):
+    """Any group with a value of a base metric, and the count behind that value."""
+
+    @property
+    def value(self) -> float | None: ...
+
+    @property
+    def numerator(self) -> float | None: ...
 
 
-def missing_value_sentences(result: Result) -> Iterator[str]:
-    if not result.left_out:
-        return
-    counted_in = {tuple(each.key.values()) for each in result.subgroups if each.people != 0}
-    wholly = [
-        subgroup_name(each.key)
-        for each in result.left_out
-        if tuple(each.key.values()) not in counted_in
-    ]
-    emptied = notation.join_at_most(wholly, _MOST_NAMED, "other subgroup")
-    among = (
-        f", which leaves nobody in {emptied}"
-        if wholly and counted_in and not result.unjudged
-        else ""
-    )
-    rows, people = totals_of(result.left_out)
-    if not among and (shared := _shared_by_the_lost(result, people)):
-        among = f", mostly where {notation.key_conditions(shared)}"
-    yield f"It leaves out {how_many(result.left_out)} with a missing value{among}."
-    seen = sum(subgroup.rows or subgroup.people or 0 for subgroup in result.subgroups)
-    is_clustered = any(subgroup.rows for subgroup in result.subgroups)
-    if seen and (rows if is_clustered else people) >= _MANY * seen:
-        if not among and (uneven := _uneven_loss(result, seen)):
-            yield f"That is enough to make or hide a gap, and the loss is uneven: {uneven}."
-        else:
-            yield "That is enough to make or hide a gap, unless they are missing at random."
+def group_figures(group: RatedGroup, words: Phrases, *, weighted: bool) -> str:
+    """A group's value and size: "805 of 1,795 (44.8%)", or "at 0.310 (1,795 people)"."""
+    value, people = format_value(words.metric, group.value), words.count(group.people)
+    if weighted:
+        return f"at a weighted {value} ({people})"
+    if not words.metric.is_rate:
+        return f"at {value} ({people})"
+    numerator = format_count(group.numerator)
+    if group.rows is not None:
+        return f"{numerator} of {counted(group.rows, 'row')} ({value}) in {people}"
+    return f"{numerator} of {format_count(group.people)} ({value})"
 
 
-def _uneven_loss(result: Result, seen: float) -> str:
-    """Of the subgroup that loses most beyond its share, if at twice the others' rate or more."""
-    if Phrases(result.base_metric).condition:  # A lost row may lie outside the denominator.
+def excess_phrase(excess: float, side: str | None, words: Phrases, *, rows: bool) -> str:
+    """As in "224 more defendants", or "" if it rounds to 0. With `rows`, it counts rows."""
+    count = round(excess)
+    if not count:
         return ""
-    kept = {tuple(s.key.values()): s.rows or s.people or 0 for s in result.subgroups}
-    all_lost = sum(lost.size for lost in result.left_out)
-    losses = [(lost, kept.get(tuple(lost.key.values()), 0)) for lost in result.left_out]
-    worst, its_kept = max(losses, key=lambda loss: loss[0].size - all_lost * loss[1] / seen)
-    if worst.size < _FEWEST_LOST or its_kept == seen:
-        return ""
-    others_lost = all_lost - worst.size
-    share = worst.size / (worst.size + its_kept)
-    others = others_lost / (others_lost + seen - its_kept)
-    if share < 2 * others:
-        return ""
-    return f"{notation.format_percent(share)} of {subgroup_name(worst.key)}, and {notation.format_percent(others)} of the rest"
+    singular, plural = ("row", "rows") if rows else ("person", words.people)
+    return f"{excess_without_unit(excess, side)} {singular if count == 1 else plural}"
 
 
-def _shared_by_the_lost(result: Result, people: float) -> NamedKey:
-    """The values that nearly all the left-out people have, and at most half of the others."""
-    lost = Counter[tuple[str, str | None]]()
-    for each in result.left_out:
-        lost.update(dict.fromkeys(each.key.items(), each.people))
-    everyone = sum(each.people or 0 for each in result.subgroups)
-    return {
-        name: value
-        for (name, value), count in lost.items()
-        if count >= max(0.9 * people, _FEWEST_LOST)
-        and 2 * sum(s.people or 0 for s in result.subgroups if s.key[name] == value) <= everyone
-    }
+def excess_without_unit(excess: float, side: str | None) -> str:
+    """As in "224 more", or "" if it rounds to 0."""
+    count = round(excess)
+    return f"{count:,} {'more' if side == 'higher' else 'fewer'}" if count else ""
 
 
-def worse_side_sentences(result: Result, words: Phrases) -> Iterator[str]:
-    """Which side is worse, and whether that is only the default."""
-    if result.worse:
-        is_assumed = words.direction_clause and words.valence.direction == "assumed"
-        proviso = ", if positive is the good outcome" if is_assumed else ""
-        yield f"{result.worse.capitalize()} is worse{proviso}."
-
-
-def equality_test_sentences(result: Result, alpha: float) -> Iterator[str]:
-    if result.p_value is not None:
-        test = notation.format_p_value(result.p_value)
-        if equality_is_rejected(result, alpha):
-            yield f"Taken together, the subgroups differ by more than chance ({test})."
-        elif result.conclusion == "gap":
-            yield f"The test of all the subgroups at once does not show the gap ({test})."
-        else:
-            among = ", which is one of several tests" if result.p_value <= alpha else ""
-            yield f"Taken together, the subgroups' differences could be chance ({test}{among})."
-    elif Why.NO_EXACT_TEST.explains(result.p_value_undefined):
-        yield f"There is no p-value, since {result.p_value_undefined}."
-
-
-def pattern_sentences(result: Result) -> Iterator[str]:
-    """The shape of the disparity, and who plays which part in it."""
-    if (found := result.pattern) is None:
-        return
-    if found.name == "noise":
-        yield "Pattern: nothing that can be told from noise."
-        return
-    shape = {
-        "isolated": "an isolated subgroup",
-        "blocks": "blocks",
-        "spread": "a continuous spread",
-    }
-    parts = []
-    for role in found.roles:
-        keys = role.subgroups
-        names = "; ".join(map(subgroup_name, keys[:4])) + (
-            f"; and {len(keys) - 4:,} more" if keys[4:] else ""
-        )
-        level = format_value(result.base_metric, role.rate)
-        if role.role in ("block", "isolated"):
-            parts.append(f"{role.role.capitalize()} at {level}: {names}.")
-        elif role.role in ("low end", "high end"):
-            parts.append(f"The {role.role} is {names} ({level}).")
-        elif role.role == "unplaced":
-            parts.append(f"Too small to place: {counted(len(keys), 'subgroup')}.")
-        elif found.name == "isolated":
-            parts.append(f"The other {len(keys):,} are near {level}.")
-    if sum(len(role.subgroups) for role in found.roles if role.role == "isolated") > 1:
-        shape["isolated"] = "isolated subgroups"
-    yield f"Pattern: {'' if found.sure else 'most likely '}{shape[found.name]}."
-    yield from parts
-
-
-def score_driver_sentences(score: Score) -> Iterator[str]:
-    """The subgroups behind a score, or why there is no score."""
-    if score.undefined:
-        yield f"Because {score.undefined}."
-    elif pair := score.pair:
-        how_often = "never" if score.value == math.inf else "least often"
-        yield f"Set by {subgroup_name(pair.lower)} ({how_often} {pair.outcome}) against {subgroup_name(pair.higher)}."
-    elif score.groups and score.value:
-        group = score.groups[0]
-        yield f"Set by the group {' or '.join(map(key_conditions, (group.key, *(group.or_keys or ()))))}."
-    elif score.contributors:
-        shares = (
-            f"{subgroup_name(each.key)} ({notation.format_percent(each.share)} of it)"
-            for each in score.contributors[:2]
-        )
-        yield f"Most from {' and '.join(shares)}."
-    if amplification := score.bias_amplification:
-        if amplification.undefined:
-            yield f"Bias amplification is undefined: {amplification.undefined}."
-        else:
-            yield (
-                f"The labels score {format_number(amplification.labels)}, "
-                f"so bias amplification is {format_number(amplification.value)}."
-            )
-
-
-def wide_interval_sentences(result: Result, scores: Sequence[Score]) -> Iterator[str]:
-    """Which intervals are wide, whose doing that is, and what would help."""
-    by_remedy: dict[str, list[Score]] = {}
-    for score in scores:
-        if score.wide:
-            by_remedy.setdefault(score.wide.remedy, []).append(score)
-    for remedy, wide in by_remedy.items():
-        blamed = Counter(tuple(k.items()) for s in wide if s.wide for k in s.wide.subgroups)
-        names = "; ".join(_with_size(result, dict(key)) for key, _ in blamed.most_common(3))
-        if not all(score.wide and score.wide.subgroups for score in wide):
-            names = "; ".join(filter(None, ("subgroups too small to show", names)))
-        metas = ", ".join(score.meta for score in wide)
-        yield (
-            f"The interval is wide for {metas}, most of all because of {names}. "
-            f"What would help: {remedy}."
-        )
-
-
-def _with_size(result: Result, key: NamedKey) -> str:
-    return f"{subgroup_name(key)} ({group_size(result.subgroup(key), result.base_metric)})"
-
-
-# MERGED from render.wording.not_ruled_out:
-# What a result with no clear gap leaves open. Finding nothing is never an all-clear.
-
-
-NOT_RULED_OUT = "Not ruled out"
+def ratio_as_percent(impact_ratio: float | None, limit: float = FOUR_FIFTHS) -> str:
+    """An impact ratio as a percentage, such as "67%". It is never rounded up to `limit`."""
+    if impact_ratio == math.inf:
+        return "infinity"
+    ratio = impact_ratio or 0
+    return f"{100 * round(ratio, ratio_decimals(ratio, limit)):g}%"
 
 
 def not_ruled_out(result: MeasuredRates, words: Phrases) -> KeyPoint:
-    """How large a gap remains possible, and whom that does not cover."""
-    return KeyPoint(NOT_RULED_OUT, join_sentences(_possible_gaps(result, words)), is_vital=True)
+    """For a result with no clear gap: how large a gap remains possible, and for whom.
 
-
-def widest_not_ruled_out(results: Sequence[MeasuredRates], report: Provenance) -> KeyPoint:
-    """The same for the one of several results with no clear gap that allows the largest."""
-    widest = max(results, key=lambda result: (result.base_metric.is_rate, result.gap_allowed or 0))
-    words = phrases_for(report, widest)
-    sentences = list(_possible_gaps(widest, words))
-    if len({result.topic_key for result in results}) > 1:
-        sentences.insert(
-            0, sentence(f"the least certain figure is {words.figure}", stratum_clause(widest))
-        )
+    Finding nothing is never an all-clear, so even a compact summary keeps this point.
+    """
+    sentences = _possible_gap_sentences(result, words)
     return KeyPoint(NOT_RULED_OUT, join_sentences(sentences), is_vital=True)
 
 
-def largest_possible_gap_sentence(results: Sequence[Result]) -> str:
-    """A sentence for several results with no clear gap, which may be in different units."""
-    bounded = [result for result in results if result.gap_allowed is not None]
-    is_one_unit = len({result.base_metric.is_rate or result.metric for result in bounded}) == 1
-    if len(bounded) < len(results) or not is_one_unit:
-        return "That does not rule a gap out."
-    widest = max(bounded, key=lambda result: result.gap_allowed or 0)
-    if math.isinf(widest.gap_allowed or 0):
-        return "Gaps of any size remain possible."
-    return (
-        f"Gaps of up to {format_gap(widest.base_metric, widest.gap_allowed or 0)} remain possible."
-    )
+def widest_not_ruled_out(results: Sequence[MeasuredRates], report: Provenance) -> KeyPoint:
+    """`not_ruled_out` for the result that allows the largest gap, preferring a rate."""
+    widest = max(results, key=lambda result: (result.base_metric.is_rate, result.gap_allowed or 0))
+    words = phrases_for(report, widest)
+    sentences = []
+    if len({result.topic_key for result in results}) > 1:
+        which = f"the least certain figure is {words.figure}"
+        sentences.append(sentence(which, stratum_clause(widest)))
+    sentences += _possible_gap_sentences(widest, words)
+    return KeyPoint(NOT_RULED_OUT, join_sentences(sentences), is_vital=True)
 
 
-def not_checked(audit: BaseAudit, options: RenderOptions) -> KeyPoint:
-    """What the audit did not look at, where a gap could lie."""
-    unchecked = [f"attributes other than {join_words(audit.sensitive)}"]
-    metrics = list(dict.fromkeys(result.base_metric for result in audit.results))
-    has_model = not (audit.labels_alone or all(getattr(m, "column", None) for m in metrics))
-    if has_model and audit.label is None:
-        unchecked.append(f"error rates, which need the true outcomes{options.hint('--label')}")
-    elif has_model:
-        unchecked.append(f"measures other than {join_words([metric.words for metric in metrics])}")
-    return KeyPoint("Not checked", f"{'; '.join(unchecked)}.")
-
-
-def _possible_gaps(result: MeasuredRates, words: Phrases) -> Iterator[str]:
+def _possible_gap_sentences(result: MeasuredRates, words: Phrases) -> Iterator[str]:
     if result.gap_allowed is None:
         yield "No intervals were asked for, so no size of gap is ruled out."
         return
@@ -293,83 +133,217 @@ def _possible_gaps(result: MeasuredRates, words: Phrases) -> Iterator[str]:
         size = format_gap(result.base_metric, result.gap_allowed)
         yield f"Gaps of up to {size} between a subgroup and everyone else remain possible."
     if result.ratio_allowed:
+        # A few points can be a large factor for the rarer of the two outcomes.
+        rarer = words.share if (result.overall or 0) < 0.5 else words.opposite_share
         low, high = result.ratio_allowed
-        rare = words.share if (result.overall or 0) < 0.5 else words.opposite_share
-        times = (
-            "many"
-            if math.isinf(high)
-            else f"{format_ratio(low, limit=1)} to {format_ratio(high, limit=1)}"
-        )
-        yield f"In a subgroup, {rare} could be {times} times that of everyone else."
-    if (rest := result.not_covered) and rest.subgroups:
-        subgroups = counted(rest.subgroups, "small subgroup")
-        yield f"Nothing can be said of {subgroups} ({format_percent(rest.share)} of {words.units})."
+        times = "many"
+        if not math.isinf(high):
+            times = f"{format_ratio(low, limit=1)} to {format_ratio(high, limit=1)}"
+        yield f"In a subgroup, {rarer} could be {times} times that of everyone else."
+    if result.not_covered and result.not_covered.subgroups:
+        subgroups = counted(result.not_covered.subgroups, "small subgroup")
+        share = format_percent(result.not_covered.share)
+        yield f"Nothing can be said of {subgroups} ({share} of {words.units})."
+
+
+def worse_side_sentences(result: Result, words: Phrases) -> Iterator[str]:
+    """Say whether a higher or a lower value is worse, and whether that rests on an assumption."""
+    if not result.worse:
+        return
+    if words.direction_clause and words.valence.direction == "assumed":
+        yield f"{result.worse.capitalize()} is worse, if positive is the good outcome."
+    else:
+        yield f"{result.worse.capitalize()} is worse."
 
 
 def assumed_direction(
     result: Result, audit: BaseAudit, options: RenderOptions
 ) -> Iterator[KeyPoint]:
-    """Where nothing shows that the positive outcome is good: that, and who is at the other end."""
-    words, end = phrases_for(audit, result), result.other_end
+    """Say that the positive outcome was assumed to be good, and who is worse off if it is not."""
+    words = phrases_for(audit, result)
     if audit.direction != "assumed" or not (words.direction_clause and result.worse):
         return
-    text = sentence(words.direction_clause)
-    if_a_harm = f"If it is a harm{options.hint('--adverse')}"
+    end = result.other_end
     if end is None:
-        yield KeyPoint("Assumed", f"{text} {if_a_harm}, the two ends change places.", is_vital=True)
-        return
-    value = format_value(words.metric, result.subgroup(end.key).value)
-    if end.clear:
-        worse_off = "among those worse off" if end.also else "the one worse off"
-        text += f" {if_a_harm}, then {subgroup_name(end.key)} ({value}) is {worse_off}."
+        consequence = "the two ends change places"
     else:
-        doubt = "is untested" if end.clear is None else "could be chance"
-        text += f" {if_a_harm}, look at {subgroup_name(end.key)} ({value}), whose gap {doubt}."
-    yield KeyPoint("Assumed", text, is_vital=True)
+        value = format_value(words.metric, result.subgroup(end.key).value)
+        group = f"{subgroup_name(end.key)} ({value})"
+        if end.clear is None:
+            consequence = f"look at {group}, whose gap is untested"
+        elif not end.clear:
+            consequence = f"look at {group}, whose gap could be chance"
+        elif end.also:
+            consequence = f"then {group} is among those worse off"
+        else:
+            consequence = f"then {group} is the one worse off"
+    if_a_harm = f"If it is a harm{options.hint('--adverse')}, {consequence}."
+    yield KeyPoint("Assumed", f"{sentence(words.direction_clause)} {if_a_harm}", is_vital=True)
 
 
-class RatedGroup(notation.SizedGroup, Protocol):
-    """Any group with a rate and the count behind it."""
-
-    @property
-    def value(self) -> float | None: ...
-
-    @property
-    def numerator(self) -> float | None: ...
-
-
-def group_figures(of: RatedGroup, words: Phrases, *, weighted: bool) -> str:
-    """As in "805 of 1,795 (44.8%)", where the sentence has said who is counted."""
-    value, people = format_value(words.metric, of.value), words.count(of.people)
-    if weighted or not words.metric.is_rate:
-        return f"at {'a weighted ' * weighted}{value} ({people})"
-    if of.rows is not None:
-        return f"{format_count(of.numerator)} of {counted(of.rows, 'row')} ({value}) in {people}"
-    return f"{format_count(of.numerator)} of {format_count(of.people)} ({value})"
-
-
-def excess_phrase(excess: float, side: str | None, words: Phrases, *, rows: bool) -> str:
-    """As in "224 more defendants", or nothing if that rounds to none."""
-    count, how = round(excess), "more" if side == "higher" else "fewer"
-    unit = ("row", "rows") if rows else ("person", words.people)
-    return f"{count:,} {how} {unit[count != 1]}" if count else ""
-
-
-MOST_UNSCORED = 5
+def omitted_subgroup_sentences(result: Result) -> Iterator[str]:
+    """Mention the subgroups that are withheld, and count the subgroups below the minimum size."""
+    if result.withheld:
+        yield result_withheld_note(result.withheld)
+    if small := below_min_size(result).subgroups:
+        yield f"{counted(len(small), 'subgroup was', 'subgroups were')} set aside as too small."
 
 
 def unscored_sentences(result: Result, options: RenderOptions) -> Iterator[str]:
-    by_reason: dict[str, list[str]] = {}
+    """List the subgroups that take no part in the scores, in one sentence for each reason."""
+    names_by_reason: dict[str, list[str]] = {}
     for subgroup in result.subgroups:
+        if not (subgroup.withheld or subgroup.excluded):
+            continue
+        name = subgroup_name(subgroup.key)
         if subgroup.withheld:
-            by_reason.setdefault("Withheld", []).append(subgroup_name(subgroup.key))
-        elif subgroup.excluded:
-            undefined = subgroup.value is None
-            rate = "" if undefined else f" ({format_value(result.base_metric, subgroup.value)})"
-            status = "Undefined and not scored" if undefined else "Not scored"
-            reason = f"{status}, having {subgroup.excluded}"
-            by_reason.setdefault(reason, []).append(subgroup_name(subgroup.key) + rate)
-    for reason, names in by_reason.items():
-        if not options.is_full_text and (hidden := names[MOST_UNSCORED:]):
-            names[MOST_UNSCORED:] = [f"and {len(hidden):,} more (see {options.elsewhere})"]
+            reason = "Withheld"
+        elif subgroup.value is None:
+            reason = f"Undefined and not scored, having {subgroup.excluded}"
+        else:
+            reason = f"Not scored, having {subgroup.excluded}"
+            name += f" ({format_value(result.base_metric, subgroup.value)})"
+        names_by_reason.setdefault(reason, []).append(name)
+    for reason, names in names_by_reason.items():
+        hidden = 0 if options.is_full_text else len(names) - _MAX_UNSCORED_NAMED
+        if hidden > 0:
+            names = [*names[:_MAX_UNSCORED_NAMED], f"and {hidden:,} more (see {options.elsewhere})"]
         yield f"{reason}: {'; '.join(names)}."
+
+
+def missing_value_sentences(result: Result) -> Iterator[str]:
+    """Say how many rows lack a value, whose rows they are, and whether the loss could matter."""
+    if not result.left_out:
+        return
+    rows_lost, people_lost = totals_of(result.left_out)
+    leaves_out = f"It leaves out {how_many(result.left_out)} with a missing value"
+    is_concentrated = True
+    if emptied := _emptied_subgroups(result):
+        names = join_at_most(emptied, _MAX_NAMED, "other subgroup")
+        yield f"{leaves_out}, which leaves nobody in {names}."
+    elif shared := _values_shared_by_the_lost(result, people_lost):
+        yield f"{leaves_out}, mostly where {key_conditions(shared)}."
+    else:
+        is_concentrated = False
+        yield f"{leaves_out}."
+
+    # With clusters, `people` counts clusters, so the loss is measured in rows.
+    is_clustered = any(subgroup.rows for subgroup in result.subgroups)
+    lost = rows_lost if is_clustered else people_lost
+    used = sum(subgroup.rows or subgroup.people or 0 for subgroup in result.subgroups)
+    if not used or lost < _SUBSTANTIAL_LOSS * used:
+        return
+    if not is_concentrated and (uneven := _uneven_loss(result, used)):
+        key, share, others_share = uneven
+        yield (
+            "That is enough to make or hide a gap, and the loss is uneven: "
+            f"{format_percent(share)} of {subgroup_name(key)}, and {format_percent(others_share)} "
+            "of the rest."
+        )
+    else:
+        yield "That is enough to make or hide a gap, unless they are missing at random."
+
+
+def _emptied_subgroups(result: Result) -> list[str]:
+    """The names of the subgroups that lost all their rows, provided that others kept some."""
+    non_empty = {tuple(group.key.values()) for group in result.subgroups if group.people != 0}
+    if not non_empty or result.unjudged:
+        return []
+    return [
+        subgroup_name(lost.key)
+        for lost in result.left_out
+        if tuple(lost.key.values()) not in non_empty
+    ]
+
+
+def _values_shared_by_the_lost(result: Result, people_lost: float) -> NamedKey:
+    """The attribute values that 90% of the lost people have, and at most half of the others."""
+    lost_by_value = Counter[tuple[str, str | None]]()
+    for lost in result.left_out:
+        for attribute, value in lost.key.items():
+            lost_by_value[attribute, value] += lost.people
+    everyone = sum(subgroup.people or 0 for subgroup in result.subgroups)
+    shared = {}
+    for (attribute, value), count in lost_by_value.items():
+        if count >= max(0.9 * people_lost, _MIN_LOST_FOR_PATTERN):
+            with_value = (group for group in result.subgroups if group.key[attribute] == value)
+            if 2 * sum(group.people or 0 for group in with_value) <= everyone:
+                shared[attribute] = value
+    return shared
+
+
+def _uneven_loss(result: Result, used: float) -> tuple[NamedKey, float, float] | None:
+    """Find the subgroup that lost the most rows beyond its proportional share.
+
+    Returns:
+        Its key, the share of its rows that it lost, and the share that everyone else lost. None if
+        it lost too few rows to tell, or lost them at less than twice the rate of everyone else.
+    """
+    if Phrases(result.base_metric).condition:  # A lost row may lie outside the denominator.
+        return None
+    sizes = {
+        tuple(group.key.values()): group.rows or group.people or 0 for group in result.subgroups
+    }
+    total_lost = sum(lost.size for lost in result.left_out)
+
+    def size_used(key: NamedKey) -> float:
+        return sizes.get(tuple(key.values()), 0)
+
+    worst = max(
+        result.left_out, key=lambda lost: lost.size - total_lost * size_used(lost.key) / used
+    )
+    worst_used = size_used(worst.key)
+    if worst.size < _MIN_LOST_FOR_PATTERN or worst_used == used:
+        return None
+    others_lost = total_lost - worst.size
+    share = worst.size / (worst.size + worst_used)
+    others_share = others_lost / (others_lost + used - worst_used)
+    return (worst.key, share, others_share) if share >= 2 * others_share else None
+
+
+def score_driver_sentences(score: Score) -> Iterator[str]:
+    """Name the subgroups behind a score, or say why it is undefined. Add any bias amplification."""
+    if score.undefined:
+        yield f"Because {score.undefined}."
+    elif pair := score.pair:
+        how_often = "never" if score.value == math.inf else "least often"
+        lower, higher = subgroup_name(pair.lower), subgroup_name(pair.higher)
+        yield f"Set by {lower} ({how_often} {pair.outcome}) against {higher}."
+    elif score.groups and score.value:
+        group = score.groups[0]
+        keys = [group.key, *(group.or_keys or ())]
+        yield f"Set by the group {' or '.join(map(key_conditions, keys))}."
+    elif score.contributors:
+        shares = [
+            f"{subgroup_name(contributor.key)} ({format_percent(contributor.share)} of it)"
+            for contributor in score.contributors[:2]
+        ]
+        yield f"Most from {' and '.join(shares)}."
+    amplification = score.bias_amplification
+    if amplification and amplification.undefined:
+        yield f"Bias amplification is undefined: {amplification.undefined}."
+    elif amplification:
+        yield (
+            f"The labels score {format_number(amplification.labels)}, "
+            f"so bias amplification is {format_number(amplification.value)}."
+        )
+
+
+def wide_interval_sentences(result: Result, scores: Sequence[Score]) -> Iterator[str]:
+    """Say which scores have wide intervals, which subgroups cause that, and what would help."""
+    wide = [(score.meta, score.wide) for score in scores if score.wide]
+    for remedy in dict.fromkeys(cause.remedy for _, cause in wide):
+        metas = [meta for meta, cause in wide if cause.remedy == remedy]
+        causes = [cause for _, cause in wide if cause.remedy == remedy]
+        names = []
+        if not all(cause.subgroups for cause in causes):  # Their keys were withheld.
+            names.append("subgroups too small to show")
+        times_blamed = Counter(tuple(key.items()) for cause in causes for key in cause.subgroups)
+        for items, _ in times_blamed.most_common(_MAX_NAMED):
+            subgroup = result.subgroup(dict(items))
+            size = group_size(subgroup, result.base_metric)
+            names.append(f"{subgroup_name(subgroup.key)} ({size})")
+        yield (
+            f"The interval is wide for {', '.join(metas)}, most of all because of "
+            f"{'; '.join(names)}. What would help: {remedy}."
+        )

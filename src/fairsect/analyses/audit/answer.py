@@ -1,54 +1,34 @@
-"""One result's answer: who, how much, how many, how sure, and what to do next."""
+"""Word one result's `Conclusion` as an `Answer`.
+
+The headline states the conclusion. The points then say who is affected, by how much, how many
+people that is, how sure it is, and what to do next. The small print gives the metric's technical
+name, and says whom the answer leaves out. `findings.conclusion_of` decides the conclusion.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from fairsect._core.reasons import Why
 from fairsect._core.text import counted
-from fairsect.analyses.audit.findings import (
-    Conclusion,
-    conclusion_of,
-    gap_set_aside,
-    outside_model_comparison,
-    summary_results,
-)
+from fairsect.analyses.audit.findings import ConclusionKind, conclusion_of, excess_count
+from fairsect.analyses.audit.four_fifths import four_fifths_sentences, hidden_breach_sentence
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.choice import shares_metric_with_other_models
-from fairsect.analyses.like_for_like import answer
+from fairsect.analyses.like_for_like import answer as like_for_like
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.findings import backward_areas, unranked
 from fairsect.auditing.results import Affected, Finding, Result, Subgroup
-from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
-from fairsect.render.blocks import Block, Blocks, Bullets, Card, Paragraph, Span, Words
-from fairsect.render.notation import (
-    format_count,
-    format_number,
-    format_percent,
-    format_value,
-    join_at_most,
-    join_words,
-    subgroup_name,
-)
-from fairsect.render.outline import (
-    MOST_RESULTS_ON_A_PAGE,
-    RenderOptions,
-    section,
-)
-from fairsect.reporting import impact, sentences
-from fairsect.reporting import sentences as reporting_sentences
-from fairsect.reporting.alerts import also_backward_sentence
+from fairsect.render.answer import Answer, KeyPoint, join_sentences, sentence, with_confidence
+from fairsect.render.blocks import Tone
+from fairsect.render.notation import format_value, join_words, subgroup_name
+from fairsect.render.outline import RenderOptions
 from fairsect.reporting.findings import (
     below_min_size,
     clear_findings,
     clear_most_affected,
-    excess_count,
-    first_adverse_impact,
-    has_clear_disparity,
     headline_group,
-    standouts,
 )
 from fairsect.reporting.phrases import (
-    Phrases,
     among_clause,
     direction_sentence,
     disparity_clause,
@@ -58,462 +38,442 @@ from fairsect.reporting.phrases import (
     stratum_clause,
 )
 from fairsect.reporting.sentences import (
+    assumed_direction,
     excess_phrase,
+    excess_without_unit,
     group_figures,
-    largest_possible_gap_sentence,
-    not_checked,
+    missing_value_sentences,
     not_ruled_out,
+    omitted_subgroup_sentences,
 )
-from fairsect.reporting.withheld import UNSEEN_GAP
+
+# The ROC AUC of a score that ranks people at random.
+_CHANCE_AUC = 0.5
 
 
-@section()
-def backward_scores(audit: Audit, options: RenderOptions) -> Blocks:
-    if audit.backward:  # Their decisions show it.
-        return
-    areas = backward_areas(audit)
-    if backward := list(areas):
-        title = f"Check this first: a higher “{backward[0]}” makes the outcome less likely."
-        also = f" {also_backward_sentence(backward[1:], options)}".rstrip()
-        why = (
-            f"Its ROC AUC is {format_number(areas[backward[0]])}, where chance gives 0.5.{also} This "
-            "report takes a high score to predict the positive label, so turn one of them round."
-        )
-        yield Card(title, [Paragraph(why)], "alert")
-
-
-_MOST_NAMED = 3
-
-
-@section()
-def many_are_set_aside(audit: Audit, options: RenderOptions) -> Blocks:
-    if (lost := gap_set_aside(audit)) is None:
-        return
-    words = phrases_for(audit, lost.result)
-    whom = words.units if audit.cluster else words.among
-    least = f"The minimum size of {format_count(audit.min_size)}"
-    names = join_at_most(
-        [subgroup_name(subgroup.key) for subgroup in lost.subgroups], _MOST_NAMED, "other subgroup"
-    )
-    remedy = f"To compare them too, lower the minimum{options.hint('--min-size')}."
-    yield Card(
-        f"{least} sets aside {format_percent(lost.share)} of {whom}.",
-        [Paragraph(join_sentences([f"They are in {names}.", UNSEEN_GAP, remedy]))],
-        "alert",
-    )
-
-
-# MERGED from render.wording.audit_answer:
-# One result's answer: who, how much, how many, how sure, and what to do next.
-
-
-_END = {"lower": "lowest", "higher": "highest"}
-_SAYS_OF_THE_FIGURE = {
-    Conclusion.UNEQUAL: "differs between the subgroups, but none is clearly {standing}",
-    Conclusion.STRATA_DISAGREE: "shows no clear difference overall, but the gaps vary by {control}",
-    Conclusion.UNTESTED: "could not be tested for differences between the subgroups",
-    Conclusion.ALL_EQUAL: "is the same in every subgroup {equal_in}",
-    Conclusion.NO_CLEAR_DIFFERENCE: "shows no clear difference between the subgroups",
-    Conclusion.NOTHING_TO_COMPARE: "cannot be compared between the subgroups",
-}
-
-
-def result_headline(
-    result: Result, audit: Audit, *, names_model: bool, names_metric: bool = False
-) -> str:
-    """`names_metric` adds the base metric's usual name."""
-    words, conclusion = phrases_for(audit, result), conclusion_of(result)
-    control = join_words(audit.control)
-    scope = (
-        f"under {result.model}" * names_model,
-        f"with the same {control}" if isinstance(result, PooledResult) else stratum_clause(result),
-        among_clause(words),
-    )
-    if found := standouts(result):
-        claim = ", and ".join(disparity_clause(words, group.key, group.side) for group in found)
-    elif result.worse and (group := first_adverse_impact(result)):
-        claim = disparity_clause(words, group.key, result.worse)
-    elif conclusion is Conclusion.BETTER_OFF and result.other_end:
-        claim = disparity_clause(words, result.other_end.key, result.other_end.side)
-    elif conclusion is Conclusion.UNEQUAL and result.is_all_classes:
-        claim = f"{words.measure} differs between the subgroups"  # The single classes say for whom.
-    else:
-        figure = words.share if words.condition else words.measure
-        standing = "worse off" if result.worse else "apart"
-        equal_in = "compared" if below_min_size(result).subgroups else "of this data"
-        claim = f"{figure} " + _SAYS_OF_THE_FIGURE[conclusion].format(
-            control=control, standing=standing, equal_in=equal_in
-        )
-        if result.withheld and conclusion is Conclusion.NO_CLEAR_DIFFERENCE:
-            claim += " that can be shown"
-    if names_metric and (name := usual_name(result, audit)):
-        # The claim is about the opposite outcome, so the rate's own side is given too.
-        sides = [group.side for group in found] if words.counts_a_negative else []
-        claim += f" (a {sides[0]} {name})" if len(sides) == 1 else f" ({name})"
-    return sentence(*scope, claim)
-
-
-def points_audit_answer(
-    result: Result, audit: Audit, options: RenderOptions, *, in_full: bool
-) -> Iterator[KeyPoint]:
-    """`in_full` adds how sure it is."""
-    words = phrases_for(audit, result)
-    if standouts(result):
-        found = [*_who(result, audit, words, options)]
-        is_headline = headline_group(result) is not clear_most_affected(result)
-        at = 0 if is_headline else len(found)
-        yield from [*found[:at], *_hidden(result, words), *found[at:]]
-        if words.counts_a_negative:
-            yield KeyPoint("What is counted", f"{words.share}.", is_vital=True)
-        if in_full:
-            yield KeyPoint("How sure", join_sentences(_how_sure(result, audit)))
-    else:
-        yield from _without_a_standout(result, audit, words)
-        yield from _hidden(result, words)
-    if result.model not in backward_areas(audit):
-        yield from _poor_ranking(result, options)
-    if rule := join_sentences(impact.four_fifths_sentences(result, audit.alpha)):
-        yield KeyPoint("The 80% rule", rule)
-    if isinstance(result, PooledResult):
-        yield from answer.points(result, audit)
-    if left_out := join_sentences(sentences.missing_value_sentences(result)):
-        yield KeyPoint("Missing values", left_out, is_vital=True)
-
-
-def small_print(
-    result: Result, audit: Audit, options: RenderOptions, *, first: bool
-) -> Iterator[str]:
-    """The figure's usual name, and whom the answer says nothing of."""
-    words, metric = phrases_for(audit, result), result.base_metric
-    # An assumed direction is a point of the answer, and an unknown one stands above it.
-    is_said = audit.direction == "unknown" or (audit.direction == "assumed" and result.worse)
-    if first and not is_said:
-        yield direction_sentence(words, options)
-    if not options.is_technical and (name := usual_name(result, audit)):
-        yield f"This figure is called the {name}."
-    if result.findings and not result.worse and metric.is_loss:
-        is_checked = any(check.calibration for check in audit.score_checks or ())
-        hint = options.hint("for whose risk is misstated, use --metric calibration_gap")
-        yield (
-            "A higher value is not by itself worse: even a calibrated model loses more where the "
-            f"outcome varies more{'' if is_checked else hint}."
-        )
-    yield from sentences.omitted_subgroup_sentences(result)
-
-
-def usual_name(result: Result, audit: Audit) -> str:
-    """The base metric's name, where that adds to the plain words for it."""
-    metric = result.base_metric
-    is_plain = audit.labels_alone or metric.needs_rows or getattr(metric, "column", None)
-    return "" if is_plain else metric.words
-
-
-def closing_points(result: Result, audit: Audit, options: RenderOptions) -> Iterator[KeyPoint]:
-    """For the result that leads the audit."""
-    if result.conclusion == "no_clear_gap":
-        yield not_checked(audit, options)
-    yield next_step(result, audit, options)
-
-
-def next_step(result: Result, audit: Audit, options: RenderOptions) -> KeyPoint:
-    control = join_words(audit.control)
-    match conclusion_of(result):
-        case Conclusion.STRATA_DISAGREE:
-            step = f"Look at each {control} by itself (see {options.elsewhere})."
-        case _ if isinstance(result, PooledResult) and (
-            after_controls := answer.next_step(result, audit)
-        ):
-            return after_controls
-        case _ if result.conclusion == "gap":
-            return next_step_for_gap(audit, options)
-        case Conclusion.UNTESTED:
-            step = "Take these figures as proof of neither a gap nor its absence."
-        case Conclusion.NOTHING_TO_COMPARE:
-            step = _what_would_allow_a_comparison(result, options)
-        case _ if result.gap_allowed is None:
-            how = options.hint("--uncertainty auto")
-            step = f"To see how large a gap remains possible, audit with intervals{how}."
-        case _:
-            return next_step_without_gap()
-    return KeyPoint("Next", step)
-
-
-def _what_would_allow_a_comparison(result: Result, options: RenderOptions) -> str:
-    if result.unjudged:
-        return "Go by the selection rate, or gather the true outcomes after both decisions."
-    if result.withheld:
-        return "Gather more people in the small subgroups, or go by a report that shows them."
-    if isinstance(result, PooledResult) and sum(bool(s.people) for s in result.subgroups) > 1:
-        if Why.NOTHING_SHARED.explains(result.undefined):
-            return "Hold less equal, so that some stratum has two subgroups to compare."
-        return f"Go by the results for the single strata (see {options.elsewhere})."
-    set_aside = sum(Why.TOO_SMALL.explains(subgroup.excluded) for subgroup in result.subgroups)
-    if set_aside and set_aside + sum(subgroup.is_ranked for subgroup in result.subgroups) >= 2:
-        return f"Let smaller subgroups count{options.hint('--min-size')}, or gather more data."
-    return "Gather data that covers at least two subgroups, and audit again."
-
-
-def _who(
-    result: Result, audit: Audit, words: Phrases, options: RenderOptions
-) -> Iterator[KeyPoint]:
-    most, findings = clear_most_affected(result), clear_findings(result)
-    if most and all(most.key != finding.key for finding in findings):
-        text = _against_overall(most, most.excess, result, audit, words)
-        yield KeyPoint("Most people affected", f"{words.name(most.key)}, {text}")
-    for finding in findings:
-        yield _finding(finding, result, audit, words, options)
-        others = [result.subgroup(key) for key in finding.also if not most or key != most.key]
-        if named := [
-            f"{subgroup_name(s.key)} ({format_value(words.metric, s.value)})" for s in others
-        ]:
-            label = f"Also clearly {'worse off' if result.worse else finding.side}"
-            yield KeyPoint(label, f"{options.listed(named)}.")
-    if result.base_metric.needs_direction and not result.worse:
-        # Either end may be the one that is worse off.
-        for end in (finding for finding in result.findings if not finding.clear):
-            value = format_value(words.metric, result.subgroup(end.key).value)
-            text = f"{subgroup_name(end.key)} is {end.side} ({value}), which could be chance."
-            yield KeyPoint("The other end", text, is_vital=True)
-
-
-def _finding(
-    finding: Finding, result: Result, audit: Audit, words: Phrases, options: RenderOptions
-) -> KeyPoint:
-    subgroup, most = result.subgroup(finding.key), clear_most_affected(result)
-    excess = excess_count(result, subgroup)
-    if most and most.key != finding.key and options.is_technical:
-        # A terminal is short of lines, and the point before has said more of whom, and than what.
-        count = " ".join(_excess(excess, result, audit, words).split()[:2])
-        text = f"{_figures(subgroup, result, audit, words)}{count and f': {count}'}."
-    else:
-        text = _against_overall(subgroup, excess, result, audit, words, finding.pooled)
-    # It is the surest to be far out, and a smaller subgroup may lie further.
-    if beyond := len(finding.more_extreme):
-        label = "Clearest large gap" if result.worse else f"Clearly {finding.side}"
-        largest = max(result.subgroup(key).people or 0 for key in finding.more_extreme)
-        kind = "smaller" if largest < (subgroup.people or 0) else "other"
-        lie = counted(beyond, f"{kind} subgroup is", f"{kind} subgroups are")
-        text += f" {lie} {finding.side} still, on weaker evidence."
-    else:
-        label = "Most severe" if result.worse else _END[finding.side].capitalize()
-    if most and most.key == finding.key:
-        both = "Most people affected" + ", and most severe" * (not beyond)
-        label = both if finding.also else "Worse off"
-    tie = f" (tied with {counted(finding.ties, 'other')})" if finding.ties else ""
-    return KeyPoint(label, f"{subgroup_name(finding.key)}{tie}, {text}")
-
-
-def _against_overall(
-    group: Subgroup | Affected,
-    excess: float,
-    result: Result,
-    audit: Audit,
-    words: Phrases,
-    pooled: float | None = None,
-) -> str:
-    """`pooled` is the rate of the scored subgroups, which may not be everyone's."""
-    own, count = _figures(group, result, audit, words), _excess(excess, result, audit, words)
-    if pooled is not None and not math.isclose(pooled, result.overall or 0) and not count:
-        return f"{own} against {format_value(words.metric, pooled)} in the subgroups compared."
-    than = count and f": {count} than at that rate"
-    return f"{own} against {format_value(words.metric, result.overall)} overall{than}."
-
-
-def _figures(group: Subgroup | Affected, result: Result, audit: Audit, words: Phrases) -> str:
-    if isinstance(result, PooledResult):
-        value = format_value(words.metric, group.value)
-        return f"at {value} like for like ({words.count(group.people)})"
-    return group_figures(group, words, weighted=audit.weighted)
-
-
-def _excess(excess: float, result: Result, audit: Audit, words: Phrases) -> str:
-    # Weights need not be in people.
-    excess = 0 if audit.weighted else excess
-    return excess_phrase(excess, result.worse, words, rows=bool(audit.cluster))
-
-
-def _how_sure(result: Result, audit: Audit) -> Iterator[str]:
-    yield "This is more than chance."
-    key, most = standouts(result)[0].key, headline_group(result)
-    interval = most.interval if most else None
-    if interval is None and len(key) == len(audit.sensitive):
-        interval = result.subgroup(key).interval
-    if interval:
-        low, high = (format_value(result.base_metric, end) for end in interval)
-        true = f"the true {result.base_metric.noun} for {subgroup_name(key)}"
-        yield sentence(with_confidence(audit), f"{true} is {low} to {high}")
-
-
-def _without_a_standout(result: Result, audit: Audit, words: Phrases) -> Iterator[KeyPoint]:
-    conclusion = conclusion_of(result)
-    if result.conclusion == "no_clear_gap":
-        yield not_ruled_out(result, words)
-    if conclusion is Conclusion.NOTHING_TO_COMPARE:
-        yield KeyPoint("Why", _why_nothing(result))
-    elif conclusion is Conclusion.BETTER_OFF and (end := result.other_end):
-        ahead = _against_overall(result.subgroup(end.key), 0, result, audit, words, end.pooled)
-        yield KeyPoint("Clearly better off", f"{subgroup_name(end.key)}, {ahead}")
-    elif conclusion is Conclusion.ALL_EQUAL:
-        scored = [each for each in result.subgroups if each.is_ranked]
-        value = format_value(words.metric, scored[0].value)
-        yield KeyPoint("The figures", f"All {len(scored):,} subgroups compared are at {value}.")
-    elif conclusion is Conclusion.UNTESTED and not result.findings and result.p_value_undefined:
-        yield KeyPoint("Why", sentence(result.p_value_undefined))
-    has_other_finding = conclusion in (Conclusion.ADVERSE_IMPACT, Conclusion.STRATA_DISAGREE)
-    for finding in () if has_other_finding else result.findings:
-        own = _against_overall(
-            result.subgroup(finding.key), 0, result, audit, words, finding.pooled
-        )
-        doubt = "That is untested" if finding.clear is None else "That could be chance"
-        if finding.clear is None and result.p_value_undefined:
-            doubt += f", because {result.p_value_undefined}"
-        label = "The strongest sign"
-        if not result.worse or conclusion is Conclusion.BETTER_OFF:
-            label += f" on the {finding.side} side"
-        yield KeyPoint(label, f"{subgroup_name(finding.key)}, {own} {doubt}.")
-    if conclusion is Conclusion.UNEQUAL:
-        yield KeyPoint("How sure", "Taken together, the subgroups differ by more than chance.")
-
-
-def _poor_ranking(result: Result, options: RenderOptions) -> Iterator[KeyPoint]:
-    """That the subgroups are alike in ROC AUC, or one is lower, does not say that it is useless."""
-    poorly = unranked(result)
-    backward = [s for s in poorly if s.interval and s.interval[1] < 0.5]
-    for label, subgroups, how in (
-        ("Ranked backward", backward, "There, the outcome is less common at higher scores"),
-        (
-            "Hardly ranked",
-            [s for s in poorly if s not in backward],
-            "There, the scores may do no better than chance (0.5)",
-        ),
-    ):
-        if subgroups:
-            names = options.listed([subgroup_name(subgroup.key) for subgroup in subgroups])
-            yield KeyPoint(label, f"{names}. {how}.", is_vital=True)
-
-
-def _why_nothing(result: Result) -> str:
-    if result.unjudged:
-        return f"Error rates cannot be judged, because {result.unjudged}."
-    if isinstance(result, PooledResult) and result.undefined:
-        return f"There is no like-for-like answer, because {result.undefined}."
-    if result.withheld:
-        return "Too few subgroups are large enough to be shown."
-    return "Fewer than two subgroups take part, so there is nothing to compare."
-
-
-def _hidden(result: Result, words: Phrases) -> Iterator[KeyPoint]:
-    attributes, found = "the attributes", list(impact.hidden_breach_sentences(result))
-    how = "Hidden"
-    if hidden := result.hidden_intersection:
-        how = "Largely hidden" if any(each.clear for each in hidden.alone) else how
-        group, *alone = (
-            f"{subgroup_name(each.key)} is at {format_value(words.metric, each.value)}"
-            for each in (hidden.group, *hidden.alone)
-        )
-        attributes = join_words([name for each in hidden.alone for name in each.key])
-        overall = format_value(words.metric, result.overall)
-        found.insert(0, f"{group} against {overall} overall, but {join_words(alone)}.")
-    if found:
-        yield KeyPoint(f"{how} if {attributes} are taken one at a time", join_sentences(found))
-
-
-# MERGED from render.sections.headlines:
-# An audit's answer, for each result that leads and then for the others.
-
-
-def result_cards(audit: Audit, options: RenderOptions, *, main: Result | None) -> Blocks:
-    led = summary_results(audit)
-    # Calibration has an answer of its own, for which it is not enough that the subgroups agree.
-    shown = [result for result in led if result.stratum or not result.base_metric.is_calibration]
-    # The first result that has a good outcome says which it is.
-    sided = next((result for result in shown if phrases_for(audit, result).direction_clause), None)
-    for result in shown:
-        yield _card(result, audit, options, is_first=result is main, says_stance=result is sided)
-    if not options.is_full_text:
-        others = outside_model_comparison(audit, _others(audit, led))
-        yield from map(Paragraph, _notices(others, audit, options))
-
-
-def other_findings(audit: Audit, options: RenderOptions, *, after_summary: bool) -> Blocks:
-    others = _others(audit, summary_results(audit) if after_summary else [])
-    if not options.is_page:
-        yield from (_card(result, audit, options) for result in others)
-    elif others:
-        shown = sorted(others, key=lambda result: not has_clear_disparity(result))[
-            : options.row_limit()
-        ]
-        yield Bullets(
-            [*(_in_short(r, audit, options) for r in shown), *options.more(shown, others)]
-        )
-    if options.is_page and len(audit.results) > MOST_RESULTS_ON_A_PAGE:
-        strongest = f"The sections below have the {MOST_RESULTS_ON_A_PAGE} strongest results."
-        yield Paragraph(Span(f"{strongest} The JSON has them all.", "soft"))
-
-
-def _others(audit: Audit, shown: Sequence[Result]) -> list[Result]:
-    return [result for result in audit.every_result if all(result is not s for s in shown)]
-
-
-def _notices(others: Sequence[Result], audit: Audit, options: RenderOptions) -> list[str]:
-    """What has no answer of its own here, and whether any of it is alarming."""
-    notices = []
-    for kind, results in (
-        ("", [each for each in others if not each.stratum]),
-        (f" for single values of {' × '.join(audit.control)}", [r for r in others if r.stratum]),
-    ):
-        if not results:
-            continue
-        lead = f"See {options.elsewhere} for {counted(len(results), 'more result')}{kind}"
-        gaps = [result for result in results if result.conclusion == "gap"]
-        compared = [result for result in results if result.conclusion != "cannot_compare"]
-        if gaps:
-            found = f"{len(gaps):,} with a clear gap"
-            if audit.comparisons:
-                models = list(dict.fromkeys(result.model for result in gaps))
-                found += f", under {options.listed(models, ', ')}"
-            notices.append(f"{lead}: {found}.")
-        elif not compared:
-            notices.append(f"{lead}, where no comparison could be tested.")
-        else:
-            notices.append(
-                f"{lead}: none with a gap that is clear once their number is allowed for. "
-                f"{largest_possible_gap_sentence(results)}"
-            )
-    return notices
-
-
-def _card(
+def result_answer(
     result: Result,
     audit: Audit,
     options: RenderOptions,
     *,
-    is_first: bool = False,
-    says_stance: bool = False,
-) -> Card:
-    points = list(
-        points_audit_answer(result, audit, options, in_full=is_first or not options.is_text_summary)
-    )
-    if says_stance:
-        points[1:1] = reporting_sentences.assumed_direction(result, audit, options)
-    if options.compact and not is_first:
-        points[1:] = [point for point in points[1:] if point.is_vital]
-    if is_first:
-        points += closing_points(result, audit, options)
-    blocks: list[Block] = [Bullets([point.words for point in points])] if points else []
-    if small := join_sentences(small_print(result, audit, options, first=says_stance)):
-        blocks.append(Paragraph(Span(small, "soft")))
+    is_main: bool = False,
+    states_direction: bool = False,
+) -> Answer:
+    """The answer for one result.
+
+    Args:
+        result: The result to word.
+        audit: The audit that the result belongs to.
+        options: How much to say, and to whom.
+        is_main: Whether this is the audit's main answer, which is never cut, and which ends with
+            the next step.
+        states_direction: Whether to say which outcome is taken as good. A report says that once.
+    """
+    writer = _PointWriter(result, audit, options)
+    points = list(writer.evidence(with_certainty=is_main or not options.is_text_summary))
+    if states_direction:
+        points[1:1] = assumed_direction(result, audit, options)
+    if is_main:
+        points += writer.closing_points()
+    elif options.compact:
+        points = [*points[:1], *(point for point in points[1:] if point.is_vital)]
     headline = result_headline(
         result,
         audit,
         names_model=shares_metric_with_other_models(result, audit),
         names_metric=options.is_technical,
     )
-    return Card(headline, blocks, "alert" if result.conclusion == "gap" else None)
+    small_print = _small_print(result, audit, options, states_direction=states_direction)
+    tone: Tone | None = "alert" if result.conclusion == "gap" else None
+    return Answer(headline, points, join_sentences(small_print), tone)
 
 
-def _in_short(result: Result, audit: Audit, options: RenderOptions) -> Words:
-    points = points_audit_answer(result, audit, options, in_full=False)
-    headline = result_headline(result, audit, names_model=False)
-    facts = join_sentences([headline, *(f"{point.label}: {point.text}" for point in points)])
-    return Span(f"{sentences.result_title(result)}. ", "strong"), facts
+def brief_answer(result: Result, audit: Audit, options: RenderOptions) -> Answer:
+    """The headline and the main evidence alone, for a list in which a title names the result."""
+    points = _PointWriter(result, audit, options).evidence(with_certainty=False)
+    return Answer(result_headline(result, audit, names_model=False), list(points))
+
+
+def result_headline(
+    result: Result, audit: Audit, *, names_model: bool, names_metric: bool = False
+) -> str:
+    """A result's conclusion in one sentence, optionally naming its model and its base metric."""
+    words, conclusion = phrases_for(audit, result), conclusion_of(result)
+    if conclusion.groups:
+        claim = ", and ".join(
+            disparity_clause(words, group.key, group.side) for group in conclusion.groups
+        )
+    else:
+        claim = _claim_without_a_group(conclusion.kind, result, audit)
+    if names_metric and (name := _technical_name(result, audit)):
+        names_one_group = (
+            conclusion.kind is ConclusionKind.STANDS_OUT and len(conclusion.groups) == 1
+        )
+        # The claim avoids a double negative by speaking of the opposite outcome, so the side of
+        # the rate itself has to be given: "were hired more often (a lower false negative rate)".
+        if words.counts_a_negative and names_one_group:
+            name = f"a {conclusion.groups[0].side} {name}"
+        claim = f"{claim} ({name})"
+    model = f"under {result.model}" if names_model else ""
+    strata = stratum_clause(result)
+    if result.is_pooled:
+        strata = f"with the same {join_words(audit.control)}"
+    return sentence(model, strata, among_clause(words), claim)
+
+
+def _claim_without_a_group(kind: ConclusionKind, result: Result, audit: Audit) -> str:
+    """The headline's main clause, for a conclusion that names no group."""
+    words = phrases_for(audit, result)
+    # If the metric has a condition, the headline has already said whom the share is among.
+    metric = words.share if words.condition else words.measure
+    match kind:
+        case ConclusionKind.UNEQUAL if result.is_all_classes:
+            # The results for the single classes say for whom.
+            return f"{words.measure} differs between the subgroups"
+        case ConclusionKind.UNEQUAL if result.worse:
+            return f"{metric} differs between the subgroups, but none is clearly worse off"
+        case ConclusionKind.UNEQUAL:
+            return f"{metric} differs between the subgroups, but none is clearly apart"
+        case ConclusionKind.STRATA_DISAGREE:
+            controls = join_words(audit.control)
+            return f"{metric} shows no clear difference overall, but the gaps vary by {controls}"
+        case ConclusionKind.ALL_EQUAL if below_min_size(result).subgroups:
+            return f"{metric} is the same in every subgroup compared"
+        case ConclusionKind.ALL_EQUAL:
+            return f"{metric} is the same in every subgroup of this data"
+        case ConclusionKind.NO_CLEAR_DIFFERENCE if result.withheld:
+            return f"{metric} shows no clear difference between the subgroups that can be shown"
+        case ConclusionKind.NO_CLEAR_DIFFERENCE:
+            return f"{metric} shows no clear difference between the subgroups"
+        case ConclusionKind.UNTESTED:
+            return f"{metric} could not be tested for differences between the subgroups"
+        case ConclusionKind.NOTHING_TO_COMPARE:
+            return f"{metric} cannot be compared between the subgroups"
+    raise AssertionError(f"{kind} must name a group")
+
+
+def _technical_name(result: Result, audit: Audit) -> str:
+    """The base metric's usual name, or "" if it would add nothing to the plain words."""
+    metric = result.base_metric
+    if audit.labels_alone or metric.needs_rows or getattr(metric, "column", None):
+        return ""
+    return metric.words
+
+
+def _small_print(
+    result: Result, audit: Audit, options: RenderOptions, *, states_direction: bool
+) -> Iterator[str]:
+    """The direction, the metric's name, a caution on losses, and the subgroups left out."""
+    # An unknown direction has a warning above the answer, and an assumed one has a point in it.
+    is_stated_elsewhere = audit.direction == "unknown" or (
+        audit.direction == "assumed" and result.worse
+    )
+    if states_direction and not is_stated_elsewhere:
+        yield direction_sentence(phrases_for(audit, result), options)
+    if not options.is_technical and (name := _technical_name(result, audit)):
+        yield f"This figure is called the {name}."
+    if result.base_metric.is_loss and result.findings and not result.worse:
+        hint = ""
+        if not any(check.calibration for check in audit.score_checks or ()):
+            hint = options.hint("for whose risk is misstated, use --metric calibration_gap")
+        yield (
+            "A higher value is not by itself worse: even a calibrated model loses more where the "
+            f"outcome varies more{hint}."
+        )
+    yield from omitted_subgroup_sentences(result)
+
+
+class _PointWriter:
+    """Writes the bullet points of one result's answer."""
+
+    def __init__(self, result: Result, audit: Audit, options: RenderOptions) -> None:
+        self.result = result
+        self.audit = audit
+        self.options = options
+        self.words = phrases_for(audit, result)
+        self.conclusion = conclusion_of(result)
+        self.most_affected = clear_most_affected(result)
+
+    def evidence(self, *, with_certainty: bool) -> Iterator[KeyPoint]:
+        """The figures behind the headline, and their caveats. `with_certainty` adds "How sure"."""
+        result, audit = self.result, self.audit
+        if self.conclusion.kind is ConclusionKind.STANDS_OUT:
+            # The figures of the group that the headline names come first.
+            if headline_group(result) is self.most_affected:
+                yield from self._groups_that_stand_out()
+                yield from self._hidden_intersection()
+            else:
+                yield from self._hidden_intersection()
+                yield from self._groups_that_stand_out()
+            if self.words.counts_a_negative:
+                yield KeyPoint("What is counted", f"{self.words.share}.", is_vital=True)
+            if with_certainty:
+                yield self._certainty()
+        else:
+            yield from self._evidence_without_a_standout()
+            yield from self._hidden_intersection()
+        if result.model not in backward_areas(audit):  # A backward score has a separate warning.
+            yield from self._poor_ranking()
+        if rule := join_sentences(four_fifths_sentences(result, audit.alpha)):
+            yield KeyPoint("The 80% rule", rule)
+        if isinstance(result, PooledResult):
+            yield from like_for_like.points(result, audit)
+        if missing := join_sentences(missing_value_sentences(result)):
+            yield KeyPoint("Missing values", missing, is_vital=True)
+
+    def closing_points(self) -> Iterator[KeyPoint]:
+        """The next step and, if no gap was found, what the audit did not look at."""
+        if self.result.conclusion == "no_clear_gap":
+            yield self._not_checked()
+        yield self._next_step()
+
+    def _groups_that_stand_out(self) -> Iterator[KeyPoint]:
+        """The group with the most people affected, each finding, and the other significant gaps."""
+        result, most = self.result, self.most_affected
+        findings = clear_findings(result)
+        if most and all(most.key != finding.key for finding in findings):
+            figures = self._compared_with_overall(most, most.excess)
+            yield KeyPoint("Most people affected", f"{self.words.name(most.key)}, {figures}.")
+        for finding in findings:
+            yield self._finding(finding)
+            others = [
+                f"{subgroup_name(key)} ({self._value(result.subgroup(key).value)})"
+                for key in finding.also
+                if not most or key != most.key
+            ]
+            if others:
+                label = "Also clearly worse off" if result.worse else f"Also clearly {finding.side}"
+                yield KeyPoint(label, f"{self.options.listed(others)}.")
+        if result.base_metric.needs_direction and not result.worse:
+            # With an unknown direction, the group at the other end may be the one worse off.
+            for end in result.findings:
+                if not end.clear:
+                    value = self._value(result.subgroup(end.key).value)
+                    name = subgroup_name(end.key)
+                    text = f"{name} is {end.side} ({value}), which could be chance."
+                    yield KeyPoint("The other end", text, is_vital=True)
+
+    def _finding(self, finding: Finding) -> KeyPoint:
+        """The subgroup with the strongest evidence of a large gap on one side."""
+        result, most = self.result, self.most_affected
+        subgroup = result.subgroup(finding.key)
+        excess = excess_count(result, subgroup)
+        if most and most.key != finding.key and self.options.is_technical:
+            # To save a line, this does not repeat the unit and the overall rate of the last point.
+            figures = self._figures(subgroup)
+            if not self.audit.weighted and (count := excess_without_unit(excess, result.worse)):
+                figures += f": {count}"
+        else:
+            figures = self._compared_with_overall(subgroup, excess, finding.pooled)
+        name = subgroup_name(finding.key)
+        if finding.ties:
+            name += f" (tied with {counted(finding.ties, 'other')})"
+        sentences = [f"{name}, {figures}."]
+        if finding.more_extreme:
+            largest = max(result.subgroup(key).people or 0 for key in finding.more_extreme)
+            kind = "smaller" if largest < (subgroup.people or 0) else "other"
+            are = counted(len(finding.more_extreme), f"{kind} subgroup is", f"{kind} subgroups are")
+            sentences.append(f"{are} {finding.side} still, on weaker evidence.")
+        return KeyPoint(self._finding_label(finding), join_sentences(sentences))
+
+    def _finding_label(self, finding: Finding) -> str:
+        """A finding is called the most severe only if no subgroup's value is further out."""
+        is_furthest = not finding.more_extreme
+        if self.most_affected and self.most_affected.key == finding.key:
+            if not finding.also:
+                return "Worse off"
+            return (
+                "Most people affected, and most severe" if is_furthest else "Most people affected"
+            )
+        if self.result.worse:
+            return "Most severe" if is_furthest else "Clearest large gap"
+        if is_furthest:
+            return "Highest" if finding.side == "higher" else "Lowest"
+        return f"Clearly {finding.side}"
+
+    def _certainty(self) -> KeyPoint:
+        """That the gap is significant, with the interval of the first group in the headline."""
+        result, key = self.result, self.conclusion.groups[0].key
+        group = headline_group(result)
+        interval = group.interval if group else None
+        if interval is None and len(key) == len(self.audit.sensitive):
+            interval = result.subgroup(key).interval
+        sentences = ["This is more than chance."]
+        if interval:
+            low, high = map(self._value, interval)
+            claim = (
+                f"the true {result.base_metric.noun} for {subgroup_name(key)} is {low} to {high}"
+            )
+            sentences.append(sentence(with_confidence(self.audit), claim))
+        return KeyPoint("How sure", join_sentences(sentences))
+
+    def _evidence_without_a_standout(self) -> Iterator[KeyPoint]:
+        """The figures for every conclusion but `STANDS_OUT`."""
+        result, kind = self.result, self.conclusion.kind
+        if result.conclusion == "no_clear_gap":
+            yield not_ruled_out(result, self.words)
+        if kind is ConclusionKind.NOTHING_TO_COMPARE:
+            yield KeyPoint("Why", self._why_nothing_to_compare())
+        elif kind is ConclusionKind.BETTER_OFF and result.other_end:
+            yield KeyPoint("Clearly better off", self._gap_sentence(result.other_end))
+        elif kind is ConclusionKind.ALL_EQUAL:
+            scored = [subgroup for subgroup in result.subgroups if subgroup.is_ranked]
+            value = self._value(scored[0].value)
+            yield KeyPoint("The figures", f"All {len(scored):,} subgroups compared are at {value}.")
+        elif kind is ConclusionKind.UNTESTED and not result.findings and result.p_value_undefined:
+            yield KeyPoint("Why", sentence(result.p_value_undefined))
+        # For these two conclusions, the evidence is in the points on the 80% rule and the strata.
+        if kind not in (ConclusionKind.ADVERSE_IMPACT, ConclusionKind.STRATA_DISAGREE):
+            yield from map(self._strongest_sign, result.findings)
+        if kind is ConclusionKind.UNEQUAL:
+            yield KeyPoint("How sure", "Taken together, the subgroups differ by more than chance.")
+
+    def _strongest_sign(self, finding: Finding) -> KeyPoint:
+        """A finding that is not significant, or that could not be tested."""
+        result = self.result
+        if finding.clear is not None:
+            doubt = "That could be chance."
+        elif result.p_value_undefined:
+            doubt = f"That is untested, because {result.p_value_undefined}."
+        else:
+            doubt = "That is untested."
+        label = "The strongest sign"
+        if not result.worse or self.conclusion.kind is ConclusionKind.BETTER_OFF:
+            label = f"The strongest sign on the {finding.side} side"
+        return KeyPoint(label, f"{self._gap_sentence(finding)} {doubt}")
+
+    def _why_nothing_to_compare(self) -> str:
+        result = self.result
+        if result.unjudged:
+            return f"Error rates cannot be judged, because {result.unjudged}."
+        if isinstance(result, PooledResult) and result.undefined:
+            return f"There is no like-for-like answer, because {result.undefined}."
+        if result.withheld:
+            return "Too few subgroups are large enough to be shown."
+        return "Fewer than two subgroups take part, so there is nothing to compare."
+
+    def _hidden_intersection(self) -> Iterator[KeyPoint]:
+        """A gap or a breach of the 80% rule that no single attribute would show."""
+        result, hidden = self.result, self.result.hidden_intersection
+        breach = hidden_breach_sentence(result)
+        if hidden is None:
+            if breach:
+                yield KeyPoint("Hidden if the attributes are taken one at a time", breach)
+            return
+
+        def is_at(group: Affected) -> str:
+            return f"{subgroup_name(group.key)} is at {self._value(group.value)}"
+
+        alone = join_words([is_at(group) for group in hidden.alone])
+        gap = f"{is_at(hidden.group)} against {self._value(result.overall)} overall, but {alone}."
+        how = "Largely hidden" if any(group.clear for group in hidden.alone) else "Hidden"
+        attributes = join_words([attribute for group in hidden.alone for attribute in group.key])
+        label = f"{how} if {attributes} are taken one at a time"
+        yield KeyPoint(label, join_sentences([gap, breach]))
+
+    def _poor_ranking(self) -> Iterator[KeyPoint]:
+        """The subgroups whose ROC AUC is near or below chance, which no gap would reveal."""
+        backward, weak = [], []
+        for subgroup in unranked(self.result):
+            if subgroup.interval and subgroup.interval[1] < _CHANCE_AUC:
+                backward.append(subgroup_name(subgroup.key))
+            else:
+                weak.append(subgroup_name(subgroup.key))
+        if backward:
+            names = self.options.listed(backward)
+            text = f"{names}. There, the outcome is less common at higher scores."
+            yield KeyPoint("Ranked backward", text, is_vital=True)
+        if weak:
+            names = self.options.listed(weak)
+            text = f"{names}. There, the scores may do no better than chance (0.5)."
+            yield KeyPoint("Hardly ranked", text, is_vital=True)
+
+    def _not_checked(self) -> KeyPoint:
+        """The attributes and the metrics that the audit did not look at, where a gap could lie."""
+        audit = self.audit
+        attributes = f"attributes other than {join_words(audit.sensitive)}"
+        metrics = list(dict.fromkeys(result.base_metric for result in audit.results))
+        are_column_means = all(getattr(metric, "column", None) for metric in metrics)
+        if audit.labels_alone or are_column_means:  # There is no model to measure in other ways.
+            text = f"{attributes}."
+        elif audit.label is None:
+            hint = self.options.hint("--label")
+            text = f"{attributes}; error rates, which need the true outcomes{hint}."
+        else:
+            measured = join_words([metric.words for metric in metrics])
+            text = f"{attributes}; measures other than {measured}."
+        return KeyPoint("Not checked", text)
+
+    def _next_step(self) -> KeyPoint:
+        result, audit, options = self.result, self.audit, self.options
+        kind = self.conclusion.kind
+        if kind is ConclusionKind.STRATA_DISAGREE:
+            step = f"Look at each {join_words(audit.control)} by itself (see {options.elsewhere})."
+            return KeyPoint("Next", step)
+        if isinstance(result, PooledResult) and (point := like_for_like.next_step(result, audit)):
+            return point
+        if result.conclusion == "gap":
+            return next_step_for_gap(audit, options)
+        if kind is ConclusionKind.UNTESTED:
+            step = "Take these figures as proof of neither a gap nor its absence."
+        elif kind is ConclusionKind.NOTHING_TO_COMPARE:
+            step = self._how_to_get_a_comparison()
+        elif result.gap_allowed is None:
+            hint = options.hint("--uncertainty auto")
+            step = f"To see how large a gap remains possible, audit with intervals{hint}."
+        else:
+            return next_step_without_gap()
+        return KeyPoint("Next", step)
+
+    def _how_to_get_a_comparison(self) -> str:
+        result, options = self.result, self.options
+        if result.unjudged:
+            return "Go by the selection rate, or gather the true outcomes after both decisions."
+        if result.withheld:
+            return "Gather more people in the small subgroups, or go by a report that shows them."
+        non_empty = sum(bool(subgroup.people) for subgroup in result.subgroups)
+        if isinstance(result, PooledResult) and non_empty > 1:
+            if Why.NOTHING_SHARED.explains(result.undefined):
+                return "Use fewer or coarser controls, so that some stratum has two subgroups."
+            return f"Go by the results for the single strata (see {options.elsewhere})."
+        too_small = len(below_min_size(result).subgroups)
+        scored = sum(subgroup.is_ranked for subgroup in result.subgroups)
+        if too_small and too_small + scored >= 2:
+            return f"Let smaller subgroups count{options.hint('--min-size')}, or gather more data."
+        return "Gather data that covers at least two subgroups, and audit again."
+
+    def _gap_sentence(self, finding: Finding) -> str:
+        """As in "a, 1 of 5 (20.0%) against 40.0% overall.", with no count of people affected."""
+        figures = self._compared_with_overall(self.result.subgroup(finding.key), 0, finding.pooled)
+        return f"{subgroup_name(finding.key)}, {figures}."
+
+    def _compared_with_overall(
+        self, group: Subgroup | Affected, excess: float, scored_rate: float | None = None
+    ) -> str:
+        """As in "200 of 1,000 (20.0%) against 40.0% overall: 200 fewer people than at that rate".
+
+        Args:
+            group: The group to describe.
+            excess: Its excess count, or 0 to give none.
+            scored_rate: The rate of the scored subgroups together, which the group was tested
+                against. It differs from the overall rate if some subgroups are excluded.
+        """
+        result, figures = self.result, self._figures(group)
+        overall = f"{figures} against {self._value(result.overall)} overall"
+        # Weights need not be in units of people, so a weighted excess is not a count.
+        if not self.audit.weighted:
+            count = excess_phrase(excess, result.worse, self.words, rows=bool(self.audit.cluster))
+            if count:
+                return f"{overall}: {count} than at that rate"
+        if scored_rate is not None and not math.isclose(scored_rate, result.overall or 0):
+            return f"{figures} against {self._value(scored_rate)} in the subgroups compared"
+        return overall
+
+    def _figures(self, group: Subgroup | Affected) -> str:
+        """A group's value and size. An adjusted rate is not a ratio of counts, so it has none."""
+        if self.result.is_pooled:
+            return f"at {self._value(group.value)} like for like ({self.words.count(group.people)})"
+        return group_figures(group, self.words, weighted=self.audit.weighted)
+
+    def _value(self, value: float | None) -> str:
+        return format_value(self.result.base_metric, value)

@@ -1,4 +1,9 @@
-"""The audit of a table of sums."""
+"""Compute an `Audit` from a table of sums.
+
+`auditing` evaluates each model, base metric, stratum and class. This module runs those evaluations,
+and adds the analyses that build on them: the like-for-like results, the comparisons of models, the
+checks of the scores, and the curves over every cut-off. It has no statistics of its own.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,32 +23,58 @@ from fairsect.inference.sampling import sampling_model
 from fairsect.options.declarations import Method
 from fairsect.table.sums import Table
 
+# What a score's note says of its interval. An exact interval has a note only if it is a fallback.
+_INTERVAL_STATES: dict[str | None, str] = {
+    "approximate": "approximate",
+    "exact": "wider than usual",
+}
+
 
 def audit_table(table: Table, settings: Settings) -> Audit:
+    """Audit a table under these settings."""
     settings = settings.for_table(table)
-    entries = list(evaluations_of(table, settings))
-    return as_audit(table, settings, entries, list(pooled_entries(table, settings, entries)))
+    evaluations = list(evaluations_of(table, settings))
+    pooled = list(pooled_entries(table, settings, evaluations))
+    return as_audit(table, settings, evaluations, pooled)
 
 
 def as_audit(
     table: Table,
     settings: Settings,
-    entries: Sequence[Evaluation],
+    evaluations: Sequence[Evaluation],
     pooled: Sequence[Evaluation],
     notes: Iterable[str] = (),
 ) -> Audit:
-    results, topics = tuple(entry.result for entry in entries), compared_models(entries)
-    notes = [*settings.notes(table.design), *_interval_notes(entries, settings.uncertainty), *notes]
-    notes += _band_notes(results)
-    defined = [entry for entry in pooled if len(entry.rates.included)]
-    pooled_results = tuple(cast(PooledResult, entry.result) for entry in pooled)
+    """Assemble an `Audit` from finished evaluations.
+
+    A check calls this directly, because it evaluates only what its rules need.
+
+    Args:
+        table: The table that was evaluated.
+        settings: The settings, already resolved for that table.
+        evaluations: One for each model, base metric, stratum and class.
+        pooled: The like-for-like evaluations, which exist only with controls.
+        notes: The caller's own notes for the reader.
+    """
+    results = tuple(evaluation.result for evaluation in evaluations)
+    topics = compared_models(evaluations)
+    notes = [
+        *settings.notes(table.design),
+        *_interval_notes(evaluations, settings.uncertainty),
+        *notes,
+        *_auc_error_notes(results),
+    ]
+    # A pooled result has no subgroups if no stratum holds two of them.
+    comparable = [evaluation for evaluation in pooled if len(evaluation.rates.included)]
+    pooled_results = tuple(cast(PooledResult, evaluation.result) for evaluation in pooled)
     checks = score_checks(table, settings, [*pooled_results, *results])
+    every_rates = [evaluation.rates for evaluation in evaluations]
     return Audit(
-        **vars(provenance(table, settings, [entry.rates for entry in entries], notes)),
+        **vars(provenance(table, settings, every_rates, notes)),
         uncertainty=settings.uncertainty,
         min_size=settings.min_size,
         pooled=with_calibrations(pooled_results, checks) or None,
-        pooled_comparisons=comparisons_of(compared_models(defined), table, settings) or None,
+        pooled_comparisons=comparisons_of(compared_models(comparable), table, settings) or None,
         every_cutoff=every_cutoff(table, settings),
         score_checks=checks or None,
         results=with_calibrations(results, checks),
@@ -52,30 +83,38 @@ def as_audit(
     )
 
 
-def _band_notes(results: Iterable[Result]) -> Iterator[str]:
-    if bounds := [result.error_bound for result in results if result.error_bound]:
-        unit = 10 ** math.floor(math.log10(max(bounds)) - 1)
-        yield (
-            "ROC AUC is taken from bands of the score. At worst the overall figure is "
-            f"{math.ceil(max(bounds) / unit) * unit:.2g} from the exact one. Each subgroup's "
-            "interval allows for its own such bound."
-        )
+def _auc_error_notes(results: Iterable[Result]) -> Iterator[str]:
+    """State the largest error that computing ROC AUC from binned scores can have caused."""
+    largest = max((result.error_bound or 0 for result in results), default=0)
+    if not largest:
+        return
+    # Round up to two significant digits, so that the figure shown is still an upper bound.
+    unit = 10 ** math.floor(math.log10(largest) - 1)
+    bound = math.ceil(largest / unit) * unit
+    yield (
+        f"ROC AUC is taken from bands of the score. At worst the overall figure is {bound:.2g} "
+        "from the exact one. Each subgroup's interval allows for its own such bound."
+    )
 
 
-def _interval_notes(entries: Iterable[Evaluation], method: Method) -> Iterator[str]:
-    """Each reason why some interval is not the usual one."""
-    general: dict[str, None] = {}
-    particular: dict[tuple[str | None, str], dict[str, None]] = {}
-    for entry in entries if method != "none" else ():
-        if approximation := sampling_model(entry.rates).approximation:
-            general[approximation] = None
-        for score in entry.result.scores:
+def _interval_notes(evaluations: Iterable[Evaluation], method: Method) -> Iterator[str]:
+    """Explain which intervals are approximate, wider than usual or missing, and why."""
+    if method == "none":
+        return
+    # Dicts with no values serve as ordered sets.
+    approximations: dict[str, None] = {}
+    metas_by_reason: dict[tuple[str | None, str], dict[str, None]] = {}
+    for evaluation in evaluations:
+        approximation = sampling_model(evaluation.rates).approximation
+        if approximation:
+            approximations[approximation] = None
+        for score in evaluation.result.scores:
             if score.interval_note and score.interval_note != approximation:
-                particular.setdefault((score.interval_basis, score.interval_note), {})[
-                    score.meta
-                ] = None
-    if general:
-        yield f"Intervals, and all that rests on them, are approximate: {'; '.join(general)}."
-    for (basis, note), metas in particular.items():
-        state = {"approximate": "approximate", "exact": "wider than usual"}.get(basis or "")
-        yield f"Intervals for {', '.join(metas)} are {state or 'left out'}: {note}."
+                reason = score.interval_basis, score.interval_note
+                metas_by_reason.setdefault(reason, {})[score.meta] = None
+    if approximations:
+        reasons = "; ".join(approximations)
+        yield f"Intervals, and all that rests on them, are approximate: {reasons}."
+    for (basis, note), metas in metas_by_reason.items():
+        state = _INTERVAL_STATES.get(basis, "left out")
+        yield f"Intervals for {', '.join(metas)} are {state}: {note}."

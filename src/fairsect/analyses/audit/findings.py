@@ -1,12 +1,17 @@
-"""One attribute against another: the cells of a grid, for its chart and its table."""
+"""The decisions behind an audit's report. The other modules of this folder only word them.
 
-from collections import Counter
+- `conclusion_of` decides what one result shows, and which groups its headline names.
+- `reading_of` decides how one score compares with sampling noise.
+- `summary_results` and `tabulated_results` choose the results that the summary has room for.
+- `choose_emphasis` decides which part of the audit gives its main answer.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import isclose
 
-from fairsect._core.text import natural_order
+from fairsect._core.errors import FairsectError
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.choice import compares_models, is_about_calibration
 from fairsect.analyses.like_for_like.results import PooledResult
@@ -17,15 +22,12 @@ from fairsect.analyses.scores.findings import (
     outcomes_by_score,
 )
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.results import (
-    Result,
-    Score,
-    Subgroup,
-)
+from fairsect.auditing.results import GroupScore, Result, Score, Subgroup
+from fairsect.meta import DifferentialFairness, SubgroupFairness
 from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.reporting.findings import (
     BelowMinSize,
-    ScoreReading,
+    Standout,
     below_min_size,
     first_adverse_impact,
     has_clear_disparity,
@@ -33,190 +35,221 @@ from fairsect.reporting.findings import (
     strongest_results,
 )
 
-MOST_ANSWERS = 3
-# A summary lists this many subgroups of all its results together, or else a few of one result.
-SHORT_TABLES = 12
+_MAX_SUMMARY_RESULTS = 3
+# A summary has a table for each of its results if they have at most this many subgroups in all.
+_MAX_SUBGROUPS_IN_ALL_TABLES = 12
 
 
-def top_level_results(audit: Audit) -> list[Result]:
-    """The results that speak for the audit. With controls, the pooled ones speak for the strata."""
-    pooled = {
-        r.metric for r in audit.pooled or () if r.base_metric.is_calibration or not r.undefined
-    }
-    return [*(audit.pooled or ()), *(each for each in audit.results if each.metric not in pooled)]
+class ConclusionKind(Enum):
+    """The strongest thing that a result shows. It refines the result's `conclusion`."""
 
-
-def summary_results(audit: Audit) -> list[Result]:
-    """The results that get an answer of their own in the summary, the alarming ones first."""
-
-    def urgency(result: Result) -> tuple[bool, bool, bool]:
-        has_pair = sum(subgroup.is_ranked for subgroup in result.subgroups) > 1
-        return has_clear_disparity(result), result.conclusion == "gap", has_pair
-
-    return sorted(
-        strongest_results(outside_model_comparison(audit, top_level_results(audit)), MOST_ANSWERS),
-        key=urgency,
-        reverse=True,
-    )
-
-
-def outside_model_comparison(audit: Audit, results: Sequence[Result]) -> list[Result]:
-    """Those that the answer on the models does not speak for."""
-    compared = {each.topic_key for each in audit.comparisons if compares_models(audit)}
-    if is_about_calibration(audit):  # Its table of models has no room for a finding on ranking.
-        compared -= {
-            r.topic_key
-            for r in results
-            if has_clear_disparity(r) and not r.base_metric.is_calibration
-        }
-    return [result for result in results if result.topic_key not in compared]
-
-
-def tabulated_results(audit: Audit, *, is_page: bool) -> list[Result]:
-    """Those of them whose subgroups the summary lists: the first, or all if they are short."""
-    shown = [
-        result
-        for result in summary_results(audit)
-        if not (
-            result.is_all_classes
-            or result.base_metric.is_calibration
-            or getattr(result, "undefined", None)
-        )
-    ]
-    if sum(len(result.subgroups) for result in shown) <= SHORT_TABLES:
-        return shown
-    return shown[: 2 if is_page else 1]
-
-
-class Conclusion(Enum):
-    """The strongest thing that a result shows."""
-
-    # Some group is clearly on the worse side or, where neither side is worse, on either.
+    # These five refine "gap".
+    # A group is significantly on the worse side or, if neither side is worse, on either side.
     STANDS_OUT = auto()
+    # No group stands out from everyone else, but a group fails the 80% rule's test.
     ADVERSE_IMPACT = auto()
-    # The only clear finding is a subgroup on the better side.
+    # The only significant finding is a subgroup on the better side.
     BETTER_OFF = auto()
-    UNEQUAL = auto()
+    # The pooled rates show no finding, but the gaps differ significantly between the strata.
     STRATA_DISAGREE = auto()
-    UNTESTED = auto()
+    # The subgroups differ as a whole, though no single group is significant.
+    UNEQUAL = auto()
+
+    # These two refine "no_clear_gap".
     ALL_EQUAL = auto()
     NO_CLEAR_DIFFERENCE = auto()
+
+    # These two refine "cannot_compare".
+    UNTESTED = auto()
     NOTHING_TO_COMPARE = auto()
 
 
+@dataclass(frozen=True)
+class Conclusion:
+    """What a result shows, and the groups that its headline names, if any."""
+
+    kind: ConclusionKind
+    groups: Sequence[Standout] = ()
+
+
 def conclusion_of(result: Result) -> Conclusion:
-    """The result's own `conclusion`, told apart by what can be said of it."""
+    """Decide the strongest thing that can be said of a result."""
+    if groups := standouts(result):
+        return Conclusion(ConclusionKind.STANDS_OUT, groups)
+    if result.worse and (group := first_adverse_impact(result)):
+        return Conclusion(ConclusionKind.ADVERSE_IMPACT, [Standout(group.key, result.worse)])
+
     values = [subgroup.value or 0 for subgroup in result.subgroups if subgroup.is_ranked]
     if result.conclusion == "cannot_compare":
-        has_pair = len(values) >= 2 and not result.unjudged
-        return Conclusion.UNTESTED if has_pair else Conclusion.NOTHING_TO_COMPARE
+        if len(values) >= 2 and not result.unjudged:
+            return Conclusion(ConclusionKind.UNTESTED)
+        return Conclusion(ConclusionKind.NOTHING_TO_COMPARE)
     if result.conclusion == "no_clear_gap":
-        is_flat = all(isclose(value, values[0]) for value in values) and not result.is_all_classes
-        if is_flat and not result.withheld:
-            return Conclusion.ALL_EQUAL
-        return Conclusion.NO_CLEAR_DIFFERENCE
-    if standouts(result):
-        return Conclusion.STANDS_OUT
-    if first_adverse_impact(result):
-        return Conclusion.ADVERSE_IMPACT
-    if result.other_end and result.other_end.clear:
-        return Conclusion.BETTER_OFF
+        are_equal = all(isclose(value, values[0]) for value in values)
+        if are_equal and not result.is_all_classes and not result.withheld:
+            return Conclusion(ConclusionKind.ALL_EQUAL)
+        return Conclusion(ConclusionKind.NO_CLEAR_DIFFERENCE)
+
+    if (end := result.other_end) and end.clear:
+        return Conclusion(ConclusionKind.BETTER_OFF, [Standout(end.key, end.side)])
     if isinstance(result, PooledResult) and result.disagreement and result.disagreement.clear:
-        return Conclusion.STRATA_DISAGREE
-    return Conclusion.UNEQUAL
+        return Conclusion(ConclusionKind.STRATA_DISAGREE)
+    return Conclusion(ConclusionKind.UNEQUAL)
+
+
+class ScoreReading(Enum):
+    """How a meta-metric's score compares with sampling noise."""
+
+    # The result has a gap, and the score's interval excludes 0.
+    REAL = auto()
+    # The result has a gap, but tiny subgroups would give a fair model at least this score.
+    DOMINATED_BY_NOISE = auto()
+    # The score is above 0, but could be noise.
+    CHANCE = auto()
+    # The score is 0, which alone does not rule a gap out.
+    ZERO = auto()
+    # The score is 0 although the result has a gap, as when no gap passes the score's threshold.
+    MISSED = auto()
+    UNTESTED = auto()
+    UNDEFINED = auto()
 
 
 def reading_of(score: Score, result: Result) -> ScoreReading:
+    """Decide how a score compares with noise, in agreement with its result's conclusion."""
     if score.value is None:
         return ScoreReading.UNDEFINED
     if score.interval is None:
         return ScoreReading.UNTESTED
-    if not score.value:
-        return ScoreReading.MISSED if result.conclusion == "gap" else ScoreReading.ZERO
-    if result.conclusion != "gap":
-        # Setting each subgroup against its scores finds what comparing their errors can miss.
-        is_real = score.interval[0] > 0 and is_off_for_some(result)
-        return ScoreReading.REAL if is_real else ScoreReading.CHANCE
-    has_tiny = any(s.is_ranked and (s.people or 0) < MIN_PEOPLE for s in result.subgroups)
-    if has_tiny and (score.noise_floor or 0) >= score.value:
-        return ScoreReading.DROWNED
-    return ScoreReading.REAL if score.interval[0] > 0 else ScoreReading.CHANCE
+    has_gap = result.conclusion == "gap"
+    if score.value == 0:
+        return ScoreReading.MISSED if has_gap else ScoreReading.ZERO
+    has_tiny = any(subgroup.is_ranked and is_tiny(subgroup) for subgroup in result.subgroups)
+    if has_gap and has_tiny and (score.noise_floor or 0) >= score.value:
+        return ScoreReading.DOMINATED_BY_NOISE
+    # Testing each subgroup's calibration can find what a comparison of their errors misses.
+    if score.interval[0] > 0 and (has_gap or is_off_for_some(result)):
+        return ScoreReading.REAL
+    return ScoreReading.CHANCE
 
 
-def gap_set_aside(audit: Audit) -> BelowMinSize | None:
-    """Of the results with no clear gap, the one in which `min_size` could most easily hide one."""
-    quiet = (below_min_size(r) for r in top_level_results(audit) if r.conclusion == "no_clear_gap")
-    return max((lost for lost in quiet if lost.is_much), key=lambda lost: lost.share, default=None)
+def is_tiny(subgroup: Subgroup) -> bool:
+    """Whether a subgroup is so small that its value is mostly noise."""
+    return (subgroup.people or 0) < MIN_PEOPLE
 
 
-# MERGED from render.grid:
-# One attribute against another: the cells of a grid, for its chart and its table.
+def excess_count(result: Result, subgroup: Subgroup) -> float:
+    """How many more of a subgroup fare badly than would at the overall rate.
 
-
-MOST_ROWS, MOST_COLUMNS = 14, 5
-
-Level = str | None
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A combination that nobody has is not in `cells`. `is_cut` if only the largest levels fit."""
-
-    attributes: tuple[str, str]
-    rows: list[Level]
-    columns: list[Level]
-    cells: dict[tuple[Level, Level], Subgroup]
-    is_cut: bool
-
-
-def grid_of(result: Result, attributes: Sequence[str] | None = None) -> Grid | None:
-    """By the first two attributes unless others are named. The one with more levels goes down."""
-    pair = tuple(attributes or list(result.subgroups[0].key)[:2])
-    choices = (result.subgroups, *(subset.subgroups for subset in result.subsets))
-    subgroups = next((each for each in choices if set(each[0].key) == set(pair)), None)
-    if subgroups is None or len(pair) != 2 or result.is_all_classes:
-        return None
-    people: dict[str, Counter[Level]] = {name: Counter() for name in pair}
-    for subgroup in subgroups:
-        for name in pair:
-            people[name][subgroup.key[name]] += round(subgroup.people or 0)
-    down, across = pair if attributes else sorted(pair, key=lambda name: -len(people[name]))
-    rows, columns = (
-        sorted((level for level, _ in people[name].most_common(most)), key=natural_order)
-        for name, most in ((down, MOST_ROWS), (across, MOST_COLUMNS))
-    )
-    cells = {(subgroup.key[down], subgroup.key[across]): subgroup for subgroup in subgroups}
-    is_cut = len(rows) < len(people[down]) or len(columns) < len(people[across])
-    return Grid((down, across), rows, columns, cells, is_cut)
-
-
-def calibration_leads(audit: Audit) -> bool:
-    """Whether what a score means is the report's answer: it is off, or nothing else says more.
-
-    Beside decisions it never leads over an adverse impact, and over another gap only if grave.
+    This is the gap on the worse side times the subgroup's size, which with clusters is in rows. It
+    is 0 for a subgroup on the better side, and for a metric that is not a rate with a worse side.
     """
-    every, of_points = calibrations(audit), outcomes_by_score(audit)
-    others = [result for result in audit.every_result if not result.base_metric.is_calibration]
-    has_finding = any(map(has_clear_disparity, others))
-    has_choice = compares_models(audit) or bool(audit.pooled_comparisons)
-    points_differ = any(outcomes.same_score.conclusion == "gap" for outcomes in of_points)
-    if of_points and not has_decisions(audit):
-        is_off = points_differ or any(score.is_off for score in every)
-        return is_off or not any(
-            has_clear_disparity(r) and r.metric == ROC_AUC.name for r in others
-        )
-    if not every:
-        return points_differ and not (has_finding or has_choice)
-    if not every[0].results:
-        if has_choice or any(map(first_adverse_impact, others)):
+    if not (result.worse and result.base_metric.is_rate) or result.overall is None:
+        return 0
+    difference = (subgroup.value or 0) - result.overall
+    gap = difference if result.worse == "higher" else -difference
+    return max(gap * (subgroup.rows or subgroup.people or 0), 0)
+
+
+def group_level_scores(result: Result, measure: str) -> list[GroupScore]:
+    """Each group's own "epsilon" or "gamma", over every subset of the attributes, highest first."""
+    meta = {"epsilon": DifferentialFairness(), "gamma": SubgroupFairness()}.get(measure)
+    if meta is None:
+        raise FairsectError(f"there is no measure {measure!r}.", "give 'epsilon' or 'gamma'.")
+    scores: Sequence[Score] = result.scores
+    if result.subsets:
+        scores = [score for subset in result.subsets for score in subset.scores]
+    groups = [group for score in scores if score.meta == meta.name for group in score.groups or ()]
+    return sorted(groups, key=lambda group: (-group.value, -group.share))
+
+
+def top_level_results(audit: Audit) -> list[Result]:
+    """The audit's results, with a pooled result in place of its strata where pooling worked.
+
+    A calibration metric's pooled result always replaces its strata, since calibration is reported
+    over all the strata.
+    """
+    pooled = audit.pooled or ()
+    replaced = {
+        result.metric
+        for result in pooled
+        if result.base_metric.is_calibration or not result.undefined
+    }
+    return [*pooled, *(result for result in audit.results if result.metric not in replaced)]
+
+
+def outside_model_comparison(audit: Audit, results: Sequence[Result]) -> list[Result]:
+    """The results that the answer on the models does not already cover."""
+    if not compares_models(audit):
+        return list(results)
+    covered = {comparison.topic_key for comparison in audit.comparisons}
+    if is_about_calibration(audit):
+        # The table of the models' calibration has no room for a finding on ranking.
+        for result in results:
+            if has_clear_disparity(result) and not result.base_metric.is_calibration:
+                covered.discard(result.topic_key)
+    return [result for result in results if result.topic_key not in covered]
+
+
+def summary_results(audit: Audit) -> list[Result]:
+    """The few results that the summary reports, with the most serious first."""
+
+    def seriousness(result: Result) -> tuple[bool, bool, bool]:
+        is_comparable = sum(subgroup.is_ranked for subgroup in result.subgroups) > 1
+        return has_clear_disparity(result), result.conclusion == "gap", is_comparable
+
+    candidates = outside_model_comparison(audit, top_level_results(audit))
+    strongest = strongest_results(candidates, _MAX_SUMMARY_RESULTS)
+    return sorted(strongest, key=seriousness, reverse=True)
+
+
+def answered_results(audit: Audit) -> list[Result]:
+    """The summary's results that get an answer card.
+
+    Calibration over all the strata has a separate answer, because subgroups can be equally
+    miscalibrated, and so agreement between them is not enough.
+    """
+    return [
+        result
+        for result in summary_results(audit)
+        if result.stratum or not result.base_metric.is_calibration
+    ]
+
+
+def tabulated_results(audit: Audit, *, is_page: bool) -> list[Result]:
+    """The summary's results that get a table of subgroups: all if short, or else the first."""
+
+    def has_table(result: Result) -> bool:
+        if isinstance(result, PooledResult) and result.undefined:
             return False
-        return every[0].is_gravely_off if has_finding else every[0].is_far_off
-    return every[0].is_off or not (has_finding or any(r.base_metric.is_rate for r in others))
+        return not (result.is_all_classes or result.base_metric.is_calibration)
+
+    results = list(filter(has_table, summary_results(audit)))
+    if sum(len(result.subgroups) for result in results) <= _MAX_SUBGROUPS_IN_ALL_TABLES:
+        return results
+    return results[: 2 if is_page else 1]
+
+
+def largest_loss_to_min_size(audit: Audit) -> BelowMinSize | None:
+    """Of the results with no clear gap, the one in which `min_size` could most easily hide one."""
+    losses = [
+        below_min_size(result)
+        for result in top_level_results(audit)
+        if result.conclusion == "no_clear_gap"
+    ]
+    serious = [loss for loss in losses if loss.could_hide_a_gap]
+    return max(serious, key=lambda loss: loss.share, default=None)
 
 
 @dataclass(frozen=True)
 class Emphasis:
-    """Which parts of an audit give its main answer, and so come first and say what to do next."""
+    """Which parts of an audit give its main answer.
+
+    Attributes:
+        cutoffs: Whether the answer on every cut-off comes first, as it does if no threshold is set.
+        calibration: Whether the answer on what the scores mean comes before the results.
+        main_result: The result whose answer is given in full and ends with the next step. It is
+            None if another part of the audit gives the next step.
+    """
 
     cutoffs: bool
     calibration: bool
@@ -224,13 +257,45 @@ class Emphasis:
 
 
 def choose_emphasis(audit: Audit) -> Emphasis:
-    calibration = calibration_leads(audit)
-    shown = [r for r in summary_results(audit) if r.stratum or not r.base_metric.is_calibration]
-    first = shown[0] if shown and not calibration else None
-    if (
-        audit.every_cutoff
-        and first
-        and not (first.base_metric.is_rate or has_clear_disparity(first))
-    ):
-        first = None
-    return Emphasis(bool(audit.every_cutoff) and not has_decisions(audit), calibration, first)
+    """Decide which parts of the audit give its main answer."""
+    cutoffs = bool(audit.every_cutoff) and not has_decisions(audit)
+    calibration = _calibration_leads(audit)
+    results = answered_results(audit)
+    if calibration or not results:
+        return Emphasis(cutoffs, calibration, None)
+    first = results[0]
+    # An unremarkable ROC AUC must not seem to overrule the cut-offs, which may call for action.
+    if audit.every_cutoff and not (first.base_metric.is_rate or has_clear_disparity(first)):
+        return Emphasis(cutoffs, calibration, None)
+    return Emphasis(cutoffs, calibration, first)
+
+
+def _calibration_leads(audit: Audit) -> bool:
+    """Whether the main answer is about what the scores mean.
+
+    A score is either a probability, which has a calibration, or points, which are checked for
+    whether the same score means the same outcome rate in every subgroup.
+    """
+    probabilities, points = calibrations(audit), outcomes_by_score(audit)
+    points_differ = any(outcomes.same_score.conclusion == "gap" for outcomes in points)
+    others = [result for result in audit.every_result if not result.base_metric.is_calibration]
+    disparities = [result for result in others if has_clear_disparity(result)]
+    has_model_choice = compares_models(audit) or bool(audit.pooled_comparisons)
+
+    if points and not has_decisions(audit):
+        # The scores are all that is audited. Only a disparity in ranking can be the bigger news.
+        is_off = points_differ or any(score.is_off for score in probabilities)
+        return is_off or not any(result.metric == ROC_AUC.name for result in disparities)
+    if not probabilities:
+        return points_differ and not (disparities or has_model_choice)
+
+    worst = probabilities[0]
+    if worst.results:
+        # Calibration was asked for. It leads if it is off, or if nothing else has more to say.
+        has_rates = any(result.base_metric.is_rate for result in others)
+        return worst.is_off or not (disparities or has_rates)
+    # Calibration was checked unasked. It never leads over a choice of model or an adverse impact,
+    # and leads over another disparity only if the error is grave.
+    if has_model_choice or any(map(first_adverse_impact, others)):
+        return False
+    return worst.is_gravely_off if disparities else worst.is_far_off

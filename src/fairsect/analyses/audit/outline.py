@@ -1,28 +1,29 @@
 """The order of an audit's sections.
 
 The summary has the warnings, the answers, the main tables and the account of the data. The order of
-the answers depends on what the audit found: `choose_emphasis` decides it, and `_answers` applies it.
+the answers depends on what the audit found: `choose_emphasis` decides that order, and `_answers`
+applies it.
 """
 
 from collections.abc import Iterator
 from functools import partial
 
 from fairsect._core.text import counted
-from fairsect.analyses.audit.answer import (
-    backward_scores,
-    many_are_set_aside,
+from fairsect.analyses.audit.answer_sections import (
+    backward_scores_warning,
+    min_size_warning,
     other_findings,
     result_cards,
 )
 from fairsect.analyses.audit.findings import choose_emphasis
 from fairsect.analyses.audit.result_sections import ResultSection, for_each_result
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.audit.score_sections import glossary, score_panel, scores_in_short
+from fairsect.analyses.audit.score_sections import every_score, glossary, score_summary
 from fairsect.analyses.audit.subgroup_sections import (
-    alone_and_together,
     every_subgroup,
-    subgroups_that_matter,
+    subgroup_summary,
 )
+from fairsect.analyses.audit.subset_sections import attribute_subsets
 from fairsect.analyses.comparison.sections import (
     models_compared,
     other_tables,
@@ -71,8 +72,8 @@ def detail_sections(*, after_summary: bool) -> list[Section[Audit]]:
         every_subgroup_at_each_score,
         for_each_result(
             ResultSection(partial(every_subgroup, after_summary=after_summary), "Every subgroup"),
-            score_panel,
-            alone_and_together,
+            every_score,
+            attribute_subsets,
         ),
         glossary,
         how_it_was_made(_method_notes),
@@ -143,17 +144,17 @@ OUTLINE: Outline[Audit] = Outline(
         user_title,
         backward_decisions_warning,
         withheld_warning(),
-        many_are_set_aside,
+        min_size_warning,
         pooled_only_notice,
         _direction_warning,
-        backward_scores,
+        backward_scores_warning,
         _answers,
         other_tables,
         at_every_cutoff,
         expected_and_observed,
         at_each_score,
-        for_each_result(subgroups_that_matter),
-        scores_in_short,
+        for_each_result(subgroup_summary),
+        score_summary,
         data_and_method(lambda audit: "the details"),
         closing_note,
     ],

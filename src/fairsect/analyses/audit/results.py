@@ -12,7 +12,13 @@ from fairsect.options.declarations import Method
 
 @dataclass(frozen=True)
 class Audit(ComparisonAudit):
-    """All that an audit finds. Each base class documents the fields of one analysis."""
+    """Everything that an audit finds.
+
+    Each analysis inside an audit reads it through a base class, which documents that analysis's
+    fields: `BaseAudit`, `PooledAudit` (like for like), `ScoreAudit` and `ComparisonAudit`. Those
+    classes only declare types. The fields are defined here, in the order of the JSON's keys, and an
+    optional field is left out of the JSON when it is None.
+    """
 
     uncertainty: Method
     min_size: int

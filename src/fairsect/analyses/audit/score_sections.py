@@ -1,10 +1,15 @@
-"""The panel of meta-metrics at one line each, with a word on whether each is beyond noise."""
+"""The sections on the meta-metrics' scores.
 
-from collections.abc import Sequence
+The summary has one line for each meta-metric, with a word that says how the score compares with
+noise. The details have each score's interval, its noise floor and the subgroups behind it, and a
+glossary. The noise floor is the score that a perfectly fair model would typically get.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from fairsect._core.text import counted
-from fairsect.analyses.audit.findings import reading_of, summary_results
+from fairsect.analyses.audit.findings import ScoreReading, reading_of, summary_results
 from fairsect.analyses.audit.result_sections import result_section
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.choice import (
@@ -15,6 +20,7 @@ from fairsect.analyses.comparison.choice import (
 )
 from fairsect.analyses.comparison.results import ModelComparison, rankings_in, scores_by_model
 from fairsect.auditing.results import Result, Score
+from fairsect.metrics.metric import Metric
 from fairsect.render.answer import capitalised, interval_header, join_sentences
 from fairsect.render.blocks import (
     Blocks,
@@ -27,120 +33,68 @@ from fairsect.render.blocks import (
     TextTable,
     Words,
 )
-from fairsect.render.notation import format_number, format_score_interval, join_words
-from fairsect.render.outline import (
-    RenderOptions,
-    section,
+from fairsect.render.notation import (
+    format_number,
+    format_score_interval,
+    format_value,
+    join_words,
+    subgroup_name,
 )
-from fairsect.reporting import sentences
-from fairsect.reporting.findings import ScoreReading
-from fairsect.reporting.measures import READINGS, key_to, measure_of
+from fairsect.render.outline import RenderOptions, section
+from fairsect.reporting.measures import measure_of
+from fairsect.reporting.sentences import score_driver_sentences, wide_interval_sentences
 
-# MERGED from render.sections.scores_in_short:
-# The panel of meta-metrics at one line each, with a word on whether each is beyond noise.
+# The word beside a score. It must be short, since three results share a line of 80 columns.
+_READING_WORDS = {
+    ScoreReading.REAL: "real",
+    ScoreReading.DOMINATED_BY_NOISE: "noisy",
+    ScoreReading.CHANCE: "chance",
+    ScoreReading.MISSED: "missed",
+    ScoreReading.UNTESTED: "untested",
+}
+_READING_KEYS = {
+    ScoreReading.REAL: "Real: beyond noise.",
+    ScoreReading.CHANCE: "Chance: could be noise.",
+    ScoreReading.DOMINATED_BY_NOISE: "Noisy: dominated by noise from tiny subgroups.",
+    ScoreReading.MISSED: "Missed: there is a gap, which this score does not register.",
+}
+_SHAPE_NAMES = {
+    "isolated": "an isolated subgroup",
+    "blocks": "blocks",
+    "spread": "a continuous spread",
+}
+_MAX_NAMED_IN_A_ROLE = 4
 
 
-def _intro(_: Audit) -> Blocks:
+def _summary_intro(audit: Audit) -> Blocks:
     yield Paragraph(
-        "A score folds all the subgroups into one number. There is no single right way to do that, "
-        "so each measure, or meta-metric, cares about something else."
+        "A score summarises all the subgroups in one number. There is no single right way to do "
+        "that, so each measure, or meta-metric, emphasises something different."
     )
 
 
-@section("The scores", intro=_intro)
-def scores_in_short(audit: Audit, options: RenderOptions) -> Blocks:
-    if options.is_full_text:
+@section("The scores", intro=_summary_intro)
+def score_summary(audit: Audit, options: RenderOptions) -> Blocks:
+    """A table with a row for each meta-metric, and a column for each result in the summary."""
+    if options.is_full_text:  # The details have every score.
         return
     if compares_models(audit):
-        yield from _of_models(audit.comparisons[0], audit, options)
-    results = [r for r in summary_results(audit) if any(s.value is not None for s in r.scores)]
+        yield from _best_models_table(audit.comparisons[0], audit, options)
+    results = [result for result in summary_results(audit) if _has_a_score(result)]
     if not results:
         return
-    headers = ["meta-metric (0 is equal)", *(_header(result, audit) for result in results)]
-    if len(results) == 1:
-        headers += [interval_header(audit), "noise floor"]
-    named = {score.meta: (score, result) for result in results for score in result.scores}
-    rows = [
-        TextRow([_name(score, result, options), *_cells(meta, results)])
-        for meta, (score, result) in named.items()
-    ]
-    yield TextTable(headers, rows)
-    key = key_to({reading_of(score, result) for result in results for score in result.scores})
-    if len(results) == 1 and any(score.noise_floor is not None for score in results[0].scores):
-        key += " The noise floor is what a fair model would typically score."
-    reasons = dict.fromkeys(s.undefined for r in results for s in r.scores if s.undefined)
-    if words := join_sentences(
-        [key, *(f"A score is undefined because {reason}." for reason in reasons)]
-    ):
-        yield Paragraph(Span(words, "soft"), attached=True)
+    yield _summary_table(results, audit, options)
+    scores = [(score, result) for result in results for score in result.scores]
+    notes = [_key_to_readings(reading_of(score, result) for score, result in scores)]
+    if len(results) == 1 and any(score.noise_floor is not None for score, _ in scores):
+        notes.append("The noise floor is what a fair model would typically score.")
+    for reason in dict.fromkeys(score.undefined for score, _ in scores if score.undefined):
+        notes.append(f"A score is undefined because {reason}.")
+    if text := join_sentences(notes):
+        yield Paragraph(Span(text, "soft"), attached=True)
 
 
-def _header(result: Result, audit: Audit) -> str:
-    parts = (
-        result.model * shares_metric_with_other_models(result, audit),
-        result.metric if getattr(result.base_metric, "column", None) else result.base_metric.words,
-        f"class {result.class_}" * (result.class_ is not None),
-        " / ".join(map(str, result.stratum.values())),
-    )
-    return ", ".join(filter(None, parts))
-
-
-def _name(score: Score, result: Result, options: RenderOptions) -> Words:
-    if not options.is_page:
-        return score.meta
-    name = capitalised(measure_of(score, result.base_metric).name.removeprefix("the "))
-    return f"{name} ", Span(f"({score.meta})", "soft")
-
-
-def _cells(meta: str, results: Sequence[Result]) -> list[Words]:
-    cells: list[Words] = []
-    for result in results:
-        score = next((each for each in result.scores if each.meta == meta), None)
-        if score is None:
-            cells.append("")
-            continue
-        reading = reading_of(score, result)
-        word = Span(READINGS[reading], "flag" if reading is ScoreReading.REAL else "soft")
-        cells.append((word, " " * bool(word.text), format_number(score.value)))
-        if len(results) == 1:
-            floor = "" if score.noise_floor is None else format_number(score.noise_floor)
-            cells += [format_score_interval(score.interval), floor]
-    return cells
-
-
-def _of_models(comparison: ModelComparison, audit: Audit, options: RenderOptions) -> Blocks:
-    """Under each meta-metric, which model scores best, and whether any lead is beyond noise."""
-    rows, result = [], next(r for r in audit.results if r.topic_key == comparison.topic_key)
-    for ranking in rankings_in(audit, comparison):
-        meta, scores = ranking.meta, scores_by_model(audit, comparison, ranking.meta)
-        ranks = {
-            m: rank for m, rank in ranking.ranks.items() if rank and m not in comparison.constant
-        }
-        if not ranks:
-            continue
-        winners = [model for model, rank in ranks.items() if rank == min(ranks.values())]
-        values = [scores[model].value or 0 for model in ranks]
-        leads = [e for e in edges_in([comparison]) if e.meta == meta and e.fairer in winners]
-        beaten = sorted({edge.than for edge in leads if not edge.levels_down})
-        if beaten:
-            lead = counted(len(beaten), "model") if beaten[1:] else beaten[0]
-        elif leads:
-            lead = "may level down" if leads[0].needs_direction else "levels down"
-        else:
-            lead = "untested" if is_untested(audit) else "none"
-        best = join_words(winners) if len(winners) < 3 else f"{len(winners)} tie"
-        cells = [best, format_number(min(values)), format_number(max(values)), lead]
-        rows.append(TextRow([_name(next(iter(scores.values())), result, options), *cells]))
-    if rows:
-        headers = [f"meta-metric, {result.base_metric.words}", "lowest", "its score", "highest"]
-        yield TextTable([*headers, "clearly beats"], rows)
-
-
-# MERGED from render.sections.score_panel:
-# Each meta-metric's score, with its interval, its noise floor and the subgroups behind it.
-
-
-def _intro_score_panel(audit: Audit) -> Blocks:
+def _details_intro(audit: Audit) -> Blocks:
     if audit.uncertainty != "none":
         yield Paragraph(
             (
@@ -152,29 +106,33 @@ def _intro_score_panel(audit: Audit) -> Blocks:
         )
 
 
-@result_section("Every score", intro=_intro_score_panel)
-def score_panel(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
-    if pattern := " ".join(sentences.pattern_sentences(result)):
+@result_section("Every score", intro=_details_intro)
+def every_score(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
+    """One result's pattern of disparity, and its scores in full."""
+    if pattern := join_sentences(_pattern_sentences(result)):
         yield Paragraph(pattern)
     if not result.scores:
         return
-    reasons = {score.undefined for score in result.scores}
-    if len(reasons) == 1 and (reason := reasons.pop()):
+    reason = result.scores[0].undefined
+    if reason and all(score.undefined == reason for score in result.scores):
         yield Paragraph(f"Every score is undefined, because {reason}.")
         return
-    if options.is_page and any(score.value is not None for score in result.scores):
-        yield _chart(result)
-    rows = [_row(score, result, options) for score in result.scores]
+    if options.is_page and _has_a_score(result):
+        yield _score_chart(result)
+    rows = [_detailed_row(score, result, options) for score in result.scores]
     yield TextTable(["meta-metric", "score", interval_header(audit), "noise floor"], rows)
-    if key := key_to({reading_of(score, result) for score in result.scores}):
+    if key := _key_to_readings(reading_of(score, result) for score in result.scores):
         yield Paragraph(Span(key, "soft"), attached=True)
-    for remark in sentences.wide_interval_sentences(result, result.scores):
+    for remark in wide_interval_sentences(result, result.scores):
         yield Paragraph(Span(remark, "soft"))
 
 
 @section("What the scores measure")
 def glossary(audit: Audit, options: RenderOptions) -> Blocks:
-    meanings = {score.meta: score.description for r in audit.every_result for score in r.scores}
+    """The meaning of each meta-metric, and of each column header that the report uses."""
+    meanings = {
+        score.meta: score.description for result in audit.every_result for score in result.scores
+    }
     if any(result.subsets for result in audit.results):
         meanings["epsilon, gamma, impact"] = (
             "differential-fairness, subgroup-fairness, and the lowest impact ratio."
@@ -188,7 +146,138 @@ def glossary(audit: Audit, options: RenderOptions) -> Blocks:
     yield Definitions(meanings)
 
 
-def _chart(result: Result) -> Chart:
+def _summary_table(results: Sequence[Result], audit: Audit, options: RenderOptions) -> TextTable:
+    """The scores of these results side by side. A single result has room for two more columns."""
+    is_single = len(results) == 1
+    headers = ["meta-metric (0 is equal)", *(_column_header(result, audit) for result in results)]
+    if is_single:
+        headers += [interval_header(audit), "noise floor"]
+    labels = {
+        score.meta: _row_label(score, result.base_metric, options)
+        for result in results
+        for score in result.scores
+    }
+    rows = []
+    for meta, label in labels.items():
+        cells = [label]
+        for result in results:
+            score = next((score for score in result.scores if score.meta == meta), None)
+            cells.append(_score_with_reading(score, result) if score else "")
+            if score and is_single:
+                cells += [format_score_interval(score.interval), _noise_floor(score)]
+        rows.append(TextRow(cells))
+    return TextTable(headers, rows)
+
+
+def _column_header(result: Result, audit: Audit) -> str:
+    """A result's base metric, with whichever of its model, class and stratum set it apart."""
+    parts = []
+    if shares_metric_with_other_models(result, audit):
+        parts.append(result.model)
+    is_column_mean = getattr(result.base_metric, "column", None)
+    parts.append(result.metric if is_column_mean else result.base_metric.words)
+    if result.class_ is not None:
+        parts.append(f"class {result.class_}")
+    if result.stratum:
+        parts.append(" / ".join(map(str, result.stratum.values())))
+    return ", ".join(parts)
+
+
+def _row_label(score: Score, metric: Metric, options: RenderOptions) -> Words:
+    """A meta-metric's name. A page gives the plain name first."""
+    if not options.is_page:
+        return score.meta
+    return f"{measure_of(score, metric).label} ", Span(f"({score.meta})", "soft")
+
+
+def _score_with_reading(score: Score, result: Result) -> Words:
+    """As in "real 0.241"."""
+    reading, value = reading_of(score, result), format_number(score.value)
+    if reading not in _READING_WORDS:
+        return value
+    word = Span(_READING_WORDS[reading], "flag" if reading is ScoreReading.REAL else "soft")
+    return word, " ", value
+
+
+def _key_to_readings(readings: Iterable[ScoreReading]) -> str:
+    """Explain each reading that occurs, once."""
+    occurring = set(readings)
+    return join_sentences(key for reading, key in _READING_KEYS.items() if reading in occurring)
+
+
+def _best_models_table(comparison: ModelComparison, audit: Audit, options: RenderOptions) -> Blocks:
+    """For each meta-metric, the model with the best score, and whom it significantly beats."""
+    rows = []
+    for ranking in rankings_in(audit, comparison):
+        # A model that gives everyone the same decision is trivially fair, so it is not ranked here.
+        ranks = {
+            model: rank
+            for model, rank in ranking.ranks.items()
+            if rank and model not in comparison.constant
+        }
+        if not ranks:
+            continue
+        scores = scores_by_model(audit, comparison, ranking.meta)
+        values = [scores[model].value or 0 for model in ranks]
+        winners = [model for model, rank in ranks.items() if rank == min(ranks.values())]
+        cells = [
+            _row_label(next(iter(scores.values())), comparison.base_metric, options),
+            join_words(winners) if len(winners) < 3 else f"{len(winners)} tie",
+            format_number(min(values)),
+            format_number(max(values)),
+            _models_beaten(winners, ranking.meta, comparison, audit),
+        ]
+        rows.append(TextRow(cells))
+    if rows:
+        first_header = f"meta-metric, {comparison.base_metric.words}"
+        yield TextTable([first_header, "lowest", "its score", "highest", "clearly beats"], rows)
+
+
+def _models_beaten(
+    winners: Sequence[str], meta: str, comparison: ModelComparison, audit: Audit
+) -> str:
+    """The models that the winners significantly beat. A lead by levelling down does not count."""
+    leads = [
+        edge for edge in edges_in([comparison]) if edge.meta == meta and edge.fairer in winners
+    ]
+    beaten = sorted({edge.than for edge in leads if not edge.levels_down})
+    if len(beaten) > 1:
+        return counted(len(beaten), "model")
+    if beaten:
+        return beaten[0]
+    if leads:
+        return "may level down" if leads[0].needs_direction else "levels down"
+    return "untested" if is_untested(audit) else "none"
+
+
+def _pattern_sentences(result: Result) -> Iterator[str]:
+    """Describe the shape of the disparity, and the subgroups in each role of that shape."""
+    pattern = result.pattern
+    if pattern is None:
+        return
+    if pattern.name == "noise":
+        yield "Pattern: nothing that can be distinguished from noise."
+        return
+    shape = _SHAPE_NAMES[pattern.name]
+    if sum(len(role.subgroups) for role in pattern.roles if role.role == "isolated") > 1:
+        shape = "isolated subgroups"
+    yield f"Pattern: {shape}." if pattern.sure else f"Pattern: most likely {shape}."
+    for role in pattern.roles:
+        count, rate = len(role.subgroups), format_value(result.base_metric, role.rate)
+        names = "; ".join(map(subgroup_name, role.subgroups[:_MAX_NAMED_IN_A_ROLE]))
+        if count > _MAX_NAMED_IN_A_ROLE:
+            names += f"; and {count - _MAX_NAMED_IN_A_ROLE:,} more"
+        if role.role in ("block", "isolated"):
+            yield f"{role.role.capitalize()} at {rate}: {names}."
+        elif role.role in ("low end", "high end"):
+            yield f"The {role.role} is {names} ({rate})."
+        elif role.role == "unplaced":
+            yield f"Too small to place: {counted(count, 'subgroup')}."
+        elif pattern.name == "isolated":
+            yield f"The other {count:,} are near {rate}."
+
+
+def _score_chart(result: Result) -> Chart:
     from fairsect.analyses.audit.charts import meta_scores
 
     return Chart(
@@ -198,15 +287,23 @@ def _chart(result: Result) -> Chart:
     )
 
 
-def _row(score: Score, result: Result, options: RenderOptions) -> TextRow:
-    cells = [
-        score.meta,
-        format_number(score.value),
-        ("about " if options.is_page else "~ ") * (score.interval_basis == "approximate")
-        + format_score_interval(score.interval),
-        "" if score.noise_floor is None else format_number(score.noise_floor),
-    ]
+def _detailed_row(score: Score, result: Result, options: RenderOptions) -> TextRow:
+    """A score's figures, with its reading and the subgroups behind it as the remark."""
+    interval = format_score_interval(score.interval)
+    if score.interval_basis == "approximate":
+        interval = f"about {interval}" if options.is_page else f"~ {interval}"
     reading = reading_of(score, result)
-    word = capitalised(READINGS[reading])
-    lead = Span(word and f"{word}. ", "flag" if reading is ScoreReading.REAL else "strong")
-    return TextRow(cells, (lead, " ".join(sentences.score_driver_sentences(score))))
+    word = f"{capitalised(_READING_WORDS[reading])}. " if reading in _READING_WORDS else ""
+    remark = (
+        Span(word, "flag" if reading is ScoreReading.REAL else "strong"),
+        join_sentences(score_driver_sentences(score)),
+    )
+    return TextRow([score.meta, format_number(score.value), interval, _noise_floor(score)], remark)
+
+
+def _noise_floor(score: Score) -> str:
+    return "" if score.noise_floor is None else format_number(score.noise_floor)
+
+
+def _has_a_score(result: Result) -> bool:
+    return any(score.value is not None for score in result.scores)

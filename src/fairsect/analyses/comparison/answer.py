@@ -44,7 +44,6 @@ from fairsect.reporting.findings import (
     first_adverse_impact,
     standouts,
 )
-from fairsect.reporting.impact import FOUR_FIFTHS_REQUIREMENT
 from fairsect.reporting.measures import Measure, measure_of
 from fairsect.reporting.phrases import (
     among_clause,
@@ -52,7 +51,11 @@ from fairsect.reporting.phrases import (
     next_step_without_gap,
     phrases_for,
 )
-from fairsect.reporting.sentences import excess_phrase, widest_not_ruled_out
+from fairsect.reporting.sentences import (
+    FOUR_FIFTHS_REQUIREMENT,
+    excess_phrase,
+    widest_not_ruled_out,
+)
 
 MOST_NAMED = 5
 

@@ -40,9 +40,9 @@ from fairsect.render.outline import (
     RenderOptions,
 )
 from fairsect.reporting.findings import clear_findings, clear_most_affected
-from fairsect.reporting.impact import ratio_as_percent
 from fairsect.reporting.measures import Measure, measure_of
 from fairsect.reporting.phrases import Phrases, among_clause, phrases_for, stratum_clause
+from fairsect.reporting.sentences import ratio_as_percent
 from fairsect.reporting.withheld import verdict_coverage_note
 
 # The worst first.

@@ -51,7 +51,7 @@ from fairsect.render.outline import (
     FULL_TEXT,
     RenderOptions,
 )
-from fairsect.reporting.impact import ratio_as_percent
+from fairsect.reporting.sentences import ratio_as_percent
 
 IN_FULL = FULL_TEXT
 MOST_IN_A_HEADLINE = 3
