@@ -1,4 +1,12 @@
-"""What more rows like these would show, and how many of them would settle a verdict."""
+"""Failing a limit: the correction for multiple comparisons, and the subgroups that cause a fail.
+
+A policy passes only if all its cases pass. That is an intersection–union test (Berger, 1982), and
+needs no correction. One failing case is enough to fail, so fails are Bonferroni-corrected:
+`fail_alpha` gives the corrected level, and `corrected_lower_bound` a score's lower bound at it.
+
+`failing_subgroups` then attributes a fail to subgroups. It goes by their intervals, because the
+most extreme rates usually belong to the smallest subgroups. This attribution is a heuristic.
+"""
 
 import math
 from dataclasses import replace
@@ -12,14 +20,19 @@ from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric, Profile
 from fairsect.meta.box import Box
 
-# MERGED from inference.limits.many_cases:
-# What a fail allows for the number of cases. A pass must hold in all, and allows nothing.
+# At most this many subgroups are tried as the cause of a fail.
+_MAX_CANDIDATES = 20
+# With more terms than this, a score is too costly to bound once for each candidate.
+_MAX_TERMS = 1_000_000
+# At most this many subgroups are named as the largest contributors to a score.
+_MAX_CONTRIBUTORS = 3
 
 
 def fail_alpha(alpha: float, chances: int) -> float:
-    """The α of the interval that decides a fail, where there are so many `chances` to fail.
+    """Return the two-sided α of the interval that decides a fail, if `chances` cases could fail.
 
-    One end of it decides, and that end errs half as often as the whole interval.
+    Only one end of an interval decides a fail, and that end is wrong with probability α / 2. The
+    Bonferroni correction is therefore 2α / chances, capped at α.
     """
     return min(alpha, 2 * alpha / chances)
 
@@ -27,97 +40,113 @@ def fail_alpha(alpha: float, chances: int) -> float:
 def corrected_lower_bound(
     evidence: Evidence, meta: MetaMetric, value: float, low: float, alpha: float
 ) -> float:
-    """A score's lower end at a smaller α than the evidence's own, at which it is `low`."""
+    """Return a score's lower bound at a Bonferroni-corrected `alpha`.
+
+    `low` is the lower bound at the evidence's own α, and the result never exceeds it.
+    """
     if alpha >= evidence.alpha:
         return low
-    strict = evidence.score_bounds(meta, value, alpha)
-    end = strict.interval[0] if strict.interval else 0
+    interval = evidence.score_bounds(meta, value, alpha).interval
+    bound = interval[0] if interval else 0
     if evidence.method != "exact" and meta.can_tighten and meta.unsmoothed()[0] is meta:
-        end = max(end, _stretched(meta, value, low, evidence.alpha, alpha))
-    return min(end, low)
+        bound = max(bound, _extrapolated_lower_bound(meta, value, low, evidence.alpha, alpha))
+    return min(bound, low)
 
 
-def _stretched(meta: MetaMetric, value: float, low: float, usual: float, strict: float) -> float:
-    """The draws do not reach far into the tails, and the exact bound of a mean is far too low.
+def _extrapolated_lower_bound(
+    meta: MetaMetric, value: float, low: float, alpha: float, corrected_alpha: float
+) -> float:
+    """Scale a simulated margin to a smaller α, by the ratio of the two normal quantiles.
 
-    The tail of any seminorm of normal errors is no heavier than that of one such error (the
-    S-inequality of Latała and Oleszkiewicz), so its quantiles grow no faster.
+    The draws do not reach far into the tails, and the exact bound on a mean of gaps is far too low.
+    The quantiles of any seminorm of normal errors grow no faster than those of one absolute normal
+    error (the S-inequality; Latała and Oleszkiewicz, 1999), so this scaling is conservative for
+    normal errors. A quadratic score is scaled on the square-root scale.
     """
     if not math.isfinite(value) or not (meta.is_seminorm or meta.is_quadratic):
         return 0
     power = 1 if meta.is_seminorm else 2
     value, low = value ** (1 / power), low ** (1 / power)
-    # The lower end rests on the errors' quantile at α / 4, which has two tails.
-    reach = (value - low) * z_above(strict / 8) / z_above(usual / 8)
-    return float(max(value - reach, 0) ** power)
-
-
-# MERGED from inference.limits.blame:
-# Whose evidence puts a score above a limit. The most extreme rates are mostly of too few.
-
-
-_MOST_TRIED = 20
-# Past this many terms in a score, its bounds are too costly to take for each subgroup.
-_MAX_TERMS = 1_000_000
-_MOST_SHARING = 3
+    # The margin is the 1 − α/4 quantile of an absolute error, which leaves α/8 in each tail.
+    margin = (value - low) * z_above(corrected_alpha / 8) / z_above(alpha / 8)
+    return float(max(value - margin, 0) ** power)
 
 
 def failing_subgroups(
     evidence: Evidence, meta: MetaMetric, limit: float, *, on_estimate: bool
 ) -> list[int]:
-    """Their places in the profile, the surest first.
+    """Return the profile positions of the subgroups that put a score above a limit, surest first.
 
-    They are those whose intervals break the limit alone or in a pair. Failing that, they are those
-    who add most to the score once each rate is moved as near to the others as its interval allows.
-    There are none if no subgroup can be told from the rest by itself.
+    1. Move each rate as close to the benchmark (the pooled rate, or the reference's) as its
+       interval allows. The subgroups that still differ from the benchmark are the candidates.
+    2. Name the candidates whose intervals break the limit alone, or else in a pair.
+    3. If there are none, name those that contribute most to the score of the moved rates.
+
+    The list is empty if every interval contains the benchmark. If `on_estimate`, the rates are
+    taken to be exact.
     """
     profile = evidence.rates.profile
     if on_estimate:
         shares = profile.outcomes if meta.direct else profile.shares
-        boxes = [Box(shares, shares, *[profile.population_shares @ shares] * 2)]
+        pooled = profile.population_shares @ shares
+        boxes = [Box(shares, shares, pooled, pooled)]
     else:
-        # The second holds for each subgroup alone, and so tells more of them apart.
+        # The second box undoes the Bonferroni correction, and so tells more subgroups apart.
         boxes = [evidence.box(), evidence.box(min(evidence.alpha * (len(profile) + 1), 0.5))]
+    if meta.needs_reference and profile.reference is not None:
+        benchmark = profile.shares[profile.reference]
+    else:
+        benchmark = profile.population_shares @ profile.shares
+    n_outcomes = profile.shares.shape[-1]
     for box in boxes:
-        own = slice(profile.shares.shape[-1])
-        centre = profile.population_shares @ profile.shares
-        if meta.needs_reference and profile.reference is not None:
-            centre = profile.shares[profile.reference]
-        nearest = np.clip(centre, box.low[:, own], box.high[:, own])
-        distance = np.abs(nearest - centre).max(axis=1)
-        if distance.any():
-            order = np.argsort(-distance, kind="stable")[:_MOST_TRIED]
-            tried = order[distance[order] > 0].tolist()
-            found = _breaking(meta, profile, box, limit, tried)
-            return found or _adding_most(meta, replace(profile, shares=nearest), distance)
+        nearest = np.clip(benchmark, box.low[:, :n_outcomes], box.high[:, :n_outcomes])
+        distances = np.abs(nearest - benchmark).max(axis=1)
+        if not distances.any():
+            continue
+        furthest = np.argsort(-distances, kind="stable")[:_MAX_CANDIDATES]
+        candidates = furthest[distances[furthest] > 0].tolist()
+        if sufficient := _sufficient_to_fail(meta, profile, box, limit, candidates):
+            return sufficient
+        return _largest_contributors(meta, replace(profile, shares=nearest), distances)
     return []
 
 
-def _breaking(
-    meta: MetaMetric, profile: Profile, box: Box, limit: float, tried: list[int]
+def _sufficient_to_fail(
+    meta: MetaMetric, profile: Profile, box: Box, limit: float, candidates: list[int]
 ) -> list[int]:
+    """Return the candidates that break the limit alone, or else the pairs that break it together.
+
+    A candidate's partner in a pair is the subgroup with the lowest upper end or the highest lower
+    end.
+    """
     if not meta.has_exact_bounds or meta.count_terms(profile) > _MAX_TERMS:
         return []
     if meta.span[0] == 0 and (box.low < 0).any():
         return []
     reference = [profile.reference or 0] if meta.needs_reference else []
 
-    def breaks(*places: int) -> bool:
-        """Whether they do so whatever everyone else's rates are."""
-        known = np.isin(np.arange(len(profile)), [*places, *reference])[:, None]
-        low = np.where(known, box.low, box.low.min(axis=0))
-        high = np.where(known, box.high, box.high.max(axis=0))
+    def break_limit(*places: int) -> bool:
+        # The other subgroups' rates may lie anywhere in the range of all the intervals.
+        is_known = np.isin(np.arange(len(profile)), [*places, *reference])[:, None]
+        low = np.where(is_known, box.low, box.low.min(axis=0))
+        high = np.where(is_known, box.high, box.high.max(axis=0))
         return exceeds(meta.exact_bounds(profile, replace(box, low=low, high=high))[0], limit)
 
-    if alone := [place for place in tried if breaks(place)]:
+    if alone := [place for place in candidates if break_limit(place)]:
         return alone
-    ends = dict.fromkeys([int(box.high[:, 0].argmin()), int(box.low[:, 0].argmax())])
-    pairs = [(place, end) for place in tried for end in ends if breaks(place, end)]
-    return list(dict.fromkeys(place for pair in pairs for place in pair))
+    partners = dict.fromkeys([int(box.high[:, 0].argmin()), int(box.low[:, 0].argmax())])
+    in_pairs = []
+    for place in candidates:
+        for partner in partners:
+            if break_limit(place, partner):
+                in_pairs += [place, partner]
+    return list(dict.fromkeys(in_pairs))
 
 
-def _adding_most(meta: MetaMetric, nearest: Profile, distance: Floats) -> list[int]:
-    parts = np.nan_to_num(meta.contributions(nearest)) * (distance > 0)
-    parts = parts if parts.any() else distance
-    order = np.argsort(-parts, kind="stable")[:_MOST_SHARING]
-    return [int(place) for place in order if parts[place] >= parts.max() / 4]
+def _largest_contributors(meta: MetaMetric, nearest: Profile, distances: Floats) -> list[int]:
+    """Return the few candidates that contribute at least a quarter as much as the largest does."""
+    contributions = np.nan_to_num(meta.contributions(nearest)) * (distances > 0)
+    if not contributions.any():
+        contributions = distances
+    largest = np.argsort(-contributions, kind="stable")[:_MAX_CONTRIBUTORS]
+    return [int(place) for place in largest if contributions[place] >= contributions.max() / 4]

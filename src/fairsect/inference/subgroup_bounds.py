@@ -1,7 +1,16 @@
-"""Each subgroup's own gap and its bounds, for a score that splits among the subgroups.
+"""Confidence bounds for individual subgroups: their scores, their gaps and their values.
 
-The rate that a subgroup is set against is w × its own + (1 − w) × the others'. Those two are
-independent, so MOVER (Zou and Donner) bounds their difference or their ratio.
+Some scores are a maximum over the subgroups, such as the largest gap from the overall rate. A gate
+can then judge each subgroup separately. The rate that a subgroup is compared with, its *benchmark*,
+is w × the subgroup's rate + (1 − w) × the rest's rate, where w is the subgroup's weight in it. The
+subgroup and the rest are independent, so MOVER (Zou and Donner, 2008) bounds their difference or
+ratio, and the gap follows from that.
+
+MOVER is approximate. The "exact" method adds the margins of simultaneous intervals instead, and is
+conservative. Rates that are adjusted for controls get Wald intervals.
+
+In this module, an `error` is one-sided: it is the probability that one end of an interval is wrong.
+Arrays are shaped (subgroup,) and cover the included subgroups, unless stated otherwise.
 """
 
 from dataclasses import dataclass, replace
@@ -23,13 +32,17 @@ from fairsect.metrics.calibration import ObservedOverExpected
 from fairsect.metrics.values import Values
 from fairsect.table.statistics import WEIGHT
 
-# MERGED from inference.limits.own_gaps:
-# Each subgroup's own gap and its bounds, for a score that splits among the subgroups.
-
 
 @dataclass(frozen=True, eq=False)
 class SubgroupScores:
-    """For the subgroups that take part. The upper ends hold whatever left-out rows held."""
+    """Each subgroup's term of a maximum score: its weighted, unsigned gap from the benchmark.
+
+    Attributes:
+        values: The observed terms.
+        lows: Lower bounds that hold simultaneously, to decide a fail.
+        highs: Separate upper bounds, to decide a pass. They include the worst case for left-out
+            rows, where that can be bounded.
+    """
 
     values: Floats
     lows: Floats
@@ -37,204 +50,242 @@ class SubgroupScores:
 
 
 @dataclass(frozen=True, eq=False)
-class _Bounded:
+class _Intervals:
+    """Rates with their lower and upper ends."""
+
     rates: Floats
     lows: Floats
     highs: Floats
 
-    def at(self, places: Indices) -> "_Bounded":
-        return _Bounded(self.rates[places], self.lows[places], self.highs[places])
+    def take(self, places: Indices) -> "_Intervals":
+        return _Intervals(self.rates[places], self.lows[places], self.highs[places])
+
+
+# The intervals of each subgroup, and those of each subgroup's rest.
+_SubgroupAndRest = tuple[_Intervals, _Intervals]
 
 
 def subgroup_scores(
     evidence: Evidence, meta: MetaMetric, fail_alpha: float
 ) -> SubgroupScores | None:
-    """An upper end errs by the evidence's α, and all the lower ends together by `fail_alpha`."""
+    """Return each subgroup's term of the score with its bounds, or None if there are no such terms.
+
+    Each upper bound has the evidence's α as its error. The lower bounds are Bonferroni-corrected to
+    a family-wise error of `fail_alpha`. A ratio of adjusted rates also gives None.
+    """
     rates = evidence.rates
-    split = decompose_by_subgroup(meta, rates.profile)
-    if split is None:
+    terms = decompose_by_subgroup(meta, rates.profile)
+    if terms is None:
         return None
-    exact, seen = evidence.method != "auto", rates.profile.rates
-    values = split.factors * split.gap(seen, np.full(len(seen), split.shares @ seen))
+    observed = rates.profile.rates
+    benchmark = np.full(len(observed), terms.shares @ observed)
+    values = terms.factors * terms.gap(observed, benchmark)
     if isinstance(evidence.sampling, AdjustedRatesModel):
-        return None if meta.is_relative else _adjusted_gaps(evidence, split, values, fail_alpha)
-    strict = _sides(evidence, split, fail_alpha / len(seen))
-    below, above = _gaps(meta, split, strict, strict, exact)
-    lows = np.maximum(np.maximum(below, -above), 0)
+        return None if meta.is_relative else _adjusted_scores(evidence, terms, values, fail_alpha)
+
+    exact = evidence.method != "auto"
+    corrected = _subgroup_and_rest(evidence, terms, fail_alpha / len(observed))
+    signed_lows, signed_highs = _signed_bounds(meta, terms, corrected, corrected, exact)
+    lows = np.maximum(np.maximum(signed_lows, -signed_highs), 0)
 
     if rates.left_out:
-        # A rate is lowest where its left-out rows all had the second outcome.
-        extremes = (evidence.for_rates(rates.completed(outcome)) for outcome in (1, 0))
-        lowest, highest = (_of_seen(evidence, each, meta) for each in extremes)
+        # A rate is lowest if none of its left-out rows were hits, and highest if all were.
+        lowest = _if_left_out_rows_had(1, evidence, meta)
+        highest = _if_left_out_rows_had(0, evidence, meta)
     else:
-        lowest = highest = _sides(evidence, split, evidence.alpha)
-    if rates.left_out and split.is_pooled:
-        # A subgroup's share is least, and so its gap widest, if only the others' rows count.
-        lost = rates.left_out.totals[WEIGHT].sum()
-        own = rates.denominators[rates.included]
-        split = replace(split, shares=own / (own.sum() + lost))
-    below, above = _gaps(meta, split, lowest, highest, exact)
-    return SubgroupScores(
-        values, np.minimum(lows, values), np.maximum(np.maximum(above, -below), values)
-    )
+        lowest = highest = _subgroup_and_rest(evidence, terms, evidence.alpha)
+    if rates.left_out and terms.is_pooled:
+        # A subgroup's gap is widest where its weight in the benchmark is smallest, which is when
+        # all the left-out rows count toward the rest.
+        left_out_weight = rates.left_out.totals[WEIGHT].sum()
+        weights = rates.denominators[rates.included]
+        terms = replace(terms, shares=weights / (weights.sum() + left_out_weight))
+    signed_lows, signed_highs = _signed_bounds(meta, terms, lowest, highest, exact)
+    highs = np.maximum(signed_highs, -signed_lows)
+    return SubgroupScores(values, np.minimum(lows, values), np.maximum(highs, values))
 
 
 def gaps_from_overall(evidence: Evidence, error: float) -> Floats:
-    """Each subgroup's rate minus the overall one, between ends that each err by `error`.
+    """Return each subgroup's rate minus the overall rate, with bounds of this one-sided error.
 
-    It is shaped (3, subgroup): the lower end, the gap and the upper end.
+    The result is shaped (3, subgroup): the lower end, the gap and the upper end.
     """
     meta, profile = meta_metric("max:one-vs-mean"), evidence.rates.profile
-    split = decompose_by_subgroup(meta, profile)
-    assert split is not None
-    gaps = profile.rates - split.shares @ profile.rates
+    terms = decompose_by_subgroup(meta, profile)
+    assert terms is not None
+    gaps = profile.rates - terms.shares @ profile.rates
     if isinstance(evidence.sampling, AdjustedRatesModel):
-        below, above = _adjusted_margins(evidence.sampling, split.shares, error)
+        below, above = _adjusted_margins(evidence.sampling, terms.shares, error)
         return np.stack([gaps - below, gaps, gaps + above])
-    sides = _sides(evidence, split, error)
-    lows, highs = _gaps(meta, split, sides, sides, evidence.method != "auto")
+    intervals = _subgroup_and_rest(evidence, terms, error)
+    lows, highs = _signed_bounds(meta, terms, intervals, intervals, exact=evidence.method != "auto")
     return np.stack([np.minimum(lows, gaps), gaps, np.maximum(highs, gaps)])
 
 
-def _adjusted_margins(noise: AdjustedRatesModel, shares: Floats, error: float) -> Floats:
-    """Below and above each gap. Adjusted rates are correlated, so Wald's replace MOVER's."""
-    rates = noise.rates
-    # A tiny subgroup's own interval is lopsided, and wider than a normal one.
-    ends = np.stack(noise.subgroup_intervals(2 * error))[:, rates.included]
-    own = np.abs(ends - rates.profile.rates) * (1 - shares)
-    margins: Floats = np.maximum(noise.effect_margins(2 * error, shares), own)
-    return margins
-
-
-def _adjusted_gaps(
-    evidence: Evidence, split: SubgroupDecomposition, values: Floats, fail_alpha: float
-) -> SubgroupScores:
-    noise = evidence.sampling
-    assert isinstance(noise, AdjustedRatesModel)
-    rates, shares = noise.rates, split.shares
-
-    def margins(error: float) -> Floats:
-        if evidence.method == "none":
-            return np.zeros(len(values))
-        widest: Floats = _adjusted_margins(noise, shares, error).max(axis=0)
-        return widest
-
-    reach = margins(evidence.alpha)
-    if rates.left_out and rates.left_out.possible is not None:
-        shifts = possible_shifts(rates)
-        most = np.maximum(shifts.high, -shifts.low)[:, 0]
-        reach = reach + (1 - 2 * shares) * most + shares @ most
-    lows = np.maximum(values - split.factors * margins(fail_alpha / len(values)), 0)
-    return SubgroupScores(values, lows, values + split.factors * reach)
-
-
-def _of_seen(seen: Evidence, completed: Evidence, meta: MetaMetric) -> tuple[_Bounded, _Bounded]:
-    """The sides of the subgroups that were seen, among whoever takes part once `completed`."""
-    split = decompose_by_subgroup(meta, completed.rates.profile)
-    assert split is not None
-    places = np.searchsorted(completed.rates.included, seen.rates.included)
-    own, others = _sides(completed, split, seen.alpha)
-    return own.at(places), others.at(places)
-
-
-def _sides(
-    evidence: Evidence, split: SubgroupDecomposition, error: float
-) -> tuple[_Bounded, _Bounded]:
-    """Each subgroup's rate and the others', whose ends each err by `error`."""
-    rates, sampling, shares = evidence.rates.profile.rates, evidence.sampling, split.shares
-
-    def of_others(terms: Floats) -> Floats:
-        return divide(shares @ terms - shares * terms, 1 - shares)
-
-    def margin_of_others(margins: Floats) -> Floats:
-        squares = (shares * margins) ** 2
-        return divide(np.sqrt(np.maximum(squares.sum() - squares, 0)), 1 - shares)
-
-    rest = of_others(rates)
-    if evidence.method == "none":
-        return _Bounded(rates, rates, rates), _Bounded(rest, rest, rest)
-    if evidence.method == "exact":
-        box = evidence.box(min(evidence.alpha, error * len(rates)))
-        lows, highs = box.low[:, 0], box.high[:, 0]
-        return _Bounded(rates, lows, highs), _Bounded(rest, of_others(lows), of_others(highs))
-    lows, highs = (end[evidence.rates.included] for end in sampling.subgroup_intervals(2 * error))
-    ends: Ends = rest - margin_of_others(rates - lows), rest + margin_of_others(highs - rates)
-    if split.is_pooled and isinstance(sampling, CountModel):
-        # Tiny subgroups' margins do not add up well, and their counts do.
-        sums = np.maximum(sampling.sums.sum(axis=1, keepdims=True) - sampling.sums, 0)
-        low, high = clopper_pearson(sampling.counts_of(sums), 2 * error)
-        ends = low[:, 0], high[:, 0]
-    return _Bounded(rates, lows, highs), _Bounded(rest, *ends)
-
-
-def _gaps(
-    meta: MetaMetric,
-    split: SubgroupDecomposition,
-    lowest: tuple[_Bounded, _Bounded],
-    highest: tuple[_Bounded, _Bounded],
-    exact: bool,
-) -> Ends:
-    """The ends of each own score, which is negative for a rate below the others'."""
-    (own_low, others_low), (own_high, others_high) = lowest, highest
-    if not meta.is_relative:
-        scale = split.factors * (1 - split.shares)
-        below = _least_difference(own_low, others_high, exact)
-        return scale * below, -scale * _least_difference(others_low, own_high, exact)
-
-    def signed(own: Floats, others: Floats) -> Floats:
-        against = split.shares * own + (1 - split.shares) * others
-        gaps = np.where(split.factors > 0, split.gap(own, against), 0)
-        return np.asarray(split.factors * np.copysign(gaps, own - against))
-
-    def least(top: _Bounded, bottom: _Bounded) -> Floats:
-        ends = (top.rates, np.maximum(top.lows, 0)), (bottom.rates, bottom.highs)
-        return mover_ratio_lower_bound(*ends, exact)
-
-    one = np.ones(len(split.shares))
-    return signed(least(own_low, others_high), one), signed(one, least(others_low, own_high))
-
-
-def _least_difference(first: _Bounded, second: _Bounded, exact: bool) -> Floats:
-    margins = first.rates - first.lows, second.highs - second.rates
-    least: Floats = first.rates - second.rates - (np.add if exact else np.hypot)(*margins)
-    return least
-
-
-# MERGED from inference.limits.own_values:
-# The bounds on each subgroup's own value, and how far its left-out rows could move them.
-
-
 def value_intervals(evidence: Evidence, alpha: float) -> Ends:
-    """Of the subgroups that take part. Without uncertainty, both ends are the value."""
-    lows, highs = _ends_of_all(evidence, alpha)
+    """Return each subgroup's two-sided 1 − alpha interval, or its value twice for method "none"."""
+    lows, highs = _intervals_of_all_subgroups(evidence, alpha)
     return lows[evidence.rates.included], highs[evidence.rates.included]
 
 
 def worst_case_value_intervals(evidence: Evidence) -> Ends | None:
-    """The same, whatever the left-out rows held. None if nothing bounds those."""
+    """Return the `value_intervals`, widened to cover any values of the left-out rows.
+
+    These are worst-case (Manski) bounds. The result is None if the rows' values have no bound.
+    """
     rates, alpha = evidence.rates, evidence.alpha
     lows, highs = value_intervals(evidence, alpha)
     if rates.left_out is None:
         return lows, highs
     if isinstance(rates, Values) and rates.risks and isinstance(rates.metric, ObservedOverExpected):
-        # Each could be an outcome that nobody expected, or an expected one that did not come.
-        lost = divide(rates.left_out.totals[WEIGHT], rates.risks.whole.expected)[rates.included]
-        return lows / (1 + lost), highs + lost
+        # At worst, a left-out row adds its whole weight to E and none to O, or the reverse.
+        left_out = divide(rates.left_out.totals[WEIGHT], rates.risks.whole.expected)[rates.included]
+        return lows / (1 + left_out), highs + left_out
     if rates.left_out.possible is None:
         return None
     if isinstance(rates, Adjusted):
         shifts = possible_shifts(rates)
         lows, highs = np.clip([lows + shifts.low[:, 0], highs + shifts.high[:, 0]], *rates.span)
         return lows, highs
-    # A rate is lowest where its left-out rows all had the second outcome.
-    lowest = _ends_of_all(evidence.for_rates(rates.completed(1)), alpha)[0]
-    highest = _ends_of_all(evidence.for_rates(rates.completed(0)), alpha)[1]
+    # A rate is lowest if none of its left-out rows were hits, and highest if all were.
+    lowest = _intervals_of_all_subgroups(evidence.for_rates(rates.completed(1)), alpha)[0]
+    highest = _intervals_of_all_subgroups(evidence.for_rates(rates.completed(0)), alpha)[1]
     return np.minimum(lows, lowest[rates.included]), np.maximum(highs, highest[rates.included])
 
 
-def _ends_of_all(evidence: Evidence, alpha: float) -> Ends:
+def _intervals_of_all_subgroups(evidence: Evidence, alpha: float) -> Ends:
+    """Return an interval for every subgroup, included or not. An undefined end is infinite."""
     values: Floats = evidence.rates.shares[:, 0]
     if evidence.method == "none":
         return values, values
     lows, highs = evidence.sampling.subgroup_intervals(alpha)
     return np.where(np.isnan(lows), -np.inf, lows), np.where(np.isnan(highs), np.inf, highs)
+
+
+def _subgroup_and_rest(
+    evidence: Evidence, terms: SubgroupDecomposition, error: float
+) -> _SubgroupAndRest:
+    """Return intervals for each subgroup's rate, and for the weighted mean of the other rates."""
+    rates, sampling, shares = evidence.rates.profile.rates, evidence.sampling, terms.shares
+
+    def mean_of_others(values: Floats) -> Floats:
+        return divide(shares @ values - shares * values, 1 - shares)
+
+    def margin_of_others(margins: Floats) -> Floats:
+        squares = (shares * margins) ** 2
+        return divide(np.sqrt(np.maximum(squares.sum() - squares, 0)), 1 - shares)
+
+    rest = mean_of_others(rates)
+    if evidence.method == "none":
+        return _Intervals(rates, rates, rates), _Intervals(rest, rest, rest)
+    if evidence.method == "exact":
+        box = evidence.box(min(evidence.alpha, error * len(rates)))
+        lows, highs = box.low[:, 0], box.high[:, 0]
+        rest_lows, rest_highs = mean_of_others(lows), mean_of_others(highs)
+        return _Intervals(rates, lows, highs), _Intervals(rest, rest_lows, rest_highs)
+
+    lows, highs = (end[evidence.rates.included] for end in sampling.subgroup_intervals(2 * error))
+    if terms.is_pooled and isinstance(sampling, CountModel):
+        # The margins of tiny subgroups combine poorly, so the rest's counts are pooled instead.
+        rest_sums = np.maximum(sampling.sums.sum(axis=1, keepdims=True) - sampling.sums, 0)
+        low, high = clopper_pearson(sampling.counts_of(rest_sums), 2 * error)
+        rest_lows, rest_highs = low[:, 0], high[:, 0]
+    else:
+        rest_lows = rest - margin_of_others(rates - lows)
+        rest_highs = rest + margin_of_others(highs - rates)
+    return _Intervals(rates, lows, highs), _Intervals(rest, rest_lows, rest_highs)
+
+
+def _if_left_out_rows_had(outcome: int, evidence: Evidence, meta: MetaMetric) -> _SubgroupAndRest:
+    """Return `_subgroup_and_rest` as it would be if every left-out row had this outcome.
+
+    Those rows may bring further subgroups above `min_size`. Such subgroups count toward the rest,
+    but the result covers only the subgroups that are included in `evidence`.
+    """
+    completed = evidence.for_rates(evidence.rates.completed(outcome))
+    terms = decompose_by_subgroup(meta, completed.rates.profile)
+    assert terms is not None
+    places = np.searchsorted(completed.rates.included, evidence.rates.included)
+    subgroup, rest = _subgroup_and_rest(completed, terms, evidence.alpha)
+    return subgroup.take(places), rest.take(places)
+
+
+def _signed_bounds(
+    meta: MetaMetric,
+    terms: SubgroupDecomposition,
+    lowest: _SubgroupAndRest,
+    highest: _SubgroupAndRest,
+    exact: bool,
+) -> Ends:
+    """Bound each subgroup's term, with a negative sign where the subgroup is below the rest.
+
+    `lowest` and `highest` are the intervals at the two extremes of the left-out rows. They are the
+    same if no rows were left out.
+    """
+    subgroup_low, rest_low = lowest
+    subgroup_high, rest_high = highest
+    if not meta.is_relative:
+        # rate − benchmark = (1 − w) × (rate − rest).
+        scale = terms.factors * (1 - terms.shares)
+        lows = scale * _difference_lower_bound(subgroup_low, rest_high, exact)
+        highs = -scale * _difference_lower_bound(rest_low, subgroup_high, exact)
+        return lows, highs
+
+    def signed_term(rate: Floats, rest: Floats) -> Floats:
+        benchmark = terms.shares * rate + (1 - terms.shares) * rest
+        gaps = np.where(terms.factors > 0, terms.gap(rate, benchmark), 0)
+        return np.asarray(terms.factors * np.copysign(gaps, rate - benchmark))
+
+    # A relative gap depends only on rate / rest, so one of the two can be set to 1.
+    ones = np.ones(len(terms.shares))
+    lows = signed_term(_ratio_lower_bound(subgroup_low, rest_high, exact), ones)
+    highs = signed_term(ones, _ratio_lower_bound(rest_low, subgroup_high, exact))
+    return lows, highs
+
+
+def _difference_lower_bound(first: _Intervals, second: _Intervals, exact: bool) -> Floats:
+    """Return the MOVER lower bound on first − second. If `exact`, the margins are simply added."""
+    combine = np.add if exact else np.hypot
+    margin = combine(first.rates - first.lows, second.highs - second.rates)
+    bound: Floats = first.rates - second.rates - margin
+    return bound
+
+
+def _ratio_lower_bound(first: _Intervals, second: _Intervals, exact: bool) -> Floats:
+    """Return the MOVER lower bound on first / second."""
+    numerator = first.rates, np.maximum(first.lows, 0)
+    return mover_ratio_lower_bound(numerator, (second.rates, second.highs), exact)
+
+
+def _adjusted_scores(
+    evidence: Evidence, terms: SubgroupDecomposition, values: Floats, fail_alpha: float
+) -> SubgroupScores:
+    """Return `subgroup_scores` for adjusted rates, using the wider of each gap's two margins."""
+    model = evidence.sampling
+    assert isinstance(model, AdjustedRatesModel)
+    rates, shares = model.rates, terms.shares
+
+    def margins(error: float) -> Floats:
+        if evidence.method == "none":
+            return np.zeros(len(values))
+        wider: Floats = _adjusted_margins(model, shares, error).max(axis=0)
+        return wider
+
+    above = margins(evidence.alpha)
+    if rates.left_out and rates.left_out.possible is not None:
+        shifts = possible_shifts(rates)
+        max_shifts = np.maximum(shifts.high, -shifts.low)[:, 0]
+        # The gap moves by (1 − w) × the subgroup's shift, plus the others' weighted shifts.
+        above = above + (1 - 2 * shares) * max_shifts + shares @ max_shifts
+    lows = np.maximum(values - terms.factors * margins(fail_alpha / len(values)), 0)
+    return SubgroupScores(values, lows, values + terms.factors * above)
+
+
+def _adjusted_margins(model: AdjustedRatesModel, shares: Floats, error: float) -> Floats:
+    """Return the Wald margins below and above each adjusted rate's gap, shaped (2, subgroup)."""
+    rates = model.rates
+    # A tiny subgroup's own interval is asymmetric and wider than a normal one, so it sets a floor.
+    ends = np.stack(model.subgroup_intervals(2 * error))[:, rates.included]
+    floors = np.abs(ends - rates.profile.rates) * (1 - shares)
+    margins: Floats = np.maximum(model.effect_margins(2 * error, shares), floors)
+    return margins
