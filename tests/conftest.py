@@ -96,3 +96,9 @@ def run(capsys, monkeypatch):
         return Run(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def without_charts(monkeypatch):
+    """Leave the charts out of a page, for tests of its words. They take nearly all the time."""
+    monkeypatch.setattr("fairsect.render.canvas.as_svg", lambda draw, name: "")

@@ -7,7 +7,7 @@ note. They read only `Provenance`. An analysis passes in whatever is particular 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime
-from typing import TypeVar
+from typing import TypeVar, overload
 
 from fairsect._core.text import counted, listing
 from fairsect._core.version import VERSION
@@ -73,6 +73,10 @@ def user_title(data: Provenance, options: RenderOptions) -> Blocks:
         yield Heading(data.words.title)
 
 
+@overload
+def data_and_method() -> Section[Provenance]: ...
+@overload
+def data_and_method(details: Callable[[ReportT], str]) -> Section[ReportT]: ...
 def data_and_method(details: Callable[[ReportT], str] | None = None) -> Section[ReportT]:
     """Make the section that says how many rows were read and how their values were taken.
 

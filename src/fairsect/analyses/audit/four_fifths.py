@@ -171,5 +171,5 @@ def _requirement(result: Result) -> str:
         return with_name
     ratios = (subgroup.impact_ratio or 0 for subgroup in sorted_by_impact(result.subgroups))
     if any(ratio > 1 + ROUNDING for ratio in ratios):
-        return f"{with_name}, the best placed of those large enough and with no unknown value"
+        return f"{with_name}, the best placed large subgroup with no unknown value"
     return FOUR_FIFTHS_REQUIREMENT

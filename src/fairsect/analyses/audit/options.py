@@ -1,7 +1,7 @@
-"""Every option, declared once. A class's options follow those of its bases, last base first."""
+"""The options of `fairsect.audit` and of its command."""
 
 from fairsect.options.declarations import AuditedOptions, CutoffOptions
 
 
 class AuditCall(CutoffOptions, AuditedOptions):
-    pass
+    """An audit's options. They are all shared with other analyses, and are declared there."""

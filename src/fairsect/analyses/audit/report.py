@@ -58,11 +58,12 @@ def audit(call: AuditCall, given: Given) -> Report:
     """
     source = Input(call.data, given, call.metric, of_scores=True)
     settings = read_settings(source.design, **{**source.outcome_options, **given})
+    # The settings and the destinations are checked before the slow step of reading the rows.
     outputs = Outputs(call.json, call.html, inputs=source.parts)
     table = source.read()
-    if table.design.band_metrics != source.design.band_metrics:  # The scores are no probabilities.
+    if table.design.band_metrics != source.design.band_metrics:
+        # Reading showed that the scores are not probabilities, which changes the default metrics.
         settings = read_settings(table.design, **given)
     analyse = partial(audit_table, settings=settings)
-    return outputs.write(
-        Report._from_table(analyse, table, settings, command_line("audit", call, given))
-    )
+    command = command_line("audit", call, given)
+    return outputs.write(Report._from_table(analyse, table, settings, command))
