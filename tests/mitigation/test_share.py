@@ -11,7 +11,7 @@ from fairsect.mitigation import FairLogisticRegression, FairMLPClassifier, Fairn
 from fairsect.mitigation.fitted import warn_of_misses
 from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.performance import Performance
-from fairsect.mitigation.share import cutoff_at, read_share
+from fairsect.mitigation.share import cutoff_for_share, read_share
 
 X, Y, A = biased_rows()
 
@@ -36,15 +36,15 @@ def test_a_share_is_between_0_and_1(share):
     ],
 )
 def test_the_cutoff_is_the_nearest_that_treats_equal_scores_alike(scores, share, cutoff):
-    assert cutoff_at(np.array(scores, float), np.ones(len(scores)), share) == cutoff
+    assert cutoff_for_share(np.array(scores, float), np.ones(len(scores)), share) == cutoff
 
 
 def test_a_weight_counts_like_copies_of_its_row():
     rng = np.random.default_rng(0)
     scores, copies = rng.normal(size=50), rng.integers(4, size=50)
     for share in np.linspace(0.05, 0.95, 19):
-        repeated = cutoff_at(scores.repeat(copies), np.ones(copies.sum()), share)
-        assert cutoff_at(scores, copies / 7, share) == repeated
+        repeated = cutoff_for_share(scores.repeat(copies), np.ones(copies.sum()), share)
+        assert cutoff_for_share(scores, copies / 7, share) == repeated
 
 
 def result(**targets):

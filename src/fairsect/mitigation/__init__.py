@@ -1,7 +1,16 @@
-"""Train against the meta-metric that the audit uses.
+"""Train binary classifiers against the same meta-metrics that an audit measures.
 
-For a model of your own, `fair_objective` gives the classifiers' objective and its gradient in the
-logits, and `fairsect.mitigation.torch.FairnessPenalty` gives its penalty for minibatches.
+In-processing changes how the model is fitted:
+
+- `FairLogisticRegression` and `FairMLPClassifier` add a fairness penalty to the log loss.
+- `FairBoostingClassifier` trains LightGBM or XGBoost under a limit on the fairness score.
+- For a model of your own, `fair_objective` gives the penalised loss and its gradient, and
+  `fairsect.mitigation.torch.FairnessPenalty` gives the penalty for minibatches.
+
+Post-processing changes how scores become decisions: `FairThresholds` fits a cut-off per subgroup.
+
+For model selection, `fairness_scorer` is a scikit-learn scorer, and `tradeoff` searches for a less
+discriminatory alternative and reports what it costs on held-out rows.
 """
 
 from fairsect.mitigation.alternatives.report import Tradeoff

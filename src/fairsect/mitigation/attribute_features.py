@@ -1,4 +1,14 @@
-"""The sensitive attributes that are among a model's features, which it may then decide by."""
+"""Detect sensitive attributes among a model's features.
+
+A model that has an attribute as a feature can treat people differently by that attribute, which
+the law forbids in some fields. An attribute counts as a feature in two cases:
+
+- A column has the attribute's name, ignoring case.
+- A column is functionally dependent on the attribute: it is constant within each level, but not
+  constant overall. This finds a renamed copy, a recoding and one-hot columns.
+
+Columns that are merely correlated with an attribute (proxies) are not detected.
+"""
 
 import warnings
 from contextlib import suppress
@@ -15,62 +25,72 @@ from fairsect._core.text import listing
 from fairsect.analyses.explain.contributions import column_names
 from fairsect.mitigation.goal import People
 
-# Nearly every column is ruled out on these rows, so the whole of X is seldom read.
-FIRST_ROWS = 500
-# With fewer rows on either side of a column's values, it could follow an attribute by chance.
+# Columns are first tested on about this many rows. Few pass, so all of X seldom has to be read.
+SCREENING_ROWS = 500
+# A dependence that rests on fewer rows than this could be chance.
 MIN_ROWS = 10
 
 
 def attributes_among(X: Any, people: People, columns: Indices | None = None) -> tuple[str, ...]:
-    """Those that share a name with one of these columns, or that fix its value in every row.
-
-    The second finds a copy under another name, a recoding, and one-hot columns.
-    """
+    """Return the names of the attributes that are among these columns of X, by default all."""
     names, table = column_names(X) or [], _as_table(X)
     if columns is None:
         columns = np.arange(table.shape[1])
-    # A frame's default names are its columns' places, and say nothing.
-    named = {names[at].casefold() for at in columns if names and not names[at].isdigit()}
-    found = []
-    for place, attribute in enumerate(people.subgroups.attributes):
-        values = np.array([key[place] for key in people.subgroups.keys], object)
-        codes = pd.factorize(values)[0][people.subgroup_of]
-        if attribute.casefold() in named or _fixes_any(codes, table, columns):
-            found.append(attribute)
-    return tuple(found)
+    # A frame's default column names are only positions, so they are not compared.
+    feature_names = {
+        names[column].casefold() for column in columns if names and not names[column].isdigit()
+    }
+    attributes = []
+    for position, attribute in enumerate(people.subgroups.attributes):
+        levels = np.array([key[position] for key in people.subgroups.keys], object)
+        codes = pd.factorize(levels)[0][people.subgroup_of]
+        if attribute.casefold() in feature_names or _determines_a_column(codes, table, columns):
+            attributes.append(attribute)
+    return tuple(attributes)
 
 
 def warn_of_attributes(X: Any, people: People) -> None:
-    if found := attributes_among(X, people):
+    """Warn if any sensitive attribute is among the features."""
+    if attributes := attributes_among(X, people):
         message = (
-            f"X holds the sensitive {listing(found)}, so the model may treat people differently "
-            "by that, which the law forbids in some fields. Fair training needs the attributes "
-            "only as sensitive_features: leave them out of X."
+            f"X holds the sensitive {listing(attributes)}, so the model may treat people "
+            "differently by that, which the law forbids in some fields. Fair training needs the "
+            "attributes only as sensitive_features: leave them out of X."
         )
         warnings.warn(message, FairsectWarning, stacklevel=3)
 
 
-def _fixes_any(codes: Indices, table: Any, columns: Indices) -> bool:
-    """Among the rows whose attribute is known, which are those with a code of 0 or more."""
+def _determines_a_column(codes: Indices, table: Any, columns: Indices) -> bool:
+    """Return whether any of these columns is a non-constant function of the attribute.
+
+    `codes` holds each row's level of the attribute. Rows with a missing level (−1) are ignored.
+    """
     known = np.flatnonzero(codes >= 0)
-    if len(known) - (codes.max() + 1) < MIN_ROWS:
+    n_levels = codes.max() + 1
+    # The first row of a level can take any value, so only the other rows are evidence.
+    if len(known) - n_levels < MIN_ROWS:
         return False
-    for rows in (known[:: max(len(known) // FIRST_ROWS, 1)], known):
-        values = _comparable(table, rows, columns)
-        _, first, own = np.unique(codes[rows], return_index=True, return_inverse=True)
-        is_fixed = _differences(values, first[own]) == 0
-        if not len(columns := columns[is_fixed]):
+    screening_rows = known[:: max(len(known) // SCREENING_ROWS, 1)]
+    for rows in (screening_rows, known):
+        values = _comparable_values(table, rows, columns)
+        _, first_of_level, level_of = np.unique(codes[rows], return_index=True, return_inverse=True)
+        is_determined = _count_mismatches(values, first_of_level[level_of]) == 0
+        columns = columns[is_determined]
+        if not len(columns):
             return False
-    others = _differences(values, np.zeros(len(known), np.intp))[is_fixed]
-    return bool((np.minimum(others, len(known) - others) >= MIN_ROWS).any())
+    # A constant column is determined by anything, so enough rows must match the first row's value
+    # and enough must differ from it.
+    differing = _count_mismatches(values, np.zeros(len(known), np.intp))[is_determined]
+    return bool((np.minimum(differing, len(known) - differing) >= MIN_ROWS).any())
 
 
-def _differences(values: Any, partners: Indices) -> Any:
-    """By column, how many rows differ from their partner."""
+def _count_mismatches(values: Any, partners: Indices) -> Any:
+    """For each column of `values`, count the rows i that differ from row partners[i]."""
     return np.ravel((values != values[partners]).sum(axis=0))
 
 
 def _as_table(X: Any) -> Any:
+    """Return X as a CSR array, a pandas frame or a two-dimensional NumPy array."""
     if sparse.issparse(X):
         return sparse.csr_array(X)
     if isinstance(X, pd.DataFrame):
@@ -81,16 +101,18 @@ def _as_table(X: Any) -> Any:
     return table.reshape(len(table), -1)
 
 
-def _comparable(table: Any, rows: Indices, columns: Indices) -> Any:
-    """These cells, as numbers that are equal where the cells are."""
+def _comparable_values(table: Any, rows: Indices, columns: Indices) -> Any:
+    """Return these rows and columns as numbers, which are equal where the original values are."""
     if sparse.issparse(table):
         return table[:, columns][rows]
     is_frame = isinstance(table, pd.DataFrame)
-    cells = table.iloc[rows, columns] if is_frame else table[np.ix_(rows, columns)]
-    if not is_frame and cells.dtype.kind in "biuf":
-        return cells
+    values = table.iloc[rows, columns] if is_frame else table[np.ix_(rows, columns)]
+    if not is_frame and values.dtype.kind in "biuf":
+        return values
+    # A pipeline may take columns of lists or mappings, which cannot be factorised. Such a column
+    # keeps these initial codes, which differ in every row.
     codes = np.repeat(np.arange(len(rows))[:, None], len(columns), axis=1)
-    for place, (_, column) in enumerate(pd.DataFrame(cells).items()):
-        with suppress(TypeError):  # A pipeline may take lists or mappings, which are no attribute.
-            codes[:, place] = pd.factorize(column)[0]
+    for position, (_, column) in enumerate(pd.DataFrame(values).items()):
+        with suppress(TypeError):
+            codes[:, position] = pd.factorize(column)[0]
     return codes

@@ -1,4 +1,17 @@
-"""What the penalised classifiers share: their input, their predictions and their report."""
+"""The scikit-learn base classes of the in-processing classifiers.
+
+`FairClassifier` reads the labels and attributes, and predicts with one cut-off for everyone. The
+boosted classifier extends it directly. `PenalisedClassifier` adds the `fit` that the linear and
+neural classifiers share:
+
+1. Choose the share to select: the user's, or else that of a first fit without the penalty.
+2. Minimise the `FairObjective`, by the subclass's optimiser.
+3. Shift the logits so that a cut-off of 0 selects that share.
+4. Measure the result, and warn if the model has become useless.
+
+Training works with logits of the positive class, and scikit-learn with logits of `classes_[1]`.
+`sign` converts either to the other: it is 1 if those are the same class, and otherwise −1.
+"""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -16,25 +29,21 @@ from fairsect._core.subgroups import Floats
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
 from fairsect.mitigation.fitted import Fairness, warn_of_misses
-from fairsect.mitigation.goal import Goal, People, two_classes
+from fairsect.mitigation.goal import Goal, People, binary_classes
 from fairsect.mitigation.objective import FairObjective, require_score
 from fairsect.mitigation.penalty import Penalty, Target
 from fairsect.mitigation.performance import Performance
-from fairsect.mitigation.share import cutoff_within, read_share, share_above_zero
+from fairsect.mitigation.share import cutoff_for_share_range, read_share, share_above_zero
 from fairsect.sources.row_arrays import check_aligned
 
-# MERGED from mitigation.classifier:
-# What every fair classifier shares: one cut-off for everyone, at a score of 0.
-
-
-# What `fit` asks of metadata routing.
-REQUESTS = {"sensitive_features": True, "sample_weight": True}
+# The arguments that `fit` requests from scikit-learn's metadata routing.
+FIT_METADATA = {"sensitive_features": True, "sample_weight": True}
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A binary classifier that needs the sensitive attributes to learn, and never to decide."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = REQUESTS
+    __metadata_request__fit: ClassVar[dict[str, bool]] = FIT_METADATA
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
     metric: str
@@ -52,7 +61,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Each row's score, which is above 0 for `classes_[1]`."""
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The decision. Its cut-off was fixed in training, so no row's depends on the others.
+        """Predict each row's class, at the cut-off that was fixed in training.
 
         Args:
             X: The features.
@@ -60,8 +69,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         Returns:
             One of `classes_` for each row.
         """
-        last = self.decision_function(X) > 0
-        predictions: NDArray[Any] = self.classes_[last.astype(int)]
+        is_second_class = self.decision_function(X) > 0
+        predictions: NDArray[Any] = self.classes_[is_second_class.astype(int)]
         return predictions
 
     def __sklearn_tags__(self) -> Any:
@@ -69,15 +78,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _people(
+    def _read_rows(
         self, goal: Goal, y: NDArray[Any], sample_weight: Any, sensitive_features: Any
     ) -> tuple[People, float]:
-        """Set `classes_` and `pos_label_`, and read the rows. The sign is −1 if that is the first.
-
-        Training sees logits of the positive class, and scikit-learn those of the last class.
-        """
-        self.classes_ = two_classes(y)
-        # A share is of one class, so that class cannot be left to a guess.
+        """Set `classes_` and `pos_label_`, and return the rows and the logits' `sign`."""
+        self.classes_ = binary_classes(y)
+        # `selection_share` is a share of the positive class, so that class must not be guessed.
         guess = self.selection_share is None
         positive = goal.positive_class(self.classes_, self.pos_label, guess=guess)
         self.pos_label_ = positive
@@ -87,6 +93,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
 
 def require_attributes(sensitive_features: Any, needed_by: str) -> None:
+    """Raise an error if `sensitive_features` was not given. `needed_by` names what needs it."""
     if sensitive_features is None:
         raise FairsectError(
             f"{needed_by} needs sensitive_features, or the model would not be made fair.",
@@ -95,12 +102,8 @@ def require_attributes(sensitive_features: Any, needed_by: str) -> None:
         )
 
 
-# MERGED from mitigation.estimator:
-# What the penalised classifiers share: their input, their predictions and their report.
-
-
 class PenalisedClassifier(FairClassifier):
-    """Minimises a `FairObjective` over the parameters of its logits."""
+    """A classifier that minimises a `FairObjective`. Subclasses supply the model and optimiser."""
 
     _accept_sparse: ClassVar[str | bool] = False
 
@@ -108,7 +111,8 @@ class PenalisedClassifier(FairClassifier):
     tolerance: float
     target: Target
 
-    # What `selection_share` took from the logits, which the probabilities keep.
+    # The amount subtracted from the logits to select `selection_share`. `predict_proba` adds it
+    # back, so that the share changes the decisions and not the probabilities.
     _cutoff = 0.0
 
     def fit(
@@ -134,52 +138,57 @@ class PenalisedClassifier(FairClassifier):
             ConvergenceWarning: The fit ran out of steps.
         """
         goal = Goal.read(self.metric, self.meta, self.reference)
-        strength = checked_number(self.strength, lambda s: s >= 0, "strength", "of 0 or more")
-        asked = read_share(self.selection_share)
+        strength = checked_number(
+            self.strength, lambda value: value >= 0, "strength", "of 0 or more"
+        )
+        requested_share = read_share(self.selection_share)
         check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
         X, y = validate_data(
             self, X, y, accept_sparse=self._accept_sparse, dtype=[np.float64, np.float32]
         )
-        people, sign = self._people(goal, y, sample_weight, sensitive_features)
+        people, sign = self._read_rows(goal, y, sample_weight, sensitive_features)
         if strength:
             require_attributes(sensitive_features, "a strength above 0")
             require_score(goal, people)
 
-        def train(strength: float, share: float | None) -> tuple[FairObjective, str | None]:
-            penalty = Penalty.of(goal, people.subgroups, self.tolerance, self.target, share)
-            objective = FairObjective(people, penalty, strength)
-            return objective, self._train(X, objective, sign)
+        share, plain_share = requested_share, None
+        if strength and requested_share is None and self.target == "decisions":
+            self._train(X, self._objective(goal, people, 0.0, None), sign)
+            plain_share = share_above_zero(sign * self._logits(X), people.weights)
+            share = plain_share if 0 < plain_share < 1 else None
 
-        share, plain = asked, None
-        if strength and asked is None and self.target == "decisions":
-            train(0.0, None)
-            plain = share_above_zero(sign * self._logits(X), people.weights)
-            share = plain if 0 < plain < 1 else None
-        objective, advice = train(strength, share)
+        objective = self._objective(goal, people, strength, share)
+        advice = self._train(X, objective, sign)
         if advice:
             warnings.warn(f"The fit did not converge: {advice}.", ConvergenceWarning, stacklevel=2)
 
         cutoff = 0.0
         if share is not None:
-            cutoff = sign * cutoff_within(sign * self._logits(X), people.weights, share, share)
+            positive_logits = sign * self._logits(X)
+            cutoff = sign * cutoff_for_share_range(positive_logits, people.weights, share, share)
             self._shift(-cutoff)
-        self._cutoff = 0.0 if asked is None else cutoff
-        if strength and asked is None:
+        self._cutoff = 0.0 if requested_share is None else cutoff
+        if strength and requested_share is None:
             self._fall_back_to_constant(sign * self._logits(X), objective, sign)
 
         logits = self._logits(X)
         decisions = (logits > 0) == (sign > 0)
         self.fairness_ = None
         if sensitive_features is not None:
-            outputs = (decisions, sign * logits, expit(sign * (logits + self._cutoff)))
             self.fairness_ = Fairness.of(
-                goal, people, *outputs, selection_share=asked, plain_selected=plain
+                goal,
+                people,
+                decisions,
+                scores=sign * logits,
+                probabilities=expit(sign * (logits + self._cutoff)),
+                selection_share=requested_share,
+                plain_selected=plain_share,
             )
         if strength:
-            performance = Performance.of(people, decisions, asked is not None)
-            performance.warn_of_faults("lower strength, or raise tolerance")
+            performance = Performance.of(people, decisions, requested_share is not None)
+            performance.warn_if_degraded("lower strength, or raise tolerance")
         if self.fairness_ and decisions.any() and not decisions.all():
-            warn_of_misses(self.fairness_, None)
+            warn_of_misses(self.fairness_, remedy=None)
         return self
 
     @property
@@ -201,7 +210,7 @@ class PenalisedClassifier(FairClassifier):
         return self._logits(validate_data(self, X, reset=False, **accepted))
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability. The penalty bends it: see `fairness_.calibration_gap`.
+        """Each class's probability. The penalty can bias it: see `fairness_.calibration_gap`.
 
         `selection_share` moves the decisions' `threshold_`, and leaves the probabilities alone.
 
@@ -219,14 +228,25 @@ class PenalisedClassifier(FairClassifier):
         tags.input_tags.sparse = bool(self._accept_sparse)
         return tags
 
+    def _objective(
+        self, goal: Goal, people: People, strength: float, share: float | None
+    ) -> FairObjective:
+        penalty = Penalty.of(goal, people.subgroups, self.tolerance, self.target, share)
+        return FairObjective(people, penalty, strength)
+
     def _fall_back_to_constant(self, logits: Floats, objective: FairObjective, sign: float) -> None:
-        """A strong penalty can strand a descent near logits of 0, where decisions are arbitrary."""
+        """Replace the model by the best constant model, if that has a lower objective.
+
+        A strong penalty can trap the optimiser near logits of 0, where decisions are arbitrary.
+        A constant model gives up the share selected, so a model that holds a share is replaced
+        only if it is also no better than random selection.
+        """
         people = objective.people
         constant = float(logit(people.shares @ people.positive))
+        constant_logits = np.full(len(logits), constant)
         performance = Performance.of(people, logits > 0, share_is_set=True)
-        # A constant gives up the share, so a model that holds it need only beat a lottery.
-        may_fall = objective.cell_penalty.share is None or performance.decides_nothing
-        if may_fall and objective.value(np.full(len(logits), constant)) < objective.value(logits):
+        may_replace = objective.cell_penalty.share is None or performance.decides_nothing
+        if may_replace and objective.value(constant_logits) < objective.value(logits):
             self._make_constant(sign * constant)
         elif performance.accuracy < performance.constant_accuracy - 0.01:
             message = "The model is less accurate than one decision for everyone: lower strength."
@@ -234,14 +254,16 @@ class PenalisedClassifier(FairClassifier):
 
     @abstractmethod
     def _shift(self, amount: float) -> None:
-        """Add this to every logit."""
+        """Add `amount` to the model's intercept."""
 
     @abstractmethod
-    def _make_constant(self, logit: float) -> None: ...
+    def _make_constant(self, logit: float) -> None:
+        """Change the model to give every row this logit."""
 
     @abstractmethod
     def _train(self, X: Any, objective: FairObjective, sign: float) -> str | None:
-        """Set the fitted attributes. If the fit did not converge, say what would help."""
+        """Fit the model's parameters. Return advice for the user if the fit did not converge."""
 
     @abstractmethod
-    def _logits(self, X: Any) -> Floats: ...
+    def _logits(self, X: Any) -> Floats:
+        """Return the logits of `classes_[1]` for validated features, shaped (row,)."""

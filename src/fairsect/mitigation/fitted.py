@@ -1,4 +1,8 @@
-"""What a fit reached on its training rows: the score, beside what was paid for it."""
+"""`Fairness`, the summary that a fitted estimator keeps as `fairness_`, and the warnings about it.
+
+The summary is measured on the training rows. It holds the fairness score, the accuracy and AUC that
+were reached, and the limit and share that training aimed at, so that a miss can be reported.
+"""
 
 import warnings
 from dataclasses import dataclass
@@ -15,8 +19,10 @@ from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.measuring import Measurement, measure
 from fairsect.mitigation.performance import Performance, auc
 
-# How far the share selected may be from the one asked for, and from the plain model's.
-SHARE_SLACK, PLAIN_SHARE_SLACK = 0.01, 0.05
+# A miss is reported if the share selected is further than this from the share that the user asked
+# for or, when none was asked for, from the plain model's share.
+SHARE_SLACK = 0.01
+PLAIN_SHARE_SLACK = 0.05
 
 
 class MissedTargetWarning(FairsectWarning):
@@ -27,7 +33,7 @@ class MissedTargetWarning(FairsectWarning):
 class Fairness:
     """A fit's score on its training rows, beside the share selected, the accuracy and the AUC.
 
-    New rows add their own noise, so take verdicts from held-out rows, as `tradeoff` does.
+    These figures can flatter the model, so take verdicts from held-out rows, as `tradeoff` does.
 
     Attributes:
         decisions: The score of what `predict` gives.
@@ -39,9 +45,10 @@ class Fairness:
         at_most: The limit that training aimed at, or None.
         selection_share: The share that was asked for, or None.
         plain_selected: The share that the model selects without fairness, if that was to be held.
-            A booster's is an estimate, for new rows.
-        calibration_gap: How far a subgroup's mean `predict_proba` is from its share of positive
-            labels, on average over people. It grows as the probabilities are bent toward parity.
+            For a booster it is an estimate of the share on new rows.
+        calibration_gap: The absolute difference between a subgroup's mean `predict_proba` and its
+            share of positive labels, averaged over subgroups by their size. It grows as training
+            moves the probabilities toward parity.
 
     Examples:
         Group a's probabilities are near 1 and 1, and group b's near 1 and 0.
@@ -80,15 +87,24 @@ class Fairness:
         selection_share: float | None = None,
         plain_selected: float | None = None,
     ) -> Self:
-        """Measure a model's output on its training rows. All of it is of the positive class."""
-        performance, soft, gap = Performance.of(people, decisions), None, None
+        """Measure a model's decisions, scores and probabilities of the positive class."""
+        of_probabilities = calibration_gap = None
         if probabilities is not None:
-            soft = measure(goal, people, probabilities, min_size=min_size)
-            errors = people.by_cell(people.shares * (probabilities - people.positive))
-            gap = float(np.abs(errors.sum(axis=1)).sum())
-        hard = measure(goal, people, decisions, min_size=min_size)
-        figures = (performance.selected, performance.accuracy, auc(people, scores))
-        return cls(hard, soft, *figures, at_most, selection_share, plain_selected, gap)
+            of_probabilities = measure(goal, people, probabilities, min_size=min_size)
+            residuals = people.by_cell(people.shares * (probabilities - people.positive))
+            calibration_gap = float(np.abs(residuals.sum(axis=1)).sum())
+        performance = Performance.of(people, decisions)
+        return cls(
+            decisions=measure(goal, people, decisions, min_size=min_size),
+            probabilities=of_probabilities,
+            selected=performance.selected,
+            accuracy=performance.accuracy,
+            auc=auc(people, scores),
+            at_most=at_most,
+            selection_share=selection_share,
+            plain_selected=plain_selected,
+            calibration_gap=calibration_gap,
+        )
 
     @property
     def limit_met(self) -> bool | None:
@@ -97,7 +113,7 @@ class Fairness:
 
     @property
     def missed_limit(self) -> str | None:
-        """A sentence that says so, if the limit was not met."""
+        """A sentence reporting that the limit was not met, or None."""
         if self.at_most is None or self.limit_met:
             return None
         score = f"{self.decisions.meta} is {beside(self.decisions.value, self.at_most)}"
@@ -105,15 +121,19 @@ class Fairness:
 
     @property
     def missed_share(self) -> str | None:
-        """A sentence that says so, if the share selected was not held."""
-        selects = f"The model selects {self.selected:.1%}"
-        if self.selection_share is not None:
-            if abs(self.selected - self.selection_share) > SHARE_SLACK:
-                return f"{selects}, not {self.selection_share:.1%}: equal scores are treated alike."
-        elif (plain := self.plain_selected) is not None and (
-            abs(self.selected - plain) > PLAIN_SHARE_SLACK
-        ):
-            return f"{selects}, and the plain model {plain:.1%}. Set selection_share to hold it."
+        """A sentence reporting that the share selected was not held, or None."""
+        selected, requested, plain = self.selected, self.selection_share, self.plain_selected
+        if requested is not None:
+            if abs(selected - requested) > SHARE_SLACK:
+                return (
+                    f"The model selects {selected:.1%}, not {requested:.1%}: equal scores are "
+                    "treated alike."
+                )
+        elif plain is not None and abs(selected - plain) > PLAIN_SHARE_SLACK:
+            return (
+                f"The model selects {selected:.1%}, and the plain model {plain:.1%}. "
+                "Set selection_share to hold it."
+            )
         return None
 
     def __repr__(self) -> str:
@@ -140,6 +160,7 @@ class Fairness:
 
 
 def warn_of_excluded(fairness: Fairness) -> None:
+    """Warn of subgroups that were too small to count toward the limit, if there is a limit."""
     if fairness.at_most is not None and (excluded := fairness.decisions.excluded):
         names = listing(describe(key.values()) for key in excluded)
         count = counted(len(excluded), "subgroup")
@@ -148,7 +169,9 @@ def warn_of_excluded(fairness: Fairness) -> None:
 
 
 def warn_of_misses(fairness: Fairness, remedy: str | None) -> None:
-    """`remedy` is for a missed limit. Without one, the result alone says that it was missed."""
-    limit = remedy and fairness.missed_limit and f"{fairness.missed_limit} To mend that, {remedy}."
-    for message in filter(None, (limit, fairness.missed_share)):
+    """Warn if training missed its share and, where a `remedy` is given, if it missed its limit."""
+    if remedy and fairness.missed_limit:
+        message = f"{fairness.missed_limit} To fix that, {remedy}."
         warnings.warn(message, MissedTargetWarning, stacklevel=3)
+    if fairness.missed_share:
+        warnings.warn(fairness.missed_share, MissedTargetWarning, stacklevel=3)

@@ -1,7 +1,15 @@
-"""What a model is held to, and the rows that it is held to it on."""
+"""The two inputs that all fair training shares: the fairness goal and the labelled rows.
+
+`Goal` says what is measured: a meta-metric of a base metric, such as the largest gap in the
+selection rate. `People` holds each row's subgroup, label and weight, and sums rows into *cells*.
+A cell is one subgroup and one label. Arrays over cells are shaped (subgroup, label), where label 1
+is the positive class, and flatten to the index 2 × subgroup + label.
+
+Pickled estimators refer to both classes, so their names, fields and module must not change.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,11 +31,19 @@ from fairsect.metrics.rates import (
 )
 from fairsect.sources.outcomes import OutcomeColumn, resolve
 from fairsect.sources.row_arrays import check_length, read_weights, subgroups_of_rows
+from fairsect.table.statistics import MEASURES
 
 
 @dataclass(frozen=True)
 class Goal:
-    """A meta-metric of a base metric, or the larger of two for equalized odds."""
+    """The fairness score that a model is trained or measured on.
+
+    Attributes:
+        metrics: The base metric. Equalized odds has two, the true and false positive rates, and its
+            score is the larger of their scores.
+        meta: The meta-metric, which reduces the subgroups' rates to one score.
+        reference: The reference subgroup's level of each attribute. Empty if there is no reference.
+    """
 
     metrics: tuple[RateMetric, ...]
     meta: MetaMetric
@@ -35,6 +51,7 @@ class Goal:
 
     @classmethod
     def read(cls, metric: str, meta: str | MetaMetric, reference: object = None) -> Self:
+        """Validate an estimator's `metric`, `meta` and `reference` parameters."""
         rates = require_rate([metric], "training and its scorer take")
         goal = cls(rates, meta_metric(meta), parse_assignments(reference, "reference", "sex=M"))
         if not all(rate.reads_decisions for rate in rates):
@@ -48,21 +65,36 @@ class Goal:
         return goal
 
     @property
+    def needs_labels(self) -> bool:
+        """Whether a base metric depends on the labels. The selection rate does not."""
+        return any(metric.label != "none" for metric in self.metrics)
+
+    @property
     def is_symmetric(self) -> bool:
         """Whether the score is the same whichever class is called positive."""
         return same_for_either_class(self.metrics) and self.meta.is_symmetric
 
     def reference_in(self, subgroups: Subgroups) -> Key | None:
-        """Also checks that the meta-metric names only what these subgroups have."""
+        """Return the key of the reference subgroup, or None if the goal has no reference.
+
+        Raises:
+            FairsectError: The reference or the meta-metric names a subgroup that is not present.
+        """
         self.meta.check(subgroups)
         return find_reference(subgroups, self.reference) if self.reference else None
 
     def positive_class(
         self, classes: NDArray[Any], pos_label: object, *, guess: bool = True
     ) -> Any:
-        """As in an audit, unclear labels need `pos_label`, unless a `guess` changes no score."""
-        texts = [as_text(each) or "" for each in classes]
-        named = tuple(as_text(each) or "" for each in as_tuple(pos_label))
+        """Return the positive class, by the same rules that an audit applies to a label column.
+
+        Labels such as 0/1 or yes/no have an evident positive class. Other labels need `pos_label`,
+        unless `guess` is true and the goal is symmetric: then the last class is taken, because the
+        choice cannot change the score. The result is None if every class is negative, as can
+        happen in a small cross-validation fold.
+        """
+        texts = [as_text(class_) or "" for class_ in classes]
+        named = tuple(as_text(class_) or "" for class_ in as_tuple(pos_label))
         try:
             [meaning] = resolve(
                 [OutcomeColumn("y", "", frozenset(texts), named, "pos_label")], CASE_SENSITIVE_RULES
@@ -71,16 +103,23 @@ class Goal:
             if guess and pos_label is None and self.is_symmetric:
                 return classes[-1]
             raise FairsectError(error.problem, "name the positive class with pos_label.") from None
-        positive = [
-            each for each, text in zip(classes, texts, strict=True) if text in meaning.positive
-        ]
-        # Labels may be all negative, as in a small fold.
-        return positive[0] if positive else None
+        for class_, text in zip(classes, texts, strict=True):
+            if text in meaning.positive:
+                return class_
+        return None
 
 
 @dataclass(frozen=True, eq=False)
 class People:
-    """Each row's subgroup, whether its label is positive, and its weight."""
+    """The rows that a model is trained or measured on, without their features.
+
+    Attributes:
+        subgroups: The distinct subgroups.
+        subgroup_of: Each row's index into `subgroups`, shaped (row,).
+        positive: Whether each row's label is the positive class, shaped (row,).
+        weights: Each row's sample weight, shaped (row,). All are 1 if none were given.
+        weighted: Whether sample weights were given.
+    """
 
     subgroups: Subgroups
     subgroup_of: Indices
@@ -90,6 +129,7 @@ class People:
 
     @classmethod
     def read(cls, features: Any, positive: NDArray[np.bool_], sample_weight: Any) -> Self:
+        """Read `sensitive_features` and `sample_weight`. No features means one subgroup."""
         if features is None:
             subgroup_of, subgroups = np.zeros(len(positive), np.intp), Subgroups((), ((),))
         else:
@@ -100,27 +140,37 @@ class People:
 
     @cached_property
     def cell_of(self) -> Indices:
-        """Each row's place among the (subgroup, label) cells."""
+        """Each row's flat cell index, 2 × subgroup + label."""
         return 2 * self.subgroup_of + self.positive
 
     def by_cell(self, amounts: Floats) -> Floats:
-        """Amounts added up, shaped (subgroup, label)."""
+        """Sum one amount per row within each cell. The result is shaped (subgroup, label)."""
         sums = np.bincount(self.cell_of, amounts, 2 * len(self.subgroups))
         return sums.astype(np.float64, copy=False).reshape(-1, 2)
 
-    def confusion(self, selected: NDArray[Any], power: int = 1) -> Floats:
-        """A power of the weights, added up by (subgroup, label, decision).
+    def confusion_sums(self, selected: NDArray[Any]) -> Floats:
+        """Return the subgroups' confusion matrices of counts, weights and squared weights.
 
-        `selected` is each row's decision, or its probability of a positive one.
+        The result is shaped (measure, subgroup, label, decision), like one model's slice of a
+        `Table`. `selected` holds each row's decision, or its probability of a positive decision,
+        in which case the row is divided between the two decisions.
         """
+        if self.weighted:
+            return np.stack([self._confusion(selected, power) for power in MEASURES])
+        return np.stack([self._confusion(selected, 1)] * len(MEASURES))
+
+    def _confusion(self, selected: NDArray[Any], power: int) -> Floats:
+        """Sum weight ** power by (subgroup, label, decision)."""
         weights = self.weights if power == 1 else self.weights**power
         if selected.dtype != bool:
-            return np.stack([self.by_cell(weights * side) for side in (1 - selected, selected)], -1)
+            rejected = self.by_cell(weights * (1 - selected))
+            return np.stack([rejected, self.by_cell(weights * selected)], axis=-1)
         sums = np.bincount(2 * self.cell_of + selected, weights, 4 * len(self.subgroups))
         return sums.astype(np.float64, copy=False).reshape(-1, 2, 2)
 
     @cached_property
     def cell_weights(self) -> Floats:
+        """The total weight of each cell, shaped (subgroup, label)."""
         return self.by_cell(self.weights)
 
     @cached_property
@@ -130,8 +180,12 @@ class People:
         return shares
 
     @cached_property
-    def person(self) -> float:
-        """The weight of one person: 1, unless the weights were scaled down, as to a sum of 1."""
+    def person_weight(self) -> float:
+        """The weight that counts as one person: 1, or the mean positive weight if that is less.
+
+        Smoothing adds a number of people to each subgroup. Dividing the weights by this unit keeps
+        the smoothing small when they have been normalised, for example to a sum of 1.
+        """
         return min(1.0, float(self.weights[self.weights > 0].mean()))
 
     @property
@@ -143,24 +197,39 @@ class People:
             raise FairsectError("only one class has any weight.", "give rows of both classes.")
 
     def attribute_columns(self) -> Any:
-        """Each row's attributes, as `sensitive_features` that read back as these subgroups."""
+        """Return a pandas frame of each row's attributes, which reads back as these subgroups."""
         keys = pd.DataFrame(
             self.subgroups.keys, columns=self.subgroups.attributes, dtype="category"
         )
         return keys.iloc[self.subgroup_of].reset_index(drop=True)
 
     def take(self, rows: Indices) -> "People":
-        parts = (self.subgroup_of[rows], self.positive[rows], self.weights[rows])
-        return People(self.subgroups, *parts, self.weighted)
+        """Return the rows at these positions. `subgroups` is kept whole, so indices still match."""
+        return replace(
+            self,
+            subgroup_of=self.subgroup_of[rows],
+            positive=self.positive[rows],
+            weights=self.weights[rows],
+        )
+
+    def pooled(self) -> "People":
+        """Return the same rows as a single subgroup."""
+        return replace(
+            self, subgroups=Subgroups((), ((),)), subgroup_of=np.zeros_like(self.subgroup_of)
+        )
 
 
-def labels_read(rate: RateMetric) -> list[int]:
-    """The labels of those who could be in the rate's denominator, with 1 for the positive one."""
+def denominator_labels(rate: RateMetric) -> list[int]:
+    """Return the labels (1 is positive) of the people who can be in the rate's denominator.
+
+    For example, this is [1] for the true positive rate and [0, 1] for the selection rate.
+    """
     return sorted({label for label, _ in (*rate.numerator, *rate.rest)})
 
 
-def two_classes(y: NDArray[Any]) -> NDArray[Any]:
-    check_labelled(y)
+def binary_classes(y: NDArray[Any]) -> NDArray[Any]:
+    """Return the two classes of `y`, sorted, or raise an error if there are not exactly two."""
+    require_labels(y)
     check_classification_targets(y)
     classes = np.unique(y)
     if len(classes) == 1:
@@ -173,7 +242,8 @@ def two_classes(y: NDArray[Any]) -> NDArray[Any]:
     return classes
 
 
-def check_labelled(y: Any) -> None:
+def require_labels(y: Any) -> None:
+    """Raise an error if any label is missing."""
     if missing := np.asarray(pd.isna(y)).sum():
         raise FairsectError(
             f"y is missing (NaN or None) in {counted(missing, 'row')}.",

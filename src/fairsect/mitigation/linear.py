@@ -1,7 +1,10 @@
-"""Logistic regression under a fairness penalty, without torch."""
+"""Logistic regression with an L2 penalty and a fairness penalty, fitted without torch.
 
-from collections import deque
-from collections.abc import Callable
+The fit runs L-BFGS (`lbfgs.py`) twice. The first run solves ordinary L2-regularised logistic
+regression. The second adds the fairness penalty, which is not convex, and starts from that
+solution. Both runs are preconditioned by the Hessian of the ordinary loss.
+"""
+
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,85 +18,9 @@ from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
 from fairsect.mitigation.estimator import PenalisedClassifier
 from fairsect.mitigation.goal import People
+from fairsect.mitigation.lbfgs import Preconditioner, minimise
 from fairsect.mitigation.objective import FairObjective
 from fairsect.mitigation.penalty import Target
-
-# MERGED from mitigation.descent:
-# L-BFGS for objectives with kinks, which a maximum or an absolute gap always has.
-#
-# SciPy's line search wants the strong Wolfe condition, which never holds at a kink, and so gives up
-# early. With the weak Wolfe condition BFGS follows the kink (Lewis and Overton, 2013).
-
-
-ValueAndGradient = Callable[[Floats], tuple[float, Floats]]
-Preconditioner = Callable[[Floats], Floats]
-
-MEMORY = 100
-WINDOW = 10
-MAX_TRIALS = 30
-
-
-def descend(
-    objective: ValueAndGradient,
-    point: Floats,
-    precondition: Preconditioner,
-    max_steps: int,
-    tolerance: float,
-) -> tuple[Floats, int, bool]:
-    """The point reached, the steps taken, and whether it converged."""
-    value, gradient = objective(point)
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
-    values = deque([value], maxlen=WINDOW + 1)
-    for step in range(1, max_steps + 1):
-        direction = _direction(gradient, history, precondition)
-        found = _line_search(objective, point, value, gradient, direction)
-        if found is None:
-            return point, step, True
-        move, value, new_gradient = found
-        if move @ (new_gradient - gradient) > 0:
-            history.append((move, new_gradient - gradient))
-        point, gradient = point + move, new_gradient
-        values.append(value)
-        if len(values) > WINDOW and values[0] - value < tolerance:
-            return point, step, True
-    return point, max_steps, False
-
-
-def _direction(
-    gradient: Floats, history: deque[tuple[Floats, Floats]], precondition: Preconditioner
-) -> Floats:
-    """The two-loop recursion."""
-    alphas = []
-    for move, change in reversed(history):
-        alphas.append(move @ gradient / (move @ change))
-        gradient = gradient - alphas[-1] * change
-    direction = precondition(gradient)
-    for (move, change), alpha in zip(history, reversed(alphas), strict=True):
-        direction = direction + (alpha - change @ direction / (move @ change)) * move
-    return -direction
-
-
-def _line_search(
-    objective: ValueAndGradient, point: Floats, value: float, gradient: Floats, direction: Floats
-) -> tuple[Floats, float, Floats] | None:
-    """A step that meets the Armijo condition and, if one can be found, the weak Wolfe one."""
-    slope = gradient @ direction
-    short, long, length, best = 0.0, np.inf, 1.0, None
-    for _ in range(MAX_TRIALS if slope < -1e-15 else 0):
-        new_value, new_gradient = objective(point + length * direction)
-        if not new_value < value + 1e-4 * length * slope:
-            long = length
-        else:
-            short, best = length, (length * direction, new_value, new_gradient)
-            if new_gradient @ direction >= 0.9 * slope:
-                break
-        length = 2 * length if long == np.inf else (short + long) / 2
-    return best
-
-
-# MERGED from mitigation.linear:
-# Logistic regression under a fairness penalty, without torch.
-
 
 # With more features than this, the preconditioner is the Hessian's diagonal alone.
 MAX_DENSE_FEATURES = 1500
@@ -115,14 +42,14 @@ class FairLogisticRegression(PenalisedClassifier):
         reference: The subgroup for one-vs-reference.
         pos_label: The positive class, where that is unclear and matters.
         C: The inverse of the L2 penalty's strength, as in scikit-learn.
-        max_iter: The most steps of the descent.
-        tol: The descent has converged once ten steps gain less than this.
+        max_iter: The most L-BFGS iterations, both without the fairness penalty and with it.
+        tol: The fit has converged once ten iterations lower the objective by less than this.
         random_state: Unused, since the fit draws nothing at random.
 
     Attributes:
         coef_: The coefficients, shaped (1, feature).
         intercept_: The intercept, shaped (1,).
-        n_iter_: The steps of the descent, without the penalty and then with it.
+        n_iter_: The total number of L-BFGS iterations, without the fairness penalty and with it.
         threshold_: The probability of `classes_[1]` above which it is predicted.
         classes_: The two classes, sorted.
         fairness_: The training rows' `Fairness`, or None if no attributes were given.
@@ -180,66 +107,89 @@ class FairLogisticRegression(PenalisedClassifier):
         self.intercept_: Floats = np.array([logit])
 
     def _train(self, X: Any, objective: FairObjective, sign: float) -> str | None:
-        X, people = _distinct_rows(X.astype(np.float64, copy=False), objective.people)
+        X, people = _merge_duplicate_rows(X.astype(np.float64, copy=False), objective.people)
+        # scikit-learn's C applies to the summed loss, and this objective is the mean loss.
         ridge = 1 / checked_number(self.C, lambda c: c > 0, "C", "above 0") / people.weights.sum()
-        steps = whole_number(self.max_iter, "max_iter", least=1)
+        max_iter = whole_number(self.max_iter, "max_iter", least=1)
         plain = _RidgeObjective(X, replace(objective, people=people, strength=0.0), ridge)
+        # The plain loss is smooth and convex, so it is cheap to solve precisely.
         stages = [(plain, self.tol / 1e5)]
         if objective.strength:
-            objective.cell_penalty.check_differences_affordable()
-            stages.append((replace(plain, on_logits=replace(objective, people=people)), self.tol))
+            objective.cell_penalty.check_gradient_size()
+            penalised = _RidgeObjective(X, replace(objective, people=people), ridge)
+            stages.append((penalised, self.tol))
 
-        parameters, self.n_iter_ = np.zeros(X.shape[1] + 1), 0
-        for stage, tol in stages:
+        parameters = np.zeros(X.shape[1] + 1)
+        self.n_iter_ = 0
+        for stage, tolerance in stages:
             preconditioner = plain.preconditioner(parameters)
-            parameters, taken, converged = descend(stage, parameters, preconditioner, steps, tol)
-            self.n_iter_ += taken
-        self.coef_, self.intercept_ = sign * parameters[None, :-1], sign * parameters[-1:]
-        return None if converged else "raise max_iter or tol"
+            minimum = minimise(stage, parameters, preconditioner, max_iter, tolerance)
+            parameters = minimum.point
+            self.n_iter_ += minimum.iterations
+        self.coef_ = sign * parameters[None, :-1]
+        self.intercept_ = sign * parameters[-1:]
+        return None if minimum.converged else "raise max_iter or tol"
 
 
-def _distinct_rows(X: Any, people: People) -> tuple[Any, People]:
-    """Equal rows as one weighted row, in a fixed order.
+def _merge_duplicate_rows(X: Any, people: People) -> tuple[Any, People]:
+    """Merge identical rows into one row with their total weight, and sort the rows canonically.
 
-    A descent along kinks magnifies rounding, so the order of the rows would change the model.
+    Optimising along kinks amplifies rounding errors. Without this step, shuffling the rows, or
+    repeating a row in place of weighting it, would change the fitted model.
     """
     rows = np.flatnonzero(people.weights)
-    # Two random projections tell rows apart, without sorting on every column.
-    axes = [np.random.default_rng(seed).random(X.shape[1]) for seed in (0, 1)]
-    projections = [X @ a if sparse.issparse(X) else np.einsum("ij,j->i", X, a) for a in axes]
-    codes = [np.unique(each[rows], return_inverse=True)[1] for each in projections]
-    distinct, first = factorize_rows([people.cell_of[rows], *codes], len(rows))
-    weights = sum_by_bin(distinct, people.weights[rows], len(first))
-    return X[rows[first]], replace(people.take(rows[first]), weights=weights)
+    codes = [people.cell_of[rows]]
+    # Two fixed random projections identify a row's features, without a sort on every column.
+    for seed in (0, 1):
+        axis = np.random.default_rng(seed).random(X.shape[1])
+        projection = X @ axis if sparse.issparse(X) else np.einsum("ij,j->i", X, axis)
+        codes.append(np.unique(projection[rows], return_inverse=True)[1])
+    merged_row_of, first_copy = factorize_rows(codes, len(rows))
+    weights = sum_by_bin(merged_row_of, people.weights[rows], len(first_copy))
+    return X[rows[first_copy]], replace(people.take(rows[first_copy]), weights=weights)
 
 
 @dataclass(frozen=True, eq=False)
 class _RidgeObjective:
-    """The objective plus an L2 penalty, in the coefficients followed by the intercept."""
+    """objective(X·w + b) + ridge·‖w‖² / 2, as a function of the parameters [w, b].
+
+    X is dense or sparse, and shaped (row, feature). The parameters are shaped (feature + 1,).
+    """
 
     X: Any
-    on_logits: FairObjective
+    objective: FairObjective
     ridge: float
 
     def __call__(self, parameters: Floats) -> tuple[float, Floats]:
-        """The value and the gradient."""
-        coefficients = parameters[:-1]
-        value, by_logit = self.on_logits(self.X @ coefficients + parameters[-1])
+        """Return the value and its gradient in the parameters."""
+        coefficients, intercept = parameters[:-1], parameters[-1]
+        value, logit_gradient = self.objective(self.X @ coefficients + intercept)
         value += float(self.ridge / 2 * coefficients @ coefficients)
-        return value, np.append(self.X.T @ by_logit + self.ridge * coefficients, by_logit.sum())
+        coefficient_gradient = self.X.T @ logit_gradient + self.ridge * coefficients
+        return value, np.append(coefficient_gradient, logit_gradient.sum())
 
     def preconditioner(self, parameters: Floats) -> Preconditioner:
-        """The inverse Hessian of the plain loss, which makes the features' units irrelevant."""
-        probabilities = expit(self.X @ parameters[:-1] + parameters[-1])
-        curvatures = self.on_logits.people.shares * (probabilities * (1 - probabilities) + 0.01)
-        ridge = np.append(np.full(self.X.shape[1], self.ridge), 0)
-        weighted = sparse.diags_array(curvatures) @ self.X
-        if self.X.shape[1] > MAX_DENSE_FEATURES:
-            squares = self.X.multiply(weighted) if sparse.issparse(self.X) else self.X * weighted
+        """Return a solver for the Hessian of the regularised log loss at these parameters.
+
+        The Hessian is [X 1]ᵀ·D·[X 1] plus the ridge, where D is diagonal and holds each row's
+        share of the weight × p·(1 − p). It makes the steps independent of the features' units.
+        """
+        X = self.X
+        probabilities = expit(X @ parameters[:-1] + parameters[-1])
+        # The added 0.01 keeps the Hessian well conditioned where probabilities are near 0 or 1.
+        curvatures = self.objective.people.shares * (probabilities * (1 - probabilities) + 0.01)
+        ridge = np.append(np.full(X.shape[1], self.ridge), 0)
+        weighted = sparse.diags_array(curvatures) @ X
+
+        if X.shape[1] > MAX_DENSE_FEATURES:  # Jacobi preconditioner.
+            squares = X.multiply(weighted) if sparse.issparse(X) else X * weighted
             diagonal = np.append(np.ravel(squares.sum(axis=0)), curvatures.sum()) + ridge
             return lambda gradient: gradient / diagonal
-        inner, edge = self.X.T @ weighted, np.ravel(weighted.sum(axis=0))[:, None]
-        inner = inner.toarray() if sparse.issparse(inner) else inner
-        hessian = np.block([[inner, edge], [edge.T, curvatures.sum()]])
-        factor = linalg.cho_factor(hessian + np.diag(ridge + 1e-10 * hessian.diagonal()))
-        return lambda gradient: linalg.cho_solve(factor, gradient)
+
+        gram = X.T @ weighted
+        if sparse.issparse(gram):
+            gram = gram.toarray()
+        intercept_column = np.ravel(weighted.sum(axis=0))[:, None]
+        hessian = np.block([[gram, intercept_column], [intercept_column.T, curvatures.sum()]])
+        cholesky = linalg.cho_factor(hessian + np.diag(ridge + 1e-10 * hessian.diagonal()))
+        return lambda gradient: linalg.cho_solve(cholesky, gradient)

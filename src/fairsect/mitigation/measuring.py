@@ -1,33 +1,42 @@
-"""A model's score on some rows, as an audit would give it."""
+"""Score a model's decisions with the audit's own statistics.
+
+This module computes no statistic itself. It wraps confusion sums in the audit's `Rates`, and takes
+the score, its interval and its noise floor from the audit's `Evidence`. It adds only the rule for
+equalized odds, which training treats as one score: the larger of the two rates' scores.
+
+The sums come from `People.confusion_sums` and not from a `Table`. Training rows are already coded
+and complete, and boosting needs a score in every round, which is too often to tabulate them.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
+from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import Rates
+from fairsect.metrics.rates import RateMetric
 from fairsect.mitigation.goal import Goal, People
 from fairsect.options.declarations import Method
-from fairsect.table.statistics import MEASURES
 
 
 @dataclass(frozen=True)
 class Measurement(Estimate):
-    """A score, which is NaN if it is `undefined`. For equalized odds it is the larger of two.
+    """A model's fairness score on some rows. For equalized odds it is the larger of two scores.
 
     Attributes:
-        value: The score. Lower is fairer.
+        value: The score, or NaN if it is undefined. Lower is fairer.
         interval: Its confidence interval, if it has one.
         noise_floor: The median score of a fair model on subgroups of these sizes.
         undefined: Why there is no score, or None.
-        excluded: The subgroups that took no part.
+        excluded: The subgroups that were left out of the score.
 
     Examples:
         The model selects 2 of 2 in group a, and 1 of 2 in group b.
@@ -53,73 +62,96 @@ def measure(
     method: Method = "auto",
     alpha: float = ALPHA,
 ) -> Measurement:
-    """`selected` is each row's decision, or its probability of a positive one."""
+    """Return the goal's score of a model's decisions, as an audit of these rows would give it.
+
+    Args:
+        goal: What to measure.
+        people: The rows.
+        selected: Each row's decision, or its probability of a positive decision, shaped (row,).
+        min_size: Subgroups with fewer people are left out of the score.
+        method: How to compute the interval. "none" skips the interval and the noise floor.
+        alpha: One minus the confidence level.
+    """
     selected = np.asarray(selected)
     soft = selected.dtype != bool and bool(((selected > 0) & (selected < 1)).any())
-    return measure_sums(goal, people, sums_of(people, selected), soft, min_size, method, alpha)
-
-
-def sums_of(people: People, selected: NDArray[Any]) -> Floats:
-    """Shaped (measure, subgroup, label, decision)."""
-    if people.weighted:
-        return np.stack([people.confusion(selected, power) for power in MEASURES])
-    return np.stack([people.confusion(selected)] * len(MEASURES))
-
-
-def measure_sums(
-    goal: Goal,
-    people: People,
-    confusion: Floats,
-    soft: bool,
-    min_size: int,
-    method: Method,
-    alpha: float = ALPHA,
-) -> Measurement:
-    parts = []
-    for rates in rates_under(goal, people, confusion, soft, min_size):
-        found = Evidence(rates, method, alpha=alpha).score(goal.meta)
-        excluded = tuple(rates.subgroups.named(i) for i, why in enumerate(rates.excluded) if why)
-        if found.value is None:
-            return replace(Measurement(**vars(found), excluded=excluded), value=math.nan)
-        parts.append(Measurement(**vars(found), excluded=excluded))
-    return parts[0] if len(parts) == 1 else _larger(*parts)
-
-
-def rates_under(
-    goal: Goal, people: People, confusion: Floats, soft: bool, min_size: int, model: str = "model"
-) -> Iterator[Rates]:
-    reference = goal.reference_in(people.subgroups)
-    for metric in goal.metrics:
-        yield Rates(
-            model=model,
-            metric=metric,
-            stratum={},
-            outcomes=metric.outcomes,
-            subgroups=people.subgroups,
-            sums=metric.split(confusion),
-            weighted=people.weighted,
-            soft=soft,
-            min_size=min_size,
-            reference=reference,
+    sums = people.confusion_sums(selected)
+    evidence = [
+        Evidence(
+            subgroup_rates(goal, metric, people, sums, min_size, soft=soft), method, alpha=alpha
         )
+        for metric in goal.metrics
+    ]
+    return measure_evidence(goal.meta, evidence)
 
 
-def _larger(a: Measurement, b: Measurement) -> Measurement:
-    interval = (
-        a.interval
-        and b.interval
-        and (max(a.interval[0], b.interval[0]), max(a.interval[1], b.interval[1]))
+def measure_evidence(meta: MetaMetric, evidence: Sequence[Evidence]) -> Measurement:
+    """Return the score of one base metric, or for two the larger score.
+
+    If either of two scores is undefined, so is the result.
+    """
+    measurements = []
+    for metric_evidence in evidence:
+        rates, estimate = metric_evidence.rates, metric_evidence.score(meta)
+        excluded = tuple(
+            rates.subgroups.named(index) for index, reason in enumerate(rates.excluded) if reason
+        )
+        measurement = Measurement(**vars(estimate), excluded=excluded)
+        if estimate.value is None:
+            return replace(measurement, value=math.nan)
+        measurements.append(measurement)
+    return reduce(_larger_of, measurements)
+
+
+def subgroup_rates(
+    goal: Goal,
+    metric: RateMetric,
+    people: People,
+    sums: Floats,
+    min_size: int,
+    *,
+    soft: bool = False,
+    model: str = "model",
+) -> Rates:
+    """Return the audit's `Rates` for one base metric.
+
+    Args:
+        goal: Gives the reference subgroup.
+        metric: The base metric, which need not be one of the goal's.
+        people: The rows.
+        sums: The result of `people.confusion_sums`, shaped (measure, subgroup, label, decision).
+        min_size: Subgroups with fewer people are left out of any score.
+        soft: Whether the sums are of probabilities and not of decisions.
+        model: The model's name, for messages.
+    """
+    return Rates(
+        model=model,
+        metric=metric,
+        stratum={},
+        outcomes=metric.outcomes,
+        subgroups=people.subgroups,
+        sums=metric.split(sums),
+        weighted=people.weighted,
+        soft=soft,
+        min_size=min_size,
+        reference=goal.reference_in(people.subgroups),
     )
-    floor = (
-        None
-        if a.noise_floor is None or b.noise_floor is None
-        else max(a.noise_floor, b.noise_floor)
-    )
-    excluded = (*a.excluded, *(key for key in b.excluded if key not in a.excluded))
+
+
+def _larger_of(first: Measurement, second: Measurement) -> Measurement:
+    """Return the maximum of two scores, of their intervals' ends and of their noise floors."""
+    interval = noise_floor = None
+    if first.interval and second.interval:
+        interval = (
+            max(first.interval[0], second.interval[0]),
+            max(first.interval[1], second.interval[1]),
+        )
+    if first.noise_floor is not None and second.noise_floor is not None:
+        noise_floor = max(first.noise_floor, second.noise_floor)
+    only_in_second = [key for key in second.excluded if key not in first.excluded]
     return replace(
-        a if a.interval_note else b,
-        value=max(a.value, b.value),
+        first if first.interval_note else second,  # Keep any caveat about the interval.
+        value=max(first.value, second.value),
         interval=interval,
-        noise_floor=floor,
-        excluded=excluded,
+        noise_floor=noise_floor,
+        excluded=(*first.excluded, *only_in_second),
     )

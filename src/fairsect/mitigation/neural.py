@@ -1,4 +1,8 @@
-"""A neural network under a fairness penalty. Only fitting needs torch."""
+"""A multilayer perceptron trained with the fairness penalty.
+
+This module holds the scikit-learn estimator: it validates the parameters, standardises the features
+and predicts with NumPy. Only fitting needs torch, and its loop is in `training.py`.
+"""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -36,18 +40,18 @@ class FairMLPClassifier(PenalisedClassifier):
         batch_size: The rows in a minibatch.
         learning_rate: Adam's step size.
         alpha: The weight decay.
-        warmup_epochs: How long it trains without the penalty.
-        max_epochs: How long it trains after that, at most.
-        validation_fraction: The share of rows held out for stopping, if that is 20 rows or more.
+        warmup_epochs: The number of epochs without the penalty, at the start.
+        max_epochs: The most epochs after the warm-up.
+        validation_fraction: The share of rows held out for early stopping, if at least 20 rows.
         patience: How many epochs without improvement end the training.
-        device: Where torch trains. The fitted model predicts with NumPy.
-        random_state: Fixes the first weights, the held-out rows and the batches.
+        device: The torch device to train on. The fitted model predicts with NumPy.
+        random_state: Seeds the initial weights, the held-out rows and the batches.
 
     Attributes:
         coefs_: Each layer's weights, shaped (input, output).
         intercepts_: Each layer's biases.
-        mean_: What is subtracted from each feature.
-        scale_: What each feature is then divided by.
+        mean_: Each feature's weighted mean, which is subtracted from it.
+        scale_: Each feature's weighted standard deviation, or 1 for a constant feature.
         n_iter_: The epochs of training, with the warm-up.
         threshold_: The probability of `classes_[1]` above which it is predicted.
         classes_: The two classes, sorted.
@@ -113,17 +117,16 @@ class FairMLPClassifier(PenalisedClassifier):
         self.intercepts_[-1] += amount
 
     def _make_constant(self, logit: float) -> None:
-        self.coefs_[-1], self.intercepts_[-1] = 0 * self.coefs_[-1], np.array([logit])
+        self.coefs_[-1] = 0 * self.coefs_[-1]
+        self.intercepts_[-1] = np.array([logit])
 
     def _train(self, X: Any, objective: FairObjective, sign: float) -> str | None:
         import_module("fairsect.mitigation.torch")  # Says what to install if torch is missing.
-        from fairsect.mitigation.training import Schedule, train_network
+        from fairsect.mitigation.training import Hyperparameters, train_network
 
-        schedule = Schedule(
-            hidden=[
-                whole_number(n, "a layer's size", 1)
-                for n in as_ordered_tuple(self.hidden_layer_sizes, "hidden_layer_sizes")
-            ],
+        layer_sizes = as_ordered_tuple(self.hidden_layer_sizes, "hidden_layer_sizes")
+        hyperparameters = Hyperparameters(
+            hidden_layer_sizes=[whole_number(size, "a layer's size", 1) for size in layer_sizes],
             batch_size=whole_number(self.batch_size, "batch_size", 1),
             learning_rate=checked_number(
                 self.learning_rate, lambda r: r > 0, "learning_rate", "above 0"
@@ -131,20 +134,30 @@ class FairMLPClassifier(PenalisedClassifier):
             weight_decay=checked_number(self.alpha, lambda a: a >= 0, "alpha", "of 0 or more"),
             warmup_epochs=whole_number(self.warmup_epochs, "warmup_epochs"),
             max_epochs=whole_number(self.max_epochs, "max_epochs", 1),
-            held_out=checked_number(
+            validation_fraction=checked_number(
                 self.validation_fraction,
-                lambda f: 0 <= f < 1,
+                lambda fraction: 0 <= fraction < 1,
                 "validation_fraction",
                 "from 0 to below 1",
             ),
             patience=whole_number(self.patience, "patience", 1),
         )
-        weights = objective.people.weights
+        standardised = self._fit_standardisation(X, objective.people.weights)
+        network = train_network(
+            standardised, objective, hyperparameters, self.device, self.random_state
+        )
+        self.coefs_: list[Floats] = network.weights
+        self.intercepts_: list[Floats] = network.biases
+        self.n_iter_ = network.epochs
+        # The network learned logits of the positive class, which may not be `classes_[1]`.
+        self.coefs_[-1] = sign * self.coefs_[-1]
+        self.intercepts_[-1] = sign * self.intercepts_[-1]
+        return None if network.converged else "raise max_epochs or learning_rate"
+
+    def _fit_standardisation(self, X: Any, weights: Floats) -> Any:
+        """Set `mean_` and `scale_`, and return the standardised features."""
         self.mean_ = np.average(X, axis=0, weights=weights)
         deviation = np.sqrt(np.average((X - self.mean_) ** 2, axis=0, weights=weights))
+        # A deviation this small is only the rounding error of a constant feature.
         self.scale_ = np.where(deviation > 1e-12 * np.abs(self.mean_), deviation, 1.0)
-        standard = ((X - self.mean_) / self.scale_).astype(X.dtype)
-        fitted = train_network(standard, objective, schedule, self.device, self.random_state)
-        self.coefs_, self.intercepts_, self.n_iter_ = fitted.weights, fitted.biases, fitted.epochs
-        self.coefs_[-1], self.intercepts_[-1] = sign * self.coefs_[-1], sign * self.intercepts_[-1]
-        return None if fitted.converged else "raise max_epochs or learning_rate"
+        return ((X - self.mean_) / self.scale_).astype(X.dtype)

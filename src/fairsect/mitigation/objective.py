@@ -1,4 +1,10 @@
-"""The training objective, as a function of the logits. Every penalised classifier minimises it."""
+"""The penalised log loss that the linear and neural classifiers minimise.
+
+    objective(z) = weighted mean of [log(1 + exp(z)) − y·z] + λ · max(0, score(z) − tolerance)
+
+Here z holds one logit per row, y is 1 for the positive class, and λ is the strength. The objective
+is a function of the logits alone, so any model can use it. `penalty.py` defines the second term.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +19,71 @@ from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect.meta import MetaMetric
 from fairsect.meta.arrays import Array, asarray_like
 from fairsect.meta.part import checked_number
-from fairsect.mitigation.goal import Goal, People, two_classes
+from fairsect.mitigation.goal import Goal, People, binary_classes
 from fairsect.mitigation.measuring import measure
 from fairsect.mitigation.penalty import Penalty, Target, logit_vector
 from fairsect.mitigation.share import read_share
 from fairsect.sources.row_arrays import check_aligned, check_length
+
+
+def fair_objective(
+    y: Any,
+    *,
+    sensitive_features: Any,
+    metric: str = "selection_rate",
+    meta: str | MetaMetric = "differential-fairness",
+    strength: float = 0.1,
+    tolerance: float = 0.0,
+    target: Target = "decisions",
+    selection_share: float | None = None,
+    reference: object = None,
+    pos_label: object = None,
+    sample_weight: Any = None,
+) -> "FairObjective":
+    """Build the objective that the fair classifiers minimise, for your own model and optimiser.
+
+    It needs no torch. Multiply its gradient by your model's Jacobian: for logits `X @ w`, the
+    gradient in `w` is `X.T @ gradient`.
+
+    Args:
+        y: Labels of two classes.
+        sensitive_features: Each row's attributes, as for `fairsect.score`.
+        metric: The base metric, which must be a rate of decisions.
+        meta: The meta-metric, as a name or an object.
+        strength: λ, the weight of the penalty.
+        tolerance: ε₁, the score up to which there is no penalty.
+        target: Penalise the score of the "decisions", or of the "probabilities".
+        selection_share: Cut the decisions where they select this share, such as 0.3, rather than at
+            a logit of 0. Cut your fitted model there too. The classifiers set it, by default to the
+            plain model's share.
+        reference: The subgroup for one-vs-reference.
+        pos_label: The class whose logits you give, where that is unclear.
+        sample_weight: A weight for each row, which counts like that many copies of it.
+
+    Returns:
+        A function of the logits, which gives the value and the gradient.
+
+    Raises:
+        FairsectError: An argument is invalid, or these rows have no score.
+
+    Examples:
+        Each group has one row of each class, so equal logits are perfectly fair.
+
+        >>> from fairsect.mitigation import fair_objective
+        >>> objective = fair_objective([0, 1, 0, 1], sensitive_features=["a", "a", "b", "b"])
+        >>> float(objective.penalty([0, 0, 0, 0])), round(float(objective.value([0, 0, 0, 0])), 3)
+        (0.0, 0.693)
+    """
+    goal = Goal.read(metric, meta, reference)
+    strength = checked_number(strength, lambda s: s >= 0, "strength", "of 0 or more")
+    check_aligned(sensitive_features, y=y, sample_weight=sample_weight)
+    y = column_or_1d(y)
+    positive = goal.positive_class(binary_classes(y), pos_label, guess=False)
+    people = People.read(sensitive_features, y == positive, sample_weight)
+    people.require_both_classes()
+    require_score(goal, people)
+    penalty = Penalty.of(goal, people.subgroups, tolerance, target, read_share(selection_share))
+    return FairObjective(people, penalty, strength)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +115,7 @@ class FairObjective:
 
     @property
     def codes(self) -> Indices:
-        """Each row's place among the subgroups."""
+        """Each row's index into `subgroups`."""
         return self.people.subgroup_of
 
     def __call__(self, logits: Any) -> tuple[float, Floats]:
@@ -64,16 +130,20 @@ class FairObjective:
         Raises:
             FairsectError: There is not one logit for each row, or the subgroups are too many.
         """
-        logits, people, penalty = self._read(np.asarray(logits)), self.people, self.cell_penalty
-        value, gradient = self.loss(logits), people.shares * (expit(logits) - people.positive)
+        people, penalty = self.people, self.cell_penalty
+        logits = self._read(np.asarray(logits))
+        value = self.loss(logits)
+        gradient = people.shares * (expit(logits) - people.positive)
         if self.strength:
-            logits = penalty.from_cutoff(logits, people.weights)
-            temperature = penalty.temperature(logits, people.weights)
-            selected = expit(logits / temperature)
+            centred = penalty.centre_on_cutoff(logits, people.weights)
+            temperature = penalty.temperature(centred, people.weights)
+            selected = expit(centred / temperature)
             excess, costs = self._costs(selected)
-            slopes = costs.ravel()[people.cell_of] * people.weights * selected * (1 - selected)
+            # Chain rule: the cell's cost × the row's weight × the slope of the row's sigmoid.
+            row_costs = costs.ravel()[people.cell_of] * people.weights
+            partials = row_costs * selected * (1 - selected) / temperature
             value += self.strength * excess
-            gradient += self.strength * penalty.in_logits(slopes / temperature, logits, people)
+            gradient += self.strength * penalty.logit_gradient(partials, centred, people)
         return float(value), gradient
 
     def value(self, logits: Any, running: Callable[[Array], Array] | None = None) -> Array:
@@ -84,7 +154,7 @@ class FairObjective:
             running: As for `penalty`.
 
         Returns:
-            A scalar, of the logits' library.
+            A scalar, which is a tensor if the logits are.
         """
         loss = self.loss(logits)
         return loss + self.strength * self.penalty(logits, running) if self.strength else loss
@@ -96,12 +166,12 @@ class FairObjective:
             logits: The positive class's logit for each row.
 
         Returns:
-            A scalar, of the logits' library.
+            A scalar, which is a tensor if the logits are.
         """
         logits, shares, labels = self._read(logits), self.people.shares, self.people.positive
         if isinstance(logits, np.ndarray):
             return shares @ (np.logaddexp(0, logits) - labels * logits)
-        # torch's own log loss is one step of the graph, which makes a small network much quicker.
+        # torch's built-in log loss is a single graph node, which speeds up a small network a lot.
         from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 
         return log_loss(
@@ -117,10 +187,10 @@ class FairObjective:
                 selected weight and all weight, shaped (2, subgroup, label).
 
         Returns:
-            A scalar, of the logits' library.
+            A scalar, which is a tensor if the logits are.
         """
         logits, people = self._read(logits), self.people
-        totals = self.cell_penalty.totals(
+        totals = self.cell_penalty.cell_totals(
             logits, people.cell_of, asarray_like(people.weights, logits)
         )
         return self.cell_penalty(*(running(totals) if running else totals))
@@ -172,8 +242,11 @@ class FairObjective:
         return FairObjective(self.people.take(rows), self.cell_penalty, self.strength)
 
     def _costs(self, selected: Floats) -> tuple[float, Floats]:
-        totals = self.people.by_cell(self.people.weights * selected), self.people.cell_weights
-        return float(self.cell_penalty(*totals)), self.cell_penalty.slopes(*totals)
+        """Compute `costs` for a `selected` that is known to be valid."""
+        selected_weights = self.people.by_cell(self.people.weights * selected)
+        everyone = self.people.cell_weights
+        penalty = float(self.cell_penalty(selected_weights, everyone))
+        return penalty, self.cell_penalty.cell_gradient(selected_weights, everyone)
 
     def _read(self, logits: Any) -> Array:
         logits = logit_vector(logits)
@@ -181,70 +254,12 @@ class FairObjective:
         return logits
 
 
-def fair_objective(
-    y: Any,
-    *,
-    sensitive_features: Any,
-    metric: str = "selection_rate",
-    meta: str | MetaMetric = "differential-fairness",
-    strength: float = 0.1,
-    tolerance: float = 0.0,
-    target: Target = "decisions",
-    selection_share: float | None = None,
-    reference: object = None,
-    pos_label: object = None,
-    sample_weight: Any = None,
-) -> FairObjective:
-    """What the fair classifiers minimise, for a model and an optimiser of your own.
-
-    It needs no torch. Multiply its gradient by your model's Jacobian: for logits `X @ w`, the
-    gradient in `w` is `X.T @ gradient`.
-
-    Args:
-        y: Labels of two classes.
-        sensitive_features: Each row's attributes, as for `fairsect.score`.
-        metric: The base metric, which must be a rate of decisions.
-        meta: The meta-metric, as a name or an object.
-        strength: λ, the weight of the penalty.
-        tolerance: ε₁, the score up to which there is no penalty.
-        target: Penalise the score of the "decisions", or of the "probabilities".
-        selection_share: Cut the decisions where they select this share, such as 0.3, rather than at
-            a logit of 0. Cut your fitted model there too. The classifiers set it, by default to the
-            plain model's share.
-        reference: The subgroup for one-vs-reference.
-        pos_label: The class whose logits you give, where that is unclear.
-        sample_weight: A weight for each row, which counts like that many copies of it.
-
-    Returns:
-        A function of the logits, which gives the value and the gradient.
-
-    Raises:
-        FairsectError: An argument is invalid, or these rows have no score.
-
-    Examples:
-        Each group has one row of each class, so equal logits are perfectly fair.
-
-        >>> from fairsect.mitigation import fair_objective
-        >>> objective = fair_objective([0, 1, 0, 1], sensitive_features=["a", "a", "b", "b"])
-        >>> float(objective.penalty([0, 0, 0, 0])), round(float(objective.value([0, 0, 0, 0])), 3)
-        (0.0, 0.693)
-    """
-    goal = Goal.read(metric, meta, reference)
-    strength = checked_number(strength, lambda s: s >= 0, "strength", "of 0 or more")
-    check_aligned(sensitive_features, y=y, sample_weight=sample_weight)
-    y = column_or_1d(y)
-    positive = goal.positive_class(two_classes(y), pos_label, guess=False)
-    people = People.read(sensitive_features, y == positive, sample_weight)
-    people.require_both_classes()
-    require_score(goal, people)
-    penalty = Penalty.of(goal, people.subgroups, tolerance, target, read_share(selection_share))
-    return FairObjective(people, penalty, strength)
-
-
 def require_score(goal: Goal, people: People, min_size: int = 1) -> None:
-    """Refuse rows that have no score, on which the penalty would be 0 for every model."""
+    """Raise an error if no model has a score on these rows, so that the penalty is always 0."""
+    # A probability of ½ puts every row in every denominator that it could be in.
     even_odds = np.full(len(people.positive), 0.5)
-    if undefined := measure(goal, people, even_odds, min_size=min_size, method="none").undefined:
+    undefined = measure(goal, people, even_odds, min_size=min_size, method="none").undefined
+    if undefined:
         raise FairsectError(
             f"the penalty is undefined, because {undefined}.", "check sensitive_features."
         )

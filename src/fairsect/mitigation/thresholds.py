@@ -1,8 +1,14 @@
-"""Cut-offs by subgroup, on top of any scorer."""
+"""Post-processing: a separate decision threshold for each subgroup, on top of any model's scores.
+
+This is the group-specific thresholding of Hardt, Price and Srebro (2016), with two differences.
+The thresholds are deterministic, and the constraint is a limit on any meta-metric and not exact
+parity. They maximise the number of correct decisions, minus a shrinkage penalty for moving away
+from the best common threshold. `cutoffs.py` holds the search, and this module the estimator.
+"""
 
 import copy
 import warnings
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +19,7 @@ from sklearn.utils.validation import _num_samples, check_is_fitted, column_or_1d
 
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.levels import DEFAULT_RULES
-from fairsect._core.subgroups import Indices, Key, describe
+from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, describe
 from fairsect._core.text import counted, listing, whole_number
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric
@@ -21,22 +27,31 @@ from fairsect.meta.part import checked_number
 from fairsect.mitigation.base_model import (
     check_ranking,
     fit_on,
-    is_bare,
+    is_unlabelled_score,
+    original_decisions,
     output_if_fitted,
-    output_of,
-    own_decisions,
     positive_scores,
+    raw_output,
 )
-from fairsect.mitigation.cutoffs import CutoffSearch, candidate_cutoffs, confusions_at, curves_of
-from fairsect.mitigation.estimator import REQUESTS
+from fairsect.mitigation.cutoffs import CutoffSearch, RateCurves, confusions_at, cutoff_grid
+from fairsect.mitigation.estimator import FIT_METADATA
 from fairsect.mitigation.fitted import Fairness, warn_of_excluded
-from fairsect.mitigation.goal import Goal, People, two_classes
+from fairsect.mitigation.goal import Goal, People, binary_classes
 from fairsect.mitigation.performance import Performance
 from fairsect.sources.row_arrays import check_aligned, check_length, subgroups_of_rows, take_rows
 from fairsect.sources.source import feature_columns
 
-# Rows of subgroups that took no part in the limit are reported once they are this share of a batch.
+# `predict` warns if more than this share of its rows are in subgroups that were too small in `fit`.
 MAX_SHARE_EXEMPT = 0.1
+
+
+class _Cutoffs(NamedTuple):
+    """The result of the search for cut-offs."""
+
+    by_subgroup: Floats
+    # The best single cut-off under the estimator's objective, and under balanced accuracy.
+    common: float
+    common_balanced: float
 
 
 class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -83,9 +98,9 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         {('a',): 2.5, ('b',): 4.5}
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = REQUESTS
+    __metadata_request__fit: ClassVar[dict[str, bool]] = FIT_METADATA
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"sensitive_features": True}
-    __metadata_request__score: ClassVar[dict[str, bool]] = REQUESTS
+    __metadata_request__score: ClassVar[dict[str, bool]] = FIT_METADATA
 
     def __init__(
         self,
@@ -137,83 +152,70 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         Warns:
             FairsectWarning: A subgroup is too small to take part, the estimator seems to have
-                learned from these rows, or the cut-offs cost most of the model's use.
+                learned from these rows, or the cut-offs make the model much less useful.
         """
         goal = Goal.read(self.metric, self.meta, self.reference)
-        limit = checked_number(self.at_most, lambda limit: limit >= 0, "at_most", "of 0 or more")
-        shrinkage = checked_number(self.shrinkage, lambda s: s >= 0, "shrinkage", "of 0 or more")
+        limit = checked_number(self.at_most, lambda value: value >= 0, "at_most", "of 0 or more")
+        shrinkage = checked_number(
+            self.shrinkage, lambda value: value >= 0, "shrinkage", "of 0 or more"
+        )
         min_size = whole_number(self.min_size, "min_size")
         if self.objective not in ("accuracy", "balanced_accuracy"):
             raise FairsectError(
                 f"objective cannot be {self.objective!r}.",
                 "give 'accuracy' or 'balanced_accuracy'.",
             )
-        _require(sensitive_features)
+        _require_attributes(sensitive_features)
         check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
         y = column_or_1d(y)
         check_length("X", _num_samples(X), len(y))
-        self.classes_ = two_classes(y)
+
+        self.classes_ = binary_classes(y)
         self.estimator_ = self.estimator
         output = output_if_fitted(self.estimator, X)
-        bare = output is not None and is_bare(self.estimator, output)
-        self.pos_label_ = goal.positive_class(self.classes_, self.pos_label, guess=not bare)
+        # Scores that do not say which class they are for rule out a guess at the positive class.
+        may_guess = output is None or not is_unlabelled_score(self.estimator, output)
+        self.pos_label_ = goal.positive_class(self.classes_, self.pos_label, guess=may_guess)
         people = People.read(sensitive_features, y == self.pos_label_, sample_weight)
         people.require_both_classes()
         self.attributes_ = people.subgroups.attributes
-        self._attributes_are_features = self._are_features(people, X)
+        self._attributes_are_features = self._has_attribute_columns(X, people)
 
         self.validation_rows_ = np.arange(len(y))
         if output is None:
             self.validation_rows_ = self._fit_estimator(X, y, people)
             X, people = take_rows(X, self.validation_rows_), people.take(self.validation_rows_)
-            output = output_of(self.estimator_, X)
+            output = raw_output(self.estimator_, X)
         scores = positive_scores(self.estimator_, output, self.classes_, self.pos_label_)
         check_length("the estimator's output", len(scores), len(people.positive))
         came_fitted = self.estimator is not None and self.estimator_ is self.estimator
         check_ranking(people, scores, self.pos_label_, came_fitted=came_fitted)
 
-        cutoffs = candidate_cutoffs(scores)
-        confusion, counts = (
-            confusions_at(people, scores, cutoffs, w)
-            for w in (people.weights, np.ones(len(scores)))
+        cutoffs = self._search_cutoffs(goal, people, scores, limit, shrinkage, min_size)
+        self.common_threshold_ = cutoffs.common
+        self.thresholds_ = dict(
+            zip(people.subgroups.keys, cutoffs.by_subgroup.tolist(), strict=True)
         )
-        right = confusion.diagonal(axis1=2, axis2=3)
-        balanced = right @ (len(scores) / 2 / people.cell_weights.sum(axis=0))
-        plain = right.sum(axis=2) / people.weights.mean()
-        correct = plain if self.objective == "accuracy" else balanced
-        common = int(correct.sum(axis=0).argmax())
-        selected = counts[..., 1].sum(axis=(0, 2)) / len(scores)
-        utility = correct - (shrinkage + 1e-6) * np.abs(selected - selected[common])
-        curves = [
-            curves_of(goal, metric, people, confusion, counts, min_size) for metric in goal.metrics
-        ]
-        choice, lowest = CutoffSearch(utility, curves, goal.meta, limit).best()
-        if exceeds(lowest, limit):
-            raise FairsectError(
-                f"no cut-offs were found with {goal.meta.name} at most {limit:g}: "
-                f"the lowest is {lowest:.4g}.",
-                "raise at_most or min_size.",
-            )
 
-        self.common_threshold_ = float(cutoffs[common])
-        self.thresholds_ = dict(zip(people.subgroups.keys, cutoffs[choice].tolist(), strict=True))
-        decisions = scores >= cutoffs[choice][people.subgroup_of]
+        decisions = scores >= cutoffs.by_subgroup[people.subgroup_of]
         are_probabilities = scores.min() >= 0 and scores.max() <= 1
         probabilities = scores if are_probabilities else decisions.astype(float)
         self.fairness_ = Fairness.of(
             goal, people, decisions, scores, probabilities, min_size=min_size, at_most=limit
         )
         warn_of_excluded(self.fairness_)
-        usual = 0.5 if are_probabilities else cutoffs[balanced.sum(axis=0).argmax()]
-        before = own_decisions(self.estimator_, X, self.pos_label_, default=scores >= usual)
+
+        # Compare the new decisions with those that the user would have made without these cut-offs.
+        usual_cutoff = 0.5 if are_probabilities else cutoffs.common_balanced
+        before = original_decisions(self.estimator_, X, self.pos_label_, scores >= usual_cutoff)
         remedy = "raise at_most or min_size"
         if self.objective == "accuracy":
-            remedy = f"pass objective='balanced_accuracy', or {remedy}"
-        Performance.of(people, decisions).warn_of_faults(remedy, Performance.of(people, before))
+            remedy = "pass objective='balanced_accuracy', or raise at_most or min_size"
+        Performance.of(people, decisions).warn_if_degraded(remedy, Performance.of(people, before))
         return self
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
-        """Positive where the score is at least the subgroup's cut-off.
+        """Predict the positive class where a row's score is at least its subgroup's cut-off.
 
         Args:
             X: The estimator's features or, with no estimator, the positive class's scores.
@@ -230,29 +232,22 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self, "thresholds_")
         if sensitive_features is None and self._attributes_are_features:
-            sensitive_features = self._attributes_in(X)
-        _require(sensitive_features)
+            sensitive_features = self._attribute_columns(X)
+        _require_attributes(sensitive_features)
         check_aligned(sensitive_features, X=X)
         subgroup_of, subgroups = subgroups_of_rows(sensitive_features, check=False)
-        names, known = subgroups.attributes, self.attributes_
-        unnamed = any(name.startswith("sensitive_feature_") for name in (*names, *known))
-        if len(names) != len(known) or not (unnamed or set(names) == set(known)):
-            raise FairsectError(
-                f"the attributes are {listing(names)}, and were {listing(known)} in fit.",
-                "pass the same ones.",
-            )
-        order = range(len(names)) if unnamed else [names.index(name) for name in known]
-        keys = [tuple(key[place] for place in order) for key in subgroups.keys]
-        by_key = {DEFAULT_RULES.fold_key(key): cutoff for key, cutoff in self.thresholds_.items()}
+        keys = self._keys_in_fitted_order(subgroups)
+        fitted = {DEFAULT_RULES.fold_key(key): cutoff for key, cutoff in self.thresholds_.items()}
         cutoffs = np.array(
-            [by_key.get(DEFAULT_RULES.fold_key(key), self.common_threshold_) for key in keys]
+            [fitted.get(DEFAULT_RULES.fold_key(key), self.common_threshold_) for key in keys]
         )
-        output = output_of(self.estimator_, X)
+        output = raw_output(self.estimator_, X)
         scores = positive_scores(self.estimator_, output, self.classes_, self.pos_label_)
         check_length("sensitive_features", len(subgroup_of), len(scores))
         self._warn_of_rows_outside_limit(dict(zip(keys, np.bincount(subgroup_of), strict=True)))
-        last = (scores >= cutoffs[subgroup_of]) == (self.pos_label_ == self.classes_[1])
-        predictions: NDArray[Any] = self.classes_[last.astype(int)]
+        is_positive = scores >= cutoffs[subgroup_of]
+        is_second_class = is_positive == (self.pos_label_ == self.classes_[1])
+        predictions: NDArray[Any] = self.classes_[is_second_class.astype(int)]
         return predictions
 
     def score(
@@ -275,7 +270,7 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return float(metric(y, predictions, sample_weight=sample_weight))
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. Setting the estimator's own replaces it with an unfitted copy.
+        """Set parameters. An `estimator__` parameter replaces the estimator by an unfitted copy.
 
         Args:
             **params: Such as `at_most`, or `estimator__max_depth`.
@@ -289,78 +284,146 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def __sklearn_clone__(self) -> Any:
-        """Clones share the estimator, which nothing here alters: `clone` would unfit it."""
-        bare = copy.copy(self)
-        bare.estimator = None
-        twin = BaseEstimator.__sklearn_clone__(bare)
-        twin.estimator = self.estimator
-        return twin
+        """Return a clone that shares the inner estimator, so that a fitted one stays fitted.
+
+        Sharing is safe because this class never modifies the inner estimator.
+        """
+        without_estimator = copy.copy(self)
+        without_estimator.estimator = None
+        cloned = BaseEstimator.__sklearn_clone__(without_estimator)
+        cloned.estimator = self.estimator
+        return cloned
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _fit_estimator(self, X: Any, y: NDArray[Any], people: People) -> Indices:
-        """Fit a copy on a part of each subgroup and class, and return the other rows.
+    def _search_cutoffs(
+        self,
+        goal: Goal,
+        people: People,
+        scores: Floats,
+        limit: float,
+        shrinkage: float,
+        min_size: int,
+    ) -> _Cutoffs:
+        """Find the cut-offs with the highest total utility whose score is within the limit.
 
-        It is never refitted on them all: cut-offs hold only for the model whose scores set them.
+        A subgroup's utility at the cut-off c is
+
+            correct decisions at c − shrinkage × |S(c) − S(best common cut-off)|
+
+        where S(c) is the share of all rows that c would select. Measuring distance by S makes the
+        shrinkage independent of the scores' scale.
         """
-        share = checked_number(
+        grid = cutoff_grid(scores)
+        weighted = confusions_at(people, scores, grid, people.weights)
+        counts = confusions_at(people, scores, grid, np.ones(len(scores)))
+
+        # Correct decisions in people, shaped (subgroup, cut-off). For balanced accuracy, each class
+        # is reweighted to half of the rows.
+        correct_by_label = weighted.diagonal(axis1=2, axis2=3)
+        balanced = correct_by_label @ (len(scores) / 2 / people.cell_weights.sum(axis=0))
+        if self.objective == "accuracy":
+            correct = correct_by_label.sum(axis=2) / people.weights.mean()
+        else:
+            correct = balanced
+        common = int(correct.sum(axis=0).argmax())
+        selected = counts[..., 1].sum(axis=(0, 2)) / len(scores)
+        # The added 1e-6 breaks ties in favour of the common cut-off.
+        utility = correct - (shrinkage + 1e-6) * np.abs(selected - selected[common])
+
+        curves = [
+            RateCurves.of(goal, metric, people, weighted, counts, min_size)
+            for metric in goal.metrics
+        ]
+        choice, score = CutoffSearch(utility, curves, goal.meta, limit).best()
+        if exceeds(score, limit):
+            raise FairsectError(
+                f"no cut-offs were found with {goal.meta.name} at most {limit:g}: "
+                f"the lowest is {score:.4g}.",
+                "raise at_most or min_size.",
+            )
+        common_balanced = int(balanced.sum(axis=0).argmax())
+        return _Cutoffs(grid[choice], float(grid[common]), float(grid[common_balanced]))
+
+    def _fit_estimator(self, X: Any, y: NDArray[Any], people: People) -> Indices:
+        """Fit a copy of the estimator on some of the rows, and return the positions of the rest.
+
+        The split is a systematic sample, stratified by class and subgroup. The copy is never
+        refitted on all the rows, because cut-offs hold only for the model whose scores set them.
+        """
+        fraction = checked_number(
             self.validation_fraction, lambda f: 0 < f < 1, "validation_fraction", "between 0 and 1"
         )
         shuffled = check_random_state(self.random_state).permutation(len(y))
         order = np.lexsort((shuffled, people.subgroup_of, people.positive))
-        is_held = np.diff(np.floor(share * np.arange(len(y) + 1))) > 0
-        training, held = np.sort(order[~is_held]), np.sort(order[is_held])
-        if not all(people.take(rows).has_both_classes for rows in (training, held)):
+        is_validation = np.diff(np.floor(fraction * np.arange(len(y) + 1))) > 0
+        training, validation = np.sort(order[~is_validation]), np.sort(order[is_validation])
+        if not all(people.take(rows).has_both_classes for rows in (training, validation)):
             raise FairsectError(
                 "a class has too few rows both to fit the estimator and to set the cut-offs.",
                 "give more rows, or an estimator that is already fitted.",
             )
         self.estimator_ = clone(self.estimator, safe=False)
         fit_on(self.estimator_, take_rows(X, training), y[training], people.take(training))
-        return held
+        return validation
 
-    def _warn_of_rows_outside_limit(self, rows: dict[Key, int]) -> None:
-        seen = set(map(DEFAULT_RULES.fold_key, self.thresholds_))
-        exempt = {
-            DEFAULT_RULES.fold_key(tuple(key.values())) for key in self.fairness_.decisions.excluded
-        }
-        kinds = (
-            ([key for key in rows if DEFAULT_RULES.fold_key(key) not in seen], 0, "did not see"),
-            (
-                [key for key in rows if DEFAULT_RULES.fold_key(key) in exempt],
-                MAX_SHARE_EXEMPT,
-                "saw too little of",
-            ),
-        )
-        for keys, allowed, why in kinds:
-            count, total = sum(rows[key] for key in keys), sum(rows.values())
-            if count > allowed * total:
+    def _keys_in_fitted_order(self, subgroups: Subgroups) -> list[Key]:
+        """Return the subgroups' keys, with their attributes in the order that `fit` saw.
+
+        Attributes are matched by name, or by position if either call gave them without names.
+        """
+        names, fitted = subgroups.attributes, self.attributes_
+        unnamed = any(name.startswith("sensitive_feature_") for name in (*names, *fitted))
+        if len(names) != len(fitted) or not (unnamed or set(names) == set(fitted)):
+            raise FairsectError(
+                f"the attributes are {listing(names)}, and were {listing(fitted)} in fit.",
+                "pass the same ones.",
+            )
+        order = range(len(names)) if unnamed else [names.index(name) for name in fitted]
+        return [tuple(key[position] for position in order) for key in subgroups.keys]
+
+    def _warn_of_rows_outside_limit(self, row_counts: dict[Key, int]) -> None:
+        """Warn of rows in subgroups that `fit` never saw, or left out of the limit as too small."""
+        fold = DEFAULT_RULES.fold_key
+        seen = {fold(key) for key in self.thresholds_}
+        exempt = {fold(tuple(key.values())) for key in self.fairness_.decisions.excluded}
+        unseen_keys = [key for key in row_counts if fold(key) not in seen]
+        exempt_keys = [key for key in row_counts if fold(key) in exempt]
+        total = sum(row_counts.values())
+        for keys, allowed_share, subgroups in (
+            (unseen_keys, 0, "subgroups that fit did not see"),
+            (exempt_keys, MAX_SHARE_EXEMPT, "subgroups that fit saw too little of"),
+        ):
+            count = sum(row_counts[key] for key in keys)
+            if count > allowed_share * total:
                 message = (
                     f"The limit does not hold for {count:,} of {counted(total, 'row')} "
-                    f"({100 * count / total:.3g}%), in subgroups that fit {why}: "
+                    f"({100 * count / total:.3g}%), in {subgroups}: "
                     f"{listing(map(describe, keys))}. "
                     "Check the attributes' order and spelling, or fit on more such rows."
                 )
                 warnings.warn(message, FairsectWarning, stacklevel=3)
 
-    def _attributes_in(self, X: Any) -> dict[str, Any] | None:
+    def _attribute_columns(self, X: Any) -> dict[str, Any] | None:
+        """Return the columns of X that are named like the attributes, or None if any is missing."""
         columns = dict(feature_columns(X)) if hasattr(X, "columns") else {}
         if not columns.keys() >= set(self.attributes_):
             return None
         return {name: columns[name] for name in self.attributes_}
 
-    def _are_features(self, people: People, X: Any) -> bool:
-        """Whether X holds the attributes themselves, and not just columns of the same names."""
-        if (columns := self._attributes_in(X)) is None:
+    def _has_attribute_columns(self, X: Any, people: People) -> bool:
+        """Return whether X holds the attributes themselves, and not just columns of their names."""
+        columns = self._attribute_columns(X)
+        if columns is None:
             return False
         subgroup_of, subgroups = subgroups_of_rows(columns, check=False)
         return subgroups == people.subgroups and np.array_equal(subgroup_of, people.subgroup_of)
 
 
-def _require(sensitive_features: Any) -> None:
+def _require_attributes(sensitive_features: Any) -> None:
     if sensitive_features is None:
         raise FairsectError(
             "FairThresholds needs sensitive_features, to fit and to predict.",

@@ -1,4 +1,9 @@
-"""The fairness penalty as a torch module, for a training loop of your own."""
+"""The fairness penalty as a torch module, for minibatch training in a loop of your own.
+
+One minibatch holds too few rows of a small subgroup to estimate its rate. So the penalty of
+`penalty.py` is computed on an exponential moving average of the subgroups' counts, as in the
+stochastic training of Foulds et al. (2020), "An Intersectional Definition of Fairness".
+"""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -25,7 +30,14 @@ __all__ = ["FairnessPenalty"]
 
 
 class RunningTotals(torch.nn.Module):
-    """An exponential moving average of the cells' totals, which one batch is too small to give."""
+    """A bias-corrected exponential moving average of each cell's totals, over minibatches.
+
+        sums   ← (1 − ρ)·sums   + ρ·(total / batch's weight)·batch
+        filled ← (1 − ρ)·filled + ρ
+
+    The average is sums / filled. As in Adam, the division removes the bias toward the initial
+    zeros. Totals are shaped (2, subgroup, label): the selected weight, and then the total weight.
+    """
 
     sums: Tensor
     filled: Tensor
@@ -35,28 +47,27 @@ class RunningTotals(torch.nn.Module):
         super().__init__()
         self.total = total
         self.rho = checked_number(rho, lambda r: 0 < r <= 1, "rho", "above 0 and at most 1")
-        # The weight that is selected and all weight, by (subgroup, label).
         self.register_buffer("sums", torch.zeros(2, subgroups, 2))
-        # The bias correction: how much of the average is data, and not the zeros it started from.
         self.register_buffer("filled", torch.zeros(()))
 
     def update(self, batch: Tensor) -> Tensor:
-        """Take in a batch's totals, and return the running ones."""
+        """Add a batch's totals to the average, and return the average with the batch's gradient."""
         weight = batch[1].sum().detach()
         if weight > 0:
             batch = batch * (self.total / weight)
         if not batch.isfinite().all():
-            return batch  # One bad step must not poison every later one.
+            return batch  # Keep NaN out of the average, where it would stay for good.
         sums = (1 - self.rho) * self.sums.to(batch) + self.rho * batch.detach()
         filled = (1 - self.rho) * self.filled.to(batch) + self.rho
-        # In place: DataParallel throws its replicas away, and keeps only what they share.
+        # Update in place: DataParallel discards its replicas, and keeps only shared storage.
         self.sums.copy_(sums)
         self.filled.copy_(filled)
-        # A straight-through estimator: the gradient is the whole batch's, not ρ times it.
+        # Straight-through estimator: the value is the average, and the gradient is that of the
+        # whole batch, not scaled down by ρ.
         return sums / filled + (batch - batch.detach())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """The counts follow a model to its device, but not to half precision, which loses them."""
+        """Move the buffers with the model, but not to half precision, which loses counts."""
 
         def cast(counts: Tensor) -> Tensor:
             moved = fn(counts)
@@ -67,20 +78,20 @@ class RunningTotals(torch.nn.Module):
 
 
 class FairnessPenalty(RunningTotals):
-    """max(0, score − tolerance) under any meta-metric. Multiply it by a strength, and add it.
+    """The penalty max(0, score − tolerance). Multiply it by a strength, and add it to your loss.
 
     It is the penalty of `fairsect.mitigation.fair_objective`, on running totals over minibatches.
     They are buffers, updated in place. So under `DataParallel` or `DistributedDataParallel` they
     follow the first replica's batches, as batch normalisation's statistics do.
 
     Args:
-        sensitive_features: Those of all the training rows, as for `fairsect.score`.
+        sensitive_features: The attributes of all the training rows, as for `fairsect.score`.
         meta: The meta-metric, as a name or an object.
         metric: The base metric, which must be a rate of decisions.
         tolerance: The score up to which there is no penalty.
         target: Penalise the score of the "decisions", or of the "probabilities".
         reference: The subgroup for one-vs-reference.
-        rho: Each batch's share in the running totals. Use 1 for full batches.
+        rho: The weight of each new batch in the running totals. Use 1 for full batches.
 
     Attributes:
         codes: Each training row's subgroup. Put it in your data set beside the features.
@@ -146,25 +157,28 @@ class FairnessPenalty(RunningTotals):
         Raises:
             FairsectError: The labels are needed, the lengths differ, or a value is out of range.
         """
-        if y_true is None and any(m.label != "none" for m in self.penalty.metrics):
+        if y_true is None and any(metric.label != "none" for metric in self.penalty.metrics):
             raise FairsectError(f"{self.penalty.metrics[0].name} needs the labels.", "pass y_true.")
         logits = logit_vector(logits)
-
-        def column(name: str, values: Any, default: int) -> Tensor:
-            if values is None:
-                return torch.full_like(logits, default)
-            tensor = torch.as_tensor(values, device=logits.device).reshape(-1)
-            check_length(name, len(tensor), len(logits))
-            return tensor
-
-        codes, labels = column("subgroups", subgroups, 0).long(), column("y_true", y_true, 0)
-        weights = column("sample_weight", sample_weight, 1).to(logits.dtype)
+        codes = _column("subgroups", subgroups, logits, default=0).long()
+        labels = _column("y_true", y_true, logits, default=0)
+        weights = _column("sample_weight", sample_weight, logits, default=1).to(logits.dtype)
         count = len(self.subgroups)
         if ((codes < 0) | (codes >= count) | ((labels != 0) & (labels != 1))).any():
             raise FairsectError(
                 "a subgroup or a label is out of range.",
                 f"give subgroups from 0 to {count - 1}, as in `codes`, and labels of 0 or 1.",
             )
-        totals = self.penalty.totals(logits, 2 * codes + labels.long(), weights)
-        penalty: Tensor = self.penalty(*(self.update(totals) if self.training else totals))
+        totals = self.penalty.cell_totals(logits, 2 * codes + labels.long(), weights)
+        selected, everyone = self.update(totals) if self.training else totals
+        penalty: Tensor = self.penalty(selected, everyone)
         return penalty
+
+
+def _column(name: str, values: Any, logits: Tensor, default: int) -> Tensor:
+    """Return one value per logit, on the logits' device. None gives every row the default."""
+    if values is None:
+        return torch.full_like(logits, default)
+    tensor = torch.as_tensor(values, device=logits.device).reshape(-1)
+    check_length(name, len(tensor), len(logits))
+    return tensor

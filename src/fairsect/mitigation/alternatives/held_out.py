@@ -25,7 +25,7 @@ from fairsect.meta.box import Interval
 from fairsect.metrics.rates import ACCURACY, SELECTION_RATE, RateMetric
 from fairsect.mitigation.alternatives.results import Trial
 from fairsect.mitigation.goal import Goal, People
-from fairsect.mitigation.measuring import Measurement, measure, rates_under, sums_of
+from fairsect.mitigation.measuring import Measurement, measure, subgroup_rates
 from fairsect.mitigation.performance import Performance, auc
 from fairsect.options.declarations import ScoreOptions
 from fairsect.table.statistics import MEASURES
@@ -59,9 +59,11 @@ class HeldOut:
         goal = replace(self.goal, metrics=(*self.goal.metrics, SELECTION_RATE))
         people = np.array(
             [
-                rates.people
+                subgroup_rates(
+                    goal, metric, self.people, self.people.confusion_sums(decided), 1
+                ).people
                 for decided in decisions
-                for rates in rates_under(goal, self.people, sums_of(self.people, decided), False, 1)
+                for metric in goal.metrics
             ]
         )
         return np.asarray(((people > 0) & (people < below)).any(axis=0))
@@ -235,8 +237,8 @@ class HeldOut:
 
     def _evidence(self, metric: RateMetric, decisions: Decisions, name: str) -> Evidence:
         goal = replace(self.goal, metrics=(metric,))
-        sums = sums_of(self.people, decisions)
-        [rates] = rates_under(goal, self.people, sums, False, self.options.min_size, name)
+        sums = self.people.confusion_sums(decisions)
+        rates = subgroup_rates(goal, metric, self.people, sums, self.options.min_size, model=name)
         return Evidence(rates, alpha=self.options.alpha)
 
     def _pair(self, metric: RateMetric, decisions: Decisions, plain: Decisions) -> ModelPair:

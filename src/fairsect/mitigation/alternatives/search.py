@@ -29,9 +29,9 @@ from fairsect.mitigation.alternatives.family import (
 from fairsect.mitigation.alternatives.held_out import HeldOut, Label
 from fairsect.mitigation.alternatives.report import Point, Setup, Tradeoff
 from fairsect.mitigation.alternatives.results import LEVELS_DOWN, RowsUsed, Trial, usual_cost
-from fairsect.mitigation.base_model import output_of, positive_scores
+from fairsect.mitigation.base_model import positive_scores, raw_output
 from fairsect.mitigation.estimator import require_attributes
-from fairsect.mitigation.goal import Goal, People, two_classes
+from fairsect.mitigation.goal import Goal, People, binary_classes
 from fairsect.mitigation.share import read_share
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.sources.row_arrays import check_aligned, check_length, evident_positives, take_rows
@@ -138,7 +138,7 @@ def tradeoff(
     label_name, y = getattr(y, "name", None), column_or_1d(y)
     check_length("X", _num_samples(X), len(y))
     # A penalised sweep may guess, which changes no score. It then says nothing of who is harmed.
-    classes = two_classes(y)
+    classes = binary_classes(y)
     may_guess = share is None and not (family.is_boosted or adverse or favourable)
     positive = goal.positive_class(classes, fair.pos_label, guess=may_guess)
     is_guessed = fair.pos_label is None and not evident_positives(classes)
@@ -255,7 +255,7 @@ def _point(
     plain: Point | None,
 ) -> Point:
     model = family.fitted(setting, training.X, training.y, training.people)
-    decisions, output = reporting.decided_by(model), output_of(model, reporting.X)
+    decisions, output = reporting.decided_by(model), raw_output(model, reporting.X)
     scores = positive_scores(model, output, model.classes_, reporting.positive)
     before = None if plain is None else plain.decided
     figures = held.figures(decisions, scores, before, probabilities=hasattr(model, "predict_proba"))

@@ -1,4 +1,9 @@
-"""Gradient boosting under a limit on a meta-metric, over LightGBM or XGBoost."""
+"""`FairBoostingClassifier`, the scikit-learn estimator for fair gradient boosting.
+
+This module validates the input, picks the adapter for LightGBM or XGBoost, and runs the training
+loop in `rounds.py`. It then builds the decision cut-off into the booster's intercept, so that the
+booster can be served without fairsect, and measures the result on the training rows.
+"""
 
 import sys
 from dataclasses import replace
@@ -16,26 +21,21 @@ from fairsect._core.text import listing, whole_number
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
 from fairsect.mitigation.attribute_features import warn_of_attributes
-from fairsect.mitigation.boosting.library import FittedBooster, Library, LogLoss
-from fairsect.mitigation.boosting.rounds import (
-    ANY_SHARE,
-    Boosted,
-    Costs,
-    cells_taking_part,
-    fair_fit,
-    pace_of,
-)
+from fairsect.mitigation.boosting.costs import Costs, large_enough_cells
+from fairsect.mitigation.boosting.library import FittedBooster, Library
+from fairsect.mitigation.boosting.loss import LogLoss
+from fairsect.mitigation.boosting.rounds import ANY_SHARE, BoostingResult, fit_within_limit
 from fairsect.mitigation.estimator import FairClassifier, require_attributes
 from fairsect.mitigation.fitted import Fairness, warn_of_excluded, warn_of_misses
 from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.objective import require_score
 from fairsect.mitigation.performance import Performance
-from fairsect.mitigation.share import cutoff_within, read_share
+from fairsect.mitigation.share import cutoff_for_share_range, read_share
 from fairsect.sources.row_arrays import check_aligned, check_length, take_rows
 
-# Under a score that any subgroup can set, the fewest people who take part by default.
+# The default `min_size` for a score that one small subgroup could determine, such as a maximum.
 MIN_SIZE = 20
-# In logits: far more than single precision could move a margin.
+# A distance in logits that is far larger than any single-precision rounding error in a margin.
 NEAR_THE_CUTOFF = 0.01
 
 
@@ -56,11 +56,11 @@ class FairBoostingClassifier(FairClassifier):
             plain model's.
         reference: The subgroup for one-vs-reference.
         pos_label: The positive class, where that is unclear and matters.
-        min_size: Subgroups with fewer people take no part in the limit. By default all take part if
-            they count by their size, and otherwise those of 20 or more.
-        soft_costs: Whether a row bears each subgroup's cost by the chance that its features give
-            it, rather than its own subgroup's. That is slower, and carries over better to new rows.
-            "auto" does so unless subgroups count by their size and the rows are plenty.
+        min_size: Subgroups with fewer people take no part in the limit. The default is 1 for a
+            size-weighted meta-metric, and otherwise 20.
+        soft_costs: Whether a row's cost of selection is averaged over the subgroups that its
+            features predict, in place of its true subgroup's cost. That is slower, and generalises
+            better. "auto" does so unless the score is size-weighted and there are plenty of rows.
         cross_fit: Whether the trees learn the plain model's out-of-fold predictions, rather than
             the labels. That takes four more fits, and keeps trees that would memorise their rows
             from meeting the limit on those rows alone. "auto" does so if a class has under 5,000
@@ -69,10 +69,10 @@ class FairBoostingClassifier(FairClassifier):
     Attributes:
         booster_: A `lightgbm.Booster` or `xgboost.Booster`. It decides for `classes_[1]` where its
             margin is above 0, which is where its `predict` is above 0.5.
-        n_iter_: Its rounds: the best of the later half of `n_estimators`.
+        n_iter_: The number of rounds kept. It is the best round in the second half of training.
         cross_fitted_: Whether it learned from out-of-fold predictions.
         classes_: The two classes, sorted.
-        pos_label_: The positive one, which the share selected is of.
+        pos_label_: The positive class. The share selected is the share predicted to be in it.
         fairness_: The training rows' `Fairness`, or None if no attributes were given.
 
     Examples:
@@ -141,18 +141,18 @@ class FairBoostingClassifier(FairClassifier):
                 to take part, a sensitive attribute is among the features, or the model is as good
                 as constant.
         """
-        library, goal = _library(self.estimator), Goal.read(self.metric, self.meta, self.reference)
+        library = _library_for(self.estimator)
+        goal = Goal.read(self.metric, self.meta, self.reference)
         share, limit = read_share(self.selection_share), self.at_most
         if limit is not None:
-            limit = checked_number(limit, lambda limit: limit >= 0, "at_most", "of 0 or more")
-        switches = {
-            name: _switch(getattr(self, name), name) for name in ("soft_costs", "cross_fit")
-        }
+            limit = checked_number(limit, lambda value: value >= 0, "at_most", "of 0 or more")
+        soft_costs = _read_switch(self.soft_costs, "soft_costs")
+        cross_fit = _read_switch(self.cross_fit, "cross_fit")
         check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
-        X = self._features(X, y=y, reset=True)
+        X = self._validate_features(X, y=y, reset=True)
         y = column_or_1d(y, warn=True)
         check_length("X", X.shape[0], len(y))
-        people, sign = self._people(goal, y, sample_weight, sensitive_features)
+        people, sign = self._read_rows(goal, y, sample_weight, sensitive_features)
         min_size = self._min_size(goal, people)
 
         def plain_fit() -> FittedBooster:
@@ -161,46 +161,51 @@ class FairBoostingClassifier(FairClassifier):
 
         if limit is None:
             with library.reporting_errors():
-                fit = Boosted(plain_fit(), ANY_SHARE if share is None else (share, share))
+                result = BoostingResult(plain_fit(), ANY_SHARE if share is None else (share, share))
         else:
             require_attributes(sensitive_features, "a limit")
             require_score(goal, people, min_size)
             warn_of_attributes(X, people)
-            costs = Costs(goal, people, limit, min_size, pace_of(library))
-            # Between rounds, BLAS's idle threads would spin and take the cores from the trees'.
+            costs = Costs(goal, people, limit, min_size, library)
+            # Between rounds, idle BLAS threads would spin and take cores from the tree builder.
             with threadpool_limits(1, "blas"), library.reporting_errors():
                 loss = LogLoss.of(library, X, y, people, sign)
-                fit = fair_fit(loss, costs, X, share, plain_fit, **switches)
+                result = fit_within_limit(
+                    loss, costs, X, share, plain_fit, soft_costs=soft_costs, cross_fit=cross_fit
+                )
 
-        booster, margins = fit.fitted.booster, fit.fitted.margins
-        cutoff = cutoff_within(margins, people.weights, *fit.shares)
-        self._library, self.n_iter_ = library, fit.fitted.rounds
-        self.cross_fitted_ = fit.cross_fitted
+        booster, margins = result.fitted.booster, result.fitted.margins
+        cutoff = cutoff_for_share_range(margins, people.weights, *result.share_range)
+        self._library = library
+        self.n_iter_ = result.fitted.rounds
+        self.cross_fitted_ = result.cross_fitted
         self.booster_ = library.with_cutoff(booster, sign * cutoff) if cutoff else booster
         margins = margins - cutoff
         if not library.keeps_exact_margins:
-            margins = sign * self._as_served(sign * margins, X)
+            margins = sign * self._margins_as_predicted(sign * margins, X)
         decisions = (sign * margins > 0) == (sign > 0)
 
         self.fairness_ = None
         if sensitive_features is not None:
-            targets: dict[str, Any] = {
-                "at_most": limit,
-                "selection_share": share,
-                "plain_selected": fit.plain_share,
-            }
             self.fairness_ = Fairness.of(
-                goal, people, decisions, margins, None, min_size=min_size, **targets
+                goal,
+                people,
+                decisions,
+                margins,
+                min_size=min_size,
+                at_most=limit,
+                selection_share=share,
+                plain_selected=result.plain_share,
             )
             warn_of_excluded(self.fairness_)
             warn_of_misses(self.fairness_, "raise at_most, min_size or n_estimators")
         if limit is not None:
-            remedy = "raise at_most" + ("" if share else ", or set selection_share")
-            Performance.of(people, decisions, share is not None).warn_of_faults(remedy)
+            remedy = "raise at_most" if share else "raise at_most, or set selection_share"
+            Performance.of(people, decisions, share is not None).warn_if_degraded(remedy)
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """The booster's margin, which is above 0 for `classes_[1]`. It is no calibrated logit.
+        """The booster's margin, which is above 0 for `classes_[1]`. It is not calibrated.
 
         Args:
             X: The features.
@@ -209,11 +214,11 @@ class FairBoostingClassifier(FairClassifier):
             One margin for each row.
         """
         check_is_fitted(self)
-        return self._library.predict(self.booster_, self._features(X, reset=False))
+        return self._library.predict(self.booster_, self._validate_features(X, reset=False))
 
     @property
     def predict_proba(self) -> Any:
-        """Absent: fair training bends the scores near the cut-off, so they are no probabilities."""
+        """Not available, because fair training distorts the scores near the cut-off."""
         raise AttributeError(
             "FairBoostingClassifier has no predict_proba, because its scores are not calibrated. "
             "Rank by decision_function. CalibratedClassifierCV can give probabilities, but keep "
@@ -226,17 +231,21 @@ class FairBoostingClassifier(FairClassifier):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _as_served(self, margins: Floats, X: Any) -> Floats:
-        """Rounding changes a decision only near the cut-off, so only those rows are asked again."""
-        rows = np.flatnonzero(np.abs(margins) <= np.abs(margins).min() + NEAR_THE_CUTOFF)
-        served = margins.copy()
-        served[rows] = self._library.predict(self.booster_, take_rows(X, rows))
-        # An extreme cut-off loses digits in the booster, and then moves every row.
-        is_close = np.abs(served - margins).max() < NEAR_THE_CUTOFF / 100
-        return served if is_close else self._library.predict(self.booster_, X)
+    def _margins_as_predicted(self, margins: Floats, X: Any) -> Floats:
+        """Correct the training margins, so that their signs match what `booster_` predicts.
 
-    def _features(self, X: Any, **options: Any) -> Any:
-        """A pandas frame stays one, for the sake of its categories."""
+        Rounding can change a decision only near the cut-off, so only those rows are predicted.
+        """
+        rows = np.flatnonzero(np.abs(margins) <= np.abs(margins).min() + NEAR_THE_CUTOFF)
+        corrected = margins.copy()
+        corrected[rows] = self._library.predict(self.booster_, take_rows(X, rows))
+        if np.abs(corrected - margins).max() < NEAR_THE_CUTOFF / 100:
+            return corrected
+        # An extreme cut-off loses precision inside the booster, which shifts every row.
+        return self._library.predict(self.booster_, X)
+
+    def _validate_features(self, X: Any, **options: Any) -> Any:
+        """Validate X. A pandas frame stays a frame, so that its categorical columns survive."""
         if isinstance(X, pd.DataFrame):
             text = X.select_dtypes(exclude=["number", "bool", "category"]).columns
             if len(text):
@@ -249,26 +258,31 @@ class FairBoostingClassifier(FairClassifier):
             accepted = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
             features = check_array(X, ensure_all_finite="allow-nan", estimator=self, **accepted)
             if sparse.issparse(features):
-                features = sparse.csr_matrix(features)  # LightGBM knows no sparse arrays.
+                features = sparse.csr_matrix(features)  # LightGBM rejects sparse arrays.
         validate_data(self, X, skip_check_array=True, **options)
         return features
 
     def _min_size(self, goal: Goal, people: People) -> int:
-        """One person's rate is 0 or 1, and no model that serves the others could even it out."""
+        """Return the user's `min_size`, or the default.
+
+        A tiny subgroup's rate is near 0 or 1 under any useful model. So by default it is left out,
+        unless the score is size-weighted or fewer than two subgroups would remain.
+        """
         if self.min_size is not None:
             return whole_number(self.min_size, "min_size", least=1)
-        taking_part = cells_taking_part(goal, people, MIN_SIZE).all(axis=1)
-        return 1 if goal.meta.counts_by_size or taking_part.sum() < 2 else MIN_SIZE
+        n_large_subgroups = large_enough_cells(goal, people, MIN_SIZE).all(axis=1).sum()
+        return 1 if goal.meta.counts_by_size or n_large_subgroups < 2 else MIN_SIZE
 
 
-def _switch(value: object, name: str) -> bool | None:
-    """None for "auto"."""
+def _read_switch(value: object, name: str) -> bool | None:
+    """Validate a parameter that is True, False or "auto". "auto" is returned as None."""
     if value not in (True, False, "auto"):
         raise FairsectError(f"{name} cannot be {value!r}.", "give True, False or 'auto'.")
     return None if value == "auto" else bool(value)
 
 
-def _library(estimator: Any) -> Library:
+def _library_for(estimator: Any) -> Library:
+    """Return the adapter for the user's estimator, or for a default `LGBMClassifier`."""
     if estimator is None:
         try:
             from lightgbm import LGBMClassifier
@@ -279,7 +293,7 @@ def _library(estimator: Any) -> Library:
                 "XGBClassifier.",
             ) from None
         estimator = LGBMClassifier()
-    # Whoever has such an estimator has imported its library, and may not have the other.
+    # The estimator's library is already imported. The other library may not even be installed.
     if isinstance(estimator, getattr(sys.modules.get("lightgbm"), "LGBMClassifier", ())):
         from fairsect.mitigation.boosting.lightgbm_trees import LightGBM
 

@@ -1,9 +1,17 @@
-"""LightGBM, as a `Library`."""
+"""The adapter that lets fair training drive LightGBM.
+
+`LightGBM` applies the settings that `lightgbm_settings.py` reads. `LightGBMEnsemble` grows a
+booster from custom gradients, and `DartEnsemble` does so with dropout.
+`library.py` documents their methods.
+
+Two features of LightGBM shape the code. A model has no intercept, so the initial margin and the
+cut-off are added to every leaf of the first tree. And a model trained on custom gradients has no
+link function, so its saved text is edited to declare the ordinary binary objective.
+"""
 
 import copy
-import math
-import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import lightgbm
@@ -16,218 +24,103 @@ from sklearn.utils.class_weight import compute_class_weight
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import whole_number
-from fairsect.meta.part import checked_number
 from fairsect.mitigation.boosting import library
 from fairsect.mitigation.boosting.library import (
     Ensemble,
     FittedBooster,
     Library,
-    above_zero,
-    refuse_objective,
-    refuse_setting,
-    refuse_unchecked,
+    positive_setting,
+    unsupported_setting,
 )
-
-# MERGED from mitigation.boosting.lightgbm_settings:
-# An `LGBMClassifier`'s settings, read as LightGBM reads them. Any not listed are refused.
-
-
-# Each entry is a setting's main name and then its aliases.
-# These act through the objective or the training loop, so fair training applies them itself.
-APPLIED_HERE = (
-    "objective app loss application objective_type",
-    "boosting boost boosting_type",
-    "num_iterations n_iter nrounds max_iter num_tree num_round num_trees num_rounds n_estimators "
-    "num_iteration num_boost_round",
-    "learning_rate eta shrinkage_rate",
-    "early_stopping_round early_stopping n_iter_no_change early_stopping_rounds",
-    "seed random_seed random_state",
-    "num_class num_classes",
-    "class_weight",
-    "is_unbalance unbalance unbalanced_sets",
-    "scale_pos_weight",
-    "sigmoid",
-    "boost_from_average",
-    "pos_bagging_fraction pos_bagging pos_sub_row pos_subsample",
-    "neg_bagging_fraction neg_bagging neg_sub_row neg_subsample",
-    "categorical_feature cat_column cat_feature categorical_column categorical_features",
+from fairsect.mitigation.boosting.lightgbm_settings import (
+    MAIN_NAMES,
+    boosting_type,
+    is_on,
+    read_categorical,
+    read_seed,
+    read_settings,
+    read_threads,
 )
-# LightGBM applies these to any gradients, when it bins the rows or grows a tree.
-PASSED_ON = (
-    "num_leaves max_leaf num_leaf max_leaves max_leaf_nodes",
-    "max_depth",
-    "min_data_in_leaf min_data min_samples_leaf min_child_samples min_data_per_leaf",
-    "min_sum_hessian_in_leaf min_hessian min_sum_hessian min_child_weight min_sum_hessian_per_leaf",
-    "min_gain_to_split min_split_gain",
-    "max_delta_step max_leaf_output max_tree_output",
-    "lambda_l1 reg_alpha l1_regularization",
-    "lambda_l2 lambda reg_lambda l2_regularization",
-    "path_smooth",
-    "linear_tree linear_trees",
-    "linear_lambda",
-    "extra_trees extra_tree",
-    "extra_seed",
-    "bagging_fraction bagging sub_row subsample",
-    "bagging_freq subsample_freq",
-    "bagging_seed bagging_fraction_seed",
-    "feature_fraction sub_feature colsample_bytree",
-    "feature_fraction_bynode colsample_bynode sub_feature_bynode",
-    "feature_fraction_seed",
-    *("data_sample_strategy", "top_rate", "other_rate"),
-    "drop_rate rate_drop",
-    *("max_drop", "skip_drop", "xgboost_dart_mode", "uniform_drop", "drop_seed"),
-    *("min_data_per_group", "max_cat_threshold", "max_cat_to_onehot", "cat_l2", "cat_smooth"),
-    "monotone_constraints mc monotonic_cst monotone_constraint",
-    "monotone_constraints_method mc_method monotone_constraining_method",
-    "monotone_penalty mc_penalty ms_penalty monotone_splits_penalty",
-    "interaction_constraints",
-    "feature_contri fc fp feature_contrib feature_penalty",
-    "forcedsplits_filename fs forced_splits forced_splits_file forced_splits_filename",
-    *("cegb_tradeoff", "cegb_penalty_split"),
-    *("cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"),
-    *("use_quantized_grad", "num_grad_quant_bins", "quant_train_renew_leaf", "stochastic_rounding"),
-    "max_bin max_bins",
-    *("max_bin_by_feature", "min_data_in_bin", "forcedbins_filename"),
-    "bin_construct_sample_cnt subsample_for_bin",
-    "data_random_seed data_seed",
-    *("use_missing", "zero_as_missing", "feature_pre_filter"),
-    "enable_bundle bundle is_enable_bundle",
-)
-# These say where and how the work is done, or what is logged, and do not define the model.
-OF_THE_RUN = (
-    "num_threads n_jobs nthread nthreads num_thread",
-    "device_type device",
-    *("gpu_platform_id", "gpu_device_id", "gpu_device_id_list", "gpu_use_dp", "num_gpu"),
-    *("deterministic", "force_col_wise", "force_row_wise"),
-    "tree_learner tree tree_type tree_learner_type",
-    "histogram_pool_size hist_pool_size",
-    "is_enable_sparse sparse is_sparse enable_sparse",
-    "task task_type",
-    "verbosity verbose",
-    "metric metrics metric_types",
-    "metric_freq output_freq",
-    "is_provide_training_metric train_metric training_metric is_training_metric",
-    *("first_metric_only", "early_stopping_min_delta"),
-    *("importance_type", "saved_feature_importance_type"),
-)
-# Older code has these, which LightGBM does not read. They are about logs, not the model.
-OBSOLETE = ("silent", "verbose_eval", "eval_metric")
-MAIN_NAMES = {
-    name: names.split()[0]
-    for names in (*APPLIED_HERE, *PASSED_ON, *OF_THE_RUN)
-    for name in names.split()
-}
-
-
-def read_settings(estimator: Any) -> dict[str, Any]:
-    """The settings that take effect, under their main names."""
-    defaults = lightgbm.LGBMClassifier().get_params()
-    given = {name: value for name, value in estimator.get_params().items() if value is not None}
-    settings: dict[str, Any] = {}
-    taken_from: dict[str, str] = {}
-    for name in sorted(given, key=_precedence):
-        main, value = MAIN_NAMES.get(name), given[name]
-        if main is None:
-            is_default = name in defaults and str(value) == str(defaults[name])
-            if not is_default and name not in OBSOLETE:
-                raise refuse_unchecked(name, "LightGBM")
-        elif main not in settings:
-            settings[main], taken_from[main] = value, name
-        elif name not in defaults and str(value) != str(settings[main]) and _defines_model(main):
-            raise FairsectError(
-                f"the estimator has {name}={value!r}, which LightGBM ignores in favour of "
-                f"{taken_from[main]}={settings[main]!r}.",
-                f"leave {name} out, and give the value that you want as {taken_from[main]}.",
-            )
-    return settings
-
-
-def is_on(settings: dict[str, Any], name: str, *, default: bool = False) -> bool:
-    """LightGBM reads each value as text, so 'false' is false."""
-    text = str(settings.get(name, default)).lower()
-    if text not in ("true", "+", "false", "-"):
-        raise refuse_setting(f"{name}={settings[name]!r}", "LightGBM takes only true or false")
-    return text in ("true", "+")
-
-
-def _precedence(name: str) -> tuple[bool, bool, int, str]:
-    """The main name wins, and then the shortest alias. Any keyword beats these two arguments."""
-    return name in ("objective", "n_estimators"), name != MAIN_NAMES.get(name), len(name), name
-
-
-def _defines_model(main: str) -> bool:
-    return all(names.split()[0] != main for names in OF_THE_RUN)
-
-
-# MERGED from mitigation.boosting.lightgbm_trees:
-# LightGBM, as a `Library`.
 
 
 class LightGBM(Library):
+    """LightGBM, configured with the settings of an `LGBMClassifier`."""
+
     keeps_exact_margins = True
     errors = (lightgbm.basic.LightGBMError, ValueError)
 
     def __init__(self, estimator: Any) -> None:
-        self._estimator, params = estimator, read_settings(estimator)
-        _refuse_what_cannot_be_obeyed(params)
+        self._estimator = estimator
+        params = read_settings(estimator)
         self.rounds = whole_number(params.pop("num_iterations", None), "n_estimators", least=1)
-        self.learning_rate = above_zero(params.pop("learning_rate", 0.1), "learning_rate")
-        self.drops_trees = _boosting(params) == "dart"
+        self.learning_rate = positive_setting(params.pop("learning_rate", 0.1), "learning_rate")
+        self.drops_trees = boosting_type(params) == "dart"
         self._class_weight = params.pop("class_weight", None)
         self._is_unbalanced = is_on(params, "is_unbalance")
-        self._scale_pos_weight = above_zero(params.get("scale_pos_weight", 1), "scale_pos_weight")
+        self._scale_pos_weight = positive_setting(
+            params.get("scale_pos_weight", 1), "scale_pos_weight"
+        )
         if self._is_unbalanced and self._scale_pos_weight != 1:
-            raise refuse_setting("scale_pos_weight with is_unbalance", "LightGBM takes only one")
+            raise unsupported_setting(
+                "scale_pos_weight with is_unbalance", "LightGBM takes only one"
+            )
         # A logit is this many times LightGBM's raw score.
-        self._sigmoid = above_zero(params.get("sigmoid", 1), "sigmoid")
+        self._sigmoid = positive_setting(params.get("sigmoid", 1), "sigmoid")
         self._starts_at_average = is_on(params, "boost_from_average", default=True)
-        self._categorical = _categorical(params.pop("categorical_feature", "auto"))
+        self._categorical = read_categorical(params.pop("categorical_feature", "auto"))
         self._monotone = params.get("monotone_constraints", ())
         params.pop("importance_type", None)
         if "seed" in params:
-            params["seed"] = _seed(params["seed"])
-        # Left to itself, LightGBM chooses how to add up its histograms by a race.
+            params["seed"] = read_seed(params["seed"])
+        # By default LightGBM times two histogram layouts and keeps the faster, which is not
+        # reproducible. `_machine` holds the settings that make every fit quiet and repeatable.
         layout = {} if is_on(params, "force_col_wise") else {"force_row_wise": True}
         self._machine = {"verbosity": -1, "deterministic": True, "metric": "None", **layout}
-        threads = {"num_threads": _threads(params.get("num_threads", 0))}
+        threads = {"num_threads": read_threads(params.get("num_threads", 0))}
         self._machine |= threads
         self._params = self._machine | params | threads | {"objective": "none", "metric": "None"}
 
     def plain_fit(self, X: Any, y: NDArray[Any], weights: Floats | None) -> FittedBooster:
-        given: dict[str, Any] = copy.deepcopy(self._estimator.get_params())
-        given = {k: v for k, v in given.items() if MAIN_NAMES.get(k) != "categorical_feature"}
-        given |= {name: self._params[name] for name in self._machine}  # Quiet and repeatable.
-        estimator = lightgbm.LGBMClassifier(**given)
+        params: dict[str, Any] = {
+            name: value
+            for name, value in copy.deepcopy(self._estimator.get_params()).items()
+            if MAIN_NAMES.get(name) != "categorical_feature"  # This one is passed to `fit`.
+        }
+        params |= {name: self._params[name] for name in self._machine}
+        estimator = lightgbm.LGBMClassifier(**params)
         self._check_monotone_constraints(X)
-        self._given_class_weights(y)  # At a weight for no class, LightGBM raises a bare KeyError.
+        # Validate class_weight first. For an unknown class, LightGBM raises a bare KeyError.
+        self._given_class_weights(y)
         estimator.fit(X, y, sample_weight=weights, categorical_feature=self._categorical_in(X))
         booster = estimator.booster_
         margins = self._sigmoid * self.predict(booster, X)
         return FittedBooster(booster, booster.current_iteration(), margins)
 
-    def class_weights(self, y: NDArray[Any], last: NDArray[np.bool_]) -> Floats:
-        counts = np.bincount(last)
-        weights: Floats = self._given_class_weights(y) * (
-            counts.max() / counts if self._is_unbalanced else [1, self._scale_pos_weight]
-        )
+    def class_weights(self, y: NDArray[Any], is_second_class: NDArray[np.bool_]) -> Floats:
+        if self._is_unbalanced:
+            counts = np.bincount(is_second_class)
+            balancing = counts.max() / counts
+        else:
+            balancing = np.array([1, self._scale_pos_weight])
+        weights: Floats = self._given_class_weights(y) * balancing
         return weights
 
-    def first_margin(
-        self, y: NDArray[Any], last: NDArray[np.bool_], weights: Floats
+    def initial_margin(
+        self, y: NDArray[Any], is_second_class: NDArray[np.bool_], weights: Floats
     ) -> float | None:
         if not self._starts_at_average:
             return 0.0
         if not self._is_unbalanced and self._scale_pos_weight == 1:
             return None
-        # LightGBM's average leaves those two settings out.
-        weights = weights * self._given_class_weights(y)[last.astype(int)]
-        return float(logit(np.average(last, weights=weights)))
+        # LightGBM starts from an average that ignores is_unbalance and scale_pos_weight.
+        weights = weights * self._given_class_weights(y)[is_second_class.astype(int)]
+        return float(logit(np.average(is_second_class, weights=weights)))
 
-    def dataset(self, X: Any, last: NDArray[np.bool_], weights: Floats) -> Any:
-        """With X itself, from which DART's finished margins are predicted."""
+    def dataset(self, X: Any, is_second_class: NDArray[np.bool_], weights: Floats) -> Any:
+        """Return the binned rows, and X itself, which DART needs to predict its final margins."""
         self._check_monotone_constraints(X)
         options = {"categorical_feature": self._categorical_in(X), "params": self._params}
-        return lightgbm.Dataset(X, last.astype(np.float32), **options), X
+        return lightgbm.Dataset(X, is_second_class.astype(np.float32), **options), X
 
     def start(self, dataset: Any, margin: float, learning_rate: float) -> Ensemble:
         binned, X = dataset
@@ -266,11 +159,15 @@ class LightGBM(Library):
         return margins
 
     def _given_class_weights(self, y: NDArray[Any]) -> Floats:
+        """Return the two classes' weights under the `class_weight` setting alone."""
         weights: Floats = compute_class_weight(self._class_weight, classes=np.unique(y), y=y)
         return weights
 
     def _check_monotone_constraints(self, X: Any) -> None:
-        """LightGBM ends the whole process at a constraint on a categorical column."""
+        """Refuse constraints of the wrong length, or on a categorical column.
+
+        For a constraint on a categorical column, LightGBM would terminate the whole process.
+        """
         signs = re.findall(r"-?\d+(?:\.\d*)?", ",".join(map(str, np.ravel(self._monotone))))
         if not signs:
             return
@@ -284,7 +181,7 @@ class LightGBM(Library):
         if self._categorical == "auto":
             categorical = _unordered_categories(X)
         else:
-            categorical = {dict(enumerate(columns)).get(c, c) for c in self._categorical}
+            categorical = _column_names(self._categorical, columns)
         for column, sign in zip(columns, signs, strict=True):
             if float(sign) and column in categorical:
                 raise FairsectError(
@@ -293,12 +190,11 @@ class LightGBM(Library):
                 )
 
     def _categorical_in(self, X: Any) -> Any:
+        """Return `categorical_feature`, after checking that it agrees with a frame's dtypes."""
         if self._categorical != "auto" and isinstance(X, pd.DataFrame):
-            columns = dict(enumerate(X.columns))
-            named = {columns.get(column, column) for column in self._categorical}
-            typed = _unordered_categories(X)
-            if typed and typed != named:
-                raise refuse_setting(
+            by_dtype = _unordered_categories(X)
+            if by_dtype and by_dtype != _column_names(self._categorical, X.columns):
+                raise unsupported_setting(
                     "a categorical_feature that differs from X's columns of type category",
                     "LightGBM would go by the types alone",
                 )
@@ -306,11 +202,16 @@ class LightGBM(Library):
 
 
 class LightGBMEnsemble(Ensemble):
+    """A LightGBM booster that is being trained on custom gradients.
+
+    A margin is `sigmoid` × LightGBM's raw score, plus the initial margin `start`.
+    """
+
     def __init__(self, booster: lightgbm.Booster, start: float, sigmoid: float) -> None:
         self._booster, self._start, self._sigmoid = booster, start, sigmoid
-        # The raw score that the first tree has yet to take in.
+        # The initial raw score, until it has been added to the leaves of the first tree.
         self._intercept = start / sigmoid
-        # A fit of the library's own copes with no feature to split on, and a custom one does not.
+        # With custom gradients, LightGBM fails if there is no feature that it can split on.
         rows = booster.train_set
         self._can_split = any(map(rows.feature_num_bin, range(rows.num_feature())))
 
@@ -329,9 +230,10 @@ class LightGBMEnsemble(Ensemble):
     def export(self, size: int) -> Any:
         booster = self._booster
         if size == 0:
+            # The intercept needs a tree to hold it, so a tree of one leaf is grown and set to 0.
             booster = lightgbm.Booster(booster.params | {"objective": "binary"}, booster.train_set)
             booster.update()
-            booster.set_leaf_output(0, 0, 0.0)  # Its one leaf holds the labels' unweighted average.
+            booster.set_leaf_output(0, 0, 0.0)
         text = _with_intercept(booster.model_to_string(num_iteration=size), self._intercept)
         objective = f"\nobjective=binary sigmoid:{self._sigmoid:.17g}\nfeature_names="
         text = re.sub(r"(?m)^objective=.*\n", "", text, count=1)
@@ -341,7 +243,11 @@ class LightGBMEnsemble(Ensemble):
 
 
 class DartEnsemble(LightGBMEnsemble):
-    """Reading the training scores draws the next round's dropout, and negates those trees."""
+    """A LightGBM booster with dropout (DART).
+
+    Reading the training scores has a side effect: LightGBM draws the next round's dropped trees and
+    negates them. So the final margins are predicted from X, which leaves the booster unchanged.
+    """
 
     def __init__(self, booster: lightgbm.Booster, start: float, sigmoid: float, X: Any) -> None:
         super().__init__(booster, start, sigmoid)
@@ -366,68 +272,25 @@ class DartEnsemble(LightGBMEnsemble):
         return self._sigmoid * np.asarray(scores, np.float64)
 
 
-def _refuse_what_cannot_be_obeyed(params: dict[str, Any]) -> None:
-    def number(name: str, default: float) -> float:
-        return checked_number(params.get(name, default), math.isfinite, name, "that is finite")
-
-    if (objective := params.get("objective", "binary")) != "binary":
-        raise refuse_objective(objective, "binary")
-    if number("num_class", 1) != 1:
-        raise refuse_setting(f"num_class={params['num_class']}", "a binary booster has one output")
-    if _boosting(params) in ("rf", "random_forest"):
-        raise refuse_setting("boosting_type='rf'", library.NOT_BOOSTED_TREES)
-    if number("early_stopping_round", 0) > 0:
-        raise refuse_setting("early stopping", library.NO_EARLY_STOPPING)
-    for name in ("pos_bagging_fraction", "neg_bagging_fraction"):
-        if number(name, 1) != 1:
-            raise refuse_setting(
-                name, "LightGBM samples by class only under its own objective, not a fair one"
-            )
-    has_intercept = is_on(params, "boost_from_average", default=True)
-    if _boosting(params) == "dart" and is_on(params, "linear_tree") and has_intercept:
-        raise refuse_setting(
-            "linear_tree with dart", "fair training cannot add the intercept to a linear tree"
-        )
-
-
-def _boosting(params: dict[str, Any]) -> str:
-    return str(params.get("boosting", "gbdt")).lower()
-
-
-def _categorical(columns: Any) -> Any:
-    """Either "auto", or a list of positions or names."""
-    if not isinstance(columns, str):
-        return np.atleast_1d(np.array(columns, object)).tolist()
-    if columns == "auto":
-        return columns
-    names = columns.removeprefix("name:").split(",")
-    return [int(name) if name.strip().isdigit() else name for name in names if name]
+def _column_names(named_or_numbered: Iterable[Any], columns: Iterable[Any]) -> set[Any]:
+    """Return the names of columns that were given by name or by position."""
+    by_position = dict(enumerate(columns))
+    return {by_position.get(column, column) for column in named_or_numbered}
 
 
 def _unordered_categories(X: Any) -> set[Any]:
-    """The columns that LightGBM takes as categorical by their type."""
+    """Return the columns that LightGBM treats as categorical because of their dtype."""
     if not isinstance(X, pd.DataFrame):
         return set()
     return {name for name, kind in X.select_dtypes("category").dtypes.items() if not kind.ordered}
 
 
-def _seed(seed: Any) -> Any:
-    """From a generator, what LightGBM would draw. The user's generator is not advanced."""
-    if isinstance(seed, np.random.RandomState):
-        return copy.deepcopy(seed).randint(np.iinfo(np.int32).max)
-    if isinstance(seed, np.random.Generator):
-        return int(copy.deepcopy(seed).integers(np.iinfo(np.int32).max))
-    return seed
-
-
-def _threads(n_jobs: Any) -> int:
-    """As in joblib, −2 is all the cores but one. LightGBM takes 0 and −1 for all."""
-    threads = int(n_jobs)
-    return max((os.cpu_count() or 1) + 1 + threads, 1) if threads < -1 else threads
-
-
 def _with_intercept(model: str, intercept: float) -> str:
-    """LightGBM has no intercept: like its own fits, this adds one to the first tree."""
+    """Add a constant to every prediction of a model that is saved as text.
+
+    As in LightGBM's own fits, the constant is added to the values of the first tree. The header's
+    `tree_sizes`, which gives each tree's length in bytes, is then wrong, and so is removed.
+    """
 
     def shifted(line: re.Match[str]) -> str:
         return line[1] + " ".join(repr(float(value) + intercept) for value in line[2].split())
@@ -440,12 +303,15 @@ def _with_intercept(model: str, intercept: float) -> str:
 
 
 def _training_output(booster: lightgbm.Booster) -> Floats:
-    """What the booster has already worked out for its own rows, which only a metric is shown."""
-    shown = []
+    """Return the booster's cached output for its training rows, without predicting them again.
 
-    def keep(output: Floats, _: object) -> tuple[str, float, bool]:
-        shown.append(output)
+    LightGBM exposes that cache only to evaluation metrics, so a dummy metric captures it.
+    """
+    captured = []
+
+    def capture(output: Floats, _: object) -> tuple[str, float, bool]:
+        captured.append(output)
         return "", 0.0, False
 
-    booster.eval_train(keep)
-    return shown[0]
+    booster.eval_train(capture)
+    return captured[0]

@@ -1,4 +1,11 @@
-"""XGBoost, as a `Library`."""
+"""The adapter that lets fair training drive XGBoost.
+
+`XGBoost` reads an `XGBClassifier`'s settings, and refuses those that fair training cannot obey.
+`XGBoostEnsemble` grows a booster from custom gradients, through `Booster.boost`. The intercept, and
+later the decision cut-off, are stored in the booster's `base_score`.
+
+`library.py` documents the methods of both classes.
+"""
 
 import copy
 import json
@@ -17,19 +24,27 @@ from fairsect.mitigation.boosting.library import (
     Ensemble,
     FittedBooster,
     Library,
-    above_zero,
-    refuse_objective,
-    refuse_setting,
-    refuse_unchecked,
+    positive_setting,
+    unknown_setting,
+    unsupported_objective,
+    unsupported_setting,
 )
 
-OBJECTIVE, DEFAULT_RATE = "binary:logistic", 0.3
+OBJECTIVE = "binary:logistic"
+DEFAULT_RATE = 0.3
 
 # Settings that are in none of these lists are refused.
 # These act through the objective or the training loop, so fair training applies them itself.
-APPLIED_HERE = ("objective", "booster", "learning_rate", "eta", "scale_pos_weight", "base_score")
+APPLIED_BY_FAIR_TRAINING = (
+    "objective",
+    "booster",
+    "learning_rate",
+    "eta",
+    "scale_pos_weight",
+    "base_score",
+)
 # XGBoost applies these to any gradients, when it bins the rows or grows a tree.
-PASSED_ON = (
+APPLIED_BY_LIBRARY = (
     *("max_depth", "max_leaves", "grow_policy", "min_child_weight", "gamma", "min_split_loss"),
     *("max_delta_step", "reg_alpha", "alpha", "reg_lambda", "lambda"),
     *("subsample", "sampling_method", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
@@ -38,39 +53,39 @@ PASSED_ON = (
     *("rate_drop", "one_drop", "skip_drop", "sample_type", "normalize_type"),
 )
 # These say where and how the work is done, or what is logged, and do not define the model.
-OF_THE_RUN = (
+RUNTIME_SETTINGS = (
     *("n_jobs", "nthread", "device", "max_cached_hist_node", "verbosity", "validate_parameters"),
     *("eval_metric", "disable_default_eval_metric"),
 )
-# Older code has these, which XGBoost no longer reads. None of them ever defined the model.
+# XGBoost no longer reads these, and they never affected the model, so they are ignored.
 OBSOLETE = ("use_label_encoder", "silent", "verbose", "predictor")
 
 
 class XGBoost(Library):
-    keeps_exact_margins = False  # They are in single precision.
-    errors = (ValueError,)  # XGBoostError is one.
+    """XGBoost, configured with the settings of an `XGBClassifier`."""
+
+    keeps_exact_margins = False  # XGBoost keeps them in single precision.
+    errors = (ValueError,)  # XGBoostError is a subclass.
 
     def __init__(self, estimator: Any) -> None:
-        # Reading the settings draws the seed from a generator, so the user's is copied first.
-        given = copy.deepcopy(estimator).get_xgb_params().items()
-        params = {k: value for k, value in given if value is not None and k not in OBSOLETE}
-        _refuse_what_cannot_be_obeyed(estimator, params)
+        # `get_xgb_params` advances a random generator given as the seed, so it is called on a copy.
+        params = {
+            name: value
+            for name, value in copy.deepcopy(estimator).get_xgb_params().items()
+            if value is not None and name not in OBSOLETE
+        }
+        _check_settings(estimator, params)
         self._estimator = estimator
         self.rounds = whole_number(estimator.get_num_boosting_rounds(), "n_estimators", least=1)
-        rates = {above_zero(params.pop(k), k) for k in ("learning_rate", "eta") if k in params}
-        if len(rates) > 1:
-            raise refuse_setting("an eta that differs from learning_rate", "they are one setting")
-        self.learning_rate = rates.pop() if rates else DEFAULT_RATE
-        # Newer versions drop trees without booster="dart".
-        rate_drop = checked_number(
-            params.get("rate_drop", 0), lambda rate: 0 <= rate <= 1, "rate_drop", "from 0 to 1"
+        self.learning_rate = _pop_learning_rate(params)
+        self.drops_trees = _uses_dropout(estimator, params)
+        self._scale_pos_weight = positive_setting(
+            params.pop("scale_pos_weight", 1), "scale_pos_weight"
         )
-        one_drop = str(params.get("one_drop", 0)).lower() not in ("0", "false")
-        self.drops_trees = estimator.booster == "dart" or rate_drop > 0 or one_drop
-        self._scale_pos_weight = above_zero(params.pop("scale_pos_weight", 1), "scale_pos_weight")
         params.pop("eval_metric", None)  # It may hold functions, and there is nothing to evaluate.
         self._params = params | {"objective": OBJECTIVE}
         self._feature_weights = getattr(estimator, "feature_weights", None)
+        # The arguments of `DMatrix` that say how to read the features.
         self._reading = {
             "missing": estimator.missing,
             "enable_categorical": estimator.enable_categorical,
@@ -83,23 +98,30 @@ class XGBoost(Library):
         booster = copy.deepcopy(self._estimator).fit(X, labels, sample_weight=weights).get_booster()
         return FittedBooster(booster, booster.num_boosted_rounds(), self.predict(booster, X))
 
-    def class_weights(self, y: NDArray[Any], last: NDArray[np.bool_]) -> Floats:
+    def class_weights(self, y: NDArray[Any], is_second_class: NDArray[np.bool_]) -> Floats:
         return np.array([1.0, self._scale_pos_weight])
 
-    def first_margin(
-        self, y: NDArray[Any], last: NDArray[np.bool_], weights: Floats
+    def initial_margin(
+        self, y: NDArray[Any], is_second_class: NDArray[np.bool_], weights: Floats
     ) -> float | None:
         if "base_score" not in self._params and self._scale_pos_weight == 1:
             return None
-        # How it allows for scale_pos_weight depends on its version, so it is asked.
+        # How XGBoost's intercept allows for scale_pos_weight depends on its version. So one round
+        # is trained on a constant feature, and the intercept is read from that model.
         params = {name: self._params.get(name) for name in ("objective", "base_score", "n_jobs")}
         params["scale_pos_weight"] = self._scale_pos_weight
-        featureless = xgboost.DMatrix(np.zeros((len(last), 1)), last, weight=weights)
+        featureless = xgboost.DMatrix(
+            np.zeros((len(is_second_class), 1)), is_second_class, weight=weights
+        )
         return _base_margin(xgboost.train(params, featureless, num_boost_round=1))
 
-    def dataset(self, X: Any, last: NDArray[np.bool_], weights: Floats) -> Any:
+    def dataset(self, X: Any, is_second_class: NDArray[np.bool_], weights: Floats) -> Any:
         return xgboost.DMatrix(
-            X, last, weight=weights, feature_weights=self._feature_weights, **self._reading
+            X,
+            is_second_class,
+            weight=weights,
+            feature_weights=self._feature_weights,
+            **self._reading,
         )
 
     def start(self, dataset: Any, margin: float, learning_rate: float) -> Ensemble:
@@ -108,21 +130,22 @@ class XGBoost(Library):
 
     def membership_margins(self, X: Any, codes: Indices, weights: Floats) -> NDArray[Any]:
         shares = np.bincount(codes, weights) / weights.sum()
+        # Start from the log of each subgroup's share, as LightGBM does by itself.
         prior = np.broadcast_to(np.log(shares), (len(codes), len(shares)))
         rows = xgboost.DMatrix(X, codes, weight=weights, base_margin=prior.copy(), **self._reading)
         params = {name: self._params[name] for name in ("n_jobs", "device") if name in self._params}
         params |= {
             "objective": "multi:softprob",
             "num_class": len(shares),
-            "learning_rate": 2 * library.MEMBERSHIP_RATE,  # Its Hessian is twice LightGBM's.
+            "learning_rate": 2 * library.MEMBERSHIP_RATE,  # XGBoost doubles the softmax Hessian.
             "grow_policy": "lossguide",
             "max_leaves": library.MEMBERSHIP_LEAVES,
             "max_delta_step": 1.5,
             "max_bin": 63,
         }
         booster = xgboost.Booster(params, [rows])
-        for place in range(library.MEMBERSHIP_ROUNDS):
-            booster.update(rows, place)
+        for iteration in range(library.MEMBERSHIP_ROUNDS):
+            booster.update(rows, iteration)
         return booster.predict(rows, output_margin=True)
 
     def with_cutoff(self, booster: Any, cutoff: float) -> Any:
@@ -138,6 +161,8 @@ class XGBoost(Library):
 
 
 class XGBoostEnsemble(Ensemble):
+    """An XGBoost booster that is being trained on custom gradients."""
+
     def __init__(self, booster: xgboost.Booster, rows: xgboost.DMatrix) -> None:
         self._booster, self._rows, self._size = booster, rows, 0
 
@@ -157,32 +182,52 @@ class XGBoostEnsemble(Ensemble):
 
     def export(self, size: int) -> Any:
         booster = self._booster if size == self._size else self._booster[:size]
-        if size < self._size and "c" in (self._rows.feature_types or ()):
-            # A slice forgets the categories' names, and would go by each frame's own codes.
-            # A round that adds nothing learns them again.
-            nothing = np.zeros(self._rows.num_row(), np.float32)
-            booster.boost(self._rows, size, grad=nothing, hess=nothing + 1)
+        has_categories = "c" in (self._rows.feature_types or ())
+        if size < self._size and has_categories:
+            # Slicing a booster drops the names of the categories, so it would rely on each frame's
+            # own category codes. A round of zero gradients restores the names and changes no score.
+            zeros = np.zeros(self._rows.num_row(), np.float32)
+            booster.boost(self._rows, size, grad=zeros, hess=zeros + 1)
         return booster.copy()
 
 
-def _refuse_what_cannot_be_obeyed(estimator: Any, params: dict[str, Any]) -> None:
+def _check_settings(estimator: Any, params: dict[str, Any]) -> None:
+    """Raise an error for any setting that fair training cannot obey, or does not know."""
     if estimator.objective not in (None, OBJECTIVE):
-        raise refuse_objective(estimator.objective, OBJECTIVE)
+        raise unsupported_objective(estimator.objective, OBJECTIVE)
     # XGBoost has deprecated this class.
     if isinstance(estimator, getattr(xgboost, "XGBRFClassifier", ())):
-        raise refuse_setting("a random forest's single round", library.NOT_BOOSTED_TREES)
+        raise unsupported_setting("a random forest's single round", library.NOT_BOOSTED_TREES)
     if estimator.booster == "gblinear":
-        raise refuse_setting("booster='gblinear'", library.NOT_BOOSTED_TREES)
+        raise unsupported_setting("booster='gblinear'", library.NOT_BOOSTED_TREES)
     if estimator.early_stopping_rounds or estimator.callbacks:
-        raise refuse_setting("early stopping or callbacks", library.NO_EARLY_STOPPING)
+        raise unsupported_setting("early stopping or callbacks", library.NO_EARLY_STOPPING)
     defaults = xgboost.XGBClassifier().get_xgb_params()
     for name, value in params.items():
-        is_listed = name in (*APPLIED_HERE, *PASSED_ON, *OF_THE_RUN)
+        is_listed = name in (*APPLIED_BY_FAIR_TRAINING, *APPLIED_BY_LIBRARY, *RUNTIME_SETTINGS)
         if not is_listed and str(value) != str(defaults.get(name)):
-            raise refuse_unchecked(name, "XGBoost")
+            raise unknown_setting(name, "XGBoost")
+
+
+def _pop_learning_rate(params: dict[str, Any]) -> float:
+    """Remove the learning rate from `params`, under either of its names, and return it."""
+    names = [name for name in ("learning_rate", "eta") if name in params]
+    rates = {positive_setting(params.pop(name), name) for name in names}
+    if len(rates) > 1:
+        raise unsupported_setting("an eta that differs from learning_rate", "they are one setting")
+    return rates.pop() if rates else DEFAULT_RATE
+
+
+def _uses_dropout(estimator: Any, params: dict[str, Any]) -> bool:
+    """Return whether the settings turn on DART. Newer versions do not need booster="dart"."""
+    rate_drop = checked_number(
+        params.get("rate_drop", 0), lambda rate: 0 <= rate <= 1, "rate_drop", "from 0 to 1"
+    )
+    one_drop = str(params.get("one_drop", 0)).lower() not in ("0", "false")
+    return estimator.booster == "dart" or rate_drop > 0 or one_drop
 
 
 def _base_margin(booster: xgboost.Booster) -> float:
-    """From version 3.1 the base score is written as a list."""
+    """Return the booster's intercept as a logit. From version 3.1, XGBoost writes it as a list."""
     text = json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]
     return float(logit(float(text.strip("[]"))))
