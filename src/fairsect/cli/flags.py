@@ -11,7 +11,8 @@ from cyclopts import Group, Parameter, Token
 from fairsect._core.errors import as_flag
 from fairsect.options import kinds
 from fairsect.options.declarations import GROUPS
-from fairsect.options.mechanism import Option, Options
+from fairsect.options.kinds import Option
+from fairsect.options.mechanism import Options
 
 Command = TypeVar("Command", bound=Callable[..., int])
 

@@ -12,7 +12,8 @@ from fairsect._core.text import as_text, as_tuple
 from fairsect.metrics.row_metrics import function_metric
 from fairsect.options import kinds
 from fairsect.options.declarations import FileOptions, MarkdownOptions
-from fairsect.options.mechanism import Given, Option, Options
+from fairsect.options.kinds import Option
+from fairsect.options.mechanism import Given, Options
 from fairsect.options.validation import validated
 
 # MERGED from render.command:

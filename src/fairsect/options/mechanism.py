@@ -1,48 +1,25 @@
-"""How options are declared, and how a group of them is read."""
+"""How options are declared, and how a caller's arguments become validated options.
+
+A group of options is a subclass of `Options`. Each field is annotated with its kind, and is
+assigned the result of `option`:
+
+    class SearchOptions(Options):
+        depth: Whole[int] = option("The most attributes in a group.", default=3, least=1)
+
+    SearchOptions.read({"depth": 2}).depth  # 2
+
+Groups are combined by inheritance. The signatures of the Python functions, the flags of the command
+line and the keys of a policy are all generated from `Options.declared`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
+from typing import Any, ClassVar, Self, dataclass_transform
 
-from fairsect.options.kinds import Kind
+from fairsect.options.kinds import InTable, Option
 
-# Options by name, as a caller or a policy wrote them, and without the defaults.
+# Options by name, exactly as a caller or a policy wrote them, without defaults or validation.
 Given = Mapping[str, Any]
-
-# Whether a table of sums records the option, and whether tables must share it to be added.
-InTable = Literal["no", "recorded", "must agree"]
-
-
-@dataclass(frozen=True)
-class Option:
-    help: str
-    default: Any
-    name: str
-    kw_only: bool
-    metavar: str | None
-    group: str | None
-    in_python: str
-    on_command_line: str
-    in_table: InTable
-    least: int
-    # These come from the field that it is assigned to.
-    attribute: str = ""
-    annotation: Any = None
-
-    @property
-    def kind(self) -> type[Kind[Any, Any]]:
-        kind: type[Kind[Any, Any]] = get_origin(self.annotation) or self.annotation
-        return kind
-
-    @property
-    def choices(self) -> tuple[str, ...]:
-        """The words that a `Choice` takes."""
-        return get_args(get_args(self.accepts)[0] if self.default is None else self.accepts)
-
-    @property
-    def accepts(self) -> Any:
-        """The type that a caller may give."""
-        return (get_args(self.annotation) or get_args(self.annotation.__orig_bases__[0]))[0]
 
 
 def option(
@@ -58,63 +35,66 @@ def option(
     in_table: InTable = "no",
     least: int = 0,
 ) -> Any:
-    """Declare an option, as a field whose annotation is its kind.
+    """Return the dataclass field that declares an option.
 
     Args:
-        help: For `--help` and the docstrings. It names other options in backticks.
-        default: As a caller would give it. Without one, the option is required.
-        alias: What callers call it, where the field has another name.
-        kw_only: Whether Python callers must give it by name.
-        metavar: What stands for its value in `--help`, in place of its kind's.
-        group: Its heading in `--help`.
-        in_python: More help, for the docstrings only, in place of "May be a list."
-        on_command_line: More help, for `--help` only.
-        in_table: What a table of sums keeps of it.
-        least: The smallest whole number that it takes.
+        help: The text for `--help` and for docstrings. Write other options' names in backticks.
+        default: The default, in a form that a caller could pass. Omit it for a required option.
+        alias: The name that callers use, if it differs from the field's name.
+        kw_only: Whether Python callers must pass the option by name.
+        metavar: The placeholder for the value in `--help`, if it differs from the kind's.
+        group: The heading under which `--help` lists the option.
+        in_python: Extra help for docstrings only. It replaces the usual "May be a list."
+        on_command_line: Extra help for `--help` only.
+        in_table: Whether a table of sums records the option, and whether tables must agree on it.
+        least: The smallest value allowed, for an option of the kind `Whole`.
     """
-    declared = Option(
+    declaration = Option(
         help, default, alias, kw_only, metavar, group, in_python, on_command_line, in_table, least
     )
-    return field(default=default, metadata={Option: declared})
+    return field(default=default, metadata={Option: declaration})
 
 
 def same_as(options: "type[Options]", name: str) -> Any:
-    """An option of another group, for a call that takes only some of that group's."""
-    declared = options.declared[name]
-    return field(default=declared.default, metadata={Option: declared})
+    """Return a field that reuses one option of another group, without inheriting that group."""
+    declaration = options.declared[name]
+    return field(default=declaration.default, metadata={Option: declaration})
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(option,))
 class Options:
-    """Each subclass is a frozen dataclass of validated options, which `read` makes.
+    """The base class of a group of options. Every subclass becomes a frozen dataclass.
 
-    To a type checker, its constructor takes the options as callers give them. That is the
-    signature which a public function borrows.
+    Create instances with `read`, which validates the values. To a type checker, the constructor
+    takes the options in the forms that callers pass, and public functions borrow that signature.
     """
 
-    # Its options, by the names that callers use.
+    # The group's options, keyed by the names that callers use.
     declared: ClassVar[Mapping[str, Option]]
 
     def __init_subclass__(cls) -> None:
-        model: Any = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
-        options = (
-            replace(found, name=found.name or each.name, attribute=each.name, annotation=each.type)
-            for each in fields(model)
-            if (found := each.metadata.get(Option))
-        )
-        cls.declared = {each.name: each for each in options}
+        as_dataclass: Any = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+        declared = {}
+        for attribute in fields(as_dataclass):
+            if declaration := attribute.metadata.get(Option):
+                name = declaration.name or attribute.name
+                declared[name] = replace(
+                    declaration, name=name, attribute=attribute.name, annotation=attribute.type
+                )
+        cls.declared = declared
 
     @classmethod
     def read(cls, given: Given) -> Self:
-        """Its own options among `given`, or their defaults."""
-        from fairsect.options.validation import validated
+        """Validate this group's options in `given`, fill in defaults, and ignore other names."""
+        from fairsect.options.validation import validated  # It loads NumPy, which `--help` avoids.
 
         values = {
-            each.attribute: validated(each, given.get(name, each.default))
-            for name, each in cls.declared.items()
+            declaration.attribute: validated(declaration, given.get(name, declaration.default))
+            for name, declaration in cls.declared.items()
         }
         return cls(**values)
 
     @classmethod
     def among(cls, given: Given) -> dict[str, Any]:
+        """Return the items of `given` that belong to this group, without validating them."""
         return {name: value for name, value in given.items() if name in cls.declared}

@@ -10,7 +10,8 @@ from typing import Any, ParamSpec, TypeVar, cast, get_origin
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import quote, suggestion
-from fairsect.options.mechanism import Given, Option, Options
+from fairsect.options.kinds import Option
+from fairsect.options.mechanism import Given, Options
 
 # MERGED from api.signatures:
 # Giving a public function the signature and the documentation of its options.

@@ -1,4 +1,9 @@
-"""A table with some subgroups emptied, so that nothing worked out from it depends on their rows."""
+"""Removing chosen cells from a table, which is the first step of small-cell suppression.
+
+A report that withholds small subgroups is the ordinary analysis, run on a table in which their sums
+are zero. No figure in that report can then depend on their outcomes.
+`fairsect.reporting.suppression` chooses the cells, and this module empties them.
+"""
 
 from dataclasses import replace
 
@@ -7,7 +12,7 @@ from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices, sum_by_bin
-from fairsect.table.design import levels
+from fairsect.table.design import grouping_positions, levels
 from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW, Joint, Statistic
 from fairsect.table.sums import Table
 
@@ -15,22 +20,27 @@ Mask = NDArray[np.bool_]
 
 
 def emptied(table: Table, cells: Mask) -> Table:
-    """The table without the sums of these cells, which are shaped (subgroup, class).
+    """Return the table with the sums of these cells, shaped (subgroup, class), set to zero.
 
-    The subgroups keep their keys and places, so that a result still lists them. The table is built
-    field by field: one that is added later is left out until it is emptied here too.
+    Sums that are not split by class are removed only if all of a subgroup's classes are emptied.
+    The subgroups keep their keys and indices, so that a result can list them as withheld.
     """
-    gone, touched = np.asarray(cells.all(axis=1)), np.asarray(cells.any(axis=1))
-    statistics = {
-        statistic: _zeroed(statistic, sums, cells) for statistic, sums in table.statistics.items()
-    }
-    for statistic, sums in statistics.items():
+    is_removed = np.asarray(cells.all(axis=1))
+    is_affected = np.asarray(cells.any(axis=1))
+    statistics = {}
+    for statistic, sums in table.statistics.items():
+        statistics[statistic] = _zeroed(statistic, sums, cells)
         if statistic.by_level:
-            _rebuild_coarser_levels(statistic, sums, table, touched)
-    joint = table.joint
+            _rebuild_coarser_levels(statistic, statistics[statistic], table, is_affected)
+    joint, rows = table.joint, table.rows
     if joint is not None:
-        kept = ~gone[joint.codes[:, 0]]
-        joint = Joint(joint.codes[kept], joint.weights[kept])
+        is_kept = ~is_removed[joint.codes[:, 0]]
+        joint = Joint(joint.codes[is_kept], joint.weights[is_kept])
+    if rows is not None:
+        rows = rows.take(~is_removed[rows.subgroups])
+    bands = {score: sums.take(~is_removed[sums.subgroups]) for score, sums in table.bands.items()}
+    # The fields are listed, and not copied with `replace`. A new field of `Table` is therefore
+    # dropped, rather than disclosed, until it is handled here.
     return Table(
         table.design,
         table.subgroups,
@@ -38,61 +48,76 @@ def emptied(table: Table, cells: Mask) -> Table:
         statistics,
         table.intake,
         joint=joint,
-        rows=table.rows and table.rows.take(~gone[table.rows.subgroups]),
-        bands={score: bands.take(~gone[bands.subgroups]) for score, bands in table.bands.items()},
+        rows=rows,
+        bands=bands,
         withheld=cells if table.withheld is None else cells | table.withheld,
     )
 
 
 def with_classes(table: Table, classes: tuple[str, ...]) -> Table:
-    """The table with only these classes. Nobody in it may have any other."""
+    """Return the table with only these classes. Nobody who is left in it may have another class."""
     statistics = {
         statistic: statistic.for_classes(sums, table.classes, classes)
         for statistic, sums in table.statistics.items()
     }
-    places = [classes.index(name) if name in classes else -1 for name in table.classes]
-    joint = table.joint and table.joint.renumbered(np.arange(len(table.subgroups)), places)
-    withheld = table.withheld
+    joint, withheld = table.joint, table.withheld
+    if joint is not None:
+        class_indices = [classes.index(name) if name in classes else -1 for name in table.classes]
+        joint = joint.renumbered(np.arange(len(table.subgroups)), class_indices)
     if withheld is not None:
         withheld = np.repeat(withheld.any(axis=1, keepdims=True), len(classes), axis=1)
     return replace(table, classes=classes, statistics=statistics, joint=joint, withheld=withheld)
 
 
 def _zeroed(statistic: Statistic, sums: Floats, cells: Mask) -> Floats:
-    shape = [1] * sums.ndim
-    shape[statistic.axes.index("subgroup")] = len(cells)
+    """Return a copy of one statistic's sums, with zeros in these cells."""
+    mask_shape = [1] * sums.ndim
+    mask_shape[statistic.axes.index("subgroup")] = len(cells)
     if "class" not in statistic.axes:
-        return np.where(cells.all(axis=1).reshape(shape), 0.0, sums)
-    shape[statistic.axes.index("class")] = cells.shape[1]
-    return np.where(cells.reshape(shape), 0.0, sums)
+        return np.where(cells.all(axis=1).reshape(mask_shape), 0.0, sums)
+    mask_shape[statistic.axes.index("class")] = cells.shape[1]
+    return np.where(cells.reshape(mask_shape), 0.0, sums)
 
 
-def _rebuild_coarser_levels(statistic: Statistic, sums: Floats, table: Table, gone: Mask) -> None:
-    """Replace, in place, the sums over clusters of each group that had an emptied subgroup.
+def _rebuild_coarser_levels(
+    statistic: Statistic, sums: Floats, table: Table, is_affected: Mask
+) -> None:
+    """Replace, in place, the cluster sums of every coarser group that has an affected subgroup.
 
-    Where a cluster spans subgroups, one subgroup's part cannot be subtracted from a sum of
-    squares. So the group's sums are rebuilt from its other subgroups', as if the k subgroups that
-    a cluster has on average were perfectly correlated. That multiplies the second moments by k.
+    `sums` is shaped (level, subgroup, ...), and its finest level has already been emptied.
+    `fairsect.table.design` explains the levels.
+
+    If clusters span subgroups, one subgroup's part cannot be subtracted from a group's sum of
+    squares. The group's sums are therefore rebuilt conservatively from its remaining subgroups. If
+    a cluster spans k subgroups on average, they are assumed to be perfectly correlated, which
+    multiplies the second moments by k. The counts of clusters are capped at the original count.
     """
     design = table.design
     clusters = table[CLUSTER_PEOPLE][..., WITH_ANY_ROW]
-    for level, apart in enumerate(levels(design.varying)[:-1]):
-        told = [name in apart or name not in design.varying for name in design.attributes]
-        group_of, first = table.subgroups.partition(np.flatnonzero(told).tolist())
-        distinct = sum_by_bin(group_of, clusters[level], len(first))
-        spanned = divide(sum_by_bin(group_of, clusters[-1], len(first)), distinct)
-        by_group = np.zeros((len(first), *sums.shape[2:]))
-        np.add.at(by_group, group_of, sums[-1])
-        per_group = (-1, *[1] * (by_group.ndim - 1))
-        counts = slice(None) if statistic is CLUSTER_PEOPLE else slice(1)
-        rebuilt = by_group * spanned.reshape(per_group)
-        rebuilt[..., counts] = np.minimum(by_group[..., counts], distinct.reshape(per_group))
-        stale = np.bincount(group_of, gone) > 0
-        sums[level, stale[group_of]] = 0
-        sums[level, _first_kept(group_of, gone | (clusters[-1] == 0))[stale]] = rebuilt[stale]
+    is_empty = is_affected | (clusters[-1] == 0)
+    # The part of the last axis that holds counts of clusters, and not second moments.
+    counts = slice(None) if statistic is CLUSTER_PEOPLE else slice(1)
+    for index, level in enumerate(levels(design.varying)[:-1]):
+        group_of, first = table.subgroups.partition(grouping_positions(design, level))
+        group_count = len(first)
+        distinct_clusters = sum_by_bin(group_of, clusters[index], group_count)
+        mean_span = divide(sum_by_bin(group_of, clusters[-1], group_count), distinct_clusters)
+
+        remaining = np.zeros((group_count, *sums.shape[2:]))
+        np.add.at(remaining, group_of, sums[-1])
+        along_groups = (group_count,) + (1,) * (remaining.ndim - 1)
+        rebuilt = remaining * mean_span.reshape(along_groups)
+        rebuilt[..., counts] = np.minimum(
+            remaining[..., counts], distinct_clusters.reshape(along_groups)
+        )
+
+        is_stale = np.bincount(group_of, is_affected) > 0
+        sums[index, is_stale[group_of]] = 0
+        sums[index, _first_nonempty(group_of, is_empty)[is_stale]] = rebuilt[is_stale]
 
 
-def _first_kept(group_of: Indices, empty: Mask) -> Indices:
-    """Each group's first subgroup that is not empty, or else its first."""
-    order = np.lexsort((empty, group_of))
-    return order[np.unique(group_of[order], return_index=True)[1]]
+def _first_nonempty(group_of: Indices, is_empty: Mask) -> Indices:
+    """Return each group's first subgroup that is not empty, or its first if all are empty."""
+    order = np.lexsort((is_empty, group_of))
+    _, group_starts = np.unique(group_of[order], return_index=True)
+    return order[group_starts]

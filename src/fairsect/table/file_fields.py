@@ -1,4 +1,8 @@
-"""The fields of a saved table, for pydantic to check. It is slow to import."""
+"""The schema of a saved table, as pydantic models that validate a file when it is loaded.
+
+The arrays are stored as flat lists, since their shapes follow from the other fields. This module is
+separate from `storage` because pydantic is slow to import.
+"""
 
 from typing import Annotated, Literal
 
@@ -12,12 +16,16 @@ _STRICT = ConfigDict(allow_inf_nan=False, extra="forbid", defer_build=True)
 
 
 class StoredJoint(BaseModel):
+    """The arrays of a `fairsect.table.statistics.Joint`."""
+
     model_config = _STRICT
     codes: list[Annotated[int, Field(ge=-1)]]
     weights: list[NonNegativeFloat]
 
 
 class StoredBands(BaseModel):
+    """The arrays of a `fairsect.table.bands.Bands`."""
+
     model_config = _STRICT
     subgroups: list[NonNegativeInt]
     edges: list[float]
@@ -26,7 +34,7 @@ class StoredBands(BaseModel):
 
 
 class StoredTable(BaseModel):
-    """The file's fields. Arrays are flat, since the other fields give their shapes."""
+    """The whole file. `statistics` is keyed by `Statistic.name`, and `bands` by score column."""
 
     model_config = _STRICT
     format: Literal["fairsect table of sums"]

@@ -1,6 +1,12 @@
-"""What a table's sums are of, and how large it may be."""
+"""The record of how a table's rows were read, and the checks that tables were read alike.
 
-from collections import Counter
+An `Intake` holds what a report must disclose about the reading: how many rows there were, which
+values counted as positive, and which options applied. `add_intakes` combines those records when
+tables are added. It refuses tables whose sums mean different things, such as a table in which
+"denied" is positive and a table in which "denied" is negative.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -9,11 +15,9 @@ from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import LevelRules
 from fairsect._core.text import as_tuple, fold, listing, lookalike_form, number_text, quote
 
-# MERGED from table.intake:
-# The record of how rows were read, and whether two such records can be added.
-
-
-_NAMING_POSITIVES = ("positive", "label_positive")
+# The options with which a user says which values are positive.
+_POSITIVE_OPTIONS = ("positive", "label_positive")
+# Words that mean the same as 1 or 0 when two tables' positive values are compared.
 _SYNONYMS = {
     **dict.fromkeys(["true", "yes", "t", "y"], "1"),
     **dict.fromkeys(["false", "no", "f", "n"], "0"),
@@ -27,33 +31,49 @@ class Meaning:
     positive: frozenset[str] = frozenset()
     negative: frozenset[str] = frozenset()
 
+    def union(self, other: "Meaning") -> "Meaning":
+        """Return the values that counted as positive, and as negative, in either part."""
+        return Meaning(self.positive | other.positive, self.negative | other.negative)
+
 
 @dataclass(frozen=True)
 class Intake:
-    """What was read, so that no row and no decision about a value goes unreported."""
+    """What was read into a table. The fields' names are part of the file format.
+
+    Attributes:
+        rows: The number of rows that were read, without the blank and the removed rows.
+        blank_rows: The number of blank rows, which were skipped.
+        meanings: For each label or prediction column, its positive and negative values.
+        spellings: For each attribute, how many people had each spelling of a value, such as "Male"
+            and "male". A sum of tables uses these counts to show the commonest spelling.
+        class_spellings: The same counts for the classes of a multiclass problem.
+        options: The reading options that all parts of the data shared.
+        notes: Remarks about the data, for the report.
+        rows_removed: The number of rows that the `where` option filtered out.
+        graded_labels: Whether a label that is read as a number has values other than 0 and 1.
+        off_scale: The models with a threshold under 1 but with nearly every score above 1.
+        cutoffs: For each model whose cut-off was computed from the data, that cut-off. It is the
+            lowest score selected, or the median.
+        must_agree: The options that another table must share before it can be added. The default
+            applies to saved tables that lack this field.
+    """
 
     rows: int
     blank_rows: int
     meanings: Mapping[str, Meaning]
-    # How many people had each spelling, so that a sum of tables still shows the commonest.
     spellings: Mapping[str, Counter[str]]
     class_spellings: Counter[str]
-    # The reading options that all its parts share.
     options: Mapping[str, object]
     notes: tuple[str, ...]
-    # Those that `where` did not keep. They are not among `rows`.
     rows_removed: int = 0
-    # Whether a label that is read as a number is ever other than 0 or 1.
     graded_labels: bool = False
-    # The models whose threshold is under 1, in a source where nearly every score is above 1.
     off_scale: tuple[str, ...] = ()
-    # By model, the cuts that were found in the data: the lowest score selected, or the median.
     cutoffs: Mapping[str, float] = field(default_factory=dict)
-    # The options that another table must share to be added. The default is that of older files.
     must_agree: tuple[str, ...] = ("label", "weight", "where", "unknown")
 
 
 def add_intakes(intakes: Sequence[Intake], rules: LevelRules) -> Intake:
+    """Return the record for a sum of tables, or raise a `FairsectError` if they conflict."""
     must_agree = tuple(dict.fromkeys(name for intake in intakes for name in intake.must_agree))
     _check_options_agree(intakes, must_agree)
     _check_cutoffs_agree(intakes)
@@ -62,89 +82,111 @@ def add_intakes(intakes: Sequence[Intake], rules: LevelRules) -> Intake:
     class_spellings: Counter[str] = Counter()
     for intake in intakes:
         class_spellings.update(intake.class_spellings)
-        for name, counts in intake.spellings.items():
-            spellings.setdefault(name, Counter()).update(counts)
-        for column, new in intake.meanings.items():
-            old = meanings.get(column, Meaning())
-            meanings[column] = Meaning(old.positive | new.positive, old.negative | new.negative)
-    _check_meanings_agree(intakes, meanings, rules)
+        for attribute, counts in intake.spellings.items():
+            spellings.setdefault(attribute, Counter()).update(counts)
+        for column, meaning in intake.meanings.items():
+            meanings[column] = meanings.get(column, Meaning()).union(meaning)
+    _check_no_value_is_both(meanings, rules)
+    _check_positive_values_agree(intakes)
+    shared_options = {
+        name: value
+        for name, value in intakes[0].options.items()
+        if name in must_agree or all(intake.options.get(name) == value for intake in intakes)
+    }
     return Intake(
         rows=sum(intake.rows for intake in intakes),
         blank_rows=sum(intake.blank_rows for intake in intakes),
         meanings=meanings,
         spellings=spellings,
         class_spellings=class_spellings,
-        options={
-            name: value
-            for name, value in intakes[0].options.items()
-            if name in must_agree or all(intake.options.get(name) == value for intake in intakes)
-        },
+        options=shared_options,
         notes=tuple(dict.fromkeys(note for intake in intakes for note in intake.notes)),
-        cutoffs=intakes[0].cutoffs,
-        must_agree=must_agree,
         rows_removed=sum(intake.rows_removed for intake in intakes),
         graded_labels=any(intake.graded_labels for intake in intakes),
         off_scale=tuple(sorted({model for intake in intakes for model in intake.off_scale})),
+        cutoffs=intakes[0].cutoffs,
+        must_agree=must_agree,
     )
 
 
-def _check_options_agree(intakes: Sequence[Intake], must_agree: Iterable[str]) -> None:
-    for name in must_agree:
-        first, *others = ([*map(str, as_tuple(each.options.get(name) or None))] for each in intakes)
-        for other in others:
+def _check_options_agree(intakes: Sequence[Intake], names: Iterable[str]) -> None:
+    """Refuse tables that differ in one of these options. Order and letter case are ignored."""
+    for name in names:
+        first = _option_values(intakes[0], name)
+        for intake in intakes[1:]:
+            other = _option_values(intake, name)
             if set(map(fold, other)) != set(map(fold, first)):
                 raise FairsectError(
                     f"the tables do not match: {name} is {listing(first) or 'not given'} in one "
                     f"and {listing(other) or 'not given'} in another.",
-                    "tabulate each with the same options.",
+                    "make every table with the same options.",
                 )
 
 
+def _option_values(intake: Intake, name: str) -> list[str]:
+    return [str(value) for value in as_tuple(intake.options.get(name) or None)]
+
+
 def _check_cutoffs_agree(intakes: Sequence[Intake]) -> None:
+    """Refuse tables in which a cut-off computed from the data has different values."""
     for model, cutoff in intakes[0].cutoffs.items():
-        for other in (each.cutoffs.get(model, cutoff) for each in intakes):
+        for intake in intakes:
+            other = intake.cutoffs.get(model, cutoff)
             if other != cutoff:
                 raise FairsectError(
                     f"the tables do not add: {quote(model)} is cut at {number_text(cutoff)} in one "
                     f"and at {number_text(other)} in another.",
-                    "a cut-off is of the whole data: read all their rows together, or give each "
-                    f"the same {option_name('threshold')}.",
+                    "this cut-off depends on all the data: read all the rows together, or make "
+                    f"every table with the same {option_name('threshold')}.",
                 )
 
 
-def _check_meanings_agree(
-    intakes: Sequence[Intake], meanings: Mapping[str, Meaning], rules: LevelRules
-) -> None:
-    hint = f"use the same values, and the same {option_name('positive')}, throughout."
+def _check_no_value_is_both(meanings: Mapping[str, Meaning], rules: LevelRules) -> None:
+    """Refuse a value that is positive in one part of the data and negative in another."""
     for column, meaning in meanings.items():
         positive = {rules.fold(value) for value in meaning.positive}
-        if both := [v for v in meaning.negative if rules.fold(v) in positive]:
+        both = [value for value in meaning.negative if rules.fold(value) in positive]
+        if both:
             raise FairsectError(
                 f"in column {quote(column)}, {listing(sorted(both))} is positive in one part "
                 "of the data and negative in another.",
-                hint,
+                _same_values_hint(),
             )
-    # Parts that were read with the same positive values mean the same by them.
-    readings: dict[tuple[str, object], Meaning] = {}
+
+
+def _check_positive_values_agree(intakes: Sequence[Intake]) -> None:
+    """Refuse tables that were read with different `positive` options, if their values conflict."""
+    # Tables that were read with the same options cannot conflict, so they are pooled first.
+    pooled: dict[tuple[str, object], Meaning] = defaultdict(Meaning)
     for intake in intakes:
-        named = tuple(intake.options.get(name) for name in _NAMING_POSITIVES)
-        for column, new in intake.meanings.items():
-            old = readings.get((fold(column), named), Meaning())
-            readings[fold(column), named] = Meaning(
-                old.positive | new.positive, old.negative | new.negative
-            )
-    for ((column, _), a), ((other, _), b) in combinations(readings.items(), 2):
-        if column == other and _contradict(a, b):
+        options = tuple(intake.options.get(name) for name in _POSITIVE_OPTIONS)
+        for column, meaning in intake.meanings.items():
+            key = fold(column), options
+            pooled[key] = pooled[key].union(meaning)
+    for first_key, second_key in combinations(pooled, 2):
+        column, first, second = first_key[0], pooled[first_key], pooled[second_key]
+        if column == second_key[0] and _conflict(first, second):
             raise FairsectError(
-                f"in column {quote(column)}, positive is {listing(sorted(a.positive)) or 'none'} "
-                f"in one table and {listing(sorted(b.positive)) or 'none'} in another.",
-                hint,
+                f"in column {quote(column)}, positive is "
+                f"{listing(sorted(first.positive)) or 'none'} in one table and "
+                f"{listing(sorted(second.positive)) or 'none'} in another.",
+                _same_values_hint(),
             )
 
 
-def _contradict(a: Meaning, b: Meaning) -> bool:
-    def senses(values: Iterable[str]) -> set[str]:
-        return {_SYNONYMS.get(lookalike_form(value), lookalike_form(value)) for value in values}
+def _conflict(first: Meaning, second: Meaning) -> bool:
+    """Return whether a value changes sides, or the two have no positive value in common."""
+    first_positive, second_positive = _canonical(first.positive), _canonical(second.positive)
+    if first_positive & _canonical(second.negative) or second_positive & _canonical(first.negative):
+        return True
+    return bool(first_positive and second_positive and first_positive.isdisjoint(second_positive))
 
-    a_yes, a_no, b_yes, b_no = map(senses, (a.positive, a.negative, b.positive, b.negative))
-    return bool(a_yes & b_no or b_yes & a_no or (a_yes and b_yes and not a_yes & b_yes))
+
+def _canonical(values: Iterable[str]) -> set[str]:
+    """Return the values in a form in which "Yes" equals "1", and ">50K." equals ">50K"."""
+    forms = [lookalike_form(value) for value in values]
+    return {_SYNONYMS.get(form, form) for form in forms}
+
+
+def _same_values_hint() -> str:
+    return f"use the same values, and the same {option_name('positive')}, throughout."

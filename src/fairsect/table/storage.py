@@ -1,4 +1,9 @@
-"""A table of sums as a file: versioned JSON, which every later release must go on opening."""
+"""Saving and loading a table of sums as versioned JSON.
+
+Every later release must be able to open a saved table. To change the format, raise `VERSION` and
+add a function to `_MIGRATIONS`. The schema is in `file_fields`, which is imported only when it is
+needed, because pydantic is slow to import.
+"""
 
 import json
 import os
@@ -31,16 +36,16 @@ if TYPE_CHECKING:
 FORMAT: Final = "fairsect table of sums"
 VERSION = 2
 
-
-_IN_EVERY_TABLE = [each.name for each in (TOTALS, CONFUSION, MEAN_MOMENTS, INCOMPLETE)]
+# The statistics that every file must have.
+_REQUIRED = (TOTALS, CONFUSION, MEAN_MOMENTS, INCOMPLETE)
 
 
 def save_table(table: Table, path: StrPath) -> None:
-    """Write a table to a file, whole or not at all. It holds sums, and no rows.
+    """Write a table to a file, which holds only sums and no rows. The write is atomic.
 
     Args:
         table: A table from `tabulate`.
-        path: Where to write it, as JSON. Every later release opens it.
+        path: The JSON file to write. Every later release of fairsect can open it.
 
     Raises:
         FairsectError: If the file cannot be written.
@@ -53,29 +58,8 @@ def save_table(table: Table, path: StrPath) -> None:
         ...     fairsect.load_table(pathlib.Path(folder, "monday.json")) == table
         True
     """
-    from fairsect.table.file_fields import StoredBands, StoredJoint, StoredTable
-
-    joint = table.joint
-    stored = StoredTable(
-        format=FORMAT,
-        version=VERSION,
-        design=table.design,
-        keys=table.subgroups.keys,
-        classes=table.classes,
-        intake=table.intake,
-        statistics={each.name: sums.ravel().tolist() for each, sums in table.statistics.items()},
-        joint=None
-        if joint is None
-        else StoredJoint(codes=joint.codes.ravel().tolist(), weights=joint.weights.tolist()),
-        bands={
-            score: StoredBands(
-                **{n: getattr(own, n).ravel().tolist() for n in StoredBands.model_fields}
-            )
-            for score, own in table.bands.items()
-        },
-    )
-    # Sets are sorted, so that one table always gives the same file.
-    write_atomically(path, json.dumps(stored.model_dump(), default=sorted) + "\n")
+    # `default` writes sets as sorted lists, so that a table always gives the same bytes.
+    write_atomically(path, json.dumps(_to_stored(table).model_dump(), default=sorted) + "\n")
 
 
 def load_table(path: StrPath) -> Table:
@@ -88,7 +72,7 @@ def load_table(path: StrPath) -> Table:
         The table, equal to the one that was saved.
 
     Raises:
-        FairsectError: If the file cannot be opened, is no whole table, or is of a later release.
+        FairsectError: If the file cannot be opened, is damaged, or is from a later release.
 
     Examples:
         >>> import fairsect
@@ -111,7 +95,7 @@ def load_table(path: StrPath) -> Table:
             )
         for version in range(content["version"], VERSION):
             content = _MIGRATIONS[version](content)
-        return merge([_table(StoredTable.model_validate(content))])
+        return merge([_from_stored(StoredTable.model_validate(content))])
     except FairsectError:
         raise
     except OSError as error:
@@ -126,6 +110,7 @@ def load_table(path: StrPath) -> Table:
 
 
 def is_table_file(path: Path) -> bool:
+    """Return whether a file starts as a saved table does, without parsing the file."""
     try:
         with path.open("rb") as file:
             return f'"{FORMAT}"'.encode() in file.read(100)
@@ -133,50 +118,98 @@ def is_table_file(path: Path) -> bool:
         return False
 
 
+def _to_stored(table: Table) -> "StoredTable":
+    """Return the table in the file's schema, with its arrays flattened."""
+    from fairsect.table.file_fields import StoredBands, StoredJoint, StoredTable
+
+    joint = None
+    if table.joint is not None:
+        joint = StoredJoint(
+            codes=table.joint.codes.ravel().tolist(), weights=table.joint.weights.tolist()
+        )
+    bands = {
+        score: StoredBands(
+            subgroups=cells.subgroups.tolist(),
+            edges=cells.edges.tolist(),
+            labels=cells.labels.tolist(),
+            sums=cells.sums.ravel().tolist(),
+        )
+        for score, cells in table.bands.items()
+    }
+    return StoredTable(
+        format=FORMAT,
+        version=VERSION,
+        design=table.design,
+        keys=table.subgroups.keys,
+        classes=table.classes,
+        intake=table.intake,
+        statistics={
+            statistic.name: sums.ravel().tolist() for statistic, sums in table.statistics.items()
+        },
+        joint=joint,
+        bands=bands,
+    )
+
+
+def _from_stored(stored: "StoredTable") -> Table:
+    """Return the table in a file. Damaged content raises a `KeyError` or a `ValueError`."""
+    design = stored.design
+    subgroups = Subgroups(design.attributes, stored.keys)
+    lengths = axis_lengths(design, subgroups, stored.classes)
+
+    required = [statistic.name for statistic in _REQUIRED]
+    if design.cluster:
+        required.append(CLUSTER_PEOPLE.name)
+    statistics = {}
+    for name in dict.fromkeys([*required, *stored.statistics]):
+        statistic = STATISTICS[name]
+        sums = np.reshape(stored.statistics[name], statistic.shape(lengths))
+        if not statistic.signed and (sums < 0).any():
+            raise ValueError(f"{name} has a negative sum")
+        statistics[statistic] = sums
+
+    joint = None
+    if stored.joint is not None:
+        codes = np.array(stored.joint.codes, np.intp).reshape(-1, 2 + len(design.models))
+        joint = Joint(codes, np.array(stored.joint.weights))
+
+    bands = {}
+    for score in dict.fromkeys([*design.banded, *stored.bands]):
+        cells = stored.bands[score]
+        bands[score] = Bands(
+            np.array(cells.subgroups, np.intp),
+            np.array(cells.edges),
+            np.array(cells.labels, np.intp),
+            np.reshape(cells.sums, (OFFSET + 1, len(cells.edges))),
+        )
+
+    # JSON turned the options' tuples into lists.
+    options = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in stored.intake.options.items()
+    }
+    intake = replace(stored.intake, options=options)
+    return Table(design, subgroups, stored.classes, statistics, intake, joint, bands=bands)
+
+
 def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    """It only counted the incomplete rows, which `Table.unsummed` accounts for."""
-    names = {"totals": "heads", "confusion": "sums", "moments": "moments", "incomplete": "left_out"}
-    statistics = {new: content.pop(old) for new, old in names.items()}
+    """Convert a file's content from version 1 to version 2.
+
+    Version 1 has its four arrays at the top level, under other names. It counts the incomplete rows
+    but has no sums for them (see `Table.unsummed`), and does not say if the labels are binary.
+    """
+    old_names = {
+        "totals": "heads",
+        "confusion": "sums",
+        "moments": "moments",
+        "incomplete": "left_out",
+    }
+    statistics = {name: content.pop(old_name) for name, old_name in old_names.items()}
     return content | {
         "statistics": statistics,
         "intake": content["intake"] | {"graded_labels": True},
     }
 
 
-# Each takes a file's content from the version that is its key to the next.
+# For each old version, the function that converts a file's content to the next version.
 _MIGRATIONS = {1: _from_version_1}
-
-
-def _table(stored: "StoredTable") -> Table:
-    subgroups = Subgroups(stored.design.attributes, stored.keys)
-    lengths = axis_lengths(stored.design, subgroups, stored.classes)
-    statistics = {}
-    clustered = [CLUSTER_PEOPLE.name] if stored.design.cluster else []
-    for name in dict.fromkeys([*_IN_EVERY_TABLE, *clustered, *stored.statistics]):
-        statistic = STATISTICS[name]
-        statistics[statistic] = np.reshape(stored.statistics[name], statistic.shape(lengths))
-        if not statistic.signed and (statistics[statistic] < 0).any():
-            raise ValueError
-    joint = (
-        None
-        if stored.joint is None
-        else Joint(
-            np.array(stored.joint.codes, np.intp).reshape(-1, 2 + len(stored.design.models)),
-            np.array(stored.joint.weights),
-        )
-    )
-    options = {
-        name: tuple(v) if isinstance(v, list) else v for name, v in stored.intake.options.items()
-    }
-    intake = replace(stored.intake, options=options)
-    bands = {
-        score: Bands(
-            np.array(own.subgroups, np.intp),
-            np.array(own.edges),
-            np.array(own.labels, np.intp),
-            np.reshape(own.sums, (OFFSET + 1, len(own.edges))),
-        )
-        for score in dict.fromkeys([*stored.design.banded, *stored.bands])
-        for own in [stored.bands[score]]
-    }
-    return Table(stored.design, subgroups, stored.classes, statistics, intake, joint, bands=bands)

@@ -1,4 +1,15 @@
-"""The table of sums: all that fairsect keeps of the rows."""
+"""The table of sums: the sufficient statistics of an audit, by subgroup.
+
+The rows are read once, into a `Table`. Every later step works on the table, so its cost does not
+depend on the number of rows. Because a table holds only sums:
+
+- the tables of several parts of the data add up to the table of the whole (`merge`);
+- a table can be aggregated to fewer attributes (`Table.roll_up`);
+- its hash does not depend on the order of the rows (`Table.sha256`).
+
+`statistics` declares the arrays in a table. Hashes are stored in users' reports, so the hash of a
+given table must never change.
+"""
 
 import hashlib
 import json
@@ -13,15 +24,7 @@ from numpy.typing import NDArray
 from fairsect._core.arrays import strip_summation_error
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Subgroups
-from fairsect._core.text import (
-    Names,
-    as_tuple,
-    find_position,
-    fold,
-    listing,
-    natural_order,
-    quote,
-)
+from fairsect._core.text import Names, as_tuple, find_position, fold, listing, natural_order, quote
 from fairsect.table.bands import Bands
 from fairsect.table.design import (
     ONE_CLASS,
@@ -39,9 +42,11 @@ from fairsect.table.statistics import (
     CONFUSION,
     INCOMPLETE,
     MISSING,
+    NEGATIVE,
     PARTIAL_CONFUSION,
     PARTIAL_TOTALS,
     PEOPLE,
+    POSITIVE,
     ROWS,
     STATISTICS,
     TOTALS,
@@ -51,16 +56,19 @@ from fairsect.table.statistics import (
     Statistic,
 )
 
+# The fields of `Design` in which tables may differ and still be added.
 _MAY_DIFFER = ("varying", "calibrated")
+# A hash keeps this many leading bits of a fractional sum. The last bits depend on the rows' order.
+_HASHED_BITS = 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """Each observed subgroup's sums for each model. Make one with `fairsect.tabulate`.
+    """The sums that an audit needs, for every subgroup and model. `fairsect.tabulate` makes one.
 
-    A table stands in for the rows in `audit`, `search` and `check`. Tables add with `+` or `sum`,
-    which raises a `FairsectError` unless they were read with the same options. Those with a
-    `cluster` add only by `fairsect.tabulate([a, b], disjoint=True)`.
+    A table can replace the rows in `audit`, `search` and `check`. Tables are added with `+` or
+    `sum`, which raises a `FairsectError` unless they were read with the same options. Tables with a
+    `cluster` can be added only by `fairsect.tabulate([a, b], disjoint=True)`.
 
     Examples:
         >>> import fairsect
@@ -73,23 +81,30 @@ class Table:
     """
 
     design: Design
+    # The combinations of attribute values that occur, in sorted order.
     subgroups: Subgroups
     classes: tuple[str, ...]
+    # The dense arrays of sums. Read one as `table[statistic]`, which gives zeros if it is absent.
     statistics: Mapping[Statistic, Floats]
     intake: Intake
-    # For two to eight models with hard decisions.
+    # The models' joint decisions, if there are two to eight models with hard decisions.
     joint: Joint | None = None
+    # The rows, if a base metric needs them.
     rows: Rows | None = None
-    # By score. They are too sparse for an array.
+    # For each score, its sums by score bin.
     bands: Mapping[str, Bands] = field(default_factory=dict)
-    # For a report that withholds: the cells that were emptied, shaped (subgroup, class), and by
-    # the name of a base metric, the table with those of them that this metric may show.
+
+    # The remaining fields are only for small-cell suppression.
+
+    # A mask of the cells that were emptied, shaped (subgroup, class).
     withheld: NDArray[np.bool_] | None = None
+    # This table lacks every cell that any base metric withholds. For each metric's name, here is
+    # the table that lacks only the cells which that metric withholds.
     by_metric: Mapping[str, "Table"] = field(default_factory=dict)
-    # For the same: the table with the scores cut at a share of only the large subgroups. At a
-    # share of everyone, the others' decisions would tell how many of the withheld were selected.
+    # With `select`, the table in which the top share is taken among the large subgroups only. With
+    # a share of everyone, a reader could work out how many of the withheld people were selected.
     cut_without_small: "Table | None" = None
-    # And cut at a share of those who count in a report that shows no single stratum.
+    # The same, with the share taken among the people who count in a report that pools the strata.
     cut_for_pooling: "Table | None" = None
 
     def __getitem__(self, statistic: Statistic) -> Floats:
@@ -100,53 +115,58 @@ class Table:
 
     @property
     def people(self) -> Floats:
-        """How many people each subgroup holds, whatever their rows lack. A cluster counts once."""
+        """The number of people in each subgroup, with or without missing values.
+
+        With a `cluster`, each cluster counts as one person.
+        """
         if CLUSTER_PEOPLE in self.statistics:
             return self[CLUSTER_PEOPLE][-1, :, WITH_ANY_ROW]
         return self.expanded_rows
 
     @property
     def expanded_rows(self) -> Floats:
-        """How many rows each subgroup has, where one with a count stands for that many."""
+        """The number of rows in each subgroup. A row with a count stands for that many rows."""
         rows: Floats = (self[TOTALS][PEOPLE] + self[INCOMPLETE][:, 1]).round()
         return rows
 
     def confusion(self, model: str, members: Indices | slice = slice(None)) -> Floats:
-        """One model's sums, shaped (measure, subgroup, class, label, prediction).
+        """Return one model's confusion matrices, for all subgroups or those at indices `members`.
 
-        The last two axes are negative, positive and missing, for that class against the rest. A
-        binary problem has one class, and without a label everyone is under the negative one.
-        The measure ROWS counts only incomplete rows.
+        The result is shaped (measure, subgroup, class, label, prediction). The measures are the
+        number of people, Σw, Σw² and the number of incomplete rows. A label or a prediction is
+        negative, positive or missing, for that class against the rest. A binary problem has one
+        class. If the data has no labels, everyone is counted under the negative label.
         """
         index = self.design.models.index(model)
         sums = self[PARTIAL_CONFUSION][:, index][:, members].copy()
         sums[:ROWS, ..., :MISSING, :MISSING] += self[CONFUSION][:, index][:, members]
         return sums
 
+    @cached_property
+    def unsummed(self) -> Floats:
+        """The totals of the incomplete rows that are counted but are in no PARTIAL statistic.
+
+        Only a file of format version 1 has such rows. The result is shaped (measure, subgroup),
+        with ROWS as the last measure. Their sample weights are not known, and so are NaN.
+        """
+        rows, people = (self[INCOMPLETE].T - self[PARTIAL_TOTALS][[ROWS, PEOPLE]]).round()
+        weight = np.where(people > 0, np.nan, 0) if self.design.weighted else people
+        return np.stack([people, weight, weight, rows])
+
     def for_metric(self, name: str) -> "Table":
-        """The sums that a base metric is taken of. They differ only in a report that withholds."""
+        """Return the table that a base metric may read. Without suppression, that is this table."""
         return self.by_metric.get(name, self)
 
     def withheld_among(self, members: Indices, class_: str | None) -> NDArray[np.bool_]:
-        """Which of these subgroups were emptied, in one class or else in any."""
+        """Return which of these subgroups were emptied in the given class, or in any if None."""
         if self.withheld is None:
             return np.zeros(len(members), bool)
         if class_ is None:
             return np.asarray(self.withheld[members].any(axis=1))
         return np.asarray(self.withheld[members, self.classes.index(class_)])
 
-    @cached_property
-    def unsummed(self) -> Floats:
-        """The incomplete rows that format 1 only counted, shaped (measure, subgroup).
-
-        Their sample weights are not known, and so are NaN.
-        """
-        rows, people = (self[INCOMPLETE].T - self[PARTIAL_TOTALS][[ROWS, PEOPLE]]).round()
-        weight = np.where(people > 0, np.nan, 0) if self.design.weighted else people
-        return np.stack([people, weight, weight, rows])
-
     def roll_up(self, sensitive: Names = None, *, control: Names = None) -> "Table":
-        """The table for fewer attributes.
+        """Aggregate the table to fewer attributes.
 
         Args:
             sensitive: The sensitive attributes to keep. By default, all that are not controls.
@@ -165,34 +185,9 @@ class Table:
             >>> table.roll_up("sex")
             <Table of 2 subgroups by 'sex', for 'hired'>
         """
-        known = self.design.attributes
-
-        def resolve(names: Names) -> tuple[str, ...]:
-            found = (known[find_position(name, known, "attribute")] for name in as_tuple(names))
-            return tuple(dict.fromkeys(found))
-
-        kept, strata = resolve(sensitive), resolve(control)
-        if sensitive is None:
-            kept = tuple(name for name in self.design.sensitive if name not in strata)
-        if control is None:
-            strata = tuple(name for name in self.design.control if name not in kept)
-        if not kept or set(kept) & set(strata):
-            raise FairsectError(
-                "a table needs a sensitive attribute, and none can be a control as well.",
-                f"share out {listing(known)} between the two.",
-            )
-        names = strata + kept
-        positions = [known.index(name) for name in names]
-        bins = {name: edges for name, edges in self.design.bins.items() if name in names}
-        keys = tuple(tuple(key[p] for p in positions) for key in self.subgroups.keys)
-        spellings = {name: self.intake.spellings[name] for name in names}
-        table = _with_varying(self, tuple(name for name in names if name in self.design.varying))
-        narrowed = replace(
-            table,
-            design=replace(table.design, sensitive=kept, control=strata, bins=bins),
-            subgroups=Subgroups(names, keys),
-            intake=replace(self.intake, spellings=spellings),
-        )
+        new_sensitive, new_control = _resolve_attributes(self.design, sensitive, control)
+        # Dropping attributes leaves repeated keys, whose sums `merge` then adds up.
+        narrowed = _with_attributes(self, new_sensitive, new_control)
         merged = merge([narrowed])
         if self.withheld is None:
             return merged
@@ -200,75 +195,86 @@ class Table:
             merged,
             withheld=_wholly_withheld(narrowed, self.withheld, merged.subgroups),
             by_metric={
-                name: view.roll_up(kept, control=strata) for name, view in self.by_metric.items()
+                name: table.roll_up(new_sensitive, control=new_control)
+                for name, table in self.by_metric.items()
             },
         )
 
     def sha256(self) -> str:
-        """A hash of what the sums are of, of the complete rows' sums, and of how many are not."""
+        """Return a hash of the design, the complete rows' sums and the count of incomplete rows."""
         if self.design.calibrated:
             return _without_calibration(self).sha256()
         if self.rows is not None and self.design.band_metrics == ("roc_auc",):
-            # An exact ROC AUC does not read the bands, and stored checks have a hash without them.
+            # An exact ROC AUC does not read the score bins, and stored hashes do not include them.
             design = replace(self.design, keeps_rows=True, banded=(), band_metrics=())
             return replace(self, design=design, bands={}).sha256()
-        sums = self._held(of_incomplete_rows=False)
+        sums = self._stored_statistics(of_incomplete_rows=False)
         classes = self.classes
         if self.design.multiclass and self.design.models:
-            occurs = sums[CONFUSION][PEOPLE].sum(axis=(0, 1)).reshape(-1, 4)[:, 1:].any(axis=1)
+            # Leave out the classes that no complete row has, which have only true negatives.
+            cells_by_class = sums[CONFUSION][PEOPLE].sum(axis=(0, 1)).reshape(-1, 4)
+            occurs = cells_by_class[:, 1:].any(axis=1)
             sums[CONFUSION] = sums[CONFUSION][:, :, :, occurs]
             classes = tuple(compress(classes, occurs))
-        by_band = (np.asarray(own, float) for each in self.bands.values() for own in each.arrays)
-        return self._digest(classes, [*sums.values(), *by_band])
+        arrays = list(sums.values())
+        for bands in self.bands.values():
+            arrays += [np.asarray(array, float) for array in bands.arrays]
+        return self._digest(classes, arrays)
 
     def incomplete_sha256(self) -> str | None:
-        """A hash of the incomplete rows' sums, if there are any."""
+        """Return a hash of the incomplete rows' sums, or None if the table has no such sums."""
         if not self[PARTIAL_TOTALS].any():
             return None
-        return self._digest(self.classes, self._held(of_incomplete_rows=True).values())
+        return self._digest(self.classes, self._stored_statistics(of_incomplete_rows=True).values())
 
-    def _held(self, *, of_incomplete_rows: bool) -> dict[Statistic, Floats]:
-        """Only what it holds enters a hash, so that a new statistic moves no stored table's."""
+    def _stored_statistics(self, *, of_incomplete_rows: bool) -> dict[Statistic, Floats]:
+        """Return the arrays to hash, in the order of their declarations.
+
+        Absent statistics are skipped, so that declaring a new statistic changes no existing hash.
+        """
         return {
-            each: self[each]
-            for each in STATISTICS.values()
-            if each in self.statistics and each.of_incomplete_rows == of_incomplete_rows
+            statistic: self.statistics[statistic]
+            for statistic in STATISTICS.values()
+            if statistic in self.statistics and statistic.of_incomplete_rows == of_incomplete_rows
         }
 
     def _digest(self, classes: Sequence[str], arrays: Iterable[Floats]) -> str:
-        """The order of the rows has no say."""
+        """Return the SHA-256 of the design, the keys, the classes and these arrays."""
+        # Optional features' fields are hashed only where they are used, to match stored hashes.
         design = asdict(self.design)
         del design["calibrated"]
-        if not self.design.cluster:  # As in the tables that were stored before there were any.
+        if not self.design.cluster:
             del design["cluster"], design["varying"]
         if not self.design.banded:
             del design["banded"], design["band_metrics"]
-        about = [design, self.subgroups.keys, classes]
-        digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
-        exact = not (self.design.weighted or self.design.soft_models or self.design.measured)
-        for numbers in arrays:
-            # Fractions keep 24 bits, since their last ones depend on the order of adding.
-            mantissas, exponents = np.frexp(numbers)
-            rounded = np.ldexp(np.round(mantissas * 2**24), exponents - 24)
-            digest.update(np.ascontiguousarray(numbers if exact else rounded, "<f8").tobytes())
+        header = json.dumps([design, self.subgroups.keys, classes], sort_keys=True)
+        digest = hashlib.sha256(header.encode())
+        has_fractions = self.design.weighted or self.design.soft_models or self.design.measured
+        for array in arrays:
+            numbers = _leading_bits(array) if has_fractions else array
+            digest.update(np.ascontiguousarray(numbers, "<f8").tobytes())
         return digest.hexdigest()
 
     def __add__(self, other: "Table") -> "Table":
         return merge([self, other]) if isinstance(other, Table) else NotImplemented
 
     def __radd__(self, other: int) -> "Table":
-        """Lets `sum(tables)` start from 0."""
+        """Accept 0 + table, which is the first step of `sum(tables)`."""
         return self if other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Table) and self.design.calibrated != other.design.calibrated:
+        if not isinstance(other, Table):
+            return False
+        if self.design.calibrated != other.design.calibrated:
             return _without_calibration(self) == _without_calibration(other)
         return (
-            isinstance(other, Table)
-            and (self.design, self.subgroups) == (other.design, other.subgroups)
+            (self.design, self.subgroups) == (other.design, other.subgroups)
             and self.classes == other.classes
-            # Sums of weights depend, in their last digits, on the order of the rows.
-            and all(np.allclose(self[s], other[s], rtol=1e-10, atol=0) for s in STATISTICS.values())
+            # The last digits of a sum of weights depend on the order of the rows.
+            and all(
+                np.allclose(self[statistic], other[statistic], rtol=1e-10, atol=0)
+                for statistic in STATISTICS.values()
+            )
             and (self.joint, self.bands) == (other.joint, other.bands)
         )
 
@@ -280,112 +286,130 @@ class Table:
 
 
 def merge(tables: Sequence[Table], *, disjoint: bool = False) -> Table:
-    """Add tables into one, whose subgroups and classes are distinct, sorted and spelled one way.
+    """Add up tables, or raise a `FairsectError` if they were not made in the same way.
 
-    Sums over clusters add only if the tables are `disjoint`: no cluster is in two of them.
+    The result's subgroups and classes are distinct and sorted, and each value has its commonest
+    spelling. Merging a single table therefore normalises it. Tables with clusters can be added only
+    if the caller declares them `disjoint`, which means that no cluster is in two tables.
     """
     if len({table.design.calibrated for table in tables}) > 1:
-        tables = list(map(_without_calibration, tables))
+        tables = [_without_calibration(table) for table in tables]
     design = shared_design(tables)
-    if is_clustered := CLUSTER_PEOPLE in tables[0].statistics:
+    is_clustered = CLUSTER_PEOPLE in tables[0].statistics
+    if is_clustered:
         _check_clusters_add(tables, disjoint)
-        varying = (n for n in design.attributes if any(n in t.design.varying for t in tables))
-        design = replace(design, varying=tuple(varying))
+        # An attribute varies within clusters if it does so in any of the tables.
+        varying = {name for table in tables for name in table.design.varying}
+        design = replace(design, varying=tuple(n for n in design.attributes if n in varying))
         tables = [_with_varying(table, design.varying) for table in tables]
+
     rules = design.level_rules
     intake = add_intakes([table.intake for table in tables], rules)
-    targets, keys = rules.distinct_keys(
+    new_indices, keys = rules.distinct_keys(
         [key for table in tables for key in table.subgroups.keys],
         [intake.spellings[name] for name in design.attributes],
     )
-    class_of = rules.display_spellings(intake.class_spellings)
-    classes = tuple(sorted(set(class_of.values()), key=natural_order)) or ONE_CLASS
+    class_spelling = rules.display_spellings(intake.class_spellings)
+    classes = tuple(sorted(set(class_spelling.values()), key=natural_order)) or ONE_CLASS
     check_size(design, keys, classes)
     subgroups = Subgroups(design.attributes, keys)
     if is_clustered:
         check_levels(design, subgroups, classes)
 
-    lengths = axis_lengths(design, keys, classes)
-    statistics = {
+    ends = np.cumsum([len(table.subgroups) for table in tables])
+    parts = [
+        _Part(table, indices, [class_spelling.get(name, name) for name in table.classes])
+        for table, indices in zip(tables, np.split(new_indices, ends[:-1]), strict=True)
+    ]
+    total = Table(
+        design,
+        subgroups,
+        classes,
+        statistics=_add_statistics(parts, design, subgroups, classes),
+        intake=intake,
+        joint=_add_joints(parts, classes),
+        bands=_add_bands(parts, design),
+    )
+    return _without_summation_error(total) if design.weighted or design.soft_models else total
+
+
+def shared_design(tables: Sequence[Table]) -> Design:
+    """Return the first table's design, and refuse any table whose design conflicts with it."""
+    design = tables[0].design
+    for table in tables[1:]:
+        for name, value in vars(design).items():
+            other = getattr(table.design, name)
+            if other != value and name not in _MAY_DIFFER:
+                raise FairsectError(
+                    f"the tables do not match: {name} is {value!r} in one "
+                    f"and {other!r} in another.",
+                    "make every table with the same options.",
+                )
+    return design
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One of the tables being added, with its subgroups' indices and class names in the total."""
+
+    table: Table
+    subgroup_indices: Indices
+    classes: Sequence[str]
+
+
+def _add_statistics(
+    parts: Sequence[_Part], design: Design, subgroups: Subgroups, classes: Sequence[str]
+) -> dict[Statistic, Floats]:
+    """Return the sum of every dense statistic that any of the parts has."""
+    lengths = axis_lengths(design, subgroups, classes)
+    totals = {
         statistic: np.zeros(statistic.shape(lengths))
         for statistic in STATISTICS.values()
-        if any(statistic in table.statistics for table in tables)
+        if any(statistic in part.table.statistics for part in parts)
     }
-    ends = np.cumsum([len(table.subgroups) for table in tables])
-    joints, placed = [], list(zip(tables, np.split(targets, ends[:-1]), strict=True))
-    bands = {
-        score: Bands.add([table.bands[score].renumbered(target) for table, target in placed])
-        for score in dict.fromkeys([*design.banded, *design.calibrated])
-        if all(score in table.bands for table in tables)
-    }
-    for table, target in placed:
-        own_classes = [class_of.get(name, name) for name in table.classes]
-        for statistic, values in table.statistics.items():
-            aligned = statistic.for_classes(values, own_classes, classes)
-            np.add.at(
-                statistic.by_subgroup(statistics[statistic]), target, statistic.by_subgroup(aligned)
-            )
-        if table.people.any():
-            places = [classes.index(name) for name in own_classes if name] or [0, 1]
-            joints.append(table.joint and table.joint.renumbered(target, places))
-    kept = [joint for joint in joints if joint]
-    joint = Joint.add(kept) if kept and len(kept) == len(joints) else None
+    for part in parts:
+        for statistic, sums in part.table.statistics.items():
+            aligned = statistic.by_subgroup(statistic.for_classes(sums, part.classes, classes))
+            np.add.at(statistic.by_subgroup(totals[statistic]), part.subgroup_indices, aligned)
     if design.varying:
-        populated = np.flatnonzero(statistics[TOTALS][PEOPLE] + statistics[INCOMPLETE][:, 1])
-        for each in [each for each in statistics if each.by_level]:
-            sums = statistics[each]
-            statistics[each] = at_first_subgroups(each, sums, design, subgroups, populated)
-    table = Table(design, subgroups, classes, statistics, intake, joint, bands=bands)
-    return _without_summing_error(table) if design.weighted or design.soft_models else table
+        populated = np.flatnonzero(totals[TOTALS][PEOPLE] + totals[INCOMPLETE][:, 1])
+        for statistic, sums in totals.items():
+            if statistic.by_level:
+                totals[statistic] = at_first_subgroups(
+                    statistic, sums, design, subgroups, populated
+                )
+    return totals
 
 
-def _without_summing_error(table: Table) -> Table:
-    """The same soft counts and weights in any order of the rows.
-
-    The sums behind a mean keep every digit, which the variance of large values needs.
-    """
-    statistics = {
-        statistic: strip_summation_error(sums) if {"model", "pair"} & {*statistic.axes} else sums
-        for statistic, sums in table.statistics.items()
-    }
-    joint = table.joint and replace(table.joint, weights=strip_summation_error(table.joint.weights))
-    bands = {
-        score: replace(cells, sums=strip_summation_error(cells.sums))
-        for score, cells in table.bands.items()
-    }
-    return replace(table, statistics=statistics, joint=joint, bands=bands)
+def _add_joints(parts: Sequence[_Part], classes: Sequence[str]) -> Joint | None:
+    """Return the sum of the joint counts, or None unless every part with people has them."""
+    joints = []
+    for part in parts:
+        if not part.table.people.any():
+            continue
+        if part.table.joint is None:
+            return None
+        # A binary problem has no named classes, and its codes stay as they are.
+        class_indices = [classes.index(name) for name in part.classes if name]
+        codes = class_indices or [NEGATIVE, POSITIVE]
+        joints.append(part.table.joint.renumbered(part.subgroup_indices, codes))
+    return Joint.add(joints) if joints else None
 
 
-def _wholly_withheld(
-    table: Table, withheld: NDArray[np.bool_], groups: Subgroups
-) -> NDArray[np.bool_]:
-    """Of the groups that the table's keys repeat, those in which everyone was withheld."""
-    places = {key: place for place, key in enumerate(groups.keys)}
-    group_of = [places[key] for key in table.subgroups.keys]
-    has_withheld, has_shown = np.zeros((2, len(groups), len(table.classes)), bool)
-    np.logical_or.at(has_withheld, group_of, withheld)
-    np.logical_or.at(has_shown, group_of, ~withheld & (table.people > 0)[:, None])
-    return np.asarray(has_withheld & ~has_shown)
-
-
-def _without_calibration(table: Table) -> Table:
-    """With only the sums that its base metrics read."""
-    return replace(
-        table,
-        design=replace(table.design, calibrated=()),
-        statistics={s: sums for s, sums in table.statistics.items() if s is not CLUSTER_RESIDUALS},
-        bands={score: own for score, own in table.bands.items() if score in table.design.banded},
-    )
-
-
-def _with_varying(table: Table, varying: tuple[str, ...]) -> Table:
-    """The table with the levels of these attributes."""
-    places = levels_for(table.design.varying, varying)
-    statistics = {s: sums[places] if s.by_level else sums for s, sums in table.statistics.items()}
-    return replace(table, design=replace(table.design, varying=varying), statistics=statistics)
+def _add_bands(parts: Sequence[_Part], design: Design) -> dict[str, Bands]:
+    """Return the sums by score bin of every score for which all the parts have them."""
+    totals = {}
+    for score in dict.fromkeys([*design.banded, *design.calibrated]):
+        if all(score in part.table.bands for part in parts):
+            renumbered = [
+                part.table.bands[score].renumbered(part.subgroup_indices) for part in parts
+            ]
+            totals[score] = Bands.add(renumbered)
+    return totals
 
 
 def _check_clusters_add(tables: Sequence[Table], disjoint: bool) -> None:
+    """Refuse clustered tables that may share a cluster, or that have different classes."""
     cluster = quote(tables[0].design.cluster or "")
     if len(tables) > 1 and not disjoint:
         raise FairsectError(
@@ -393,25 +417,115 @@ def _check_clusters_add(tables: Sequence[Table], disjoint: bool) -> None:
             "read all their rows together or, if no cluster is in two tables, give them all to "
             f"tabulate or audit with {option_name('disjoint')}.",
         )
-    if len({len(table.classes) for table in tables}) > 1 or any(
-        fold(own) != fold(first)
-        for table in tables
-        for own, first in zip(table.classes, tables[0].classes, strict=True)
-    ):
+    class_lists = {tuple(fold(name) for name in table.classes) for table in tables}
+    if len(class_lists) > 1:
         raise FairsectError(
             f"the tables have clusters of {cluster} and different classes, so they do not add.",
             "read all their rows together.",
         )
 
 
-def shared_design(tables: Sequence[Table]) -> Design:
-    design = tables[0].design
-    for table in tables[1:]:
-        for name, value in vars(design).items():
-            if (other := getattr(table.design, name)) != value and name not in _MAY_DIFFER:
-                raise FairsectError(
-                    f"the tables do not match: {name} is {value!r} in one "
-                    f"and {other!r} in another.",
-                    "tabulate each with the same options.",
-                )
-    return design
+def _without_summation_error(table: Table) -> Table:
+    """Round weighted and soft counts, so that they are the same for any order of the rows.
+
+    The moments of a mean are not rounded, because the variance of large values needs every digit.
+    """
+    statistics = dict(table.statistics)
+    for statistic, sums in table.statistics.items():
+        if "model" in statistic.axes or "pair" in statistic.axes:
+            statistics[statistic] = strip_summation_error(sums)
+    joint = table.joint
+    if joint is not None:
+        joint = replace(joint, weights=strip_summation_error(joint.weights))
+    bands = {
+        score: replace(cells, sums=strip_summation_error(cells.sums))
+        for score, cells in table.bands.items()
+    }
+    return replace(table, statistics=statistics, joint=joint, bands=bands)
+
+
+def _without_calibration(table: Table) -> Table:
+    """Return the table without the sums that serve only the automatic calibration check."""
+    statistics = dict(table.statistics)
+    statistics.pop(CLUSTER_RESIDUALS, None)
+    return replace(
+        table,
+        design=replace(table.design, calibrated=()),
+        statistics=statistics,
+        bands={
+            score: cells for score, cells in table.bands.items() if score in table.design.banded
+        },
+    )
+
+
+def _with_varying(table: Table, varying: tuple[str, ...]) -> Table:
+    """Return the table with its cluster sums arranged by the levels of these attributes."""
+    levels = levels_for(table.design.varying, varying)
+    statistics = {
+        statistic: sums[levels] if statistic.by_level else sums
+        for statistic, sums in table.statistics.items()
+    }
+    return replace(table, design=replace(table.design, varying=varying), statistics=statistics)
+
+
+def _resolve_attributes(
+    design: Design, sensitive: Names, control: Names
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the sensitive attributes and the controls that the arguments of `roll_up` select."""
+
+    def resolve(names: Names) -> tuple[str, ...]:
+        positions = [
+            find_position(name, design.attributes, "attribute") for name in as_tuple(names)
+        ]
+        return tuple(design.attributes[position] for position in dict.fromkeys(positions))
+
+    new_sensitive, new_control = resolve(sensitive), resolve(control)
+    if sensitive is None:
+        new_sensitive = tuple(name for name in design.sensitive if name not in new_control)
+    if control is None:
+        new_control = tuple(name for name in design.control if name not in new_sensitive)
+    if not new_sensitive or set(new_sensitive) & set(new_control):
+        raise FairsectError(
+            "a table needs a sensitive attribute, and none can be a control as well.",
+            f"use each of {listing(design.attributes)} in at most one of the two roles.",
+        )
+    return new_sensitive, new_control
+
+
+def _with_attributes(table: Table, sensitive: tuple[str, ...], control: tuple[str, ...]) -> Table:
+    """Return the table with its keys cut down to these attributes, so that keys may repeat."""
+    names = control + sensitive
+    positions = [table.design.attributes.index(name) for name in names]
+    keys = tuple(tuple(key[position] for position in positions) for key in table.subgroups.keys)
+    bins = {name: edges for name, edges in table.design.bins.items() if name in names}
+    spellings = {name: table.intake.spellings[name] for name in names}
+    table = _with_varying(table, tuple(name for name in names if name in table.design.varying))
+    return replace(
+        table,
+        design=replace(table.design, sensitive=sensitive, control=control, bins=bins),
+        subgroups=Subgroups(names, keys),
+        intake=replace(table.intake, spellings=spellings),
+    )
+
+
+def _wholly_withheld(
+    table: Table, withheld: NDArray[np.bool_], groups: Subgroups
+) -> NDArray[np.bool_]:
+    """Return a mask, shaped (group, class), of the groups in which everyone was withheld.
+
+    Each of the table's keys is the key of one group. `withheld` is shaped (subgroup, class).
+    """
+    index_of = {key: index for index, key in enumerate(groups.keys)}
+    group_of = [index_of[key] for key in table.subgroups.keys]
+    has_withheld = np.zeros((len(groups), len(table.classes)), bool)
+    has_shown = np.zeros_like(has_withheld)
+    np.logical_or.at(has_withheld, group_of, withheld)
+    np.logical_or.at(has_shown, group_of, ~withheld & (table.people > 0)[:, None])
+    return np.asarray(has_withheld & ~has_shown)
+
+
+def _leading_bits(numbers: Floats) -> Floats:
+    """Return the numbers rounded to `_HASHED_BITS` significant bits."""
+    mantissas, exponents = np.frexp(numbers)
+    rounded: Floats = np.ldexp(np.round(mantissas * 2**_HASHED_BITS), exponents - _HASHED_BITS)
+    return rounded
