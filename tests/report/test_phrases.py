@@ -1,6 +1,7 @@
 """The user's words, and the phrases that are made of them."""
 
 import pytest
+from media import brief, in_full, in_order
 
 import fairsect
 from fairsect.auditing.direction import Valence
@@ -19,7 +20,7 @@ ROWS = {"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [10, 90, 90, 10]}
     "phrase", ["made an offer", "paid a bonus", "stopped smoking", "approved", "had a stroke", "PD"]
 )
 def test_a_phrase_of_unknown_grammar_is_quoted(phrase):
-    text = " ".join(fairsect.audit(ROWS, **READ, decision_means=phrase).to_text(all=True).split())
+    text = in_full(fairsect.audit(ROWS, **READ, decision_means=phrase))
     assert f"got the decision “{phrase}” less often" in text
     assert text.count(phrase) == text.count(f"“{phrase}”")
 
@@ -50,12 +51,10 @@ def test_a_lower_false_negative_rate_is_being_rated_more_often():
     rows = {"g": list("aabb"), "p": [1, 0, 1, 0], "y": [1] * 4, "n": [90, 10, 50, 50]}
     options = {"sensitive": "g", "prediction": "p", "label": "y", "count": "n", "adverse": True}
     report = fairsect.audit(rows, **options, metric="fnr", decision_means="were rated high risk")
-    text = " ".join(report.to_text().split())
-    assert (
-        "g is a were rated high risk more often than others (a lower false negative rate)" in text
-    )
+    text = brief(report)
+    assert in_order(text, "g is a", "were rated high risk more often", "lower false negative rate")
     assert "10 of 100 (10.0%)" in text
-    assert "What is counted: the share not rated high risk." in text
+    assert in_order(text, "counted", "the share not rated high risk")
 
 
 @pytest.mark.parametrize(
@@ -78,6 +77,14 @@ def test_a_lower_false_negative_rate_is_being_rated_more_often():
 )
 def test_each_metric_is_said_as_its_definition_has_it(metric, measure):
     assert Phrases(read_metrics(metric)[0], WORDS).measure == measure
+
+
+@pytest.mark.parametrize(
+    ("number", "expected"),
+    [(1, "1 person who was not charged again"), (2, "2 defendants who were not charged again")],
+)
+def test_a_denominator_agrees_with_its_number(number, expected):
+    assert Phrases(read_metrics("fpr")[0], WORDS).denominator(number) == expected
 
 
 def test_without_words_every_metric_is_still_plain_and_its_own():

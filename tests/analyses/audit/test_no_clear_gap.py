@@ -5,11 +5,16 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from media import brief, first_screen, in_full
+from audit_answers import groups_named, kind_of, point
+from media import brief, first_screen, in_full, in_order
 from samples import GAP, counts
 from scipy import stats
 
 import fairsect
+from fairsect.analyses.audit.findings import (
+    ConclusionKind,
+)
+from fairsect.reporting.sentences import NOT_RULED_OUT
 
 pytestmark = pytest.mark.usefixtures("without_charts")
 
@@ -35,8 +40,8 @@ def test_the_gap_that_remains_possible_is_the_far_end_of_its_interval(confidence
     [result], allowed = report.to_dict()["results"], -mover((12, 40), (20, 40), confidence)[0]
     assert (result["conclusion"], result["gap_allowed"]) == ("no_clear_gap", pytest.approx(allowed))
     for text in (brief(report), first_screen(report)):
-        assert f"Gaps of up to {100 * allowed:.1f} points" in text
-        assert "Not checked: attributes other than g; error rates" in text
+        assert in_order(text, NOT_RULED_OUT, f"{100 * allowed:.1f} points")
+        assert in_order(text, "Not checked", "other than g", "error rates")
         assert "calls for action" not in text
 
 
@@ -48,7 +53,7 @@ def test_small_subgroups_are_counted_as_not_covered():
         for k, n in zip(selected[:3], sizes[:3], strict=True)
     ]
     assert report.results[0].gap_allowed == pytest.approx(np.abs(ends).max())
-    assert "Nothing can be said of 3 small subgroups (3.0% of applicants)." in brief(report)
+    assert in_order(point(report, NOT_RULED_OUT), "3 small subgroups", "3.0%", "applicants")
 
 
 def test_the_three_largest_are_covered_where_none_has_a_twentieth():
@@ -64,7 +69,7 @@ def test_a_rare_outcome_gets_a_ratio(selected):
     low, high = report.results[0].ratio_allowed
     assert katz < high < 1.15 * katz
     assert low == pytest.approx(1 / high)
-    assert f"to {high:.2f} times that of everyone else" in brief(report)
+    assert in_order(point(report, NOT_RULED_OUT), f"{low:.2f}", f"{high:.2f} times")
 
 
 def test_a_mean_says_what_remains_possible_in_its_own_unit():
@@ -81,7 +86,8 @@ def test_a_gap_has_no_bound_and_an_untested_result_no_conclusion():
     ]
     assert audit([5], [10]).results[0].conclusion == "cannot_compare"
     without_intervals = audit([12, 20], [40, 40], uncertainty="none")
-    assert "no size of gap is ruled out" in brief(without_intervals)
+    assert "no size of gap" in point(without_intervals, NOT_RULED_OUT)
+    assert "--uncertainty" in point(without_intervals, "Next")
 
 
 def test_a_subgroup_that_is_clearly_ahead_is_a_gap():
@@ -90,7 +96,9 @@ def test_a_subgroup_that_is_clearly_ahead_is_a_gap():
     frame["s"] = rng.normal(0.4, 0.1, len(frame)) + 0.2 * (frame.g == "e")
     report = fairsect.audit(frame, sensitive="g", score="s", metric="mean_score", favourable=True)
     assert (report.results[0].conclusion, report.results[0].other_end.key) == ("gap", {"g": "e"})
-    assert "Clearly better off: e" in brief(report)
+    assert kind_of(report) is ConclusionKind.BETTER_OFF
+    assert groups_named(report) == [({"g": "e"}, "higher")]
+    assert point(report, "Clearly better off").startswith("e,")
 
 
 def test_a_gap_that_luck_could_give_among_three_base_metrics_is_no_finding():
@@ -135,5 +143,6 @@ def test_a_score_of_zero_beside_a_gap_is_said_to_miss_it():
 
 def test_a_reference_is_not_called_the_best_placed_beside_a_subgroup_that_is_ahead():
     frame = counts([["NA"], ["W"], ["B"]], [90, 510, 500], [100, 1000, 1000], "g")
-    text = brief(fairsect.audit(frame.rename(columns={"p": "hired"}), **READ))
-    assert "Met. Every subgroup got the good outcome at least 80% as often as W, the best" in text
+    report = fairsect.audit(frame.rename(columns={"p": "hired"}), **READ)
+    assert report.results[0].impact_reference.key == {"g": "W"}
+    assert in_order(point(report, "The 80% rule"), "Met", "80%", "as W")

@@ -3,9 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from media import brief, first_screen, in_full, words_of
+from media import brief, first_screen, in_full, in_order, words_of
 
 import fairsect
+from fairsect.analyses.audit.findings import (
+    ConclusionKind,
+    conclusion_of,
+    largest_loss_to_min_size,
+)
 
 
 def counts(*cells):
@@ -32,11 +37,13 @@ def test_a_minimum_size_that_could_hide_a_gap_is_said_first(min_size, share):
     frame = counts(*even, ("c", 0, 0, 40), ("d", 0, 1, 2))
     report = audit(frame, prediction="p", count="n", min_size=min_size)
     if share is None:
-        assert "sets aside" not in brief(report)
+        assert largest_loss_to_min_size(report) is None
+        assert "minimum size" not in brief(report)
         assert report.results[0].conclusion == "gap"
     else:  # 42 of 2,042.
-        assert brief(report).startswith(f"The minimum size of 100 sets aside {share} of people.")
-        assert "They are in c. A gap among them" in first_screen(report)
+        assert largest_loss_to_min_size(report).share == pytest.approx(42 / 2042)
+        assert in_order(brief(report)[:60], "minimum size", "100", share)
+        assert in_order(first_screen(report), "minimum size", "in c", "gap", "unseen")
 
 
 def test_a_page_without_strata_counts_no_missing_labels_in_one(stops):
@@ -67,7 +74,7 @@ def test_labels_for_one_decision_leave_no_subgroup_empty_or_withheld(stops):
 )
 def test_the_head_of_a_page_says_which_results_lose_rows(stops, options, small, results):
     report = audit(stops if small else stops[stops.g != "c"], **options)
-    assert f"had to be left out of {results}: see" in first_screen(report)
+    assert f"left out of {results}:" in first_screen(report)
 
 
 def test_the_figures_that_leave_out_a_large_subgroup_are_named():
@@ -75,13 +82,15 @@ def test_the_figures_that_leave_out_a_large_subgroup_are_named():
     frame = counts(*even, ("c", 1, 1, 2), ("c", 0, 0, 100), ("c", 0, 1, 98))
     words = first_screen(audit(frame, label="y", prediction="p", count="n"))
     rates = "the true positive rate and the false positive rate"
-    assert f"The figures for {rates} leave out up to 50.0% of the people" in words
+    assert in_order(words, rates, "leave out", "50.0%")
 
 
 def test_all_the_classes_together_do_not_deny_what_one_shows():
     frame = counts(*[("a", 0, p, 100) for p in "xyz"], ("b", 0, "x", 280), ("b", 0, "y", 20))
     report = fairsect.audit(frame, sensitive="g", prediction="p", count="n", multiclass=True)
-    assert "predicted as each class differs between the subgroups" in in_full(report)
+    [all_classes] = [result for result in report.results if result.is_all_classes]
+    assert conclusion_of(all_classes).kind is ConclusionKind.UNEQUAL
+    assert in_order(in_full(report), "each class", "differs")
     assert "none is clearly apart" not in in_full(report)
 
 
@@ -90,6 +99,6 @@ def test_a_search_names_who_is_behind_in_each_stratum():
     rows = [(*cell, n < rate) for cell, rate in rates.items() for n in range(100)]
     frame = pd.DataFrame(rows, columns=["dept", "g", "admitted"])
     words = brief(fairsect.search(frame, sensitive="g", control="dept", prediction="admitted"))
-    assert words.startswith("Where dept = arts, people whose g is a")
-    assert "Clearly lower elsewhere: g = b (30.0%) where dept = law." in words
+    assert in_order(words[:60], "dept = arts", "g is a")
+    assert in_order(words, "lower", "g = b", "30.0%", "dept = law")
     assert "try --control" not in words

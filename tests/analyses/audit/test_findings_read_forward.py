@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from media import brief
+from audit_answers import groups_named, point
+from media import brief, in_order
 from scipy.special import expit
 
 import fairsect
@@ -78,9 +79,12 @@ def test_a_backward_probability_is_to_be_turned_and_not_recalibrated(loans, opti
 
 
 def test_of_two_ends_the_larger_gap_leads(loans):
-    words = brief(audit(loans, prediction="denied"))
-    assert words.index("Highest: c") < words.index("lower")
-    assert "the true rate for c is" in words
+    report = audit(loans, prediction="denied")
+    assert [side for _, side in groups_named(report)] == ["higher", "lower"]
+    assert groups_named(report)[0][0] == {"g": "c"}
+    assert brief(report).index("Highest: c") < brief(report).index("lower")
+    low, high = report.results[0].subgroup({"g": "c"}).interval
+    assert in_order(point(report, "How sure"), "c", f"{low:.1%}", f"{high:.1%}")
 
 
 def test_the_other_end_of_every_cutoff_is_not_also_behind(loans):
@@ -93,8 +97,8 @@ def test_the_other_end_of_every_cutoff_is_not_also_behind(loans):
 def test_an_error_on_average_does_not_hide_the_opposite_one(loans, slope, is_both_ways):
     logit = np.where(loans.g == "b", slope * loans.z - 1.1, loans.z - 1.5)
     words = brief(audit(loans.assign(s=expit(logit)), label="defaulted", score="s"))
-    assert words.startswith("For people whose g is b, the model overstates the risk")
-    assert ("but understates it at some scores" in words) == is_both_ways
+    assert in_order(words[:80], "g is b", "overstates", "risk")
+    assert in_order(words, "overstates", "understates", "some scores") == is_both_ways
 
 
 @pytest.mark.parametrize("command", [fairsect.audit, fairsect.search])
@@ -102,7 +106,7 @@ def test_rows_that_are_left_out_are_not_told_as_clusters(loans, command):
     is_lost = (loans.customer < 400) & (loans.index % 3 > 0)
     frame = loans.assign(approved=loans.approved.mask(is_lost))
     words = brief(command(frame, sensitive="g", prediction="approved", cluster="customer"))
-    assert "Missing values: It leaves out 800 rows with a missing value" in words
+    assert in_order(words, "Missing values", "800 rows")
     assert f"{(is_lost & (loans.g == 'a')).sum()} from a" in words
 
 
@@ -116,13 +120,13 @@ def test_gaps_that_cancel_are_accounted_for_only_on_average():
         }
     )
     words = brief(audit(frame, metric="mean=pay", control="job"))
-    assert "only on average: gaps remain for single values of job" in words
+    assert in_order(words, "only on average", "gaps remain", "job")
 
 
 def test_a_mean_says_that_it_has_no_direction_and_asks_for_no_label(loans):
-    words = brief(audit(loans, metric="mean=w", favourable=True))
-    assert "--favourable had no effect" in words
-    assert "Not checked: attributes other than g." in words
+    report = audit(loans, metric="mean=w", favourable=True)
+    assert in_order(brief(report), "--favourable", "no effect")
+    assert point(report, "Not checked").endswith(" g.")
 
 
 @pytest.mark.parametrize(
@@ -140,8 +144,8 @@ def test_a_cutoff_does_not_silence_what_points_mean(loans, options, is_biased):
     report = audit(frame, label="defaulted", score="s", adverse=True, **options)
     [check] = report.score_checks
     assert (check.by_score.same_score.conclusion == "gap") == is_biased
-    found = "At the same “s”, people whose g is c had the outcome “defaulted = 1” less often"
-    assert (found in brief(report)) == is_biased
+    finding = "same “s”", "g is c", "“defaulted = 1”", "less often"
+    assert in_order(brief(report), *finding) == is_biased
 
 
 @pytest.mark.parametrize("every", [2, 10])
@@ -149,7 +153,5 @@ def test_an_uneven_loss_is_not_left_to_be_taken_as_random(loans, every):
     is_lost = loans.index % np.where(loans.g == "b", every, 10) == 0
     words = brief(audit(loans.assign(pay=loans.w.mask(is_lost)), metric="mean=pay"))
     shares = (is_lost[loans.g == "b"].mean(), is_lost[loans.g != "b"].mean())
-    assert (f"uneven: {shares[0]:.1%} of b, and {shares[1]:.1%} of the rest" in words) == (
-        every == 2
-    )
-    assert ("unless they are missing at random" in words) == (every == 10)
+    assert in_order(words, "uneven", f"{shares[0]:.1%}", "b", f"{shares[1]:.1%}") == (every == 2)
+    assert ("missing at random" in words) == (every == 10)

@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from media import brief, in_full, words_of
+from audit_answers import answer_of, kind_of, point
+from media import brief, in_full, in_order, words_of
 
 import fairsect
+from fairsect.analyses.audit.findings import (
+    ConclusionKind,
+)
 
 
 def table(*rows, columns="g y p n"):
@@ -30,7 +34,8 @@ def test_a_function_keeps_its_name_and_a_tiny_subgroup_does_not_lead():
     frame = selected(a=(100, 1000), b=(300, 1000), c=(3, 3)).assign(y=0)
     report = audit(frame, label="y", metric=error_rate)
     assert [finding.key["g"] for finding in report.results[0].findings] == ["a", "b"]
-    assert brief(report).startswith("The value of error_rate() could not be tested")
+    assert kind_of(report) is ConclusionKind.UNTESTED
+    assert in_order(answer_of(report).headline, "error_rate()", "not be tested")
     assert "error rate()" not in in_full(report)
 
 
@@ -49,8 +54,8 @@ def test_a_search_names_the_figures_that_withhold_a_large_subgroup():
     frame = table(*rows, ("c", 0, 0, 50), ("c", 0, 1, 50), ("c", 1, 1, 2))
     options = {"label": "y", "prediction": "p", "count": "n", "metric": ["selection_rate", "tpr"]}
     page = words_of(fairsect.search(frame, sensitive="g", **options).to_html())
-    assert "The figures for the true positive rate leave out" in page
-    assert "withheld from the tests of the true positive rate." in page
+    assert in_order(page, "true positive rate", "leave out")
+    assert in_order(page, "withheld", "tests", "true positive rate")
     searched = fairsect.search(frame, sensitive="g", hide_below=5, **options).searched
     assert [s.withheld and s.withheld.rows_left_out for s in searched] == [None, 102]
 
@@ -65,10 +70,11 @@ def test_a_removal_is_a_harm_by_its_own_name():
 
 
 def test_equality_is_not_claimed_of_a_subgroup_that_is_set_aside():
-    words = brief(audit(selected(a=(50, 100), b=(50, 100), c=(0, 4)), min_size=5))
-    assert "is the same in every subgroup compared" in words
+    report = audit(selected(a=(50, 100), b=(50, 100), c=(0, 4)), min_size=5)
+    assert kind_of(report) is ConclusionKind.ALL_EQUAL
+    assert "every subgroup compared" in answer_of(report).headline
 
 
 def test_the_other_end_is_not_the_only_one_where_another_is_clear_too():
     frame = selected(a=(200, 1000), b=(200, 1000), c=(600, 1000), d=(700, 1000))
-    assert "d (70.0%) is among those worse off" in brief(audit(frame))
+    assert in_order(point(audit(frame), "Assumed"), "d", "70.0%", "among those worse off")

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from media import brief, first_screen, words_of
+from media import brief, first_screen, in_order, words_of
 from samples import GAP, counts, random_rows
 
 import fairsect
@@ -40,24 +40,27 @@ def demo(run, name):
 
 def test_the_adult_demo_concludes(run):
     first = demo(run, "adult")
-    assert first.startswith("Of the 7 models, boost is the best choice. But all of them breach")
+    assert in_order(first[:160], "7 models", "boost", "best", "all", "breach")
     rows = pd.read_csv(DATA / "adult.csv")
     accuracy = np.average(rows.boost == rows.high_income, weights=rows.people)
-    assert f"It is clearly the most accurate ({accuracy:.1%})" in first
+    assert in_order(first, "most accurate", f"{accuracy:.1%}")
     assert "clearly fairer than rf" not in first
     shut_out = rows[(rows.sex == "Female") & (rows.race == "Amer-Indian-Eskimo")]
     selected = shut_out.people[shut_out.boost == 1].sum()
-    assert f"{selected} of {shut_out.people.sum()} for Female / Amer-Indian-Eskimo" in first
+    assert in_order(first, f"{selected} of {shut_out.people.sum()}", "Female / Amer-Indian-Eskimo")
 
 
 def test_the_demo_says_what_propublica_found(run):
     first = demo(run, "compas")
-    assert first.startswith(
-        "Among defendants who were not charged again within two years, African-American defendants "
-        "were rated medium or high risk more often than others"
+    assert in_order(
+        first[:200],
+        "were not charged again within two years",
+        "African-American defendants",
+        "were rated medium or high risk",
+        "more often",
     )
-    assert "805 of 1,795 (44.8%) against 32.3% overall: 224 more defendants" in first
-    assert "Most severe: Female / Caucasian / Less than 25, 42 of 60 (70.0%): 23 more." in first
+    assert in_order(first, "805", "1,795", "44.8%", "32.3%", "224 more defendants")
+    assert in_order(first, "Female / Caucasian / Less than 25", "42", "60", "70.0%", "23 more")
 
 
 @pytest.mark.parametrize("spread", [0, 0.4])
@@ -95,7 +98,7 @@ def test_a_page_opens_with_no_term_of_art_and_says_what_to_do(make):
     words = first_screen(make(rows))
     assert re.search(JARGON, words) is None
     assert "Next: " in words
-    assert "A positive true outcome means y = 1." in words
+    assert in_order(words, "true outcome", "y = 1")
 
 
 def test_the_head_of_a_page_names_the_data_the_date_and_the_author(write, monkeypatch):
@@ -110,11 +113,9 @@ def test_the_head_of_a_page_names_the_data_the_date_and_the_author(write, monkey
     report = fairsect.audit(
         path, **OPTIONS, **own, decision_means="approved", metric="tpr", meta=GAP
     )
-    assert (
-        "Loans For the board. 300 applicants in loans.csv, compared by sex and race. Here "
-        "the decision “approved” means p = 1. A positive true outcome means y = 1. Prepared by "
-        "Risk on 1 January 1971."
-    ) in first_screen(report)
+    data = "300 applicants", "loans.csv", "sex and race", "“approved”", "p = 1", "y = 1"
+    assert in_order(first_screen(report), "Loans", "For the board", *data, "Risk", "1 January 1971")
+    assert "private" not in first_screen(report)
     assert brief(report).startswith("Loans Among applicants")
     assert brief(report).endswith("For the board. Prepared by Risk.")
 

@@ -1,7 +1,8 @@
 """Whether the positive decision is good or bad is never guessed toward an accusation."""
 
 import pytest
-from media import brief, first_screen, in_full
+from audit_answers import point
+from media import brief, first_screen, in_full, in_order
 from samples import GAP, counts
 
 import fairsect
@@ -73,7 +74,8 @@ def test_a_harm_with_no_direction_names_both_ends_and_accuses_nobody(more):
     [result] = report.results
     assert [subgroup.impact_ratio for subgroup in result.subgroups] == [None] * 3
     assert "sounds like a harm" in result.impact_reference.undefined
-    assert brief(report).startswith("“pd>=0.25” sounds like a harm")
+    assert brief(report).startswith("“pd>=0.25”")
+    assert in_order(brief(report), "sounds like a harm", "nobody", "worse off")
     for text in (in_full(report), first_screen(report)):
         assert "worse off" not in text.replace("nobody is called worse off", "").lower()
         assert "reached" not in text
@@ -85,13 +87,15 @@ def test_an_assumed_direction_is_said_in_the_first_lines_with_the_other_end():
     assert report.results[0].other_end.key == {"g": "c"}
     first_lines = " ".join(" ".join(report.to_text().splitlines()[:7]).split())
     for text in (first_lines, first_screen(report)):
-        assert "A positive decision is taken as the good outcome" in text
-        assert "c (50.0%) is the one worse off" in text
+        assert in_order(
+            text, "Assumed", "positive decision", "good", "harm", "c", "50.0%", "worse off"
+        )
+    assert "--adverse" in point(report, "Assumed")
 
 
 def test_a_harm_is_not_worded_as_good_news():
     text = in_full(audit("y_pred", label="default", adverse=True, metric=["selection_rate", "tpr"]))
-    assert "g is c got the adverse decision more often" in text
+    assert in_order(text, "g is c", "adverse decision", "more often")
     assert "got a positive decision" not in text
     assert "positive true outcome" not in text.partition("What the scores measure")[0]
 

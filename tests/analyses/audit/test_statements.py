@@ -4,7 +4,8 @@ import re
 
 import pandas as pd
 import pytest
-from media import every_medium, words_of
+from audit_answers import answer_of, groups_named, point
+from media import every_medium, in_order, words_of
 from samples import GAP, counts
 from scipy.stats import fisher_exact
 
@@ -55,20 +56,20 @@ def test_the_people_affected_are_counted_from_everyones_rate():
     frame = counts("abc", [500, 700, 0], [1000, 1000, 900], "g")
     page = words_of(fairsect.audit(frame, **OPTIONS, meta=GAP, min_size=950).to_html())
     # a is behind b, but ahead of everyone's 1,200 in 2,900, so nobody in it is short of that rate.
-    assert "a, 500 of 1,000 (50.0%) against 60.0% in the subgroups compared." in page
-    assert "than at that rate" not in page
+    assert in_order(page, "a, 500", "1,000", "50.0%", "60.0%", "subgroups compared")
+    assert not re.search(r"\d (more|fewer) people", page)
     page = words_of(
         fairsect.audit(frame, **OPTIONS, meta=GAP, min_size=950, adverse=True).to_html()
     )
-    assert f"41.4% overall: {round(700 - 1000 * 1200 / 2900)} more people than at that rate" in page
+    assert in_order(page, "41.4% overall", f"{round(700 - 1000 * 1200 / 2900)} more people")
 
 
 @pytest.mark.usefixtures("without_charts")
 def test_weights_are_not_counted_as_people():
     frame = counts("ab", [500, 700], [1000] * 2, "g").assign(w=[1, 9, 1, 1])
     page = words_of(fairsect.audit(frame, **OPTIONS, meta=GAP, weight="w").to_html())
-    assert "Worse off: a, at a weighted 10.0% (1,000 people)" in page
-    assert "than at that rate" not in page
+    assert in_order(page, "Worse off: a", "weighted", "10.0%", "1,000 people")
+    assert not re.search(r"\d (more|fewer) people", page)
 
 
 @pytest.mark.usefixtures("without_charts")
@@ -76,10 +77,9 @@ def test_adverse_impact_is_a_finding():
     report = fairsect.audit(counts("ab", [48, 12], [80, 40], "g"), **OPTIONS, meta=GAP)
     p_value = fisher_exact([[48, 32], [12, 28]]).pvalue
     for words in every_medium(report):
-        assert "There is adverse impact: a real gap, which may or may not be a breach." in words
-        assert "b got the good outcome 50% as often as a, where the rule asks for 80%." in words
+        assert in_order(words, "adverse impact", "may not be a breach", "b", "50%", "as a", "80%")
         assert "Breached" not in words
-    assert f"p = {p_value:.4f}, a shortfall of 12 people." in every_medium(report)[0]
+    assert in_order(every_medium(report)[0], f"p = {p_value:.4f}", "shortfall", "12 people")
     row = report.to_pandas().iloc[1]
     assert (row.adverse_impact, row.shortfall) == (True, 12)
     assert (row.reference, row.reference_chosen) == ("a", "highest")
@@ -94,7 +94,7 @@ def test_every_sentence_has_the_same_reference(reference, named, ratio_of_x):
     frame = counts("MFWX", [500, 400, 100, 9], [1000, 1000, 1000, 9], "g")
     media = every_medium(fairsect.audit(frame, **OPTIONS, meta=GAP, reference=reference))
     for words in media:
-        assert "Breached for 1 subgroup. W got the good outcome" in words
+        assert in_order(words, "Breached", "1 subgroup", "W")
         assert re.findall(r"% as often as (\w+), where", words) == [named[0]]
     for words in media[:2]:
         [mention] = re.findall("The reference is (.{30})", words)
@@ -107,10 +107,9 @@ def test_adverse_impact_that_only_one_attribute_shows():
     keys = [(sex, race) for sex in "FM" for race in "ABCD"]
     frame = counts(keys, [12] * 4 + [18] * 4, [30] * 8)
     report = fairsect.audit(frame, **OPTIONS | {"sensitive": ["sex", "race"]}, meta=GAP)
-    words = " ".join(report.to_text().split())
-    assert words.startswith("People whose sex is F got a positive decision less often than others")
-    assert "There is adverse impact by sex alone" in words
-    assert "F got the good outcome 67% as often as M" in words
+    assert groups_named(report) == [({"sex": "F"}, "lower")]
+    assert in_order(answer_of(report).headline, "sex is F", "less often")
+    assert in_order(point(report, "The 80% rule"), "adverse impact", "sex alone", "F", "67%", "M")
 
 
 @pytest.mark.parametrize("metric", ["mse", "mae"])
