@@ -35,10 +35,10 @@ def audit_table(table: Table, settings: Settings) -> Audit:
     settings = settings.for_table(table)
     evaluations = list(evaluations_of(table, settings))
     pooled = list(pooled_entries(table, settings, evaluations))
-    return as_audit(table, settings, evaluations, pooled)
+    return assemble_audit(table, settings, evaluations, pooled)
 
 
-def as_audit(
+def assemble_audit(
     table: Table,
     settings: Settings,
     evaluations: Sequence[Evaluation],

@@ -8,7 +8,7 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import describe
 from fairsect._core.text import as_tuple, listing, matching_positions, quote
 from fairsect._core.version import VERSION
-from fairsect.analyses.audit.compute import as_audit
+from fairsect.analyses.audit.compute import assemble_audit
 from fairsect.analyses.gate.policy import Policy
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.analyses.gate.rules.base import Audited
@@ -66,7 +66,7 @@ def _with_models(design: Design, more: Iterable[str]) -> Design:
 
 def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterable[str]) -> Check:
     entries, pooled = _entries(table, policy, settings)
-    audit = as_audit(table, settings, entries, pooled, notes)
+    audit = assemble_audit(table, settings, entries, pooled, notes)
     rules = []
     for rule in policy.rules:
         audited = _audited(rule, policy, table, settings, entries, pooled)
