@@ -36,7 +36,7 @@ def test_a_phrase_of_unknown_grammar_is_quoted(phrase):
 )
 def test_any_phrase_can_be_said_of_people_and_denied(phrase, happened, did_not):
     event = event_from_phrase(phrase, "outcome")
-    assert (event.happened, event.did_not) == (happened, did_not)
+    assert (event.happened, event.negative.plural) == (happened, did_not)
 
 
 @pytest.mark.parametrize("phrase", ["rated high risk", "were rated high risk", "were not hired"])

@@ -90,10 +90,6 @@ class Event:
     def happened(self) -> str:
         return self.positive.plural
 
-    @property
-    def did_not(self) -> str:
-        return self.negative.plural
-
     def predicate(self, happened: bool) -> Predicate:
         return self.positive if happened else self.negative
 
@@ -223,11 +219,6 @@ class Phrases:
     def among(self) -> str:
         """The people in the denominator: "defendants who were not charged again"."""
         return f"{self.people} {self.condition}" if self.condition else self.people
-
-    @property
-    def outcome(self) -> str:
-        """What is said of the people in a rate's numerator: "were rated high risk"."""
-        return self._numerator_predicate().plural
 
     @property
     def counts_a_negative(self) -> bool:

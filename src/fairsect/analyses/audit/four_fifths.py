@@ -49,7 +49,7 @@ def four_fifths_sentences(result: Result, alpha: float) -> Iterator[str]:
             f"{subgroup_name(worst.key)} got the good outcome {ratio} as often as "
             f"{subgroup_name(reference)}, where the rule asks for 80%."
         )
-    elif status == "breach":  # The subgroup in breach is withheld, or has no significant gap.
+    elif status == "breach":  # There is no group to name.
         yield f"Breached. It asks that each subgroup gets {_requirement(result)}."
     elif status == "met" and all(subgroup.is_ranked for subgroup in result.subgroups):
         yield f"Met. Every subgroup got {_requirement(result)}."
