@@ -7,6 +7,11 @@ import griffe
 
 
 class LiveSignatures(griffe.Extension):
+    def on_module_members(self, *, mod, **_):
+        """The package computes its `__all__`, so it cannot be read from the source."""
+        if mod.path == "fairsect":
+            mod.exports = griffe.dynamic_import("fairsect.__all__")
+
     def on_function_instance(self, *, func, agent, **_):
         is_public = (
             func.path.startswith(("fairsect.api.", "fairsect.analyses.")) or func.name == "tradeoff"

@@ -3,64 +3,45 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairsect._core.errors import FairsectError, FairsectWarning
+from fairsect import api
 from fairsect._core.version import VERSION
-from fairsect.api import PUBLIC_NAMES
-
-if TYPE_CHECKING:
-    from fairsect import charts, datasets, meta, mitigation, study
-    from fairsect.analyses.advice.report import AdviceReport, advise
-    from fairsect.analyses.audit.report import Report, audit
-    from fairsect.analyses.explain.report import ExplainReport, explain
-    from fairsect.analyses.gate.report import CheckReport, check
-    from fairsect.analyses.hiring.report import HiringReport, hiring_audit
-    from fairsect.analyses.search.report import SearchReport, search
-    from fairsect.api.tables import differential_fairness, score, tabulate
-    from fairsect.meta import meta_metric
-    from fairsect.table.storage import load_table, save_table
-    from fairsect.table.sums import Table
 
 __version__ = VERSION
 
-__all__ = [
-    "AdviceReport",
-    "CheckReport",
-    "ExplainReport",
-    "FairsectError",
-    "FairsectWarning",
-    "HiringReport",
-    "Report",
-    "SearchReport",
-    "Table",
-    "advise",
-    "audit",
-    "charts",
-    "check",
-    "datasets",
-    "differential_fairness",
-    "explain",
-    "hiring_audit",
-    "load_table",
-    "meta",
-    "meta_metric",
-    "mitigation",
-    "save_table",
-    "score",
-    "search",
-    "study",
-    "tabulate",
-]
+if TYPE_CHECKING:
+    # Type checkers cannot read the list in `api`, so it is repeated here, and a test compares the
+    # two. "X as X" marks a name as exported (PEP 484).
+    # isort: off
+    from fairsect import charts as charts, datasets as datasets, meta as meta
+    from fairsect import mitigation as mitigation, study as study
+    from fairsect._core.errors import FairsectError as FairsectError
+    from fairsect._core.errors import FairsectWarning as FairsectWarning
+    from fairsect.analyses.advice.report import AdviceReport as AdviceReport, advise as advise
+    from fairsect.analyses.audit.report import Report as Report, audit as audit
+    from fairsect.analyses.explain.report import ExplainReport as ExplainReport, explain as explain
+    from fairsect.analyses.gate.report import CheckReport as CheckReport, check as check
+    from fairsect.analyses.hiring.report import HiringReport as HiringReport
+    from fairsect.analyses.hiring.report import hiring_audit as hiring_audit
+    from fairsect.analyses.search.report import SearchReport as SearchReport, search as search
+    from fairsect.api.tables import differential_fairness as differential_fairness
+    from fairsect.api.tables import score as score, tabulate as tabulate
+    from fairsect.meta import meta_metric as meta_metric
+    from fairsect.table.storage import load_table as load_table, save_table as save_table
+    from fairsect.table.sums import Table as Table
+    # isort: on
+else:
+    __all__ = api.public_names()
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `fairsect --help` need not wait for NumPy."""
-    if name not in __all__:
-        raise AttributeError(f"module 'fairsect' has no attribute {name!r}")
-    for module, names in PUBLIC_NAMES.items():
+    """Import a public name on first use."""
+    if name in api.PUBLIC_MODULES:
+        return import_module(f"fairsect.{name}")
+    for module, names in api.PUBLIC_NAMES.items():
         if name in names:
             return getattr(import_module(module), name)
-    return import_module(f"fairsect.{name}")
+    raise AttributeError(f"module 'fairsect' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return api.public_names()

@@ -1,4 +1,8 @@
-"""The public functions that take data: tabulate, audit, search and check."""
+"""The public functions that return a table of sums or a number, rather than a report.
+
+`tabulate` reads rows into a table, `differential_fairness` gives ε over several such tables, and
+`score` gives one fairness score from arrays, in the style of a scikit-learn metric.
+"""
 
 import math
 import warnings
@@ -23,9 +27,6 @@ from fairsect.sources.inputs import Input
 from fairsect.sources.source import array_source, feature_columns
 from fairsect.table.sums import Table
 
-# MERGED from api.functions:
-# The public functions that take data: tabulate, audit, search and check.
-
 
 @takes(TabulateCall)
 def tabulate(call: TabulateCall, given: Given) -> Table:
@@ -44,10 +45,10 @@ def tabulate(call: TabulateCall, given: Given) -> Table:
         >>> int((table + table).people.sum())
         8
     """
-    for each in read_metrics(call.metric):
-        if each.needs_rows:
+    for metric in read_metrics(call.metric):
+        if metric.needs_rows:
             raise FairsectError(
-                f"{each.name} needs the rows, so no table of sums can keep it.", "audit the rows."
+                f"{metric.name} needs the rows, so no table of sums can keep it.", "audit the rows."
             )
     return Input(call.data, given, call.metric, of_scores=True).read(only_sums=True)
 
@@ -60,12 +61,15 @@ def differential_fairness(
     model: str | None = None,
     min_size: int = ScoreOptions.min_size,
 ) -> Epsilon:
-    """ε over a set of distributions: the largest in any of the tables, which are never pooled.
+    """Return the ε of differential fairness (Foulds et al., 2020) over a set of distributions.
+
+    ε is the largest absolute log ratio between two subgroups' probabilities of one outcome. Each
+    table is one distribution. The tables are never pooled, and the largest ε of any is returned.
 
     Args:
         tables: One table of sums for each distribution, from `tabulate` with the same options.
         metric: The base metric, whose outcomes are compared.
-        smoothing: The c of the smoothed estimate.
+        smoothing: The total pseudo-count c of additive smoothing, split among the outcomes.
         model: Which model, where the tables hold several.
         min_size: Leave out subgroups whose denominator holds fewer people.
 
@@ -87,10 +91,6 @@ def differential_fairness(
     return epsilon_over(as_tuple(tables), metric, smoothing, model, min_size)
 
 
-# MERGED from api.scoring:
-# One score from arrays.
-
-
 @naming_options(positive="pos_label", label="y_true", prediction="y_pred", score="y_pred")
 def score(
     y_true: Any,
@@ -110,7 +110,7 @@ def score(
     reference: Mapping[str, object] | Names = None,
     min_size: int = ScoreOptions.min_size,
 ) -> float:
-    """One model's score under one meta-metric: 0 at parity, and larger is less fair.
+    """Return one model's score under one meta-metric: 0 at parity, and larger is less fair.
 
     An undefined score is NaN, with a warning that gives the reason. Where the metric has several
     scores (`equalized_odds`, or one for each class), the result is the largest.
@@ -149,12 +149,11 @@ def score(
     features = feature_columns(sensitive_features)
     named = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
     arrays = {name: array for name, array in named.items() if array is not None}
-    model = "y_pred" if "y_pred" in arrays else None
-    scored = soft or threshold is not None
+    model_option = "score" if soft or threshold is not None else "prediction"
     given = {
         "sensitive": [name for name, _ in features],
         "label": "y_true" if "y_true" in arrays else None,
-        "score" if scored else "prediction": model,
+        model_option: "y_pred" if "y_pred" in arrays else None,
         "threshold": threshold,
         "soft": soft,
         "positive": pos_label,
@@ -166,8 +165,7 @@ def score(
     }
     metric, meta = repeatable(metric), repeatable(meta)
     source = Input(array_source([*features, *arrays.items()]), repeatable(given), metric)
-    metrics = sum(len(each) if isinstance(each, Mapping) else 1 for each in as_tuple(metric))
-    if len(as_tuple(meta)) != 1 or metrics != 1 or len(source.design.models) > 1:
+    if len(as_tuple(meta)) != 1 or _count_metrics(metric) != 1 or len(source.design.models) > 1:
         raise FairsectError(
             "score takes one metric, one meta-metric and one model.", "use audit for several."
         )
@@ -176,20 +174,28 @@ def score(
     )
     table = source.read()
     every_rates = list(settings.rates(table))
-    left_out = left_out_anywhere(table, every_rates)
-    for note in [
-        *([left_out_note(left_out, table.design)] if left_out else []),
-        *reading_notes(table, "keep_case=True"),
-    ]:
+
+    # There is no report to hold these notes, so they become warnings.
+    notes = list(reading_notes(table, "keep_case=True"))
+    if left_out := left_out_anywhere(table, every_rates):
+        notes.insert(0, left_out_note(left_out, table.design))
+    for note in notes:
         warnings.warn(note, FairsectWarning, stacklevel=2)
-    [chosen] = settings.metas
+
+    meta_metric = settings.metas[0]
     values = []
     for rates in every_rates:
-        if rates.takes(chosen):
-            value, undefined = rates.score(chosen)
-            if value is None:
-                message = f"The score of {rates.metric.name} is undefined, because {undefined}."
-                warnings.warn(message, FairsectWarning, stacklevel=2)
-                return math.nan
-            values.append(value)
+        if not rates.takes(meta_metric):
+            continue
+        value, undefined = rates.score(meta_metric)
+        if value is None:
+            message = f"The score of {rates.metric.name} is undefined, because {undefined}."
+            warnings.warn(message, FairsectWarning, stacklevel=2)
+            return math.nan
+        values.append(value)
     return max(values)
+
+
+def _count_metrics(metric: object) -> int:
+    """Return how many base metrics were given. A dict holds one function under each name."""
+    return sum(len(item) if isinstance(item, Mapping) else 1 for item in as_tuple(metric))

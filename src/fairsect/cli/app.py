@@ -1,10 +1,18 @@
-"""The commands."""
+"""The commands, and the exit status of each outcome.
+
+Most commands read files, call one public function and print its report. Each of those is described
+by the `COMMAND` in its analysis's options.py, and is listed in `ANALYSES`. The other three
+(`advise`, `tabulate` and `demo`) are written out here.
+
+The exit status is 1 only when a rule fails, so that CI cannot mistake a crash for an unfair model.
+"""
 
 import io
 import sys
 import textwrap
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
@@ -12,22 +20,19 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 import fairsect
 from fairsect._core.errors import FairsectError, naming_options
 from fairsect.analyses.advice.options import AnswerOptions
-from fairsect.analyses.audit.options import AuditCall
-from fairsect.analyses.gate.options import CheckCall
-from fairsect.analyses.hiring.options import HiringCall
-from fairsect.analyses.search.options import SearchCall
 from fairsect.cli.demo import DEMOS
 from fairsect.cli.flags import with_flags
 from fairsect.cli.output import (
-    abandon,
-    announce,
-    complain,
-    emit,
-    for_library,
+    announce_files,
+    library_options,
+    print_report,
     progress_line,
-    show,
-    width,
+    redirect_to_null,
+    terminal_width,
+    write_stderr,
+    write_stdout,
 )
+from fairsect.options.commands import Command
 from fairsect.options.declarations import (
     BaselineOptions,
     FileOptions,
@@ -38,8 +43,20 @@ from fairsect.options.declarations import (
     TerminalOptions,
 )
 
-DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
+# The modules whose `COMMAND` is a command of fairsect.
+ANALYSES = (
+    "fairsect.analyses.audit.options",
+    "fairsect.analyses.search.options",
+    "fairsect.analyses.gate.options",
+    "fairsect.analyses.hiring.options",
+)
+
+DONE = 0
+BAD_INPUT = 2
+INTERRUPTED = 130
 STATUS = {"pass": DONE, "fail": 1, "inconclusive": 3}
+
+Files = Annotated[list[str], Parameter(name="FILE", metavar="FILE...")]
 
 app = App(
     name="fairsect",
@@ -53,67 +70,43 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
-Files = Annotated[list[str], Parameter(name="FILE", metavar="FILE...")]
+
+@naming_options(on_command_line=True)
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, print any error with its hint, and return the exit status."""
+    try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        status: int | None = app(sys.argv[1:] if arguments is None else list(arguments))
+    except UnusedCliTokensError as error:
+        return _refuse(str(error), "an option takes one value: repeat it for each.")
+    except CycloptsError as error:
+        return _refuse(str(error), "see the command's --help.")
+    except FairsectError as error:
+        return _refuse(error.problem, error.hint)
+    except BaseException as error:  # Python would exit with 1, which means that a rule failed.
+        return _report_unexpected(error)
+    return status or DONE
 
 
-@app.command
-@with_flags(AuditCall, TerminalOptions)
-def audit(files: Files, /, **given: Any) -> int:
-    """Show each subgroup's rate, and the fairness score under each meta-metric.
+def add_command(command: Command) -> None:
+    """Add an analysis's command. The analysis itself is imported only when the command runs."""
 
-    Args:
-        files: Files, folders or saved tables, audited together. - is standard input.
-    """
-    with progress_line():
-        report = fairsect.audit(files, **for_library(given))
-    show(report, given)
-    announce(given)
-    return DONE
+    @with_flags(command.options, TerminalOptions)
+    def run(files: Files, /, **given: Any) -> int:
+        with progress_line():
+            report = getattr(fairsect, command.function)(files, **library_options(given))
+        print_report(report, given)
+        announce_files(given)
+        return STATUS[report.verdict] if command.exits_with_verdict else DONE
 
-
-@app.command
-@with_flags(SearchCall, TerminalOptions)
-def search(files: Files, /, **given: Any) -> int:
-    """Find the groups whose rate really differs from everyone else's.
-
-    Args:
-        files: As for audit.
-    """
-    with progress_line():
-        report = fairsect.search(files, **for_library(given))
-    show(report, given)
-    announce(given)
-    return DONE
+    # Cyclopts takes a command's help from its function's docstring.
+    run.__doc__ = f"{command.help}\n\nArgs:\n    files: {command.files_help}\n"
+    app.command(run, name=command.name)
 
 
-@app.command
-@with_flags(CheckCall, TerminalOptions)
-def check(files: Files, /, **given: Any) -> int:
-    """Hold a model to a policy. Exit with 0 for pass, 1 for fail, 3 for inconclusive.
-
-    Args:
-        files: As for audit.
-    """
-    with progress_line():
-        report = fairsect.check(files, **for_library(given))
-    show(report, given)
-    announce(given)
-    return STATUS[report.verdict]
-
-
-@app.command
-@with_flags(HiringCall, TerminalOptions)
-def hiring(files: Files, /, **given: Any) -> int:
-    """Audit a hiring tool under New York City's Local Law 144, and write the summary to publish.
-
-    Args:
-        files: The applicants, as for audit.
-    """
-    with progress_line():
-        report = fairsect.hiring_audit(files, **for_library(given))
-    show(report, given)
-    announce(given)
-    return DONE
+for module in ANALYSES:
+    add_command(import_module(module).COMMAND)
 
 
 @app.command
@@ -126,12 +119,12 @@ def advise(
     Args:
         files: Your data, to see whether its sizes can settle the rule.
     """
-    from fairsect.cli.interview import complete
+    from fairsect.cli.interview import ask_for_missing_options
 
-    options = complete(for_library(given), files)
+    options = ask_for_missing_options(library_options(given), files)
     with progress_line():
         report = fairsect.advise(files, **options)
-    show(report, given)
+    print_report(report, given)
     return DONE
 
 
@@ -159,7 +152,7 @@ def tabulate(
     with progress_line():
         table = fairsect.tabulate(parts, **given)
     fairsect.save_table(table, output)
-    emit(table_text(table, output, width()))
+    write_stdout(table_text(table, output, terminal_width()))
     return DONE
 
 
@@ -172,54 +165,50 @@ def demo(name: Literal["compas", "adult", "hiring"] = "compas", /, **given: Any)
         name: compas for ProPublica's risk scores, adult for seven models compared, or hiring for a
             hiring audit of made-up applicants.
     """
-    chosen = DEMOS[name]
-    _, arguments, _ = app.parse_args(chosen.arguments)
-    function = fairsect.hiring_audit if chosen.name == "hiring" else fairsect.audit
-    show(function(arguments.args[0], **arguments.kwargs, **for_library(given)), given)
-    intro = f"{chosen.credit} For your own data, adapt this command:"
-    closing = f"\n{textwrap.fill(intro, width())}\n{chosen.command}\n"
-    (sys.stderr.write if given.get("json") == "-" else emit)(closing)
-    announce(given)
+    example = DEMOS[name]
+    # The example's own command line is parsed, so the command that is printed is the one that ran.
+    _, parsed, _ = app.parse_args(example.arguments)
+    function = getattr(fairsect, example.command.function)
+    print_report(function(parsed.args[0], **parsed.kwargs, **library_options(given)), given)
+
+    intro = f"{example.credit} For your own data, adapt this command:"
+    closing = f"\n{textwrap.fill(intro, terminal_width())}\n{example.command_line}\n"
+    if given.get("json") == "-":
+        sys.stderr.write(closing)
+    else:
+        write_stdout(closing)
+    announce_files(given)
     return DONE
 
 
-@naming_options(on_command_line=True)
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and return the exit status. It is 1 only for a failed rule."""
-    try:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        status: int | None = app(sys.argv[1:] if arguments is None else list(arguments))
-    except UnusedCliTokensError as error:
-        return _refuse(str(error), "an option takes one value: repeat it for each.")
-    except CycloptsError as error:
-        return _refuse(str(error), "see the command's --help.")
-    except FairsectError as error:
-        return _refuse(error.problem, error.hint)
-    except BaseException as error:  # Python would exit with 1.
-        return _stopped_by(error)
-    return status or DONE
-
-
-def _stopped_by(error: BaseException) -> int:
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, KeyboardInterrupt):
-            return INTERRUPTED
-        cause = cause.__cause__ or cause.__context__
+def _report_unexpected(error: BaseException) -> int:
+    """Report an exception that is no `FairsectError`, and return its exit status."""
+    if _was_interrupted(error):
+        return INTERRUPTED
     if isinstance(error, SystemExit):
         return error.code if isinstance(error.code, int) and error.code != 1 else BAD_INPUT
     if isinstance(error, MemoryError):
         return _refuse("the memory ran out.", "audit fewer models or attributes at a time.")
     if isinstance(error, OSError):
-        abandon(sys.stdout)
+        redirect_to_null(sys.stdout)
         return _refuse(f"{error}.", "check that the disk has room.")
-    complain("".join(traceback.format_exception(error)))
+    write_stderr("".join(traceback.format_exception(error)))
     return _refuse("fairsect stopped on a fault of its own.", "please report the lines above.")
 
 
+def _was_interrupted(error: BaseException) -> bool:
+    """Return whether Ctrl-C caused an exception. A library may have wrapped it in another."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, KeyboardInterrupt):
+            return True
+        cause = cause.__cause__ or cause.__context__
+    return False
+
+
 def _refuse(problem: str, hint: str) -> int:
+    """Print an error and its hint, and return the exit status for bad input."""
     from fairsect.render.blocks import printable
 
-    complain(f"error: {printable(problem)}\nhint: {printable(hint)}\n")
+    write_stderr(f"error: {printable(problem)}\nhint: {printable(hint)}\n")
     return BAD_INPUT

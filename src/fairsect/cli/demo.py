@@ -1,29 +1,43 @@
-"""The audits of the bundled data, as the commands that a user would type."""
+"""The examples of `fairsect demo`: audits of the bundled data, as a user would type them."""
 
 import shlex
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
+
+from fairsect.analyses.audit.options import COMMAND as AUDIT
+from fairsect.analyses.hiring.options import COMMAND as HIRING
+from fairsect.options.commands import Command
 
 DATA = Path(__file__).parent.parent / "data"
 
 
 @dataclass(frozen=True)
 class Demo:
+    """One example.
+
+    Attributes:
+        file: The name of the bundled data file.
+        option_lines: The options, as the lines of the command that is printed.
+        credit: A sentence on where the data comes from.
+        command: The command that the example runs.
+    """
+
     file: str
-    # One line of the printed command each.
-    options: tuple[str, ...]
+    option_lines: tuple[str, ...]
     credit: str
-    # The command that it runs.
-    name: str = "audit"
+    command: Command = AUDIT
 
     @property
     def arguments(self) -> list[str]:
-        return [self.name, str(DATA / self.file), *chain(*map(shlex.split, self.options))]
+        """The words that follow `fairsect`."""
+        options = [word for line in self.option_lines for word in shlex.split(line)]
+        return [self.command.name, str(DATA / self.file), *options]
 
     @property
-    def command(self) -> str:
-        return " \\\n  ".join([f"fairsect {shlex.join(self.arguments[:2])}", *self.options])
+    def command_line(self) -> str:
+        """The command to paste into a shell, over several lines."""
+        first_line = shlex.join(["fairsect", self.command.name, str(DATA / self.file)])
+        return " \\\n  ".join([first_line, *self.option_lines])
 
 
 DEMOS = {
@@ -60,6 +74,6 @@ DEMOS = {
             "--data-source 'Made up by a script: no real people, employer or tool'",
         ),
         "The applicants are made up, with a bias put into their scores.",
-        name="hiring",
+        command=HIRING,
     ),
 }

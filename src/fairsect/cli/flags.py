@@ -1,4 +1,8 @@
-"""The declared options, as a command's flags."""
+"""Turning declared options into a command's flags.
+
+Cyclopts reads a command's flags from its function's signature. `with_flags` builds that signature
+from the same declarations that the Python functions use, so that the two cannot disagree.
+"""
 
 import inspect
 import re
@@ -14,57 +18,68 @@ from fairsect.options.declarations import GROUPS
 from fairsect.options.kinds import Option
 from fairsect.options.mechanism import Options
 
-Command = TypeVar("Command", bound=Callable[..., int])
+Function = TypeVar("Function", bound=Callable[..., int])
 
-_HEADINGS = {name: Group(name, sort_key=place) for place, name in enumerate(GROUPS)}
+_HEADINGS = {name: Group(name, sort_key=position) for position, name in enumerate(GROUPS)}
 
 
-def with_flags(*models: type[Options]) -> Callable[[Command], Command]:
-    """Put the models' options in place of a command's `**given`, which gets only those typed."""
-    options = [each for model in models for each in model.declared.values() if each.name != "data"]
+def with_flags(*groups: type[Options]) -> Callable[[Function], Function]:
+    """Return a decorator that declares a flag for each option of these groups, except `data`.
 
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command)
-        *own, _ = signature.parameters.values()
-        parameters = [*own, *map(_flag, options)]
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in parameters}
-        return command
+    The function's last parameter must be `**given`. It receives only the flags that were typed.
+    """
+    options = [option for group in groups for option in group.declared.values()]
+    flags = [_flag(option) for option in options if option.name != "data"]
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *named_parameters, _given = signature.parameters.values()
+        parameters = [*named_parameters, *flags]
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        function.__annotations__ = {
+            parameter.name: parameter.annotation for parameter in parameters
+        }
+        return function
 
     return decorate
 
 
 def _flag(option: Option) -> inspect.Parameter:
-    parsed: Any = option.kind.parsed
+    """Return the keyword-only parameter from which Cyclopts makes an option's flag."""
+    value_type: Any = option.kind.parsed
     if option.kind is kinds.Choice and option.default is not None:
-        parsed = Literal[option.choices]
-    shown = Parameter(
+        value_type = Literal[option.choices]
+    settings = Parameter(
         help=_help(option),
         metavar=option.metavar or option.kind.metavar,
         group=_HEADINGS.get(option.group or ""),
-        converter=_whole_number if parsed is int else None,
+        converter=_parse_whole_number if value_type is int else None,
         allow_leading_hyphen=option.kind is kinds.Destination,
     )
+    if option.default is None:
+        value_type = value_type | None
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,
         default=inspect.Parameter.empty if option.default is MISSING else option.default,
-        annotation=Annotated[parsed | None if option.default is None else parsed, shown],
+        annotation=Annotated[value_type, settings],
     )
 
 
 def _help(option: Option) -> str:
-    sentences = [
-        re.sub(r"`(\w+)`", lambda name: as_flag(name[1]), option.help),
-        option.on_command_line,
-        f"The default is {option.default}." if type(option.default) in (int, str) else "",
-        "May be repeated." if get_origin(option.kind.parsed) is list else "",
-    ]
-    return " ".join(filter(None, sentences))
+    """Return an option's help, with each option that it names in backticks spelt as a flag."""
+    sentences = [re.sub(r"`(\w+)`", lambda name: as_flag(name[1]), option.help)]
+    if option.on_command_line:
+        sentences.append(option.on_command_line)
+    if type(option.default) in (int, str):  # Not a bool, which is a subclass of int.
+        sentences.append(f"The default is {option.default}.")
+    if get_origin(option.kind.parsed) is list:
+        sentences.append("May be repeated.")
+    return " ".join(sentences)
 
 
-def _whole_number(_: type, tokens: Sequence[Token]) -> int:
-    """Cyclopts would round 1.5 to 2."""
+def _parse_whole_number(_: type, tokens: Sequence[Token]) -> int:
+    """Parse an integer, and refuse 1.5, which Cyclopts would round to 2."""
     try:
         return int(tokens[0].value)
     except ValueError:

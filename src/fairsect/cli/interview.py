@@ -1,4 +1,9 @@
-"""Asking at a terminal for the answers that `fairsect advise` was not given."""
+"""The interview of `fairsect advise`: asking at a terminal for what the options left out.
+
+It asks in turn for the answers that choose a meta-metric, the limits of the rules, a policy file
+and the data's columns. The questions go to standard error, so that standard output holds only the
+advice.
+"""
 
 import sys
 import textwrap
@@ -16,7 +21,7 @@ from fairsect.analyses.advice.questions import (
     stated_direction,
 )
 from fairsect.api.tables import tabulate
-from fairsect.cli.output import width
+from fairsect.cli.output import terminal_width
 from fairsect.meta.part import checked_number
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions
@@ -24,76 +29,64 @@ from fairsect.render.blocks import printable
 from fairsect.sources.layout_rules import read_layout
 
 
-def complete(options: dict[str, Any], files: list[str] | None) -> dict[str, Any]:
-    """Without a terminal nothing is asked, and the library then names the missing option.
+def ask_for_missing_options(options: dict[str, Any], files: list[str] | None) -> dict[str, Any]:
+    """Return the options of `advise`, completed by the user's answers.
 
-    Nor is anything asked about a score that makes no decision, whose rule needs no answers.
+    Nothing is asked without a terminal, and `advise` then names the missing option. Nor is
+    anything asked about a score that makes no decision, since its rule needs no answers.
     """
     unanswered = [question for question in QUESTIONS if question.name not in options]
-    if not (sys.stdin and sys.stdin.isatty() and unanswered) or is_uncut_score(options):
+    is_terminal = bool(sys.stdin and sys.stdin.isatty())
+    if not is_terminal or not unanswered or is_uncut_score(options):
         return options
-    options = options | {question.name: _choose(question) for question in unanswered}
+
+    options = options | {question.name: _ask_choice(question) for question in unanswered}
     if options["pattern"] == "spread" and "distance" not in options:
-        options["distance"] = _choose(DISTANCE) == "yes"
+        options["distance"] = _ask_choice(DISTANCE) == "yes"
     advice = recommend(options, adverse=stated_direction(options))
     _say("")
     _say(f"The score is {advice.meta}, on {advice.metric}. {advice.description}")
+
+    options |= _ask_limits(options)
+    has_limit = any(name in options for name in LIMITS)
+    if has_limit and "policy" not in options:
+        options |= _ask_policy_file(overwrite=options.get("overwrite", False))
+    if files or "policy" in options:
+        options |= _ask_usable_columns(options, files)
+    return options
+
+
+def _ask_choice(question: Question) -> str:
+    """Ask a multiple-choice question until the answer is a choice's number or name."""
+    _say("")
+    _say(question.text)
+    by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+    for number, choice in by_number.items():
+        _say(f"{number}. {question.choices[choice]} ({choice})", indent="  ")
+    while True:
+        answer = _ask(f"Choose 1 to {len(by_number)}:", question.name).lower()
+        choice = by_number.get(answer, answer)
+        if choice in question.choices:
+            return choice
+        _say("That is not one of the choices.")
+
+
+def _ask_limits(options: dict[str, Any]) -> dict[str, float]:
+    """Ask for each limit that fits the answers and was not given, and return those entered."""
     prompts = {"at_most": "The largest acceptable score"}
     if baseline := options.get("baseline"):
         prompts["worse_by_at_most"] = f"How far it may exceed that of {printable(baseline)}"
     if options["harm"] == "unequal-access":
         prompts["impact_at_least"] = "The lowest acceptable impact ratio, 0.8 for the 80% rule"
+    limits = {}
     for name, prompt in prompts.items():
-        if name not in options and (limit := _limit(name, prompt)) is not None:
-            options[name] = limit
-    if options.keys() & LIMITS and "policy" not in options:
-        options |= _policy_file(overwrite=options.get("overwrite", False))
-    while files or "policy" in options:
-        columns = _columns(options)
-        if not columns or _works(options | columns, files):
-            return options | columns
-    return options
+        if name not in options and (limit := _ask_limit(name, prompt)) is not None:
+            limits[name] = limit
+    return limits
 
 
-def _works(options: dict[str, Any], files: list[str] | None) -> bool:
-    """Try the columns now, so that a slip does not cost all the other answers."""
-    reading = ReadOptions.among(options)
-    try:
-        design = tabulate(files, **reading).design if files else read_layout(reading).design
-        choose_metrics(recommend(options).metric, design)
-    except FairsectError as error:
-        _say(printable(f"{error.problem} {error.hint}"))
-        return False
-    return True
-
-
-def _ask(prompt: str, option: str) -> str:
-    print(prompt, end=" ", file=sys.stderr, flush=True)
-    if line := sys.stdin.readline():
-        return line.strip()
-    print(file=sys.stderr)
-    raise FairsectError(f"the input ended before --{option} was answered.", "give it as an option.")
-
-
-def _say(words: str, indent: str = "") -> None:
-    lines = textwrap.fill(words, width(), initial_indent=indent, subsequent_indent=indent * 3)
-    print(lines, file=sys.stderr)
-
-
-def _choose(question: Question) -> str:
-    _say("")
-    _say(question.text)
-    by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
-    for number, choice in by_number.items():
-        _say(f"{number}. {question.choices[choice]} ({choice})", "  ")
-    while True:
-        answer = _ask(f"Choose 1 to {len(by_number)}:", question.name).lower()
-        if (choice := by_number.get(answer, answer)) in question.choices:
-            return choice
-        _say("That is not one of the choices.")
-
-
-def _limit(name: str, prompt: str) -> float | None:
+def _ask_limit(name: str, prompt: str) -> float | None:
+    """Ask for one limit until it is valid, or return None if the user enters nothing."""
     is_allowed, allowed = LIMITS[name]
     while answer := _ask(f"{prompt} (Enter for none):", name.replace("_", "-")):
         try:
@@ -103,19 +96,30 @@ def _limit(name: str, prompt: str) -> float | None:
     return None
 
 
-def _policy_file(*, overwrite: bool) -> dict[str, Any]:
+def _ask_policy_file(*, overwrite: bool) -> dict[str, Any]:
+    """Ask where to write the policy, and get consent before replacing a file."""
     while path := _ask("A policy file to write (Enter for none):", "policy"):
         if overwrite or not Path(path).exists():
             return {"policy": path}
-        if _ask(f"{printable(path)} exists. Overwrite it? (y/N)", "overwrite").lower() in (
-            "y",
-            "yes",
-        ):
+        consent = _ask(f"{printable(path)} exists. Overwrite it? (y/N)", "overwrite")
+        if consent.lower() in ("y", "yes"):
             return {"policy": path, "overwrite": True}
     return {}
 
 
-def _columns(options: dict[str, Any]) -> dict[str, Any]:
+def _ask_usable_columns(options: dict[str, Any], files: list[str] | None) -> dict[str, Any]:
+    """Ask for the missing columns until they work, so that a typo loses no other answer."""
+    while columns := _ask_columns(options):
+        try:
+            _check_columns(options | columns, files)
+        except FairsectError as error:
+            _say(printable(f"{error.problem} {error.hint}"))
+        else:
+            return columns
+    return {}
+
+
+def _ask_columns(options: dict[str, Any]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     if "sensitive" not in options:
         names = _ask("The columns of the sensitive attributes, with commas between:", "sensitive")
@@ -123,7 +127,29 @@ def _columns(options: dict[str, Any]) -> dict[str, Any]:
     if "prediction" not in options and "score" not in options:
         columns["prediction"] = _ask("The column of the model's decisions:", "prediction") or None
     if "label" not in options:
-        columns["label"] = (
-            _ask("The column of the true outcomes (Enter for none):", "label") or None
-        )
+        label = _ask("The column of the true outcomes (Enter for none):", "label")
+        columns["label"] = label or None
     return columns
+
+
+def _check_columns(options: dict[str, Any], files: list[str] | None) -> None:
+    """Raise a `FairsectError` unless the columns can be read and give the recommended metric."""
+    reading = ReadOptions.among(options)
+    design = tabulate(files, **reading).design if files else read_layout(reading).design
+    choose_metrics(recommend(options).metric, design)
+
+
+def _ask(prompt: str, option: str) -> str:
+    """Return one line of input. If the input has ended, name the option to give instead."""
+    print(prompt, end=" ", file=sys.stderr, flush=True)
+    if line := sys.stdin.readline():
+        return line.strip()
+    print(file=sys.stderr)
+    raise FairsectError(f"the input ended before --{option} was answered.", "give it as an option.")
+
+
+def _say(text: str, indent: str = "") -> None:
+    wrapped = textwrap.fill(
+        text, terminal_width(), initial_indent=indent, subsequent_indent=indent * 3
+    )
+    print(wrapped, file=sys.stderr)

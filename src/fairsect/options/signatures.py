@@ -1,8 +1,16 @@
-"""The command line that repeats a call."""
+"""Giving a public function the signature and the documentation of its declared options.
+
+    @takes(AuditCall)
+    def audit(call: AuditCall, given: Given) -> Report: ...
+
+Callers, `help` and type checkers see `audit(data, *, sensitive=None, ...)`. The function's body
+receives the options twice: validated and with their defaults in `call`, and as the caller wrote
+them in `given`.
+"""
 
 import inspect
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import MISSING
 from functools import wraps
 from inspect import Parameter
@@ -13,10 +21,6 @@ from fairsect._core.text import quote, suggestion
 from fairsect.options.kinds import Option
 from fairsect.options.mechanism import Given, Options
 
-# MERGED from api.signatures:
-# Giving a public function the signature and the documentation of its options.
-
-
 P = ParamSpec("P")
 Call = TypeVar("Call", bound=Options)
 Returned = TypeVar("Returned")
@@ -25,32 +29,28 @@ Returned = TypeVar("Returned")
 def takes(
     model: Callable[P, Call],
 ) -> Callable[[Callable[[Call, Given], Returned]], Callable[P, Returned]]:
-    """Callers give the model's options. The function gets them validated, and as they were given.
+    """Return a decorator that makes a function of `(call, given)` take the model's options.
 
-    Its docstring gains an `Args:` section before `Returns:`.
+    The function's docstring gains an `Args:` section before its `Returns:` section.
+
+    Args:
+        model: A subclass of `Options`. It is typed as a callable so that type checkers take the
+            decorated function's parameters from its constructor.
     """
-    of_call = cast(type[Call], model)
-    options = of_call.declared
-    in_order = sorted(options.values(), key=lambda option: option.kw_only)
+    call_class = cast(type[Call], model)
+    options = call_class.declared
+    positional_first = sorted(options.values(), key=lambda option: option.kw_only)
 
     def decorate(function: Callable[[Call, Given], Returned]) -> Callable[P, Returned]:
-        signature = inspect.signature(function).replace(parameters=[*map(_parameter, in_order)])
+        parameters = [_parameter(option) for option in positional_first]
+        signature = inspect.signature(function).replace(parameters=parameters)
 
         @wraps(function)
         def public(*args: P.args, **kwargs: P.kwargs) -> Returned:
-            for name in kwargs:
-                if name not in options:
-                    problem = f"there is no option {quote(name)}."
-                    raise FairsectError(problem, suggestion(name, options))
-            arguments = signature.bind(*args, **kwargs).arguments
-            # In the caller's order, which a policy keeps.
-            positional = {name: arguments[name] for name in arguments if not options[name].kw_only}
-            named = {name: value for name, value in kwargs.items() if name not in positional}
-            given = positional | repeatable(named)
-            return function(of_call.read(given), given)
+            given = _given_options(options, signature, args, kwargs)
+            return function(call_class.read(given), given)
 
-        arguments = "".join(["\nArgs:\n", *map(_documented, in_order), "\nReturns:"])
-        public.__doc__ = (inspect.getdoc(function) or "").replace("\nReturns:", arguments, 1)
+        public.__doc__ = _with_args_section(inspect.getdoc(function) or "", positional_first)
         public.__signature__ = signature  # type: ignore[attr-defined]
         public.__annotations__ = {"return": signature.return_annotation}
         del public.__wrapped__  # Or some tools would document the inner signature.
@@ -60,10 +60,27 @@ def takes(
 
 
 def repeatable(value: Any) -> Any:
-    """An option is read more than once, which would find a generator spent."""
+    """Return a value with its generators turned into lists, so that it can be read again."""
     if isinstance(value, Mapping):
         return {name: repeatable(item) for name, item in value.items()}
     return list(value) if isinstance(value, Iterator) else value
+
+
+def _given_options(
+    options: Mapping[str, Option],
+    signature: inspect.Signature,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Return a call's arguments by name. They keep the caller's order, which a policy records."""
+    for name in kwargs:
+        if name not in options:
+            raise FairsectError(f"there is no option {quote(name)}.", suggestion(name, options))
+    arguments = signature.bind(*args, **kwargs).arguments
+    # The data may be an iterator or a dict of arrays, and is passed on untouched.
+    positional = {name: value for name, value in arguments.items() if not options[name].kw_only}
+    keywords = {name: value for name, value in kwargs.items() if name not in positional}
+    return {**positional, **repeatable(keywords)}
 
 
 def _parameter(option: Option) -> Parameter:
@@ -75,7 +92,20 @@ def _parameter(option: Option) -> Parameter:
     )
 
 
-def _documented(option: Option) -> str:
-    several = "May be a list." if get_origin(option.kind.parsed) is list else ""
-    words = " ".join(filter(None, [f"{option.name}:", option.help, option.in_python or several]))
-    return textwrap.fill(words, 96, initial_indent=" " * 4, subsequent_indent=" " * 8) + "\n"
+def _with_args_section(docstring: str, options: Sequence[Option]) -> str:
+    before, returns, after = docstring.partition("\nReturns:")
+    if not returns:
+        return docstring
+    entries = "".join(_args_entry(option) for option in options)
+    return f"{before}\nArgs:\n{entries}{returns}{after}"
+
+
+def _args_entry(option: Option) -> str:
+    """Return an option's lines in a Google-style `Args:` section."""
+    sentences = [f"{option.name}: {option.help}"]
+    if option.in_python:
+        sentences.append(option.in_python)
+    elif get_origin(option.kind.parsed) is list:
+        sentences.append("May be a list.")
+    text = " ".join(sentences)
+    return textwrap.fill(text, 96, initial_indent=" " * 4, subsequent_indent=" " * 8) + "\n"

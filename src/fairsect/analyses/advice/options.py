@@ -1,4 +1,4 @@
-"""Every option, declared once. A class's options follow those of its bases, last base first."""
+"""The options of `fairsect.advise`: the answers to its questions, and the limits of its rules."""
 
 from collections.abc import Iterable
 from typing import Any

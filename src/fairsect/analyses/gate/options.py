@@ -1,9 +1,10 @@
-"""Every option, declared once. A class's options follow those of its bases, last base first."""
+"""The options of `fairsect.check`, and its command."""
 
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+from fairsect.options.commands import Command
 from fairsect.options.declarations import AuditedOptions, MarkdownOptions
 from fairsect.options.kinds import Unchecked
 from fairsect.options.mechanism import option
@@ -16,3 +17,12 @@ class CheckCall(MarkdownOptions, AuditedOptions):
         kw_only=False,
         metavar="PATH",
     )
+
+
+COMMAND = Command(
+    name="check",
+    function="check",
+    options=CheckCall,
+    help="Hold a model to a policy. Exit with 0 for pass, 1 for fail, 3 for inconclusive.",
+    exits_with_verdict=True,
+)

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from fairsect.options.commands import Command
 from fairsect.options.declarations import (
     COLUMNS,
     OUTPUT,
@@ -161,3 +162,14 @@ class _Assessed(Options):
 
 class HiringCall(HiringFiles, SummaryOptions, ExportOptions, _Assessed):
     pass
+
+
+COMMAND = Command(
+    name="hiring",
+    function="hiring_audit",
+    options=HiringCall,
+    help=(
+        "Audit a hiring tool under New York City's Local Law 144, and write the summary to publish."
+    ),
+    files_help="The applicants, as for audit.",
+)

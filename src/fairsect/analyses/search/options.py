@@ -1,5 +1,6 @@
-"""Every option, declared once. A class's options follow those of its bases, last base first."""
+"""The options of `fairsect.search`, and its command."""
 
+from fairsect.options.commands import Command
 from fairsect.options.declarations import DataOptions, FileOptions, RateOptions, ReadOptions
 from fairsect.options.kinds import Whole
 from fairsect.options.mechanism import option
@@ -7,3 +8,11 @@ from fairsect.options.mechanism import option
 
 class SearchCall(FileOptions, RateOptions, ReadOptions, DataOptions):
     depth: Whole[int] = option("How many attributes a group fixes at most.", default=3, least=1)
+
+
+COMMAND = Command(
+    name="search",
+    function="search",
+    options=SearchCall,
+    help="Find the groups whose rate really differs from everyone else's.",
+)
