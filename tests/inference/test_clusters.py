@@ -1,4 +1,4 @@
-"""What is inferred, counted and withheld where rows come in clusters."""
+"""Intervals, verdicts, counts of people and small-cell suppression for clustered rows."""
 
 import re
 
@@ -12,6 +12,7 @@ from statistical.coverage.clusters import PANEL, ClusterScenario, fair_coin, fal
 from statistical.coverage.rates import replicate, subgroup_coverage
 
 import fairsect
+from fairsect._core.reasons import Why
 
 COLUMNS = {"sensitive": ["sex", "race"], "prediction": "p"}
 RULES = [
@@ -32,7 +33,7 @@ def repeated(frame, times):
     return frame.loc[frame.index.repeat(times)].reset_index(drop=True)
 
 
-def test_copies_of_a_row_are_worth_that_row():
+def test_copies_of_a_row_in_one_cluster_are_as_precise_as_that_row():
     once = fairsect.audit(people(), **COLUMNS, meta=GAP).results[0]
     report = fairsect.audit(repeated(people(), 7), **COLUMNS, meta=GAP, cluster="id")
     [copies] = report.results
@@ -91,68 +92,67 @@ def test_nineteen_clusters_neither_pass_nor_fail(chances):
     options = {"sensitive": "sex", "prediction": "p", "count": "n", "cluster": "site"}
     few, enough = (fairsect.check(rows(n), options | {"rule": RULES}) for n in (19, 20))
     assert [rule.verdict for rule in enough.rules] == ["pass" if chances[0] == 0.5 else "fail"] * 2
+    too_few = Why.TOO_FEW_CLUSTERS(least=20)
     for rule in few.rules:
         assert (rule.verdict, rule.cases[0].interval) == ("inconclusive", None)
-        assert "fewer than 20 clusters" in rule.reason
-    assert [each.adverse_impact for each in few.results[0].subgroups] == [None, None]
-    found = fairsect.search(rows(19), **options)
-    assert (found.groups, "fewer than 20 clusters" in found.notes[-1]) == ((), True)
+        assert too_few in rule.reason
+    assert [subgroup.adverse_impact for subgroup in few.results[0].subgroups] == [None, None]
+    search = fairsect.search(rows(19), **options)
+    assert (search.groups, too_few in search.notes[-1]) == ((), True)
     answers = {"harm": "unequal-access", "pattern": "isolated", "gap": "absolute", "size": "equal"}
     advice = fairsect.advise(rows(19), **options, **answers, at_most=0.2)
-    assert "has no interval, because there are fewer than 20" in " ".join(str(advice).split())
+    assert too_few in " ".join(str(advice).split())
     means = fairsect.audit(rows(19), **options, metric="mean=p").results[0]
-    assert "fewer than 20 clusters" in means.scores[0].interval_note
+    assert means.scores[0].interval_note == too_few
 
 
 def test_one_person_with_many_rows_is_one_person():
-    """Their rows even lie in six subgroups, and many lack a decision."""
+    """This person's rows lie in six subgroups, and many of them lack a decision."""
     regular = pd.DataFrame({"id": -1, "sex": "X", "race": list("ABCDEF") * 50, "p": 1})
     regular.loc[:59, "p"] = None
     frame, options = pd.concat([people(), regular]), COLUMNS | {"cluster": "id"}
     [scored] = fairsect.audit(frame, **options, min_size=2).results
-    assert [each.key["sex"] for each in scored.subgroups if each.excluded] == ["X"] * 6
+    assert [subgroup.key["sex"] for subgroup in scored.subgroups if subgroup.excluded] == ["X"] * 6
 
     report = fairsect.audit(frame, **options, hide_below=5).to_dict()
     [result] = report["results"]
     assert (report["people"]["read"], report["left_out"], result["left_out"]) == (241, [], [])
     for level in (result, result["subsets"][0]):
-        assert {each["key"]["sex"] for each in level["subgroups"] if "withheld" in each} == {"X"}
+        assert {row["key"]["sex"] for row in level["subgroups"] if "withheld" in row} == {"X"}
     groups = [group["key"] for score in result["scores"] for group in score.get("groups", ())]
     assert {key.get("sex") for key in groups} == {"F", "M", None}
 
 
 def test_the_search_counts_a_site_once_and_shows_what_all_sites_do():
     frame = people(2400).assign(site=np.arange(2400) // 96)
-    [found, *_] = fairsect.search(frame, **COLUMNS, cluster="site", hide_below=5).groups
-    assert (found.key, found.people, found.rows) == ({"sex": "F", "race": "B"}, 25, 600)
+    [group, *_] = fairsect.search(frame, **COLUMNS, cluster="site", hide_below=5).groups
+    assert (group.key, group.people, group.rows) == ({"sex": "F", "race": "B"}, 25, 600)
 
 
-def test_left_out_rows_earn_no_pass():
+def test_left_out_rows_prevent_a_pass():
     frame = repeated(people(2400).assign(p=np.arange(2400) // 4 % 2), 3)
     policy = COLUMNS | {"cluster": "id", "rule": RULES}
     assert fairsect.check(frame, policy).verdict == "pass"
     lost = pd.DataFrame({"id": [0] * 900, "sex": "F", "race": "A", "p": np.nan})
     checked = fairsect.check(pd.concat([frame, lost]), policy)
     assert [rule.verdict for rule in checked.rules] == ["inconclusive"] * 2
-    assert [(each.rows, each.people) for each in checked.left_out] == [(900, 1)]
+    assert [(part.rows, part.people) for part in checked.left_out] == [(900, 1)]
 
 
-def test_the_output_says_what_it_takes_for_a_person(run, write):
+def test_the_output_reports_rows_and_clusters(run, write):
     path = write(repeated(people(), 3).assign(q=lambda frame: 1 - frame.p).to_csv(index=False))
     command = "--sensitive sex --prediction p --prediction q --meta max:one-vs-all"
-    assert run("audit", path, command).words.count("no one appears twice") == 1
+    assert run("audit", path, command).words.count("appears twice") == 1
     words = run("audit", path, command, "--cluster id --all").words
-    assert "Read 720 rows and used all, in 240 clusters by id." in words
-    assert re.search(r"of 360 rows \(.*?\) in 120 clusters", words)
+    assert re.search(r"\b720 rows\b[^.]*\b240 clusters by id\b", words)
+    assert re.search(r"\b360 rows \(.*?\) in 120 clusters", words)
     assert "appears twice" not in words
     [comparison] = run("audit", path, command, "--cluster id --json -").json["comparisons"]
-    assert (comparison["share_first"], "cluster" in comparison["share_first_undefined"]) == (
-        {},
-        True,
-    )
+    assert comparison["share_first"] == {}
+    assert comparison["share_first_undefined"] == Why.CLUSTERED_ROWS()
 
 
-# A quick slice of the coverage suite. The margins allow for its few replications.
+# A quick slice of the coverage suite. The tolerances allow for its few replications.
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -163,15 +163,15 @@ def test_the_output_says_what_it_takes_for_a_person(run, write):
     ids=lambda scenario: scenario.kind,
 )
 def test_coverage_and_false_alarms(scenario):
-    found = replicate(scenario, 70, PANEL[3:6])
-    assert min(value for (what, _), value in found.items() if what == "auto covers") >= 0.93
-    assert max(value for (what, _), value in found.items() if what == "alarm") <= 0.1
+    shares = replicate(scenario, 70, PANEL[3:6])
+    assert min(value for (what, _), value in shares.items() if what == "auto covers") >= 0.93
+    assert max(value for (what, _), value in shares.items() if what == "alarm") <= 0.1
     assert subgroup_coverage(scenario, 200) >= 0.93
     assert false_impact(scenario, 50) <= 0.07
 
 
 @pytest.mark.parametrize("heavy", [{"cluster": "id", "count": "n"}, {"weight": "n"}], ids=str)
-def test_a_mean_is_not_set_apart_because_no_heavy_person_has_a_rare_value(heavy):
+def test_a_mean_has_few_false_alarms_where_heavy_people_have_rare_values(heavy):
     """A fifth count ten times and have a cost 6% of the time. Each stratum is a fair sample."""
     rng, samples, size = np.random.default_rng(0), 60, 1200
     ids = np.arange(samples * size)
@@ -181,10 +181,10 @@ def test_a_mean_is_not_set_apart_because_no_heavy_person_has_a_rare_value(heavy)
     frame["n"] = np.where(is_heavy, 10, 1)
     options = {"sensitive": "g", "control": "sample", "categorical": "sample", "meta": GAP}
     report = fairsect.audit(frame, **options, metric="mean=cost", **heavy)
-    assert np.mean([each.conclusion == "gap" for each in report.results]) <= 0.07
+    assert np.mean([result.conclusion == "gap" for result in report.results]) <= 0.07
     frame.loc[frame.g == 0, "cost"] += 20
     report = fairsect.audit(frame[: 10 * size], **options, metric="mean=cost", **heavy)
-    assert np.mean([each.conclusion == "gap" for each in report.results]) >= 0.8
+    assert np.mean([result.conclusion == "gap" for result in report.results]) >= 0.8
 
 
 def test_a_fair_coin_is_not_called_unfair():

@@ -1,6 +1,6 @@
-"""The small-sample corrections, each on data where it decides the figure.
+"""Each small-sample correction, checked against its formula on data where it matters.
 
-A simulation of coverage seldom notices that one is gone, so each is held to its formula.
+A simulation of coverage would seldom notice that one correction is missing.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ DRAWS = 10_000
 
 
 def score(selected, size, meta=MEAN_GAP):
-    """The score of subgroups of one size."""
+    """Return the score of equally large subgroups with these numbers selected."""
     keys = [(f"g{place}",) for place in range(len(selected))]
     frame = counts(keys, selected, [size] * len(selected), attributes=["g"])
     report = fairsect.audit(frame, sensitive="g", prediction="p", count="n", meta=meta)
@@ -33,13 +33,13 @@ def mean_gap(rates):
 
 
 def plausible_rates(selected, size):
-    """An even mix of Beta(k, n − k + 1) and Beta(k + 1, n − k), where Beta(0, n) is 0."""
+    """Draw from an equal mixture of Beta(k, n − k + 1) and Beta(k + 1, n − k). Beta(0, n) is 0."""
     rng = np.random.default_rng(1)
     first = selected + rng.integers(2, size=(DRAWS, len(selected)))
     return rng.beta(np.maximum(first, 1e-9), np.maximum(size + 1 - first, 1e-9))
 
 
-def reaches(selected, size):
+def error_quantiles(selected, size):
     """The 1 − α/4 quantile of the mean gap's error: from binomial draws, and from beta draws."""
     truth = (selected + 1) / (size + 2)
     binomial = np.random.default_rng(2).binomial(size, truth, (DRAWS, len(selected))) / size
@@ -49,19 +49,19 @@ def reaches(selected, size):
 
 def test_the_lower_end_allows_for_binomial_errors_where_rates_are_all_or_none():
     selected = np.repeat([0, 10], 100)
-    by_binomial, by_beta = reaches(selected, 10)
+    by_binomial, by_beta = error_quantiles(selected, 10)
     assert by_binomial > by_beta + 0.015
     assert score(selected, 10).interval[0] == pytest.approx(0.5 - by_binomial, abs=0.003)
 
 
 def test_the_lower_end_allows_for_beta_errors_where_those_are_larger():
     selected = np.array([0, 30])
-    by_binomial, by_beta = reaches(selected, 30)
+    by_binomial, by_beta = error_quantiles(selected, 30)
     assert by_beta > by_binomial + 0.025
     assert score(selected, 30).interval[0] == pytest.approx(0.5 - by_beta, abs=0.012)
 
 
-def test_the_upper_end_is_raised_by_what_the_draws_fall_short_of_the_estimate():
+def test_the_upper_end_is_raised_by_the_shortfall_of_the_plausible_scores():
     selected = np.repeat([1, 9], 100)
     drawn = mean_gap(plausible_rates(selected, 10))
     shortfall = 0.4 - drawn.mean()
@@ -71,11 +71,11 @@ def test_the_upper_end_is_raised_by_what_the_draws_fall_short_of_the_estimate():
 
 
 def test_mutual_information_loses_its_noise_on_the_square_root_scale():
-    """Under equality, twice the people times the information is χ²."""
-    found = score(np.repeat([400, 600], 20), 1000, "mutual-information")
+    """Under equality, 2N times the mutual information has a χ² distribution."""
+    estimate = score(np.repeat([400, 600], 20), 1000, "mutual-information")
     information = stats.entropy([0.4, 0.6], [0.5, 0.5])
     noise = stats.chi2.isf(0.05 / 4, 39) / (2 * 40_000)
-    assert found.interval[0] == pytest.approx((information**0.5 - noise**0.5) ** 2, rel=0.02)
+    assert estimate.interval[0] == pytest.approx((information**0.5 - noise**0.5) ** 2, rel=0.02)
 
 
 def test_one_heavy_disagreement_is_averaged_with_two_of_typical_weight():
@@ -113,7 +113,7 @@ def test_a_change_in_a_rate_keeps_a_margin_where_the_models_never_disagree():
 
 
 @pytest.mark.parametrize(("lost", "is_named"), [(9, False), (13, True)])
-def test_a_subgroups_change_allows_for_the_number_of_subgroups(lost, is_named):
+def test_a_subgroups_change_is_bonferroni_corrected(lost, is_named):
     """z is 9/√11 = 2.71 or 13/√15 = 3.36, where one of 20 subgroups needs 3.02."""
     cells = [(f"g{place}", decision, decision, 100) for place in range(20) for decision in (0, 1)]
     frame = pd.DataFrame([*cells, ("g0", 1, 0, lost)], columns=["g", "old", "new", "n"])
@@ -149,9 +149,9 @@ def test_the_weights_of_a_few_events_are_taken_to_vary_as_much_as_everyones():
 
 def test_null_draws_of_an_outcome_that_was_never_seen_keep_some_noise():
     """Laplace's rule of succession gives it a chance of 1 in 100."""
-    seen = np.array([[0, 49.0], [0, 49.0]])
+    observed = np.array([[0, 49.0], [0, 49.0]])
     drawn = draws.parametric_bootstrap(
-        seen, np.random.default_rng(0), DRAWS, pooled=seen.sum(axis=0)
+        observed, np.random.default_rng(0), DRAWS, pooled=observed.sum(axis=0)
     )
     assert drawn[..., 0].mean() == pytest.approx(49 / 100, rel=0.05)
 

@@ -24,6 +24,7 @@ from statistical.coverage.rates import Median, Variance
 
 import fairsect
 from fairsect import meta
+from fairsect._core.reasons import Why
 from fairsect.analyses.advice.compute import feasibility
 from fairsect.inference import draws, evidence
 from fairsect.inference.counts import is_significant
@@ -33,29 +34,34 @@ from fairsect.metrics.rates import SELECTION_RATE
 
 
 def audited(selected, sizes, keys=None, **options):
+    """Return the result of auditing subgroups with these numbers selected, and these sizes."""
     keys = keys or [(f"g{i:03}", "x") for i in range(len(sizes))]
     options = {"uncertainty": "auto", "subsets": "none"} | options
     frame = counts(keys, selected, sizes)
     return result(audit(frame, sensitive=["sex", "race"], label=None, count="n", **options))
 
 
-def exact(k, n, error=0.05):
+def clopper_pearson(k, n, error=0.05):
     return tuple(stats.binomtest(int(k), int(n)).proportion_ci(1 - error))
 
 
 def test_a_subgroups_interval_is_clopper_pearsons():
     selected, sizes = [0, 2, 7, 1], [5, 22, 7, 1]
-    found = audited(selected, sizes, min_size=5)
-    for subgroup, k, n in zip(found.subgroups, selected, sizes, strict=True):
-        assert subgroup.interval == pytest.approx(exact(k, n))
+    audit_result = audited(selected, sizes, min_size=5)
+    for subgroup, k, n in zip(audit_result.subgroups, selected, sizes, strict=True):
+        assert subgroup.interval == pytest.approx(clopper_pearson(k, n))
 
 
 def worked_boxes():
-    boxes = [exact(k, n, 0.01) for k, n in zip(WORKED_SELECTED, WORKED_SIZES, strict=True)]
-    return boxes, exact(50, 100, 0.01)
+    """Return the worked example's five Bonferroni-corrected intervals: subgroups, and pooled."""
+    boxes = [
+        clopper_pearson(k, n, 0.01) for k, n in zip(WORKED_SELECTED, WORKED_SIZES, strict=True)
+    ]
+    return boxes, clopper_pearson(50, 100, 0.01)
 
 
 def extremes(gap, a, b):
+    """Return the smallest and the largest gap between two rates in the intervals a and b."""
     least = 0 if a[0] <= b[1] and b[0] <= a[1] else min(gap(a[0], b[1]), gap(a[1], b[0]))
     return least, max(gap(a[0], b[1]), gap(a[1], b[0]))
 
@@ -72,8 +78,10 @@ def test_exact_bounds_follow_their_definition(comparison, gap):
     )
     least, greatest = ends
     names = [f"{aggregator}:{comparison}:{gap}" for aggregator in naive.AGGREGATORS]
-    found = audited(WORKED_SELECTED, WORKED_SIZES, WORKED_KEYS, meta=names, uncertainty="exact")
-    for aggregator, score in zip(naive.AGGREGATORS, found.scores, strict=True):
+    audit_result = audited(
+        WORKED_SELECTED, WORKED_SIZES, WORKED_KEYS, meta=names, uncertainty="exact"
+    )
+    for aggregator, score in zip(naive.AGGREGATORS, audit_result.scores, strict=True):
         expected = [
             naive.aggregate(aggregator, gaps, [1] * len(gaps)) for gaps in (least, greatest)
         ]
@@ -104,7 +112,7 @@ def test_exact_bounds_hold_wherever_the_rates_are_in_their_intervals():
     points = np.concatenate([points, list(itertools.product(*boxes))])
     points = points[np.abs(points @ WORKED_SIZES / 100 - 0.5) <= pooled[1] - 0.5]
     names = [name for name in naive.EVERY_META if name != "differential-fairness=1"]
-    found = audited(
+    audit_result = audited(
         WORKED_SELECTED,
         WORKED_SIZES,
         WORKED_KEYS,
@@ -112,14 +120,14 @@ def test_exact_bounds_hold_wherever_the_rates_are_in_their_intervals():
         uncertainty="exact",
         reference=["sex=F", "race=A"],
     )
-    for score in found.scores:
+    for score in audit_result.scores:
         keyed = {"keys": WORKED_KEYS, "attributes": naive.ATTRIBUTES, "reference": 0}
         values = fairsect.meta_metric(score.meta)(points, WORKED_SIZES, **keyed)
         assert score.interval[0] - 1e-9 <= values.min(), score.meta
         assert values.max() <= score.interval[1] + 1e-9, score.meta
 
 
-def test_auto_holds_the_estimate_and_lies_within_the_exact_bounds():
+def test_the_simulated_interval_contains_the_estimate_and_lies_within_the_exact_bounds():
     names = naive.COMPOSED[::7] + naive.DIRECT
     options = {"meta": names, "reference": ["sex=F", "race=A"]}
     auto, bounds = (
@@ -144,19 +152,19 @@ def test_smoothed_epsilon_takes_the_plain_bounds():
     assert smoothed.interval == plain.interval
 
 
-def test_the_noise_floor_and_the_p_value_come_from_the_hypergeometric_deal():
-    found = audited([7, 12], [20, 20])
-    chances = stats.hypergeom(40, 19, 20)
+def test_the_noise_floor_and_the_p_value_follow_the_hypergeometric_distribution():
+    audit_result = audited([7, 12], [20, 20])
+    null = stats.hypergeom(40, 19, 20)
     gaps = np.abs(2 * np.arange(20) - 19) / 20
     order = np.argsort(gaps)
-    median = gaps[order][np.cumsum(chances.pmf(np.arange(20))[order]).searchsorted(0.5)]
-    assert found.scores[0].noise_floor == pytest.approx(median)
+    median = gaps[order][np.cumsum(null.pmf(np.arange(20))[order]).searchsorted(0.5)]
+    assert audit_result.scores[0].noise_floor == pytest.approx(median)
     fisher = stats.fisher_exact([[7, 13], [12, 8]]).pvalue
-    assert found.p_value == pytest.approx(fisher, abs=0.04)
+    assert audit_result.p_value == pytest.approx(fisher, abs=0.04)
 
 
 @pytest.mark.parametrize("many", [0, 100])
-def test_both_ways_to_deal_are_hypergeometric(monkeypatch, many):
+def test_both_permutation_samplers_are_hypergeometric(monkeypatch, many):
     monkeypatch.setattr(draws, "_MANY_SUBGROUPS", many)
     permuted = draws.permute(np.array([[3.0, 2], [1, 9], [0, 1]]), np.random.default_rng(0), 5000)
     assert (permuted.sum(axis=1) == [4, 12]).all()
@@ -164,17 +172,19 @@ def test_both_ways_to_deal_are_hypergeometric(monkeypatch, many):
     assert shares == pytest.approx(stats.hypergeom(16, 4, 5).pmf(range(5)), abs=0.02)
 
 
-def test_the_ends_of_the_p_value():
+def test_the_largest_and_the_smallest_p_value():
     assert audited([5, 5], [10, 10]).p_value == 1
     assert audited([0, 0], [10, 10]).p_value == 1
     assert audited([100, 900], [1000, 1000]).p_value == 1 / 1001
 
 
 def test_billions_of_people():
-    found = audited([2 * 10**9, 2 * 10**9 + 10**4], [4 * 10**9] * 2)
+    audit_result = audited([2 * 10**9, 2 * 10**9 + 10**4], [4 * 10**9] * 2)
     error = math.sqrt(0.5 / 4e9)
-    assert found.p_value == pytest.approx(2 * stats.norm.sf(2.5e-6 / error), abs=0.05)
-    assert found.scores[0].noise_floor == pytest.approx(stats.norm.isf(0.25) * error, rel=0.15)
+    assert audit_result.p_value == pytest.approx(2 * stats.norm.sf(2.5e-6 / error), abs=0.05)
+    assert audit_result.scores[0].noise_floor == pytest.approx(
+        stats.norm.isf(0.25) * error, rel=0.15
+    )
 
 
 def test_the_same_input_gives_the_same_output():
@@ -187,13 +197,13 @@ def test_the_same_input_gives_the_same_output():
     assert alone.results[0].scores[0] == first.results[2].scores[0]
 
 
-def test_none_leaves_everything_out():
-    found = audited([7, 12], [20, 20], uncertainty="none")
-    [score], subgroup = found.scores, found.subgroups[0]
+def test_uncertainty_none_gives_no_intervals_or_tests():
+    audit_result = audited([7, 12], [20, 20], uncertainty="none")
+    [score], subgroup = audit_result.scores, audit_result.subgroups[0]
     assert {
         score.interval,
         score.noise_floor,
-        found.p_value,
+        audit_result.p_value,
         subgroup.interval,
         subgroup.four_fifths,
     } == {None}
@@ -224,17 +234,21 @@ class TestWeights:
         # Weights over their subgroup's mean, by outcome. The one person of b is selected.
         sides = [np.append(w[p == 1] / w.mean(), 1), w[p == 0] / w.mean()]
         spreads = [np.mean(side**2) / side.mean() ** 2 for side in sides]
-        usual = np.average(spreads, weights=[2, 5])
-        effects = [side.mean() for side in sides] * np.maximum(spreads, usual)
+        average_spread = np.average(spreads, weights=[2, 5])
+        effects = [side.mean() for side in sides] * np.maximum(spreads, average_spread)
         smoothed = (rate * kish + 2) / (kish + 4)
         n = min(kish, rate * (1 - rate) / variance, 6 / (effects @ [1 - smoothed, smoothed]))
         k = rate * n
         expected = stats.beta.ppf(0.025, k, n - k + 1), stats.beta.ppf(0.975, k + 1, n - k)
-        found = result(report)
-        assert by_key(found, "interval")["a"] == pytest.approx(expected)
-        assert (found.p_value, found.scores[0].interval_basis) == (None, "approximate")
-        assert "no exact test" in found.p_value_undefined
-        assert any("approximate: sample weights" in note for note in report.notes)
+        audit_result = result(report)
+        assert by_key(audit_result, "interval")["a"] == pytest.approx(expected)
+        assert (audit_result.p_value, audit_result.scores[0].interval_basis) == (
+            None,
+            "approximate",
+        )
+        assert audit_result.p_value_undefined == Why.NO_EXACT_TEST(kind="sample weights")
+        assert "sample weights" in audit_result.scores[0].interval_note
+        assert any(audit_result.scores[0].interval_note in note for note in report.notes)
 
     @pytest.mark.parametrize("soft", [False, True])
     def test_a_fraction_of_a_person_is_no_evidence(self, soft):
@@ -243,19 +257,21 @@ class TestWeights:
         options = {"score": "s", "soft": True} if soft else {"prediction": "p", "weight": "w"}
         options = {"sensitive": "g", "metric": "selection_rate"} | options
         frame["s"] = 0.4 * frame.p
-        found = result(fairsect.audit(frame, meta="mutual-information", adverse=True, **options))
-        [score], [finding] = found.scores, found.findings
+        audit_result = result(
+            fairsect.audit(frame, meta="mutual-information", adverse=True, **options)
+        )
+        [score], [finding] = audit_result.scores, audit_result.findings
         assert score.interval[0] == 0
         assert score.noise_floor > 0
-        assert (finding.clear, found.pattern.name) == (False, "noise")
+        assert (finding.clear, audit_result.pattern.name) == (False, "noise")
         assert fairsect.search(frame, **options).groups == ()
 
     def test_a_rare_heavy_outcome_widens_a_subgroup_that_shows_none_of_it(self):
         frame = pd.DataFrame({"g": ["a"] * 100 + ["b"] * 1000, "p": [0] * 1090 + [1] * 10})
-        found = result(self.audit(frame.assign(w=1 + 9 * frame.p), label=None, weight="w"))
+        audit_result = result(self.audit(frame.assign(w=1 + 9 * frame.p), label=None, weight="w"))
         # It saw 0 of 100 rows. Each selected row among them would have weighed 10.
-        rows = exact(0, 100)[1]
-        assert by_key(found, "interval")["a"][1] > 10 * rows / (1 + 9 * rows)
+        upper_end = clopper_pearson(0, 100)[1]
+        assert by_key(audit_result, "interval")["a"][1] > 10 * upper_end / (1 + 9 * upper_end)
 
     def test_feasibility_counts_a_subgroup_by_its_weight(self):
         """Ten people who carry half the weight leave a score with size weights in doubt."""
@@ -269,30 +285,34 @@ class TestWeights:
     def test_soft_counts_are_approximate(self):
         report = self.audit(random_rows(0), sensitive="sex", prediction=None, score="s", soft=True)
         assert result(report).scores[0].interval_basis == "approximate"
-        assert "soft counts" in result(report).p_value_undefined
+        assert result(report).p_value_undefined == Why.NO_EXACT_TEST(kind="soft counts")
 
 
-@pytest.mark.parametrize("own", [meta.Composed(Median(), meta.OneVsAll()), Variance()])
-def test_an_own_part_gets_an_approximate_interval(own):
+@pytest.mark.parametrize("custom", [meta.Composed(Median(), meta.OneVsAll()), Variance()])
+def test_a_custom_meta_metric_gets_an_approximate_interval(custom):
     fair, unfair = (
-        audited(k, [1000] * 3, meta=own).scores[0] for k in ([490, 500, 515], [200, 500, 800])
+        audited(k, [1000] * 3, meta=custom).scores[0] for k in ([490, 500, 515], [200, 500, 800])
     )
     assert fair.interval_basis == "approximate"
     assert fair.interval[0] == 0
-    assert 0 < unfair.interval[0] < own([0.2, 0.5, 0.8]) < unfair.interval[1]
+    assert 0 < unfair.interval[0] < custom([0.2, 0.5, 0.8]) < unfair.interval[1]
 
 
-def test_past_the_limits_it_says_what_it_leaves_out(monkeypatch):
+def test_a_note_explains_an_interval_that_is_too_costly_to_tighten_or_compute(monkeypatch):
     frame, options = counts("abc", [20, 50, 80], [100] * 3, "g"), {"label": None, "count": "n"}
     [bounds] = result(audit(frame, uncertainty="exact", **options)).scores
     monkeypatch.setattr(evidence, "MAX_SIMULATED_SUBGROUPS", 2)
     report = audit(frame, uncertainty="auto", **options)
-    assert result(report).scores[0].interval == bounds.interval
-    assert "too many subgroups" in report.notes[0]
+    [score] = result(report).scores
+    assert (score.interval, score.interval_basis) == (bounds.interval, "exact")
+    assert "subgroups" in score.interval_note
+    assert score.interval_note in report.notes[0]
     monkeypatch.setattr(evidence, "MAX_BOUNDED_GAPS", 2)
     report = audit(frame, uncertainty="auto", **options)
-    assert result(report).scores[0].interval is None
-    assert "left out: there are more than 2 gaps" in report.notes[0]
+    [score] = result(report).scores
+    assert score.interval is None
+    assert "2 gaps" in score.interval_note
+    assert score.interval_note in report.notes[0]
 
 
 def test_a_wide_interval_names_the_subgroups_that_make_it_so():
@@ -309,7 +329,7 @@ def test_a_wide_interval_names_the_subgroups_that_make_it_so():
 
 class TestFindings:
     @pytest.mark.parametrize("uncertainty", ["auto", "none"])
-    def test_the_evidence_decides_and_not_the_lowest_rate(self, uncertainty):
+    def test_the_most_significant_subgroup_is_named_rather_than_the_lowest_rate(self, uncertainty):
         [finding] = audited([0, 0, 300, 500], [1, 4, 1000, 1000], uncertainty=uncertainty).findings
         assert (finding.key["sex"], finding.clear) == ("g002", True)
         assert len(finding.more_extreme) == 2
@@ -326,4 +346,4 @@ class TestFindings:
 def test_the_chi_squared_test(df):
     limit = stats.chi2.ppf(0.99, df)
     statistics = [0, 0.999 * limit, 1.001 * limit, 10 * limit]
-    assert [is_significant(each, df) for each in statistics] == [False, False, True, True]
+    assert [is_significant(statistic, df) for statistic in statistics] == [False, False, True, True]

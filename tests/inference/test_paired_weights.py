@@ -8,6 +8,7 @@ import pytest
 from statistical.coverage.paired import FORMS, PairedScenario, WeightedScenario, weighted_coverage
 
 import fairsect
+from fairsect._core.reasons import Why
 from fairsect.inference.paired.joint_counts import max_squared_weights, weighted_paired_sizes
 
 
@@ -47,8 +48,9 @@ def test_nearly_equal_weights_give_nearly_the_same_interval():
     assert weighted.interval[1] < 0
 
 
-def test_adjusted_rates_with_weights_stay_the_wider_kind():
-    assert "adjusted rates with sample weights" in audited(weight="w", control="z").to_json()
+def test_adjusted_rates_with_weights_are_unpaired():
+    reason = Why.NO_PAIRING_FOR(what="adjusted rates with sample weights")
+    assert reason in audited(weight="w", control="z").to_json()
 
 
 @pytest.mark.parametrize("weighting", ["log-normal 1", "tied to the outcome", "heavy losses"])

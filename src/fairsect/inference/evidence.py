@@ -286,13 +286,15 @@ class Evidence:
         """Bound a custom meta-metric approximately, by evaluating it at points in the box."""
         profile = self.rates.profile
         if self.rates.all_classes:
-            return Bounds(None, None, "your own meta-metric has no bounds over many classes")
+            return Bounds(None, None, "a custom meta-metric has no bounds for all classes at once")
         if meta.count_terms(profile) > MAX_SIMULATED_TERMS:
-            return Bounds(None, None, "your own part has too many terms here to explore")
+            return Bounds(None, None, "the custom meta-metric has too many terms to bound")
         low, high = meta.explored_bounds(profile, self.box(alpha), self._plausible_draws.rates)
         if math.isnan(low) or math.isnan(high):
-            return Bounds(None, None, "your own part is undefined for some plausible rates")
-        note = "your own part is bounded by trying rates within the exact intervals"
+            return Bounds(
+                None, None, "the custom meta-metric is undefined for some plausible rates"
+            )
+        note = "the custom meta-metric is bounded by trying rates within the exact intervals"
         return Bounds((low, high), "approximate", note)
 
     def _score_draws(self, meta: MetaMetric, drawn: Profile) -> Floats:

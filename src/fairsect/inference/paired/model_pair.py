@@ -70,19 +70,17 @@ class ModelPair:
     @classmethod
     def _of_adjusted_rates(cls, table: Table, model: Evidence, baseline: Evidence) -> Self:
         """Pair two models' adjusted rates, starting from the pairing of their unadjusted rates."""
-
-        def unpaired(reason: str) -> Self:
-            return cls(model, baseline, why_no_cells=reason)
-
         assert isinstance(model.sampling, AdjustedRatesModel)
         assert isinstance(baseline.sampling, AdjustedRatesModel)
         first, second = model.sampling.rates, baseline.sampling.rates
         if table.design.weighted:
-            return unpaired(Why.NO_PAIRING_FOR(what="adjusted rates with sample weights"))
+            reason = Why.NO_PAIRING_FOR(what="adjusted rates with sample weights")
+            return cls(model, baseline, why_no_cells=reason)
         first_rows = first.cells(lambda stratum: stratum.denominators)
         second_rows = second.cells(lambda stratum: stratum.denominators)
         if not np.array_equal(first_rows, second_rows):
-            return unpaired(Why.NO_PAIRING_FOR(what="adjusted rates of different rows"))
+            reason = Why.NO_PAIRING_FOR(what="adjusted rates of different rows")
+            return cls(model, baseline, why_no_cells=reason)
 
         assert first.raw
         assert second.raw
@@ -90,7 +88,7 @@ class ModelPair:
             table.roll_up(control=()), model.for_rates(first.raw), baseline.for_rates(second.raw)
         )
         if raw.why_unpaired:
-            return unpaired(raw.why_unpaired)
+            return cls(model, baseline, why_no_cells=raw.why_unpaired)
         raw_sizes = raw.counts.sum(axis=(1, 2))[np.isin(first.raw.included, first.included)]
 
         # The joint cells of all the strata are read at once, by widening one stratum to the table.
@@ -104,7 +102,8 @@ class ModelPair:
         disagreements = first.fitted_cells(lambda stratum: discordant[stratum.members])
         counts = adjusted_joint_counts(model.sampling, baseline.sampling, disagreements, raw_sizes)
         if counts is None:
-            return unpaired(Why.NO_PAIRING_FOR(what="rates fitted far outside 0 to 1"))
+            reason = Why.NO_PAIRING_FOR(what="rates fitted far outside 0 to 1")
+            return cls(model, baseline, why_no_cells=reason)
         return cls(model, baseline, counts, is_adjusted=True)
 
     @cached_property

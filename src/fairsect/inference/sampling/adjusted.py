@@ -56,7 +56,7 @@ class AdjustedRatesModel(SamplingModel):
 
     @property
     def approximation(self) -> str:
-        return "pooled rates come from a linear model"
+        return "adjusted rates come from a linear model"
 
     @property
     def unavailable_reason(self) -> str | None:

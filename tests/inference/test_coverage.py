@@ -1,4 +1,7 @@
-"""A quick slice of the coverage suite. The margins allow for its few replications."""
+"""Coverage of scores' intervals, and false-alarm rates, in a quick slice of the coverage suite.
+
+The tolerances allow for the small number of replications.
+"""
 
 import numpy as np
 import pytest
@@ -20,14 +23,14 @@ def measured():
     return [replicate(scenario, 40) for scenario in SLICE]
 
 
-def mean(measured, what, name):
-    return np.mean([each[what, name] for each in measured if (what, name) in each])
+def mean(measured, measure, name):
+    return np.mean([shares[measure, name] for shares in measured if (measure, name) in shares])
 
 
 @pytest.mark.parametrize("name", [family.name for family in META_METRICS])
 def test_coverage(measured, name):
     assert mean(measured, "auto covers", name) >= 0.95
-    assert min(each["auto covers", name] for each in measured) >= 0.875
+    assert min(shares["auto covers", name] for shares in measured) >= 0.875
     assert mean(measured[:2], "auto excludes 0", name) <= 0.05
 
 
@@ -37,13 +40,13 @@ def test_the_percentile_bootstrap_fails_the_same_check(measured):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"),
+    ("name", "max_ratio"),
     [("mean:one-vs-all", 0.45), ("mean:one-vs-mean:size", 0.35), ("mutual-information", 0.25)],
 )
-def test_width(name, most):
+def test_width(name, max_ratio):
     families = [family for family in META_METRICS if family.name == name]
-    found = replicate(Scenario(40, "50", "spread"), 10, families, bootstrap=False)
-    assert found["auto width", name] / found["exact width", name] <= most
+    shares = replicate(Scenario(40, "50", "spread"), 10, families, bootstrap=False)
+    assert shares["auto width", name] / shares["exact width", name] <= max_ratio
 
 
 def test_false_alarms():
@@ -54,16 +57,16 @@ def test_false_alarms():
 
 @pytest.mark.parametrize("kind", ["classes", "soft", "weights"])
 def test_other_kinds_of_count(kind):
-    found = replicate(Scenario(4, "50", "blocks", kind), 40, META_METRICS[:8])
-    assert min(value for (what, _), value in found.items() if what == "auto covers") >= 0.875
+    shares = replicate(Scenario(4, "50", "blocks", kind), 40, META_METRICS[:8])
+    assert min(value for (measure, _), value in shares.items() if measure == "auto covers") >= 0.875
 
 
 @pytest.mark.parametrize("kind", WEIGHTS)
 def test_weights_cover_a_rare_outcome(kind):
     information = [family for family in META_METRICS if family.name == "mutual-information"]
-    found = replicate(Scenario(4, "50", "fair and rare", kind), 100, information)
-    assert found["auto covers", "mutual-information"] >= 0.93
-    assert max(found["alarm", "finding"], found["alarm", "search"]) <= 0.07
+    shares = replicate(Scenario(4, "50", "fair and rare", kind), 100, information)
+    assert shares["auto covers", "mutual-information"] >= 0.93
+    assert max(shares["alarm", "finding"], shares["alarm", "search"]) <= 0.07
 
 
 @pytest.mark.parametrize(
@@ -76,12 +79,12 @@ def test_weights_cover_a_rare_outcome(kind):
     ids=str,
 )
 def test_false_verdicts_of_the_80_percent_rule(scenario):
-    found = replicate_impact(scenario, 500)
-    assert found["breach"] <= 0.05
-    assert found["met"] <= 0.07
+    shares = replicate_impact(scenario, 500)
+    assert shares["breach"] <= 0.05
+    assert shares["met"] <= 0.07
 
 
 @pytest.mark.parametrize("sizes", ["Adult", "COMPAS"])
 def test_a_fair_model_seldom_has_adverse_impact(sizes):
-    found = replicate_impact(ImpactScenario(REAL_SIZES[sizes], 0.24, "nobody"), 300)
-    assert found["adverse_impact"] <= 0.05
+    shares = replicate_impact(ImpactScenario(REAL_SIZES[sizes], 0.24, "nobody"), 300)
+    assert shares["adverse_impact"] <= 0.05

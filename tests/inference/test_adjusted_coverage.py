@@ -1,4 +1,7 @@
-"""A quick slice of the coverage suite's `pooled` part. The margins allow for its few samples."""
+"""Coverage and false-alarm rates for adjusted rates, in a quick slice of the coverage suite.
+
+The tolerances allow for the small number of replications.
+"""
 
 import numpy as np
 import pytest
@@ -18,7 +21,10 @@ from statistical.coverage.pooled import METAS, PooledScenario, replicate_pooled
     ids=str,
 )
 def test_coverage_and_false_alarms(scenario, replications):
-    found = replicate_pooled(scenario, replications, METAS[::3])
-    for what in ("subgroup", "score"):
-        assert np.mean([share for (its, _), share in found.items() if its == what]) >= 0.92
-    assert all(share <= 0.1 for (its, _), share in found.items() if its == "alarm")
+    shares = replicate_pooled(scenario, replications, METAS[::3])
+    for interval in ("subgroup", "score"):
+        assert (
+            np.mean([share for (measure, _), share in shares.items() if measure == interval])
+            >= 0.92
+        )
+    assert all(share <= 0.1 for (measure, _), share in shares.items() if measure == "alarm")
