@@ -99,7 +99,7 @@ def test_beside_a_mean_it_changes_no_hash_and_survives_saving(patients, tmp_path
     ids=["regression", "points", "search", "score of a mean", "score of a rate"],
 )
 def test_no_bands_are_summed_where_no_calibration_is_reported(patients, call, monkeypatch):
-    monkeypatch.setattr(grouping.Plan, "_with_band", lambda *_, **__: pytest.fail("It has bands."))
+    monkeypatch.setattr(grouping.Plan, "_with_score_bin", lambda *_, **__: pytest.fail("It has bands."))
     call(patients)
 
 

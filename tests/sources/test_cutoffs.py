@@ -45,7 +45,7 @@ SCORES = {
 
 @pytest.mark.parametrize("kind", SCORES)
 def test_the_cut_is_the_nearest_of_all(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(score_cuts, "SPLIT", 16)  # So that runs are split again and again.
+    monkeypatch.setattr(score_cuts, "SPLIT_INTO", 16)  # So that intervals are split repeatedly.
     frame, shares = random_rows(1, 400).assign(s=SCORES[kind]), [0.001, 0.3, 0.5, 0.999]
     frame.to_parquet(path := tmp_path / "rows.parquet")
     for data, options, weights in (

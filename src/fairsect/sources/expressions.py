@@ -1,302 +1,240 @@
-"""How one column's cells are read inside a query, in the same way by every engine."""
+"""How one column's cells are read inside a query, in the same way by every engine.
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+A `Field` wraps a column and gives Narwhals expressions for its cells: as trimmed text, as numbers,
+as missing or not, and as cluster identifiers. Engines disagree about nulls, NaN, white space and
+casts, and this module hides those differences.
+
+Many expressions start with a cheap test for the commonest cells. A streaming engine evaluates the
+other branch of a `when` only for the remaining rows, which skips most of the regular expressions.
+"""
+
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import narwhals as nw
 import numpy as np
 from narwhals.dtypes import DType
 
-from fairsect._core.dates import DATE_LENGTH, YEAR_LAST, Period
-from fairsect._core.errors import option_name
 from fairsect._core.levels import LevelRules
-from fairsect._core.subgroups import factorize
 from fairsect._core.text import SPACES
 from fairsect.sources.missing_values import MISSING_WORDS
-from fairsect.sources.number_parsing import GRAMMAR, IN_DOUBT, MINUS, PADDING, Form
+from fairsect.sources.number_parsing import (
+    AMBIGUOUS_PATTERN,
+    MINUS,
+    NUMBER_PATTERNS,
+    PADDING_PATTERNS,
+    MarkUse,
+)
 
-# MERGED from sources.expressions:
-# How one column's cells are read inside a query, in the same way by every engine.
-
+# Above this, a float no longer holds every whole number.
+MAX_EXACT_INTEGER = 2.0**53
 
 # Most cells of a file with decimal commas, which need not go through the whole grammar.
-_PLAIN_COMMA = "^-?[0-9]*,[0-9]+$"
+_SIMPLE_DECIMAL_COMMA = "^-?[0-9]*,[0-9]+$"
+# An identifier like this is no word for missing, and needs no trimming.
+_SIMPLE_IDENTIFIER = "^[A-Za-z0_-]*[1-9][A-Za-z0-9_-]*$"
 
 
 @dataclass(frozen=True)
 class Field:
-    """One column of a source."""
+    """One column of a source, with what is known of its engine and its format.
+
+    Attributes:
+        alias: The column's name in queries.
+        dtype: The column's type in the engine.
+        can_strip: Whether the engine can strip a given set of characters. Ibis cannot.
+        has_nan: Whether the engine has NaN and a test for it. SQLite has neither.
+        cast_alias: A companion column in which DuckDB has already parsed the simple numbers.
+        casts_text: Whether that column was parsed from text, and is not a workbook's true numbers.
+        decimal: The decimal mark, if the user gave it.
+        expects_points: Whether a point is a decimal mark unless the column shows otherwise, as in
+            a file whose cells are separated by commas.
+        missing_words: The words that mean missing in this column, in lower case.
+    """
 
     alias: str
     dtype: DType
-    # Ibis strips only its own choice of characters.
     can_strip: bool = True
-    # SQLite, for one, has no NaN and no test for it.
     has_nan: bool = True
-    # A column where DuckDB has already read some of the cells as numbers.
     cast_alias: str | None = None
-    # Whether those were plain digits with a point, and not true numbers as a workbook has.
     casts_text: bool = False
-    # The decimal mark, if the user gave it.
     decimal: str | None = None
-    # Where commas separate the cells, a point is a decimal one unless the column shows otherwise.
     expects_points: bool = False
     missing_words: frozenset[str] = MISSING_WORDS
 
     @property
     def is_numeric(self) -> bool:
+        """Whether the engine holds the column as numbers or Booleans."""
         return self.dtype.is_numeric() or self.dtype == nw.Boolean
 
     @property
     def raw(self) -> nw.Expr:
+        """The cells as they are stored."""
         return nw.col(self.alias)
 
     @property
+    def untrimmed_text(self) -> nw.Expr:
+        """The cells as text, with null as empty."""
+        return _as_string(self.raw)
+
+    @property
     def text(self) -> nw.Expr:
-        """The cells as trimmed text, with null as empty."""
-        cells = self._without_nan(self.raw) if self.dtype.is_float() else self.raw
-        text = _as_string(cells).str
-        return (
-            text.strip_chars(SPACES)
-            if self.can_strip
-            else text.replace_all(f"^[{SPACES}]+|[{SPACES}]+$", "")
-        )
+        """The cells as trimmed text, with null and NaN as empty."""
+        cells = self._nan_to_null(self.raw) if self.dtype.is_float() else self.raw
+        if self.can_strip:
+            return _as_string(cells).str.strip_chars(SPACES)
+        return _as_string(cells).str.replace_all(f"^[{SPACES}]+|[{SPACES}]+$", "")
 
     @property
     def is_empty(self) -> nw.Expr:
+        """Whether each cell is null, NaN or only spaces."""
         if self.dtype.is_float():
-            return self._without_nan(self.raw).is_null()
+            return self._nan_to_null(self.raw).is_null()
         if self.dtype in (nw.String, nw.Object, nw.Categorical, nw.Enum):
             return self.raw.is_null() | (self.text == "")
         return self.raw.is_null()
 
     @property
     def is_missing(self) -> nw.Expr:
+        """Whether each cell is empty or holds a word for missing, such as "NA"."""
         if self.is_numeric:
             return self.is_empty
-        missing = self.raw.is_null() | self.text.str.to_lowercase().is_in(
-            sorted(self.missing_words)
-        )
+        is_missing_word = self.text.str.to_lowercase().is_in(sorted(self.missing_words))
+        is_missing = self.raw.is_null() | is_missing_word
         if self.dtype != nw.String:
-            return missing
-        # A streaming engine then skips the work on text for the commonest values.
-        return nw.when(self.raw.is_in(["0", "1"]).fill_null(False)).then(False).otherwise(missing)
+            return is_missing
+        return _if_else(self.raw.is_in(["0", "1"]).fill_null(False), False, is_missing)
 
     @property
     def number(self) -> nw.Expr:
-        """The cells as floats. Null where a cell is missing or is no number.
+        """The cells as floats, with null where a cell is missing or is no number.
 
-        With no `decimal`, the mark of a cell in doubt is read as a decimal one. The column's
-        `form`s then show whether that was right.
+        With no `decimal`, the mark in an ambiguous cell such as "12.000" is read as a decimal mark.
+        `mark_use` then shows whether the rest of the column supports that.
         """
         if self.is_numeric:
-            return self._without_nan(self.raw.cast(nw.Float64))
-        digits = nw.lit("nan" if self.has_nan else None, nw.String)
-        for mark in self.decimal or ",.":
-            fits = self._matches(GRAMMAR[mark])
-            if mark == "." and not self.decimal:
-                fits = fits & ~(self._holds(",") & self._matches(IN_DOUBT))
-            bare = self._string.str.replace_all(PADDING[mark], "")
-            digits = nw.when(fits).then(bare.str.replace_all(",", ".")).otherwise(digits)
-        parsed = digits.str.replace_all(MINUS, "-").str.to_lowercase().cast(nw.Float64)
-        parsed = self._without_nan(parsed)
+            return self._nan_to_null(self.raw.cast(nw.Float64))
+        parsed = self._parsed_by_grammar()
         if not self.cast_alias:
             return parsed
         if self.decimal != ".":
-            plain = self.raw.str.replace_all(",", ".", literal=True).cast(nw.Float64)
-            parsed = _choose(self._matches(_PLAIN_COMMA), plain, parsed)
+            with_point = self.raw.str.replace_all(",", ".", literal=True).cast(nw.Float64)
+            parsed = _if_else(self._matches(_SIMPLE_DECIMAL_COMMA), with_point, parsed)
         cast = nw.col(self.cast_alias)
-        if self.decimal == "," and self.casts_text:
-            cast = nw.when(~self._holds(".")).then(cast)
-        return _choose(cast.is_null(), parsed, cast)
+        if self.decimal == "," and self.casts_text:  # DuckDB took any point for a decimal mark.
+            cast = nw.when(~self._contains(".")).then(cast)
+        return _if_else(cast.is_null(), parsed, cast)
 
-    def form(self, number: nw.Expr) -> nw.Expr:
-        """The `Form` of each cell that this field's `number` has read from text, or else 0."""
-        # Each `when` spares most cells the patterns, in an engine that streams them.
-        in_doubt = _choose(number.abs().is_between(1, 1000), self._matches(IN_DOUBT), False)
-        point = _choose(in_doubt, +Form.POINT_IN_DOUBT, +Form.POINT)
-        comma = _choose(in_doubt, +Form.COMMA_IN_DOUBT, +Form.COMMA)
-        is_point = self._matches(GRAMMAR["."]) & ~(self._holds(",") & in_doubt)
-        is_marked = ~number.is_null() & (self._holds(".") | self._holds(","))
-        form = _choose(is_marked, _choose(is_point, point, comma), 0)
+    def mark_use(self, number: nw.Expr) -> nw.Expr:
+        """Each cell's `MarkUse` as an integer, or 0 if the cell shows nothing about the mark.
+
+        `number` is a column that holds this field's `number`.
+        """
+        may_be_ambiguous = number.abs().is_between(1, 1000)
+        is_ambiguous = _if_else(may_be_ambiguous, self._matches(AMBIGUOUS_PATTERN), False)
+        point = _if_else(is_ambiguous, MarkUse.AMBIGUOUS_POINT.value, MarkUse.POINT.value)
+        comma = _if_else(is_ambiguous, MarkUse.AMBIGUOUS_COMMA.value, MarkUse.COMMA.value)
+        uses_point = self._matches(NUMBER_PATTERNS["."]) & ~(self._contains(",") & is_ambiguous)
+        has_mark = ~number.is_null() & (self._contains(".") | self._contains(","))
+        use = _if_else(has_mark, _if_else(uses_point, point, comma), 0)
         if not self.cast_alias:
-            return form
-        plain = _choose(self._holds("."), +Form.POINT if self.expects_points else point, 0)
-        form = _choose(self._matches(_PLAIN_COMMA), comma, form)
-        return _choose(nw.col(self.cast_alias).is_null(), form, plain if self.casts_text else 0)
+            return use
+        use = _if_else(self._matches(_SIMPLE_DECIMAL_COMMA), comma, use)
+        use_if_cast: nw.Expr | int = 0
+        if self.casts_text:
+            use_of_point = MarkUse.POINT.value if self.expects_points else point
+            use_if_cast = _if_else(self._contains("."), use_of_point, 0)
+        return _if_else(nw.col(self.cast_alias).is_null(), use, use_if_cast)
 
-    @property
-    def _string(self) -> nw.Expr:
-        return _as_string(self.raw)
-
-    def _without_nan(self, numbers: nw.Expr) -> nw.Expr:
-        return numbers.fill_nan(None) if self.has_nan else numbers
-
-    def _holds(self, mark: str) -> nw.Expr:
-        return self._string.str.contains(mark, literal=True)
-
-    def _matches(self, pattern: str) -> nw.Expr:
-        return self._string.str.contains(pattern)
-
-    def band(
+    def edges_reached(
         self, number: nw.Expr, edges: Iterable[float], exact: Container[float] = ()
     ) -> nw.Expr:
-        """How many of the edges this field's `number` reaches, or −1 where it is missing.
+        """How many of the edges each number is at or above, or −1 where the number is missing.
 
-        The `exact` ones were found in the data, and not typed.
+        In single precision 0.7 is 0.69999999, which must still reach an edge of 0.7. So the edges
+        are rounded to the column's precision, except the `exact` ones, which came from the data.
         """
         if self.dtype == nw.Float32:
-            # In single precision 0.7 is 0.69999999, which must still reach an edge of 0.7.
             edges = [edge if edge in exact else float(np.float32(edge)) for edge in edges]
-        reached = _total([(number >= edge).cast(nw.Int32) for edge in edges])
-        return nw.when(number.is_null()).then(nw.lit(-1, nw.Int32)).otherwise(reached)
+        reached = _balanced_sum([(number >= edge).cast(nw.Int32) for edge in edges])
+        return _if_else(number.is_null(), nw.lit(-1, nw.Int32), reached)
+
+    @property
+    def lacks_identifier(self) -> nw.Expr:
+        """The same as `is_missing`, but quicker for a column of identifiers."""
+        if self.dtype != nw.String:
+            return self.is_missing
+        return _if_else(self._is_simple_identifier, False, self.is_missing)
+
+    def identifier(self, rules: LevelRules, *, as_text: bool) -> nw.Expr:
+        """The cells as cluster identifiers, which are equal for the rows of one cluster.
+
+        There are too many identifiers to fold in Python, so the engine does the main part of
+        `LevelRules.fold`: it trims spaces, reads 17.0 as 17, and ignores letter case unless the
+        rules keep it. Merging two people only widens an interval, whereas splitting one person
+        would narrow it falsely.
+
+        Use `as_text` to compare the identifiers of sources whose columns may differ in type.
+        """
+        if self.is_numeric and not as_text:
+            return self.raw
+        if self.dtype.is_integer():
+            return self.raw.cast(nw.String)
+        if self.dtype.is_float():  # Each engine writes large floats in its own way.
+            clipped = self.number.fill_null(0.0).clip(-MAX_EXACT_INTEGER, MAX_EXACT_INTEGER)
+            whole = clipped.round().cast(nw.Int64)
+            return _if_else(self.number == whole, whole.cast(nw.String), self.text)
+        text = self.text
+        is_whole_with_point = text.str.contains(r"^-?[0-9]+\.0+$")
+        tidy = _if_else(is_whole_with_point, text.str.replace_all(r"\.0+$", ""), text)
+        if self.dtype == nw.String:
+            tidy = _if_else(self._is_simple_identifier, self.raw, tidy)
+        return tidy if rules.keep_case else tidy.str.to_lowercase()
+
+    @property
+    def _is_simple_identifier(self) -> nw.Expr:
+        return self.raw.str.contains(_SIMPLE_IDENTIFIER).fill_null(False)
+
+    def _parsed_by_grammar(self) -> nw.Expr:
+        """The engine's version of `number_parsing.parse_number`."""
+        digits = nw.lit("nan" if self.has_nan else None, nw.String)
+        for mark in self.decimal or ",.":
+            is_number = self._matches(NUMBER_PATTERNS[mark])
+            if mark == "." and not self.decimal:
+                is_number = is_number & ~(self._contains(",") & self._matches(AMBIGUOUS_PATTERN))
+            unpadded = self.untrimmed_text.str.replace_all(PADDING_PATTERNS[mark], "")
+            digits = _if_else(is_number, unpadded.str.replace_all(",", "."), digits)
+        parsed = digits.str.replace_all(MINUS, "-").str.to_lowercase().cast(nw.Float64)
+        return self._nan_to_null(parsed)
+
+    def _nan_to_null(self, numbers: nw.Expr) -> nw.Expr:
+        return numbers.fill_nan(None) if self.has_nan else numbers
+
+    def _contains(self, mark: str) -> nw.Expr:
+        return self.untrimmed_text.str.contains(mark, literal=True)
+
+    def _matches(self, pattern: str) -> nw.Expr:
+        return self.untrimmed_text.str.contains(pattern)
+
+
+def is_among(column: nw.Expr, values: Sequence[object]) -> nw.Expr:
+    """Whether each cell is one of the values. It is never null, and the values may be none."""
+    if not values:
+        return column.is_null() & ~column.is_null()
+    return column.is_in(values).fill_null(False)
 
 
 def _as_string(cells: nw.Expr) -> nw.Expr:
     return cells.cast(nw.String).fill_null("")
 
 
-def _choose(condition: nw.Expr, then: nw.Expr | int, otherwise: nw.Expr | int) -> nw.Expr:
+def _if_else(condition: nw.Expr, then: nw.Expr | int, otherwise: nw.Expr | int) -> nw.Expr:
     return nw.when(condition).then(then).otherwise(otherwise)
 
 
-def _total(terms: Sequence[nw.Expr]) -> nw.Expr:
-    """Added in halves. `sum_horizontal` is slower, and nests too deep for hundreds of terms."""
+def _balanced_sum(terms: Sequence[nw.Expr]) -> nw.Expr:
+    """Add the terms as a balanced tree. `sum_horizontal` is slower, and nests hundreds too deep."""
+    if len(terms) <= 1:
+        return terms[0]
     half = len(terms) // 2
-    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
-
-
-# MERGED from sources.periods:
-# Cutting a column of dates into days, weeks, months, quarters or years.
-#
-# The engine groups by the day or the month, and the few that come back are named here. As in
-# --where, a timestamp falls on the date that its cell shows, in the cell's own time zone.
-
-
-_YEAR = "[1-9][0-9]{3}"
-_MONTH = "(?:0[1-9]|1[0-2])"
-_FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
-_DAY_OF_YEAR = (
-    f"{_MONTH}-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
-)
-_LEAP_YEAR = f"[1-9][0-9]{_FOURTH}|(?:[2468][048]|[13579][26])00"
-# Only the days that the calendar has.
-_REAL_DAY = f"^(?:{_YEAR}-(?:{_DAY_OF_YEAR})|(?:{_LEAP_YEAR})-02-29)(?:$|[ T])"
-_WHOLE_MONTH = f"^{_YEAR}-{_MONTH}$"
-
-_NAMES: dict[Period, str] = {
-    "day": "{0:%Y-%m-%d}",
-    "week": "{0:%G-W%V}",
-    "month": "{0:%Y-%m}",
-    "quarter": "{0:%Y}-Q{1}",
-    "year": "{0:%Y}",
-}
-
-
-def date_key(field: Field, period: Period) -> nw.Expr:
-    """What the engine groups by: 20260301 for a typed date, and for text 2026-03-01 or 2026-03."""
-    by_day = _needs_days(period)
-    if _is_typed(field):  # Writing a timestamp as text would take many times as long.
-        year, month, day = (part.fill_null(0).cast(nw.Int64) for part in _parts(field))
-        key = year * 10_000 + month * 100 + (day if by_day else 1)
-        return nw.when(_is_date(field, period)).then(key).otherwise(0)
-    start = field.text.str.slice(0, DATE_LENGTH if by_day else len("2026-03"))
-    return nw.when(_is_date(field, period)).then(start).otherwise(nw.lit(""))
-
-
-def period_names(keys: Sequence[object], period: Period) -> list[str | None]:
-    """The period of each `date_key`. Their names sort in order of time."""
-
-    def name(key: object) -> str | None:
-        if not key:
-            return None
-        day = date.fromisoformat((str(key).replace("-", "") + "01")[: len("20260301")])
-        return _NAMES[period].format(day, (day.month + 2) // 3)
-
-    codes, distinct = factorize(keys)
-    names = [*map(name, distinct)]
-    return [names[code] for code in codes.tolist()]
-
-
-def date_faults(field: Field, period: Period) -> Iterator[tuple[nw.Expr, str, str]]:
-    """The cells that cannot be cut, with the problem and the hint."""
-
-    def unless_date(flag: nw.Expr) -> nw.Expr:
-        return nw.when(_is_date(field, period)).then(False).otherwise(flag)
-
-    if not _is_typed(field):
-        yield (
-            unless_date(field.text.str.contains(YEAR_LAST)),
-            "holds a date in a form that may have the day or the month first, such as {example},",
-            "write the dates with the year first, as in 2026-03-04, or parse them in a data frame.",
-        )
-    yield (
-        unless_date(~field.raw.is_null() if _is_typed(field) else ~field.is_missing),
-        f"cannot be cut by {period}: it holds a value that is no date of the form 2026-03-04, "
-        "such as {example},",
-        "write the dates as in 2026-03-04; in a spreadsheet, format the cells as dates. "
-        f"If the value stands for no date, name it with {option_name('unknown')}.",
-    )
-
-
-def _needs_days(period: Period) -> bool:
-    return period in ("day", "week")
-
-
-def _is_typed(field: Field) -> bool:
-    return field.dtype in (nw.Date, nw.Datetime)
-
-
-def _parts(field: Field) -> tuple[nw.Expr, nw.Expr, nw.Expr]:
-    return field.raw.dt.year(), field.raw.dt.month(), field.raw.dt.day()
-
-
-def _is_date(field: Field, period: Period) -> nw.Expr:
-    if _is_typed(field):
-        return field.raw.dt.year().fill_null(0).is_between(1000, 9999)
-    return field.text.str.contains(
-        _REAL_DAY if _needs_days(period) else f"{_REAL_DAY}|{_WHOLE_MONTH}"
-    )
-
-
-# MERGED from sources.clusters.identifiers:
-# Which rows are of one cluster.
-
-
-_EXACT = 2.0**53
-# Text like this is no word for missing, and needs no tidying. It spares most cells that work.
-_PLAIN = "^[A-Za-z0_-]*[1-9][A-Za-z0-9_-]*$"
-
-
-def lacks_identifier(field: Field) -> nw.Expr:
-    if field.dtype != nw.String:
-        return field.is_missing
-    return nw.when(_is_plain(field)).then(False).otherwise(field.is_missing)
-
-
-def identifier(field: Field, *, as_text: bool, rules: LevelRules) -> nw.Expr:
-    """Spaces around it do not count, and 17.0 is 17.
-
-    Nor does letter case: two people taken for one only widen an interval, and one taken for two
-    narrows it falsely.
-
-    Sources whose columns may be of different types are compared `as_text`.
-    """
-    if field.is_numeric and not as_text:
-        return field.raw
-    if field.dtype.is_integer():
-        return field.raw.cast(nw.String)
-    if field.dtype.is_float():  # Each engine writes large floats in its own way.
-        whole = field.number.fill_null(0.0).clip(-_EXACT, _EXACT).round().cast(nw.Int64)
-        return nw.when(field.number == whole).then(whole.cast(nw.String)).otherwise(field.text)
-    text = field.text
-    bare = text.str.replace_all(r"\.0+$", "")
-    tidy = nw.when(text.str.contains(r"^-?[0-9]+\.0+$")).then(bare).otherwise(text)
-    if field.dtype == nw.String:
-        tidy = nw.when(_is_plain(field)).then(field.raw).otherwise(tidy)
-    return tidy if rules.keep_case else tidy.str.to_lowercase()
-
-
-def _is_plain(field: Field) -> nw.Expr:
-    return field.raw.str.contains(_PLAIN).fill_null(False)
+    return _balanced_sum(terms[:half]) + _balanced_sum(terms[half:])

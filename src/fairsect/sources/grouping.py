@@ -1,419 +1,226 @@
-"""The one group-by over the rows, and the limits on what it may return."""
+"""Running the group-by that reduces the rows to cells, within a limit on the number of cells.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+A *cell* is one combination of raw values of the keys, with its sums. Usually a single group-by on
+the attributes, the label and all the decisions is enough. It also gives the joint counts that
+paired comparisons of models need. Two cases take several *groupings*, each over all the rows:
+
+- With many models, their combinations would make too many cells, so each has its own grouping.
+- Each score that is summed by bin needs a grouping with that score's bin as a key.
+
+The strategies below return None when they would exceed `MAX_CELLS`, and the next is then tried.
+"""
+
+from collections.abc import Sequence
 from itertools import compress
 
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Floats, Indices, Key, factorize, sum_by_bin
 from fairsect._core.text import quote
-from fairsect.sources.layout import Layout
-from fairsect.sources.missing_values import read_classes
-from fairsect.sources.plan import (
-    EDGE,
-    INCOMPLETE,
-    LABEL,
-    STEPS,
-    STEPS_IN_A_BAND,
-    WHICH_SCORE,
-    Plan,
-    as_texts,
-    attribute_texts,
-    lacking_name,
-    moment_name,
-    sum_name,
-)
-from fairsect.sources.source import Fetched, Frame, in_arrow
-from fairsect.table.bands import NO_SCORE, OFFSET, Bands, band_widths
+from fairsect.sources.plan import INCOMPLETE_FLAG, LABEL, WHICH_SCORE, Plan
+from fairsect.sources.score_bins import EDGE, STEPS
+from fairsect.sources.source import Frame, QueryResult, to_arrow_if_faster
 from fairsect.table.design import MAX_SUBGROUPS, fewer_values_hint
-from fairsect.table.statistics import (
-    MAX_JOINT_MODELS,
-    MISSING,
-    MOMENTS,
-    PEOPLE,
-    ROWS,
-    SQUARED_WEIGHT,
-    WEIGHT,
-)
-
-# MERGED from sources.grouping:
-# The one group-by over the rows, and the limits on what it may return.
-
+from fairsect.table.statistics import MAX_JOINT_MODELS
 
 MAX_CELLS = 2_000_000
+# How many rows of a large source are checked for a column of identifiers.
 PROBED_ROWS = 150_000
 
-SIZE = "rows"
+# The column of a grouping that holds each cell's number of rows.
+ROW_COUNT = "rows"
 
 
-class TooManyBandsError(FairsectError):
-    """The subgroups and the bands of a score make more cells than the limit."""
+class TooManyBinsError(FairsectError):
+    """The subgroups and the bins of a score make more cells than the limit."""
 
 
-def group_rows(plan: Plan, *, with_bands: bool = True) -> list[Fetched]:
-    """The sums by raw value. Each grouping covers all the rows, and some decisions or a score."""
-    _probe(plan)
-    banded = list(plan.layout.banded if with_bands else ())
-    results = _group_decisions_with_bands(plan, banded) or [
-        *(_group_jointly(plan) or _group_by_decision(plan)),
-        *_group_bands(plan, banded, with_decisions=False),
-    ]
-    if plan.source.unfiltered is None:
-        plan.source.check_complete(int(np.array(results[0][SIZE]).sum()))
+def group_rows(plan: Plan, *, with_score_bins: bool = True) -> list[QueryResult]:
+    """Run the groupings. The first is the main one, and those with score bins have an `EDGE`."""
+    _refuse_identifiers_early(plan)
+    scores = plan.layout.binned_scores if with_score_bins else ()
+    results = _group_decisions_with_bins(plan, scores)
+    if results is None:
+        results = _group_decisions_jointly(plan) or _group_decisions_separately(plan)
+        results += _group_bins(plan, scores, with_decisions=False)
+    if plan.source.unfiltered is None:  # Otherwise the filter has made this check.
+        plan.source.check_complete(int(np.array(results[0][ROW_COUNT]).sum()))
     return results
 
 
-def _probe(plan: Plan) -> None:
-    """Refuse a column of IDs from the first rows, without the cost of grouping them all."""
+def _refuse_identifiers_early(plan: Plan) -> None:
+    """Refuse a key with too many values from the first rows, without the cost of grouping all."""
     source = plan.source
-    if not (
-        source.is_large
-        or (isinstance(source.frame, nw.DataFrame) and len(source.frame) > MAX_CELLS)
-    ):
+    is_large_frame = isinstance(source.frame, nw.DataFrame) and len(source.frame) > MAX_CELLS
+    if not (source.is_large or is_large_frame):
         return
     head = plan.rows(flag_incomplete=False).head(PROBED_ROWS)
     keys = [*plan.attributes, *plan.label, *list(plan.decisions)[:1]]
     cells = source.fetch(head.select(keys).unique())
     subgroups = set(zip(*(cells[name] for name in plan.attributes), strict=True))
-    if max(len(subgroups), *(len(set(cells[name])) for name in keys)) > MAX_SUBGROUPS:
-        raise _too_many(cells, plan, f"{MAX_SUBGROUPS:,} subgroups or classes")
+    most_values = max(len(set(cells[name])) for name in keys)
+    if max(len(subgroups), most_values) > MAX_SUBGROUPS:
+        raise _too_many_values_error(cells, plan, f"{MAX_SUBGROUPS:,} subgroups or classes")
 
 
-def _group(plan: Plan, rows: Frame, keys: Sequence[str], more: Sequence[str] = ()) -> Fetched:
-    aggregates = [nw.col(name).sum() for name in (*plan.sums, *plan.flags, *more)]
-    keys = [*plan.source.by, *plan.attributes, *plan.label, *keys]
+def _group(
+    plan: Plan, rows: Frame, extra_keys: Sequence[str], extra_sums: Sequence[str] = ()
+) -> QueryResult:
+    """Group by the attributes, the label and the extra keys, fetching up to `MAX_CELLS` + 1."""
+    keys = [*plan.source.part_columns, *plan.attributes, *plan.label, *extra_keys]
+    sums = [nw.col(name).sum() for name in (*plan.sums, *plan.check_flags, *extra_sums)]
     if not plan.sums:  # Arrow's threads would add fractions in no fixed order.
-        rows = in_arrow(rows.select(*keys, *plan.flags, *more), floats=(EDGE, STEPS))
-        if more and rows.implementation.is_polars():  # It streams many cells twice as fast.
+        rows = rows.select(*keys, *plan.check_flags, *extra_sums)
+        rows = to_arrow_if_faster(rows, float_columns=(EDGE, STEPS))
+        if extra_sums and rows.implementation.is_polars():  # It streams many cells twice as fast.
             rows = rows.lazy()
-    cells = rows.group_by(*keys).agg(nw.len().alias(SIZE), *aggregates)
+    cells = rows.group_by(*keys).agg(nw.len().alias(ROW_COUNT), *sums)
     return plan.source.fetch(cells.head(MAX_CELLS + 1))
 
 
-def _group_jointly(plan: Plan) -> list[Fetched] | None:
-    """All decisions in one grouping, unless that makes too many cells."""
+def _group_decisions_jointly(plan: Plan) -> list[QueryResult] | None:
+    """One grouping by all the decisions, or None if there are too many models or cells."""
     if len(plan.decisions) > MAX_JOINT_MODELS:
         return None
-    flagged = not plan.keys_show_missing
-    keys = [*plan.decisions, *([INCOMPLETE] if flagged else [])]
-    result = _group(plan, plan.rows(flag_incomplete=flagged), keys)
-    # Each file of a batch may be within the limit by itself.
-    if len(result[SIZE]) > MAX_CELLS and len(plan.decisions) > 1 and not plan.source.by:
+    keys = _decision_keys(plan)
+    result = _group(plan, plan.rows(flag_incomplete=INCOMPLETE_FLAG in keys), keys)
+    # A batch is refused instead, since each of its files may be within the limit by itself.
+    if _is_too_large(result) and len(plan.decisions) > 1 and not plan.source.part_columns:
         return None
-    return [_within_limit(result, plan)]
+    _check_size(result, plan)
+    return [result]
 
 
-def _group_decisions_with_bands(plan: Plan, scores: Sequence[str]) -> list[Fetched] | None:
-    """The first score's bands as the main grouping, unless other models would multiply them."""
-    has_one_decision = len(plan.decisions) <= 1
-    if not scores or not (has_one_decision or len(plan.layout.design.models) <= 2):
-        return None
-    try:
-        return _group_bands(plan, scores, with_decisions=True)
-    except TooManyBandsError:
-        if has_one_decision:
-            raise
-        return None
-
-
-def _group_bands(plan: Plan, scores: Sequence[str], *, with_decisions: bool) -> list[Fetched]:
-    return _group_scores_together(plan, scores, with_decisions=with_decisions) or [
-        _group_with_bands(plan, score, is_main=with_decisions and place == 0)
-        for place, score in enumerate(scores)
-    ]
-
-
-def _group_with_bands(plan: Plan, score: str, *, is_main: bool) -> Fetched:
-    layout = plan.layout
-    flagged = is_main and not plan.keys_show_missing
-    # Where nothing else can be missing but the label, the band shows it at no cost.
-    shown = flagged and layout.outputs == (score,) and not (layout.soft or layout.means)
-    keys = [*(plan.decisions if is_main else ()), *[INCOMPLETE] * (flagged and not shown), EDGE]
-    rows = plan.banded_rows(score, flag_incomplete=INCOMPLETE in keys)
-    result = _group(plan, rows, keys, [STEPS])
-    if len(result[SIZE]) > MAX_CELLS:
-        raise TooManyBandsError(
-            f"the subgroups and the bands of {quote(score)} make more than {MAX_CELLS:,} "
-            "combinations, which is the limit.",
-            "audit fewer attributes at a time, or round the score to two digits.",
-        )
-    if shown:
-        result[INCOMPLETE] = [edge is None for edge in result[EDGE]]
-    return result
-
-
-def _group_scores_together(
-    plan: Plan, scores: Sequence[str], *, with_decisions: bool
-) -> list[Fetched] | None:
-    """The bands of several scores from one reading of a file, unless they make too many cells."""
-    is_streamed = plan.frame.implementation.is_duckdb()
-    if len(scores) < 2 or not is_streamed or any(plan.field(s).dtype == nw.Float32 for s in scores):
-        return None
-    flagged = with_decisions and not plan.keys_show_missing
-    keys = list(plan.decisions) if with_decisions else []
-    if flagged:
-        keys.append(INCOMPLETE)
-    rows = plan.stacked_banded_rows(scores, flag_incomplete=flagged)
-    result = _group(plan, rows, [*keys, WHICH_SCORE, EDGE], [STEPS])
-    if len(result[SIZE]) > MAX_CELLS:
-        return None
-    which = result.pop(WHICH_SCORE)
-    masks = ([name == str(place) for name in which] for place in range(len(scores)))
-    return [
-        {name: list(compress(cells, is_of_score)) for name, cells in result.items()}
-        for is_of_score in masks
-    ]
-
-
-def _group_by_decision(plan: Plan) -> list[Fetched]:
-    """One grouping for each decision. An engine that streams its rows still reads them once."""
+def _group_decisions_separately(plan: Plan) -> list[QueryResult]:
+    """One grouping for each decision. A lazy engine stacks them, so as to read the rows once."""
     rows = plan.rows(flag_incomplete=True)
+    results = []
     if isinstance(rows, nw.DataFrame):
-        return [_within_limit(_group(plan, rows, [d, INCOMPLETE]), plan) for d in plan.decisions]
+        for decision in plan.decisions:
+            results.append(_group(plan, rows, [decision, INCOMPLETE_FLAG]))
+            _check_size(results[-1], plan)
+        return results
     stacked = rows.with_columns(nw.col(*plan.decisions).cast(nw.String).fill_null("")).unpivot(
         list(plan.decisions),
         index=[name for name in rows.collect_schema() if name not in plan.decisions],
         variable_name="decision",
         value_name="value",
     )
-    result = _group(plan, stacked, ["decision", "value", INCOMPLETE])
-    too_many, decided_by = len(result[SIZE]) > MAX_CELLS, result.pop("decision")
-    results = []
+    stacked_result = _group(plan, stacked, ["decision", "value", INCOMPLETE_FLAG])
     for decision in plan.decisions:
-        own = [name == decision for name in decided_by]
-        results.append({name: list(compress(cells, own)) for name, cells in result.items()})
-        results[-1][decision] = results[-1].pop("value")
-    if too_many:
-        raise _too_many(max(results, key=lambda part: len(part[SIZE])), plan)
+        result = _cells_where(stacked_result, "decision", decision)
+        result[decision] = result.pop("value")
+        results.append(result)
+    if _is_too_large(stacked_result):
+        raise _too_many_values_error(max(results, key=lambda part: len(part[ROW_COUNT])), plan)
     return results
 
 
-def _within_limit(result: Fetched, plan: Plan) -> Fetched:
-    if len(result[SIZE]) > MAX_CELLS:
-        raise _too_many(result, plan)
+def _group_decisions_with_bins(plan: Plan, scores: Sequence[str]) -> list[QueryResult] | None:
+    """Let the first score's grouping by bin be the main grouping too, which saves a pass.
+
+    Returns None if there are no such scores, or if the models would multiply the cells too much.
+    """
+    has_one_decision = len(plan.decisions) <= 1
+    if not scores or not (has_one_decision or len(plan.layout.design.models) <= 2):
+        return None
+    try:
+        return _group_bins(plan, scores, with_decisions=True)
+    except TooManyBinsError:
+        if has_one_decision:
+            raise
+        return None
+
+
+def _group_bins(plan: Plan, scores: Sequence[str], *, with_decisions: bool) -> list[QueryResult]:
+    """One grouping by bin for each score. `with_decisions` makes the first the main grouping."""
+    if results := _group_bins_stacked(plan, scores, with_decisions=with_decisions):
+        return results
+    return [
+        _group_bins_of_score(plan, score, with_decisions=with_decisions and index == 0)
+        for index, score in enumerate(scores)
+    ]
+
+
+def _group_bins_stacked(
+    plan: Plan, scores: Sequence[str], *, with_decisions: bool
+) -> list[QueryResult] | None:
+    """The bins of several scores from one pass of DuckDB, or None if that is not possible."""
+    if len(scores) < 2 or not plan.frame.implementation.is_duckdb():
+        return None
+    if any(plan.field(score).dtype == nw.Float32 for score in scores):
+        return None
+    keys = _decision_keys(plan) if with_decisions else []
+    rows = plan.stacked_binned_rows(scores, flag_incomplete=INCOMPLETE_FLAG in keys)
+    result = _group(plan, rows, [*keys, WHICH_SCORE, EDGE], [STEPS])
+    if _is_too_large(result):
+        return None
+    return [_cells_where(result, WHICH_SCORE, str(index)) for index in range(len(scores))]
+
+
+def _group_bins_of_score(plan: Plan, score: str, *, with_decisions: bool) -> QueryResult:
+    layout = plan.layout
+    keys = _decision_keys(plan) if with_decisions else []
+    # If only the label or this score can be missing, a null edge already marks an incomplete row.
+    edge_shows_missing = (
+        INCOMPLETE_FLAG in keys and layout.outputs == (score,) and not (layout.soft or layout.means)
+    )
+    if edge_shows_missing:
+        keys.remove(INCOMPLETE_FLAG)
+    rows = plan.binned_rows(score, flag_incomplete=INCOMPLETE_FLAG in keys)
+    result = _group(plan, rows, [*keys, EDGE], [STEPS])
+    if _is_too_large(result):
+        raise TooManyBinsError(
+            f"the subgroups and the bands of {quote(score)} make more than {MAX_CELLS:,} "
+            "combinations, which is the limit.",
+            "audit fewer attributes at a time, or round the score to two digits.",
+        )
+    if edge_shows_missing:
+        result[INCOMPLETE_FLAG] = [edge is None for edge in result[EDGE]]
     return result
 
 
-def _too_many(result: Fetched, plan: Plan, limit: str = "") -> FairsectError:
+def _decision_keys(plan: Plan) -> list[str]:
+    """All the decisions, and the flag for incomplete rows if the decisions do not show them."""
+    if plan.keys_show_missing:
+        return list(plan.decisions)
+    return [*plan.decisions, INCOMPLETE_FLAG]
+
+
+def _cells_where(result: QueryResult, key: str, value: str) -> QueryResult:
+    """The cells of a stacked result that have one value of a key, without that key's column."""
+    mask = [cell == value for cell in result[key]]
+    return {name: list(compress(cells, mask)) for name, cells in result.items() if name != key}
+
+
+def _is_too_large(result: QueryResult) -> bool:
+    return len(result[ROW_COUNT]) > MAX_CELLS
+
+
+def _check_size(result: QueryResult, plan: Plan) -> None:
+    if _is_too_large(result):
+        raise _too_many_values_error(result, plan)
+
+
+def _too_many_values_error(result: QueryResult, plan: Plan, limit: str = "") -> FairsectError:
+    """The error for too many cells, which blames the column with the most distinct values."""
     limit = limit or f"{MAX_CELLS:,} combinations of values"
     layout = plan.layout
-    columns: dict[str, str | None] = dict(zip(plan.attributes, layout.attributes, strict=True))
-    columns |= {LABEL: layout.label} | dict(zip(plan.decisions, layout.decisions, strict=False))
-    values = {name: len(set(result[name])) for name in columns if name in result}
-    widest = max(values, key=values.__getitem__)
+    columns = dict(zip(plan.attributes, layout.attributes, strict=True))
+    columns[LABEL] = layout.label or ""
+    columns.update(zip(plan.decisions, layout.decisions, strict=False))
+    value_counts = {key: len(set(result[key])) for key in columns if key in result}
+    widest = max(value_counts, key=value_counts.__getitem__)
+    if widest in plan.attributes:
+        hint = fewer_values_hint(columns[widest], result[widest])
+    else:
+        hint = (
+            f"if these are scores, read them with {option_name('score')} and "
+            f"{option_name('threshold')}."
+        )
     return FairsectError(
         f"there are more than {limit}, which is the limit: "
-        f"column {quote(str(columns[widest]))} holds at least {values[widest]:,} values.",
-        fewer_values_hint(str(columns[widest]), result[widest])
-        if widest in plan.attributes
-        else f"if these are scores, read them with {option_name('score')} and "
-        f"{option_name('threshold')}.",
+        f"column {quote(columns[widest])} holds at least {value_counts[widest]:,} values.",
+        hint,
     )
-
-
-# MERGED from sources.cells:
-# What the group-by returns, as arrays: one cell for each combination of raw values.
-
-
-Texts = list[str | None]
-# By column of a group-by's result, the text that each raw value stands for. None is missing.
-Readings = Mapping[str, Mapping[object, str | None]]
-
-
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """Sums for each combination of raw values. Each list and last axis has one entry a cell."""
-
-    keys: list[Key]
-    # By column: the label and some of the predictions, with None for missing.
-    outcomes: Mapping[str, Texts]
-    # By score column: how many of the sorted thresholds the score reaches.
-    bands: Mapping[str, NDArray[np.int64]]
-    complete: NDArray[np.bool_]
-    # Shaped (measure, cell), with ROWS as the last measure.
-    sums: Floats
-    # By soft score, shaped (measure, negative or positive or missing, cell).
-    soft: Mapping[str, Floats]
-    # For each mean, shaped (moment, side, cell): one side, or one for each class of the label.
-    moments: Sequence[Floats]
-    # For each mean, the part of `sums` that lacks its numbers.
-    without_value: Sequence[Floats]
-
-    @classmethod
-    def join(cls, parts: Sequence["Cells"]) -> "Cells":
-        """Of parts that only count: they have no soft scores and no means."""
-        return cls(
-            [key for part in parts for key in part.keys],
-            {c: [v for part in parts for v in part.outcomes[c]] for c in parts[0].outcomes},
-            {c: np.concatenate([part.bands[c] for part in parts]) for c in parts[0].bands},
-            np.concatenate([part.complete for part in parts]),
-            np.hstack([part.sums for part in parts]),
-            soft={},
-            moments=(),
-            without_value=(),
-        )
-
-    @property
-    def rows(self) -> Floats:
-        rows: Floats = self.sums[ROWS]
-        return rows
-
-
-def read_cells(result: Fetched, layout: Layout) -> Cells:
-    outcomes, bands = {}, {}
-    if LABEL in result:
-        outcomes[layout.label or ""] = label_texts(result, layout)
-    for index, column in enumerate(layout.decisions + layout.scores):
-        if (values := result.get(f"d{index}")) is None:
-            continue
-        if index < len(layout.decisions):
-            outcomes[column] = read_classes(column, as_texts(values), layout)
-        else:
-            bands[column] = np.array(values).astype(np.int64)
-
-    rows = _floats(result[SIZE])
-    complete = ~np.array(result.get(INCOMPLETE, np.zeros(len(rows))), bool)
-    for texts in outcomes.values():
-        complete &= np.array([text is not None for text in texts], bool)
-    for reached in bands.values():
-        complete &= reached >= 0
-
-    def lacking(of: str) -> Floats:
-        lacking_rows = result[lacking_name(ROWS, of)]
-        people = result.get(lacking_name(PEOPLE, of), lacking_rows)
-        others = [result.get(lacking_name(m, of), people) for m in (WEIGHT, SQUARED_WEIGHT)]
-        return np.stack([_floats(values) for values in (people, *others, lacking_rows)])
-
-    def soft_sums(index: int) -> Floats:
-        missing = lacking(f"soft{index}")
-        sides = np.stack([measures_of(result, index, side) for side in (0, 1)], axis=1)
-        # The rows that have a score are shared out as their people are.
-        shares = (sides[PEOPLE] + 1e-300) / (sides[PEOPLE].sum(axis=0) + 2e-300)
-        sides = np.concatenate([sides, [shares * (rows - missing[ROWS])]])
-        return np.concatenate([sides, missing[:, None]], axis=1)
-
-    soft = {column: soft_sums(i) for i, column in enumerate(layout.scores if layout.soft else ())}
-    keys = attribute_keys(result, layout)
-    moments = [
-        np.array(
-            [
-                [
-                    result[moment_name(m, index, side)]
-                    for side in range(1 + (metric.label == "class"))
-                ]
-                for m in range(MOMENTS)
-            ],
-            float,
-        )
-        for index, (_, metric) in enumerate(layout.means)
-    ]
-    without_value = [lacking(f"mean{index}") for index in range(len(layout.means))]
-    sums = np.concatenate([measures_of(result), [rows]])
-    return Cells(keys, outcomes, bands, complete, sums, soft, moments, without_value)
-
-
-def attribute_keys(result: Fetched, layout: Layout) -> list[Key]:
-    attributes = (
-        attribute_texts(result[f"a{i}"], layout.bins.get(name))
-        for i, name in enumerate(layout.attributes)
-    )
-    return list(zip(*attributes, strict=True))
-
-
-def label_texts(result: Fetched, layout: Layout) -> Texts:
-    return read_classes(layout.label or "", as_texts(result[LABEL]), layout)
-
-
-def measures_of(result: Fetched, soft: int | None = None, side: int = 0) -> Floats:
-    people = result.get(sum_name(PEOPLE, soft, side), result[SIZE])
-    others = [result.get(sum_name(m, soft, side), people) for m in (WEIGHT, SQUARED_WEIGHT)]
-    return np.stack([_floats(values) for values in (people, *others)])
-
-
-def readings_of(result: Fetched, cells: Cells, layout: Layout) -> Readings:
-    """A score stands for the number of thresholds that it reaches."""
-    texts: dict[str, Sequence[str | None] | None] = {LABEL: cells.outcomes.get(layout.label or "")}
-    texts |= {f"a{i}": values for i, values in enumerate(zip(*cells.keys, strict=True))}
-    texts |= {f"d{i}": cells.outcomes.get(column) for i, column in enumerate(layout.decisions)}
-    for index, column in enumerate(layout.scores, len(layout.decisions)):
-        texts[f"d{index}"] = [str(n) if n >= 0 else None for n in cells.bands.get(column, ())]
-    return {
-        name: dict(zip(result[name], own or (), strict=True))
-        for name, own in texts.items()
-        if name in result
-    }
-
-
-def _floats(values: Sequence[object]) -> Floats:
-    return np.array(values, np.float64)
-
-
-# MERGED from sources.band_cells:
-# What a group-by by band of a score returns, and how it becomes the table's `Bands`.
-
-
-@dataclass(frozen=True, eq=False)
-class BandCells:
-    """Each `key` and `label` occurs with several bands, and `of` says which each band's are."""
-
-    keys: list[Key]
-    labels: Texts | None
-    of: Indices
-    edges: Floats
-    sums: Floats
-
-    def as_bands(self, keys: Sequence[Key], positive: frozenset[str], blank: Floats) -> Bands:
-        """By place among the `keys`, and without the `blank` rows, shaped (measure, key)."""
-        place = {key: index for index, key in enumerate(keys)}
-        subgroups = np.array([place[key] for key in self.keys], np.intp)[self.of]
-        texts = self.labels or [None] * len(self.keys)
-        labels = np.array([MISSING if t is None else t in positive for t in texts], np.intp)
-        skipped = np.flatnonzero(blank.any(axis=0))
-        negated = np.zeros((OFFSET + 1, len(skipped)))
-        negated[:OFFSET] -= blank[:, skipped]
-        return Bands.of(
-            np.append(subgroups, skipped),
-            np.append(self.edges, [NO_SCORE] * len(skipped)),
-            np.append(labels[self.of], np.full(len(skipped), MISSING)),
-            np.hstack([self.sums, negated]),
-        )
-
-
-def split_bands(plan: Plan, results: Sequence[Fetched]) -> tuple[list[Fetched], list[BandCells]]:
-    """The groupings without their bands, and the cells of each banded score."""
-    groupings, bands = [], []
-    for result in results:
-        if EDGE not in result:
-            groupings.append(result)
-            continue
-        summed = [name for name in (SIZE, *plan.sums, *plan.flags) if name in result]
-        keys = [name for name in result if name not in (*summed, EDGE, STEPS)]
-        of, distinct = factorize(list(zip(*(result[name] for name in keys), strict=True)))
-        coarse: Fetched = {name: [key[i] for key in distinct] for i, name in enumerate(keys)}
-        bands.append(_cells(result, coarse, of, plan.layout))
-        if result is results[0]:  # It is the main grouping as well.
-            sums = (sum_by_bin(of, np.array(result[name], float), len(distinct)) for name in summed)
-            groupings.append(coarse | {n: s.tolist() for n, s in zip(summed, sums, strict=True)})
-    return groupings, bands
-
-
-def _cells(result: Fetched, coarse: Fetched, of: Indices, layout: Layout) -> BandCells:
-    edges = _as_decimals(np.nan_to_num(np.array(result[EDGE], float), nan=NO_SCORE))
-    steps = np.nan_to_num(np.array(result[STEPS], float)) * (edges > NO_SCORE)
-    offsets = np.maximum(steps, 0) / STEPS_IN_A_BAND * band_widths(edges)
-    sums = np.vstack([measures_of(result), np.array(result[SIZE], float), offsets])
-    labels = label_texts(coarse, layout) if LABEL in coarse else None
-    return BandCells(attribute_keys(coarse, layout), labels, of, edges, sums)
-
-
-def _as_decimals(edges: Floats) -> Floats:
-    """Engines may differ in the last digit of an edge whose power of ten no float holds."""
-    distinct, place = np.unique(edges + 0.0, return_inverse=True)
-    inexact = (np.abs(distinct) < 1e-9) | (np.abs(distinct) >= 1000)
-    distinct[inexact] = [float(f"{edge:.3g}") for edge in compress(distinct, inexact)]
-    decimals: Floats = distinct[place]
-    return decimals

@@ -1,71 +1,77 @@
-"""Which values of the label and prediction columns count as positive."""
+"""The grammar of numbers written as text, with either decimal mark.
+
+Python and every engine run the same regular expressions, so a cell has the same value wherever it
+is read. The grammar accepts a sign, an exponent, thousands separators (1,234.5, 1.234,5, 1 234 and
+the Indian 12,34,567) and infinity.
+
+A cell such as "12.000" is ambiguous: twelve, or twelve thousand. `MarkUse` classifies each cell, so
+that the other cells of the column can settle the question.
+"""
 
 import math
 import re
 from enum import IntEnum
 from functools import lru_cache
 
-from fairsect._core.text import (
-    SPACES,
-    normalise_text,
-)
+from fairsect._core.text import SPACES, normalise_text
 
-# MERGED from sources.numbers:
-# The one grammar of numbers written as text. Python and every engine run the same patterns.
-
-
-OTHER_MARK = {".": ",", ",": "."}
 MINUS = "\u2212"
-# These never mark decimals, so they group thousands under either mark.
-_GROUPERS = " \u00a0\u2009\u202f'\u2019"
-_SIGN = f"[-+{MINUS}]?"
+_OTHER_MARK = {".": ",", ",": "."}
+# Spaces and apostrophes never mark decimals, so they separate thousands under either mark.
+_THOUSANDS_SEPARATORS = " \u00a0\u2009\u202f'\u2019"
 
 
-class Form(IntEnum):
-    """What one cell says of its column's decimal mark. A whole number says nothing."""
+class MarkUse(IntEnum):
+    """What one cell shows about its column's decimal mark. A whole number shows nothing."""
 
     POINT = 1  # 0.125, 12.5 or 1,234,567
-    COMMA = 2
-    # 12.000 is twelve or twelve thousand.
-    POINT_IN_DOUBT = 3
-    COMMA_IN_DOUBT = 4
+    COMMA = 2  # 0,125, 12,5 or 1.234.567
+    AMBIGUOUS_POINT = 3  # 12.000
+    AMBIGUOUS_COMMA = 4  # 12,000
 
 
 def _whole_cell(pattern: str) -> str:
-    return f"^[{SPACES}]*{_SIGN}(?:{pattern})[{SPACES}]*$"
+    """Anchor a pattern to the whole cell, allowing a sign and surrounding spaces."""
+    return f"^[{SPACES}]*[-+{MINUS}]?(?:{pattern})[{SPACES}]*$"
 
 
-def _grammar(mark: str) -> str:
-    other, fraction = OTHER_MARK[mark], f"(?:[{mark}][0-9]*)?"
-    plain = f"(?:[0-9]+{fraction}|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    # In India the groups before the last have two digits.
-    indian = "|(?:,[0-9]{2})+,[0-9]{3}" if other == "," else ""
-    groups = f"(?:[{other}][0-9]{{3}})+|(?:[{_GROUPERS}][0-9]{{3}})+{indian}"
-    return _whole_cell(f"{plain}|[1-9][0-9]{{0,2}}(?:{groups}){fraction}|(?i:inf|infinity)")
+def _number_pattern(mark: str) -> str:
+    """The pattern of a cell that is a number with this decimal mark."""
+    other_mark = _OTHER_MARK[mark]
+    fraction = f"(?:[{mark}][0-9]*)?"
+    ungrouped = f"(?:[0-9]+{fraction}|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    groups = f"(?:[{other_mark}][0-9]{{3}})+|(?:[{_THOUSANDS_SEPARATORS}][0-9]{{3}})+"
+    if other_mark == ",":  # In India the groups before the last have two digits.
+        groups += "|(?:,[0-9]{2})+,[0-9]{3}"
+    return _whole_cell(f"{ungrouped}|[1-9][0-9]{{0,2}}(?:{groups}){fraction}|(?i:inf|infinity)")
 
 
 # By decimal mark: the cells that are numbers, and the characters that add nothing to their value.
-GRAMMAR = {mark: _grammar(mark) for mark in OTHER_MARK}
-PADDING = {mark: f"[{SPACES}{_GROUPERS}{other}]" for mark, other in OTHER_MARK.items()}
-IN_DOUBT = _whole_cell("[1-9][0-9]{0,2}[.,][0-9]{3}")
+NUMBER_PATTERNS = {mark: _number_pattern(mark) for mark in _OTHER_MARK}
+PADDING_PATTERNS = {
+    mark: f"[{SPACES}{_THOUSANDS_SEPARATORS}{other_mark}]"
+    for mark, other_mark in _OTHER_MARK.items()
+}
+AMBIGUOUS_PATTERN = _whole_cell("[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def parse_number(text: str, decimal: str | None = None) -> float | None:
-    """The number that a text spells, if it does.
+    """The number that a text spells, or None if it spells none.
 
-    With no `decimal` mark either is read. One text has no column to settle a doubt, so 1.000 is
-    one, as in Python, and 1,000 is no number.
+    With no `decimal` mark, either mark is accepted. A single text has no column to settle an
+    ambiguity, so "1.000" is one, as in Python, and "1,000" is no number.
     """
-    if decimal is None and "," in text and re.match(IN_DOUBT, text):
+    if decimal is None and "," in text and re.match(AMBIGUOUS_PATTERN, text):
         return None
-    for mark in decimal or OTHER_MARK:
-        if re.match(GRAMMAR[mark], text):
-            return float(re.sub(PADDING[mark], "", text).replace(mark, ".").replace(MINUS, "-"))
+    for mark in decimal or _OTHER_MARK:
+        if re.match(NUMBER_PATTERNS[mark], text):
+            digits = re.sub(PADDING_PATTERNS[mark], "", text)
+            return float(digits.replace(mark, ".").replace(MINUS, "-"))
     return None
 
 
 @lru_cache(maxsize=4096)
-def number_in(value: str) -> float | None:
-    """The number that a value spells, if it does."""
+def finite_number(value: str) -> float | None:
+    """The finite number that a value spells, in any Unicode form, or None."""
     number = parse_number(normalise_text(value))
     return number if number is not None and math.isfinite(number) else None

@@ -1,53 +1,104 @@
-"""Which values of the label and prediction columns count as positive."""
+"""Deciding which values of the label and prediction columns count as positive.
+
+A *standard binary* column needs no option: it holds 0 and 1, −1 and 1, true and false, or yes and
+no. Any other column needs `positive` or `label_positive`. A wrong guess would invert every rate, so
+an unclear column is refused, and so is a value that looks like a misspelling of the positive one.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import DEFAULT_RULES, LevelRules
-from fairsect._core.text import (
-    counted,
-    fold,
-    listing,
-    natural_order,
-    normalise_text,
-    number_text,
-    quote,
-)
-from fairsect.sources.number_parsing import number_in
+from fairsect._core.text import counted, listing, natural_order, normalise_text, number_text, quote
+from fairsect.sources.number_parsing import finite_number
 from fairsect.table.intake import Meaning
-
-# MERGED from sources.outcomes:
-# Which values of the label and prediction columns count as positive.
-
 
 _YES = frozenset({"1", "true", "yes"})
 _NO = frozenset({"0", "false", "no"})
-_SHORT = {"y": "yes", "n": "no", "t": "true", "f": "false"}
+_ABBREVIATIONS = {"y": "yes", "n": "no", "t": "true", "f": "false"}
 
 
 @dataclass(frozen=True)
 class OutcomeColumn:
-    """The values of one label or prediction column in one source."""
+    """The values of one label or prediction column in one source.
+
+    Attributes:
+        name: The column's name.
+        source: The source's name for messages, or "" if there is only one source.
+        values: The distinct values that are not missing.
+        named: The values that the user named as positive.
+        option: The option that names the positive values of this column.
+    """
 
     name: str
     source: str
     values: frozenset[str]
-    # The positive values that the user named for it, and the option that named them.
     named: tuple[str, ...]
     option: str
 
     def __str__(self) -> str:
-        return f"column {quote(self.name)}{self.source and ' of ' + self.source}"
+        if self.source:
+            return f"column {quote(self.name)} of {self.source}"
+        return f"column {quote(self.name)}"
 
     @property
     def contents(self) -> str:
+        """The values for a message, as in "2 values ('a', 'b')"."""
         ordered = sorted(self.values, key=natural_order)
         return f"{counted(len(ordered), 'value')} ({listing(ordered)})"
 
 
+def resolve(columns: Sequence[OutcomeColumn], rules: LevelRules) -> list[Meaning]:
+    """Split each column's values into positive and negative.
+
+    A column may hold none of the named positives, for example a model that approves nobody. That
+    column is all negative if its values are negative in the other columns. Otherwise it must be
+    standard binary.
+    """
+    for column in columns:
+        check_not_scores(column)
+    _check_named_values_occur(columns, rules)
+    positives = [_matching_values(column, column.named, rules) for column in columns]
+    negatives: set[str] = set()
+    for column, positive in zip(columns, positives, strict=True):
+        if positive:
+            negatives |= _tokens(column.values - positive, rules)
+
+    meanings = []
+    for column, positive in zip(columns, positives, strict=True):
+        if positive:
+            _check_no_misspelled_positive(column, positive, rules)
+        elif not _is_all_negative(column, negatives, rules):
+            if not is_standard(column.values):
+                raise _unclear_positive_error(column)
+            positive = frozenset(v for v in column.values if token_of(v, rules) in _YES)
+        meanings.append(Meaning(positive, column.values - positive))
+    return meanings
+
+
+@lru_cache(maxsize=4096)  # Each of many files asks about the same few values.
+def token_of(value: str, rules: LevelRules = DEFAULT_RULES) -> str:
+    """The canonical form of an outcome: "01" and "1.0" give "1", and "Y" gives "yes"."""
+    number = finite_number(value)
+    if number is not None:
+        return number_text(number)
+    word = _ABBREVIATIONS.get(normalise_text(value), normalise_text(value))
+    return word if word in _YES | _NO else rules.fold(value)
+
+
+def is_standard(values: Collection[str]) -> bool:
+    """Whether the values show by themselves which is positive, as 0 and 1 or yes and no do."""
+    tokens = _tokens(values, DEFAULT_RULES)
+    letters = {DEFAULT_RULES.fold(value) for value in values} & _ABBREVIATIONS.keys()
+    # F beside N is more likely a pair of grades than two ways to say no.
+    is_one_pair = letters <= {"y", "n"} or letters <= {"t", "f"}
+    return (tokens <= _YES | _NO and is_one_pair) or tokens <= {"1", "-1"}
+
+
 def check_not_scores(column: OutcomeColumn) -> None:
+    """Refuse a column of fractions as classes, unless the user named a fraction as positive."""
     if _has_fraction(column.values) and not _has_fraction(column.named):
         raise FairsectError(
             f"{column} holds {column.contents}, and fractions are not classes.",
@@ -58,121 +109,98 @@ def check_not_scores(column: OutcomeColumn) -> None:
 
 
 def check_classes_spelled_alike(classes: Iterable[str], rules: LevelRules) -> None:
-    """Labels `01` against predictions `1` would make a perfect model wrong."""
-    seen: dict[str, str] = {}
+    """Refuse look-alike classes. Labels "01" and predictions "1" would make any model wrong."""
+    first_with_form: dict[str, str] = {}
     for name in classes:
-        spelling = rules.lookalike_form(token_of(name, rules))
-        if (other := seen.setdefault(spelling, name)) != name:
+        first = first_with_form.setdefault(rules.lookalike_form(token_of(name, rules)), name)
+        if first != name:
             raise FairsectError(
-                f"the classes {quote(other)} and {quote(name)} look like two spellings of one.",
+                f"the classes {quote(first)} and {quote(name)} look like two spellings of one.",
                 "write each class in one way in every column and file, "
                 "or give different classes names that are less alike.",
             )
 
 
-def resolve(columns: Sequence[OutcomeColumn], rules: LevelRules) -> list[Meaning]:
-    """Each column's meaning. One that holds none of its named positives leans on the others."""
-
-    token = partial(token_of, rules=rules)
-
-    def matched(column: OutcomeColumn, named: Iterable[str]) -> frozenset[str]:
-        wanted = set(map(token, named))
-        if is_standard(column.values):
-            wanted.update(*(family for family in (_YES, _NO) if wanted & family))
-        return frozenset(value for value in column.values if token(value) in wanted)
-
-    for column in columns:
-        check_not_scores(column)
-    positives = [matched(column, column.named) for column in columns]
-    for option, value in dict.fromkeys((c.option, v) for c in columns for v in c.named):
-        searched = [column for column in columns if column.option == option]
-        if not any(matched(column, [value]) for column in searched):
-            raise FairsectError(
-                f"{option_name(option)} names {quote(value)}, but "
-                + ", and ".join(f"{column} holds {column.contents}" for column in searched[:3])
-                + ".",
-                "name a value that is in the data.",
-            )
-    negatives = {
-        token(value)
-        for column, positive in zip(columns, positives, strict=True)
-        if positive
-        for value in column.values - positive
-    }
-
-    meanings = []
-    for column, positive in zip(columns, positives, strict=True):
-        tokens, named = set(map(token, column.values)), set(map(token, column.named))
-        known_negative = negatives | (_YES if named & (_NO | {"-1"}) else set())
-        if positive:
-            _check_no_near_miss(column, positive, rules=rules)
-        elif named and tokens <= known_negative:
-            pass
-        elif is_standard(column.values):
-            positive = frozenset(value for value in column.values if token(value) in _YES)
-        else:
-            raise _unclear(column)
-        meanings.append(Meaning(positive, column.values - positive))
-    return meanings
-
-
-@lru_cache(maxsize=4096)  # Each of many files asks about the same few values.
-def token_of(value: str, rules: LevelRules = DEFAULT_RULES) -> str:
-    """What the spellings of one number, or of one of the words yes, no, true, false, share."""
-    number = number_in(value)
-    if number is not None:
-        return number_text(number)
-    word = _SHORT.get(normalise_text(value), normalise_text(value))
-    return word if word in _YES | _NO else rules.fold(value)
-
-
-def is_standard(values: Collection[str]) -> bool:
-    """Whether the values say by themselves which is positive."""
-    tokens, letters = set(map(token_of, values)), set(map(fold, values)) & _SHORT.keys()
-    # F beside N is more likely a pair of grades than two ways to say no.
-    one_pair = letters <= {"y", "n"} or letters <= {"t", "f"}
-    return (tokens <= _YES | _NO and one_pair) or tokens <= {"1", "-1"}
+def _tokens(values: Iterable[str], rules: LevelRules) -> set[str]:
+    return {token_of(value, rules) for value in values}
 
 
 def _has_fraction(values: Collection[str]) -> bool:
-    return any((number_in(value) or 0) % 1 for value in values)
+    return any((finite_number(value) or 0) % 1 for value in values)
 
 
-def _check_no_near_miss(column: OutcomeColumn, positive: frozenset[str], rules: LevelRules) -> None:
-    """Refuse to count `>50K.` as negative beside a positive `>50K`."""
-    stems = {rules.lookalike_form(value) for value in positive}
-    for value in sorted(column.values - positive):
-        if rules.lookalike_form(value) in stems:
+def _matching_values(
+    column: OutcomeColumn, named: Iterable[str], rules: LevelRules
+) -> frozenset[str]:
+    """The column's values that are among `named`. In a standard column "yes" matches 1 too."""
+    wanted = _tokens(named, rules)
+    if is_standard(column.values):
+        for synonyms in (_YES, _NO):
+            if wanted & synonyms:
+                wanted |= synonyms
+    return frozenset(value for value in column.values if token_of(value, rules) in wanted)
+
+
+def _is_all_negative(column: OutcomeColumn, negatives: set[str], rules: LevelRules) -> bool:
+    """Whether a column that lacks its named positives holds only values known to be negative."""
+    named = _tokens(column.named, rules)
+    if named & (_NO | {"-1"}):
+        negatives = negatives | _YES
+    return bool(named) and _tokens(column.values, rules) <= negatives
+
+
+def _check_named_values_occur(columns: Sequence[OutcomeColumn], rules: LevelRules) -> None:
+    """Refuse a positive value that is in none of the columns that its option applies to."""
+    named = dict.fromkeys((column.option, value) for column in columns for value in column.named)
+    for option, value in named:
+        searched = [column for column in columns if column.option == option]
+        if not any(_matching_values(column, [value], rules) for column in searched):
+            held = ", and ".join(f"{column} holds {column.contents}" for column in searched[:3])
             raise FairsectError(
-                f"{column} holds {column.contents}, and {quote(value)} looks like another "
-                "spelling of the positive one.",
-                f"add {_naming(column, value)}, or spell the two alike.",
+                f"{option_name(option)} names {quote(value)}, but {held}.",
+                "name a value that is in the data.",
             )
 
 
-def _unclear(column: OutcomeColumn) -> FairsectError:
-    ordered = sorted(column.values, key=natural_order)
-    example = _naming(column, ordered[-1])
+def _check_no_misspelled_positive(
+    column: OutcomeColumn, positive: frozenset[str], rules: LevelRules
+) -> None:
+    """Refuse to count ">50K." as negative beside a positive ">50K"."""
+    positive_forms = {rules.lookalike_form(value) for value in positive}
+    for value in sorted(column.values - positive):
+        if rules.lookalike_form(value) in positive_forms:
+            raise FairsectError(
+                f"{column} holds {column.contents}, and {quote(value)} looks like another "
+                "spelling of the positive one.",
+                f"add {_option_example(column, value)}, or spell the two alike.",
+            )
+
+
+def _unclear_positive_error(column: OutcomeColumn) -> FairsectError:
+    """The error for a column with no evident positive value, with the likeliest remedy."""
     if column.named:
         return FairsectError(
             f"{column} holds {column.contents}, and none is the positive {listing(column.named)}.",
             f"name its own positive value too, with {option_name('label_positive')} for labels "
             f"or another {option_name('positive')} for predictions.",
         )
-    odd = [
-        value for value in ordered if number_in(value) is None and token_of(value) not in _YES | _NO
-    ]
-    if 0 < len(odd) <= len(ordered) - 2 and is_standard(set(ordered) - set(odd)):
+    problem = f"{column} holds {column.contents}, so the positive one is unclear."
+    values = sorted(column.values, key=natural_order)
+    strays = [v for v in values if finite_number(v) is None and token_of(v) not in _YES | _NO]
+    if 0 < len(strays) <= len(values) - 2 and is_standard(set(values) - set(strays)):
         return FairsectError(
-            f"{column} holds {column.contents}, so the positive one is unclear.",
-            f"mend or blank {listing(odd)}, or name the positive value with "
+            problem,
+            f"mend or blank {listing(strays)}, or name the positive value with "
             f"{option_name(column.option)}, or audit each class with {option_name('multiclass')}.",
         )
+    example = _option_example(column, values[-1])
     hint = f"name it, as in {example}, or audit each class with {option_name('multiclass')}."
-    if len(ordered) > 2 and all(number_in(value) is not None for value in ordered):
+    if len(values) > 2 and all(finite_number(value) is not None for value in values):
         hint += f" If these are scores, use {option_name('score')} and {option_name('threshold')}."
-    return FairsectError(f"{column} holds {column.contents}, so the positive one is unclear.", hint)
+    return FairsectError(problem, hint)
 
 
-def _naming(column: OutcomeColumn, value: str) -> str:
-    return option_with(column.option, value if value.isprintable() and len(value) < 60 else "VALUE")
+def _option_example(column: OutcomeColumn, value: str) -> str:
+    """The option that would name this value as positive, for a hint."""
+    can_be_typed = value.isprintable() and len(value) < 60
+    return option_with(column.option, value if can_be_typed else "VALUE")

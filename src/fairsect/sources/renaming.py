@@ -23,7 +23,7 @@ from fairsect._core.levels import (
 )
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import as_tuple, counted, listing, natural_order, quote
-from fairsect.sources.number_parsing import number_in
+from fairsect.sources.number_parsing import finite_number
 from fairsect.table.design import Design
 from fairsect.table.sums import Table, merge
 
@@ -117,7 +117,7 @@ def unmatched_renames(rules: LevelRules, matches: Collection[RenameMatch]) -> li
     unmatched = []
     for rename in rules.renames:
         holders = [name for name in rules.attributes if RenameMatch(rename, name) in matches]
-        if len(holders) > 1 and number_in(rename.old) is not None:
+        if len(holders) > 1 and finite_number(rename.old) is not None:
             choices = (option_with("unknown", f"{name}={rename.old}") for name in holders)
             raise FairsectError(
                 f"{rename} is a value of several attributes, {listing(holders)}, and may mean "
@@ -169,7 +169,7 @@ def _check_not_inside_a_bin(rename: Rename, design: Design) -> None:
         if isinstance(cut, str):
             is_inside_a_bin = cut != "day" and looks_like_date(rename.old)
         else:
-            is_inside_a_bin = number_in(rename.old) is not None
+            is_inside_a_bin = finite_number(rename.old) is not None
         if is_inside_a_bin:
             raise FairsectError(
                 f"{rename} cannot take a value out of the bands of {quote(attribute)}.",
@@ -207,7 +207,7 @@ def _bare_number_notes(rules: LevelRules, matches: Collection[RenameMatch]) -> l
     return sorted(
         f"--unknown {quote(rename.text)} was found only in {quote(attribute)}."
         for rename, attribute in matches
-        if rename.attribute is None and number_in(rename.old) is not None
+        if rename.attribute is None and finite_number(rename.old) is not None
     )
 
 

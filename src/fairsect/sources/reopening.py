@@ -1,4 +1,8 @@
-"""All the sources at once, for what no one of them can settle: clusters, and quantiles."""
+"""Opening all the sources together, for a pass that cannot treat them one at a time.
+
+A cluster may have rows in several files, and a quantile is of all the scores. Such a pass is made
+in addition to the main pass, so a pipe must first be copied to disk.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairsect._core.errors import FairsectError
-from fairsect.sources.files.paths import File, scratch_file, spool
+from fairsect.sources.files.paths import File, copy_pipe, scratch_file
 from fairsect.sources.layout import Layout
 from fairsect.sources.source import Source
 from fairsect.sources.where import select_rows
@@ -16,55 +20,63 @@ from fairsect.sources.where import select_rows
 
 @contextmanager
 def readable_twice(parts: Sequence[Any]) -> Iterator[list[Any]]:
-    """The parts, with a copy of each pipe."""
-    with ExitStack() as copies:
-        yield [
-            replace(part, copy=spool(part, copies.enter_context(scratch_file())))
-            if isinstance(part, File) and not (part.is_on_disk or part.copy)
-            else part
-            for part in parts
-        ]
+    """Yield the parts, with a temporary copy on disk of each pipe."""
+    with ExitStack() as scratch_files:
+        readable = list(parts)
+        for index, part in enumerate(parts):
+            if isinstance(part, File) and not (part.is_on_disk or part.copy):
+                target = scratch_files.enter_context(scratch_file())
+                readable[index] = replace(part, copy=copy_pipe(part, target))
+        yield readable
 
 
 @contextmanager
-def reopened(
-    parts: Sequence[File | Source], layout: Layout, what: str, *, many_groups: bool = False
+def reopen(
+    parts: Sequence[File | Source], layout: Layout, subject: str, *, many_groups: bool = False
 ) -> Iterator[list[tuple[Source, list[int]]]]:
-    """The rows that `where` keeps: each frame's, and together those of the files of one format.
+    """Yield sources of the rows that pass `where`, each with the indices of its parts.
 
-    Each source comes with the places of its parts.
+    Each frame is a source, and all the files of one format are a single source.
+
+    Args:
+        parts: The files and the frames.
+        layout: How they are read.
+        subject: What the progress display says is being read.
+        many_groups: Whether a query will have a group for each person, and so needs more memory.
     """
-    sources = [(copy(part), [n]) for n, part in enumerate(parts) if isinstance(part, Source)]
+    sources = [(copy(part), [i]) for i, part in enumerate(parts) if isinstance(part, Source)]
     for source, _ in sources:
         if source.unfiltered is None:
             select_rows(source, layout)
-    files = {place: part for place, part in enumerate(parts) if isinstance(part, File)}
+    files = {index: part for index, part in enumerate(parts) if isinstance(part, File)}
     if not files:
         yield sources
         return
-    from fairsect.sources.files.reader import reading  # DuckDB is slow to import.
+    from fairsect.sources.files.reader import open_reader  # DuckDB is slow to import.
 
-    with reading(what, layout) as reader:
+    with open_reader(subject, layout) as reader:
         reader.spill_to_disk()
         if many_groups:
             reader.lift_memory_limit()
-        opened = {place: reader.open(file) for place, file in files.items()}
-        batches = defaultdict(list)
-        for place, each in opened.items():
-            batches[each.format, *(name for name, _ in each.file.partition)].append(place)
-        waiting = list(batches.values())
-        for batch in waiting:
-            source = reader.source(opened[batch[0]].name, [opened[place] for place in batch])
-            if len(batch) > 1 and "file_index" in map(str.lower, source.columns):
-                waiting += [[each] for each in batch]  # That column would hide DuckDB's own.
+        opened = {index: reader.open(file) for index, file in files.items()}
+        by_key = defaultdict(list)
+        for index, file in opened.items():
+            by_key[file.batch_key].append(index)
+        batches = list(by_key.values())
+        while batches:
+            indices = batches.pop(0)
+            source = reader.source(opened[indices[0]].name, [opened[index] for index in indices])
+            if len(indices) > 1 and source.hides_file_index:
+                batches += [[index] for index in indices]
                 continue
             select_rows(source, layout)
-            sources.append((source, batch))
+            sources.append((source, indices))
         yield sources
 
 
-def changed_while_read(reader: str) -> FairsectError:
+def data_changed_error(feature: str) -> FairsectError:
+    """The error for a feature whose second pass saw other rows than its first."""
     return FairsectError(
-        f"{reader} reads the rows twice, and they were not the same the second time.",
+        f"{feature} reads the rows twice, and they were not the same the second time.",
         "save them in a file that nothing is writing to, and audit that.",
     )

@@ -1,4 +1,8 @@
-"""The arrays that come with a model's features, each with one value for each row."""
+"""Reading the arrays that training and explanations take, each with one value for each row.
+
+These callers need every row's subgroup, and not a table of sums. They apply the same `LevelRules`
+as an audit with no options, so a model is trained on the very subgroups that it is audited on.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,24 +12,55 @@ import numpy as np
 from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
 from fairsect._core.levels import CASE_SENSITIVE_RULES, DEFAULT_RULES
-from fairsect._core.subgroups import Floats, Indices, Subgroups, factorize_rows, sum_by_bin
+from fairsect._core.subgroups import Floats, Indices, Subgroups, factorize_rows
 from fairsect._core.text import as_text, counted
 from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.outcomes import OutcomeColumn, resolve
 from fairsect.sources.source import feature_columns, paired_columns
 
-# MERGED from sources.row_arrays:
-# The arrays that come with a model's features, each with one value for each row.
 
+def subgroups_of_rows(features: Any, *, check: bool = True) -> tuple[Indices, Subgroups]:
+    """Find each row's subgroup from `sensitive_features`.
 
-def take_rows(X: Any, rows: Indices) -> Any:
-    """Some rows of a list, an array, a frame, or a sparse matrix in any format."""
-    from sklearn.utils import _safe_indexing, indexable  # Slow to import.
+    Args:
+        features: One array, a table of them, or a mapping of them.
+        check: Whether to refuse an attribute that looks continuous.
 
-    return _safe_indexing(indexable(X)[0], rows)
+    Returns:
+        Each row's index into the subgroups, shaped (row,), and the sorted subgroups.
+    """
+    import pandas as pd
+
+    named = feature_columns(features)
+    code_columns, text_columns, spellings = [], [], []
+    for (name, _), series in zip(named, paired_columns(named), strict=True):
+        codes, distinct = pd.factorize(series)
+        # pandas codes a missing value as −1, which the modulo sends to the None at the end.
+        texts = [*map(as_text, distinct), None]
+        codes = codes % len(texts)
+        people: dict[str, float] = {}
+        for text, count in zip(
+            texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True
+        ):
+            if text is not None:
+                people[text] = people.get(text, 0) + count
+        if check and series.dtype != "category":
+            _check_discrete(name, people)
+        code_columns.append(codes)
+        text_columns.append(texts)
+        spellings.append(people)
+
+    raw_key_of_row, first_rows = factorize_rows(code_columns, len(code_columns[0]))
+    raw_keys = [
+        tuple(texts[codes[row]] for texts, codes in zip(text_columns, code_columns, strict=True))
+        for row in first_rows
+    ]
+    subgroup_of_raw_key, keys = DEFAULT_RULES.distinct_keys(raw_keys, spellings)
+    return subgroup_of_raw_key[raw_key_of_row], Subgroups(tuple(name for name, _ in named), keys)
 
 
 def read_weights(sample_weight: Any, rows: int) -> Floats:
+    """Validate `sample_weight`, which may be None or one number, and return one for each row."""
     weights = np.array(1.0 if sample_weight is None else sample_weight, float)
     if weights.ndim == 0:
         weights = np.full(rows, weights)
@@ -42,7 +77,28 @@ def read_weights(sample_weight: Any, rows: int) -> Floats:
     return weights
 
 
+def evident_positives(classes: Iterable[object]) -> frozenset[str]:
+    """The classes that an audit takes as positive by default.
+
+    For 0 and 1 that is {"1"}. For "approved" and "denied" it is the empty set.
+    """
+    texts = frozenset(as_text(value) or "" for value in classes)
+    try:
+        [meaning] = resolve([OutcomeColumn("y", "", texts, (), "pos_label")], CASE_SENSITIVE_RULES)
+    except FairsectError:
+        return frozenset()
+    return meaning.positive
+
+
+def take_rows(X: Any, rows: Indices) -> Any:
+    """Select rows of a list, an array, a frame, or a sparse matrix in any format."""
+    from sklearn.utils import _safe_indexing, indexable  # Slow to import.
+
+    return _safe_indexing(indexable(X)[0], rows)
+
+
 def check_length(name: str, length: int, rows: int) -> None:
+    """Refuse an array whose length is not the number of rows."""
     if length != rows:
         raise FairsectError(
             f"{name} has {counted(length, 'row')}, and the others have {rows:,}.",
@@ -51,56 +107,15 @@ def check_length(name: str, length: int, rows: int) -> None:
 
 
 def check_aligned(features: Any, **arrays: Any) -> None:
+    """Refuse pandas inputs whose indexes show that their rows are in different orders."""
     columns = [] if features is None else feature_columns(features)
     check_same_order([*arrays.items(), *columns])
-
-
-def evident_positives(classes: Iterable[object]) -> frozenset[str]:
-    """Those that an audit would take as positive unasked: none, of approved and denied."""
-    texts = frozenset(as_text(each) or "" for each in classes)
-    try:
-        [meaning] = resolve([OutcomeColumn("y", "", texts, (), "pos_label")], CASE_SENSITIVE_RULES)
-    except FairsectError:
-        return frozenset()
-    return frozenset(meaning.positive) & texts
-
-
-# MERGED from sources.row_subgroups:
-# Each row's subgroup, for training, under the same reading as an audit's.
-
-
-def subgroups_of_rows(features: Any, *, check: bool = True) -> tuple[Indices, Subgroups]:
-    """The place of each row among the sorted subgroups. `check` refuses continuous attributes."""
-    import pandas as pd
-
-    named = feature_columns(features)
-    columns, levels, spellings = [], [], []
-    for (name, _), series in zip(named, paired_columns(named), strict=True):
-        codes, distinct = pd.factorize(series)
-        texts = [*map(as_text, distinct), None]  # pandas codes a missing value as −1.
-        people: dict[str, float] = {}
-        counts = sum_by_bin(codes % len(texts), np.ones(len(codes)), len(texts))
-        for text, count in zip(texts, counts.tolist(), strict=True):
-            if text is not None:
-                people[text] = people.get(text, 0) + count
-        if check and series.dtype != "category":
-            _check_discrete(name, people)
-        columns.append(codes % len(texts))
-        levels.append(texts)
-        spellings.append(people)
-    as_written, first = factorize_rows(columns, len(columns[0]))
-    written = [
-        tuple(level[column[row]] for level, column in zip(levels, columns, strict=True))
-        for row in first
-    ]
-    places, keys = DEFAULT_RULES.distinct_keys(written, spellings)
-    return places[as_written], Subgroups(tuple(name for name, _ in named), keys)
 
 
 def _check_discrete(name: str, people: dict[str, float]) -> None:
     try:
         check_not_continuous(name, people)
-    except FairsectError as error:  # Its hint names an audit's options, which these calls lack.
+    except FairsectError as error:  # Its hint names an audit's options, which these callers lack.
         raise FairsectError(
             error.problem,
             "cut it into bands first, as with pandas.qcut(values, 3), or keep each value apart "

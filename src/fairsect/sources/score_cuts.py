@@ -1,4 +1,15 @@
-"""Where each score is cut, for a share selected or for the median. A cut is of the whole data."""
+"""Finding the cut-offs that depend on the data: the top share of a score, and its median.
+
+Both are exact weighted quantiles of all the sources together. They are found in any engine, and in
+bounded memory, by refining a histogram:
+
+1. A group-by puts the scores in intervals of equal width on a logarithmic scale, so that their
+   range need not be known. It returns each interval's lowest and highest score, weight and rows.
+2. The interval that holds the quantile is split by another group-by, until it holds one score.
+
+Most data takes two passes. People with equal scores always get the same decision, so the share that
+is selected may differ from the share that was asked for.
+"""
 
 import math
 import sys
@@ -12,200 +23,230 @@ from numpy.typing import NDArray
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import quote, snap_to_decimal
-from fairsect.sources.clusters import SUBGROUP, CodedAttributes, SubgroupCodes, joined_readings
+from fairsect.sources.cells import ValueTexts, merge_value_texts
+from fairsect.sources.coded_rows import SUBGROUP, CodedAttributes, SubgroupCodes
 from fairsect.sources.files.paths import File
-from fairsect.sources.grouping import Readings
 from fairsect.sources.layout import Layout, ScoreCut
 from fairsect.sources.plan import Plan
-from fairsect.sources.reopening import changed_while_read, reopened
+from fairsect.sources.reopening import data_changed_error, reopen
 from fairsect.sources.source import Frame, Source
 from fairsect.table.sums import Table
 
-# MERGED from sources.quantiles:
-# Exact quantiles of a score over all the sources, in any engine and in bounded memory.
-#
-# A group-by sorts the scores into runs, each with its least and greatest score and its weight. The
-# run that holds the quantile is split by the next group-by, until it is one score. The first runs
-# are of equal width in the logarithm, so no range need be known. Most data takes two readings.
+# Each first interval spans 0.4% of its scores, so any data has fewer than a million of them.
+INTERVALS_PER_LOG_UNIT = 256
+# An interval is split into this many, or into its single scores if it has no more rows than this.
+SPLIT_INTO = 1 << 16
 
-
-# The first runs span 0.4% of their scores, and there are under a million of them in any data.
-RUNS_PER_LOG = 256
-# A run is split into this many, or into its single scores if it has no more rows than that.
-SPLIT = 1 << 16
-
-SCORE, WEIGHT = "score", "weight"
+_SCORE_COLUMN, _WEIGHT_COLUMN = "score", "weight"
+# The columns of an array of intervals.
 _LOW, _HIGH, _WEIGHT, _ROWS = range(4)
-_LARGEST = sys.float_info.max
-# A source, and its rows' SCORE and WEIGHT. No score is missing, and no weight is 0.
-Scores = tuple[Source, Frame]
+_MAX_FLOAT = sys.float_info.max
+# Shares that are closer than this differ only by rounding.
+_TOLERANCE = 1e-12
+
+# A source, and a frame of its scores and weights. No score is missing, and no weight is 0.
+_Scores = tuple[Source, Frame]
 
 
 @dataclass(frozen=True)
-class Quantile:
-    """The lowest score that at least a given share of the weight does not exceed."""
+class Exclusion:
+    """Subgroups whose scores must not influence a cut-off.
 
-    value: float
-    # The nearest other scores that somebody has.
-    lower: float | None
-    higher: float | None
-    # The shares of the weight that are under it, and that are not over it.
-    below: float
-    up_to: float
-
-
-def quantiles(parts: Sequence[Scores], shares: Sequence[float]) -> list[Quantile]:
-    """One for each share, or none if nobody has a score."""
-    score = nw.col(SCORE)
-    magnitude = (score.abs().clip(sys.float_info.min, _LARGEST).log() * RUNS_PER_LOG).round()
-    # An infinite score has a run to itself.
-    side = sum((score > edge).cast(nw.Int32) for edge in (0.0, _LARGEST))
-    side = side - (score < -_LARGEST).cast(nw.Int32)
-    runs = _runs(parts, magnitude=magnitude, side=side)
-    found = []
-    for share in shares if len(runs) else ():
-        while runs[place := _holding(runs, share), _LOW] < runs[place, _HIGH]:
-            runs = np.concatenate([runs[:place], _split(parts, runs, place), runs[place + 1 :]])
-        weights = np.append(0, runs[:, _WEIGHT].cumsum())
-        below, up_to = (weights[place : place + 2] / weights[-1]).tolist()
-        lower = float(runs[place - 1, _HIGH]) if place else None
-        higher = float(runs[place + 1, _LOW]) if place + 1 < len(runs) else None
-        found.append(Quantile(float(runs[place, _LOW]), lower, higher, below, up_to))
-    return found
-
-
-def between(low: float, high: float) -> float:
-    """A number that `high` reaches and `low` does not, as far from both as can be.
-
-    An engine that takes its numbers as text may lose the last digit of either score itself.
+    Attributes:
+        table: The table of the main pass.
+        subgroups: A mask of its subgroups that are excluded.
+        texts: For each part of the data, what the main pass made of its raw values.
     """
-    middle = max(low, -_LARGEST) / 2 + min(high, _LARGEST) / 2
-    return middle if low < middle <= high else high
-
-
-def _holding(runs: Floats, share: float) -> int:
-    weights = runs[:, _WEIGHT].cumsum()
-    # 0.3 of 1,000 people is a little over 300 in floating point.
-    return int(np.searchsorted(weights, share * weights[-1] * (1 - 1e-14)))
-
-
-def _split(parts: Sequence[Scores], runs: Floats, place: int) -> Floats:
-    score, (low, high, _, rows) = nw.col(SCORE), runs[place].tolist()
-    start = between(float(runs[place - 1, _HIGH]), low) if place else -math.inf
-    within = score >= start
-    if place + 1 < len(runs):
-        within &= score < between(high, float(runs[place + 1, _LOW]))
-    key = score if rows <= SPLIT else ((score - low) / (high - low) * SPLIT).round()
-    finer = _runs([(source, frame.filter(within)) for source, frame in parts], key=key)
-    if len(finer) < 2 or finer[:, _ROWS].sum() != rows:
-        raise changed_while_read("finding a cut-off")
-    return finer
-
-
-def _runs(parts: Iterable[Scores], **keys: nw.Expr) -> Floats:
-    """Shaped (run, figure), in order of score, and with no two that overlap."""
-    score = nw.col(SCORE)
-    figures = {"low": score.min(), "high": score.max(), "sum": nw.col(WEIGHT).sum(), "n": nw.len()}
-    runs = np.empty((0, len(figures)))
-    for source, frame in parts:
-        query = frame.with_columns(**keys).group_by(*keys).agg(**figures).select(*figures)
-        own = np.array(list(source.fetch(query).values()), np.float64).T
-        runs = _merged(np.concatenate([runs, own])) if len(own) else runs
-    return runs
-
-
-def _merged(runs: Floats) -> Floats:
-    runs = runs[np.argsort(runs[:, _LOW], kind="stable")]
-    reach = np.maximum.accumulate(runs[:, _HIGH])
-    starts = np.flatnonzero(np.append(True, runs[1:, _LOW] > reach[:-1]))
-    ends = runs[starts, _LOW], np.maximum.reduceat(runs[:, _HIGH], starts)
-    return np.column_stack([*ends, np.add.reduceat(runs[:, _WEIGHT:], starts)])
-
-
-# MERGED from sources.score_cuts:
-# Where each score is cut, for a share selected or for the median. A cut is of the whole data.
-
-
-# Shares that differ by less are equal but for the order of adding.
-_ROUNDING = 1e-12
-
-
-@dataclass(frozen=True)
-class Without:
-    """Some subgroups of a table, and what its reading made of each part's values."""
 
     table: Table
     subgroups: NDArray[np.bool_]
-    readings: Sequence[Readings]
+    texts: Sequence[ValueTexts]
 
-    def rows(self, plan: Plan, places: Sequence[int], **columns: nw.Expr) -> Frame:
-        """These columns of everyone else, in the source that holds the parts at `places`."""
+    def other_rows(self, plan: Plan, part_indices: Sequence[int], **columns: nw.Expr) -> Frame:
+        """These columns of the rows that are not excluded, in a source made of these parts."""
         codes = SubgroupCodes(self.table)
-        readings = joined_readings([self.readings[place] for place in places])
-        rows = plan.parsed(for_every_check=False).with_columns(**plan.attributes, **columns)
-        rows = CodedAttributes(plan, readings, codes, rows).select(*columns)
-        left_out = [code for code, place in codes.places.items() if self.subgroups[place]]
-        return rows.filter(~nw.col(SUBGROUP).is_in(left_out))
+        texts = merge_value_texts([self.texts[index] for index in part_indices])
+        rows = plan.parsed(for_deferred_checks=False).with_columns(**plan.attributes, **columns)
+        rows = CodedAttributes(plan, texts, codes, rows).select(*columns)
+        excluded = [code for code, index in codes.index_of.items() if self.subgroups[index]]
+        return rows.filter(~nw.col(SUBGROUP).is_in(excluded))
 
 
-def with_cutoffs(
-    parts: Sequence[File | Source], layout: Layout, without: Without | None = None
+@dataclass(frozen=True)
+class _Quantile:
+    """A weighted quantile, by the inverted distribution function, with its neighbours.
+
+    Attributes:
+        value: The lowest score s such that at least the given share of the weight has a score ≤ s.
+        previous: The next lower score that somebody has, if any.
+        next: The next higher score that somebody has, if any.
+        share_below: The share of the weight with a score < s.
+        share_up_to: The share of the weight with a score ≤ s.
+    """
+
+    value: float
+    previous: float | None
+    next: float | None
+    share_below: float
+    share_up_to: float
+
+
+def with_quantile_cuts(
+    parts: Sequence[File | Source], layout: Layout, exclusion: Exclusion | None = None
 ) -> Layout:
-    """The layout, once it knows the cuts that depend on the data."""
+    """Read the scores, and return the layout with its `quantile_cuts`."""
+    probabilities = [1 - share for share in layout.shares]
+    if layout.at_median:
+        probabilities.append(0.5)
     cuts = {}
-    with reopened(parts, layout, "the scores") as sources:
-        plans = [(Plan(source, layout), places) for source, places in sources]
+    with reopen(parts, layout, "the scores") as sources:
+        plans = [(Plan(source, layout), indices) for source, indices in sources]
         for score in layout.scores:
-            shares = [*(1 - share for share in layout.shares), *[0.5] * layout.at_median]
-            found = quantiles([_scores(*plan, score, without) for plan in plans], shares)
-            if not found:
+            scores = [_scores_of(plan, indices, score, exclusion) for plan, indices in plans]
+            quantiles = _quantiles(scores, probabilities)
+            if not quantiles:
                 raise FairsectError(
                     f"nobody has a score in column {quote(score)}, so it cannot be cut.",
                     "check that the column named is the right one.",
                 )
-            for share, quantile in zip(layout.shares, found, strict=False):
-                cuts[layout.share_model(score, share)] = _nearest_share(quantile, share)
+            for share, quantile in zip(layout.shares, quantiles, strict=False):
+                cuts[layout.share_model(score, share)] = _cut_nearest_to_share(quantile, share)
             if layout.at_median:
-                edge, median = _above_median(found[-1])
-                median = _finite(-median) if layout.lower_is_better else median
-                cuts[layout.median_model(score)] = ScoreCut(edge, median)
-    return replace(layout, found_cuts=cuts)
+                cut = _cut_above_median(quantiles[-1])
+                if layout.lower_is_better:  # Report the median with its own sign.
+                    cut = ScoreCut(cut.edge, _finite(-cut.value))
+                cuts[layout.median_model(score)] = cut
+    return replace(layout, quantile_cuts=cuts)
 
 
-def _scores(plan: Plan, places: Sequence[int], column: str, without: Without | None) -> Scores:
+def _scores_of(
+    plan: Plan, part_indices: Sequence[int], column: str, exclusion: Exclusion | None
+) -> _Scores:
     score = plan.field(column).number
-    columns = {SCORE: score * -1 if plan.layout.lower_is_better else score, WEIGHT: plan.row_weight}
-    if without:
-        rows = without.rows(plan, places, **columns)
+    if plan.layout.lower_is_better:
+        score = score * -1
+    columns = {_SCORE_COLUMN: score, _WEIGHT_COLUMN: plan.row_weight}
+    if exclusion:
+        rows = exclusion.other_rows(plan, part_indices, **columns)
     else:
-        rows = plan.parsed(for_every_check=False).with_columns(**columns)
-    return plan.source, rows.select(*columns).filter(~nw.col(SCORE).is_null(), nw.col(WEIGHT) > 0)
+        rows = plan.parsed(for_deferred_checks=False).with_columns(**columns)
+    counts = ~nw.col(_SCORE_COLUMN).is_null(), nw.col(_WEIGHT_COLUMN) > 0
+    return plan.source, rows.select(*columns).filter(*counts)
 
 
-def _nearest_share(quantile: Quantile, share: float) -> ScoreCut:
-    """Those who tie at the quantile are all in or all out, whichever is nearer to the share.
+def _cut_nearest_to_share(quantile: _Quantile, share: float) -> ScoreCut:
+    """Select all or none of those who tie at the quantile, whichever comes nearer to the share.
 
-    Only where all the scores are equal does everyone get one decision.
+    Everyone gets the same decision only if all the scores are equal.
     """
-    value, lower, higher = quantile.value, quantile.lower, quantile.higher
-    too_many, too_few = 1 - quantile.below - share, share - (1 - quantile.up_to)
-    if higher is not None and (lower is None or too_few < too_many - _ROUNDING):
-        return ScoreCut(between(value, higher), _finite(higher))
-    return ScoreCut(-math.inf if lower is None else between(lower, value), _finite(value))
+    excess_with_ties = 1 - quantile.share_below - share
+    shortfall_without_ties = share - (1 - quantile.share_up_to)
+    is_nearer_without = shortfall_without_ties < excess_with_ties - _TOLERANCE
+    if quantile.next is not None and (quantile.previous is None or is_nearer_without):
+        return ScoreCut(_midpoint(quantile.value, quantile.next), _finite(quantile.next))
+    edge = -math.inf if quantile.previous is None else _midpoint(quantile.previous, quantile.value)
+    return ScoreCut(edge, _finite(quantile.value))
 
 
-def _above_median(quantile: Quantile) -> ScoreCut:
-    median, higher = quantile.value, quantile.higher
+def _cut_above_median(quantile: _Quantile) -> ScoreCut:
+    """Select the scores strictly above the median, and report the usual median."""
+    median = quantile.value
     if median == math.inf:
         raise FairsectError("half the scores or more are infinite.", "mend them, or blank them.")
-    if higher is None:
+    if quantile.next is None:
         return ScoreCut(math.inf, _finite(median))
-    edge = between(median, higher)
-    if abs(quantile.up_to - 0.5) <= _ROUNDING:  # Half are on each side of these two scores.
-        median = snap_to_decimal(_finite(median) / 2 + _finite(higher) / 2)
+    edge = _midpoint(median, quantile.next)
+    if abs(quantile.share_up_to - 0.5) <= _TOLERANCE:  # The median lies between two scores.
+        median = snap_to_decimal(_finite(median) / 2 + _finite(quantile.next) / 2)
     return ScoreCut(edge, _finite(median))
 
 
+def _quantiles(parts: Sequence[_Scores], probabilities: Sequence[float]) -> list[_Quantile]:
+    """The quantile at each probability, or an empty list if nobody has a score."""
+    score = nw.col(_SCORE_COLUMN)
+    log_size = score.abs().clip(sys.float_info.min, _MAX_FLOAT).log()
+    # This key separates negative from positive scores, and gives each infinity its own interval.
+    sign = (
+        (score > 0.0).cast(nw.Int32)
+        + (score > _MAX_FLOAT).cast(nw.Int32)
+        - (score < -_MAX_FLOAT).cast(nw.Int32)
+    )
+    intervals = _intervals(parts, magnitude=(log_size * INTERVALS_PER_LOG_UNIT).round(), sign=sign)
+    if not len(intervals):
+        return []
+    quantiles = []
+    for probability in probabilities:
+        index = _interval_holding(intervals, probability)
+        while intervals[index, _LOW] < intervals[index, _HIGH]:
+            finer = _split_interval(parts, intervals, index)
+            intervals = np.concatenate([intervals[:index], finer, intervals[index + 1 :]])
+            index = _interval_holding(intervals, probability)
+        cumulative = np.append(0, intervals[:, _WEIGHT].cumsum())
+        quantiles.append(
+            _Quantile(
+                value=float(intervals[index, _LOW]),
+                previous=float(intervals[index - 1, _HIGH]) if index else None,
+                next=float(intervals[index + 1, _LOW]) if index + 1 < len(intervals) else None,
+                share_below=float(cumulative[index] / cumulative[-1]),
+                share_up_to=float(cumulative[index + 1] / cumulative[-1]),
+            )
+        )
+    return quantiles
+
+
+def _interval_holding(intervals: Floats, probability: float) -> int:
+    """The index of the first interval at which the cumulative weight reaches the probability."""
+    cumulative = intervals[:, _WEIGHT].cumsum()
+    # 0.3 of 1,000 people is a little over 300 in floating point.
+    return int(np.searchsorted(cumulative, probability * cumulative[-1] * (1 - 1e-14)))
+
+
+def _split_interval(parts: Sequence[_Scores], intervals: Floats, index: int) -> Floats:
+    """Read one interval's scores again, and group them into narrower intervals."""
+    score = nw.col(_SCORE_COLUMN)
+    low, high, _, rows = intervals[index].tolist()
+    start = _midpoint(float(intervals[index - 1, _HIGH]), low) if index else -math.inf
+    is_within = score >= start
+    if index + 1 < len(intervals):
+        is_within &= score < _midpoint(high, float(intervals[index + 1, _LOW]))
+    key = score if rows <= SPLIT_INTO else ((score - low) / (high - low) * SPLIT_INTO).round()
+    finer = _intervals([(source, frame.filter(is_within)) for source, frame in parts], key=key)
+    if len(finer) < 2 or finer[:, _ROWS].sum() != rows:
+        raise data_changed_error("finding a cut-off")
+    return finer
+
+
+def _intervals(parts: Iterable[_Scores], **keys: nw.Expr) -> Floats:
+    """Group the scores by these keys into sorted, disjoint intervals, shaped (interval, 4)."""
+    score, weight = nw.col(_SCORE_COLUMN), nw.col(_WEIGHT_COLUMN)
+    columns = {"low": score.min(), "high": score.max(), "sum": weight.sum(), "n": nw.len()}
+    intervals = np.empty((0, len(columns)))
+    for source, frame in parts:
+        query = frame.with_columns(**keys).group_by(*keys).agg(**columns).select(*columns)
+        new_intervals = np.array(list(source.fetch(query).values()), np.float64).T
+        if len(new_intervals):
+            intervals = _merge_overlapping(np.concatenate([intervals, new_intervals]))
+    return intervals
+
+
+def _merge_overlapping(intervals: Floats) -> Floats:
+    """Sort the intervals, and join those that overlap, adding their weights and rows."""
+    intervals = intervals[np.argsort(intervals[:, _LOW], kind="stable")]
+    highest_so_far = np.maximum.accumulate(intervals[:, _HIGH])
+    starts = np.flatnonzero(np.append(True, intervals[1:, _LOW] > highest_so_far[:-1]))
+    lows, highs = intervals[starts, _LOW], np.maximum.reduceat(intervals[:, _HIGH], starts)
+    return np.column_stack([lows, highs, np.add.reduceat(intervals[:, _WEIGHT:], starts)])
+
+
+def _midpoint(low: float, high: float) -> float:
+    """An edge that `high` reaches and `low` does not, as far from both as possible.
+
+    Neither score is a safe edge, since an engine that takes numbers as text may lose a last digit.
+    """
+    middle = max(low, -_MAX_FLOAT) / 2 + min(high, _MAX_FLOAT) / 2
+    return middle if low < middle <= high else high
+
+
 def _finite(score: float) -> float:
-    """JSON has no infinity."""
-    return min(max(score, -sys.float_info.max), sys.float_info.max) + 0.0
+    """The nearest number that JSON can hold, with 0 in place of −0."""
+    return min(max(score, -_MAX_FLOAT), _MAX_FLOAT) + 0.0

@@ -1,4 +1,13 @@
-"""Reading one or several sources into one table of sums."""
+"""Reading one or several sources into one table of sums. This module orders the passes.
+
+The *main pass* filters, groups and checks each source, and adds up their tables. Most audits need
+nothing else. Further passes are made only for:
+
+- cut-offs that are quantiles, which are found before the main pass;
+- clusters, whose sums are taken after it;
+- a share cut again without the subgroups that a page withholds, so that it discloses nothing;
+- a calibration check beside regression metrics, once the main pass shows that the label is binary.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
@@ -9,20 +18,21 @@ from typing import Any
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import listing
-from fairsect.sources.assemble import assemble
+from fairsect.sources.assemble import assemble_tables
 from fairsect.sources.attributes import check_not_continuous
-from fairsect.sources.clusters import with_clusters
+from fairsect.sources.cells import ValueTexts
+from fairsect.sources.clusters import with_cluster_sums
 from fairsect.sources.files.paths import File, check_no_copies
-from fairsect.sources.grouping import Readings
+from fairsect.sources.kept_rows import join_kept_rows
 from fairsect.sources.layout import Layout
-from fairsect.sources.layout_rules import for_clustered_points, with_calibration_checked
+from fairsect.sources.layout_rules import drop_impossible_calibration, with_mean_score_only
 from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve
 from fairsect.sources.renaming import apply_renames
 from fairsect.sources.reopening import readable_twice
-from fairsect.sources.scan import Scan, join_samples, scan
-from fairsect.sources.score_cuts import Without, with_cutoffs
+from fairsect.sources.scan import Scan, scan_source
+from fairsect.sources.score_cuts import Exclusion, with_quantile_cuts
 from fairsect.sources.source import Source, array_source, frame_source
-from fairsect.sources.totals import Labelled, check_named_totals
+from fairsect.sources.totals import RowGroups, check_no_named_totals
 from fairsect.sources.where import Selection, check_selections, select_rows
 from fairsect.table.emptying import Mask
 from fairsect.table.intake import Meaning
@@ -38,130 +48,83 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table, merge
 
-# MERGED from sources.tabulate:
-# Reading one or several sources into one table of sums.
+# Each source that has rows, with what the main pass made of its raw values.
+ScannedSources = list[tuple[File | Source, ValueTexts]]
 
 
 def read_table(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) -> Table:
-    """The table of all rows in `parts`: files, frames, mappings of arrays, or sources.
+    """The table of all the rows in `parts`: files, frames, mappings of arrays, or sources.
 
-    Where scores are cut at a share, and some subgroups have fewer people than `withhold_below`, it
-    also has a `cut_without_small`, and may have a `cut_for_pooling`.
+    A cut-off at a share depends on everyone's scores. So if some subgroups have fewer people than
+    `withhold_below`, the table also carries versions cut without them: `cut_without_small`, and
+    perhaps `cut_for_pooling`.
     """
-    titles = (
-        ["the data"]
-        if len(parts) == 1
-        else [f"part {n} of the data" for n, _ in enumerate(parts, 1)]
-    )
     if not (layout.cluster or layout.needs_quantiles):
-        return _read_once(map(_as_source, parts, titles), parts, layout)[0]
+        table, _ = _main_pass(_as_sources(parts), parts, layout)
+        return table
     with readable_twice(parts) as parts:
-        sources = list(map(_as_source, parts, titles))
+        sources = list(_as_sources(parts))
         if layout.needs_quantiles:
-            layout = _with_cutoffs(sources, parts, layout)
-        table, read = _read_with_clusters(sources, parts, layout)
-        small = (table.people > 0) & (table.people < withhold_below)
-        if not (layout.shares and small.any()):
+            layout = _find_quantile_cuts(sources, parts, layout)
+        table, scanned = _main_and_cluster_passes(sources, parts, layout)
+        is_small = (table.people > 0) & (table.people < withhold_below)
+        if not (layout.shares and is_small.any()):
             return table
 
-        def cut_without(cells: Mask) -> Table:
-            without = Without(table, cells, [readings for _, readings in read])
+        def cut_without(excluded: Mask) -> Table:
             try:
-                recut = with_cutoffs([source for source, _ in read], layout, without)
+                recut = _find_cuts_without(table, excluded, scanned, layout)
             except FairsectError:  # Nobody else has a score.
                 return table
-            return _read_with_clusters(list(map(_as_source, parts, titles)), parts, recut)[0]
+            recut_table, _ = _main_and_cluster_passes(list(_as_sources(parts)), parts, recut)
+            return recut_table
 
-        without_small, for_pooling = cut_without(small), None
+        without_small = cut_without(is_small)
+        for_pooling = None
         if can_hide_in_pooling(table):
             exposed = exposed_by_pooling(table, table.people, withhold_below)
             if exposed.any():
-                for_pooling = without_small if (exposed == small).all() else cut_without(exposed)
+                for_pooling = without_small if (exposed == is_small).all() else cut_without(exposed)
         return replace(table, cut_without_small=without_small, cut_for_pooling=for_pooling)
 
 
 def read_table_cut_without(
     parts: Sequence[Any], layout: Layout, left_out: Callable[[Subgroups], Mask]
 ) -> Table:
-    """The table of all rows, with the scores cut as if the subgroups `left_out` were not there."""
+    """The table of all the rows, with cut-offs found as if the subgroups `left_out` were absent."""
     with readable_twice(parts) as parts:
-        table, read = _read_with_clusters([_as_source(p, "the data") for p in parts], parts, layout)
-        without = Without(table, left_out(table.subgroups), [readings for _, readings in read])
-        layout = with_cutoffs([source for source, _ in read], layout, without)
-        return _read_with_clusters([_as_source(p, "the data") for p in parts], parts, layout)[0]
+        sources = [_as_source(part, "the data") for part in parts]
+        table, scanned = _main_and_cluster_passes(sources, parts, layout)
+        layout = _find_cuts_without(table, left_out(table.subgroups), scanned, layout)
+        sources = [_as_source(part, "the data") for part in parts]
+        table, _ = _main_and_cluster_passes(sources, parts, layout)
+        return table
 
 
-def _read_with_clusters(
-    sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout
-) -> tuple[Table, list[tuple[File | Source, Readings]]]:
-    """The table, and each source that has rows with what the reading made of its values."""
-    unread = list(map(copy, sources))
-    table, scans = _read_once(sources, parts, layout)
-    if layout.cluster and table.design.band_metrics != layout.design.band_metrics:
-        return _read_with_clusters(unread, parts, for_clustered_points(layout))
-    read = [(s, each.readings) for s, each in zip(sources, scans, strict=True) if each]
-    if layout.cluster and table.people.any():
-        table = with_clusters(table, read, layout)
-    return table, read
+def read_with_calibration(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) -> Table:
+    """`read_table`, adding score bins for a calibration check where the label was not a class.
+
+    A metric such as the mean squared error reads the label as a number, and a regression cannot be
+    grouped by its label. If the first pass shows that the label is binary and the scores may be
+    probabilities, a second pass sums them by bin.
+    """
+    if layout.label_is_class or not (layout.label and layout.scores and layout.measured_scores):
+        return read_table(parts, layout, withhold_below)
+    with readable_twice(parts) as parts:
+        table = read_table(parts, layout, withhold_below)
+        if table.intake.graded_labels or not _has_mean_from_0_to_1(table, layout.scores):
+            return table
+        try:
+            binned = read_table(parts, replace(layout, calibrated=layout.scores))
+        except FairsectError:  # The label is not binary, which no base metric needs it to be.
+            return table
+    return _with_score_bins_of(binned, table)
 
 
-def _with_cutoffs(sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout) -> Layout:
-    try:
-        return with_cutoffs(sources, layout)
-    except Exception:
-        # The usual reading names the file and the line of whatever is wrong with the data.
-        _read_once(sources, parts, layout)
-        raise
-
-
-def _read_once(
-    sources: Iterable[File | Source], parts: Sequence[Any], layout: Layout
-) -> tuple[Table, list[Scan | None]]:
-    readings, room = [], layout
-    for source, done in zip(sources, _batched(parts, layout), strict=True):
-        readings.append(done or _read(source, room))
-        if room.most_rows and (last := readings[-1][1]):
-            rows = int(last.groupings[0].rows.sum()) if last.sample else room.most_rows
-            room = replace(room, most_rows=max(room.most_rows - rows, 0))
-    selections, scans = [s for s, _ in readings], [s for _, s in readings if s]
-    notes = check_selections(selections, layout)
-    if not scans:
-        raise FairsectError("the files are empty: they have no rows.", "give them some rows.")
-    # Files with no rows are often alike, and count nobody twice.
-    check_no_copies(part for part, (_, each) in zip(parts, readings, strict=True) if each)
-    if len(scans) > 1:  # The totals may have a file to themselves.
-        check_named_totals(Labelled.join([each.labelled for each in scans]), layout)
-    meanings = _meanings(scans, layout)
-    table = merge(list(assemble(scans, layout, meanings)))
-    table = apply_renames(
-        table, layout.level_rules, (m for each in selections for m in each.unknown)
-    )
-    if len(samples := [each.sample for each in scans if each.sample]) == len(scans):
-        table = replace(table, rows=join_samples(samples, meanings, table, layout))
-    elif len(table.bands) < len(layout.banded_as_asked):
-        raise FairsectError(
-            "there are too many subgroups to sum by band of the score, and too many rows to keep.",
-            "audit fewer attributes at a time.",
-        )
-    table = with_calibration_checked(table, layout)
-    exempt = {*layout.bins, *layout.categorical}.union(*(each.categorical for each in scans))
-    spellings = table.intake.spellings
-    unchecked = (name for name in layout.attributes if name not in exempt)
-    notes += filter(None, (check_not_continuous(name, spellings[name]) for name in unchecked))
-    removed = sum(each.rows_removed for each in selections)
-    intake = replace(table.intake, notes=(*table.intake.notes, *notes), rows_removed=removed)
-    intake = replace(intake, cutoffs={model: cut.value for model, cut in layout.found_cuts.items()})
-    return replace(table, intake=intake), [each for _, each in readings]
-
-
-def _batched(
-    parts: Sequence[Any], layout: Layout
-) -> Iterable[tuple[Selection, Scan | None] | None]:
-    if sum(isinstance(part, File) for part in parts) < 2:
-        return [None] * len(parts)
-    from fairsect.sources.files.batches import read_small_files  # DuckDB is slow to import.
-
-    return read_small_files(parts, layout)
+def _as_sources(parts: Sequence[Any]) -> Iterator[File | Source]:
+    """A fresh source for each part in memory. A file is opened only while it is read."""
+    for number, part in enumerate(parts, 1):
+        yield _as_source(part, "the data" if len(parts) == 1 else f"part {number} of the data")
 
 
 def _as_source(part: Any, title: str) -> File | Source:
@@ -170,27 +133,121 @@ def _as_source(part: Any, title: str) -> File | Source:
     return part if isinstance(part, File | Source) else frame_source(part, title)
 
 
-def _read(part: File | Source, layout: Layout) -> tuple[Selection, Scan | None]:
-    def read(source: Source) -> tuple[Selection, Scan | None]:
-        [selection] = select_rows(source, layout)
-        return selection, None if selection.keeps_none else scan(source, layout)
+def _find_quantile_cuts(
+    sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout
+) -> Layout:
+    try:
+        return with_quantile_cuts(sources, layout)
+    except Exception:
+        # If the data is at fault, the main pass gives a better error, with the file and the line.
+        _main_pass(sources, parts, layout)
+        raise
 
+
+def _find_cuts_without(
+    table: Table, excluded: Mask, scanned: ScannedSources, layout: Layout
+) -> Layout:
+    exclusion = Exclusion(table, excluded, [texts for _, texts in scanned])
+    return with_quantile_cuts([source for source, _ in scanned], layout, exclusion)
+
+
+def _main_and_cluster_passes(
+    sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout
+) -> tuple[Table, ScannedSources]:
+    unfiltered_sources = [copy(source) for source in sources]
+    table, scans = _main_pass(sources, parts, layout)
+    lost_calibration = table.design.band_metrics != layout.design.band_metrics
+    if layout.cluster and lost_calibration:
+        return _main_and_cluster_passes(unfiltered_sources, parts, with_mean_score_only(layout))
+    scanned = [(s, scan.value_texts) for s, scan in zip(sources, scans, strict=True) if scan]
+    if layout.cluster and table.people.any():
+        table = with_cluster_sums(table, scanned, layout)
+    return table, scanned
+
+
+def _main_pass(
+    sources: Iterable[File | Source], parts: Sequence[Any], layout: Layout
+) -> tuple[Table, list[Scan | None]]:
+    """The table without its cluster sums, and each source's scan, or None if it has no rows."""
+    selections, scans_by_part = _scan_all(sources, parts, layout)
+    scans = [scan for scan in scans_by_part if scan]
+    notes = check_selections(selections, layout)
+    if not scans:
+        raise FairsectError("the files are empty: they have no rows.", "give them some rows.")
+    # Files with no rows are often identical, and count nobody twice.
+    check_no_copies(compress(parts, scans_by_part))
+    if len(scans) > 1:  # The totals may have a file to themselves.
+        check_no_named_totals(RowGroups.concatenate([scan.row_groups for scan in scans]), layout)
+
+    meanings = _resolve_meanings(scans, layout)
+    table = merge(list(assemble_tables(scans, layout, meanings)))
+    matches = [match for selection in selections for match in selection.unknown_matches]
+    table = apply_renames(table, layout.level_rules, matches)
+
+    kept_rows = [scan.kept_rows for scan in scans if scan.kept_rows]
+    if len(kept_rows) == len(scans):
+        table = replace(table, rows=join_kept_rows(kept_rows, meanings, table, layout))
+    elif len(table.bands) < len(layout.scores_binned_on_request):
+        raise FairsectError(
+            "there are too many subgroups to sum by band of the score, and too many rows to keep.",
+            "audit fewer attributes at a time.",
+        )
+    table = drop_impossible_calibration(table, layout)
+    notes += _check_attributes_are_discrete(table, scans, layout)
+    intake = replace(
+        table.intake,
+        notes=(*table.intake.notes, *notes),
+        rows_removed=sum(selection.rows_removed for selection in selections),
+        cutoffs={model: cut.value for model, cut in layout.quantile_cuts.items()},
+    )
+    return replace(table, intake=intake), scans_by_part
+
+
+def _scan_all(
+    sources: Iterable[File | Source], parts: Sequence[Any], layout: Layout
+) -> tuple[list[Selection], list[Scan | None]]:
+    """Filter and scan each source in turn. They share one allowance of rows to keep in memory."""
+    selections, scans = [], []
+    for source, from_batch in zip(sources, _scan_in_batches(parts, layout), strict=True):
+        selection, scan = from_batch or _scan_alone(source, layout)
+        selections.append(selection)
+        scans.append(scan)
+        if layout.max_rows_kept and scan:
+            # Once one source has too many rows to keep, the others' rows are of no use.
+            rows = int(scan.groupings[0].rows.sum())
+            allowance = max(layout.max_rows_kept - rows, 0) if scan.kept_rows else 0
+            layout = replace(layout, max_rows_kept=allowance)
+    return selections, scans
+
+
+def _scan_in_batches(
+    parts: Sequence[Any], layout: Layout
+) -> Iterable[tuple[Selection, Scan | None] | None]:
+    """For each part, its result if it could share a query with other small files, or else None."""
+    if sum(isinstance(part, File) for part in parts) < 2:
+        return [None] * len(parts)
+    from fairsect.sources.files.batches import scan_small_files  # DuckDB is slow to import.
+
+    return scan_small_files(parts, layout)
+
+
+def _scan_alone(part: File | Source, layout: Layout) -> tuple[Selection, Scan | None]:
     if isinstance(part, File):
-        from fairsect.sources.files.reader import file_source
+        from fairsect.sources.files.reader import file_source  # DuckDB is slow to import.
 
         with file_source(part, layout) as source:
-            return read(source)
-    return read(part)
+            return _scan_alone(source, layout)
+    [selection] = select_rows(part, layout)
+    return selection, None if selection.keeps_none else scan_source(part, layout)
 
 
-def _meanings(scans: Sequence[Scan], layout: Layout) -> list[dict[str, Meaning]]:
-    """For each scan, what each of its label and prediction columns means."""
-    owned = [
-        (index, column)
-        for index, each in enumerate(scans)
-        for column in _outcome_columns(each, layout, source=each.name if len(scans) > 1 else "")
-    ]
-    columns = [column for _, column in owned]
+def _resolve_meanings(scans: Sequence[Scan], layout: Layout) -> list[dict[str, Meaning]]:
+    """For each scan, the positive and the negative values of each label and prediction column."""
+    columns, scan_indices = [], []
+    for index, scan in enumerate(scans):
+        for column in _outcome_columns(scan, layout, source=scan.name if len(scans) > 1 else ""):
+            columns.append(column)
+            scan_indices.append(index)
     meanings: list[dict[str, Meaning]] = [{} for _ in scans]
     if layout.multiclass:
         for column in columns:
@@ -203,49 +260,41 @@ def _meanings(scans: Sequence[Scan], layout: Layout) -> list[dict[str, Meaning]]
             "leave it out: a score is positive from its threshold up.",
         )
     resolved = resolve(columns, layout.level_rules)
-    for (index, column), meaning in zip(owned, resolved, strict=True):
+    for index, column, meaning in zip(scan_indices, columns, resolved, strict=True):
         meanings[index][column.name] = meaning
     return meanings
 
 
-def _outcome_columns(each: Scan, layout: Layout, source: str) -> Iterator[OutcomeColumn]:
-    values = {
+def _outcome_columns(scan: Scan, layout: Layout, source: str) -> Iterator[OutcomeColumn]:
+    """Each label and prediction column of a scan, with the values that somebody has."""
+    values_by_column = {
         name: frozenset(filter(None, compress(texts, cells.sums[PEOPLE] > 0)))
-        for cells in each.groupings
+        for cells in scan.groupings
         for name, texts in cells.outcomes.items()
     }
-    for name, held in values.items():
+    for name, values in values_by_column.items():
         if name == layout.label and layout.label_positive:
-            yield OutcomeColumn(name, source, held, layout.label_positive, "label_positive")
+            yield OutcomeColumn(name, source, values, layout.label_positive, "label_positive")
         else:
-            yield OutcomeColumn(name, source, held, layout.positive, "positive")
+            yield OutcomeColumn(name, source, values, layout.positive, "positive")
 
 
-# MERGED from sources.calibration_reading:
-# Calibration beside base metrics that read the label as a number, or not at all.
-
-
-def read_with_calibration(parts: Sequence[Any], layout: Layout, withhold_below: int = 0) -> Table:
-    """As `read_table`, with sums by band of the scores that prove to be probabilities of a class.
-
-    Such scores are read a second time. A regression cannot be grouped by its label, and only the
-    first reading shows that this is none.
-    """
-    if layout.label_is_class or not (layout.label and layout.scores and layout.measured_scores):
-        return read_table(parts, layout, withhold_below)
-    with readable_twice(parts) as parts:
-        table = read_table(parts, layout, withhold_below)
-        if table.intake.graded_labels or not _has_mean_from_0_to_1(table, layout.scores):
-            return table
-        try:
-            by_class = read_table(parts, replace(layout, calibrated=layout.scores))
-        except FairsectError:  # The label is not of two classes, which no base metric needs.
-            return table
-    return _with_bands_of(by_class, table)
+def _check_attributes_are_discrete(
+    table: Table, scans: Sequence[Scan], layout: Layout
+) -> list[str]:
+    """Refuse continuous attributes that are neither binned nor categorical. Return any notes."""
+    exempt = {*layout.bins, *layout.categorical}.union(*(scan.categorical for scan in scans))
+    notes = []
+    for name in layout.attributes:
+        if name not in exempt and (
+            note := check_not_continuous(name, table.intake.spellings[name])
+        ):
+            notes.append(note)
+    return notes
 
 
 def _has_mean_from_0_to_1(table: Table, scores: Sequence[str]) -> bool:
-    """As a probability has, and its error against a label of 0 or 1."""
+    """Whether some mean metric of a score lies from 0 to 1, as it would for a probability."""
     sums = (table[MEAN_MOMENTS] + table[PARTIAL_MOMENTS])[0].sum(axis=-1)
     weights = (table[TOTALS][WEIGHT] + table[PARTIAL_MEANS][WEIGHT, ..., 0]).sum(axis=-1)
     return any(
@@ -255,18 +304,18 @@ def _has_mean_from_0_to_1(table: Table, scores: Sequence[str]) -> bool:
     )
 
 
-def _with_bands_of(by_class: Table, table: Table) -> Table:
-    """The table keeps its own sums, and so its hash, and still adds to those without bands."""
-    bands = {score: cells for score, cells in by_class.bands.items() if cells.are_probabilities}
-    if not bands or by_class.subgroups != table.subgroups:
+def _with_score_bins_of(binned: Table, table: Table) -> Table:
+    """Copy the bins of the probabilities into `table`, whose own sums and hash do not change."""
+    bands = {score: bins for score, bins in binned.bands.items() if bins.are_probabilities}
+    if not bands or binned.subgroups != table.subgroups:
         return table
     statistics = dict(table.statistics)
-    if CLUSTER_RESIDUALS in by_class.statistics:
-        statistics[CLUSTER_RESIDUALS] = by_class[CLUSTER_RESIDUALS]
+    if CLUSTER_RESIDUALS in binned.statistics:
+        statistics[CLUSTER_RESIDUALS] = binned[CLUSTER_RESIDUALS]
     return replace(
         table,
-        design=replace(table.design, calibrated=by_class.design.calibrated),
+        design=replace(table.design, calibrated=binned.design.calibrated),
         statistics=statistics,
-        intake=replace(table.intake, meanings=by_class.intake.meanings),
+        intake=replace(table.intake, meanings=binned.intake.meanings),
         bands=bands,
     )

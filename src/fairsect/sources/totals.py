@@ -1,6 +1,14 @@
-"""Rows of totals, which would count everyone twice or pass for a subgroup.
+"""Refusing rows of totals, which would count everyone twice or pass for a subgroup.
 
-A name alone proves nothing: a disability can be total. So the figures have their say.
+Three kinds are recognised:
+
+- A row *named* as a total, such as "Total", "F Total" or "All", in any of several languages.
+- In a table of counts, a subtotal whose labels are blank, as SQL's ROLLUP writes it.
+- A row with no attribute at all, which says "Total" in another column or holds a column's sum.
+
+A name alone proves nothing, since a disability can be total, so the figures must support it. The
+checks read the cells of the main group-by, and run a further query only on suspicion. Naming a
+column as `categorical` turns them off for that column.
 """
 
 import re
@@ -8,7 +16,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import compress
+from typing import Self
 
 import narwhals as nw
 import numpy as np
@@ -16,374 +25,392 @@ import numpy as np
 from fairsect._core.errors import FairsectError, option_with
 from fairsect._core.subgroups import Floats, Key, factorize, sum_by_bin
 from fairsect._core.text import listing, matching_positions, normalise_text, quote
+from fairsect.sources.cells import Cells, Texts, as_texts
 from fairsect.sources.layout import Layout
-from fairsect.sources.plan import Plan, as_texts
-from fairsect.sources.source import Frame, Source, alias
+from fairsect.sources.pivot_tables import check_counts_are_not_pivoted, check_people_are_not_pivoted
+from fairsect.sources.plan import Plan
+from fairsect.sources.source import Frame, Source
+from fairsect.table.statistics import PEOPLE, WEIGHT
 
-# MERGED from sources.summaries.totals:
-# Rows of totals, which would count everyone twice or pass for a subgroup.
+# Nobody types a longer table by hand, and a second look at this many rows is quick.
+MAX_ROWS_FOR_SECOND_LOOK = 100_000
+# How much of the top of a table of counts is fetched.
+SAMPLED_CELLS = 200_000
 
-
-_TOTAL = (
+_TOTAL_WORDS = (
     r"(?:(?:grand|sub|overall)[ _-]?)?totals?"
     r"|(?:sous-|sub)?total(?:e|es)?(?: g[eé]n[eé]ral| geral)?"
     r"|(?:eind|sub)?totaal|totalt|totale complessivo|insgesamt|zusammen|gesamt(?:ergebnis|summe)?"
     r"|ergebnis|(?:zwischen)?summe|summa|sum|suma|razem|ogółem|итого?|всего|[合总総小][计計]"
 )
-# "Total" itself, and "F Total" as a pivot table writes it.
-_SURELY = re.compile(rf"(?:(?P<part>.+?)[ _(:,-]+)??(?:{_TOTAL})[ :)*]*")
-_PERHAPS = re.compile(
-    rf"\(?(?:{_TOTAL}|all|alle|both|overall|everyone|combined|ensemble|tous|todos|persons|_?t)"
-    r"(?:[ _(:,-]+(?!other)(?P<part>.+?))?[ :)*]*"
+# "Total" itself, or "F Total" as a pivot table writes it. The group "part" is then "f".
+_LIKELY_TOTAL = re.compile(rf"(?:(?P<part>.+?)[ _(:,-]+)??(?:{_TOTAL_WORDS})[ :)*]*")
+# Names such as "All" or "Both sexes", which need stronger support from the figures.
+_POSSIBLE_TOTAL = re.compile(
+    rf"\(?(?:{_TOTAL_WORDS}|all|alle|both|overall|everyone|combined|ensemble|tous|todos|persons"
+    r"|_?t)(?:[ _(:,-]+(?!other)(?P<part>.+?))?[ :)*]*"
 )
 _AVERAGE = re.compile(r"(?:average|avg|overall|mean|median|durchschnitt|mittelwert|moyenne)[ .:]*")
-# Published counts are rounded, or have small cells withheld.
-_ROUNDING = 0.02
+# Published counts are rounded, or have small cells withheld, so a total may be this far off.
+_COUNT_TOLERANCE = 0.02
+# These limits bound the work on a strange file.
 _MAX_SUSPECTS = 100
+_MAX_BLANK_PATTERNS = 64
+_MAX_UNLABELLED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
-    """Groups of rows: their attributes and outcomes by column, and what they add up to."""
+class RowGroups:
+    """Groups of rows with equal values. Each list and array has one entry for each group.
+
+    Attributes:
+        name: The source's name, for messages.
+        values: By column, the values of the attributes and the outcomes.
+        rows: The number of rows.
+        people: The number of people.
+        amounts: The sums of the weights, and of each value that is averaged.
+    """
 
     name: str
-    labels: Mapping[str, Sequence[str | None]]
+    values: Mapping[str, Sequence[str | None]]
     rows: Floats
     people: Floats
-    # The sums of the weights, and of the values that are averaged.
     amounts: Sequence[Floats]
 
     @classmethod
-    def join(cls, parts: Sequence["Labelled"]) -> "Labelled":
-        shared = [c for c in parts[0].labels if all(c in part.labels for part in parts)]
+    def from_cells(cls, name: str, cells: Cells, layout: Layout) -> Self:
+        """The groups of one source's main grouping."""
+        values: dict[str, Sequence[str | None]] = {}
+        values.update(zip(layout.attributes, zip(*cells.keys, strict=True), strict=True))
+        values.update(cells.outcomes)
+        if layout.count:
+            for score, reached in cells.cutoffs_reached.items():
+                values[score] = [str(count) if count >= 0 else None for count in reached.tolist()]
+        amounts = [cells.sums[WEIGHT]] if layout.weight else []
+        amounts += [moments[0, 0] for moments in cells.moments if moments.shape[1] == 1]
+        return cls(name, values, cells.rows, cells.sums[PEOPLE], amounts)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The groups of several sources, with the columns that all of them have."""
+        shared = [name for name in parts[0].values if all(name in part.values for part in parts)]
+        values = {name: [value for part in parts for value in part.values[name]] for name in shared}
         figures = np.hstack([[part.rows, part.people, *part.amounts] for part in parts])
-        labels = {c: [value for part in parts for value in part.labels[c]] for c in shared}
-        return cls("the data", labels, figures[0], figures[1], list(figures[2:]))
+        return cls("the data", values, figures[0], figures[1], list(figures[2:]))
 
-    def row(self, index: int) -> str:
-        return ",".join(values[index] or "" for values in self.labels.values())
-
-
-@lru_cache(maxsize=4096)
-def may_be_total(value: str | None) -> bool:
-    name = normalise_text(value or "")
-    return len(name) < 100 and any(each.fullmatch(name) for each in (_SURELY, _PERHAPS, _AVERAGE))
+    def example_row(self, index: int) -> str:
+        """One group's values, quoted as a line of CSV."""
+        return quote(",".join(values[index] or "" for values in self.values.values()), 80)
 
 
-def check_named_totals(data: Labelled, layout: Layout) -> None:
-    for column in data.labels if layout.count else layout.attributes:
-        values = data.labels[column]
-        distinct = dict.fromkeys(filter(None, values))
-        suspects = list(filter(may_be_total, distinct))
-        if len(suspects) in (0, len(distinct)) or matching_positions(column, layout.categorical):
+def check_no_summary_rows(plan: Plan, groups: RowGroups, blank_rows: int) -> None:
+    """Run every check for totals and for pivot tables on one source."""
+    source, layout = plan.source, plan.layout
+    has_row_order = not source.is_remote
+    if layout.count:
+        first_rows = _first_rows(plan, groups)
+        if first_rows and has_row_order:
+            check_counts_are_not_pivoted(source, layout, first_rows)
+        check_no_named_totals(groups, layout)
+        _check_no_blank_subtotals(groups, layout)
+        if first_rows:
+            _check_no_totals_in_unread_columns(plan, first_rows)
+    else:
+        if has_row_order:
+            check_people_are_not_pivoted(plan, groups.values, groups.rows, blank_rows)
+        check_no_named_totals(groups, layout)
+    _check_no_unlabelled_total(plan, groups, blank_rows)
+
+
+def check_no_named_totals(groups: RowGroups, layout: Layout) -> None:
+    """Refuse a value that is named like a total, and whose figures are those of a total."""
+    columns = groups.values if layout.count else layout.attributes
+    for column in columns:
+        values = groups.values[column]
+        distinct = set(filter(None, values))
+        suspects = frozenset(filter(_is_named_like_a_total, distinct))
+        if not suspects or suspects == distinct or matching_positions(column, layout.categorical):
             continue
-        is_total = _counts_others if layout.count else _sums_up_others
-        for value in sorted(suspects, key=lambda each: (len(each), each))[:_MAX_SUSPECTS]:
-            if is_total(data, layout, column, value, frozenset(suspects)):
-                raise _refusal(
-                    f"{data.name} has a row of totals, with {quote(value)} in column "
-                    f"{quote(column)}: {quote(data.row(values.index(value)), 80)}.",
-                    f"{column}!={value}",
+        is_total = _is_total_of_counts if layout.count else _is_total_of_people
+        for value in sorted(suspects, key=lambda name: (len(name), name))[:_MAX_SUSPECTS]:
+            if is_total(groups, layout, column, value, suspects):
+                raise _totals_error(
+                    f"{groups.name} has a row of totals, with {quote(value)} in column "
+                    f"{quote(column)}: {groups.example_row(values.index(value))}.",
                     column,
+                    value,
                 )
 
 
-def _counts_others(
-    data: Labelled, layout: Layout, column: str, value: str, suspects: frozenset[str]
+@lru_cache(maxsize=4096)
+def _is_named_like_a_total(value: str | None) -> bool:
+    name = normalise_text(value or "")
+    patterns = (_LIKELY_TOTAL, _POSSIBLE_TOTAL, _AVERAGE)
+    return len(name) < 100 and any(pattern.fullmatch(name) for pattern in patterns)
+
+
+def _is_total_of_counts(
+    groups: RowGroups, layout: Layout, column: str, value: str, suspects: frozenset[str]
 ) -> bool:
-    """In a table of counts: a sure name must be larger than its parts, and others their sum."""
-    surely = _SURELY.fullmatch(normalise_text(value))
-    name = surely or _PERHAPS.fullmatch(normalise_text(value))
+    """Whether a value in a table of counts is a total of the column's other values.
+
+    A likely name needs only a count larger than any other value's, and a possible name needs a
+    count equal to their sum. That must hold overall, or within every combination of the other
+    attributes where the value occurs.
+    """
+    likely = _LIKELY_TOTAL.fullmatch(normalise_text(value))
+    name = likely or _POSSIBLE_TOTAL.fullmatch(normalise_text(value))
     if not name:
         return False
-    others = [data.labels[a] for a in layout.attributes if a != column and a in data.labels]
-    everywhere: Counter[str] = Counter()
-    beside: dict[Key, Counter[str]] = defaultdict(Counter)
-    for own, people, *key in zip(data.labels[column], data.people.tolist(), *others, strict=True):
-        if own == value or own not in suspects:
-            for counts in (everywhere, beside[tuple(key)]):
-                counts[own or ""] += people
-    part = [each for each in everywhere if normalise_text(each) == name["part"]]
+    others = [groups.values[a] for a in layout.attributes if a != column and a in groups.values]
+    overall: Counter[str] = Counter()
+    by_other_values: dict[Key, Counter[str]] = defaultdict(Counter)
+    for cell, people, *key in zip(
+        groups.values[column], groups.people.tolist(), *others, strict=True
+    ):
+        if cell == value or cell not in suspects:
+            overall[cell or ""] += people
+            by_other_values[tuple(key)][cell or ""] += people
+    # For "F Total", the spellings of "F".
+    named_parts = [cell for cell in overall if normalise_text(cell) == name["part"]]
 
-    def covers(counts: Mapping[str, float]) -> bool:
+    def is_total_in(counts: Mapping[str, float]) -> bool:
         size = counts[value]
-        parts = [n for each, n in counts.items() if each != value and (each in part or not part)]
-        known = sum(parts) - (0 if part else counts.get("", 0))
-        equal = any(abs(size - whole) <= _ROUNDING * size for whole in (sum(parts), known))
-        if surely:
-            return equal or size > max(parts, default=0) or bool(name["part"] and not part)
-        return equal and size > 0 and (bool(part) or len(counts.keys() - {value, ""}) > 1)
+        parts = [
+            count
+            for cell, count in counts.items()
+            if cell != value and (cell in named_parts or not named_parts)
+        ]
+        # A total may or may not include the people whose value is missing.
+        missing = 0 if named_parts else counts.get("", 0)
+        sums = sum(parts), sum(parts) - missing
+        is_sum = any(abs(size - total) <= _COUNT_TOLERANCE * size for total in sums)
+        if likely:
+            is_subtotal_of_another_column = bool(name["part"]) and not named_parts
+            return is_sum or size > max(parts, default=0) or is_subtotal_of_another_column
+        has_parts = bool(named_parts) or len(counts.keys() - {value, ""}) > 1
+        return is_sum and size > 0 and has_parts
 
-    return covers(everywhere) or all(covers(c) for c in beside.values() if value in c)
+    if is_total_in(overall):
+        return True
+    return all(is_total_in(counts) for counts in by_other_values.values() if value in counts)
 
 
-def _sums_up_others(
-    data: Labelled, layout: Layout, column: str, value: str, suspects: frozenset[str]
+def _is_total_of_people(
+    groups: RowGroups, layout: Layout, column: str, value: str, suspects: frozenset[str]
 ) -> bool:
-    """Among rows of people: it stands alone, or its numbers are the sum of the others'."""
-    codes, distinct = factorize(data.labels[column])
-    own, ordinary = distinct.index(value), np.array([each not in suspects for each in distinct])
-    rows = sum_by_bin(codes, data.rows, len(distinct))
-    surely = _SURELY.fullmatch(normalise_text(value))
-    if surely and surely["part"] in {None, *(normalise_text(each or "") for each in distinct)}:
-        attributes = zip(*(data.labels[name] for name in layout.attributes), strict=True)
-        alone = rows[own] == len(
-            {key for key, c in zip(attributes, codes, strict=True) if c == own}
-        )
-    else:
-        is_average = layout.means and _AVERAGE.fullmatch(normalise_text(value))
-        alone = bool(is_average and rows[own] == 1 and (rows[ordinary] > 1).all())
-    sums = (sum_by_bin(codes, amount, len(distinct)) for amount in data.amounts)
-    few = 2 * rows[own] <= rows[ordinary].sum()
-    return alone or (few and any(_equal(each[own], each[ordinary].sum()) for each in sums))
+    """Whether a value among rows of individual people marks a total.
+
+    "Total" does if no two of its rows are in one subgroup, and "Average" does if it is the only
+    value with a single row. Any suspect does if it has few rows, whose weights or averaged values
+    add up to those of all the ordinary rows.
+    """
+    codes, distinct = factorize(groups.values[column])
+    suspect = distinct.index(value)
+    is_ordinary = np.array([cell not in suspects for cell in distinct])
+    rows = sum_by_bin(codes, groups.rows, len(distinct))
+    likely = _LIKELY_TOTAL.fullmatch(normalise_text(value))
+    if likely and likely["part"] in {None, *(normalise_text(cell or "") for cell in distinct)}:
+        keys = zip(*(groups.values[name] for name in layout.attributes), strict=True)
+        subgroups = {key for key, code in zip(keys, codes, strict=True) if code == suspect}
+        if rows[suspect] == len(subgroups):
+            return True
+    elif layout.means and _AVERAGE.fullmatch(normalise_text(value)):
+        is_only_single_row = rows[suspect] == 1 and (rows[is_ordinary] > 1).all()
+        if is_only_single_row:
+            return True
+    if 2 * rows[suspect] > rows[is_ordinary].sum():
+        return False
+    for amounts in groups.amounts:
+        sums = sum_by_bin(codes, amounts, len(distinct))
+        if _nearly_equal(sums[suspect], sums[is_ordinary].sum()):
+            return True
+    return False
 
 
-def check_blank_subtotals(data: Labelled, layout: Layout) -> None:
-    """Counts with blank labels that each add up the labelled ones, as SQL's ROLLUP writes them."""
-    open_to_doubt = [a for a in layout.attributes if not matching_positions(a, layout.categorical)]
-    if not any(None in data.labels[name] for name in open_to_doubt):
+def _check_no_blank_subtotals(groups: RowGroups, layout: Layout) -> None:
+    """Refuse rows whose labels are blank and whose counts are the sums of the labelled rows.
+
+    For each pattern of blank columns, the rows with that pattern are compared with the rows that
+    fill those columns, within every combination of the remaining columns.
+    """
+    checked = [
+        name for name in layout.attributes if not matching_positions(name, layout.categorical)
+    ]
+    if not any(None in groups.values[name] for name in checked):
         return
-    columns = list(data.labels)
-    keys = list(zip(*data.labels.values(), strict=True))
-    blanks_of, patterns = factorize([tuple(value is None for value in key) for key in keys])
-    for index, pattern in enumerate(patterns[:64]):
-        blank = [name for name, is_blank in zip(columns, pattern, strict=True) if is_blank]
-        if not (doubted := [name for name in blank if name in open_to_doubt]):
+    keys = list(zip(*groups.values.values(), strict=True))
+    pattern_of, patterns = factorize([tuple(value is None for value in key) for key in keys])
+    is_blank = np.array(patterns)  # Shaped (pattern, column).
+    people = groups.people
+    for index, pattern in enumerate(patterns[:_MAX_BLANK_PATTERNS]):
+        blank_columns = list(compress(groups.values, pattern))
+        blank_attributes = [name for name in blank_columns if name in checked]
+        if not blank_attributes:
             continue
-        filled = [not any(a and b for a, b in zip(pattern, p, strict=True)) for p in patterns]
-        own, parts = blanks_of == index, np.array(filled)[blanks_of]
-        if parts.sum() <= own.sum() or data.people[own].sum() != data.people[parts].sum():
+        is_subtotal = pattern_of == index
+        is_part = ~(is_blank & is_blank[index]).any(axis=1)[pattern_of]
+        if is_part.sum() <= is_subtotal.sum() or people[is_subtotal].sum() != people[is_part].sum():
             continue
-        rest = [tuple(v for v, b in zip(key, pattern, strict=True) if not b) for key in keys]
-        codes, distinct = factorize(rest)
-        surplus = sum_by_bin(codes, data.people * own - data.people * parts, len(distinct))
-        if data.people[own].any() and not surplus.any():
-            raise _refusal(
-                f"{data.name} has a row of totals, whose count adds up the others and whose "
-                f"{listing(blank)} is blank: {quote(data.row(int(own.argmax())), 80)}.",
-                f"{doubted[0]}!=",
-                doubted[0],
+        is_filled = [not blank for blank in pattern]
+        codes, distinct = factorize([tuple(compress(key, is_filled)) for key in keys])
+        surplus = sum_by_bin(codes, people * is_subtotal - people * is_part, len(distinct))
+        if people[is_subtotal].any() and not surplus.any():
+            raise _totals_error(
+                f"{groups.name} has a row of totals, whose count adds up the others and whose "
+                f"{listing(blank_columns)} is blank: "
+                f"{groups.example_row(int(is_subtotal.argmax()))}.",
+                blank_attributes[0],
             )
 
 
-def blank_in_a_total(layout: Layout) -> list[str]:
-    """The attributes that a row of totals leaves empty. One that is a number may hold its sum."""
-    words = [name for name in layout.attributes if not isinstance(layout.bins.get(name), tuple)]
-    return words or list(layout.attributes)
+def _first_rows(plan: Plan, groups: RowGroups) -> dict[str, Texts]:
+    """The top of a table of counts by alias, or nothing if the groups show that all is well."""
+    source = plan.source
+    has_blanks = any(None in values for values in groups.values.values())
+    if not (has_blanks or plan.layout.where or _unread_text_columns(plan)):
+        return {}
+    limit = SAMPLED_CELLS // len(source.printable_cells())
+    top = source.fetch_shared(_first_rows_query, source, limit)
+    return {name: as_texts(cells) for name, cells in top.items() if name not in source.part_columns}
 
 
-def check_unlabelled_total(plan: Plan, rows: int) -> None:
-    """A row with no attribute that is called a total, or holds the sum of a column."""
-    layout, source = plan.layout, plan.source
+def _first_rows_query(source: Source, limit: int) -> Frame:
+    frame = source.frame if source.unfiltered is None else source.unfiltered
+    return frame.head(limit).select(*source.part_columns, **source.printable_cells())
+
+
+def _unread_text_columns(plan: Plan) -> dict[str, str]:
+    """By alias, the names of the columns that are not numbers and that the audit does not use."""
+    source, layout = plan.source, plan.layout
+    used = (*layout.attributes, layout.label, *layout.outputs, layout.count, layout.weight)
+    used_aliases = {alias for name in used if name for alias in source.aliases_of(name)}
+    return {
+        field.alias: name
+        for field, name in zip(source.fields(), source.columns, strict=True)
+        if field.alias not in used_aliases and not field.is_numeric
+    }
+
+
+def _check_no_totals_in_unread_columns(plan: Plan, first_rows: Mapping[str, Texts]) -> None:
+    """Refuse a total such as region = "All", which doubles the counts even if region is unused."""
+    source = plan.source
+    for alias, name in _unread_text_columns(plan).items():
+        if not any(map(_is_named_like_a_total, set(first_rows.get(alias, ())))):
+            continue
+        count = plan.field(plan.layout.count or "").number.fill_null(0.0)
+        query = source.frame.select(value=source.printable_cells()[alias], people=count)
+        sums = source.fetch(query.group_by("value").agg(nw.col("people").sum(), nw.len()))
+        rows, people = np.array([sums["len"], sums["people"]], np.float64)
+        groups = RowGroups(source.name, {name: as_texts(sums["value"])}, rows, people, [])
+        check_no_named_totals(groups, plan.layout)
+
+
+def _check_no_unlabelled_total(plan: Plan, groups: RowGroups, blank_rows: int) -> None:
+    """Look at the rows with no attribute, if the source is small or they hold half of a sum."""
+    layout = plan.layout
+    attributes = _attributes_blank_in_a_total(layout)
+    if not all(None in groups.values[name] for name in attributes):
+        return
     if any(matching_positions(name, layout.categorical) for name in layout.attributes):
         return
-    found = source.ask(_unlabelled_rows, plan, 20_000)
-    numbers, classes = _figures(layout)
-    sums = {}
+    keys = zip(*(groups.values[name] for name in attributes), strict=True)
+    is_unlabelled = np.array([not any(key) for key in keys], bool)
+    rows = int(groups.rows.sum()) - blank_rows
+    unlabelled_rows = int(groups.rows[is_unlabelled].sum()) - blank_rows
+    figures = [groups.people, *groups.amounts] if layout.count else groups.amounts
+    hold_half = any(
+        abs(sums[is_unlabelled].sum()) >= 0.49 * abs(sums.sum()) > 0 for sums in figures
+    )
+    if 0 < unlabelled_rows < rows and (hold_half or rows <= MAX_ROWS_FOR_SECOND_LOOK):
+        _examine_unlabelled_rows(plan, rows)
+
+
+def _examine_unlabelled_rows(plan: Plan, row_count: int) -> None:
+    """Refuse a row with no attribute that says "Total" somewhere, or holds the sum of a column."""
+    layout, source = plan.layout, plan.source
+    unlabelled = source.fetch_shared(_unlabelled_rows_query, plan, _MAX_UNLABELLED_ROWS)
+    numbers, outcomes = _number_columns(layout).keys(), _outcome_columns(layout).keys()
+    figures = numbers | outcomes
+    column_sums = {}
     # The sum of two or three small numbers is too often a third by chance.
-    if numbers and rows > (2 if layout.count else 4):
-        sums = source.ask(_column_sums, plan)
-    figures = {*numbers, *classes}
-    cells = [as_texts(found[name]) for name in found if name not in {*figures, *source.by}]
-    names = Counter(cell for column in cells for cell in column)
-    for index, row in enumerate(zip(*cells, strict=True)):
-        named = any(c and names[c] == 1 and _is_total_itself(c) for c in row)
-        summed = {n for n in figures & sums.keys() if _equal(found[n][index], sums[n][0], times=2)}
-        # A row with an outcome of its own is somebody's, whatever its other numbers add up to.
-        has_outcome = any(found[n][index] is not None for n in classes.keys() - summed)
-        if named or (summed & numbers.keys() and not has_outcome):
-            blank = blank_in_a_total(layout)
-            raise _refusal(
+    if numbers and row_count > (2 if layout.count else 4):
+        column_sums = source.fetch_shared(_column_sums_query, plan)
+    texts = [
+        as_texts(cells)
+        for name, cells in unlabelled.items()
+        if name not in figures and name not in source.part_columns
+    ]
+    occurrences = Counter(cell for column in texts for cell in column)
+    for index, row in enumerate(zip(*texts, strict=True)):
+        says_total = any(cell and occurrences[cell] == 1 and _is_total_word(cell) for cell in row)
+        # A column's sum includes its row of totals, and is therefore twice the total.
+        summed = {
+            name
+            for name in figures & column_sums.keys()
+            if _nearly_equal(unlabelled[name][index], column_sums[name][0], times=2)
+        }
+        # A row with an outcome of its own is a person, whatever its other numbers add up to.
+        has_outcome = any(unlabelled[name][index] is not None for name in outcomes - summed)
+        if says_total or (summed & numbers and not has_outcome):
+            blank = _attributes_blank_in_a_total(layout)
+            raise _totals_error(
                 f"{source.name} has a row of totals, whose {listing(blank)} is blank: "
                 f"{quote(','.join(cell or '' for cell in row), 80)}.",
-                f"{blank[0]}!=",
                 blank[0],
             )
 
 
-def _figures(layout: Layout) -> tuple[dict[str, str], dict[str, str]]:
-    """The columns of numbers and those of outcomes, by their names in a query."""
-    numbers = (layout.count, layout.weight, *layout.scores, *(c for c, _ in layout.means))
-    return (
-        {f"number{i}": column for i, column in enumerate(numbers) if column},
-        {f"class{i}": c for i, c in enumerate((layout.label, *layout.decisions)) if c},
-    )
+def _attributes_blank_in_a_total(layout: Layout) -> list[str]:
+    """The attributes that a row of totals leaves empty. A binned number may hold its sum."""
+    names = [name for name in layout.attributes if not isinstance(layout.bins.get(name), tuple)]
+    return names or list(layout.attributes)
+
+
+def _number_columns(layout: Layout) -> dict[str, str]:
+    """The columns that are read as numbers, by their names in the queries below."""
+    columns = (layout.count, layout.weight, *layout.scores, *(name for name, _ in layout.means))
+    return {f"number{index}": column for index, column in enumerate(columns) if column}
+
+
+def _outcome_columns(layout: Layout) -> dict[str, str]:
+    """The label and the predictions, by their names in the queries below."""
+    columns = (layout.label, *layout.decisions)
+    return {f"class{index}": column for index, column in enumerate(columns) if column}
 
 
 def _parsed_figures(plan: Plan) -> dict[str, nw.Expr]:
-    return {n: plan.field(c).number for each in _figures(plan.layout) for n, c in each.items()}
+    columns = _number_columns(plan.layout) | _outcome_columns(plan.layout)
+    return {name: plan.field(column).number for name, column in columns.items()}
 
 
-def _unlabelled_rows(plan: Plan, most: int) -> Frame:
+def _unlabelled_rows_query(plan: Plan, limit: int) -> Frame:
     source = plan.source
-    empty = [plan.field(name).is_empty for name in blank_in_a_total(plan.layout)]
-    rows = source.frame.filter(nw.all_horizontal(empty, ignore_nulls=True))
-    return rows.head(most).select(*source.by, **source.texts(), **_parsed_figures(plan))
+    is_empty = [plan.field(name).is_empty for name in _attributes_blank_in_a_total(plan.layout)]
+    rows = source.frame.filter(nw.all_horizontal(is_empty, ignore_nulls=True)).head(limit)
+    return rows.select(*source.part_columns, **source.printable_cells(), **_parsed_figures(plan))
 
 
-def _column_sums(plan: Plan, _: int) -> Frame:
-    return plan.source.sums(plan.source.frame, _parsed_figures(plan))
+def _column_sums_query(plan: Plan, _limit: int) -> Frame:
+    return plan.source.column_sums(plan.source.frame, _parsed_figures(plan))
 
 
-def _is_total_itself(cell: str) -> bool:
-    return bool((name := _SURELY.fullmatch(normalise_text(cell)[:200])) and not name["part"])
+def _is_total_word(cell: str) -> bool:
+    """Whether a cell is "Total" or the like, with no other word."""
+    name = _LIKELY_TOTAL.fullmatch(normalise_text(cell)[:200])
+    return name is not None and not name["part"]
 
 
-def _equal(part: object, whole: object, times: int = 1) -> bool:
-    """Equal, apart from the rounding of a sum that a spreadsheet shows."""
-    a, b = np.array([part, whole], np.float64)
-    return bool(a and np.isfinite(a) and abs(times * a - b) <= 1e-5 * abs(b))
+def _nearly_equal(total: object, expected: object, times: int = 1) -> bool:
+    """Whether `times` × a non-zero total is as expected, apart from a spreadsheet's rounding."""
+    shown, target = np.array([total, expected], np.float64)
+    return bool(shown and np.isfinite(shown) and abs(times * shown - target) <= 1e-5 * abs(target))
 
 
-def _refusal(problem: str, test: str, column: str) -> FairsectError:
+def _totals_error(problem: str, column: str, value: str = "") -> FairsectError:
+    condition = option_with("where", f"{column}!={value}")
     return FairsectError(
         problem,
-        f"remove such rows, or leave them out with {option_with('where', test)}. "
+        f"remove such rows, or leave them out with {condition}. "
         f"If they are people like the rest, say so with {option_with('categorical', column)}.",
     )
-
-
-# MERGED from sources.summaries.pivot:
-# Pivot tables, which write a label once and leave it blank in the rows that it also covers.
-
-
-def check_labels_repeated(
-    source: Source, layout: Layout, first_rows: Mapping[str, Sequence[str | None]]
-) -> None:
-    """Refuse a table of counts whose blanks stand for the label above, not for a missing one."""
-    read = {source.locate(name)[0]: name for name in layout.columns}
-    numbers = (layout.count, layout.weight, *layout.scores, *(name for name, _ in layout.means))
-    figures = {source.locate(name)[0] for name in numbers if name and name not in layout.attributes}
-    attributes = {source.locate(name)[0] for name in layout.attributes}
-    order = [alias(position) for position in range(len(source.columns))]
-    # The labels stand left of the figures, unless the figures come first.
-    last = max(map(order.index, read))
-    labels = [a for a in order[: last + 1] if a not in figures and any(first_rows.get(a, ()))]
-    rows = [row for row in zip(*(first_rows[a] for a in labels), strict=True) if any(row)]
-    for position, own in enumerate(labels):
-        if own not in read or matching_positions(read[own], layout.categorical):
-            continue
-        if _is_outlined(rows, position, outer_blank=own not in attributes):
-            raise _refusal_pivot(source, read[own])
-
-
-def check_no_headings(plan: Plan, data: Labelled, blank_rows: int) -> None:
-    """Without counts rows may repeat, so each value must stand once, at the head of some blanks."""
-    source, layout = plan.source, plan.layout
-    for name in layout.attributes:
-        values = [value for value in data.labels[name] if value]
-        filled = np.array([bool(value) for value in data.labels[name]])
-        blanks = data.rows[~filled].sum() - blank_rows + (len(layout.attributes) > 1)
-        once = len(set(values)) == data.rows[filled].sum()
-        if once and 2 <= len(values) < blanks and not matching_positions(name, layout.categorical):
-            top = source.frame.head(100_000).select(empty=plan.field(name).is_empty)
-            empty = source.fetch(top)["empty"]
-            if not empty[0] and all(a or b for a, b in pairwise(empty)):
-                raise _refusal_pivot(source, name)
-
-
-def _refusal_pivot(source: Source, column: str) -> FairsectError:
-    return FairsectError(
-        f"{source.name} looks like a pivot table: column {quote(column)} gives each value once, "
-        "and is blank in the rows below it.",
-        "fill in the blanks, in Excel with Report Layout > Repeat All Item Labels. If the "
-        f"values really are missing, say so with {option_with('categorical', column)}.",
-    )
-
-
-def _is_outlined(rows: Sequence[Key], position: int, *, outer_blank: bool) -> bool:
-    """Whether no label is written twice under one heading, and filling down repeats no row.
-
-    With `outer_blank`, a blank counts only under blanks to its left: outcomes are often missing.
-    """
-    above: Key = (None,) * len(rows[0])
-    written, whole, continued = set(), set(), False
-    for row in rows:
-        depth = max(index for index, cell in enumerate(row) if cell)
-        filled = tuple(c or (above[i] if i < depth else None) for i, c in enumerate(row))
-        heading = filled[: position + 1]
-        if row[position]:
-            if heading in written:
-                return False
-            written.add(heading)
-        elif position < depth:
-            if not (above[position] and heading == above[: position + 1]):
-                return False
-            continued |= not (outer_blank and any(row[:position]))
-        if filled in whole:
-            return False
-        whole.add(filled)
-        above = filled
-    return continued
-
-
-# MERGED from sources.summaries.detection:
-# When to look for totals and pivot tables. Most sources give no cause for a second query.
-
-
-# Nobody types or pivots a longer table, and a second look at this many rows is quick.
-FEW_ROWS = 100_000
-SAMPLED_CELLS = 200_000
-
-
-def check_no_summaries(plan: Plan, data: Labelled, blank_rows: int) -> None:
-    layout = plan.layout
-    first_rows = _first_rows(plan, data) if layout.count else {}
-    if not plan.source.is_remote:  # Their rows have no order.
-        if first_rows:
-            check_labels_repeated(plan.source, layout, first_rows)
-        elif not layout.count:
-            check_no_headings(plan, data, blank_rows)
-    check_named_totals(data, layout)
-    if layout.count:
-        check_blank_subtotals(data, layout)
-    for column, name in _unread_columns(plan).items() if first_rows else ():
-        if any(map(may_be_total, set(first_rows.get(column, ())))):
-            check_named_totals(_counts_by(plan, column, name), layout)
-
-    if all(None in data.labels[name] for name in blank_in_a_total(layout)):
-        _check_unlabelled_rows(plan, data, blank_rows)
-
-
-def _check_unlabelled_rows(plan: Plan, data: Labelled, blank_rows: int) -> None:
-    layout = plan.layout
-    attributes = zip(*(data.labels[name] for name in blank_in_a_total(layout)), strict=True)
-    unlabelled = np.array([not any(key) for key in attributes], bool)
-    rows, unlabelled_rows = (int(r.sum()) - blank_rows for r in (data.rows, data.rows[unlabelled]))
-    figures = [data.people, *data.amounts] if layout.count else data.amounts
-    half = any(abs(each[unlabelled].sum()) >= 0.49 * abs(each.sum()) > 0 for each in figures)
-    if 0 < unlabelled_rows < rows and (half or rows <= FEW_ROWS):
-        check_unlabelled_total(plan, rows)
-
-
-def _unread_columns(plan: Plan) -> dict[str, str]:
-    """By alias, the columns that the rows are not grouped by."""
-    source, layout = plan.source, plan.layout
-    grouped = (*layout.attributes, layout.label, *layout.outputs, layout.count, layout.weight)
-    read = {alias for name in filter(None, grouped) for alias in source.locate(name)}
-    names = zip(source.fields(), source.columns, strict=True)
-    return {f.alias: name for f, name in names if f.alias not in read and not f.is_numeric}
-
-
-def _first_rows(plan: Plan, data: Labelled) -> dict[str, list[str | None]]:
-    """The top of a table of counts, unless the sums already show that all is well."""
-    source = plan.source
-    has_blanks = any(None in values for values in data.labels.values())
-    if not (has_blanks or plan.layout.where or _unread_columns(plan)):
-        return {}
-    cells = source.ask(_texts, source, SAMPLED_CELLS // len(source.texts()))
-    return {alias: as_texts(values) for alias, values in cells.items() if alias not in source.by}
-
-
-def _texts(source: Source, most: int) -> Frame:
-    frame = source.frame if source.unfiltered is None else source.unfiltered
-    return frame.head(most).select(*source.by, **source.texts())
-
-
-def _counts_by(plan: Plan, alias: str, name: str) -> Labelled:
-    source = plan.source
-    people = plan.field(plan.layout.count or "").number.fill_null(0.0)
-    rows = source.frame.select(value=source.texts()[alias], people=people)
-    found = source.fetch(rows.group_by("value").agg(nw.col("people").sum(), nw.len()))
-    sizes = np.array([found["len"], found["people"]], np.float64)
-    return Labelled(source.name, {name: as_texts(found["value"])}, sizes[0], sizes[1], [])

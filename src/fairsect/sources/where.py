@@ -1,4 +1,18 @@
-"""What the tests of --where need to know of one column's cells, and what they make of it."""
+"""Keeping the rows that pass the conditions of `where`, inside the engine.
+
+A condition such as "sex=female" must match "Female " and every other spelling that `LevelRules`
+folds into that level. No engine can fold text in that way, so filtering takes three steps:
+
+1. A *survey* query counts the rows by a few keys of each tested column: whether the cell is
+   missing, its spelling if that may be a wanted value, and the state of each comparison.
+2. Python decides which of those spellings really are the wanted values.
+3. The source is narrowed by a filter that lists exactly those spellings.
+
+The logic of the conditions is written once, against a function `Among`. It is evaluated on the
+survey's arrays to count the rows that are kept, and on the engine's columns to make the filter.
+
+Several = conditions on one column are alternatives. All other conditions must hold together.
+"""
 
 import operator
 import re
@@ -10,359 +24,144 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from fairsect._core.dates import DATE_LENGTH, ISO_DATE
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import RenameMatch
 from fairsect._core.text import TRUTH_VALUES, as_text, counted, fold, listing, quote, suggestion
-from fairsect.sources.expressions import Field
+from fairsect.sources.expressions import MAX_EXACT_INTEGER, Field, is_among
 from fairsect.sources.layout import Layout, RowTest, is_date
-from fairsect.sources.number_parsing import number_in, parse_number
-from fairsect.sources.plan import MAX_COUNT, Plan
-from fairsect.sources.scan import run_checks
-from fairsect.sources.source import FILE, Fetched, MustBeReadAloneError, Source
+from fairsect.sources.number_parsing import finite_number, parse_number
+from fairsect.sources.plan import Plan
+from fairsect.sources.scan import raise_if_flagged
+from fairsect.sources.source import FILE, Frame, MustBeReadAloneError, Source
 
-# MERGED from sources.filters.tested_column:
-# What the tests of --where need to know of one column's cells, and what they make of it.
+MAX_SPELLINGS = 1_000_000
 
-
-# What comparing a cell with a bound finds. A cell such as 65+ or $1,200 is unreadable.
+# The states of comparing a cell with a bound. A cell such as "65+" or "$1,200" is unreadable.
 FAILS, PASSES, NO_VALUE, UNREADABLE = range(4)
-_COMPARE: dict[str, Any] = {
+_NOT_FAILED = (PASSES, NO_VALUE, UNREADABLE)
+_COMPARISONS: dict[str, Any] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
 }
+# The survey's key for rows whose first attribute is empty.
+_UNLABELLED = "unlabelled"
 
-# Which rows hold one of these values in the survey's column of that name.
+# Given a key of the survey and some of its values, a mask of the rows that hold one of them. The
+# mask is a NumPy array for the survey, and an expression for the engine.
 Among = Callable[[str, Collection[object]], Any]
-
-
-class TestedColumn:
-    """The tests on one column. `keys` are the few things that they need to know of each cell."""
-
-    def __init__(self, plan: Plan, name: str) -> None:
-        self.source, self.layout, self.field = plan.source, plan.layout, plan.field(name)
-        layout, self.alias = self.layout, self.field.alias
-
-        def is_own(column: str) -> bool:
-            return plan.field(column).alias == self.alias
-
-        self.tests = [test for test in layout.where if is_own(test.column)]
-        self.orderings = [test for test in self.tests if test.is_ordering]
-        self.attribute = next(filter(is_own, layout.attributes), None)
-        self.is_binned = self.attribute in layout.bins
-        unknown = layout.level_rules.unknown_values(self.attribute) if self.attribute else ()
-        self.unknown = self._as_read(unknown)
-        tested = self._as_read(t.value for t in self.tests if t.value and not t.is_ordering)
-        values = [*tested, *self.unknown]
-        # Long IDs are not exact as floats.
-        self.by_number = self.field.is_numeric and not (
-            self.field.dtype.is_integer()
-            and any(abs(self._number(value) or 0) >= MAX_COUNT for value in values)
-        )
-        self.spellings: dict[str, set[object]] = {value: set() for value in values}
-
-        self.missing, self.spelling = f"{self.alias}missing", f"{self.alias}spelling"
-        missing = is_vacant(self.field)
-        if any(not test.value for test in self.tests):
-            as_words = self.attribute and not self.is_binned
-            missing = self.field.is_empty if as_words else self.field.is_missing
-            if not self.field.is_numeric:  # Spares most cells the trimming.
-                is_figure = _string(self.field).str.contains("^[0-9]")
-                missing = nw.when(is_figure).then(False).otherwise(missing)
-        self.keys = {
-            self.missing: missing.cast(nw.Int32),
-            self.spelling: self._possible_spelling(values),
-            **{self._state(test): self._compared(test) for test in self.orderings},
-        }
-
-    def _as_read(self, values: Iterable[str]) -> list[str]:
-        """The cells' values that these stand for, since --map may have given them new names."""
-        if self.attribute is None or self.is_binned:
-            return list(values)
-        old_names = self.layout.level_rules.raw_values
-        return [old for value in values for old in old_names(self.attribute, value)]
-
-    def _state(self, test: RowTest) -> str:
-        return f"{self.alias}state{self.orderings.index(test)}"
-
-    def _number(self, value: str) -> float | None:
-        """The value as this column would store it."""
-        number = parse_number(value, self.layout.decimal)
-        number = number_in(fold(value)) if number is None else number
-        return float(np.float32(number)) if number and self.field.dtype == nw.Float32 else number
-
-    def _possible_spelling(self, values: Sequence[str]) -> nw.Expr:
-        """The cell, unless it surely is none of the values. Most cells then share one key."""
-        if self.by_number:
-            numbers = [number for number in map(self._number, values) if number is not None]
-            number = self.field.number
-            if numbers:
-                return nw.when(number.is_in(numbers).fill_null(False)).then(number)
-        if self.by_number or not values:
-            return self.field.raw.is_null().cast(nw.Int32) * 0
-        # One pattern, since trimming and lowering every cell would take many times as long.
-        wanted = {spelling for value in values for spelling in (fold(value), value)}
-        wanted |= {word for word, number in TRUTH_VALUES.items() if number in wanted}
-        words = "|".join(_literal(each) for each in sorted(wanted) if each.isascii())
-        days = [each[:DATE_LENGTH] for each in sorted(wanted) if re.match(ISO_DATE, each)]
-        pattern = "|".join([f"(?i)^ *(?:{words})(?:[.]0+)? *$|[^ -~]", *days])
-        text = _string(self.field)
-        spelling = nw.when(text.str.contains(pattern)).then(text).otherwise(nw.lit(""))
-        for day in filter(is_date, values):  # A date stands for its whole day.
-            on_day = text.str.contains(f"^ *{day}[ T]")
-            spelling = nw.when(on_day).then(nw.lit(day)).otherwise(spelling)
-        return spelling
-
-    def _compared(self, test: RowTest) -> nw.Expr:
-        text, compare = self.field.text, _COMPARE[test.operator]
-        if is_date(test.value):
-            readable = text.str.contains(ISO_DATE)
-            passes = compare(text.str.slice(0, DATE_LENGTH), test.value)
-        else:
-            readable = ~self.field.number.is_null()
-            passes = compare(self.field.number, self._number(test.value))
-        no_value = self.field.is_missing
-        if not self.field.is_numeric:
-            no_value = no_value | ~text.str.contains("[0-9]")
-        otherwise = nw.when(no_value).then(NO_VALUE).otherwise(UNREADABLE)
-        return nw.when(readable).then(passes.fill_null(False).cast(nw.Int64)).otherwise(otherwise)
-
-    def learn_spellings(self, survey: Mapping[str, Sequence[object]]) -> None:
-        def meaning(value: Any) -> object:
-            return self.layout.level_rules.fold(value)
-
-        seen: dict[object, set[object]] = {}
-        for key in set(survey[self.spelling]):
-            if isinstance(key, float) or (isinstance(key, str) and key):
-                seen.setdefault(key if self.by_number else meaning(key), set()).add(key)
-        for value, spellings in self.spellings.items():
-            spellings |= seen.get(self._number(value) if self.by_number else meaning(value), set())
-
-    def _holds(self, among: Among, values: Iterable[str]) -> Any:
-        return among(self.spelling, {each for value in values for each in self.spellings[value]})
-
-    def _is_any(self, among: Among, values: Collection[str]) -> Any:
-        """Where the cell has one of the tests' values, of which an empty one is the missing."""
-        named = self._as_read(filter(None, values))
-        if "" in values:
-            return self._holds(among, [*named, *self.unknown]) | among(self.missing, {1})
-        return self._holds(among, named)
-
-    def finds(self, among: Among, test: RowTest, *states: int) -> Any:
-        """Where a comparison ends in one of the states. An unknown value has none to compare."""
-        found, unknown = among(self._state(test), states), self._holds(among, self.unknown)
-        return found | unknown if NO_VALUE in states else found & ~unknown
-
-    def passing(self, among: Among, states: Sequence[int]) -> Any:
-        """The same logic serves the survey's arrays and the engine's expressions."""
-        wanted, unwanted = ([t.value for t in self.tests if t.operator == o] for o in ("=", "!="))
-        passes = ~self._is_any(among, unwanted)
-        if wanted:
-            passes = passes & self._is_any(among, wanted)
-        return reduce(
-            operator.and_, (self.finds(among, t, *states) for t in self.orderings), passes
-        )
-
-    def matched(self, surveyed: Among, occupied: Any) -> Iterator[RowTest]:
-        for test in self.tests:
-            if not test.is_ordering and self._is_any(surveyed, [test.value])[occupied].any():
-                yield test
-
-    def unknown_matches(self) -> set[RenameMatch]:
-        found = [value for value in self.unknown if self.spellings[value]]
-        return self.layout.level_rules.matches(self.attribute or "", found)
-
-    def blanked(self) -> dict[str, nw.Expr]:
-        """A binned attribute without its unknown values, which must not fall into a band."""
-        if not (self.is_binned and any(self.spellings[value] for value in self.unknown)):
-            return {}
-        known = ~self._holds(in_engine, self.unknown)
-        aliases = filter(None, (self.alias, self.field.cast_alias))
-        return {alias: nw.when(known).then(nw.col(alias)) for alias in aliases}
-
-    def examples(self, frame: Any) -> list[list[str]]:
-        """Some of the cells in each of the source's parts."""
-        source = self.source
-        cells = frame.select(*source.by, cell=self.field.text).head(100_000 * source.parts)
-        found = source.split(source.fetch(cells.unique().head(1000 * source.parts)))
-        return [sorted(filter(None, map(as_text, own["cell"]))) for own in found]
-
-
-def in_engine(name: str, values: Collection[object]) -> nw.Expr:
-    column = nw.col(name)
-    if not values:
-        return column.is_null() & ~column.is_null()
-    return column.is_in(list(values)).fill_null(False)
-
-
-def _string(field: Field) -> nw.Expr:
-    return field.raw.cast(nw.String).fill_null("")
-
-
-def is_vacant(field: Field) -> nw.Expr:
-    """A quick test, which passes over cells of spaces."""
-    return field.is_empty if field.is_numeric else field.raw.is_null() | (_string(field) == "")
-
-
-def _literal(text: str) -> str:
-    """A pattern for ASCII text, in the one escape that every engine knows."""
-    return "".join(f"\\x{ord(character):02x}" for character in text)
-
-
-# MERGED from sources.filters.where:
-# Choosing rows with --where, inside the engine.
-#
-# No engine folds text as attributes are folded. So one query counts the rows by the spellings that
-# may be a test's value, Python says which of them are, and the filter lists those.
-
-
-MAX_SPELLINGS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What the tests did to one source."""
+    """What the conditions did to one source.
+
+    Attributes:
+        rows_kept: The number of rows that passed.
+        rows_removed: The number of rows that did not.
+        matched: The = and != conditions whose value some row holds.
+        unknown_matches: The values of `unknown` seen in the tested columns. The table may never
+            hold them.
+        undecided: By column, the rows removed only because they had no number or date to compare.
+        examples: Some values of each column where an = condition matched nothing.
+    """
 
     rows_kept: int = 0
     rows_removed: int = 0
-    # The tests whose value a row has.
     matched: frozenset[RowTest] = frozenset()
-    # The values of --unknown that a tested column has, since the table may never see them.
-    unknown: frozenset[RenameMatch] = frozenset()
-    # By column, the rows that were removed only for want of a number or a date.
+    unknown_matches: frozenset[RenameMatch] = frozenset()
     undecided: Counter[str] = field(default_factory=Counter)
-    # Some values of the columns where an `=` found nothing.
     examples: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def keeps_none(self) -> bool:
+        """Whether the source had rows, and all were removed."""
         return bool(self.rows_removed and not self.rows_kept)
 
 
 def select_rows(source: Source, layout: Layout) -> list[Selection]:
-    """Narrow the source to the rows that pass, and blank --unknown in binned attributes.
+    """Narrow the source to the rows that pass, and return a `Selection` for each of its parts.
 
-    There is a selection for each of the source's parts.
+    This also blanks the `unknown` values of binned attributes, such as an age of 999, which would
+    otherwise fall into a bin.
     """
-    names = [
-        *(test.column for test in layout.where),
-        *filter(layout.level_rules.unknown_values, layout.bins),
-    ]
+    names = [condition.column for condition in layout.where]
+    names += [name for name in layout.bins if layout.level_rules.unknown_values(name)]
     if not names:
-        return [Selection()] * source.parts
+        return [Selection()] * source.part_count
     plan = Plan(source, layout)
-    columns = {c.alias: c for c in (TestedColumn(plan, name) for name in names)}
-    keys = {name: key for column in columns.values() for name, key in column.keys.items()}
-    keys["unlabelled"] = is_vacant(plan.field(layout.attributes[0])).cast(nw.Int32)
-    keyed = source.frame.with_columns(**keys)
-    survey = _survey(plan, keys)
-    rows = np.array(survey["rows"], np.int64)
-    for column in columns.values():
-        column.learn_spellings(survey)
+    by_alias = {plan.field(name).alias: _TestedColumn(plan, name) for name in names}
+    columns = list(by_alias.values())
+    keys = {name: key for column in columns for name, key in column.keys.items()}
+    keys[_UNLABELLED] = _is_plainly_empty(plan.field(layout.attributes[0])).cast(nw.Int32)
+    keyed_rows = source.frame.with_columns(**keys)
+    survey = _Survey(plan, keys)
+    for column in columns:
+        column.learn_spellings(survey.result[column.spelling_key])
 
-    def surveyed(name: str, values: Collection[object]) -> Any:
-        return np.array([value in values for value in survey[name]], bool)
-
-    def passing(among: Among, *states: int) -> Any:
-        return reduce(operator.and_, (c.passing(among, states) for c in columns.values()))
-
-    keep = passing(in_engine, PASSES)
-    # Blank rows are no one's, so the tests leave them to be skipped as usual.
-    flags = ["unlabelled", *(column.missing for column in columns.values())]
-    missing = np.all([surveyed(flag, {1}) for flag in flags], axis=0)
-    if blank_rows := source.count_blank_rows() if missing.any() else 0:
-        if source.by:
-            raise MustBeReadAloneError
-        rows[missing.argmax()] -= blank_rows
+    keep = _passes_all(columns, _in_engine, [PASSES])
+    # Blank rows pass the filter, so that they are reported as blank and not as removed.
+    if survey.discount_blank_rows([_UNLABELLED, *(column.missing_key for column in columns)]):
         keep = keep | source.is_blank
-
-    part_of = np.array(survey[FILE] if source.by else np.zeros(len(rows)), np.intp)
-
-    def by_part(chosen: Any) -> list[int]:
-        return [int(n) for n in np.bincount(part_of[chosen], rows[chosen], source.parts)]
-
-    undecided = {}
-    for column in columns.values():
-        for test in column.orderings:
-            states = (PASSES, NO_VALUE, UNREADABLE)
-            if (passing(surveyed, *states) & column.finds(surveyed, test, UNREADABLE)).any():
-                unreadable = passing(in_engine, *states) & column.finds(in_engine, test, UNREADABLE)
-                raise _unreadable(source, test, column.examples(keyed.filter(unreadable))[0])
-            lacking = passing(surveyed, *states) & column.finds(surveyed, test, NO_VALUE)
-            undecided[test.column] = by_part(lacking)
-
-    matched = frozenset(each for c in columns.values() for each in c.matched(surveyed, rows > 0))
-    unknown = frozenset(match for c in columns.values() for match in c.unknown_matches())
+    undecided = _count_undecided(columns, survey, keyed_rows)
+    matched = frozenset(c for column in columns for c in column.matched_conditions(survey))
+    unknown_matches = frozenset(match for column in columns for match in column.unknown_matches())
     examples = {
-        test.column: column.examples(source.frame)
-        for column in columns.values()
-        for test in column.tests
-        if test.operator == "=" and test not in matched
+        condition.column: column.example_values(source.frame)
+        for column in columns
+        for condition in column.conditions
+        if condition.operator == "=" and condition not in matched
     }
-    blanked = {name: cell for c in columns.values() for name, cell in c.blanked().items()}
-    kept, removed = (by_part(passing(surveyed, PASSES) == side) for side in (True, False))
-    source.narrow(
-        keyed.filter(keep).with_columns(**blanked).drop(*keys)
-        if blanked
-        else keyed.filter(keep).drop(*keys)
-    )
+
+    kept_rows = keyed_rows.filter(keep)
+    blanked = {name: cells for column in columns for name, cells in column.blanked().items()}
+    if blanked:
+        kept_rows = kept_rows.with_columns(**blanked)
+    source.narrow(kept_rows.drop(*keys))
+
+    passes = _passes_all(columns, survey.among, [PASSES])
+    kept, removed = survey.rows_by_part(passes), survey.rows_by_part(~passes)
     return [
         Selection(
-            kept[part],
-            removed[part],
-            matched,
-            unknown,
-            +Counter({name: counts[part] for name, counts in undecided.items()}),
-            {name: values[part] for name, values in examples.items()},
+            rows_kept=kept[part],
+            rows_removed=removed[part],
+            matched=matched,
+            unknown_matches=unknown_matches,
+            undecided=Counter({name: rows[part] for name, rows in undecided.items() if rows[part]}),
+            examples={name: values[part] for name, values in examples.items()},
         )
-        for part in range(source.parts)
+        for part in range(source.part_count)
     ]
-
-
-def _survey(plan: Plan, keys: Mapping[str, nw.Expr]) -> Fetched:
-    """How many rows have each combination of the keys."""
-    compared = {t.column for t in plan.layout.where if t.is_ordering and not is_date(t.value)}
-    checks = {c.name: c for column in sorted(compared) for c in plan.decimal_checks(column)}
-    by = plan.source.by
-    rows = plan.parsed().select(*by, **keys, **{name: c.summand for name, c in checks.items()})
-    groups = rows.group_by(*by, *keys).agg(
-        nw.len().alias("rows"), *(nw.col(c).sum() for c in checks)
-    )
-    survey = plan.source.fetch(groups.head(MAX_SPELLINGS + 1))
-    if len(survey["rows"]) > MAX_SPELLINGS:
-        raise FairsectError(
-            f"{option_name('where')} would have to compare more than {MAX_SPELLINGS:,} spellings, "
-            "the limit.",
-            "test a column with fewer values.",
-        )
-    plan.source.check_complete(int(np.array(survey["rows"]).sum()))
-    for own in plan.source.split(survey):
-        run_checks(plan, checks.values(), own)
-    return survey
 
 
 def check_selections(selections: Sequence[Selection], layout: Layout) -> list[str]:
-    """Refuse tests that cannot have been meant, over all sources. The rest are notes."""
-    matched = {each for selection in selections for each in selection.matched}
+    """Check the conditions against all the sources together, and return notes for the report.
+
+    An = condition that matches no row is refused, and so are conditions that keep no row. A !=
+    condition that matches no row gives a note.
+    """
+    matched = {condition for selection in selections for condition in selection.matched}
     removed = sum(selection.rows_removed for selection in selections)
     kept = sum(selection.rows_kept for selection in selections)
     notes = []
-    for test in layout.where if kept or removed else ():
-        if test.is_ordering or test in matched:
+    for condition in layout.where:
+        if condition.is_ordering or condition in matched or kept + removed == 0:
             continue
-        if test.operator == "=":
-            held = [value for each in selections for value in each.examples.get(test.column, ())]
+        if condition.operator == "=":
+            held = [value for s in selections for value in s.examples.get(condition.column, ())]
             raise FairsectError(
-                f"{option_name('where')} {quote(str(test))} matches no row.",
-                suggestion(test.value, held) if held else "every cell of that column is empty.",
+                f"{option_name('where')} {quote(str(condition))} matches no row.",
+                suggestion(condition.value, held)
+                if held
+                else "every cell of that column is empty.",
             )
-        if test.value:
-            notes.append(
-                f"--where {quote(str(test))} matched none of {counted(kept + removed, 'row')}."
-            )
+        if condition.value:
+            rows = counted(kept + removed, "row")
+            notes.append(f"--where {quote(str(condition))} matched none of {rows}.")
     if removed and not kept:
         raise FairsectError(
             f"{option_name('where')} {listing(map(str, layout.where))} keeps none of "
@@ -370,21 +169,302 @@ def check_selections(selections: Sequence[Selection], layout: Layout) -> list[st
             "loosen a test. All must hold together, but for several = on one column.",
         )
     undecided = sum((selection.undecided for selection in selections), Counter[str]())
-    return notes + [
-        f"--where removed {counted(rows, 'row')} with nothing to compare in {quote(column)}."
-        for column, rows in undecided.items()
-    ]
+    for column, count in undecided.items():
+        rows = counted(count, "row")
+        notes.append(f"--where removed {rows} with nothing to compare in {quote(column)}.")
+    return notes
 
 
-def _kind(test: RowTest) -> str:
-    return "date" if is_date(test.value) else "number"
+class _Survey:
+    """The number of rows with each combination of the tested columns' keys."""
+
+    def __init__(self, plan: Plan, keys: Mapping[str, nw.Expr]) -> None:
+        """Run the query. It also checks the decimal mark of columns compared with numbers."""
+        source = plan.source
+        compared = {c.column for c in plan.layout.where if c.is_ordering and not is_date(c.value)}
+        checks = {c.name: c for name in sorted(compared) for c in plan.decimal_mark_checks(name)}
+        flags = {name: check.summand for name, check in checks.items()}
+        rows = plan.parsed().select(*source.part_columns, **keys, **flags)
+        groups = rows.group_by(*source.part_columns, *keys).agg(
+            nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)
+        )
+        self.source = source
+        self.result = source.fetch(groups.head(MAX_SPELLINGS + 1))
+        self.rows = np.array(self.result["rows"], np.int64)
+        if len(self.rows) > MAX_SPELLINGS:
+            raise FairsectError(
+                f"{option_name('where')} would have to compare more than {MAX_SPELLINGS:,} "
+                "spellings, the limit.",
+                "test a column with fewer values.",
+            )
+        source.check_complete(int(self.rows.sum()))
+        for counts in source.split_by_part(self.result):
+            raise_if_flagged(plan, checks.values(), counts)
+        self._parts = np.array(self.result.get(FILE, np.zeros(len(self.rows))), np.intp)
+
+    def among(self, key: str, values: Collection[object]) -> NDArray[np.bool_]:
+        """The `Among` function for the survey's groups."""
+        return np.array([value in values for value in self.result[key]], bool)
+
+    def rows_by_part(self, mask: NDArray[np.bool_]) -> list[int]:
+        """The number of rows in the masked groups, for each part of the source."""
+        counts = np.bincount(self._parts[mask], self.rows[mask], self.source.part_count)
+        return [int(count) for count in counts]
+
+    def discount_blank_rows(self, missing_keys: Sequence[str]) -> int:
+        """Take the blank rows out of the group where all these keys are 1, and count them."""
+        lacks_everything = np.all([self.among(key, {1}) for key in missing_keys], axis=0)
+        blank_rows = self.source.count_blank_rows() if lacks_everything.any() else 0
+        if blank_rows:
+            if self.source.part_columns:
+                raise MustBeReadAloneError
+            self.rows[lacks_everything.argmax()] -= blank_rows
+        return blank_rows
 
 
-def _unreadable(source: Source, test: RowTest, examples: Sequence[str]) -> FairsectError:
-    form = "dates as 2026-03-01" if is_date(test.value) else "plain numbers"
+class _TestedColumn:
+    """The conditions on one column, and the keys that the survey needs to evaluate them.
+
+    Attributes:
+        conditions: All the conditions on the column.
+        orderings: Those with <, <=, > or >=.
+        keys: The survey's keys: `missing_key`, `spelling_key`, and a state for each ordering.
+    """
+
+    def __init__(self, plan: Plan, name: str) -> None:
+        layout = plan.layout
+        self._source, self._decimal, self._rules = plan.source, layout.decimal, layout.level_rules
+        self._field = plan.field(name)
+        alias = self._field.alias
+        self.conditions = [c for c in layout.where if plan.field(c.column).alias == alias]
+        self.orderings = [condition for condition in self.conditions if condition.is_ordering]
+        self._attribute = next((a for a in layout.attributes if plan.field(a).alias == alias), None)
+        self._is_binned = self._attribute in layout.bins
+
+        unknown = self._rules.unknown_values(self._attribute) if self._attribute else []
+        self._unknown = self._raw_values(unknown)
+        named = [c.value for c in self.conditions if c.value and not c.is_ordering]
+        values = [*self._raw_values(named), *self._unknown]
+        # Long identifiers are compared as text, since a float would round them.
+        has_long_integers = self._field.dtype.is_integer() and any(
+            abs(self._as_stored_number(value) or 0) >= MAX_EXACT_INTEGER for value in values
+        )
+        self._matches_numbers = self._field.is_numeric and not has_long_integers
+        # For each wanted value, the cells that the survey shows to be spellings of it.
+        self._spellings: dict[str, set[object]] = {value: set() for value in values}
+
+        self.missing_key, self.spelling_key = f"{alias}missing", f"{alias}spelling"
+        self.keys = {
+            self.missing_key: self._is_missing().cast(nw.Int32),
+            self.spelling_key: self._candidate_spelling(values),
+        }
+        for condition in self.orderings:
+            self.keys[self._state_key(condition)] = self._comparison_state(condition)
+
+    def learn_spellings(self, candidates: Iterable[object]) -> None:
+        """Decide which of the survey's candidates are spellings of each wanted value."""
+        by_value: dict[object, set[object]] = {}
+        for cell in set(candidates):
+            if isinstance(cell, float):
+                by_value.setdefault(cell, set()).add(cell)
+            elif isinstance(cell, str) and cell:
+                by_value.setdefault(self._rules.fold(cell), set()).add(cell)
+        for value, spellings in self._spellings.items():
+            if self._matches_numbers:
+                spellings |= by_value.get(self._as_stored_number(value), set())
+            else:
+                spellings |= by_value.get(self._rules.fold(value), set())
+
+    def passes(self, among: Among, accepted_states: Sequence[int]) -> Any:
+        """A mask of the rows that pass = and !=, and whose comparisons end in these states."""
+        wanted = [c.value for c in self.conditions if c.operator == "="]
+        unwanted = [c.value for c in self.conditions if c.operator == "!="]
+        passes = ~self._equals_any(among, unwanted)
+        if wanted:
+            passes = passes & self._equals_any(among, wanted)
+        for condition in self.orderings:
+            passes = passes & self.has_state(among, condition, accepted_states)
+        return passes
+
+    def has_state(self, among: Among, condition: RowTest, states: Sequence[int]) -> Any:
+        """A mask of the rows whose comparison ends in these states. Unknown means `NO_VALUE`."""
+        has_state = among(self._state_key(condition), states)
+        is_unknown = self._holds_any(among, self._unknown)
+        return has_state | is_unknown if NO_VALUE in states else has_state & ~is_unknown
+
+    def matched_conditions(self, survey: _Survey) -> Iterator[RowTest]:
+        """The = and != conditions whose value some row holds."""
+        for condition in self.conditions:
+            if condition.is_ordering:
+                continue
+            if self._equals_any(survey.among, [condition.value])[survey.rows > 0].any():
+                yield condition
+
+    def unknown_matches(self) -> set[RenameMatch]:
+        """The values of `unknown` that some row of this column holds."""
+        present = [value for value in self._unknown if self._spellings[value]]
+        return self._rules.matches(self._attribute or "", present)
+
+    def blanked(self) -> dict[str, nw.Expr]:
+        """Replacement columns for a binned attribute, with null in place of its unknown values."""
+        if not (self._is_binned and any(self._spellings[value] for value in self._unknown)):
+            return {}
+        is_known = ~self._holds_any(_in_engine, self._unknown)
+        aliases = filter(None, (self._field.alias, self._field.cast_alias))
+        return {alias: nw.when(is_known).then(nw.col(alias)) for alias in aliases}
+
+    def example_values(self, frame: Frame) -> list[list[str]]:
+        """Some distinct values of this column in `frame`, for each part of the source."""
+        source = self._source
+        cells = frame.select(*source.part_columns, cell=self._field.text)
+        distinct = cells.head(100_000 * source.part_count).unique().head(1000 * source.part_count)
+        parts = source.split_by_part(source.fetch(distinct))
+        return [sorted(filter(None, map(as_text, part["cell"]))) for part in parts]
+
+    def _holds_any(self, among: Among, raw_values: Iterable[str]) -> Any:
+        spellings = {cell for value in raw_values for cell in self._spellings[value]}
+        return among(self.spelling_key, spellings)
+
+    def _equals_any(self, among: Among, values: Collection[str]) -> Any:
+        """A mask of the rows with one of the conditions' values. "" is the missing value."""
+        raw_values = self._raw_values(value for value in values if value)
+        if "" not in values:
+            return self._holds_any(among, raw_values)
+        return self._holds_any(among, [*raw_values, *self._unknown]) | among(self.missing_key, {1})
+
+    def _raw_values(self, names: Iterable[str]) -> list[str]:
+        """The values in the cells that these names stand for, since `map` may have renamed them."""
+        if self._attribute is None or self._is_binned:
+            return list(names)
+        return [raw for name in names for raw in self._rules.raw_values(self._attribute, name)]
+
+    def _as_stored_number(self, value: str) -> float | None:
+        """A value as this column would store it, or None if the value is no number."""
+        number = parse_number(value, self._decimal)
+        if number is None:
+            number = finite_number(fold(value))
+        if number and self._field.dtype == nw.Float32:
+            return float(np.float32(number))
+        return number
+
+    def _state_key(self, condition: RowTest) -> str:
+        return f"{self._field.alias}state{self.orderings.index(condition)}"
+
+    def _is_missing(self) -> nw.Expr:
+        """Whether a cell is missing. The test is exact only if some condition asks about that."""
+        field = self._field
+        if all(condition.value for condition in self.conditions):
+            return _is_plainly_empty(field)
+        # In an attribute, a word such as "NA" is a value like any other.
+        is_category = self._attribute and not self._is_binned
+        is_missing = field.is_empty if is_category else field.is_missing
+        if field.is_numeric:
+            return is_missing
+        starts_with_digit = field.untrimmed_text.str.contains("^[0-9]")  # These need no trimming.
+        return nw.when(starts_with_digit).then(False).otherwise(is_missing)
+
+    def _candidate_spelling(self, values: Sequence[str]) -> nw.Expr:
+        """The cell if it may be a spelling of one of the values, and otherwise a constant.
+
+        Most cells therefore share one key, which keeps the survey small.
+        """
+        constant = self._field.raw.is_null().cast(nw.Int32) * 0
+        if self._matches_numbers:
+            numbers = [n for n in map(self._as_stored_number, values) if n is not None]
+            number = self._field.number
+            return nw.when(is_among(number, numbers)).then(number) if numbers else constant
+        if not values:
+            return constant
+        text = self._field.untrimmed_text
+        is_candidate = text.str.contains(_candidate_pattern(values))
+        spelling = nw.when(is_candidate).then(text).otherwise(nw.lit(""))
+        for day in filter(is_date, values):  # A date stands for every time on that day.
+            is_on_day = text.str.contains(f"^ *{day}[ T]")
+            spelling = nw.when(is_on_day).then(nw.lit(day)).otherwise(spelling)
+        return spelling
+
+    def _comparison_state(self, condition: RowTest) -> nw.Expr:
+        """`FAILS`, `PASSES`, `NO_VALUE` or `UNREADABLE`. A word with no digit has no value."""
+        field, compare = self._field, _COMPARISONS[condition.operator]
+        if is_date(condition.value):
+            is_readable = field.text.str.contains(ISO_DATE)
+            passes = compare(field.text.str.slice(0, DATE_LENGTH), condition.value)
+        else:
+            is_readable = ~field.number.is_null()
+            passes = compare(field.number, self._as_stored_number(condition.value))
+        has_no_value = field.is_missing
+        if not field.is_numeric:
+            has_no_value = has_no_value | ~field.text.str.contains("[0-9]")
+        if_unread = nw.when(has_no_value).then(NO_VALUE).otherwise(UNREADABLE)
+        return (
+            nw.when(is_readable).then(passes.fill_null(False).cast(nw.Int64)).otherwise(if_unread)
+        )
+
+
+def _in_engine(key: str, values: Collection[object]) -> nw.Expr:
+    """The `Among` function for the engine's rows."""
+    return is_among(nw.col(key), list(values))
+
+
+def _passes_all(columns: Sequence[_TestedColumn], among: Among, states: Sequence[int]) -> Any:
+    return reduce(operator.and_, (column.passes(among, states) for column in columns))
+
+
+def _count_undecided(
+    columns: Sequence[_TestedColumn], survey: _Survey, keyed_rows: Frame
+) -> dict[str, list[int]]:
+    """By column and part, the rows that fail no condition but have nothing to compare.
+
+    An unreadable cell such as "65+" is refused, unless another condition removes its row anyway.
+    """
+    undecided = {}
+    for column in columns:
+        for condition in column.orderings:
+            fails_nothing = _passes_all(columns, survey.among, _NOT_FAILED)
+            if (fails_nothing & column.has_state(survey.among, condition, [UNREADABLE])).any():
+                is_unreadable = column.has_state(_in_engine, condition, [UNREADABLE])
+                rows = keyed_rows.filter(
+                    _passes_all(columns, _in_engine, _NOT_FAILED) & is_unreadable
+                )
+                raise _unreadable_error(survey.source, condition, column.example_values(rows)[0])
+            has_no_value = column.has_state(survey.among, condition, [NO_VALUE])
+            undecided[condition.column] = survey.rows_by_part(fails_nothing & has_no_value)
+    return undecided
+
+
+def _candidate_pattern(values: Sequence[str]) -> str:
+    """A pattern that matches every cell that could fold to one of these values, and some others.
+
+    It matches the values in any letter case, any cell that is not plain ASCII, and any cell that
+    holds the day of a wanted timestamp. That is much quicker than trimming and lowering each cell.
+    """
+    spellings = {spelling for value in values for spelling in (fold(value), value)}
+    spellings |= {word for word, number in TRUTH_VALUES.items() if number in spellings}
+    words = "|".join(_escape(text) for text in sorted(spellings) if text.isascii())
+    days = [text[:DATE_LENGTH] for text in sorted(spellings) if re.match(ISO_DATE, text)]
+    return "|".join([f"(?i)^ *(?:{words})(?:[.]0+)? *$|[^ -~]", *days])
+
+
+def _escape(text: str) -> str:
+    """Escape ASCII text for a pattern, in the only way that every engine understands."""
+    return "".join(f"\\x{ord(character):02x}" for character in text)
+
+
+def _is_plainly_empty(field: Field) -> nw.Expr:
+    """A quicker `Field.is_empty`, which misses cells that hold only spaces."""
+    if field.is_numeric:
+        return field.is_empty
+    return field.raw.is_null() | (field.untrimmed_text == "")
+
+
+def _unreadable_error(source: Source, condition: RowTest, examples: Sequence[str]) -> FairsectError:
+    if is_date(condition.value):
+        kind, form = "date", "dates as 2026-03-01"
+    else:
+        kind, form = "number", "plain numbers"
     return FairsectError(
-        f"{option_name('where')} {quote(str(test))} cannot be decided: column {quote(test.column)} "
-        "of "
-        f"{source.name} holds {listing(examples, most=3)}, which is no {_kind(test)}.",
+        f"{option_name('where')} {quote(str(condition))} cannot be decided: "
+        f"column {quote(condition.column)} of {source.name} holds {listing(examples, most=3)}, "
+        f"which is no {kind}.",
         f"write {form}, or choose among such values with = or !=.",
     )

@@ -1,7 +1,9 @@
-"""Many small files of one format in one query, which keeps each file's sums apart.
+"""Reading many small files of one format in one query, which keeps each file's sums apart.
 
-Each file is still judged by itself. One that is refused, or that needs a query of its own, is left
-to be read alone, so that every refusal comes from there and names its file and line.
+Setting up a query takes longer than reading a small file, so this is much faster than a query for
+each. The result is the same, since each file is still checked by itself. A file that fails a check,
+or that needs a query of its own, is left for the caller to read alone. Every error therefore comes
+from the ordinary path, which names the file and the line.
 """
 
 from collections import defaultdict
@@ -15,104 +17,127 @@ from narwhals.dtypes import DType
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import counted
 from fairsect.sources.expressions import Field
-from fairsect.sources.files import reader
 from fairsect.sources.files.formats import OpenFile
 from fairsect.sources.files.paths import File
-from fairsect.sources.files.reader import is_workbook
+from fairsect.sources.files.reader import LARGE_BYTES, READ_ERRORS, is_workbook, open_reader
 from fairsect.sources.grouping import MAX_CELLS, group_rows
 from fairsect.sources.layout import Layout
 from fairsect.sources.plan import Plan
-from fairsect.sources.scan import Scan, checked_scan
-from fairsect.sources.source import FILE, Fetched, Frame, MustBeReadAloneError, Source
+from fairsect.sources.scan import Scan, scan_from_results
+from fairsect.sources.source import FILE, Frame, MustBeReadAloneError, QueryResult, Source
 from fairsect.sources.where import Selection, select_rows
 
-# A copy of each may be open, and macOS allows 256 open files.
+# A copy of each file may be open, and macOS allows 256 open files.
 MAX_FILES = 128
 MAX_BYTES = 1 << 25
 
-_LEFT_TO_BE_READ_ALONE = (MustBeReadAloneError, FairsectError, *reader.UNREADABLE)
+_REASONS_TO_READ_ALONE = (MustBeReadAloneError, FairsectError, *READ_ERRORS)
+
+# What the filter did to a file, and its scan if it has rows.
+_FileResult = tuple[Selection, Scan | None]
 
 
-def read_small_files(
-    parts: Sequence[Any], layout: Layout
-) -> Iterator[tuple[Selection, Scan | None] | None]:
-    """For each part in turn, what was read of it, or None if it is still to be read."""
-    for run in _runs(parts):
-        files = {place: part for place, part in enumerate(run) if _small_size(part)}
-        keeps_rows = layout.row_metrics or layout.most_rows
-        done = dict(_read(files, layout)) if len(files) > 1 and not keeps_rows else {}
-        yield from map(done.get, range(len(run)))
+def scan_small_files(parts: Sequence[Any], layout: Layout) -> Iterator[_FileResult | None]:
+    """For each part in turn, yield its result, or None if it must still be read alone."""
+    keeps_rows = layout.row_metrics or layout.max_rows_kept
+    for chunk in _chunks(parts):
+        files = {index: part for index, part in enumerate(chunk) if _size_if_small(part)}
+        results = {}
+        if len(files) > 1 and not keeps_rows:
+            results = dict(_scan_chunk(files, layout))
+        for index in range(len(chunk)):
+            yield results.get(index)
 
 
-def _runs(parts: Sequence[Any]) -> Iterator[Sequence[Any]]:
+def _chunks(parts: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Split the parts into consecutive chunks, ending each at `MAX_FILES` or `MAX_BYTES`."""
     start = size = 0
     for end, part in enumerate(parts, 1):
-        size += _small_size(part)
-        if size >= MAX_BYTES or end in (start + MAX_FILES, len(parts)):
+        size += _size_if_small(part)
+        if size >= MAX_BYTES or end - start == MAX_FILES or end == len(parts):
             yield parts[start:end]
             start, size = end, 0
 
 
-def _small_size(part: Any) -> int:
-    """0 for anything but a small file."""
+def _size_if_small(part: Any) -> int:
+    """The size in bytes of a small file on disk, and 0 for any other part."""
     size = part.path.stat().st_size if isinstance(part, File) and part.is_on_disk else 0
-    return size if size <= reader.LARGE_BYTES else 0
+    return size if size <= LARGE_BYTES else 0
 
 
-def _read(
-    files: dict[int, File], layout: Layout
-) -> Iterator[tuple[int, tuple[Selection, Scan | None]]]:
+def _scan_chunk(files: dict[int, File], layout: Layout) -> Iterator[tuple[int, _FileResult]]:
+    """Sort the files into batches of one format, and yield the index and result of those read."""
     name = counted(len(files), "file")
-    with reader.reading(name, layout) as shared:
+    with open_reader(name, layout) as reader:
         batches: dict[object, dict[int, OpenFile]] = defaultdict(dict)
-        for place, file in files.items():
-            with suppress(*_LEFT_TO_BE_READ_ALONE):
+        for index, file in files.items():
+            with suppress(*_REASONS_TO_READ_ALONE):
                 if not is_workbook(file.path):  # Copying its sheet takes longer than its query.
-                    opened = shared.open(file)
-                    batches[opened.format, *(c for c, _ in file.partition)][place] = opened
-        for batch in (each for each in batches.values() if len(each) > 1):
-            with suppress(*_LEFT_TO_BE_READ_ALONE):
-                yield from _read_batch(shared.source(name, list(batch.values())), batch, layout)
+                    opened = reader.open(file)
+                    batches[opened.batch_key][index] = opened
+        for batch in batches.values():
+            if len(batch) > 1:
+                with suppress(*_REASONS_TO_READ_ALONE):
+                    yield from _scan_batch(reader.source(name, list(batch.values())), batch, layout)
 
 
-def _read_batch(
+def _scan_batch(
     source: Source, files: dict[int, OpenFile], layout: Layout
-) -> Iterator[tuple[int, tuple[Selection, Scan | None]]]:
-    if "file_index" in map(str.lower, source.columns):  # It would hide DuckDB's own.
+) -> Iterator[tuple[int, _FileResult]]:
+    """Filter and group the files together, and then check each file's share of the cells."""
+    if source.hides_file_index:
         return
-    source.parts = len(files)
+    source.part_count = len(files)
     selections = select_rows(source, layout)
     plan = Plan(source, layout)
-    results = group_rows(plan)
-    by_file = zip(*map(source.split, results), strict=True)
-    answers: dict[object, list[Fetched]] = {}
-    for index, ((place, file), own) in enumerate(zip(files.items(), by_file, strict=True)):
-        own_plan, selection = copy(plan), selections[index]
-        own_plan.source = _Member(source, index, file, answers)
+    groupings = [source.split_by_part(result) for result in group_rows(plan)]
+    shared_results: dict[object, list[QueryResult]] = {}
+    for part, (index, file) in enumerate(files.items()):
+        selection = selections[part]
+        file_plan = copy(plan)
+        file_plan.source = _FileInBatch(source, part, file, shared_results)
+        results = [by_part[part] for by_part in groupings]
         with suppress(MustBeReadAloneError, FairsectError):
-            yield place, (selection, None if selection.keeps_none else checked_scan(own_plan, own))
+            scan = None if selection.keeps_none else scan_from_results(file_plan, results)
+            yield index, (selection, scan)
 
 
-class _Member(Source):
-    """One file of a batch. What it is asked is asked of the whole batch, once."""
+class _FileInBatch(Source):
+    """A view of one file of a batch, for the checks that expect a source.
+
+    A query that can be shared is run once for the whole batch, and this file gets its own rows of
+    the result. Any other query makes the file be read alone.
+    """
 
     def __init__(
-        self, batch: Source, index: int, file: OpenFile, answers: dict[object, list[Fetched]]
+        self,
+        batch: Source,
+        part: int,
+        file: OpenFile,
+        shared_results: dict[object, list[QueryResult]],
     ) -> None:
         vars(self).update(vars(batch))
-        self.name, self.notes, self.may_be_empty = file.name, file.notes, file.file.is_part
-        self._batch, self._index, self._answers = batch, index, answers
+        self.name = file.name
+        self.notes = file.notes
+        self.may_be_empty = file.file.is_part
+        self._batch = batch
+        self._part = part
+        self._shared_results = shared_results
 
     def field(self, alias: str, dtype: DType) -> Field:
         return self._batch.field(alias, dtype)
 
-    def ask(self, query: Callable[[Any, int], Frame], about: Any, most: int = 1) -> Fetched:
-        if query not in self._answers:
-            answer = self._batch.ask(query, about, MAX_CELLS)
-            self._answers[query] = self.split(answer) if len(answer[FILE]) < MAX_CELLS else []
-        if not self._answers[query]:
-            raise MustBeReadAloneError
-        return {name: cells[:most] for name, cells in self._answers[query][self._index].items()}
-
-    def fetch(self, query: Frame) -> Fetched:
+    def fetch(self, query: Frame) -> QueryResult:
         raise MustBeReadAloneError
+
+    def fetch_shared(
+        self, build_query: Callable[[Any, int], Frame], argument: Any, limit: int = 1
+    ) -> QueryResult:
+        if build_query not in self._shared_results:
+            result = self._batch.fetch_shared(build_query, argument, MAX_CELLS)
+            is_whole = len(result[FILE]) < MAX_CELLS
+            self._shared_results[build_query] = self.split_by_part(result) if is_whole else []
+        by_part = self._shared_results[build_query]
+        if not by_part:
+            raise MustBeReadAloneError
+        return {name: cells[:limit] for name, cells in by_part[self._part].items()}

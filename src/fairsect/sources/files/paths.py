@@ -1,4 +1,9 @@
-"""From what the user names to the files that it stands for."""
+"""From the paths that the user names to files, and from a file to its bytes.
+
+A path may be a file, a folder, a glob pattern, a pipe, or "-" for standard input. This module
+guards against counting people twice: a file given twice, a copy of a file, or the old files of a
+versioned table. It also makes the temporary copies that some files need.
+"""
 
 import glob
 import gzip
@@ -19,33 +24,40 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.text import quote
 from fairsect.table.storage import is_table_file
 
-# MERGED from sources.files.paths:
-# From what the user names to the files that it stands for.
-
-
 STANDARD_INPUT = "-"
 
 # Lock files, backups and folder settings, which programs leave beside the data.
-_LITTER = re.compile(
+_JUNK_NAME = re.compile(
     r"~\$.*|\.~lock\..*|.*~|#.*#|\._.*|\.DS_Store|(Thumbs|ehthumbs)\.db|desktop\.ini|Icon\r"
     r"|_SUCCESS|.*\.crc|.*:Zone\.Identifier|.*_\$folder\$",
     re.IGNORECASE,
 )
+# The pattern of the transaction log of each kind of versioned table.
 _TABLE_LOGS = {
     "a Delta": "_delta_log",
     "a Hudi": ".hoodie",
     "an Iceberg": "metadata/*.metadata.json",
 }
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+# The column names and values in a file's Hive-style folders, as in region=north/.
+Partition = tuple[tuple[str, str | None], ...]
 
 
 @dataclass(frozen=True)
 class File:
+    """A file or a pipe that has not yet been opened.
+
+    Attributes:
+        path: Where it is, or "-" for standard input.
+        is_part: Whether it came from a folder or a pattern, where a file may have no rows.
+        partition: The values that its folders give to all its rows.
+        copy: A copy on disk, if it is a pipe that must be read twice.
+    """
+
     path: Path
-    # Whether it came from a folder or a pattern, where writers leave files with no rows.
     is_part: bool = False
-    # What the folders above it say of all its rows, as in region=north/.
-    partition: tuple[tuple[str, str | None], ...] = ()
-    # Of a pipe that must be read twice.
+    partition: Partition = ()
     copy: Path | None = None
 
     def __fspath__(self) -> str:
@@ -53,6 +65,7 @@ class File:
 
     @property
     def name(self) -> str:
+        """What messages call the file."""
         return "standard input" if self.is_standard_input else f"file {quote(str(self.path))}"
 
     @property
@@ -61,131 +74,53 @@ class File:
 
     @property
     def is_on_disk(self) -> bool:
-        """A pipe can be read only once, so it must not be looked into."""
+        """Whether it is a regular file. A pipe can be read only once, so it must not be sampled."""
         return self.path.is_file() and not self.is_standard_input
 
     @property
     def is_table(self) -> bool:
+        """Whether it is a saved table of sums."""
         return self.is_on_disk and is_table_file(self.path)
 
 
-def expand(parts: Iterable[Any]) -> list[Any]:
-    """The parts, with each path, folder or pattern as its files."""
-    expanded = [each for part in parts for each in _files(part)]
-    # A shell expands its patterns to litter too.
-    expanded = [each for each in expanded if not _is_litter(each)] or expanded
-    seen = set()
-    for number, part in enumerate(expanded, 1):
-        is_file = isinstance(part, File)
-        if (identity := part.path.resolve() if is_file else id(part)) in seen:
-            raise FairsectError(
-                f"{part.name if is_file else f'part {number} of the data'} is given twice, "
-                "which would count its people twice.",
-                "give it once.",
-            )
-        seen.add(identity)
+def expand_paths(parts: Iterable[Any]) -> list[Any]:
+    """Replace each path, folder or pattern with its `File`s. Frames and tables pass through."""
+    expanded = []
+    for part in parts:
+        if isinstance(part, str | os.PathLike) and not isinstance(part, File):
+            expanded += _files_at(part)
+        else:
+            expanded.append(part)
+    # A shell's patterns match junk files too. A junk name that stands alone was meant.
+    wanted = [part for part in expanded if not (isinstance(part, File) and _is_junk(part.path))]
+    expanded = wanted or expanded
+    _check_given_once(expanded)
     _check_not_versioned(part for part in expanded if isinstance(part, File))
     return expanded
 
 
 def check_no_copies(parts: Iterable[Any]) -> None:
-    """Refuse files with the same bytes. Only those of one size and start are read through."""
-    files = [part for part in parts if isinstance(part, File) and part.is_on_disk]
-    for trait in (_size, _start, _digest):
-        # The same rows in another partition are other people.
-        alike: dict[object, list[File]] = {}
-        for file in files:
-            alike.setdefault((file.partition, trait(file.path)), []).append(file)
-        files = [file for group in alike.values() if len(group) > 1 for file in group]
-    if files:
+    """Refuse two files with the same bytes, unless they are in different partitions.
+
+    A file is read to its end only if another has the same size and the same start.
+    """
+    suspects = [part for part in parts if isinstance(part, File) and part.is_on_disk]
+    for fingerprint in (_size, _digest_of_start, _digest):
+        groups: dict[object, list[File]] = {}
+        for file in suspects:
+            groups.setdefault((file.partition, fingerprint(file.path)), []).append(file)
+        suspects = [file for group in groups.values() if len(group) > 1 for file in group]
+    if suspects:
         raise FairsectError(
-            f"{files[0].name} and {files[1].name} are copies of each other, "
+            f"{suspects[0].name} and {suspects[1].name} are copies of each other, "
             "which would count their people twice.",
             "remove one. If they do hold different people, join their rows in one file.",
         )
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size
-
-
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.sha256(file.read(1 << 16)).digest()
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def _files(part: Any) -> Iterator[Any]:
-    if not isinstance(part, str | os.PathLike) or isinstance(part, File):
-        yield part
-        return
-    # Path.expanduser would take Excel's ~$a.xlsx for a user's name, and raise.
-    path = Path(os.path.expanduser(part))  # noqa: PTH111
-    if str(path) == STANDARD_INPUT or (path.exists() and not path.is_dir()):
-        yield File(path)
-        return
-    root, found = path, [path]
-    if not path.is_dir():
-        found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-        root = next((parent for parent in path.parents if not glob.has_magic(str(parent))), path)
-    files = sorted(
-        {file for each in found for file in (_in_folder(each) if each.is_dir() else [each])}
-    )
-    below = {file: file.relative_to(root) for file in files}
-    files = [file for file in files if not _is_hidden(below[file])]
-    if not files:
-        problem = "holds no files" if path.is_dir() else "does not exist"
-        raise FairsectError(f"{quote(str(path))} {problem}.", "check the path.")
-    for file in files:
-        folders = (folder.partition("=") for folder in below[file].parts[:-1])
-        partition = [(unquote(name), unquote(value)) for name, equals, value in folders if equals]
-        yield File(
-            file,
-            True,
-            tuple((n, None if v == "__HIVE_DEFAULT_PARTITION__" else v) for n, v in partition),
-        )
-
-
-def _in_folder(folder: Path) -> list[Path]:
-    return [path for path in folder.rglob("*") if path.is_file()]
-
-
-def _is_hidden(path: Path) -> bool:
-    """Writers mark their own files, such as _SUCCESS and checksums, in this way."""
-    folders = [folder for folder in path.parts[:-1] if "=" not in folder]
-    marked = any(name.startswith(("_", ".")) for name in (*folders, path.name))
-    return marked or _is_litter(File(path))
-
-
-def _is_litter(part: Any) -> bool:
-    return isinstance(part, File) and bool(_LITTER.fullmatch(part.path.name))
-
-
-def _check_not_versioned(files: Iterable[File]) -> None:
-    """These tables keep their old files, and only their log says which ones count."""
-    parents = {file.path.parent for file in files if file.path.suffix == ".parquet"}
-    folders = {parent.resolve() for parent in parents}
-    for folder in sorted({each for own in folders for each in (own, *own.parents)}):
-        for kind, log in _TABLE_LOGS.items():
-            if glob.glob(log, root_dir=folder):  # noqa: PTH207
-                raise FairsectError(
-                    f"{quote(str(folder))} is {kind} table, "
-                    "whose files include rows since changed or deleted.",
-                    "open it with Spark, Polars or DuckDB, and audit that frame in Python.",
-                )
-
-
-# MERGED from sources.files.streams:
-# A file's bytes, and the copies of them that are made while it is read.
-
-
 @contextmanager
 def scratch_file() -> Iterator[Path]:
-    """A file with no name in any folder, so that it is gone however the process ends."""
+    """A temporary file with no name in any folder, so that it is gone however the process ends."""
     with tempfile.TemporaryFile() as file:
         descriptor = Path(f"/dev/fd/{file.fileno()}")
         if descriptor.exists():
@@ -196,8 +131,8 @@ def scratch_file() -> Iterator[Path]:
         yield Path(folder, "copy")
 
 
-def spool(file: File, target: Path) -> Path:
-    """A pipe can be read only once, so it is copied."""
+def copy_pipe(file: File, target: Path) -> Path:
+    """Copy a pipe or standard input to `target`, and return `target`."""
     if file.is_standard_input and (sys.stdin is None or sys.stdin.isatty()):
         raise FairsectError("nothing is piped to standard input.", "name a file in place of -.")
     with target.open("wb") as copy:
@@ -211,20 +146,110 @@ def spool(file: File, target: Path) -> Path:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """The file's content, unpacked if it is gzipped."""
-    is_gzip = compression(path) == "gzip"
+    """Open a file's content, decompressing it if it is gzipped."""
+    is_gzip = detect_compression(path) == "gzip"
     with path.open("rb") as file:
         file.seek(0)
         yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzip else file
 
 
-def compression(path: Path) -> str:
-    """By a name that every version of DuckDB takes."""
+def detect_compression(path: Path) -> str:
+    """A file's compression, by a name that every version of DuckDB accepts."""
     with path.open("rb") as file:
         file.seek(0)  # On macOS, all who open a scratch file share one position in it.
         return "gzip" if file.read(2) == b"\x1f\x8b" else "uncompressed"
 
 
-def pattern(path: Path) -> str:
-    """DuckDB reads every path as a pattern."""
+def duckdb_path(path: Path) -> str:
+    """A path with its wildcards escaped, since DuckDB reads every path as a pattern."""
     return glob.escape(str(path.absolute()))
+
+
+def _files_at(location: str | os.PathLike[str]) -> list[File]:
+    """The file, or the visible files in the folder or matching the pattern, in sorted order."""
+    # Path.expanduser would take Excel's ~$a.xlsx for a user's name, and raise.
+    path = Path(os.path.expanduser(location))  # noqa: PTH111
+    if str(path) == STANDARD_INPUT or (path.exists() and not path.is_dir()):
+        return [File(path)]
+    if path.is_dir():
+        root, matches = path, [path]
+    else:
+        root = next((parent for parent in path.parents if not glob.has_magic(str(parent))), path)
+        matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    paths = set()
+    for match in matches:
+        if match.is_dir():
+            paths.update(inner for inner in match.rglob("*") if inner.is_file())
+        else:
+            paths.add(match)
+    files = []
+    for file in sorted(paths):
+        relative = file.relative_to(root)
+        if not _is_hidden(relative):
+            files.append(File(file, is_part=True, partition=_partition_of(relative)))
+    if not files:
+        problem = "holds no files" if path.is_dir() else "does not exist"
+        raise FairsectError(f"{quote(str(path))} {problem}.", "check the path.")
+    return files
+
+
+def _partition_of(relative: Path) -> Partition:
+    pairs = []
+    for folder in relative.parts[:-1]:
+        name, equals, encoded = folder.partition("=")
+        if equals:
+            value = unquote(encoded)
+            pairs.append((unquote(name), None if value == _NULL_PARTITION else value))
+    return tuple(pairs)
+
+
+def _is_hidden(relative: Path) -> bool:
+    """Whether a file is junk, or its name or a folder's starts with "_" or ".", as logs' do."""
+    folders = [folder for folder in relative.parts[:-1] if "=" not in folder]
+    is_marked = any(name.startswith(("_", ".")) for name in (*folders, relative.name))
+    return is_marked or _is_junk(relative)
+
+
+def _is_junk(path: Path) -> bool:
+    return bool(_JUNK_NAME.fullmatch(path.name))
+
+
+def _check_given_once(parts: Iterable[Any]) -> None:
+    seen = set()
+    for number, part in enumerate(parts, 1):
+        identity = part.path.resolve() if isinstance(part, File) else id(part)
+        if identity in seen:
+            name = part.name if isinstance(part, File) else f"part {number} of the data"
+            raise FairsectError(
+                f"{name} is given twice, which would count its people twice.", "give it once."
+            )
+        seen.add(identity)
+
+
+def _check_not_versioned(files: Iterable[File]) -> None:
+    """Refuse a Delta, Hudi or Iceberg table, where only the log says which files are current."""
+    parents = {file.path.parent for file in files if file.path.suffix == ".parquet"}
+    folders = {parent.resolve() for parent in parents}
+    ancestors = {ancestor for folder in folders for ancestor in folder.parents}
+    for folder in sorted(folders | ancestors):
+        for kind, log in _TABLE_LOGS.items():
+            if glob.glob(log, root_dir=folder):  # noqa: PTH207
+                raise FairsectError(
+                    f"{quote(str(folder))} is {kind} table, "
+                    "whose files include rows since changed or deleted.",
+                    "open it with Spark, Polars or DuckDB, and audit that frame in Python.",
+                )
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size
+
+
+def _digest_of_start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.sha256(file.read(1 << 16)).digest()
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -1,10 +1,15 @@
-"""Files as sources of rows. DuckDB reads them, in a private connection."""
+"""Opening files as sources of rows, in a private DuckDB connection.
+
+A file's format is detected from its content, and never from its name. A file that DuckDB cannot
+read as it is, such as a pipe, a workbook or text in UTF-16, is first copied to a scratch file. The
+connection loads no extensions, and the copies last only as long as the connection.
+"""
 
 import os
 import re
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,130 +21,120 @@ from fairsect._core import progress
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.text import counted, matching_positions, quote
 from fairsect.sources.files.delimited import Delimited
-from fairsect.sources.files.formats import Connection, Json, OpenFile, Parquet, literal
-from fairsect.sources.files.paths import File, compression, open_bytes, scratch_file, spool
-from fairsect.sources.files.text import find_header, plain_text
-from fairsect.sources.files.workbooks import sheet_as_text
+from fairsect.sources.files.formats import Connection, Json, OpenFile, Parquet, sql_literal
+from fairsect.sources.files.paths import (
+    File,
+    copy_pipe,
+    detect_compression,
+    open_bytes,
+    scratch_file,
+)
+from fairsect.sources.files.text import Header, as_plain_text, find_header
+from fairsect.sources.files.workbooks import write_sheet_as_csv
 from fairsect.sources.layout import Layout
-from fairsect.sources.source import FILE, Source, alias
+from fairsect.sources.source import FILE, Source, column_alias
 
-# MERGED from sources.files.opening:
-# Finding a file's format, and copying the file where DuckDB cannot read it as it is.
-
-
+# How much of a file's start is used to find its format and its header.
 SAMPLE_BYTES = 1 << 18
-
-_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-
-
-def open_file(
-    file: File, layout: Layout, connection: Connection, scratch: Callable[[], Path]
-) -> OpenFile:
-    """`scratch` gives a new file for each copy."""
-    path, name = file.path if file.is_on_disk else file.copy or spool(file, scratch()), file.name
-    notes = []
-    start = _start(path)
-    if start.startswith(b"PAR1"):
-        return OpenFile(file, name, path, Parquet.of(connection, path))
-    if is_sheet := start.startswith(_WORKBOOK):
-        workbook, path = path, scratch()
-        if sheet := sheet_as_text(workbook, name, layout.sheet, layout.columns, path):
-            name = f"sheet {quote(sheet)} of {name}"
-            notes.append(f"Read the sheet {quote(sheet)}.")
-        start = _start(path)
-
-    # DuckDB passes over a byte-order mark only in CSV.
-    text = plain_text(path, name, scratch, drop_mark=bool(_JSON.match(_decoded(start))))
-    if text.encoding != "UTF-8":
-        notes.append(f"Text was read as {text.encoding}.")
-    first_text = _decoded(start if text.path == path else _start(text.path))
-    partitions = [column for column, _ in file.partition]
-    wanted = [column for column in layout.columns if not matching_positions(column, partitions)]
-    if _JSON.match(first_text):
-        json = Json.of(connection, name, text.path, wanted)
-        return OpenFile(file, name, text.path, json, tuple(notes))
-
-    header = find_header(first_text, layout.columns, layout.header, enough=wanted)
-    if header is None:
-        raise FairsectError(f"{name} is empty.", "give a file with a header and some rows.")
-    if header.is_given and header.cells != len(header.columns):
-        raise FairsectError(
-            f"{name} has {counted(header.cells, 'cell')} in a row, "
-            f"and {option_name('columns')} names {len(header.columns)}.",
-            "name every column, in order.",
-        )
-    if header.title_rows:
-        notes.insert(0, f"Skipped {counted(header.title_rows, 'line')} above the table.")
-    delimited = Delimited(header, compression(text.path), is_sheet)
-    return OpenFile(file, name, text.path, delimited, tuple(notes), text.lines)
-
-
-def is_workbook(path: Path) -> bool:
-    return _start(path, 4).startswith(_WORKBOOK)
-
-
-def _start(path: Path, size: int = SAMPLE_BYTES) -> bytes:
-    with open_bytes(path) as stream:
-        return stream.read(size)
-
-
-def _decoded(start: bytes) -> str:
-    return start.decode("utf-8-sig", errors="replace")
-
-
-# MERGED from sources.files.reader:
-# Files as sources of rows. DuckDB reads them, in a private connection.
-
-
+# A larger file has a query to itself, and its first rows are checked before all are grouped.
 LARGE_BYTES = 1 << 22
 # Past this, DuckDB keeps its sums in a temporary folder.
 MEMORY_MEGABYTES = max(1024, 256 * (os.cpu_count() or 1))
 
-# What a file that is damaged or out of reach may raise.
-UNREADABLE = (OSError, duckdb.Error, EOFError, UnicodeError, zlib.error)
+# What reading a damaged or inaccessible file may raise.
+READ_ERRORS = (OSError, duckdb.Error, EOFError, UnicodeError, zlib.error)
+
+_PARQUET_SIGNATURE = b"PAR1"
+# A ZIP archive (.xlsx, .ods), or an OLE file (.xls).
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 class Reader:
-    """A connection, and the copies of files that last as long as it does."""
+    """A DuckDB connection, with the scratch files that last as long as it does.
 
-    def __init__(self, layout: Layout, connection: Connection, scratch: ExitStack) -> None:
-        self._layout, self._connection, self._scratch = layout, connection, scratch
+    Attributes:
+        copies: The scratch files that have been made so far.
+    """
+
+    def __init__(self, layout: Layout, connection: Connection, cleanup: ExitStack) -> None:
         self.copies: list[Path] = []
+        self._layout = layout
+        self._connection = connection
+        self._cleanup = cleanup
 
     def open(self, file: File) -> OpenFile:
-        return open_file(file, self._layout, self._connection, self._scratch_file)
+        """Detect a file's format, and copy the file if DuckDB cannot read it as it is."""
+        layout, name = self._layout, file.name
+        path = file.path
+        if not file.is_on_disk:
+            path = file.copy or copy_pipe(file, self._new_scratch_file())
+        start = _read_start(path)
+        if start.startswith(_PARQUET_SIGNATURE):
+            return OpenFile(file, name, path, Parquet.detect(self._connection, path))
+
+        notes = []
+        is_sheet = start.startswith(_WORKBOOK_SIGNATURES)
+        if is_sheet:
+            workbook, path = path, self._new_scratch_file()
+            if sheet := write_sheet_as_csv(workbook, name, layout.sheet, layout.columns, path):
+                name = f"sheet {quote(sheet)} of {name}"
+                notes.append(f"Read the sheet {quote(sheet)}.")
+            start = _read_start(path)
+
+        # DuckDB skips a byte-order mark in CSV, but not in JSON.
+        drop_bom = bool(_JSON_START.match(_decode(start)))
+        text = as_plain_text(path, name, self._new_scratch_file, drop_bom=drop_bom)
+        if text.encoding != "UTF-8":
+            notes.append(f"Text was read as {text.encoding}.")
+        sample = _decode(start if text.path == path else _read_start(text.path))
+        partition_columns = [column for column, _ in file.partition]
+        in_file = [
+            column for column in layout.columns if not matching_positions(column, partition_columns)
+        ]
+        if _JSON_START.match(sample):
+            json = Json.detect(self._connection, name, text.path, in_file)
+            return OpenFile(file, name, text.path, json, tuple(notes))
+
+        header = _checked_header(sample, name, layout, in_file)
+        if header.title_rows:
+            notes.insert(0, f"Skipped {counted(header.title_rows, 'line')} above the table.")
+        delimited = Delimited(header, detect_compression(text.path), is_sheet)
+        return OpenFile(file, name, text.path, delimited, tuple(notes), text.lines)
 
     def source(self, name: str, files: Sequence[OpenFile]) -> Source:
-        """The rows of files that have one format, and partitions of the same names."""
+        """The rows of files with one `batch_key`, with a column for each of their partitions."""
         source = files[0].format.source(self._connection, name, files)
         source.connection = self._connection
         for position, (column, _) in enumerate(files[0].file.partition):
             if not matching_positions(column, source.columns):
-                _add_partition(source, column, [f.file.partition[position][1] for f in files])
+                values = [opened.file.partition[position][1] for opened in files]
+                _add_partition_column(source, column, values)
         return source
 
     def spill_to_disk(self) -> None:
-        folder = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="fairsect-"))
-        self._connection.execute(f"SET temp_directory = {literal(folder)}")
+        """Let DuckDB use a temporary folder when a query outgrows its memory limit."""
+        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fairsect-"))
+        self._connection.execute(f"SET temp_directory = {sql_literal(folder)}")
 
     def lift_memory_limit(self) -> None:
-        """To DuckDB's own. A group for each person would otherwise go to disk at twice the time."""
+        """Restore DuckDB's default limit. Spilling a group for each person doubles the time."""
         self._connection.execute("RESET memory_limit")
 
-    def _scratch_file(self) -> Path:
-        self.copies.append(self._scratch.enter_context(scratch_file()))
+    def _new_scratch_file(self) -> Path:
+        self.copies.append(self._cleanup.enter_context(scratch_file()))
         return self.copies[-1]
 
 
 @contextmanager
-def reading(name: str, layout: Layout) -> Iterator[Reader]:
-    with ExitStack() as scratch, _connect(layout) as connection:
-        progress.stage(f"Reading {name}", lambda: _share_done(connection))
+def open_reader(subject: str, layout: Layout) -> Iterator[Reader]:
+    """Yield a `Reader`, while the progress display says that `subject` is being read."""
+    with ExitStack() as cleanup, _connect(layout) as connection:
+        progress.stage(f"Reading {subject}", lambda: _share_done(connection))
         try:
-            yield Reader(layout, connection, scratch)
+            yield Reader(layout, connection, cleanup)
         except RuntimeError as error:
-            # DuckDB's own failures have classes of their own. It turns Ctrl-C into this bare one.
+            # DuckDB's own failures have subclasses. It turns Ctrl-C into a bare RuntimeError.
             if type(error) is RuntimeError:
                 connection.interrupt()
                 raise KeyboardInterrupt from error
@@ -148,32 +143,65 @@ def reading(name: str, layout: Layout) -> Iterator[Reader]:
 
 @contextmanager
 def file_source(file: File, layout: Layout) -> Iterator[Source]:
-    """One file's rows, which last only as long as the block."""
-    with reading(file.name, layout) as reader:
+    """Yield one file's rows. A failure to read them in the block becomes a `FairsectError`."""
+    with open_reader(file.name, layout) as reader:
         try:
             opened = reader.open(file)
             source = reader.source(opened.name, [opened])
-            source.notes, source.may_be_empty = opened.notes, file.is_part
+            source.notes = opened.notes
+            source.may_be_empty = file.is_part
             source.is_large = opened.path.stat().st_size > LARGE_BYTES
             if source.is_large:
                 reader.spill_to_disk()
             yield source
-        except UNREADABLE as error:
+        except READ_ERRORS as error:
             cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
-            read = reader.copies[-1] if reader.copies else file.path
-            cause = cause.replace(str(read.absolute()), str(file.path))
+            # The message should name the user's file, and not a scratch copy.
+            path_read = reader.copies[-1] if reader.copies else file.path
+            cause = cause.replace(str(path_read.absolute()), str(file.path))
             raise FairsectError(
                 f"{file.name} cannot be read: {cause.rstrip('.')}.",
                 "check that it is whole and readable.",
             ) from None
 
 
-def _add_partition(source: Source, column: str, values: list[str | None]) -> None:
-    """A column with each file's value."""
-    value = f"{literal(values)}[{FILE}::INT + 1]" if len(set(values)) > 1 else literal(values[0])
-    added = f"*, ({value})::VARCHAR AS {alias(len(source.columns))}"
-    source.frame = nw.from_native(source.frame.to_native().select(added))
-    source.columns, source.is_partition = (*source.columns, column), True
+def is_workbook(path: Path) -> bool:
+    """Whether a file starts as a spreadsheet does."""
+    return _read_start(path, 4).startswith(_WORKBOOK_SIGNATURES)
+
+
+def _read_start(path: Path, size: int = SAMPLE_BYTES) -> bytes:
+    with open_bytes(path) as stream:
+        return stream.read(size)
+
+
+def _decode(start: bytes) -> str:
+    return start.decode("utf-8-sig", errors="replace")
+
+
+def _checked_header(sample: str, name: str, layout: Layout, required: Sequence[str]) -> Header:
+    header = find_header(sample, layout.columns, layout.header, required=required)
+    if header is None:
+        raise FairsectError(f"{name} is empty.", "give a file with a header and some rows.")
+    if header.is_given and header.cells != len(header.columns):
+        raise FairsectError(
+            f"{name} has {counted(header.cells, 'cell')} in a row, "
+            f"and {option_name('columns')} names {len(header.columns)}.",
+            "name every column, in order.",
+        )
+    return header
+
+
+def _add_partition_column(source: Source, column: str, values: list[str | None]) -> None:
+    """Add a column that holds, for each row, the value in its file's folder name."""
+    if len(set(values)) > 1:
+        value = f"{sql_literal(values)}[{FILE}::INT + 1]"
+    else:
+        value = sql_literal(values[0])
+    selection = f"*, ({value})::VARCHAR AS {column_alias(len(source.columns))}"
+    source.frame = nw.from_native(source.frame.to_native().select(selection))
+    source.columns = (*source.columns, column)
+    source.is_partition = True
 
 
 def _connect(layout: Layout) -> Connection:
@@ -193,6 +221,7 @@ def _connect(layout: Layout) -> Connection:
 
 
 def _share_done(connection: Connection) -> float | None:
+    """The progress of the running query from 0 to 1, or None if it is not known."""
     try:
         percent = connection.query_progress()
     except duckdb.Error:  # The work ended while the display was asking.
