@@ -29,7 +29,7 @@ from fairsect.metrics.rates import (
     RateMetric,
     same_for_either_class,
 )
-from fairsect.sources.outcomes import OutcomeColumn, resolve
+from fairsect.sources.outcomes import OutcomeColumn, resolve_positives
 from fairsect.sources.row_arrays import check_length, read_weights, subgroups_of_rows
 from fairsect.table.statistics import MEASURES
 
@@ -96,7 +96,7 @@ class Goal:
         texts = [as_text(class_) or "" for class_ in classes]
         named = tuple(as_text(class_) or "" for class_ in as_tuple(pos_label))
         try:
-            [meaning] = resolve(
+            [meaning] = resolve_positives(
                 [OutcomeColumn("y", "", frozenset(texts), named, "pos_label")], CASE_SENSITIVE_RULES
             )
         except FairsectError as error:

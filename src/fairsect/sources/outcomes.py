@@ -50,7 +50,7 @@ class OutcomeColumn:
         return f"{counted(len(ordered), 'value')} ({listing(ordered)})"
 
 
-def resolve(columns: Sequence[OutcomeColumn], rules: LevelRules) -> list[Meaning]:
+def resolve_positives(columns: Sequence[OutcomeColumn], rules: LevelRules) -> list[Meaning]:
     """Split each column's values into positive and negative.
 
     A column may hold none of the named positives, for example a model that approves nobody. That

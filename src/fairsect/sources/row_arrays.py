@@ -15,7 +15,7 @@ from fairsect._core.levels import CASE_SENSITIVE_RULES, DEFAULT_RULES
 from fairsect._core.subgroups import Floats, Indices, Subgroups, factorize_rows
 from fairsect._core.text import as_text, counted
 from fairsect.sources.attributes import check_not_continuous
-from fairsect.sources.outcomes import OutcomeColumn, resolve
+from fairsect.sources.outcomes import OutcomeColumn, resolve_positives
 from fairsect.sources.source import feature_columns, paired_columns
 
 
@@ -84,7 +84,9 @@ def evident_positives(classes: Iterable[object]) -> frozenset[str]:
     """
     texts = frozenset(as_text(value) or "" for value in classes)
     try:
-        [meaning] = resolve([OutcomeColumn("y", "", texts, (), "pos_label")], CASE_SENSITIVE_RULES)
+        [meaning] = resolve_positives(
+            [OutcomeColumn("y", "", texts, (), "pos_label")], CASE_SENSITIVE_RULES
+        )
     except FairsectError:
         return frozenset()
     return meaning.positive

@@ -26,7 +26,7 @@ from fairsect.sources.files.paths import File, check_no_copies
 from fairsect.sources.kept_rows import join_kept_rows
 from fairsect.sources.layout import Layout
 from fairsect.sources.layout_rules import drop_impossible_calibration, with_mean_score_only
-from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve
+from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve_positives
 from fairsect.sources.renaming import apply_renames
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.scan import Scan, scan_source
@@ -259,7 +259,7 @@ def _resolve_meanings(scans: Sequence[Scan], layout: Layout) -> list[dict[str, M
             "column.",
             "leave it out: a score is positive from its threshold up.",
         )
-    resolved = resolve(columns, layout.level_rules)
+    resolved = resolve_positives(columns, layout.level_rules)
     for index, column, meaning in zip(scan_indices, columns, resolved, strict=True):
         meanings[index][column.name] = meaning
     return meanings

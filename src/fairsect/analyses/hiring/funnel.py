@@ -26,7 +26,7 @@ from fairsect._core.text import (
 )
 from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, AssessmentKind, Mask
 from fairsect.sources.missing_values import is_missing_word
-from fairsect.sources.outcomes import OutcomeColumn, is_standard, resolve, token_of
+from fairsect.sources.outcomes import OutcomeColumn, is_standard, resolve_positives, token_of
 from fairsect.table.statistics import MAX_JOINT_MODELS, MISSING, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
 
@@ -75,7 +75,9 @@ def read_statuses(
         # 0 or no means selected, as in a column named "rejected".
         selected, refusals = frozenset(filter(is_refusal, held)), set(held)
     elif own or is_standard(held):
-        [meaning] = resolve([OutcomeColumn(column, "", held, own, "positive")], DEFAULT_RULES)
+        [meaning] = resolve_positives(
+            [OutcomeColumn(column, "", held, own, "positive")], DEFAULT_RULES
+        )
         selected = meaning.positive
     elif others := sorted(held - refusals, key=natural_order):
         raise FairsectError(
