@@ -32,7 +32,7 @@ from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import RateMetric
 from fairsect.metrics.values import ValueMetric, values_of
-from fairsect.sources.outcomes import is_standard
+from fairsect.sources.outcomes import is_standard_binary
 from fairsect.table.emptying import Mask, emptied, with_classes
 from fairsect.table.intake import Intake, Meaning
 from fairsect.table.poolable_cells import (
@@ -317,7 +317,9 @@ def _shown_meaning(table: Table, column: str, meaning: Meaning) -> Meaning:
     if column in as_tuple(options.get("label")):
         positive = options.get("label_positive") or positive
     named = frozenset(map(str, as_tuple(positive)))
-    if named and (is_standard(named) or not is_standard(meaning.positive | meaning.negative)):
+    if named and (
+        is_standard_binary(named) or not is_standard_binary(meaning.positive | meaning.negative)
+    ):
         return Meaning(named)
     if not table.design.models:
         return meaning

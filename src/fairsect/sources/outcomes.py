@@ -71,15 +71,15 @@ def resolve_positives(columns: Sequence[OutcomeColumn], rules: LevelRules) -> li
         if positive:
             _check_no_misspelled_positive(column, positive, rules)
         elif not _is_all_negative(column, negatives, rules):
-            if not is_standard(column.values):
+            if not is_standard_binary(column.values):
                 raise _unclear_positive_error(column)
-            positive = frozenset(v for v in column.values if token_of(v, rules) in _YES)
+            positive = frozenset(v for v in column.values if outcome_token(v, rules) in _YES)
         meanings.append(Meaning(positive, column.values - positive))
     return meanings
 
 
 @lru_cache(maxsize=4096)  # Each of many files asks about the same few values.
-def token_of(value: str, rules: LevelRules = DEFAULT_RULES) -> str:
+def outcome_token(value: str, rules: LevelRules = DEFAULT_RULES) -> str:
     """The canonical form of an outcome: "01" and "1.0" give "1", and "Y" gives "yes"."""
     number = finite_number(value)
     if number is not None:
@@ -88,7 +88,7 @@ def token_of(value: str, rules: LevelRules = DEFAULT_RULES) -> str:
     return word if word in _YES | _NO else rules.fold(value)
 
 
-def is_standard(values: Collection[str]) -> bool:
+def is_standard_binary(values: Collection[str]) -> bool:
     """Whether the values show by themselves which is positive, as 0 and 1 or yes and no do."""
     tokens = _tokens(values, DEFAULT_RULES)
     letters = {DEFAULT_RULES.fold(value) for value in values} & _ABBREVIATIONS.keys()
@@ -112,7 +112,7 @@ def check_classes_spelled_alike(classes: Iterable[str], rules: LevelRules) -> No
     """Refuse look-alike classes. Labels "01" and predictions "1" would make any model wrong."""
     first_with_form: dict[str, str] = {}
     for name in classes:
-        first = first_with_form.setdefault(rules.lookalike_form(token_of(name, rules)), name)
+        first = first_with_form.setdefault(rules.lookalike_form(outcome_token(name, rules)), name)
         if first != name:
             raise FairsectError(
                 f"the classes {quote(first)} and {quote(name)} look like two spellings of one.",
@@ -122,7 +122,7 @@ def check_classes_spelled_alike(classes: Iterable[str], rules: LevelRules) -> No
 
 
 def _tokens(values: Iterable[str], rules: LevelRules) -> set[str]:
-    return {token_of(value, rules) for value in values}
+    return {outcome_token(value, rules) for value in values}
 
 
 def _has_fraction(values: Collection[str]) -> bool:
@@ -134,11 +134,11 @@ def _matching_values(
 ) -> frozenset[str]:
     """The column's values that are among `named`. In a standard column "yes" matches 1 too."""
     wanted = _tokens(named, rules)
-    if is_standard(column.values):
+    if is_standard_binary(column.values):
         for synonyms in (_YES, _NO):
             if wanted & synonyms:
                 wanted |= synonyms
-    return frozenset(value for value in column.values if token_of(value, rules) in wanted)
+    return frozenset(value for value in column.values if outcome_token(value, rules) in wanted)
 
 
 def _is_all_negative(column: OutcomeColumn, negatives: set[str], rules: LevelRules) -> bool:
@@ -186,8 +186,8 @@ def _unclear_positive_error(column: OutcomeColumn) -> FairsectError:
         )
     problem = f"{column} holds {column.contents}, so the positive one is unclear."
     values = sorted(column.values, key=natural_order)
-    strays = [v for v in values if finite_number(v) is None and token_of(v) not in _YES | _NO]
-    if 0 < len(strays) <= len(values) - 2 and is_standard(set(values) - set(strays)):
+    strays = [v for v in values if finite_number(v) is None and outcome_token(v) not in _YES | _NO]
+    if 0 < len(strays) <= len(values) - 2 and is_standard_binary(set(values) - set(strays)):
         return FairsectError(
             problem,
             f"mend or blank {listing(strays)}, or name the positive value with "

@@ -26,7 +26,12 @@ from fairsect._core.text import (
 )
 from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, AssessmentKind, Mask
 from fairsect.sources.missing_values import is_missing_word
-from fairsect.sources.outcomes import OutcomeColumn, is_standard, resolve_positives, token_of
+from fairsect.sources.outcomes import (
+    OutcomeColumn,
+    is_standard_binary,
+    outcome_token,
+    resolve_positives,
+)
 from fairsect.table.statistics import MAX_JOINT_MODELS, MISSING, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
 
@@ -65,16 +70,18 @@ def read_statuses(
     not_selected: Sequence[str],
 ) -> Statuses:
     """Of the `positive` values, those that the column lacks are taken to be for other columns."""
-    named, confirmed = set(map(token_of, positive)), set(map(token_of, not_selected))
-    blanks = {v for v in values if _is_blank(v) and token_of(v) not in named | confirmed}
+    named, confirmed = set(map(outcome_token, positive)), set(map(outcome_token, not_selected))
+    blanks = {v for v in values if _is_blank(v) and outcome_token(v) not in named | confirmed}
     held = frozenset(values) - blanks
-    refusals = {v for v in held if token_of(v) in confirmed or is_refusal(v)}
-    own = tuple(value for value in held if token_of(value) in named)
+    refusals = {v for v in held if outcome_token(v) in confirmed or is_refusal(v)}
+    own = tuple(value for value in held if outcome_token(value) in named)
     selected: frozenset[str] = frozenset()
-    if is_standard(held) and any(is_standard([value]) and is_refusal(value) for value in positive):
+    if is_standard_binary(held) and any(
+        is_standard_binary([value]) and is_refusal(value) for value in positive
+    ):
         # 0 or no means selected, as in a column named "rejected".
         selected, refusals = frozenset(filter(is_refusal, held)), set(held)
-    elif own or is_standard(held):
+    elif own or is_standard_binary(held):
         [meaning] = resolve_positives(
             [OutcomeColumn(column, "", held, own, "positive")], DEFAULT_RULES
         )
@@ -87,7 +94,7 @@ def read_statuses(
             f"Or audit each class with {option_name('multiclass')}, or numbers with "
             f"{option_name('score')}.",
         )
-    if both := [value for value in selected if token_of(value) in confirmed]:
+    if both := [value for value in selected if outcome_token(value) in confirmed]:
         raise FairsectError(
             f"{listing(both)} is named both as selected and as not.", "name it as one of the two."
         )
@@ -99,11 +106,13 @@ def read_statuses(
 
 def check_named_occur(named: Sequence[str], option: str, values: Collection[str]) -> None:
     """A status that nobody has is most likely mistyped, unless everyone was plainly refused."""
-    held = set(map(token_of, values))
+    held = set(map(outcome_token, values))
     if all(is_refusal(value) or _is_blank(value) for value in values):
         return
     for value in named:
-        if token_of(value) not in held and not (is_standard([value]) and is_standard(values)):
+        if outcome_token(value) not in held and not (
+            is_standard_binary([value]) and is_standard_binary(values)
+        ):
             raise FairsectError(
                 f"{option_name(option)} names {quote(value)}, which nobody has.",
                 suggestion(value, sorted(values, key=natural_order)),
@@ -112,7 +121,7 @@ def check_named_occur(named: Sequence[str], option: str, values: Collection[str]
 
 def is_refusal(value: str) -> bool:
     """Whether a status plainly says that the employer or its tool refused the applicant."""
-    words = re.sub(r"(?<=.)[-_\s]+", " ", token_of(value))
+    words = re.sub(r"(?<=.)[-_\s]+", " ", outcome_token(value))
     return bool(_REFUSAL.fullmatch(words)) and not _BY_THE_APPLICANT.search(words)
 
 
@@ -276,7 +285,7 @@ def _stages(
             for part in (stages[:place], stages[place:])
         )
         passing = later or positive
-        stopped = [v for v in earlier if token_of(v) not in set(map(token_of, passing))]
+        stopped = [v for v in earlier if outcome_token(v) not in set(map(outcome_token, passing))]
         statuses = read_statuses(column, held, passing, [*not_selected, *stopped])
         passed, refused = (cells.having(column, v) for v in (statuses.selected, statuses.refused))
         is_shared = sum(each.column == column for each in stages) > 1

@@ -42,7 +42,7 @@ from fairsect.sources.files.paths import File
 from fairsect.sources.inputs import Input, as_parts
 from fairsect.sources.layout import Layout
 from fairsect.sources.layout_rules import read_layout
-from fairsect.sources.outcomes import is_standard
+from fairsect.sources.outcomes import is_standard_binary
 from fairsect.sources.renaming import unmatched_renames
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.tabulate import read_table, read_table_cut_without
@@ -110,12 +110,12 @@ def check_means_selected(
         meaning = table.intake.meanings.get(column)
         passing = [value for stage in stages if stage.column == column for value in stage.passing]
         if selected := meaning.positive if meaning else assessment.positive:
-            is_named = any(is_standard([value]) for value in (*named, *passing))
+            is_named = any(is_standard_binary([value]) for value in (*named, *passing))
             _check_statuses(column, selected, is_named=is_named)
 
 
 def _check_statuses(column: str, positive: Collection[str], *, is_named: bool) -> None:
-    if not is_standard(positive):
+    if not is_standard_binary(positive):
         # Beside "Hired", a status such as "Offer declined" is that of someone who was selected.
         harms = [value for value in sorted(positive) if _sounds_like_a_refusal(value)]
         refusals = harms if len(harms) == len(positive) else [*filter(_is_plain_refusal, harms)]
