@@ -30,7 +30,7 @@ _OPERATOR = re.compile("!=|<=|>=|<|>|=")
 
 
 @dataclass(frozen=True, order=True)
-class RowTest:
+class RowCondition:
     """One condition of `where`, such as "age>=18". An empty `value` is the missing value."""
 
     column: str
@@ -76,7 +76,7 @@ class Layout(ReadOptions):
         withhold_below: Smaller subgroups are ignored in judging whether a score is a probability.
     """
 
-    where: tuple[RowTest, ...]
+    where: tuple[RowCondition, ...]
     level_rules: LevelRules
     metrics: tuple[Metric, ...]
     at_median: bool = False
@@ -271,7 +271,7 @@ class Layout(ReadOptions):
         return {exact: short if uses[short] == 1 else exact for exact, short in rounded.items()}
 
 
-def read_test(text: object) -> RowTest:
+def parse_condition(text: object) -> RowCondition:
     """Parse one condition of `where`.
 
     The text is split at the first operator that gives a valid condition. So "band=<30" compares the
@@ -282,7 +282,7 @@ def read_test(text: object) -> RowTest:
             column, value = text[: operator.start()].strip(SPACES), text[operator.end() :]
             if operator[0] == "<" and value.startswith(">"):  # SQL's <> is not supported.
                 break
-            condition = RowTest(column, operator[0], as_text(value) or "")
+            condition = RowCondition(column, operator[0], as_text(value) or "")
             has_order = is_date(condition.value) or finite_number(condition.value) is not None
             if column and (has_order or not condition.is_ordering):
                 return condition

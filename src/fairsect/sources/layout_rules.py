@@ -15,7 +15,7 @@ from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.options.declarations import CutoffOptions, ReadOptions
 from fairsect.options.mechanism import Given
-from fairsect.sources.layout import Layout, read_test
+from fairsect.sources.layout import Layout, parse_condition
 from fairsect.table.sums import Table
 
 MAX_ATTRIBUTES = 32
@@ -49,7 +49,7 @@ def read_layout(
             f"name each one's column with {option_name('sensitive')}.",
         )
     attributes = options.control + options.sensitive
-    conditions = tuple(sorted({read_test(text) for text in options.conditions}))
+    conditions = tuple(sorted({parse_condition(text) for text in options.conditions}))
     derived: dict[str, Any] = {
         "bins": {_binned_attribute(name, attributes): cut for name, cut in options.bins.items()},
         "categorical": tuple(_as_attribute(n, attributes) or n for n in options.categorical),

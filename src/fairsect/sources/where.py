@@ -31,7 +31,7 @@ from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import RenameMatch
 from fairsect._core.text import TRUTH_VALUES, as_text, counted, fold, listing, quote, suggestion
 from fairsect.sources.expressions import MAX_EXACT_INTEGER, Field, is_among
-from fairsect.sources.layout import Layout, RowTest, is_date
+from fairsect.sources.layout import Layout, RowCondition, is_date
 from fairsect.sources.number_parsing import finite_number, parse_number
 from fairsect.sources.plan import Plan
 from fairsect.sources.scan import raise_if_flagged
@@ -72,7 +72,7 @@ class Selection:
 
     rows_kept: int = 0
     rows_removed: int = 0
-    matched: frozenset[RowTest] = frozenset()
+    matched: frozenset[RowCondition] = frozenset()
     unknown_matches: frozenset[RenameMatch] = frozenset()
     undecided: Counter[str] = field(default_factory=Counter)
     examples: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -286,13 +286,13 @@ class _TestedColumn:
             passes = passes & self.has_state(among, condition, accepted_states)
         return passes
 
-    def has_state(self, among: Among, condition: RowTest, states: Sequence[int]) -> Any:
+    def has_state(self, among: Among, condition: RowCondition, states: Sequence[int]) -> Any:
         """A mask of the rows whose comparison ends in these states. Unknown means `NO_VALUE`."""
         has_state = among(self._state_key(condition), states)
         is_unknown = self._holds_any(among, self._unknown)
         return has_state | is_unknown if NO_VALUE in states else has_state & ~is_unknown
 
-    def matched_conditions(self, survey: _Survey) -> Iterator[RowTest]:
+    def matched_conditions(self, survey: _Survey) -> Iterator[RowCondition]:
         """The = and != conditions whose value some row holds."""
         for condition in self.conditions:
             if condition.is_ordering:
@@ -347,7 +347,7 @@ class _TestedColumn:
             return float(np.float32(number))
         return number
 
-    def _state_key(self, condition: RowTest) -> str:
+    def _state_key(self, condition: RowCondition) -> str:
         return f"{self._field.alias}state{self.orderings.index(condition)}"
 
     def _is_missing(self) -> nw.Expr:
@@ -383,7 +383,7 @@ class _TestedColumn:
             spelling = nw.when(is_on_day).then(nw.lit(day)).otherwise(spelling)
         return spelling
 
-    def _comparison_state(self, condition: RowTest) -> nw.Expr:
+    def _comparison_state(self, condition: RowCondition) -> nw.Expr:
         """`FAILS`, `PASSES`, `NO_VALUE` or `UNREADABLE`. A word with no digit has no value."""
         field, compare = self._field, _COMPARISONS[condition.operator]
         if is_date(condition.value):
@@ -457,7 +457,9 @@ def _is_plainly_empty(field: Field) -> nw.Expr:
     return field.raw.is_null() | (field.untrimmed_text == "")
 
 
-def _unreadable_error(source: Source, condition: RowTest, examples: Sequence[str]) -> FairsectError:
+def _unreadable_error(
+    source: Source, condition: RowCondition, examples: Sequence[str]
+) -> FairsectError:
     if is_date(condition.value):
         kind, form = "date", "dates as 2026-03-01"
     else:

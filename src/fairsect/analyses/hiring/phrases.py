@@ -26,7 +26,7 @@ from fairsect.render.notation import (
     subgroup_name,
 )
 from fairsect.reporting.phrases import Phrases, event_from_phrase
-from fairsect.sources.layout import is_date, read_test
+from fairsect.sources.layout import is_date, parse_condition
 
 READINGS: dict[GuidelineReading | None, str] = {
     "below_and_significant": "below four-fifths and significant",
@@ -131,7 +131,7 @@ def day_in_words(text: str) -> str:
 def rows_kept(tests: Sequence[str]) -> str:
     """The tests of --where, as in "“status” is not “Withdrew”"."""
     values: dict[tuple[str, str], list[str]] = {}
-    for test in map(read_test, tests):
+    for test in map(parse_condition, tests):
         relation, value = "is" if test.operator == "=" else "is not", test.value
         if not test.is_ordering:
             value = f"“{value}”" if value else "blank"
