@@ -77,7 +77,7 @@ def read_weights(sample_weight: Any, rows: int) -> Floats:
     return weights
 
 
-def evident_positives(classes: Iterable[object]) -> frozenset[str]:
+def default_positives(classes: Iterable[object]) -> frozenset[str]:
     """The classes that an audit takes as positive by default.
 
     For 0 and 1 that is {"1"}. For "approved" and "denied" it is the empty set.

@@ -29,7 +29,7 @@ from fairsect.analyses.explain.contributions import (
     given_contributions,
     spelled_as,
 )
-from fairsect.sources.row_arrays import check_length, evident_positives
+from fairsect.sources.row_arrays import check_length, default_positives
 
 # MERGED from explaining.lineage:
 # The model inside a pipeline, and which of the user's features each of its columns comes from.
@@ -150,7 +150,7 @@ def read_model(model: Any, X: Any, given: Any, pos_label: object) -> tuple[Contr
     found, features = (
         _of_model(model, X, own) if given is None else _of_given(given, X, classes, own)
     )
-    if is_named or classes is None or found.class_ in evident_positives(classes):
+    if is_named or classes is None or found.class_ in default_positives(classes):
         return found, features
     note = (
         f"The score is of {quote(found.class_ or '')} only because that is the last class. To "

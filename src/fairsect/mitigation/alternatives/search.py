@@ -34,7 +34,7 @@ from fairsect.mitigation.estimator import require_attributes
 from fairsect.mitigation.goal import Goal, People, binary_classes
 from fairsect.mitigation.share import read_share
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
-from fairsect.sources.row_arrays import check_aligned, check_length, evident_positives, take_rows
+from fairsect.sources.row_arrays import check_aligned, check_length, default_positives, take_rows
 
 # Each setting's first fit on the choosing rows: on all of them, and on those that a record shows.
 Trials = dict[Setting, tuple[Trial, Trial | None]]
@@ -141,7 +141,7 @@ def tradeoff(
     classes = binary_classes(y)
     may_guess = share is None and not (family.is_boosted or adverse or favourable)
     positive = goal.positive_class(classes, fair.pos_label, guess=may_guess)
-    is_guessed = fair.pos_label is None and not evident_positives(classes)
+    is_guessed = fair.pos_label is None and not default_positives(classes)
     valence = valence_of_class(options, label_name, positive)
     name = label_name if isinstance(label_name, str) and label_name.strip() else "y"
     label = Label(name, as_text(positive) or "")
