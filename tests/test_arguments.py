@@ -1,6 +1,7 @@
-"""Dicts, sets and generators as arguments: each is obeyed whole, or refused."""
+"""An argument that is a dict, a set or a generator is either obeyed in full or refused."""
 
 import json
+import re
 import shlex
 
 import pandas as pd
@@ -33,8 +34,8 @@ def test_a_dict_of_metrics_runs_each_function_under_its_name():
         fairsect.check(ROWS, policy, metric=metrics),
         fairsect.check(ROWS, policy | {"metric": metrics}),
     ):
-        found = {result.metric: by_key(result) for result in report.results}
-        assert (found["precision"], found["mine"]) == ({"a": 2, "b": 3}, {"a": 20, "b": 30})
+        values = {result.metric: by_key(result) for result in report.results}
+        assert (values["precision"], values["mine"]) == ({"a": 2, "b": 3}, {"a": 20, "b": 30})
         assert json.loads(report.to_json())["results"]
     arrays = {"sensitive_features": ROWS.g, "meta": GAP}
     assert fairsect.score(ROWS.y, ROWS.p, metric={"precision": selected}, **arrays) == 10
@@ -66,7 +67,7 @@ def test_the_printed_command_does_not_run_the_built_in_instead(run, write):
 
     for metric in ({"precision": positives}, log_loss):
         command = audit(write(ROWS.to_csv()), metric=metric).command
-        assert "there is no base metric" in run(shlex.split(command)[1:]).err
+        assert re.search(r"error: .*'(precision|log_loss)\(\)'", run(shlex.split(command)[1:]).err)
 
 
 def test_where_a_function_cannot_run_it_is_refused():
@@ -86,7 +87,7 @@ def test_where_a_function_cannot_run_it_is_refused():
     ):
         with pytest.raises(FairsectError, match=r"a function|needs the rows"):
             call()
-    with pytest.raises(FairsectError, match="holds functions by name"):
+    with pytest.raises(FairsectError, match=r"function.*'precision'.*'recall'"):
         audit(ROWS, metric={"precision": "recall"})
 
 
@@ -107,7 +108,7 @@ def test_a_dict_is_never_read_as_its_keys(options):
         audit(ROWS, **options)
 
 
-def test_what_has_no_order_is_refused_where_the_order_counts(write):
+def test_an_unordered_collection_is_refused_where_order_matters(write):
     widest = fairsect.meta_metric(GAP)
     for call in (
         lambda: audit(write("a,1,1\nb,0,0\n"), columns={"g", "y", "p"}),
@@ -136,5 +137,5 @@ def test_a_generator_is_no_column():
 def test_an_empty_column_of_classes_is_named():
     with pytest.raises(FairsectError, match="column 'p' is empty"):
         audit(ROWS.assign(p=None), multiclass=True)
-    with pytest.raises(FairsectError, match="no row has a value for 'p'"):
+    with pytest.raises(FairsectError, match=r"no row.*'p'"):
         audit(ROWS.assign(p=None), label=None, multiclass=True)

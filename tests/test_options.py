@@ -37,42 +37,46 @@ def test_the_signature_and_the_docstring_have_every_flag(run, name):
 def test_the_signature_has_the_defaults():
     data, policy, *named = inspect.signature(fairsect.check).parameters.values()
     assert (data.name, policy.name) == ("data", "policy")
-    assert {each.kind for each in named} == {inspect.Parameter.KEYWORD_ONLY}
-    defaults = {each.name: each.default for each in named if each.default}
+    assert {parameter.kind for parameter in named} == {inspect.Parameter.KEYWORD_ONLY}
+    defaults = {parameter.name: parameter.default for parameter in named if parameter.default}
     assert defaults == {"min_size": 1, "confidence": 0.95, "uncertainty": "auto", "subsets": "auto"}
 
 
 @pytest.mark.parametrize(
-    ("option", "value", "problem"),
+    ("option", "value", "in_problem", "in_hint"),
     [
-        ("min_size", -1, "`min_size` cannot be -1.\nhint: give a whole number, 0 or more."),
-        ("min_size", 1.5, "`min_size` cannot be 1.5."),
-        ("seed", True, "`seed` cannot be True."),
-        ("seed", None, "`seed` cannot be None."),
-        ("keep_case", "false", "`keep_case` cannot be 'false'.\nhint: give true or false"),
-        ("keep_case", np.ones(2), "`keep_case` cannot be array"),
-        ("uncertainty", "wide", "`uncertainty` cannot be 'wide'.\nhint: choose from 'auto', "),
-        ("subsets", ["all"], "`subsets` cannot be ['all']."),
-        ("decimal", ";", "`decimal` cannot be ';'.\nhint: choose from '.', ','."),
-        ("threshold", [0.5, np.inf], "`threshold` cannot be inf.\nhint: give a finite number."),
-        ("label", ["a", "b"], "`label` takes one column."),
-        ("min_sise", 1, "did you mean 'min_size'?"),
+        ("min_size", -1, ["`min_size`", "-1"], ["whole number", "0"]),
+        ("min_size", 1.5, ["`min_size`", "1.5"], []),
+        ("seed", True, ["`seed`", "True"], []),
+        ("seed", None, ["`seed`", "None"], []),
+        ("keep_case", "false", ["`keep_case`", "'false'"], ["true", "false"]),
+        ("keep_case", np.ones(2), ["`keep_case`", "array"], []),
+        ("uncertainty", "wide", ["`uncertainty`", "'wide'"], ["'auto'", "'exact'", "'none'"]),
+        ("subsets", ["all"], ["`subsets`", "['all']"], []),
+        ("decimal", ";", ["`decimal`", "';'"], ["'.'", "','"]),
+        ("threshold", [0.5, np.inf], ["`threshold`", "inf"], ["finite"]),
+        ("label", ["a", "b"], ["`label`", "one column"], []),
+        ("min_sise", 1, ["'min_sise'"], ["'min_size'"]),
     ],
 )
-def test_python_and_a_policy_refuse_alike(option, value, problem):
+def test_python_and_a_policy_refuse_alike(option, value, in_problem, in_hint):
     options = COLUMNS | {option: value}
-    with pytest.raises(FairsectError, match=re.escape(problem)):
+    with pytest.raises(FairsectError) as from_python:
         fairsect.audit(ROWS, **options)
-    with pytest.raises(FairsectError, match=re.escape(problem)):
+    with pytest.raises(FairsectError) as from_policy:
         fairsect.check(ROWS, options | {"rule": [RULE]})
+    for error in (from_python.value, from_policy.value):
+        assert all(part in error.problem for part in in_problem), error.problem
+        assert all(part in error.hint for part in in_hint), error.hint
 
 
-def test_the_command_line_refuses_in_its_own_names(run):
+def test_an_error_on_the_command_line_names_the_flag(run):
     done = run("search absent.csv --sensitive sex --prediction p --depth 0")
-    assert done.err == "error: --depth cannot be 0.\nhint: give a whole number, 1 or more.\n"
+    assert re.fullmatch(r"error: --depth .*\b0\b.*\nhint: .*\b1\b.*\n", done.err)
 
 
 def odd_forms():
+    """Return valid options in unusual forms: generators, tuples and NumPy values."""
     return {
         "sensitive": (name for name in np.array(["sex", "age"])),
         "score": ("s",),
@@ -91,15 +95,18 @@ def test_generators_and_numpy_values(run, write):
     lines = [ROWS, *zip(*ROWS.values(), strict=True)]
     path = write("".join(",".join(map(str, line)) + "\n" for line in lines))
     report = fairsect.audit(data=path, **odd_forms())
-    assert [each.value for each in report.results[0].subgroups] == [1, 0.5, 0.5, 0]
+    assert [subgroup.value for subgroup in report.results[0].subgroups] == [1, 0.5, 0.5, 0]
     assert run(shlex.split(report.command)[1:], "--json -").json == report.to_dict()
-    beside = fairsect.check(path, {"rule": [RULE]}, **odd_forms())
-    within = fairsect.check(path, odd_forms() | {"rule": [RULE]})
-    assert beside.policy == within.policy
-    assert (beside.policy["sensitive"], beside.policy["bin"]) == (["sex", "age"], {"age": [30]})
+    as_arguments = fairsect.check(path, {"rule": [RULE]}, **odd_forms())
+    in_policy = fairsect.check(path, odd_forms() | {"rule": [RULE]})
+    assert as_arguments.policy == in_policy.policy
+    assert (as_arguments.policy["sensitive"], as_arguments.policy["bin"]) == (
+        ["sex", "age"],
+        {"age": [30]},
+    )
 
 
-def test_only_what_is_given_replaces_the_policys():
+def test_only_the_options_given_override_the_policy():
     policy = COLUMNS | {"min_size": 5, "adverse": True, "rule": [RULE]}
     kept, replaced = fairsect.check(ROWS, policy), fairsect.check(ROWS, policy, min_size=1)
     assert (kept.min_size, kept.adverse) == (5, True)
@@ -109,20 +116,10 @@ def test_only_what_is_given_replaces_the_policys():
 
 def test_what_a_table_records():
     intake = fairsect.tabulate(ROWS, **COLUMNS, where=["sex != X", "age>1"], decimal=".").intake
-    assert list(intake.options) == [
-        *("label", "prediction", "score", "threshold", "select", "soft", "positive"),
-        *(
-            "label_positive",
-            "multiclass",
-            "weight",
-            "count",
-            "cluster",
-            "keep_case",
-            "where",
-            "unknown",
-            "map",
-        ),
-    ]
+    assert " ".join(intake.options) == (
+        "label prediction score threshold select soft positive label_positive multiclass weight "
+        "count cluster keep_case where unknown map"
+    )
     assert intake.options["where"] == ("age>1", "sex!=X")
     assert intake.must_agree == ("label", "weight", "where", "unknown", "map")
 

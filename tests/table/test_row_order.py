@@ -1,4 +1,4 @@
-"""Sums of fractions differ in their last digits with the order of the rows. No result may."""
+"""No result depends on the order of the rows, although the last digits of a sum do."""
 
 import duckdb
 import numpy as np
@@ -10,7 +10,7 @@ from fairsect.inference.draws import round_counts
 
 
 def in_order_of_adding(frame):
-    """pandas compensates its sums, which would hide the error. DuckDB adds row by row."""
+    """Return the rows in DuckDB, which adds naively. pandas would compensate for rounding."""
     return duckdb.from_df(frame.copy())  # On a reversed view, DuckDB makes NumPy 2.6 warn.
 
 
@@ -31,7 +31,7 @@ def test_the_error_of_a_long_sum_does_not_decide_a_half():
 
 
 def tied_rows(seed, size=20):
-    """Few distinct fractions, so that sums often fall on halves and on each other."""
+    """Return rows with few distinct fractions, so that sums often tie or end in a half."""
     rng = np.random.default_rng(seed)
     columns = {name: rng.integers(0, 2, size) for name in ("site", "y", "p", "q")}
     return pd.DataFrame(columns).assign(

@@ -1,3 +1,5 @@
+"""Adding, rolling up, comparing and saving tables of sums."""
+
 import pickle
 from dataclasses import replace
 
@@ -30,7 +32,7 @@ def test_shards_give_the_same_report_as_the_whole():
     assert fairsect.audit(total).to_dict() == fairsect.audit(frame, **options).to_dict()
 
 
-def test_tables_with_other_classes_add():
+def test_tables_with_different_classes_add():
     first = pd.DataFrame({"g": list("aab"), "y": list("rsr"), "p": list("rrs")})
     second = pd.DataFrame({"g": list("bbc"), "y": list("tSs"), "p": list("tts")})
     options = BINARY | {"multiclass": True}
@@ -65,30 +67,30 @@ def test_a_table_pickles():
     assert pickle.loads(pickle.dumps(table)) == table
 
 
-def test_tables_that_do_not_match():
+def test_a_mismatch_with_a_table_is_refused_and_named():
     frame = rows("a: 11 10; b: 00")
     table = tabulate(frame, **BINARY)
-    with pytest.raises(FairsectError, match="do not match: models"):
+    with pytest.raises(FairsectError, match=r"models.*'p'.*'y'"):
         table + tabulate(frame, sensitive="g", label="y")
-    with pytest.raises(FairsectError, match="positive in one part of the data and negative"):
+    with pytest.raises(FairsectError, match=r"(?s)'y'.*positive.*negative.*`positive`"):
         table + tabulate(frame, **BINARY, positive=0)
-    with pytest.raises(FairsectError, match="not read with positive = 0"):
+    with pytest.raises(FairsectError, match=r"positive\W+0"):
         fairsect.audit(table, positive=0)
-    with pytest.raises(FairsectError, match="no attribute 'h'"):
+    with pytest.raises(FairsectError, match=r"attribute.*'h'"):
         table.roll_up("h")
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "message"),
+    ("first", "second", "named"),
     [
-        ({}, {"label": "z"}, "label is 'y' in one and 'z' in another"),
-        ({"weight": "w"}, {"weight": "v"}, "weight is 'w' in one and 'v' in another"),
-        ({"positive": 0}, {"words": ("False", "True")}, "'False' is positive in one part"),
-        ({}, {"words": ("ok", "denied"), "positive": "denied"}, "'1' in one table and 'denied'"),
+        ({}, {"label": "z"}, "label.*'y'.*'z'"),
+        ({"weight": "w"}, {"weight": "v"}, "weight.*'w'.*'v'"),
+        ({"positive": 0}, {"words": ("False", "True")}, "'False'.*positive.*negative"),
+        ({}, {"words": ("ok", "denied"), "positive": "denied"}, "positive.*'1'.*'denied'"),
     ],
 )
-def test_tables_of_other_columns_or_meanings_do_not_add(first, second, message):
-    with pytest.raises(FairsectError, match=message):
+def test_tables_with_different_columns_or_meanings_do_not_add(first, second, named):
+    with pytest.raises(FairsectError, match=named):
         shard(**first) + shard(**second)
 
 
@@ -106,13 +108,14 @@ def test_tables_that_only_spell_things_differently_add(first, second):
 
 
 def shard(words=(0, 1), **options):
+    """Return a small table whose negative and positive outcomes are spelled as `words`."""
     frame = rows("a: 11 10; b: 00").assign(z=1, w=1, v=2)
     frame[["y", "p"]] = frame[["y", "p"]].map(lambda outcome: words[outcome])
     return tabulate(frame, **BINARY | options)
 
 
 def test_tables_differ_where_only_the_joint_decisions_do():
-    """Each model selects one of two people: the same one, or not."""
+    """Each model selects one of two people. The models agree in only one of the tables."""
     agreeing, differing = (
         tabulate({"g": ["a", "a"], "p": [1, 0], "q": q}, sensitive="g", prediction=["p", "q"])
         for q in ([1, 0], [0, 1])

@@ -166,7 +166,7 @@ def possible_shifts(rates: Adjusted) -> Box:
         # A row outside the denominator moves nothing, and leaves the other rows more influence.
         mix = full_fit.mix.copy()
         mix[is_fitted] = fit.mix
-        designs.append((fit, mix @ fit.pull.T))
+        designs.append((fit, mix @ fit.subgroup_influence.T))
         residuals = np.vstack([residuals, np.zeros(len(rows))])
 
     n_subgroups = len(fit.effects)
@@ -176,7 +176,9 @@ def possible_shifts(rates: Adjusted) -> Box:
         for design, stratum_influence in designs:
             influence = np.full(len(rows), 1 / design.total)
             if place < n_subgroups:
-                influence += design.pull[place, columns] - stratum_influence[rows, place]
+                influence += (
+                    design.subgroup_influence[place, columns] - stratum_influence[rows, place]
+                )
             moves_by_design.append(influence * residuals)
         moves = np.concatenate(moves_by_design)
         shifts[:, place] = moves.min(axis=0).sum(), moves.max(axis=0).sum()

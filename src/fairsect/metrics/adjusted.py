@@ -40,7 +40,7 @@ class TwoWayFit:
     empty. The subgroup effects are constrained to a weighted mean of 0.
 
     The effects are linear in the data. Adding 1 to the weighted sum of the cell (s, g) changes them
-    by `pull[:, g] − stratum_influence[s]`.
+    by `subgroup_influence[:, g] − stratum_influence[s]`.
 
     Attributes:
         weights: The cells' total weights, shaped (stratum, subgroup). An empty cell has weight 0.
@@ -61,7 +61,7 @@ class TwoWayFit:
         self.overall = float((weights * values).sum() / self.total)
 
     @cached_property
-    def pull(self) -> Floats:
+    def subgroup_influence(self) -> Floats:
         """The influence matrix: a generalised inverse of the information matrix of the effects.
 
         It is shaped (subgroup, subgroup), and its columns have a weighted mean of 0.
@@ -78,15 +78,15 @@ class TwoWayFit:
 
     @cached_property
     def stratum_influence(self) -> Floats:
-        """The columns of `pull` averaged over each stratum's mix, shaped (stratum, subgroup)."""
-        influence: Floats = self.mix @ self.pull.T
+        """`subgroup_influence` averaged over each stratum's mix, shaped (stratum, subgroup)."""
+        influence: Floats = self.mix @ self.subgroup_influence.T
         return influence
 
     @cached_property
     def effects(self) -> Floats:
         """The subgroup effects, shaped (subgroup,)."""
         deviations = (self.weights * (self.values - self.stratum_means[:, None])).sum(axis=0)
-        effects: Floats = self.pull @ deviations
+        effects: Floats = self.subgroup_influence @ deviations
         # Exact parity must give effects of exactly 0, and not rounding error.
         return np.where(np.abs(effects) < 1e-13 * np.abs(self.values).max(), 0, effects)
 
@@ -103,7 +103,9 @@ class TwoWayFit:
 
         It is shaped (stratum, subgroup). Each entry is for the subgroup that the cell belongs to.
         """
-        influence: Floats = self.pull.diagonal() - self.stratum_influence + 1 / self.total
+        influence: Floats = (
+            self.subgroup_influence.diagonal() - self.stratum_influence + 1 / self.total
+        )
         return influence
 
     @cached_property
@@ -114,8 +116,8 @@ class TwoWayFit:
         """
         stratum_weights = self.weights.sum(axis=1)
         stratum_terms = (self.mix * self.stratum_influence).sum(axis=1) + 1 / stratum_weights
-        cross_terms = self.stratum_influence + self.mix @ self.pull
-        leverage: Floats = self.pull.diagonal() - cross_terms + stratum_terms[:, None]
+        cross_terms = self.stratum_influence + self.mix @ self.subgroup_influence
+        leverage: Floats = self.subgroup_influence.diagonal() - cross_terms + stratum_terms[:, None]
         return leverage
 
     def covariance(self, variances: Floats, *, with_overall: bool = False) -> Floats:
@@ -126,8 +128,9 @@ class TwoWayFit:
         `with_overall`, it is the covariance of the adjusted values, overall + effects, instead.
         """
         by_stratum = self.stratum_influence - with_overall / self.total
-        cross_terms = self.pull @ (variances.T @ by_stratum)
-        subgroup_terms = (self.pull * variances.sum(axis=0)) @ self.pull.T
+        by_subgroup = self.subgroup_influence
+        cross_terms = by_subgroup @ (variances.T @ by_stratum)
+        subgroup_terms = (by_subgroup * variances.sum(axis=0)) @ by_subgroup.T
         stratum_terms = (by_stratum.T * variances.sum(axis=1)) @ by_stratum
         covariance: Floats = subgroup_terms - cross_terms - cross_terms.T + stratum_terms
         return covariance
