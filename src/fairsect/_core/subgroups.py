@@ -8,10 +8,9 @@ The module also has the functions that turn values into integer codes and sum by
 recognise values such as "Unknown", and that write a key as text.
 """
 
-import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
@@ -23,7 +22,6 @@ from fairsect._core.text import (
     as_text,
     as_tuple,
     find_position,
-    fold,
     matching_positions,
 )
 
@@ -35,22 +33,6 @@ Key = tuple[str | None, ...]
 NamedKey = dict[str, str | None]
 
 _MAX_CACHED_PARTITIONS = 16
-# The usual ways of writing "not known". The pattern leaves out "NA" and "None", which may be real
-# values: North America, or no disability.
-_UNKNOWN_PATTERN = re.compile(
-    r"[(<\[]?(?:\?|\.|\\n|null|nan|#?n/a|<na>|#(?:value|ref|null|num|div/0)!"
-    r"|missing|blank|unknown|unspecified|undisclosed|refused"
-    r"|undeclared|unanswered|unidentified|unreported|no (?:answer|response)|opt(?:ed)?[ -]out"
-    r"|(?:(?:information|race|sex|gender|ethnicity) )?not (?:known|stated|specified|disclosed"
-    r"|provided|reported|recorded|available|answered|declared|given|(?:self.)?identified)\b.*"
-    r"|unknown ?(?:/|or) ?(?:declined?|not)\b.*"
-    r"|(?:i(?:.d| would)? |would )?(?:decline[ds]?|(?:prefer(?:s|red)?|choo?ses?|rather) not"
-    r"|do(?:es)?(?: not|n.t) (?:wish|want)|refused? to"
-    r"|did(?: not|n.t) (?:wish|answer|disclose|respond|say|specify|provide|(?:self.)?identify))"
-    r"\b.*)[)>\]]?"
-)
-# Markers that often mean a missing value, as NA does in R, but that may also be real codes.
-_AMBIGUOUS_MARKERS = ("na", "n.a.", "n.a", "#na", "-", "--")
 
 
 def factorize(values: Sequence[H]) -> tuple[Indices, list[H]]:
@@ -92,17 +74,6 @@ def sum_by_bin(bins: Indices, amounts: Floats, size: int) -> Floats:
     """
     order = np.argsort(amounts)
     return np.bincount(bins[order], amounts[order], size).astype(np.float64, copy=False)
-
-
-@lru_cache(maxsize=4096)
-def is_unknown(value: str | None) -> bool:
-    """Whether a value is missing, or is a usual phrase for that, such as "Prefer not to say"."""
-    return value is None or bool(_UNKNOWN_PATTERN.fullmatch(fold(value).replace("_", " ")))
-
-
-def may_be_unknown(value: str | None) -> bool:
-    """Whether a value is unknown, or is an ambiguous marker such as "NA" or "-"."""
-    return is_unknown(value) or fold(value or "") in _AMBIGUOUS_MARKERS
 
 
 def describe(key: Iterable[str | None]) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fairsect._core.levels import may_be_unknown
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, Indices, may_be_unknown
+from fairsect._core.subgroups import Floats, Indices
 from fairsect.auditing.results import (
     FourFifths,
     ImpactReference,

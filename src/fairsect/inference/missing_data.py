@@ -19,7 +19,8 @@ import numpy as np
 
 from fairsect._core.arrays import ALPHA
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, Indices, may_be_unknown
+from fairsect._core.levels import may_be_unknown
+from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import fold
 from fairsect.inference.counts import simultaneous_box
 from fairsect.inference.sampling import count_model, sampling_model

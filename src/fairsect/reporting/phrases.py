@@ -11,7 +11,8 @@ with a base metric. The functions at the end make the clauses and next steps tha
 import re
 from dataclasses import dataclass, field, replace
 
-from fairsect._core.subgroups import NamedKey, describe, is_unknown
+from fairsect._core.levels import is_unknown
+from fairsect._core.subgroups import NamedKey, describe
 from fairsect.auditing.direction import Valence
 from fairsect.auditing.results import OwnWords, Provenance
 from fairsect.metrics.metric import Metric, Scope, Side, Topic

@@ -9,14 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name, option_with
-from fairsect._core.subgroups import (
-    Floats,
-    Indices,
-    NamedKey,
-    Subgroups,
-    is_unknown,
-    may_be_unknown,
-)
+from fairsect._core.levels import is_unknown, may_be_unknown
+from fairsect._core.subgroups import Floats, Indices, NamedKey, Subgroups
 from fairsect._core.text import (
     as_tuple,
     fold,

@@ -10,7 +10,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, NamedKey, is_unknown
+from fairsect._core.levels import is_unknown
+from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import as_tuple, counted, find_position, quote
 from fairsect.analyses.gate.results import Case, Remedy, SubgroupVerdict
 from fairsect.auditing.evaluation import Evaluation
