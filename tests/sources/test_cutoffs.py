@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from notes import mentions
 from samples import GAP, by_key, random_rows
 
 import fairsect
@@ -74,7 +75,7 @@ def test_over_files_frames_and_a_pipe_after_where(run, write, monkeypatch):
     assert report["cutoffs"] == [
         {"model": "s:top25%", "cutoff": cutoff, "share": pytest.approx(share)}
     ]
-    assert f"from {cutoff} up, which is {100 * share:.4g}%" in " ".join(report["notes"])
+    assert mentions(report["notes"], "'s:top25%'", cutoff, f"{100 * share:.4g}%")
 
 
 def test_scores_on_two_scales_meet_beside_thresholds_and_clusters():

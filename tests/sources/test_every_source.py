@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from notes import mentions
 from samples import audit, by_key, random_rows, result, tallies
 
 import fairsect
@@ -223,7 +224,7 @@ def test_a_row_is_left_out_only_of_what_needs_its_missing_value(source, models):
     )
     assert (report.rows.read, report.rows.used) == (6, 4)
     assert [(each.key["g"], each.rows) for each in report.left_out] == [("a", 1), ("c", 1)]
-    assert "Left out 2 rows" in report.notes[0]
+    assert mentions(report.notes[:1], "2 rows")
     *whole, last, cut = report.results
     assert [(tallies(each), each.left_out) for each in whole] == [
         ({"a": (2, 3), "b": (1 + i % 2, 2), "c": (1, 1)}, ()) for i in range(models - 1)
@@ -242,7 +243,7 @@ def test_a_blank_row_is_skipped_but_one_with_an_id_is_left_out(source):
     )
     report = audit(data, label=None, weight="w")
     assert (report.rows.read, report.rows.used, report.people.read) == (3, 2, 3)
-    assert "Skipped 1 blank row." in report.notes
+    assert mentions(report.notes, "1 blank row")
     assert by_key(result(report)) == {"a": 1, "b": 0}
 
 

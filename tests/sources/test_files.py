@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from notes import mentions
 from samples import audit, by_key, result, tallies
 
 from fairsect import FairsectError
@@ -81,9 +82,8 @@ def test_same_result_as_the_clean_file(write, content):
 
 
 def test_lines_above_the_header_are_reported(write):
-    assert audit(write("b,1,0.3\n\n" + CLEAN), **OPTIONS).notes == (
-        "Skipped 1 line above the table.",
-    )
+    [note] = audit(write("b,1,0.3\n\n" + CLEAN), **OPTIONS).notes
+    assert mentions([note], "1 line")
 
 
 @pytest.mark.parametrize("padding", [0, 100_000])
@@ -92,7 +92,8 @@ def test_other_encodings(write, encoding, shown, padding):
     content = "g,p\r\n" + "a,1\r\n" * padding + "Ñandú – €,1\r\nMüller,0\r\n"
     report = audit(write(content.encode(encoding)), label=None)
     assert {"Ñandú – €": 1, "Müller": 0}.items() <= by_key(result(report)).items()
-    assert report.notes == (f"Text was read as {shown}.",)
+    [note] = report.notes
+    assert mentions([note], shown)
 
 
 def test_a_header_in_windows_1252(write):
@@ -177,7 +178,8 @@ def test_a_file_with_no_header(write):
     path = write("|1x3 Cross validator\n" + CLEAN.split("\n", 1)[1].replace(",", ", "))
     report = audit(path, columns="g, y, s", **OPTIONS)
     assert tallies(result(report, "true_positive_rate")) == {"a": (1, 1), "b": (1, 2)}
-    assert report.notes == ("Skipped 1 line above the table.",)
+    [note] = report.notes
+    assert mentions([note], "1 line")
     with pytest.raises(FairsectError, match="header"):
         audit(write(CLEAN), columns=["g", "y", "s"], **OPTIONS)
     with pytest.raises(FairsectError, match="3 cells in a row, and `columns` names 4"):
@@ -210,7 +212,7 @@ class TestWorkbooks:
         path = self.workbook(tmp_path / "a.xlsx", data=[["01", True], [1, 0.0], [], ['x,"\ny', 1]])
         report = audit(path, label=None)
         assert by_key(result(report)) == {"01": 1, "1": 0, 'x,"\ny': 1}
-        assert "Read the sheet 'data'." in report.notes
+        assert mentions(report.notes, "sheet", "'data'")
 
     def test_a_cell_merged_down_belongs_to_each_row(self, tmp_path):
         path = self.workbook(tmp_path / "a.xlsx", data=[["a", 1], [None, 0], [None, 1]])

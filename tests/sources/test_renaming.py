@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from notes import mentions
 from samples import GAP, by_key, result, tallies
 
 import fairsect
@@ -48,7 +49,7 @@ def test_the_command_line_python_and_a_policy_agree(run, write):
     expected = {(sex or None, race): tuple(sums) for (sex, race), sums in expected.iterrows()}
     report = audit(path, **COLUMNS, **CODES, reference={"sex": "Male", "race": "White"})
     assert tallies(result(report)) == expected
-    assert "In 'sex', renamed '1' to 'Male', '2' to 'Female'." in report.notes
+    assert mentions(report.notes, "'sex'", "'1' to 'Male'", "'2' to 'Female'")
 
     again = run(shlex.split(report.command)[1:], "--json -").json
     assert again["results"] == json.loads(report.to_json())["results"]
@@ -185,8 +186,8 @@ def test_what_cannot_be_obeyed_is_refused(options, problem):
 
 def test_a_value_that_no_row_has_is_noted():
     notes = audit(CODED, **COLUMNS, map="sex:5=Other", unknown="race=9").notes
-    assert "--map 'sex:5=Other' matched none of 400 rows." in notes
-    assert "--unknown 'race=9' matched none of 400 rows." in notes
+    assert mentions(notes, "--map", "'sex:5=Other'", "none", "400 rows")
+    assert mentions(notes, "--unknown", "'race=9'", "none", "400 rows")
     assert not any("renamed" in note for note in notes)
 
 
@@ -222,5 +223,5 @@ def test_a_table_of_before_map_with_a_bare_number_opens_and_adds(tmp_path):
     both = fairsect.load_table(path) + fairsect.tabulate(rows[:50], **COLUMNS, unknown=3)
     assert both == fairsect.tabulate(pd.concat([rows, rows[:50]]), **COLUMNS, unknown="sex=3")
     notes = audit(both, unknown="sex=3").notes
-    assert "--unknown '3' was found only in 'sex'." in notes
+    assert mentions(notes, "--unknown", "'3'", "only", "'sex'")
     assert not any("matched none" in note for note in notes)

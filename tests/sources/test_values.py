@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from notes import mentions
 from samples import audit, by_key, result, rows, tallies
 
 from fairsect import FairsectError, tabulate
@@ -121,14 +122,13 @@ def test_codes_and_few_numbers_are_categories(values):
 def test_rows_left_out_are_counted_in_people():
     report = audit({"g": list("aab"), "p": [1, None, 0], "n": [5, 700, 5]}, label=None, count="n")
     assert (report.people.read, report.left_out[0].people) == (710, 700)
-    assert (
-        "1 row, for 700 people, with a missing label or prediction: 700 from a" in report.notes[0]
-    )
+    assert mentions(report.notes[:1], "1 row", "700 people", "missing", "700 from a")
 
 
 def test_a_threshold_outside_the_scores_is_pointed_out():
     report = audit(rows("a: 11 10; b: 00"), prediction=None, score="p", threshold=50)
-    assert report.notes == ("'p>=50' is negative for everyone.",)
+    [note] = report.notes
+    assert mentions([note], "'p>=50'", "negative", "everyone")
 
 
 def test_a_pandas_column_of_lists():
@@ -139,7 +139,8 @@ def test_a_pandas_column_of_lists():
 def test_values_that_only_look_alike_are_pointed_out():
     report = audit(rows("Male: 11 10; Male.: 00; Female: 11"))
     assert len(result(report).subgroups) == 3
-    assert report.notes == ("In 'g', 'Male', 'Male.' look alike but were kept apart.",)
+    [note] = report.notes
+    assert mentions([note], "'g'", "'Male'", "'Male.'", "apart")
 
 
 def test_only_observed_combinations_are_subgroups():

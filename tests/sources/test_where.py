@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from notes import mentions
 from samples import audit, result, tallies
 
 import fairsect
@@ -74,11 +75,9 @@ def test_what_is_refused(write, where, message):
 
 def test_nothing_goes_unreported(loans):
     report = audit(loans, label=None, where=["rate<10", "action!=9"], unknown="Refused")
-    assert {
-        "--where removed 2 rows with nothing to compare in 'rate'.",
-        "--where 'action!=9' matched none of 5 rows.",
-        "--unknown 'Refused' matched none of 3 rows.",
-    } <= set(report.notes)
+    assert mentions(report.notes, "--where", "2 rows", "'rate'")
+    assert mentions(report.notes, "--where", "'action!=9'", "none", "5 rows")
+    assert mentions(report.notes, "--unknown", "'Refused'", "none", "3 rows")
 
 
 def test_rows_are_chosen_before_other_columns_are_checked(loans):

@@ -15,6 +15,9 @@ training all ask it, so that they cannot disagree about who is in which subgroup
     rules.rename("sex", "1.0")  # "Male"
     rules.rename("sex", "9")  # None
     rules.same("MALE", " male")  # True
+
+A level such as "Prefer not to say" stays a level unless `unknown` names it. `is_unknown` recognises
+such phrases for the reports, which treat that level with more caution.
 """
 
 import re
@@ -41,8 +44,22 @@ from fairsect._core.text import (
     suggestion,
 )
 
-# MERGED from _core.levels:
-# The rules that turn a raw value into a level of an attribute.
+# The usual ways of writing "not known". The pattern leaves out "NA" and "None", which may be real
+# values: North America, or no disability.
+_UNKNOWN_PATTERN = re.compile(
+    r"[(<\[]?(?:\?|\.|\\n|null|nan|#?n/a|<na>|#(?:value|ref|null|num|div/0)!"
+    r"|missing|blank|unknown|unspecified|undisclosed|refused"
+    r"|undeclared|unanswered|unidentified|unreported|no (?:answer|response)|opt(?:ed)?[ -]out"
+    r"|(?:(?:information|race|sex|gender|ethnicity) )?not (?:known|stated|specified|disclosed"
+    r"|provided|reported|recorded|available|answered|declared|given|(?:self.)?identified)\b.*"
+    r"|unknown ?(?:/|or) ?(?:declined?|not)\b.*"
+    r"|(?:i(?:.d| would)? |would )?(?:decline[ds]?|(?:prefer(?:s|red)?|choo?ses?|rather) not"
+    r"|do(?:es)?(?: not|n.t) (?:wish|want)|refused? to"
+    r"|did(?: not|n.t) (?:wish|answer|disclose|respond|say|specify|provide|(?:self.)?identify))"
+    r"\b.*)[)>\]]?"
+)
+# Markers that often mean a missing value, as NA does in R, but that may also be real codes.
+_AMBIGUOUS_MARKERS = ("na", "n.a.", "n.a", "#na", "-", "--")
 
 
 class Rename(NamedTuple):
@@ -236,6 +253,17 @@ DEFAULT_RULES = LevelRules()
 CASE_SENSITIVE_RULES = LevelRules(keep_case=True)
 
 
+@lru_cache(maxsize=4096)
+def is_unknown(value: str | None) -> bool:
+    """Whether a value is missing, or is a usual phrase for that, such as "Prefer not to say"."""
+    return value is None or bool(_UNKNOWN_PATTERN.fullmatch(fold(value).replace("_", " ")))
+
+
+def may_be_unknown(value: str | None) -> bool:
+    """Whether a value is unknown, or is an ambiguous marker such as "NA" or "-"."""
+    return is_unknown(value) or fold(value or "") in _AMBIGUOUS_MARKERS
+
+
 def parse_unknown(text: str, attributes: Sequence[str]) -> Rename:
     """Parse "COL=VALUE". Text that starts with no attribute's name, like "<=50K", is a value."""
     attribute, value = split_at_attribute(text, "=", attributes) or (None, text)
@@ -282,32 +310,3 @@ def _required_value(value: str, option: str, text: str) -> str:
             "name one that the column holds. An empty cell is always missing.",
         )
     return cleaned
-
-
-# The usual ways of writing "not known". The pattern leaves out "NA" and "None", which may be real
-# values: North America, or no disability.
-_UNKNOWN_PATTERN = re.compile(
-    r"[(<\[]?(?:\?|\.|\\n|null|nan|#?n/a|<na>|#(?:value|ref|null|num|div/0)!"
-    r"|missing|blank|unknown|unspecified|undisclosed|refused"
-    r"|undeclared|unanswered|unidentified|unreported|no (?:answer|response)|opt(?:ed)?[ -]out"
-    r"|(?:(?:information|race|sex|gender|ethnicity) )?not (?:known|stated|specified|disclosed"
-    r"|provided|reported|recorded|available|answered|declared|given|(?:self.)?identified)\b.*"
-    r"|unknown ?(?:/|or) ?(?:declined?|not)\b.*"
-    r"|(?:i(?:.d| would)? |would )?(?:decline[ds]?|(?:prefer(?:s|red)?|choo?ses?|rather) not"
-    r"|do(?:es)?(?: not|n.t) (?:wish|want)|refused? to"
-    r"|did(?: not|n.t) (?:wish|answer|disclose|respond|say|specify|provide|(?:self.)?identify))"
-    r"\b.*)[)>\]]?"
-)
-# Markers that often mean a missing value, as NA does in R, but that may also be real codes.
-_AMBIGUOUS_MARKERS = ("na", "n.a.", "n.a", "#na", "-", "--")
-
-
-@lru_cache(maxsize=4096)
-def is_unknown(value: str | None) -> bool:
-    """Whether a value is missing, or is a usual phrase for that, such as "Prefer not to say"."""
-    return value is None or bool(_UNKNOWN_PATTERN.fullmatch(fold(value).replace("_", " ")))
-
-
-def may_be_unknown(value: str | None) -> bool:
-    """Whether a value is unknown, or is an ambiguous marker such as "NA" or "-"."""
-    return is_unknown(value) or fold(value or "") in _AMBIGUOUS_MARKERS
