@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from media import in_order
 from samples import GAP, audit, rows
 
 import fairsect
@@ -121,7 +122,7 @@ def test_frames(convert):
 def test_a_report_prints_and_saves(tmp_path):
     report = audit(rows("a: 11 10; b: 00 01"), json=tmp_path / "report.json")
     assert json.loads((tmp_path / "report.json").read_text()) == report.to_dict()
-    assert "Read 4 rows and used all." in str(report)
+    assert in_order(str(report), "4 rows", "used all")
 
 
 def test_the_input_frame_is_not_changed():

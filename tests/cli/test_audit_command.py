@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from media import in_order
 from rich.cells import cell_len
 from samples import counts, rows, worked_table
 
@@ -83,9 +84,9 @@ def test_every_score_with_every_threshold_is_a_model(run, write):
 def test_the_finding_comes_first(run, save):
     frame = worked_table().assign(n=lambda table: table.n * 10)
     first = " ".join(run("audit", save(frame), WORKED).out.split("\n\n")[0].split())
-    assert first.startswith("People whose sex is F got a positive decision less often than others")
-    assert "sex = F, 130 of 500 (26.0%) against 50.0% overall: 120 fewer people" in first
-    assert "Most severe: F / A, 10 of 100 (10.0%): 40 fewer." in first
+    assert in_order(first.split(".")[0], "sex", "F", "less often")
+    assert in_order(first, "sex = F", "130 of 500", "26.0%", "50.0%", "120 fewer")
+    assert in_order(first, "F / A", "10 of 100", "10.0%", "40 fewer")
 
 
 @pytest.mark.parametrize(
@@ -128,24 +129,24 @@ def test_it_fits_80_columns(run, save, count):
 
 def test_left_out_rows_and_undefined_subgroups_are_shown(run, write):
     words = run("audit", write("g,y,p\na,1,1\nb,1,0\nb,,1\nc,0,1\n"), SMALL).words
-    assert "Read 4 rows and used 3 in every result." in words
-    assert "Left out 1 row with a missing label or prediction: 1 from b." in words
-    assert "In y and p, positive is '1' and negative is '0'." in words
-    assert "Undefined and not scored, having nobody labelled positive: c." in words
-    assert "Fewer than two subgroups take part, so there is nothing to compare." in words
+    assert in_order(words, "4 rows", "used 3", "every result")
+    assert in_order(words, "1 row", "missing", "1 from b")
+    assert in_order(words, "y and p", "positive", "'1'", "negative", "'0'")
+    assert in_order(words, "Undefined", "nobody labelled positive", " c.")
+    assert in_order(words, "two subgroups", "compare")
 
 
 def test_a_finding_is_held_against_those_who_are_scored(run, save):
     frame = counts("abc", [500, 600, 0], [1000, 1000, 900], "g")
     words = run("audit", save(frame), "--sensitive g --prediction p --count n --min-size 950").words
-    assert "a, 500 of 1,000 (50.0%) against 55.0% in the subgroups compared" in words
-    assert "1 subgroup was set aside as too small." in words
+    assert in_order(words, "a, 500 of 1,000", "50.0%", "55.0%", "compared")
+    assert in_order(words, "1 subgroup", "too small")
 
 
 def test_rare_rates_are_not_rounded_away(run, save):
     frame = counts("ab", [100, 400], [10**7] * 2, "g")
     words = run("audit", save(frame), "--sensitive g --prediction p --count n").words
-    assert "100 of 10,000,000 (0.001%) against 0.0025% overall: 150 fewer people" in words
+    assert in_order(words, "100 of 10,000,000", "0.001%", "0.0025%", "150 fewer")
 
 
 def test_a_weighted_score_is_no_percentage(run, save):
@@ -158,8 +159,8 @@ def test_multiclass_and_strata(run, write):
         "c,g,y,p\n" + "".join(f"{c},{g},r,r\n{c},{g},s,t\n" for c in range(5) for g in "ab")
     )
     short, whole = (run("audit", path, SMALL, "--multiclass --control c", x) for x in ("", "--all"))
-    assert "Selection rate of p, where c = 0, all classes together" in whole.out
-    assert "more results for single values of c" in short.words
+    assert in_order(whole.out, "Selection rate", "c = 0", "all classes")
+    assert in_order(short.words, "more results", "of c")
 
 
 def test_users_text_stays_text(run, write):

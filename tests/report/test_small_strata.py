@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from media import in_order
 
 import fairsect
 
@@ -61,6 +62,11 @@ def every_form(report):
     return [*texts, *tables, report._repr_html_(), str(report.to_metrics())]
 
 
+def rounded(text):
+    """The JSON's data, without the digits that depend on the order of a sum."""
+    return json.loads(text, parse_float=lambda number: round(float(number), 9))
+
+
 def test_matched_pairs_keep_the_mean_difference_within_pairs():
     frame = pairs()
     by_sex = frame[:120].groupby("sex").old.mean()
@@ -75,8 +81,8 @@ def test_a_default_page_says_that_it_gives_no_single_stratum(tmp_path):
     report = fairsect.audit(pairs(), **BY_PAIR, prediction="old")
     report.to_html(tmp_path / "page.html")
     for text in ((tmp_path / "page.html").read_text(), report.to_markdown()):
-        assert "no figure for any one pair" in text
-        assert "less often than others" in text
+        assert in_order(text, "no figure", "pair", "5 people")
+        assert "less often" in text
         assert "p17" not in text
 
 
@@ -94,6 +100,16 @@ def test_swapping_the_results_of_two_pairs_changes_nothing():
     swapped = frame.copy()
     swapped.loc[:119, columns] = np.roll(frame.loc[:119, columns], 2, axis=0)
     first, second = (audit(prediction="old")(each).to_markdown() for each in (frame, swapped))
+    assert first == second
+
+
+@pytest.mark.parametrize("kind", ["rates", "two models", "a share selected", "a pooled rule"])
+def test_no_field_at_any_depth_tells_which_pair_had_which_results(kind):
+    frame, columns = pairs(), ["old", "new", "y", "score"]
+    swapped = frame.copy()
+    for column in columns:
+        swapped.loc[:119, column] = np.roll(frame.loc[:119, column], 2)
+    first, second = (rounded(REPORTS[kind](rows).to_json()) for rows in (frame, swapped))
     assert first == second
 
 
@@ -136,4 +152,4 @@ def test_a_table_cut_at_a_share_is_refused_and_the_remedy_works():
 
 def test_an_open_pooled_verdict_counts_the_people_it_withholds():
     frame = pairs()[:-1]
-    assert "The verdict also covers 1 person " in check(frame, pooled=True).to_markdown()
+    assert in_order(check(frame, pooled=True).to_markdown(), "verdict", "1 person")

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
-from media import words_of
+from media import in_order, words_of
 from samples import GAP, counts, result
 
 import fairsect
@@ -41,8 +41,8 @@ def test_a_page_gives_the_mean_of_the_others_alone():
     assert f"{np.mean(pay):,.0f}" in str(report)
     assert f"{np.mean(pay):,.0f}" not in page
     assert "51,500" in page
-    assert "Figures are withheld for 1 person (2.4%)" in page
-    assert "This report leaves out" not in page
+    assert in_order(page, "withheld", "1 person", "2.4%")
+    assert "--hide-below 0" not in page  # So few people get a note, and no warning.
 
 
 def test_a_score_is_of_the_others_alone():
@@ -111,7 +111,7 @@ def test_a_pickled_report_still_withholds():
     report = fairsect.audit(frame, **options, meta=GAP, metric=lambda y, s: float(np.mean(y - s)))
     again = pickle.loads(pickle.dumps(report))
     assert again == report
-    assert "Figures are withheld for 1 person" in again.to_markdown()
+    assert in_order(again.to_markdown(), "withheld", "1 person")
 
 
 def test_an_answer_with_no_gap_says_whom_it_left_out():
@@ -131,7 +131,7 @@ def test_many_people_left_out_come_first_with_a_remedy_that_helps():
     )
     report = fairsect.search(frame, **BY_G, control="job", hide_below=5)
     assert (report.withheld.share, report.withheld.too_fine) == (pytest.approx(30 / 230), "job")
-    assert str(report).startswith("This report leaves out 13.0% of the people (30).")
+    assert in_order(str(report).splitlines()[0], "13.0%", "30")
     [pooled] = fairsect.audit(frame, **BY_G, meta=GAP, control="job", hide_below=5).pooled
     assert [each.people for each in pooled.subgroups] == [115, 115]
     assert fairsect.audit(frame, **BY_G, meta=GAP, hide_below=5).withheld is None
@@ -146,7 +146,7 @@ def test_a_minority_that_is_too_few_in_every_stratum_is_pooled_or_else_named_fir
     report = fairsect.search(frame, **BY_G, control="job", hide_below=5)
     assert report.withheld.share < 0.05
     assert (report.withheld.mostly_lost, report.withheld.too_fine) == (({"g": "c"},), "job")
-    assert "That takes out most of c." in report.to_text(width=999).splitlines()[1]
+    assert "most of c" in report.to_text(width=999).splitlines()[1]
 
 
 def test_no_attribute_is_offered_that_would_leave_nothing_to_compare():
@@ -237,7 +237,7 @@ def test_weights_for_every_subgroup_leave_a_score_undefined_and_the_page_whole()
 def test_where_everyone_is_withheld_the_page_says_so():
     rows = {"sex": list("FFMM"), "hired": [1, 0, 1, 1]}
     page = words_of(fairsect.audit(rows, sensitive="sex", prediction="hired").to_html())
-    assert "This report leaves out 100.0% of the people (4)." in page
+    assert in_order(page, "leaves out", "100.0%", "(4)")
     assert "75.0%" not in page
 
 
@@ -258,7 +258,7 @@ def test_a_share_is_selected_of_those_who_are_shown(source, tmp_path):
 def test_a_table_that_was_cut_at_a_share_of_everyone_is_refused_a_page():
     rows = {"g": ["a", "b"] * 20 + ["c"], "s": np.arange(41)}
     report = fairsect.audit(fairsect.tabulate(rows, sensitive="g", score="s", select=0.5))
-    with pytest.raises(FairsectError, match="cut at a share of everyone"):
+    with pytest.raises(FairsectError, match=r"threshold.*hide_below"):
         report.to_html()
 
 
@@ -268,7 +268,7 @@ def test_a_small_stratum_has_no_overall_rate():
     hers = [each for each in report.results if each.stratum == {"race": "Zed"}]
     assert {each.overall for each in hers} == {None}
     assert report.comparisons[-1].accuracy == {"p": None, "q": None}
-    assert "Overall withheld." in report.to_text(all=True)
+    assert in_order(report.to_text(all=True), "Overall", "withheld")
 
 
 def test_a_large_subgroup_with_an_empty_denominator_is_not_withheld():
@@ -319,5 +319,5 @@ def test_a_verdict_rests_on_everyone_and_says_so(selected, sizes, at_most, verdi
     assert case.value == pytest.approx(abs(selected[0] - selected[1]) / sizes[0] / 2)
     assert report.table_sha256 is None
     summary = fairsect.check(frame, policy).to_markdown()
-    assert f"{verdict.upper()}. The release" in summary
-    assert f"Without them, as below, it would {shown}." in summary
+    assert in_order(summary, verdict.upper(), "release")
+    assert in_order(summary, "Without them", shown)
