@@ -6,7 +6,7 @@ In the package, its parts would be options.py, compute.py, answer.py and report.
 from dataclasses import dataclass
 from functools import partial
 
-from fairsect.auditing.provenance import provenance
+from fairsect.auditing.provenance import provenance_of
 from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import read_settings
 from fairsect.options.command_lines import command_line
@@ -44,7 +44,7 @@ def find_lowest(table, settings):
     rates = next(settings.rates(table))
     lowest = min(rates.included, key=lambda subgroup: rates.shares[subgroup, 0])
     return Lowest(
-        **vars(provenance(table, settings)),
+        **vars(provenance_of(table, settings)),
         key=rates.subgroups.named(lowest),
         rate=float(rates.shares[lowest, 0]),
     )

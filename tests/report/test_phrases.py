@@ -4,12 +4,12 @@ import pytest
 from media import brief, in_full, in_order
 
 import fairsect
-from fairsect.auditing.direction import Valence
-from fairsect.auditing.results import OwnWords
+from fairsect.auditing.direction import OutcomeDirection
+from fairsect.auditing.results import UserWording
 from fairsect.metrics.catalogue import METRICS, read_metrics
 from fairsect.reporting.phrases import Phrases, event_from_phrase
 
-WORDS = OwnWords(
+WORDS = UserWording(
     people="defendants", decision_means="were rated risky", label_means="were charged again"
 )
 READ = {"sensitive": "sex", "prediction": "hired", "count": "n"}
@@ -43,7 +43,7 @@ def test_any_phrase_can_be_said_of_people_and_denied(phrase, happened, did_not):
 @pytest.mark.parametrize("metric", ["selection_rate", "fnr", "tnr", "npv", "fdr"])
 @pytest.mark.parametrize("side", ["lower", "higher"])
 def test_no_comparison_is_a_double_negative(phrase, metric, side):
-    words = Phrases(read_metrics(metric)[0], OwnWords(decision_means=phrase, label_means=phrase))
+    words = Phrases(read_metrics(metric)[0], UserWording(decision_means=phrase, label_means=phrase))
     assert "not" not in words.how_often(side).split()
 
 
@@ -92,11 +92,14 @@ def test_without_words_every_metric_is_still_plain_and_its_own():
     assert len(set(measures)) == len(METRICS)
     assert all("people" in each and "_" not in each for each in measures)
     assert "good outcome" in Phrases().direction_clause
-    assert "bad outcome" in Phrases(valence=Valence("adverse", None, None)).direction_clause
+    assert (
+        "bad outcome"
+        in Phrases(outcome_direction=OutcomeDirection("adverse", None, None)).direction_clause
+    )
 
 
 def test_the_words_are_arguments_and_policy_keys_and_reach_the_json():
-    words = dict.fromkeys(vars(OwnWords()), "some words")
+    words = dict.fromkeys(vars(UserWording()), "some words")
     rule = {"metric": "selection_rate", "meta": "max:one-vs-all", "at_most": 0.2, "rationale": "R."}
     for report in (
         fairsect.audit(ROWS, **READ, **words),

@@ -12,9 +12,9 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices, NamedKey
 from fairsect.auditing.results import (
     Calibration,
+    CalibrationCheck,
     CurvePoint,
     Miscalibration,
-    RiskCheck,
     plain_number,
 )
 from fairsect.inference.counts import clopper_pearson
@@ -88,12 +88,12 @@ def _checks(
     *,
     alpha: float | None,
     fewest: int,
-) -> Iterator[RiskCheck]:
+) -> Iterator[CalibrationCheck]:
     """Without an `alpha`, nothing is tested. A point of a curve has at least the `fewest`."""
     errors = np.sqrt(np.maximum(risks.squared_error, 0))
     expected, observed = risks.whole.mean_scores, risks.whole.observed_rates
     enough = np.maximum(2 * np.sqrt(risks.whole.people), fewest)
-    points = risks.regrouped(joined_places(risks.people, enough))
+    points = risks.regrouped(merge_small_bins(risks.people, enough))
     shown = (points.people >= fewest) & (points.weight > 0)
     effective = points.inflated(bin_design_effects(points, clustering)) if clustering else points
     verdicts: list[Miscalibration | None] = [None] * len(keys)
@@ -115,7 +115,7 @@ def _checks(
     curves = _curves(points, effective, shown, alpha)
     for place, key in enumerate(keys):
         has_ratio = expected[place] > MIN_MEAN_SCORE
-        yield RiskCheck(
+        yield CalibrationCheck(
             key=key,
             people=plain_number(people[place]),
             people_left_out=plain_number(people_left_out[place]),
@@ -152,7 +152,7 @@ def _has_wrong_point(
     return np.asarray(is_wrong.any(axis=1))
 
 
-def joined_places(people: Floats, enough: Floats) -> Indices:
+def merge_small_bins(people: Floats, enough: Floats) -> Indices:
     """Joins each row's neighbouring cells until every point has enough people, if the row has."""
     left = people[:, ::-1].cumsum(axis=1)[:, ::-1]
     points, held = np.zeros(people.shape, np.intp), people[:, 0]

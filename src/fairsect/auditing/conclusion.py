@@ -43,7 +43,7 @@ class NotRuledOut(NamedTuple):
     not_covered: NotCovered
 
 
-def concluded(
+def with_conclusion(
     result: R, evidence: Evidence, *, alpha: float, broader_p_value: float | None = None
 ) -> R:
     """The result with its conclusion.
@@ -70,12 +70,12 @@ def concluded(
 
 def not_ruled_out(evidence: Evidence) -> NotRuledOut:
     rates = evidence.rates
-    covered = large_places(rates.people[rates.included], float(rates.people.sum()))
+    covered = large_subgroups(rates.people[rates.included], float(rates.people.sum()))
     bounds = gap_bounds(evidence, covered)
     return NotRuledOut(bounds.difference, bounds.ratio, _not_covered(rates, covered))
 
 
-def large_places(people: Floats, everyone: float) -> Indices:
+def large_subgroups(people: Floats, everyone: float) -> Indices:
     """Which of the subgroups with these sizes a bound on the gap should cover."""
     large = np.flatnonzero(people >= round(COVERED_SHARE * everyone, 6))
     return large if len(large) >= 2 else np.argsort(-people, kind="stable")[:COVERED_OTHERWISE]

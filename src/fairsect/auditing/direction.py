@@ -41,7 +41,7 @@ _NO = frozenset(["0", "0.0", "false", "no", "n", "f"])
 
 
 @dataclass(frozen=True)
-class Valence:
+class OutcomeDirection:
     """What is known of whether a positive decision, and a positive label, are good news."""
 
     direction: DecisionDirection
@@ -69,10 +69,12 @@ class Valence:
         return self.label_harms if metric.counts_labels else self.harms
 
 
-def valence_of(options: Mapping[str, Any], models: Iterable[str], design: Design) -> Valence:
+def infer_direction(
+    options: Mapping[str, Any], models: Iterable[str], design: Design
+) -> OutcomeDirection:
     """From an audit's options, as its caller gave them, and the names of its models."""
     if design.multiclass:  # No class is the positive one, so there is nothing to doubt.
-        return Valence("assumed", None, None)
+        return OutcomeDirection("assumed", None, None)
     positive = options.get("positive")
     label = _connotations(
         as_tuple(options.get("label")),
@@ -84,38 +86,44 @@ def valence_of(options: Mapping[str, Any], models: Iterable[str], design: Design
         decision, label = label | _connotations((), None, options.get("decision_means")), {}
     label_sounds: Connotation | None = "harm" if "harm" in label else next(iter(label), None)
     if options.get("adverse"):
-        return Valence("adverse", None, label_sounds, is_stated=True)
+        return OutcomeDirection("adverse", None, label_sounds, is_stated=True)
     if options.get("favourable"):
-        return Valence("favourable", None, label_sounds, is_stated=True)
+        return OutcomeDirection("favourable", None, label_sounds, is_stated=True)
     if "harm" in decision:
-        return Valence("unknown", decision["harm"], label_sounds)
+        return OutcomeDirection("unknown", decision["harm"], label_sounds)
     if "benefit" in decision:
-        return Valence("favourable", None, label_sounds)
+        return OutcomeDirection("favourable", None, label_sounds)
     if "harm" in label:
-        return Valence("unknown", label["harm"], label_sounds, is_named_by_label=True)
-    return Valence("assumed", None, label_sounds)
+        return OutcomeDirection("unknown", label["harm"], label_sounds, is_named_by_label=True)
+    return OutcomeDirection("assumed", None, label_sounds)
 
 
-def valence_of_class(options: ScoreOptions, column: object, positive: object) -> Valence:
+def infer_class_direction(
+    options: ScoreOptions, column: object, positive: object
+) -> OutcomeDirection:
     """For a model that predicts the `positive` class of this `column`. Either may be unknown."""
     if options.adverse and options.favourable:
         raise FairsectError("`adverse` and `favourable` contradict each other.", "give only one.")
     if options.adverse or options.favourable:
-        return Valence("adverse" if options.adverse else "favourable", None, None)
+        return OutcomeDirection("adverse" if options.adverse else "favourable", None, None)
     sounds = _connotations(as_tuple(column), positive, None)
     if "harm" in sounds:
-        return Valence("unknown", sounds["harm"], "harm")
-    return Valence("favourable", None, "benefit") if sounds else Valence("assumed", None, None)
+        return OutcomeDirection("unknown", sounds["harm"], "harm")
+    return (
+        OutcomeDirection("favourable", None, "benefit")
+        if sounds
+        else OutcomeDirection("assumed", None, None)
+    )
 
 
-def words_of(name: str) -> str:
+def split_into_words(name: str) -> str:
     """As in "knocked out" for "KnockedOut" or "knocked_out_2"."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).strip().lower()
 
 
 def connotation_of(words: str) -> Connotation | None:
     """How a column's name, a value or a phrase sounds. "Not hired" is a harm."""
-    spaced = words_of(words)
+    spaced = split_into_words(words)
     is_negated = bool(_NEGATION.search(spaced))
     if _HARM.search(spaced):
         return None if is_negated else "harm"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key
 from fairsect._core.text import find_position, listing
-from fairsect.auditing.results import Pair
+from fairsect.auditing.results import ExtremePair
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import read_settings
 from fairsect.inference.evidence import Evidence
@@ -24,7 +24,7 @@ class Epsilon:
     value: float | None
     undefined: str | None
     table: int
-    pair: Pair | None
+    pair: ExtremePair | None
     by_subgroup: dict[Key, float]
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairsect._core import progress
 from fairsect._core.subgroups import Floats
 from fairsect.auditing.calibration import calibration_of
-from fairsect.auditing.conclusion import concluded
+from fairsect.auditing.conclusion import with_conclusion
 from fairsect.auditing.findings import findings_of, harm_in_people, other_end_of, pattern_of
 from fairsect.auditing.impact import subgroups_of
 from fairsect.auditing.provenance import left_out_of
@@ -136,7 +136,7 @@ def _results(
         results.append(result)
     results = with_subsets(evidences, results, settings.largest_subset, settings.harms)
     return [
-        concluded(
+        with_conclusion(
             result,
             evidence,
             alpha=settings.results_alpha / evidence.n_results,

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from fairsect._core.subgroups import Floats, Indices, NamedKey
 from fairsect.auditing.results import (
-    Affected,
+    AffectedGroup,
     Finding,
     HiddenIntersection,
     Pattern,
-    Role,
+    PatternRole,
     plain_number,
 )
 from fairsect.inference.counts import clopper_pearson
@@ -98,7 +98,7 @@ _HIDES, _HIDES_IF_UNCLEAR = 0.25, 0.5
 
 
 class Harm(NamedTuple):
-    most_affected: Affected | None = None
+    most_affected: AffectedGroup | None = None
     hidden_intersection: HiddenIntersection | None = None
     # The least p-value of a group by fewer attributes against the rest, Bonferroni-corrected.
     broader_p_value: float | None = None
@@ -155,7 +155,7 @@ class _Candidates:
         clear = p_values * len(groups) <= self._evidence.alpha / self._evidence.n_results
         self._clear = np.concatenate([self._clear, clear & (not sampling.unavailable_reason)])
 
-    def most_affected(self) -> Affected | None:
+    def most_affected(self) -> AffectedGroup | None:
         """Those that are clear of chance come first. Of two that tie, it is the narrower."""
         order = np.lexsort((self._people, -self._excess, ~self._clear))
         order = order[self._harmed[order]]
@@ -184,7 +184,7 @@ class _Candidates:
             return self._evidence.rates.named(place)
         return self._groups.key(place - self._subgroups)
 
-    def _affected(self, place: int) -> Affected:
+    def _affected(self, place: int) -> AffectedGroup:
         evidence, key, sums = self._evidence, self._key(place), self._sums[:, place]
         rates, is_tested = evidence.rates, not evidence.sampling.unavailable_reason
         interval = rows = None
@@ -193,7 +193,7 @@ class _Candidates:
             interval = float(low[0]), float(high[0])
         if rates.clustering:
             rows = plain_number(rates.clustering.rows[rates.subgroups.where(key)].sum())
-        return Affected(
+        return AffectedGroup(
             key=key,
             excess=plain_number(self._excess[place]),
             numerator=plain_number(sums[WEIGHT, 0]),
@@ -230,7 +230,7 @@ def pattern_of(
     for role, places in _members(fit, evidence):
         if len(places):
             pooled = np.average(rates.profile.rates[places], weights=rates.profile.sizes[places])
-            roles.append(Role(role, float(pooled), tuple(map(rates.named, places.tolist()))))
+            roles.append(PatternRole(role, float(pooled), tuple(map(rates.named, places.tolist()))))
     return Pattern(fit.shape, fit.sure, tuple(roles))
 
 

@@ -44,7 +44,7 @@ MIN_PEOPLE, MIN_SHARE, AMPLE_PEOPLE = 30, 0.02, 500
 
 
 @dataclass(frozen=True, eq=False)
-class Ratios:
+class ImpactRatios:
     """The impact ratios of the subgroups that take part. Their bounds are found on first use.
 
     Without uncertainty, only the left-out rows widen them.
@@ -114,7 +114,7 @@ def ratios_of(
     *,
     adverse: bool | None,
     breach_alpha: float | None = None,
-) -> Ratios | str:
+) -> ImpactRatios | str:
     """The ratios, or why there are none."""
     rates = evidence.rates
     if rates.all_classes or rates.class_ is not None:
@@ -137,7 +137,9 @@ def ratios_of(
     highest = tie_indicator(favourable[candidates], favourable[candidates].max())
     place = int(candidates[(highest * people[candidates]).argmax()])
     values = favourable / favourable[place]
-    return Ratios(evidence, outcome, candidates, place, values, breach_alpha or evidence.alpha)
+    return ImpactRatios(
+        evidence, outcome, candidates, place, values, breach_alpha or evidence.alpha
+    )
 
 
 def impact_ratios(
@@ -164,13 +166,17 @@ def impact_ratios(
     return reference, dict(zip(rates.included.tolist(), fields, strict=True))
 
 
-def _ratio_fields(ratios: Ratios) -> list[dict[str, Any]]:
+def _ratio_fields(ratios: ImpactRatios) -> list[dict[str, Any]]:
     """For each subgroup that takes part, what can be said without a test."""
     rates = ratios.evidence.rates
     people, favourable = rates.people[rates.included], rates.shares[rates.included, ratios.outcome]
     shortfalls = np.maximum(people * (favourable[ratios.reference] - favourable), 0).round(6)
     return [
-        {"impact_ratio": ratio, "below_four_fifths": is_below(ratio), "shortfall": plain_number(n)}
+        {
+            "impact_ratio": ratio,
+            "below_four_fifths": is_below_four_fifths(ratio),
+            "shortfall": plain_number(n),
+        }
         for ratio, n in zip(ratios.values.tolist(), shortfalls.tolist(), strict=True)
     ]
 
@@ -187,7 +193,7 @@ def _candidates(rates: Disaggregated) -> Indices:
     return np.flatnonzero(next((each for each in (large, enough) if each.sum() >= 2), known))
 
 
-def _tests(ratios: Ratios) -> Iterator[dict[str, Any]]:
+def _tests(ratios: ImpactRatios) -> Iterator[dict[str, Any]]:
     """What the evidence says of each ratio."""
     counts = round_counts(ratios.evidence.count_model.two_sample_counts)[
         :, [ratios.outcome, 1 - ratios.outcome]
@@ -203,7 +209,7 @@ def _tests(ratios: Ratios) -> Iterator[dict[str, Any]]:
         yield {
             "impact_interval": (low, high),
             "four_fifths": _verdict(low, high),
-            "adverse_impact": clear and is_below(ratio),
+            "adverse_impact": clear and is_below_four_fifths(ratio),
             "p_value": None if index == ratios.reference else p_value,
         }
 
@@ -223,12 +229,18 @@ def _ends(evidence: Evidence, outcome: int, error: float, alpha: float) -> tuple
     return (shares[:, outcome], low[:, outcome]), (shares[:, outcome], high[:, outcome])
 
 
-def is_below(ratio: float) -> bool:
+def is_below_four_fifths(ratio: float) -> bool:
     return ratio < FOUR_FIFTHS - ROUNDING
 
 
 def _verdict(low: float, high: float) -> FourFifths:
-    return "breach" if is_below(high) else "inconclusive" if is_below(low) else "met"
+    return (
+        "breach"
+        if is_below_four_fifths(high)
+        else "inconclusive"
+        if is_below_four_fifths(low)
+        else "met"
+    )
 
 
 # MERGED from auditing.subgroup_rates:

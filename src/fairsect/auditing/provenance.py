@@ -20,10 +20,10 @@ from fairsect.auditing.results import (
     ColumnValues,
     Cutoff,
     LeftOut,
-    OwnWords,
     Provenance,
-    Usage,
-    Where,
+    RowFilter,
+    UsageCounts,
+    UserWording,
 )
 from fairsect.auditing.settings import Settings, backward_models
 from fairsect.metrics.disaggregated import Disaggregated
@@ -74,7 +74,7 @@ def left_out_anywhere(
     return _by_subgroup(table.subgroups, lost)
 
 
-def totals_of(left_out: Iterable[LeftOut]) -> tuple[int, int]:
+def left_out_totals(left_out: Iterable[LeftOut]) -> tuple[int, int]:
     """The rows, and the people."""
     amounts = [(each.rows, each.people) for each in left_out]
     return sum(rows for rows, _ in amounts), sum(people for _, people in amounts)
@@ -84,25 +84,25 @@ def fewest_rows_lost(losses: Iterable[tuple[Scope, Iterable[LeftOut]]], anywhere
     """By any one model, metric and class, over its strata. It is at most those lost `anywhere`."""
     rows = Counter[tuple[str, str, str | None]]()
     for scope, left_out in losses:
-        rows[scope.model, scope.metric, scope.class_] += totals_of(left_out)[0]
+        rows[scope.model, scope.metric, scope.class_] += left_out_totals(left_out)[0]
     return min([anywhere, *rows.values()])
 
 
-def over_the_strata(left_out: Iterable[LeftOut], sensitive: Sequence[str]) -> tuple[LeftOut, ...]:
+def sum_over_strata(left_out: Iterable[LeftOut], sensitive: Sequence[str]) -> tuple[LeftOut, ...]:
     """By subgroup alone, the largest first."""
     cells: dict[tuple[str | None, ...], list[LeftOut]] = {}
     for cell in left_out:
         cells.setdefault(tuple(cell.key[name] for name in sensitive), []).append(cell)
     summed = (
-        LeftOut(dict(zip(sensitive, values, strict=True)), *totals_of(parts))
+        LeftOut(dict(zip(sensitive, values, strict=True)), *left_out_totals(parts))
         for values, parts in cells.items()
     )
     return tuple(sorted(summed, key=lambda subgroup: -subgroup.size))
 
 
-def how_many(left_out: Iterable[LeftOut]) -> str:
+def describe_left_out(left_out: Iterable[LeftOut]) -> str:
     """The people are told where a row stands for several. Clusters are never more than rows."""
-    rows, people = totals_of(left_out)
+    rows, people = left_out_totals(left_out)
     if people <= rows:
         return counted(rows, "row")
     return f"{counted(rows, 'row')}, for {counted(people, 'person', 'people')},"
@@ -116,7 +116,7 @@ def left_out_note(left_out: tuple[LeftOut, ...], design: Design) -> str:
         )
     averaged = [column for column, metric in design.means if metric.startswith("mean=")]
     what = f"label, prediction or {listing(averaged)}" if averaged else "label or prediction"
-    return f"Left out {how_many(left_out)} with a missing {what}: {'; '.join(shown)}."
+    return f"Left out {describe_left_out(left_out)} with a missing {what}: {'; '.join(shown)}."
 
 
 def _by_subgroup(subgroups: Subgroups, lost: Floats) -> tuple[LeftOut, ...]:
@@ -130,7 +130,7 @@ def _by_subgroup(subgroups: Subgroups, lost: Floats) -> tuple[LeftOut, ...]:
 # The account of what was read, used and left out.
 
 
-def provenance(
+def provenance_of(
     table: Table,
     settings: Settings,
     every_rates: Sequence[Disaggregated] | None = None,
@@ -138,19 +138,19 @@ def provenance(
 ) -> Provenance:
     """Without the rates, every incomplete row counts as left out."""
     left_out = left_out_anywhere(table, every_rates)
-    rows_lost, people_lost = totals_of(left_out)
+    rows_lost, people_lost = left_out_totals(left_out)
     people = int(table.people.sum())
     used = people - people_lost
     if table.design.cluster:  # A cluster may be in several subgroups, and lose only some rows.
         counted_as = [WITH_ANY_ROW, WITH_COMPLETE_ROW if left_out else WITH_ANY_ROW]
         people, used = map(int, table[CLUSTER_PEOPLE][0].sum(axis=0)[counted_as])
     tests = as_tuple(table.intake.options.get("where"))
-    where = Where(tests, table.intake.rows_removed) if tests else None
+    where = RowFilter(tests, table.intake.rows_removed) if tests else None
     return Provenance(
         sensitive=table.design.sensitive,
         control=table.design.control,
-        rows=Usage(table.intake.rows, table.intake.rows - rows_lost),
-        people=Usage(people, used),
+        rows=UsageCounts(table.intake.rows, table.intake.rows - rows_lost),
+        people=UsageCounts(people, used),
         left_out=left_out,
         where=where,
         values=tuple(
@@ -163,8 +163,8 @@ def provenance(
         labels_alone=table.design.labels_alone,
         adverse=settings.adverse,
         favourable=settings.favourable,
-        direction=settings.valence.direction,
-        valence=settings.valence,
+        direction=settings.outcome_direction.direction,
+        outcome_direction=settings.outcome_direction,
         seed=settings.seed,
         confidence=settings.confidence,
         hide_below=settings.hide_below,
@@ -176,7 +176,7 @@ def provenance(
             *notes,
         ),
         label=next(iter(as_tuple(table.intake.options.get("label"))), None),
-        words=OwnWords(**WordOptions.among(vars(settings))),
+        words=UserWording(**WordOptions.among(vars(settings))),
         backward=tuple(backward_models(table)) or None,
         cutoffs=tuple(cutoffs_of(table)) or None,
     )
@@ -188,13 +188,13 @@ def _left_out_notes(
     if not left_out:
         return
     yield left_out_note(left_out, table.design)
-    anywhere, _ = totals_of(left_out)
+    anywhere, _ = left_out_totals(left_out)
     losses = ((Scope(*rates.scope_fields), left_out_of(rates)) for rates in every_rates or ())
     if every_rates is None or fewest_rows_lost(losses, anywhere) < anywhere:
         yield "Those rows still count in any result that does not need what they lack."
 
 
-def _rows_notes(table: Table, where: Where | None) -> Iterator[str]:
+def _rows_notes(table: Table, where: RowFilter | None) -> Iterator[str]:
     if table.unsummed.any():
         yield (
             "A table that fairsect 0.1.0 saved holds nothing of its incomplete rows, so they are "

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from fairsect._core.strict_json import OPTIONAL, optional
 from fairsect._core.subgroups import NamedKey
-from fairsect.auditing.direction import DecisionDirection, Valence
+from fairsect.auditing.direction import DecisionDirection, OutcomeDirection
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.patterns import Shape
 from fairsect.meta.box import Interval
@@ -28,7 +28,7 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class RiskCheck:
+class CalibrationCheck:
     """The share of some people that their scores `expected` to have the outcome, and that did."""
 
     key: NamedKey
@@ -55,8 +55,8 @@ class Calibration:
 
     # The column of the probabilities.
     score: str
-    overall: RiskCheck
-    subgroups: tuple[RiskCheck, ...]
+    overall: CalibrationCheck
+    subgroups: tuple[CalibrationCheck, ...]
     untested: str | None
     # How many subgroups take no part.
     subgroups_excluded: int
@@ -168,7 +168,7 @@ class Contributor:
 
 
 @dataclass(frozen=True)
-class Pair:
+class ExtremePair:
     """The outcome that sets ε, and the subgroups least and most likely to get it."""
 
     outcome: str
@@ -197,7 +197,7 @@ class Amplification:
 
 
 @dataclass(frozen=True)
-class Wide:
+class WideInterval:
     """The subgroups that make an interval wide or infinite, and what would narrow it."""
 
     subgroups: tuple[NamedKey, ...]
@@ -208,9 +208,9 @@ class Wide:
 class Score(Estimate):
     """An estimate, with the subgroups behind it."""
 
-    wide: Wide | None = None
+    wide: WideInterval | None = None
     contributors: tuple[Contributor, ...] = ()
-    pair: Pair | None = optional()
+    pair: ExtremePair | None = optional()
     groups: tuple[GroupScore, ...] | None = optional()
     bias_amplification: Amplification | None = optional()
 
@@ -235,7 +235,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Affected:
+class AffectedGroup:
     """A group by any of the attributes, and how many more of it fare badly than at everyone's rate.
 
     With clusters, the `excess` is in rows.
@@ -257,12 +257,12 @@ class Affected:
 class HiddenIntersection:
     """A `group` that is clearly worse off, and those that share one of its attributes `alone`."""
 
-    group: Affected
-    alone: tuple[Affected, ...]
+    group: AffectedGroup
+    alone: tuple[AffectedGroup, ...]
 
 
 @dataclass(frozen=True)
-class Role:
+class PatternRole:
     """The subgroups that play one part in a pattern, and their pooled rate."""
 
     role: str
@@ -276,7 +276,7 @@ class Pattern:
 
     name: Shape
     sure: bool
-    roles: tuple[Role, ...]
+    roles: tuple[PatternRole, ...]
 
 
 @dataclass(frozen=True)
@@ -343,7 +343,7 @@ class Result(MeasuredRates):
     # Why nobody has a rate, where the labels exist for only one decision.
     unjudged: str | None = None
     withheld: Withheld | None = optional()
-    most_affected: Affected | None = None
+    most_affected: AffectedGroup | None = None
     hidden_intersection: HiddenIntersection | None = None
     calibration: Calibration | None = None
     # That of `overall`.
@@ -393,13 +393,13 @@ class Result(MeasuredRates):
 
 
 @dataclass(frozen=True)
-class Usage:
+class UsageCounts:
     read: int
     used: int
 
 
 @dataclass(frozen=True)
-class Where:
+class RowFilter:
     """The tests that chose the rows, and how many rows they removed."""
 
     tests: tuple[str, ...]
@@ -416,7 +416,7 @@ class ColumnValues:
 
 
 @dataclass(frozen=True)
-class Backward:
+class BackwardModel:
     """A model whose positive decision makes the positive label clearly less likely."""
 
     model: str
@@ -435,7 +435,7 @@ class Cutoff:
 
 
 @dataclass(frozen=True)
-class OwnWords:
+class UserWording:
     """What the user calls the report, the people, the decision and the label."""
 
     title: str | None = None
@@ -452,10 +452,10 @@ class Provenance:
 
     sensitive: tuple[str, ...]
     control: tuple[str, ...]
-    rows: Usage
-    people: Usage
+    rows: UsageCounts
+    people: UsageCounts
     left_out: tuple[LeftOut, ...]
-    where: Where | None
+    where: RowFilter | None
     values: tuple[ColumnValues, ...]
     classes: tuple[str, ...] | None
     weighted: bool
@@ -472,12 +472,12 @@ class Provenance:
     hide_below: int | None
     notes: tuple[str, ...]
     # How the direction was found. It is no part of the JSON.
-    valence: Valence = field(kw_only=True, compare=False, repr=False)
+    outcome_direction: OutcomeDirection = field(kw_only=True, compare=False, repr=False)
     # The column of the true outcomes.
     label: str | None = field(default=None, kw_only=True)
-    words: OwnWords = field(default=OwnWords(), kw_only=True)
+    words: UserWording = field(default=UserWording(), kw_only=True)
     withheld: Withheld | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
-    backward: tuple[Backward, ...] | None = field(
+    backward: tuple[BackwardModel, ...] | None = field(
         default=None, kw_only=True, metadata={OPTIONAL: True}
     )
     cutoffs: tuple[Cutoff, ...] | None = field(

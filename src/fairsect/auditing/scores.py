@@ -13,15 +13,15 @@ from fairsect.auditing.impact import subgroups_of
 from fairsect.auditing.results import (
     Amplification,
     Contributor,
+    ExtremePair,
     FourFifths,
     GroupScore,
-    Pair,
     Result,
     Score,
     SelectedSubgroup,
     Subgroup,
     Subset,
-    Wide,
+    WideInterval,
 )
 from fairsect.inference.evidence import Evidence, estimate_batch, wide_interval_causes
 from fairsect.inference.missing_data import subgroups_with_missing_rows
@@ -91,13 +91,13 @@ def _scores(
         )
 
 
-def _wide(evidence: Evidence, meta: MetaMetric, culprits: Indices | None) -> Wide | None:
+def _wide(evidence: Evidence, meta: MetaMetric, culprits: Indices | None) -> WideInterval | None:
     if culprits is None:
         return None
     remedy = "more rows from these subgroups"
     if not meta.counts_by_size:
         remedy += ", or a score with size weights, such as mean:one-vs-mean:size"
-    return Wide(tuple(map(evidence.rates.named, culprits)), remedy)
+    return WideInterval(tuple(map(evidence.rates.named, culprits)), remedy)
 
 
 def _contributors(rates: Disaggregated, meta: MetaMetric) -> tuple[Contributor, ...]:
@@ -112,11 +112,11 @@ def _contributors(rates: Disaggregated, meta: MetaMetric) -> tuple[Contributor, 
     )
 
 
-def _pair(rates: Disaggregated, meta: MetaMetric) -> Pair | None:
+def _pair(rates: Disaggregated, meta: MetaMetric) -> ExtremePair | None:
     if (extremes := meta.extremes(rates.profile)) is None:
         return None
     outcome, lower, higher = extremes
-    return Pair(rates.outcomes[outcome], rates.named(lower), rates.named(higher))
+    return ExtremePair(rates.outcomes[outcome], rates.named(lower), rates.named(higher))
 
 
 def _subgroup_scores(rates: Disaggregated, meta: MetaMetric) -> tuple[GroupScore, ...] | None:

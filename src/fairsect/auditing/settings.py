@@ -6,8 +6,8 @@ from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.text import as_tuple, counted, find_position
-from fairsect.auditing.direction import Valence, valence_of
-from fairsect.auditing.results import Backward
+from fairsect.auditing.direction import OutcomeDirection, infer_direction
+from fairsect.auditing.results import BackwardModel
 from fairsect.auditing.scores import largest_subset
 from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.evidence import Evidence
@@ -40,7 +40,7 @@ from fairsect.table.sums import Table
 _ODDS_RATIO, _ERROR = 1.25, 0.01
 
 
-def backward_models(table: Table) -> Iterator[Backward]:
+def backward_models(table: Table) -> Iterator[BackwardModel]:
     """Compares Clopper and Pearson's intervals for the label's rate under the two decisions."""
     design = table.design
     if not design.labelled or design.labels_alone or design.multiclass or not table.people.any():
@@ -57,7 +57,7 @@ def backward_models(table: Table) -> Iterator[Backward]:
         at_most, at_least = high[POSITIVE, POSITIVE], low[NEGATIVE, POSITIVE]
         if at_least * (1 - at_most) > _ODDS_RATIO * at_most * (1 - at_least):
             rates = by_decision[WEIGHT, :, POSITIVE] / by_decision[WEIGHT].sum(axis=-1)
-            yield Backward(model, float(rates[POSITIVE]), float(rates[NEGATIVE]))
+            yield BackwardModel(model, float(rates[POSITIVE]), float(rates[NEGATIVE]))
 
 
 # MERGED from auditing.settings:
@@ -73,7 +73,7 @@ class Settings(ScoreOptions):
     # What the curve of every cut-off is of. There are no such metrics unless it is asked for.
     cutoff_metrics: tuple[RateMetric, ...]
     cutoff_metas: tuple[MetaMetric, ...]
-    valence: Valence
+    outcome_direction: OutcomeDirection
     # Each base metric's share of the chance of a false finding (Bonferroni).
     finding_alpha: float
     # The part of that which is left to its results. With several models, comparing them takes half.
@@ -84,14 +84,14 @@ class Settings(ScoreOptions):
     @property
     def harms(self) -> bool | None:
         """Whether the positive decision harms the person, or None if that is not known."""
-        return self.valence.harms
+        return self.outcome_direction.harms
 
     def worse(self, rates: Disaggregated) -> Side | None:
         metric = rates.metric
         tells_right = isinstance(metric, RateMetric) and metric.correct_outcome is not None
         if tells_right and rates.model in self.backward:
             return None
-        return rates.worse(adverse=self.valence.harms_under(rates.metric))
+        return rates.worse(adverse=self.outcome_direction.harms_under(rates.metric))
 
     def for_table(self, table: Table) -> "Settings":
         """With what only the sums can show."""
@@ -122,7 +122,9 @@ class Settings(ScoreOptions):
         has_effect = has_effect or any(m.needs_reference for m in self.metas)
         if self.reference and not has_effect:
             yield "--reference had no effect: it needs the selection rate, or one-vs-reference."
-        if self.valence.is_stated and all(getattr(m, "column", None) for m in self.metrics):
+        if self.outcome_direction.is_stated and all(
+            getattr(m, "column", None) for m in self.metrics
+        ):
             stated = "--adverse" if self.adverse else "--favourable"
             yield f"{stated} had no effect: it speaks of a decision, and a column's mean has none."
         if self.every_cutoff and design.control:
@@ -170,7 +172,7 @@ def read_settings(design: Design, **given: Any) -> Settings:
             "use fewer.",
         )
     largest = largest_subset(len(design.sensitive), asked.subsets)
-    models = every_model(design, given)
+    models = model_names(design, given)
     baseline = _baseline(asked.baseline, models)
     options: dict[str, Any] = {**vars(asked), "baseline": baseline}
     # Where a score is audited as it is, setting it against the label takes the other half.
@@ -185,7 +187,7 @@ def read_settings(design: Design, **given: Any) -> Settings:
         largest_subset=largest,
         cutoff_metrics=cutoff_metrics,
         cutoff_metas=cutoff_metas,
-        valence=valence_of({**given, **options}, models, design),
+        outcome_direction=infer_direction({**given, **options}, models, design),
         backward=frozenset(),
         finding_alpha=finding_alpha,
         results_alpha=finding_alpha / 2 if len(models) > 1 else finding_alpha,
@@ -221,7 +223,7 @@ def _cutoff_metrics(named: Iterable[Metric], design: Design) -> tuple[RateMetric
     return rates
 
 
-def every_model(design: Design, given: Mapping[str, Any]) -> tuple[str, ...]:
+def model_names(design: Design, given: Mapping[str, Any]) -> tuple[str, ...]:
     """A mean, or a metric of the rows, may be taken of a column that makes no decision."""
     columns = list(design.measured)
     for name in ("prediction", "score") if design.keeps_rows else ():

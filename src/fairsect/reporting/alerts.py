@@ -22,7 +22,9 @@ def unknown_direction_warning(data: Provenance, options: RenderOptions) -> Block
         how = "with --adverse if it is one, or --favourable if not"
     else:
         how = "with the decision marked as adverse or as favourable"
-    title = f"“{data.valence.harm_word}” sounds like a harm, so nobody is called worse off."
+    title = (
+        f"“{data.outcome_direction.harm_word}” sounds like a harm, so nobody is called worse off."
+    )
     text = f"This names both ends, and leaves out the 80% rule. Run it again {how}."
     yield Card(title, [Paragraph(text)], "alert")
 

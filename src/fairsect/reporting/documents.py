@@ -29,7 +29,7 @@ from fairsect._core import progress, strict_json
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.saving import StrPath, check_destination, write_atomically
 from fairsect._core.text import counted
-from fairsect.auditing.provenance import provenance
+from fairsect.auditing.provenance import provenance_of
 from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import Settings, read_settings
 from fairsect.metrics.calibration import AUTOMATIC_CALIBRATION
@@ -426,7 +426,7 @@ def table_text(table: Table, path: str, width: int) -> str:
         unequal_shares_warning,
         data_and_method(),
     ]
-    data = blocks_of(sections, provenance(table, read_settings(table.design)), TEXT_SUMMARY)
+    data = blocks_of(sections, provenance_of(table, read_settings(table.design)), TEXT_SUMMARY)
     return terminal.render_text([wrote], width=width) + terminal.render_text(data, width=width)
 
 

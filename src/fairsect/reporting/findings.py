@@ -13,9 +13,9 @@ from typing import Literal, TypeVar
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.provenance import fewest_rows_lost, totals_of
+from fairsect.auditing.provenance import fewest_rows_lost, left_out_totals
 from fairsect.auditing.results import (
-    Affected,
+    AffectedGroup,
     Finding,
     Provenance,
     Result,
@@ -51,7 +51,7 @@ def standouts(result: Result) -> list[Standout]:
     return [Standout(finding.key, finding.side) for finding in clear_findings(result)]
 
 
-def headline_group(result: Result) -> Affected | None:
+def headline_group(result: Result) -> AffectedGroup | None:
     """The significant group with the most people affected, or a hidden intersection inside it.
 
     For example, if the gap for women is nearly all that of Black women, this returns Black women.
@@ -62,7 +62,7 @@ def headline_group(result: Result) -> Affected | None:
     return most
 
 
-def clear_most_affected(result: Result) -> Affected | None:
+def clear_most_affected(result: Result) -> AffectedGroup | None:
     """The group with the most people affected, if its gap is significant."""
     most = result.most_affected
     return most if most and most.clear else None
@@ -241,7 +241,7 @@ def incomplete_rows(data: Provenance) -> tuple[int, int]:
     Returns:
         The fewest rows that any one result leaves out, and the rows that some result leaves out.
     """
-    lost_anywhere, _ = totals_of(data.left_out)
+    lost_anywhere, _ = left_out_totals(data.left_out)
     losses = ((rates, rates.left_out) for rates in data.measured_rates)
     return fewest_rows_lost(losses, lost_anywhere), lost_anywhere
 

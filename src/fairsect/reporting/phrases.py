@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 
 from fairsect._core.levels import is_unknown
 from fairsect._core.subgroups import NamedKey, describe
-from fairsect.auditing.direction import Valence
-from fairsect.auditing.results import OwnWords, Provenance
+from fairsect.auditing.direction import OutcomeDirection
+from fairsect.auditing.results import Provenance, UserWording
 from fairsect.metrics.metric import Metric, Scope, Side, Topic
 from fairsect.metrics.rates import SELECTION_RATE, RateMetric
 from fairsect.metrics.roc_auc import ROC_AUC
@@ -163,8 +163,10 @@ class Phrases:
     """
 
     metric: Metric = SELECTION_RATE
-    words: OwnWords = field(default_factory=OwnWords)
-    valence: Valence = field(default_factory=lambda: Valence("assumed", None, None))
+    words: UserWording = field(default_factory=UserWording)
+    outcome_direction: OutcomeDirection = field(
+        default_factory=lambda: OutcomeDirection("assumed", None, None)
+    )
     labels_alone: bool = False
     class_: str | None = None
     multiclass: bool = False
@@ -191,11 +193,11 @@ class Phrases:
             return _passive_event(f"predicted as {self._class_name}")
         if self.words.decision_means:
             return event_from_phrase(self.words.decision_means, "decision")
-        if self.backward and self.valence.is_named_by_label:
+        if self.backward and self.outcome_direction.is_named_by_label:
             return _passive_event("marked as positive")
-        if self.valence.harm_word:
-            return _passive_event(f"marked as “{self.valence.harm_word}”")
-        return _ADVERSE_DECISION if self.valence.harms else _POSITIVE_DECISION
+        if self.outcome_direction.harm_word:
+            return _passive_event(f"marked as “{self.outcome_direction.harm_word}”")
+        return _ADVERSE_DECISION if self.outcome_direction.harms else _POSITIVE_DECISION
 
     @property
     def label(self) -> Event:
@@ -206,7 +208,7 @@ class Phrases:
             return event_from_phrase(self.words.label_means, "outcome")
         if self.labels_alone and self.words.decision_means:
             return event_from_phrase(self.words.decision_means, "outcome")
-        if self.positive_label and self.valence.label_harms is not False:
+        if self.positive_label and self.outcome_direction.label_harms is not False:
             return event_from_phrase(self.positive_label, "outcome")
         return _POSITIVE_LABEL
 
@@ -271,7 +273,7 @@ class Phrases:
     @property
     def harms(self) -> bool | None:
         """Whether the positive outcome that the metric counts is a harm, or None if unknown."""
-        return self.valence.harms_under(self.metric)
+        return self.outcome_direction.harms_under(self.metric)
 
     @property
     def direction_clause(self) -> str:
@@ -371,7 +373,7 @@ def phrases_for(data: Provenance, about: Topic | Metric = SELECTION_RATE) -> Phr
     return Phrases(
         metric=about if isinstance(about, Metric) else about.base_metric,
         words=data.words,
-        valence=data.valence,
+        outcome_direction=data.outcome_direction,
         labels_alone=data.labels_alone,
         class_=None if isinstance(about, Metric) else about.class_,
         multiclass=bool(data.classes),
@@ -428,7 +430,7 @@ def direction_sentence(words: Phrases, options: RenderOptions) -> str:
     """Say which outcome is taken as good and, if that was inferred, how to change it."""
     if not words.direction_clause:
         return ""
-    if words.harms is False and not words.valence.is_stated:
+    if words.harms is False and not words.outcome_direction.is_stated:
         return sentence(words.direction_clause + options.hint("if not, use --adverse"))
     return sentence(words.direction_clause)
 

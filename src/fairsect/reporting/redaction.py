@@ -20,8 +20,8 @@ import numpy as np
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Indices, NamedKey
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.provenance import totals_of
-from fairsect.auditing.results import Provenance, Usage, Withheld
+from fairsect.auditing.provenance import left_out_totals
+from fairsect.auditing.results import Provenance, UsageCounts, Withheld
 from fairsect.metrics.disaggregated import strata
 from fairsect.metrics.metric import Metric, Scope
 from fairsect.reporting.suppression import (
@@ -126,7 +126,7 @@ class Redactor(Generic[P]):
                 f"{error.hint} Or set {option_name('hide_below')} to 0 to show everyone.",
             ) from None
 
-    def _usage(self, result: Provenance, withheld: Withheld) -> tuple[Usage, Usage]:
+    def _usage(self, result: Provenance, withheld: Withheld) -> tuple[UsageCounts, UsageCounts]:
         """Return the rows and the people that were read and used. The withheld were not used."""
         table = self.table
         rows_read = result.rows.read
@@ -135,13 +135,13 @@ class Redactor(Generic[P]):
             # A subgroup with a single row of counts is one whose people all fared alike. So that
             # the number of rows reveals nothing, each person is counted as a row.
             rows_read = int(table.expanded_rows.sum())
-            _, rows_incomplete = totals_of(result.left_out)
+            _, rows_incomplete = left_out_totals(result.left_out)
         rows_used = rows_read - rows_incomplete - withheld.rows_left_out
 
         people_read = int(table.people.sum())
         if table.design.cluster:
             people_read = int(table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum())
-        return Usage(rows_read, rows_used), Usage(people_read, result.people.used)
+        return UsageCounts(rows_read, rows_used), UsageCounts(people_read, result.people.used)
 
     def _notes(
         self, result: Provenance, withheld: Withheld, tally: "WithheldTally"

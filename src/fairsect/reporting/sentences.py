@@ -13,7 +13,7 @@ from typing import Protocol
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.impact import FOUR_FIFTHS
-from fairsect.auditing.provenance import how_many, totals_of
+from fairsect.auditing.provenance import describe_left_out, left_out_totals
 from fairsect.auditing.results import BaseAudit, MeasuredRates, Provenance, Result, Score
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.notation import (
@@ -150,7 +150,7 @@ def worse_side_sentences(result: Result, words: Phrases) -> Iterator[str]:
     """Say whether a higher or a lower value is worse, and whether that rests on an assumption."""
     if not result.worse:
         return
-    if words.direction_clause and words.valence.direction == "assumed":
+    if words.direction_clause and words.outcome_direction.direction == "assumed":
         yield f"{result.worse.capitalize()} is worse, if positive is the good outcome."
     else:
         yield f"{result.worse.capitalize()} is worse."
@@ -215,8 +215,8 @@ def missing_value_sentences(result: Result) -> Iterator[str]:
     """Say how many rows lack a value, whose rows they are, and whether the loss could matter."""
     if not result.left_out:
         return
-    rows_lost, people_lost = totals_of(result.left_out)
-    leaves_out = f"It leaves out {how_many(result.left_out)} with a missing value"
+    rows_lost, people_lost = left_out_totals(result.left_out)
+    leaves_out = f"It leaves out {describe_left_out(result.left_out)} with a missing value"
     is_concentrated = True
     if emptied := _emptied_subgroups(result):
         names = join_at_most(emptied, _MAX_NAMED, "other subgroup")

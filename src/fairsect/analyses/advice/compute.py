@@ -14,7 +14,7 @@ from fairsect.analyses.advice.questions import HARM, PATTERN, RANGE_RATIONALE, R
 from fairsect.analyses.gate.policy import Policy, read_policy
 from fairsect.analyses.gate.results import RuleVerdict
 from fairsect.analyses.gate.rules.base import untested
-from fairsect.auditing.direction import valence_of
+from fairsect.auditing.direction import infer_direction
 from fairsect.auditing.results import Provenance
 from fairsect.inference import draws
 from fairsect.inference.evidence import Evidence
@@ -325,7 +325,7 @@ def _leaves_direction_open(options: Mapping[str, Any], design: Design | None) ->
     return (
         design is None
         or design.multiclass
-        or valence_of(options, design.models, design).harms is None
+        or infer_direction(options, design.models, design).harms is None
     )
 
 

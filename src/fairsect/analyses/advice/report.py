@@ -34,7 +34,7 @@ from fairsect.analyses.advice.questions import (
 from fairsect.analyses.gate.compute import check_table, policy_settings
 from fairsect.analyses.gate.policy import Policy
 from fairsect.analyses.gate.suppression import CheckRedactor
-from fairsect.auditing.provenance import provenance
+from fairsect.auditing.provenance import provenance_of
 from fairsect.inference.evidence import Evidence
 from fairsect.options.declarations import PolicyOptions
 from fairsect.options.mechanism import Given
@@ -267,9 +267,9 @@ def _tried_on(source: Input, policy: Policy, report: AdviceReport) -> AdviceRepo
     rules = (*checked.rules[1:], checked.rules[0]) if report.feasibility else checked.rules
     report = replace(report, standings=tuple(map(standing_of, rules)))
     if table is whole:
-        return replace(report, data=provenance(table, settings, every_rates))
+        return replace(report, data=provenance_of(table, settings, every_rates))
     describe_data = partial(
-        provenance, settings=settings, every_rates=every_rates, notes=[ADVICE_NOTE]
+        provenance_of, settings=settings, every_rates=every_rates, notes=[ADVICE_NOTE]
     )
     redactor = Redactor(describe_data, whole, settings.metrics)
     return replace(report, data=redactor.with_account(describe_data(table), table, below))

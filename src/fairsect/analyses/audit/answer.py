@@ -17,7 +17,7 @@ from fairsect.analyses.comparison.choice import shares_metric_with_other_models
 from fairsect.analyses.like_for_like import answer as like_for_like
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.findings import backward_areas, unranked
-from fairsect.auditing.results import Affected, Finding, Result, Subgroup
+from fairsect.auditing.results import AffectedGroup, Finding, Result, Subgroup
 from fairsect.render.answer import Answer, KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.blocks import Tone
 from fairsect.render.notation import format_value, join_words, subgroup_name
@@ -361,7 +361,7 @@ class _PointWriter:
                 yield KeyPoint("Hidden if the attributes are taken one at a time", breach)
             return
 
-        def is_at(group: Affected) -> str:
+        def is_at(group: AffectedGroup) -> str:
             return f"{subgroup_name(group.key)} is at {self._value(group.value)}"
 
         alone = join_words([is_at(group) for group in hidden.alone])
@@ -448,7 +448,7 @@ class _PointWriter:
         return f"{subgroup_name(finding.key)}, {figures}."
 
     def _compared_with_overall(
-        self, group: Subgroup | Affected, excess: float, scored_rate: float | None = None
+        self, group: Subgroup | AffectedGroup, excess: float, scored_rate: float | None = None
     ) -> str:
         """As in "200 of 1,000 (20.0%) against 40.0% overall: 200 fewer people than at that rate".
 
@@ -469,7 +469,7 @@ class _PointWriter:
             return f"{figures} against {self._value(scored_rate)} in the subgroups compared"
         return overall
 
-    def _figures(self, group: Subgroup | Affected) -> str:
+    def _figures(self, group: Subgroup | AffectedGroup) -> str:
         """A group's value and size. An adjusted rate is not a ratio of counts, so it has none."""
         if self.result.is_pooled:
             return f"at {self._value(group.value)} like for like ({self.words.count(group.people)})"

@@ -11,12 +11,12 @@ from typing import cast
 
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.compute import compared_models, comparisons_of, rankings_of
-from fairsect.analyses.like_for_like.compute import pooled_entries
+from fairsect.analyses.like_for_like.compute import pooled_evaluations
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.checks import score_checks, with_calibrations
 from fairsect.analyses.scores.cutoffs import every_cutoff
 from fairsect.auditing.evaluation import Evaluation, evaluations_of
-from fairsect.auditing.provenance import provenance
+from fairsect.auditing.provenance import provenance_of
 from fairsect.auditing.results import Result
 from fairsect.auditing.settings import Settings
 from fairsect.inference.sampling import sampling_model
@@ -34,7 +34,7 @@ def audit_table(table: Table, settings: Settings) -> Audit:
     """Audit a table under these settings."""
     settings = settings.for_table(table)
     evaluations = list(evaluations_of(table, settings))
-    pooled = list(pooled_entries(table, settings, evaluations))
+    pooled = list(pooled_evaluations(table, settings, evaluations))
     return assemble_audit(table, settings, evaluations, pooled)
 
 
@@ -70,7 +70,7 @@ def assemble_audit(
     checks = score_checks(table, settings, [*pooled_results, *results])
     every_rates = [evaluation.rates for evaluation in evaluations]
     return Audit(
-        **vars(provenance(table, settings, every_rates, notes)),
+        **vars(provenance_of(table, settings, every_rates, notes)),
         uncertainty=settings.uncertainty,
         min_size=settings.min_size,
         pooled=with_calibrations(pooled_results, checks) or None,

@@ -14,7 +14,7 @@ from fairsect._core.allowlist import carry_over
 from fairsect._core.reasons import Why
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.auditing.provenance import left_out_note, over_the_strata
+from fairsect.auditing.provenance import left_out_note, sum_over_strata
 from fairsect.auditing.results import Result, Subgroup
 from fairsect.reporting.redaction import Redactor, WithheldTally
 
@@ -24,7 +24,8 @@ R = TypeVar("R", bound=Result)
 # The fields that hold no figure of a single stratum.
 POOLED_AUDIT_FIELDS = """
     sensitive control rows people where values classes weighted cluster labels_alone adverse
-    favourable direction valence seed confidence hide_below label words withheld backward cutoffs
+    favourable direction outcome_direction seed confidence hide_below label words withheld backward
+    cutoffs
     uncertainty min_size pooled_comparisons every_cutoff score_checks
 """
 _POOLED_RESULT_FIELDS = """
@@ -68,7 +69,7 @@ class AuditRedactor(Redactor[A]):
 
         # A label may be missing because of the decision, so the number of incomplete rows in a
         # small cell could reveal a decision. Those rows are counted over all the strata instead.
-        left_out = over_the_strata(audit.left_out, audit.sensitive)
+        left_out = sum_over_strata(audit.left_out, audit.sensitive)
         note_by_cell = left_out_note(audit.left_out, self.table.design)
         note_by_subgroup = left_out_note(left_out, self.table.design)
         notes = tuple(note_by_subgroup if note == note_by_cell else note for note in audit.notes)

@@ -10,7 +10,7 @@ from fairsect._core.text import counted, quote
 from fairsect._core.version import VERSION
 from fairsect.analyses.explain.gap_words import UNITS, Amounts, first_parts
 from fairsect.analyses.explain.results import PROXY_AUC, Explanation, SubgroupGap
-from fairsect.auditing.conclusion import large_places
+from fairsect.auditing.conclusion import large_subgroups
 from fairsect.render.answer import interval_header
 from fairsect.render.blocks import (
     Blocks,
@@ -195,7 +195,7 @@ def _still_possible(report: Explanation, amounts: Amounts) -> Iterator[str]:
     """As in an audit, the bound is of the large subgroups, since any tiny one allows a vast gap."""
     bounded = [subgroup for subgroup in report.subgroups if subgroup.interval]
     people = np.array([subgroup.people for subgroup in bounded], float)
-    covered = [bounded[place] for place in large_places(people, report.rows)]
+    covered = [bounded[place] for place in large_subgroups(people, report.rows)]
     if covered:
         widest = max(abs(end) for subgroup in covered for end in subgroup.interval or ())
         yield f"Gaps of up to {amounts.size(widest)} remain possible, in {UNITS[report.scale]}."

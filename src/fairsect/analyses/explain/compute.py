@@ -21,7 +21,7 @@ from fairsect.analyses.explain.contributions import (
 )
 from fairsect.analyses.explain.features import Features, read_model
 from fairsect.analyses.explain.results import PROXY_AUC, Explanation, FeaturePart, SubgroupGap
-from fairsect.auditing.direction import valence_of_class
+from fairsect.auditing.direction import infer_class_direction
 from fairsect.options.declarations import ScoreOptions
 from fairsect.sources.row_arrays import check_aligned, check_length, read_weights, subgroups_of_rows
 
@@ -237,7 +237,7 @@ def explain_gaps(
         weighted=weighted,
         adverse=options.adverse,
         favourable=options.favourable,
-        direction=valence_of_class(options, None, found.class_).direction,
+        direction=infer_class_direction(options, None, found.class_).direction,
         confidence=options.confidence,
         seed=options.seed,
         hide_below=options.hide_below,

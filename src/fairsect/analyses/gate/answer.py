@@ -22,7 +22,7 @@ from fairsect.analyses.gate.results import (
 )
 from fairsect.analyses.like_for_like import answer
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.auditing.provenance import how_many
+from fairsect.auditing.provenance import describe_left_out
 from fairsect.auditing.results import Result, Score
 from fairsect.inference.sample_size import MAX_GROWTH
 from fairsect.inference.verdict import Verdict
@@ -487,7 +487,7 @@ class Judged:
             yield from answer.caveats(result, join_words(self.check.control))
         if case.left_out:
             losses = [f"{each.size:,} from {subgroup_name(each.key)}" for each in case.left_out]
-            rows = how_many(case.left_out)
+            rows = describe_left_out(case.left_out)
             yield f"It left out {rows} with a missing value: {options.listed(losses)}."
         if absent := [f"{subgroup_name(key)} ({why})" for key, why in case.absent]:
             yield f"{counted(len(absent), 'subgroup')} took no part: {options.listed(absent)}."

@@ -12,9 +12,9 @@ from fairsect.analyses.audit.compute import assemble_audit
 from fairsect.analyses.gate.policy import Policy
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.analyses.gate.rules.base import Audited
-from fairsect.analyses.like_for_like.compute import for_meta_metrics, pooled_entries
+from fairsect.analyses.like_for_like.compute import for_meta_metrics, pooled_evaluations
 from fairsect.auditing.evaluation import Evaluation, evaluations_of
-from fairsect.auditing.settings import Settings, every_model, read_settings
+from fairsect.auditing.settings import Settings, model_names, read_settings
 from fairsect.inference.sample_size import min_sizes_to_try
 from fairsect.inference.verdict import worst
 from fairsect.meta import meta_metric
@@ -43,7 +43,7 @@ def policy_settings(policy: Policy, design: Design, recorded: Given | None = Non
     options["metric"] = policy.metrics
     options["meta"] = [*policy.metas, *as_tuple(options.get("meta"))]
     settings = read_settings(design, **options)
-    columns = every_model(design, options)
+    columns = model_names(design, options)
     for number, rule in enumerate(policy.rules, 1):
         try:
             rule.models(_with_models(design, columns))
@@ -96,7 +96,7 @@ def _entries(
         metas = tuple(meta for meta in settings.metas if meta in own or meta not in policy.metas)
         narrowed = replace(settings, metrics=(metric,), metas=metas)
         entries += (strata := list(evaluations_of(table, narrowed)))
-        pooled += pooled_entries(table, narrowed, strata)
+        pooled += pooled_evaluations(table, narrowed, strata)
     return entries, pooled
 
 

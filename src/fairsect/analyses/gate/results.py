@@ -9,7 +9,7 @@ from fairsect._core.strict_json import INLINE, optional
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted
 from fairsect.analyses.audit.results import Audit
-from fairsect.auditing.provenance import how_many
+from fairsect.auditing.provenance import describe_left_out
 from fairsect.auditing.results import LeftOut
 from fairsect.inference.verdict import Verdict
 from fairsect.meta.box import Interval
@@ -171,7 +171,7 @@ def with_reason(case: Case) -> Case:
     if case.left_out:
         losses = [f"{each.size:,} from {describe(each.key.values())}" for each in case.left_out]
         clauses.append(
-            f"it left out {how_many(case.left_out)} with a missing value: {first_few(losses)}"
+            f"it left out {describe_left_out(case.left_out)} with a missing value: {first_few(losses)}"
         )
     if case.absent:
         causes = [f"{describe(key.values())} ({why})" for key, why in case.absent]

@@ -37,7 +37,7 @@ from fairsect.analyses.hiring.phrases import (
     with_p,
 )
 from fairsect.analyses.hiring.results import AcrossJobs, HiringAudit, ImpactTable, JobComparison
-from fairsect.auditing.impact import is_below
+from fairsect.auditing.impact import is_below_four_fifths
 from fairsect.options.declarations import PAGE_HIDE_BELOW
 from fairsect.render.answer import KeyPoint, capitalised, join_sentences
 from fairsect.render.notation import (
@@ -269,7 +269,7 @@ def _flagged(audit: HiringAudit, about: Assessment) -> list[str]:
 def _by_the_rule(
     audit: HiringAudit, found: Sequence[tuple[Assessment, Disparity]]
 ) -> Iterator[str]:
-    if below := sum(is_below(each.line.impact_ratio or 0) for _, each in found):
+    if below := sum(is_below_four_fifths(each.line.impact_ratio or 0) for _, each in found):
         flagged = sum(each.is_adverse for _, each in found)
         yield (
             f"Against a tiny reference, {below:,} of the rule's own ratios "

@@ -33,7 +33,7 @@ from fairsect.analyses.hiring.results import (
     HiringAudit,
     ImpactTable,
 )
-from fairsect.auditing.results import OwnWords, Usage, Where
+from fairsect.auditing.results import RowFilter, UsageCounts, UserWording
 from fairsect.options.declarations import WordOptions, alpha_of
 from fairsect.table.sums import Table
 
@@ -304,8 +304,8 @@ class _Auditor:
             race=grid.race,
             ethnicity=grid.ethnicity,
             job=grid.job,
-            people=Usage(people, int(largest.counts.sum())),
-            where=Where(tests, table.intake.rows_removed) if tests else None,
+            people=UsageCounts(people, int(largest.counts.sum())),
+            where=RowFilter(tests, table.intake.rows_removed) if tests else None,
             values=values,
             assessments=tuple(counts.assessment for counts in assessed),
             tables=tuple(tables),
@@ -317,7 +317,7 @@ class _Auditor:
             exclude_small=call.exclude_small,
             confidence=call.confidence,
             hide_below=call.hide_below,
-            words=OwnWords(**WordOptions.among(vars(call))),
+            words=UserWording(**WordOptions.among(vars(call))),
             notes=tuple(self._notes(assessed)),
             map=as_tuple(table.intake.options.get("map")),
             leave_out_blanks=call.leave_out_blanks,

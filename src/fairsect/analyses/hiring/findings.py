@@ -16,7 +16,7 @@ from fairsect.analyses.hiring.results import (
     JobComparison,
 )
 from fairsect.auditing.direction import connotation_of
-from fairsect.auditing.impact import is_below
+from fairsect.auditing.impact import is_below_four_fifths
 
 # From the gravest down.
 HiringVerdict = Literal[
@@ -57,7 +57,9 @@ class Disparity:
     @property
     def is_sure(self) -> bool:
         """Whether a gap that stands is also below four-fifths."""
-        return self.line.clear_gap is not None and is_below(self.line.clear_gap.impact_ratio)
+        return self.line.clear_gap is not None and is_below_four_fifths(
+            self.line.clear_gap.impact_ratio
+        )
 
     @property
     def p_value(self) -> float:

@@ -17,8 +17,8 @@ from fairsect.analyses.hiring.results import (
     ImpactTable,
     JobComparison,
 )
-from fairsect.auditing.conclusion import large_places
-from fairsect.auditing.impact import MIN_SHARE, is_below
+from fairsect.auditing.conclusion import large_subgroups
+from fairsect.auditing.impact import MIN_SHARE, is_below_four_fifths
 from fairsect.auditing.results import plain_number
 from fairsect.inference import mantel_haenszel as mh
 from fairsect.inference.counts import clopper_pearson
@@ -53,7 +53,11 @@ def clearest(gaps: Iterable[ClearGap], reference: NamedKey) -> ClearGap | None:
     """The gap to the reference comes first, and then any that is below four-fifths."""
     return min(
         gaps,
-        key=lambda gap: (gap.against != reference, not is_below(gap.impact_ratio), gap.p_value),
+        key=lambda gap: (
+            gap.against != reference,
+            not is_below_four_fifths(gap.impact_ratio),
+            gap.p_value,
+        ),
         default=None,
     )
 
@@ -131,7 +135,7 @@ def _compared(lines: Sequence[Category], chosen: Conventions, none_selected: str
         line = replace(
             lines[place],
             impact_ratio=ratio,
-            below_four_fifths=is_below(ratio),
+            below_four_fifths=is_below_four_fifths(ratio),
             shortfall=plain_number(round(shortfall, 6)),
             reading="reference",
         )
@@ -143,7 +147,9 @@ def _compared(lines: Sequence[Category], chosen: Conventions, none_selected: str
                 p_value=p_value,
                 significant=significant,
                 significant_among_all=p_value <= chosen.among_all(len(places)),
-                reading=reading_of(below=is_below(ratio), significant=significant and ratio < 1),
+                reading=reading_of(
+                    below=is_below_four_fifths(ratio), significant=significant and ratio < 1
+                ),
                 clear_gap=clearest(gaps[index], reference),
             )
         compared[place] = line
@@ -187,7 +193,7 @@ def is_clearly_lower(counts: Floats, others: Floats, chosen: Conventions) -> boo
     """Under four-fifths of the others' rate, and by Fisher's test corrected for the tables."""
     if not (counts.sum() and others[0]):
         return False
-    if not is_below(float(counts[0] / counts.sum() / (others[0] / others.sum()))):
+    if not is_below_four_fifths(float(counts[0] / counts.sum() / (others[0] / others.sum()))):
         return False
     return bool(fisher_p_values(counts[None], others)[1][0] <= chosen.among_all(2))
 
@@ -197,7 +203,7 @@ def judged(table: Compared) -> list[Category]:
     lines = [line for line in table.categories if line.impact_ratio is not None]
     people = np.array([line.applicants for line in lines], float)
     everyone = sum(line.applicants or 0 for line in table.categories)
-    return [lines[place] for place in large_places(people, everyone)]
+    return [lines[place] for place in large_subgroups(people, everyone)]
 
 
 def ratio_allowed(table: Compared, alpha: float) -> float | None:
@@ -302,7 +308,9 @@ def _comparison(
         breslow_day_p_value=unlike.p_value if unlike else None,
         jobs_differ=differ,
         significant_among_all=p_value <= chosen.among_all(categories),
-        reading=reading_of(below=is_below(ratio), significant=p_value <= alpha and ratio < 1),
+        reading=reading_of(
+            below=is_below_four_fifths(ratio), significant=p_value <= alpha and ratio < 1
+        ),
         permutation_p_value=permuted,
     )
 
@@ -326,5 +334,6 @@ def _stands_out(job: ImpactTable, chosen: Conventions) -> bool:
     lines = [each for each in job.steady.categories if each.reading]
     gaps = (each.clear_gap for each in lines if each.clear_gap)
     return any(
-        is_below(gap.impact_ratio) and gap.p_value <= chosen.among_all(len(lines)) for gap in gaps
+        is_below_four_fifths(gap.impact_ratio) and gap.p_value <= chosen.among_all(len(lines))
+        for gap in gaps
     )

@@ -15,7 +15,7 @@ from fairsect.analyses.hiring.results import (
     ImpactTable,
 )
 from fairsect.auditing.impact import FOUR_FIFTHS
-from fairsect.auditing.results import OwnWords
+from fairsect.auditing.results import UserWording
 from fairsect.render.notation import (
     count_people,
     format_count,
@@ -39,7 +39,7 @@ _OF_DATES = {"<": "is before", "<=": "is on or before", ">": "is after", ">=": "
 
 
 def people_words(audit: HiringAudit) -> Phrases:
-    return Phrases(words=OwnWords(people=audit.words.people or "applicants"))
+    return Phrases(words=UserWording(people=audit.words.people or "applicants"))
 
 
 def eeo_name(audit: HiringAudit, column: str, value: str) -> str:

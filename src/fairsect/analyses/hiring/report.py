@@ -30,7 +30,7 @@ from fairsect.analyses.hiring.suppression import (
     public_minimum,
     without_small_categories,
 )
-from fairsect.auditing.direction import connotation_of, words_of
+from fairsect.auditing.direction import connotation_of, split_into_words
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import takes
 from fairsect.render.blocks import Heading, Words
@@ -87,7 +87,9 @@ def check_score_direction(call: HiringCall) -> None:
             "be the best.",
             f"add {lower} if they are, or else {higher}.",
         )
-    usual = [n for n in call.score if n not in doubtful and _HIGH_IS_GOOD.search(words_of(n))]
+    usual = [
+        n for n in call.score if n not in doubtful and _HIGH_IS_GOOD.search(split_into_words(n))
+    ]
     if call.lower_is_better and doubtful and usual:
         raise FairsectError(
             f"{lower} would apply to {quote(usual[0])} as well as to {quote(doubtful[0])}.",
@@ -147,16 +149,18 @@ def _check_statuses(column: str, positive: Collection[str], *, is_named: bool) -
 
 def _is_plain_refusal(name: str) -> bool:
     """Not "Declined", which is as often what the applicant did with an offer."""
-    return is_refusal(re.sub(r"^(?:is|was|got) ", "", words_of(name)))
+    return is_refusal(re.sub(r"^(?:is|was|got) ", "", split_into_words(name)))
 
 
 def _sounds_like_a_refusal(status: str) -> bool:
-    is_harm = connotation_of(status) == "harm" and not _MAY_BE_SELECTED.search(words_of(status))
+    is_harm = connotation_of(status) == "harm" and not _MAY_BE_SELECTED.search(
+        split_into_words(status)
+    )
     return is_harm or _is_plain_refusal(status)
 
 
 def _may_be_best_when_low(score: str) -> bool:
-    return bool(_RANK.search(words_of(score))) or connotation_of(score) == "harm"
+    return bool(_RANK.search(split_into_words(score))) or connotation_of(score) == "harm"
 
 
 # MERGED from api.hiring_call:

@@ -8,7 +8,7 @@ from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import NamedKey
 from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.results import OwnWords, Usage, Where
+from fairsect.auditing.results import RowFilter, UsageCounts, UserWording
 from fairsect.meta.box import Interval
 
 # What a ratio and its test come to, under the Uniform Guidelines.
@@ -194,8 +194,8 @@ class HiringAudit:
     race: str
     ethnicity: str | None
     job: str | None
-    people: Usage
-    where: Where | None
+    people: UsageCounts
+    where: RowFilter | None
     values: tuple[CategoryValues, ...]
     assessments: tuple[Assessment, ...]
     # For each assessment in turn: by sex, by race or ethnicity, and by both.
@@ -209,7 +209,7 @@ class HiringAudit:
     exclude_small: bool
     confidence: float
     hide_below: int | None
-    words: OwnWords
+    words: UserWording
     notes: tuple[str, ...]
     # The renamings that were asked for, as in "sex:1=Male".
     map: tuple[str, ...]

@@ -20,7 +20,7 @@ from fairsect.analyses.like_for_like.results import (
     StratumGap,
 )
 from fairsect.auditing.calibration import calibration_of
-from fairsect.auditing.conclusion import concluded
+from fairsect.auditing.conclusion import with_conclusion
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.findings import findings_of, harm_in_people, other_end_of
 from fairsect.auditing.provenance import left_out_of
@@ -147,7 +147,7 @@ def disagreement_of(noise: AdjustedRatesModel, alpha: float) -> StrataDisagreeme
 # One answer across the strata, for each model and base metric.
 
 
-def pooled_entries(
+def pooled_evaluations(
     table: Table, settings: Settings, entries: Sequence[Evaluation]
 ) -> Iterator[Evaluation]:
     """From the entries of all the strata. Without controls there are none."""
@@ -232,7 +232,7 @@ def pooled_result(
         disagreement=disagreement_of(noise, alpha) if alpha else None,
         clipped=bool((np.abs(rates.shares - rates.within_span.shares) > 1e-9).any()),
     )
-    result = concluded(result, evidence, alpha=settings.results_alpha / n_results)
+    result = with_conclusion(result, evidence, alpha=settings.results_alpha / n_results)
     # Whose gap is explained depends on the conclusion.
     return replace(result, explained=explained_gap(result, evidence, raw, settings.finding_alpha))
 

@@ -17,7 +17,7 @@ from fairsect.analyses.scores.findings import (
     unranked,
 )
 from fairsect.analyses.scores.results import ScoreAudit
-from fairsect.auditing.results import RiskCheck
+from fairsect.auditing.results import CalibrationCheck
 from fairsect.metrics.rates import BASE_RATE
 from fairsect.metrics.roc_auc import ROC_AUC
 from fairsect.render.answer import (
@@ -70,7 +70,7 @@ _YES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
 
 def chance(audit: ScoreAudit) -> str:
     """What the scores estimate. It is "the risk" only of a harm."""
-    if audit.valence.label == "harm" or audit.valence.label_harms:
+    if audit.outcome_direction.label == "harm" or audit.outcome_direction.label_harms:
         return "the risk"
     if audit.words.label_means:
         return f"the chance of {phrases_for(audit).label.subject}"
@@ -228,7 +228,7 @@ def _left_out(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
         yield f"It leaves out {whom} with no score or no label."
 
 
-def _how_much(check: RiskCheck) -> str:
+def _how_much(check: CalibrationCheck) -> str:
     low, high = sorted((check.expected, check.observed))
     if low < 1e-6 * high:
         return ""
@@ -237,7 +237,7 @@ def _how_much(check: RiskCheck) -> str:
     return f" by {100 * (high - low) / check.observed:.2g}%"
 
 
-def _figures(check: RiskCheck, audit: ScoreAudit) -> str:
+def _figures(check: CalibrationCheck, audit: ScoreAudit) -> str:
     words = phrases_for(audit)
     whom = (
         f"the rows in {words.count(check.people)}" if audit.cluster else words.count(check.people)
@@ -259,7 +259,7 @@ def _figures(check: RiskCheck, audit: ScoreAudit) -> str:
     return text
 
 
-def _in_short(check: RiskCheck) -> str:
+def _in_short(check: CalibrationCheck) -> str:
     if check.miscalibrated == "uneven":
         return subgroup_name(check.key)
     return f"{subgroup_name(check.key)} ({format_percent(check.expected)} expected, {format_percent(check.observed)} observed)"
@@ -434,7 +434,7 @@ def _figures_risk_and_outcome(
     return Fold(f"Observed over expected, for {score.model}", blocks, open=True, major=True)
 
 
-def _row(check: RiskCheck) -> TextRow:
+def _row(check: CalibrationCheck) -> TextRow:
     cells = [
         subgroup_name(check.key) or "(everyone)",
         format_percent(check.expected),

@@ -16,8 +16,8 @@ from fairsect._core.text import as_tuple, number_text
 from fairsect.analyses.like_for_like.compute import pooled_result
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.results import OutcomeCurve, OutcomeRate, OutcomesByScore, ScoreCheck
-from fairsect.auditing.calibration import calibration_of, joined_places
-from fairsect.auditing.direction import Valence
+from fairsect.auditing.calibration import calibration_of, merge_small_bins
+from fairsect.auditing.direction import OutcomeDirection
 from fairsect.auditing.results import Calibration, Result, plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.counts import clopper_pearson, effective_counts
@@ -138,7 +138,7 @@ def _curves(
     keys: list[NamedKey], sums: Floats, ends: list[Interval], enough: Floats, alpha: float | None
 ) -> Iterator[OutcomeCurve]:
     """Scores that too few of a subgroup have are joined to their neighbours."""
-    places = joined_places(sums[PEOPLE].sum(axis=-1), enough)
+    places = merge_small_bins(sums[PEOPLE].sum(axis=-1), enough)
     for subgroup, key in enumerate(keys):
         held = np.flatnonzero(sums[WEIGHT, subgroup].any(axis=-1))
         firsts = np.flatnonzero(np.diff(places[subgroup, held], prepend=-1))
@@ -193,7 +193,7 @@ def _at_the_same_score(
     settings = replace(
         settings,
         metas=(),
-        valence=Valence("unknown", None, None),
+        outcome_direction=OutcomeDirection("unknown", None, None),
         finding_alpha=settings.alpha / 2 / n_results,
         results_alpha=settings.alpha / 2 / n_results,
     )

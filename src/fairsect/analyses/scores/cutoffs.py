@@ -209,7 +209,9 @@ class _Sweep:
             model=self.score,
             metric=self.metric.name,
             base_metric=self.metric,
-            worse=self.metric.worse(adverse=self.settings.valence.harms_under(self.metric)),
+            worse=self.metric.worse(
+                adverse=self.settings.outcome_direction.harms_under(self.metric)
+            ),
             points=tuple(map(self._point, range(len(self.rates)))),
             tested=(shares[0], shares[-1]) if shares else None,
             untested=untested,

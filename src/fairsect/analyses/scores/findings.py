@@ -16,9 +16,9 @@ from fairsect.analyses.scores.results import (
     OutcomesByScore,
     ScoreAudit,
 )
-from fairsect.auditing.conclusion import large_places
+from fairsect.auditing.conclusion import large_subgroups
 from fairsect.auditing.impact import FOUR_FIFTHS, MIN_PEOPLE
-from fairsect.auditing.results import Calibration, CurvePoint, Result, RiskCheck, Subgroup
+from fairsect.auditing.results import Calibration, CalibrationCheck, CurvePoint, Result, Subgroup
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
 from fairsect.metrics.roc_auc import ROC_AUC
@@ -64,14 +64,14 @@ class ModelCalibration:
         return [found.key for result in self.results for found in result.findings if found.clear]
 
     @property
-    def miscalibrated(self) -> list[RiskCheck]:
+    def miscalibrated(self) -> list[CalibrationCheck]:
         return [check for check in self.worst_first if check.miscalibrated]
 
     @cached_property
-    def worst_first(self) -> list[RiskCheck]:
+    def worst_first(self) -> list[CalibrationCheck]:
         """By how far off each surely is. The most extreme ratios are mostly of too few."""
 
-        def surely(check: RiskCheck) -> tuple[bool, float, float]:
+        def surely(check: CalibrationCheck) -> tuple[bool, float, float]:
             low, high = check.interval or (check.observed_over_expected or 1,) * 2
             factor = max(low, 1 / high if high else math.inf, 1) if check.expected else math.inf
             is_off = bool(check.miscalibrated)
@@ -94,7 +94,7 @@ class ModelCalibration:
         """In points, or else in proportion: twice everyone's risk is more points for some."""
         overall = self.calibration.overall.observed_over_expected or 0
 
-        def fits(check: RiskCheck) -> bool:
+        def fits(check: CalibrationCheck) -> bool:
             low, high = check.interval or (overall, overall)
             slack = _SLACK * (high - low)
             return low - slack <= overall <= high + slack
@@ -144,7 +144,7 @@ class ModelCalibration:
         checks, overall = self.calibration.subgroups, self.calibration.overall
         people = np.array([check.people for check in checks], float)
         everyone = max(overall.people, people.sum())
-        covered = [checks[place] for place in large_places(people, everyone)]
+        covered = [checks[place] for place in large_subgroups(people, everyone)]
         ratios = [end for check in covered or [overall] for end in check.interval or ()]
         errors = [check.error_interval for check in covered or [overall]]
         # A subgroup may have too little data only because its rows lack a score or a label.
@@ -240,7 +240,7 @@ def has_decisions(audit: ScoreAudit) -> bool:
     return any(result.base_metric.is_rate for result in audit.results)
 
 
-def furthest_point(check: RiskCheck) -> CurvePoint | None:
+def furthest_point(check: CalibrationCheck) -> CurvePoint | None:
     """The point of a reliability curve that is surest to be far from its score."""
 
     def surely(point: CurvePoint) -> float:
@@ -250,7 +250,7 @@ def furthest_point(check: RiskCheck) -> CurvePoint | None:
     return max(check.curve, key=surely, default=None)
 
 
-def contrary_point(check: RiskCheck) -> CurvePoint | None:
+def contrary_point(check: CalibrationCheck) -> CurvePoint | None:
     """The point that is surest to be off the other way from the average, if one clearly is."""
     if check.miscalibrated not in ("overstated", "understated"):
         return None

@@ -6,7 +6,7 @@ from functools import partial
 
 from fairsect._core.text import counted
 from fairsect.analyses.search.compute import Group, Search
-from fairsect.auditing.provenance import how_many
+from fairsect.auditing.provenance import describe_left_out
 from fairsect.render import notation
 from fairsect.render.answer import (
     KeyPoint,
@@ -207,7 +207,7 @@ def _without_a_finding(search: Search) -> Iterator[KeyPoint]:
 def _missing_values(search: Search) -> Iterator[KeyPoint]:
     if lost := search.left_out:
         largest = f"The largest loss is {lost[0].size:,} from {subgroup_name(lost[0].key)}."
-        text = f"It leaves out {how_many(lost)} with a missing value. {largest}"
+        text = f"It leaves out {describe_left_out(lost)} with a missing value. {largest}"
         yield KeyPoint("Missing values", text, is_vital=True)
 
 

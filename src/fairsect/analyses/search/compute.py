@@ -13,7 +13,7 @@ from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.conclusion import not_ruled_out
 from fairsect.auditing.findings import findings_of
-from fairsect.auditing.provenance import left_out_of, provenance
+from fairsect.auditing.provenance import left_out_of, provenance_of
 from fairsect.auditing.results import (
     LeftOut,
     MeasuredRates,
@@ -125,7 +125,7 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
             possible = not_ruled_out(settings.evidence(rates))
             searched[rates] = replace(searched[rates], **possible._asdict())
     return Search(
-        **vars(provenance(table, settings, every_rates, notes)),
+        **vars(provenance_of(table, settings, every_rates, notes)),
         depth=depth,
         searched=tuple(searched.values()),
         groups=tuple(sorted(found, key=_strongest_first)),

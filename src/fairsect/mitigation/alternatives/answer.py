@@ -6,7 +6,7 @@ from typing import Literal
 from fairsect._core.text import counted, quote
 from fairsect.analyses.comparison import answer
 from fairsect.analyses.comparison.results import ModelComparison
-from fairsect.auditing.impact import is_below
+from fairsect.auditing.impact import is_below_four_fifths
 from fairsect.auditing.results import SelectedSubgroup
 from fairsect.meta.box import Interval
 from fairsect.mitigation.alternatives.results import LEVELS_DOWN, Alternatives, Candidate, Standing
@@ -161,7 +161,7 @@ def _direction(record: Alternatives) -> str:
     if record.audit is None:
         return f"The labels do not say which class is positive, {unknown}. Name it with pos_label."
     if record.audit.direction == "unknown":
-        harm = quote(record.audit.valence.harm_word or "")
+        harm = quote(record.audit.outcome_direction.harm_word or "")
         return f"{harm} sounds like a harm, {unknown}. Give adverse=True or favourable=True."
     if record.audit.direction == "assumed":
         positive = quote(record.positive)
@@ -216,7 +216,9 @@ def _fairness(record: Alternatives, best: Candidate) -> str:
             format_ratio(plain.lowest_impact_ratio),
             format_ratio(best.lowest_impact_ratio),
         )
-        below = ", which is below the 0.8 of the 80% rule" * (is_below(best.lowest_impact_ratio))
+        below = ", which is below the 0.8 of the 80% rule" * (
+            is_below_four_fifths(best.lowest_impact_ratio)
+        )
         said += f". The lowest {impact_ratio(record)} goes from {before} to {after}{below}"
     if change and change.interval and change.interval_note and not best.is_clearly_fairer:
         said += f". The interval is the wider kind, because {change.interval_note}"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect.analyses.audit.report import Report, audit
-from fairsect.auditing.direction import Valence
+from fairsect.auditing.direction import OutcomeDirection
 from fairsect.auditing.impact import MIN_PEOPLE, ratios_of
 from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.estimate import Estimate
@@ -46,7 +46,7 @@ class HeldOut:
     people: People
     options: ScoreOptions
     label: Label
-    valence: Valence
+    outcome_direction: OutcomeDirection
     share_is_set: bool
     # If so, nothing is known of which decision is the good one.
     positive_is_guessed: bool = False
@@ -166,7 +166,7 @@ class HeldOut:
             pair = self._pair(metric, decisions, plain)
             model, baseline = pair.model.rates, pair.baseline.rates
             if (
-                (worse := model.worse(adverse=self.valence.harms_under(metric)))
+                (worse := model.worse(adverse=self.outcome_direction.harms_under(metric)))
                 and significant_rate_changes(pair, alpha).are_all_losses(worse)
                 and is_fairer_by_levelling_down(self.goal.meta, model, baseline, worse)
             ):
@@ -183,10 +183,10 @@ class HeldOut:
         return max(MIN_PEOPLE, self.options.min_size, self.options.hide_below or 0)
 
     def lowest_impact_ratio(self, decisions: Decisions) -> float | None:
-        if self.positive_is_guessed or self.valence.harms is None:
+        if self.positive_is_guessed or self.outcome_direction.harms is None:
             return None
         evidence = self._evidence(SELECTION_RATE, decisions, "model")
-        ratios = ratios_of(evidence, adverse=self.valence.harms)
+        ratios = ratios_of(evidence, adverse=self.outcome_direction.harms)
         if isinstance(ratios, str):
             return None
         is_large = evidence.rates.people[evidence.rates.included] >= self.impact_min_size
@@ -229,7 +229,7 @@ class HeldOut:
             meta=self.goal.meta,
             reference=self.goal.reference or None,
             adverse=options.adverse,
-            favourable=self.valence.direction == "favourable",
+            favourable=self.outcome_direction.direction == "favourable",
             confidence=options.confidence,
             min_size=options.min_size,
             hide_below=options.hide_below,

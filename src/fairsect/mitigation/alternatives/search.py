@@ -16,7 +16,7 @@ from sklearn.utils.validation import _num_samples, column_or_1d
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Indices
 from fairsect._core.text import as_text
-from fairsect.auditing.direction import valence_of_class
+from fairsect.auditing.direction import infer_class_direction
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.part import checked_number
 from fairsect.mitigation.alternatives.family import (
@@ -142,7 +142,7 @@ def tradeoff(
     may_guess = share is None and not (family.is_boosted or adverse or favourable)
     positive = goal.positive_class(classes, fair.pos_label, guess=may_guess)
     is_guessed = fair.pos_label is None and not default_positives(classes)
-    valence = valence_of_class(options, label_name, positive)
+    outcome_direction = infer_class_direction(options, label_name, positive)
     name = label_name if isinstance(label_name, str) and label_name.strip() else "y"
     label = Label(name, as_text(positive) or "")
     rows = _Rows(X, y, People.read(sensitive_features, y == positive, sample_weight), positive)
@@ -152,11 +152,13 @@ def tradeoff(
     choosing_rows = 0
     if settings is None or len(settings) > 1:
         fitting, choosing = training.split(test_size, random_state)
-        held = HeldOut(goal, choosing.people, options, label, valence, share is not None)
+        held = HeldOut(goal, choosing.people, options, label, outcome_direction, share is not None)
         trials = _trials(family, settings, at_most, fitting, choosing, held)
         settings, choosing_rows = settings or tuple(trials), len(choosing.y)
 
-    held = HeldOut(goal, reporting.people, options, label, valence, share is not None, is_guessed)
+    held = HeldOut(
+        goal, reporting.people, options, label, outcome_direction, share is not None, is_guessed
+    )
     fit = partial(_point, family, trials, training, reporting, held)
     with warnings.catch_warnings(record=True, action="always") as caught:
         plain = fit(family.plain, None)

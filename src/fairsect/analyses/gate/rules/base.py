@@ -179,8 +179,11 @@ class Rule(BaseModel, ABC):
         return ()
 
     def check_direction(self, settings: Settings) -> None:
-        if any(settings.valence.harms_under(metric) is None for metric in self.directed_metrics):
-            word = settings.valence.harm_word
+        if any(
+            settings.outcome_direction.harms_under(metric) is None
+            for metric in self.directed_metrics
+        ):
+            word = settings.outcome_direction.harm_word
             cause = (
                 f"{quote(word)} sounds like a harm" if word else "the label's name leaves it open"
             )

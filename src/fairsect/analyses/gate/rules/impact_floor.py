@@ -18,7 +18,7 @@ from fairsect.analyses.gate.rules.base import (
     untested,
 )
 from fairsect.auditing.evaluation import Evaluation
-from fairsect.auditing.impact import Ratios, ratios_of
+from fairsect.auditing.impact import ImpactRatios, ratios_of
 from fairsect.auditing.results import plain_number
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
@@ -67,7 +67,7 @@ class ImpactFloor(Rule):
         for entry in audited.entries:
             yield with_reason(self._case(entry, audited))
 
-    def _ratios(self, evidence: Evidence, audited: Audited) -> Ratios | str:
+    def _ratios(self, evidence: Evidence, audited: Audited) -> ImpactRatios | str:
         # Its upper ends spend the whole of α, so every further chance to fail takes its share.
         strict = audited.settings.alpha / audited.chances
         return ratios_of(evidence, adverse=audited.settings.harms, breach_alpha=strict)
