@@ -6,8 +6,8 @@ In the package, its parts would be options.py, compute.py, answer.py and report.
 from dataclasses import dataclass
 from functools import partial
 
+from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.provenance import provenance_of
-from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import read_settings
 from fairsect.options.command_lines import command_line
 from fairsect.options.commands import Command

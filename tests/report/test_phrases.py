@@ -4,8 +4,8 @@ import pytest
 from media import brief, in_full, in_order
 
 import fairsect
+from fairsect.auditing.base_report import UserWording
 from fairsect.auditing.direction import OutcomeDirection
-from fairsect.auditing.results import UserWording
 from fairsect.metrics.catalogue import METRICS, read_metrics
 from fairsect.reporting.phrases import Phrases, event_from_phrase
 

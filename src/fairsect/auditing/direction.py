@@ -5,15 +5,30 @@ can confirm that the decision is good, or leave the direction unknown, but never
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
+from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.metrics.metric import Metric
 from fairsect.options.declarations import ScoreOptions
 from fairsect.table.design import Design
+from fairsect.table.statistics import (
+    CLUSTER_PEOPLE,
+    MISSING,
+    NEGATIVE,
+    POSITIVE,
+    ROWS,
+    WEIGHT,
+    WITH_ANY_ROW,
+)
+from fairsect.table.sums import Table
+
+# MERGED from auditing.direction:
+# Whether the positive decision is good or bad for the person: as stated, or as its name suggests.
+
 
 # "assumed" is taken as favourable, and the answer says so. Under "unknown" no side is worse.
 DecisionDirection = Literal["adverse", "favourable", "assumed", "unknown"]
@@ -147,3 +162,42 @@ def _connotations(
         if connotation := connotation_of(words):
             found.setdefault(connotation, words)
     return found
+
+
+@dataclass(frozen=True)
+class BackwardModel:
+    """A model whose positive decision makes the positive label clearly less likely."""
+
+    model: str
+    # The share with a positive label, among those with each decision.
+    if_positive: float
+    if_negative: float
+
+
+# MERGED from auditing.backward:
+# Models whose positive decision goes against the positive label, as approval does with default.
+
+
+# A model that is merely useless is not backward: the odds of the label must fall by this factor,
+# from one end of an interval with this chance of error to the other.
+_ODDS_RATIO, _ERROR = 1.25, 0.01
+
+
+def backward_models(table: Table) -> Iterator[BackwardModel]:
+    """Compares Clopper and Pearson's intervals for the label's rate under the two decisions."""
+    design = table.design
+    if not design.labelled or design.labels_alone or design.multiclass or not table.people.any():
+        return
+    # The cautious reading of clusters is that each one's rows are all alike.
+    clusters = table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum() if design.cluster else None
+    rows_each = max(table.people.sum() / clusters, 1) if clusters else 1
+    for model in design.models:
+        by_label = table.confusion(model)[:ROWS, ..., :MISSING, :MISSING].sum(axis=(1, 2))
+        by_decision = by_label.swapaxes(-2, -1)
+        if not by_decision[WEIGHT].any(axis=-1).all():
+            continue
+        low, high = clopper_pearson(effective_counts(by_decision) / rows_each, _ERROR)
+        at_most, at_least = high[POSITIVE, POSITIVE], low[NEGATIVE, POSITIVE]
+        if at_least * (1 - at_most) > _ODDS_RATIO * at_most * (1 - at_least):
+            rates = by_decision[WEIGHT, :, POSITIVE] / by_decision[WEIGHT].sum(axis=-1)
+            yield BackwardModel(model, float(rates[POSITIVE]), float(rates[NEGATIVE]))

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from fairsect._core import progress
 from fairsect._core.subgroups import Floats
+from fairsect.auditing.affected import harm_in_people
 from fairsect.auditing.calibration import calibration_of
 from fairsect.auditing.conclusion import with_conclusion
-from fairsect.auditing.findings import findings_of, harm_in_people, other_end_of, pattern_of
+from fairsect.auditing.findings import findings_of, other_end_of, pattern_of
 from fairsect.auditing.impact import subgroups_of
-from fairsect.auditing.provenance import left_out_of
+from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.results import Result, Score
 from fairsect.auditing.scores import Labels, scores_of, with_subsets
 from fairsect.auditing.settings import Settings

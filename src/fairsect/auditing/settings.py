@@ -6,10 +6,12 @@ from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.text import as_tuple, counted, find_position
-from fairsect.auditing.direction import OutcomeDirection, infer_direction
-from fairsect.auditing.results import BackwardModel
+from fairsect.auditing.direction import (
+    OutcomeDirection,
+    backward_models,
+    infer_direction,
+)
 from fairsect.auditing.scores import largest_subset
-from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.evidence import Evidence
 from fairsect.meta import PANEL, MetaMetric, meta_metric
 from fairsect.meta.direct.subgroup_fairness import MAX_ATTRIBUTES
@@ -20,45 +22,7 @@ from fairsect.metrics.metric import Metric, Side
 from fairsect.metrics.rates import RateMetric
 from fairsect.options.declarations import CutoffOptions, ScoreOptions
 from fairsect.table.design import Design
-from fairsect.table.statistics import (
-    CLUSTER_PEOPLE,
-    MISSING,
-    NEGATIVE,
-    POSITIVE,
-    ROWS,
-    WEIGHT,
-    WITH_ANY_ROW,
-)
 from fairsect.table.sums import Table
-
-# MERGED from auditing.backward:
-# Models whose positive decision goes against the positive label, as approval does with default.
-
-
-# A model that is merely useless is not backward: the odds of the label must fall by this factor,
-# from one end of an interval with this chance of error to the other.
-_ODDS_RATIO, _ERROR = 1.25, 0.01
-
-
-def backward_models(table: Table) -> Iterator[BackwardModel]:
-    """Compares Clopper and Pearson's intervals for the label's rate under the two decisions."""
-    design = table.design
-    if not design.labelled or design.labels_alone or design.multiclass or not table.people.any():
-        return
-    # The cautious reading of clusters is that each one's rows are all alike.
-    clusters = table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum() if design.cluster else None
-    rows_each = max(table.people.sum() / clusters, 1) if clusters else 1
-    for model in design.models:
-        by_label = table.confusion(model)[:ROWS, ..., :MISSING, :MISSING].sum(axis=(1, 2))
-        by_decision = by_label.swapaxes(-2, -1)
-        if not by_decision[WEIGHT].any(axis=-1).all():
-            continue
-        low, high = clopper_pearson(effective_counts(by_decision) / rows_each, _ERROR)
-        at_most, at_least = high[POSITIVE, POSITIVE], low[NEGATIVE, POSITIVE]
-        if at_least * (1 - at_most) > _ODDS_RATIO * at_most * (1 - at_least):
-            rates = by_decision[WEIGHT, :, POSITIVE] / by_decision[WEIGHT].sum(axis=-1)
-            yield BackwardModel(model, float(rates[POSITIVE]), float(rates[NEGATIVE]))
-
 
 # MERGED from auditing.settings:
 # The options that say how a table is scored, checked against that table.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairsect.auditing.results import Cutoff, Provenance
+from fairsect.auditing.base_report import Cutoff, Provenance
 from fairsect.render.answer import join_sentences
 from fairsect.render.blocks import Blocks, Card, Paragraph
 from fairsect.render.notation import format_percent

@@ -29,8 +29,8 @@ from fairsect._core import progress, strict_json
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.saving import StrPath, check_destination, write_atomically
 from fairsect._core.text import counted
+from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.provenance import provenance_of
-from fairsect.auditing.results import Provenance
 from fairsect.auditing.settings import Settings, read_settings
 from fairsect.metrics.calibration import AUTOMATIC_CALIBRATION
 from fairsect.options.declarations import PAGE_HIDE_BELOW

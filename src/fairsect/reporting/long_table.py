@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairsect._core.subgroups import NamedKey, describe
-from fairsect.auditing.results import Provenance
+from fairsect.auditing.base_report import Provenance
 from fairsect.metrics.metric import Scope, Topic
 from fairsect.render.exports import Frame, KeyPath, Row
 

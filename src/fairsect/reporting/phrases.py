@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 
 from fairsect._core.levels import is_unknown
 from fairsect._core.subgroups import NamedKey, describe
+from fairsect.auditing.base_report import Provenance, UserWording
 from fairsect.auditing.direction import OutcomeDirection
-from fairsect.auditing.results import Provenance, UserWording
 from fairsect.metrics.metric import Metric, Scope, Side, Topic
 from fairsect.metrics.rates import SELECTION_RATE, RateMetric
 from fairsect.metrics.roc_auc import ROC_AUC

@@ -11,7 +11,7 @@ from typing import TypeVar, overload
 
 from fairsect._core.text import counted, listing
 from fairsect._core.version import VERSION
-from fairsect.auditing.results import Provenance
+from fairsect.auditing.base_report import Provenance
 from fairsect.options.command_lines import files_in, without_folders
 from fairsect.render.answer import join_sentences, sentence, with_full_stop
 from fairsect.render.blocks import (

@@ -19,9 +19,10 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Indices, NamedKey
+from fairsect.auditing.base_report import Provenance, UsageCounts
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.provenance import left_out_totals
-from fairsect.auditing.results import Provenance, UsageCounts, Withheld
+from fairsect.auditing.left_out import left_out_totals
+from fairsect.auditing.results import Withheld
 from fairsect.metrics.disaggregated import strata
 from fairsect.metrics.metric import Metric, Scope
 from fairsect.reporting.suppression import (

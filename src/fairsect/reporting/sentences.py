@@ -12,9 +12,10 @@ from typing import Protocol
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
+from fairsect.auditing.base_report import BaseAudit, Provenance
 from fairsect.auditing.impact import FOUR_FIFTHS
-from fairsect.auditing.provenance import describe_left_out, left_out_totals
-from fairsect.auditing.results import BaseAudit, MeasuredRates, Provenance, Result, Score
+from fairsect.auditing.left_out import describe_left_out, left_out_totals
+from fairsect.auditing.results import MeasuredRates, Result, Score
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
 from fairsect.render.notation import (
     SizedGroup,

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
-from fairsect.auditing.results import Provenance, Withheld
+from fairsect.auditing.base_report import Provenance
+from fairsect.auditing.results import Withheld
 from fairsect.inference.verdict import Verdict
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import join_sentences

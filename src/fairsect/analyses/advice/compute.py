@@ -14,8 +14,8 @@ from fairsect.analyses.advice.questions import HARM, PATTERN, RANGE_RATIONALE, R
 from fairsect.analyses.gate.policy import Policy, read_policy
 from fairsect.analyses.gate.results import RuleVerdict
 from fairsect.analyses.gate.rules.base import untested
+from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.direction import infer_direction
-from fairsect.auditing.results import Provenance
 from fairsect.inference import draws
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.missing_data import cannot_exceed_one

@@ -14,7 +14,7 @@ from fairsect._core.allowlist import carry_over
 from fairsect._core.reasons import Why
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.auditing.provenance import left_out_note, sum_over_strata
+from fairsect.auditing.left_out import left_out_note, sum_over_strata
 from fairsect.auditing.results import Result, Subgroup
 from fairsect.reporting.redaction import Redactor, WithheldTally
 
@@ -25,8 +25,7 @@ R = TypeVar("R", bound=Result)
 POOLED_AUDIT_FIELDS = """
     sensitive control rows people where values classes weighted cluster labels_alone adverse
     favourable direction outcome_direction seed confidence hide_below label words withheld backward
-    cutoffs
-    uncertainty min_size pooled_comparisons every_cutoff score_checks
+    cutoffs uncertainty min_size pooled_comparisons every_cutoff score_checks
 """
 _POOLED_RESULT_FIELDS = """
     model metric stratum class_ base_metric overall p_value p_value_undefined worse findings

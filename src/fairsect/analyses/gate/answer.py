@@ -22,7 +22,7 @@ from fairsect.analyses.gate.results import (
 )
 from fairsect.analyses.like_for_like import answer
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.auditing.provenance import describe_left_out
+from fairsect.auditing.left_out import describe_left_out
 from fairsect.auditing.results import Result, Score
 from fairsect.inference.sample_size import MAX_GROWTH
 from fairsect.inference.verdict import Verdict

@@ -8,7 +8,8 @@ from enum import Enum
 from fairsect._core.text import counted, matching_positions
 from fairsect.analyses.audit.findings import top_level_results
 from fairsect.analyses.gate.results import Case, Check, Guard, NewHarm, RuleVerdict
-from fairsect.auditing.results import Provenance, Result
+from fairsect.auditing.base_report import Provenance
+from fairsect.auditing.results import Result
 from fairsect.inference.verdict import Verdict, verdict_within
 from fairsect.metrics.metric import Metric
 from fairsect.render.notation import count_people, format_gap, format_value

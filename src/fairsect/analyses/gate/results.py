@@ -9,7 +9,7 @@ from fairsect._core.strict_json import INLINE, optional
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted
 from fairsect.analyses.audit.results import Audit
-from fairsect.auditing.provenance import describe_left_out
+from fairsect.auditing.left_out import describe_left_out
 from fairsect.auditing.results import LeftOut
 from fairsect.inference.verdict import Verdict
 from fairsect.meta.box import Interval

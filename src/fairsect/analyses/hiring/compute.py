@@ -33,7 +33,7 @@ from fairsect.analyses.hiring.results import (
     HiringAudit,
     ImpactTable,
 )
-from fairsect.auditing.results import RowFilter, UsageCounts, UserWording
+from fairsect.auditing.base_report import RowFilter, UsageCounts, UserWording
 from fairsect.options.declarations import WordOptions, alpha_of
 from fairsect.table.sums import Table
 

@@ -14,8 +14,8 @@ from fairsect.analyses.hiring.results import (
     HiringAudit,
     ImpactTable,
 )
+from fairsect.auditing.base_report import UserWording
 from fairsect.auditing.impact import FOUR_FIFTHS
-from fairsect.auditing.results import UserWording
 from fairsect.render.notation import (
     count_people,
     format_count,

@@ -7,8 +7,8 @@ from typing import Literal
 from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import NamedKey
 from fairsect.analyses.hiring.assessments import Assessment
+from fairsect.auditing.base_report import RowFilter, UsageCounts, UserWording
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.results import RowFilter, UsageCounts, UserWording
 from fairsect.meta.box import Interval
 
 # What a ratio and its test come to, under the Uniform Guidelines.

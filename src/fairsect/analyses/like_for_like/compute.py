@@ -19,11 +19,12 @@ from fairsect.analyses.like_for_like.results import (
     StrataDisagreement,
     StratumGap,
 )
+from fairsect.auditing.affected import harm_in_people
 from fairsect.auditing.calibration import calibration_of
 from fairsect.auditing.conclusion import with_conclusion
 from fairsect.auditing.evaluation import Evaluation
-from fairsect.auditing.findings import findings_of, harm_in_people, other_end_of
-from fairsect.auditing.provenance import left_out_of
+from fairsect.auditing.findings import findings_of, other_end_of
+from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.results import Score, plain_number
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import Settings

@@ -5,7 +5,8 @@ from enum import Enum, auto
 from typing import Literal
 
 from fairsect._core.subgroups import NamedKey
-from fairsect.auditing.results import BaseAudit, Result, Score, Subgroup
+from fairsect.auditing.base_report import BaseAudit
+from fairsect.auditing.results import Result, Score, Subgroup
 from fairsect.inference.stratified_tests import PooledTest
 from fairsect.meta.box import Interval
 

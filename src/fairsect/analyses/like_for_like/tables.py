@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from fairsect._core.subgroups import describe
 from fairsect.analyses.like_for_like.results import AdjustedSubgroup, PooledResult
-from fairsect.auditing.results import BaseAudit, Subgroup
+from fairsect.auditing.base_report import BaseAudit
+from fairsect.auditing.results import Subgroup
 from fairsect.render import notation
 from fairsect.render.answer import interval_header
 from fairsect.render.blocks import (

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from fairsect._core.text import counted
-from fairsect.analyses.search.compute import Group, Search
-from fairsect.auditing.provenance import describe_left_out
+from fairsect.analyses.search.results import Group, Search
+from fairsect.auditing.left_out import describe_left_out
 from fairsect.render import notation
 from fairsect.render.answer import (
     KeyPoint,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from fairsect._core.text import counted
-from fairsect.analyses.search.compute import Group
+from fairsect.analyses.search.results import Group
 from fairsect.render import notation
 from fairsect.render.canvas import (
     BLUE,

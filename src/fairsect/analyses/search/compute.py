@@ -1,27 +1,21 @@
 """The search for groups whose rate really differs from everyone else's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from fairsect._core import progress
 from fairsect._core.arrays import z_above
-from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import counted
+from fairsect.analyses.search.results import Group, Search, Searched
 from fairsect.auditing.conclusion import not_ruled_out
 from fairsect.auditing.findings import findings_of
-from fairsect.auditing.provenance import left_out_of, provenance_of
-from fairsect.auditing.results import (
-    LeftOut,
-    MeasuredRates,
-    NotCovered,
-    Provenance,
-    Withheld,
-    plain_number,
-)
+from fairsect.auditing.left_out import left_out_of
+from fairsect.auditing.provenance import provenance_of
+from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
@@ -29,60 +23,10 @@ from fairsect.inference.groups import MarginalGroups
 from fairsect.inference.sampling import count_model
 from fairsect.inference.subgroup_tests import signed_g_statistics
 from fairsect.meta.arrays import ROUNDING
-from fairsect.meta.box import Interval
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.metric import Scope, Side
+from fairsect.metrics.metric import Side
 from fairsect.table.statistics import PEOPLE, WEIGHT
 from fairsect.table.sums import Table
-
-
-@dataclass(frozen=True)
-class Group(Scope):
-    """A group that differs from the `rest`, and the narrower ones that are much like it."""
-
-    key: NamedKey
-    numerator: float
-    denominator: float
-    people: float
-    value: float
-    interval: Interval
-    rest: float
-    side: Side
-    worse_off: bool | None
-    statistic: float
-    p_value: float
-    # Whether it is the subgroup that an audit names first, as the surest to be far out.
-    most_severe: bool = False
-    folded: tuple["Group", ...] = ()
-    # With clusters: the rows that its people have in the denominator.
-    rows: float | None = optional()
-
-
-@dataclass(frozen=True)
-class Searched(MeasuredRates):
-    """One set of rates that was searched."""
-
-    overall: float | None
-    tried: int
-    left_out: tuple[LeftOut, ...]
-    people: float | None
-    # Where no group was found, as in an audit's result with no clear gap.
-    gap_allowed: float | None = None
-    ratio_allowed: Interval | None = None
-    not_covered: NotCovered | None = None
-    withheld: Withheld | None = optional()
-
-
-@dataclass(frozen=True)
-class Search(Provenance):
-    depth: int
-    searched: tuple[Searched, ...]
-    groups: tuple[Group, ...]
-
-    @property
-    def measured_rates(self) -> tuple[Searched, ...]:
-        """The same as `searched`."""
-        return self.searched
 
 
 def search_table(table: Table, settings: Settings, depth: int) -> Search:

@@ -1,6 +1,6 @@
 """A search's long table: how many groups were found, and each group's rate."""
 
-from fairsect.analyses.search.compute import Search
+from fairsect.analyses.search.results import Search
 from fairsect.render.exports import LongTable, Row, figures_of, value_and_interval
 from fairsect.reporting.long_table import key_name, rate_figures, scope_frame, scope_path, scope_row
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fairsect.analyses.search.answer import clearest_group, every_group, groups_found
-from fairsect.analyses.search.compute import Search, search_table
+from fairsect.analyses.search.compute import search_table
 from fairsect.analyses.search.exports import search_long_table
 from fairsect.analyses.search.options import SearchCall
+from fairsect.analyses.search.results import Search
 from fairsect.analyses.search.suppression import SearchRedactor
 from fairsect.auditing.settings import read_settings
 from fairsect.metrics.catalogue import require_rate

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fairsect.analyses.search.compute import Search
+from fairsect.analyses.search.results import Search
 from fairsect.reporting.redaction import Redactor, WithheldTally
 
 

@@ -23,7 +23,7 @@ from fairsect._core.arrays import divide
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.analyses.gate.results import Guard, NewHarm, UnjudgedGroup
-from fairsect.auditing.findings import MAX_ATTRIBUTE_SETS
+from fairsect.auditing.affected import MAX_ATTRIBUTE_SETS
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence
