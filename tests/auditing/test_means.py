@@ -180,7 +180,7 @@ def test_means_add_and_roll_up():
         ({"metric": "mse", "label": None}, "needs the true outcomes"),
         ({"metric": "mse", "score": None}, "needs a model's scores"),
         ({"metric": "mse", "label": "sex"}, "not a number"),
-        ({"metric": "brier", "score": "w"}, "no probability"),
+        ({"metric": "brier", "score": "w"}, "not a probability"),
         ({"metric": "auc", "label": "n"}, "positive one is unclear"),
         ({"metric": "mean=absent"}, "no column 'absent'"),
         ({"metric": ["mse", "tpr"]}, "not yet a decision"),

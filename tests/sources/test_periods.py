@@ -72,8 +72,8 @@ def test_missing_dates_and_whole_months():
     ("cell", "period", "message"),
     [
         ("03/04/2026", "month", "may have the day or the month first, such as '03/04/2026'"),
-        ("2026-02-29", "month", "no date of the form 2026-03-04, such as '2026-02-29'"),
-        ("2026/02/16", "month", "no date of the form 2026-03-04"),
+        ("2026-02-29", "month", "not a date of the form 2026-03-04, such as '2026-02-29'"),
+        ("2026/02/16", "month", "not a date of the form 2026-03-04"),
         ("2100-02-29", "week", "no date"),
         ("2026-04-31", "day", "no date"),
         ("2026-03", "week", "cannot be cut by week"),

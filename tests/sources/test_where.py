@@ -65,7 +65,7 @@ def test_what_is_kept(loans, where, kept):
         ("g=.*", "matches no row"),
         (["g=M", "action=1"], "keeps none of 5 rows"),
         (["band>20", "action=1"], r"cannot be decided.* holds '65\+', '<30'"),
-        ("action>2026-01-01", "which is no date"),
+        ("action>2026-01-01", "not a date"),
     ],
 )
 def test_what_is_refused(write, where, message):

@@ -7,8 +7,7 @@ denominator. Its cluster-robust variance rests on
 
 So for each ratio and subgroup the table keeps four *moments*: the number of clusters with m > 0,
 Σm², Σym and Σy². A query finds them with two group-bys: by cluster, to total each cluster's
-amounts, and then by subgroup, to sum their products. Nothing of the size of the data leaves the
-engine.
+amounts, and then by subgroup, to sum their products. The table holds no cluster's identifier.
 
 A cluster such as a site may have rows in several subgroups, and squares of its totals cannot be
 added afterwards. The moments are therefore kept at one *level* for each subset of the attributes

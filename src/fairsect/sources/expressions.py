@@ -107,7 +107,7 @@ class Field:
 
     @property
     def number(self) -> nw.Expr:
-        """The cells as floats, with null where a cell is missing or is no number.
+        """The cells as floats, with null where a cell is missing or is not a number.
 
         With no `decimal`, the mark in an ambiguous cell such as "12.000" is read as a decimal mark.
         `mark_use` then shows whether the rest of the column supports that.

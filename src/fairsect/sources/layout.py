@@ -288,8 +288,8 @@ def parse_condition(text: object) -> RowCondition:
                 return condition
     raise FairsectError(
         f"{option_name('where')} cannot take {quote(str(text), 80)}.",
-        "write one test at a time, in quotes: COL=VALUE, COL!=VALUE, or <, <=, > or >= with a "
-        "plain number or a date, as in 'age>=18' or 'day<2026-03-01'.",
+        "write one condition at a time, in quotes: COL=VALUE, COL!=VALUE, or <, <=, > or >= with "
+        "a plain number or a date, as in 'age>=18' or 'day<2026-03-01'.",
     )
 
 

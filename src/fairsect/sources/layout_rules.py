@@ -232,8 +232,8 @@ def _check_metrics_have_their_inputs(layout: Layout) -> None:
     for metric in layout.metrics:
         if layout.cluster and not metric.is_average:
             raise FairsectError(
-                f"{metric.name} is no ratio of sums, so {option_name('cluster')} cannot allow for "
-                "its clusters.",
+                f"{metric.name} is not a ratio of sums, so it cannot be used with "
+                f"{option_name('cluster')}.",
                 "audit it on one row of each cluster, or use a metric that is a rate or a mean.",
             )
         refusals = metric.refusals(

@@ -1,7 +1,7 @@
 """The words that stand for a missing label, prediction or number, such as "NA" and "#N/A".
 
-These words do not apply to attributes, where "NA" may be North America. An attribute's value is
-missing only if its cell is empty or `unknown` names it: see `_core.levels`.
+These words do not apply to an attribute that is read as categories, where "NA" may be North
+America. Such a value is missing only if its cell is empty or `unknown` names it: see `LevelRules`.
 """
 
 from collections.abc import Iterable, Sequence

@@ -59,7 +59,7 @@ def parse_number(text: str, decimal: str | None = None) -> float | None:
     """The number that a text spells, or None if it spells none.
 
     With no `decimal` mark, either mark is accepted. A single text has no column to settle an
-    ambiguity, so "1.000" is one, as in Python, and "1,000" is no number.
+    ambiguity, so "1.000" is one, as in Python, and "1,000" is not a number.
     """
     if decimal is None and "," in text and re.match(AMBIGUOUS_PATTERN, text):
         return None

@@ -39,7 +39,7 @@ def date_key(field: Field, period: Period) -> nw.Expr:
     """The key that the engine groups by: the day, or the month if that is fine enough.
 
     A typed date gives an integer such as 20260301, since writing timestamps as text is slow. Text
-    gives "2026-03-01" or "2026-03". A cell that is no date gives 0 or "".
+    gives "2026-03-01" or "2026-03". A cell that is not a date gives 0 or "".
     """
     is_date = _is_date(field, period)
     if _has_date_type(field):
@@ -75,10 +75,10 @@ def date_checks(field: Field, period: Period) -> Iterator[tuple[nw.Expr, str, st
         )
     yield (
         unless_date(has_value),
-        f"cannot be cut by {period}: it holds a value that is no date of the form 2026-03-04, "
-        "such as {example},",
+        f"cannot be cut by {period}: it holds a value that is not a date of the form "
+        "2026-03-04, such as {example},",
         "write the dates as in 2026-03-04; in a spreadsheet, format the cells as dates. "
-        f"If the value stands for no date, name it with {option_name('unknown')}.",
+        f"If the value means that the date is not known, name it with {option_name('unknown')}.",
     )
 
 

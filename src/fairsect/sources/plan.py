@@ -415,7 +415,7 @@ class Plan:
         self._add_check(
             column,
             (score < 0) | (score > 1),
-            "holds a score that is no probability, such as {example},",
+            "holds a score that is not a probability, such as {example},",
             f"{needed_by} needs scores from 0 to 1. Cut other scores with "
             f"{option_name('threshold')}.",
         )

@@ -166,7 +166,8 @@ def check_selections(selections: Sequence[Selection], layout: Layout) -> list[st
         raise FairsectError(
             f"{option_name('where')} {listing(map(str, layout.where))} keeps none of "
             f"{counted(removed, 'row')}.",
-            "loosen a test. All must hold together, but for several = on one column.",
+            "loosen a condition. A row must pass all of them, except that several = conditions "
+            "on one column are alternatives.",
         )
     undecided = sum((selection.undecided for selection in selections), Counter[str]())
     for column, count in undecided.items():
@@ -339,7 +340,7 @@ class _TestedColumn:
         return [raw for name in names for raw in self._rules.raw_values(self._attribute, name)]
 
     def _as_stored_number(self, value: str) -> float | None:
-        """A value as this column would store it, or None if the value is no number."""
+        """A value as this column would store it, or None if the value is not a number."""
         number = parse_number(value, self._decimal)
         if number is None:
             number = finite_number(fold(value))
@@ -467,6 +468,6 @@ def _unreadable_error(
     return FairsectError(
         f"{option_name('where')} {quote(str(condition))} cannot be decided: "
         f"column {quote(condition.column)} of {source.name} holds {listing(examples, most=3)}, "
-        f"which is no {kind}.",
+        f"which is not a {kind}.",
         f"write {form}, or choose among such values with = or !=.",
     )

@@ -176,7 +176,7 @@ def _files_at(location: str | os.PathLike[str]) -> list[File]:
     else:
         root = next((parent for parent in path.parents if not glob.has_magic(str(parent))), path)
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    paths = set()
+    paths: set[Path] = set()
     for match in matches:
         if match.is_dir():
             paths.update(inner for inner in match.rglob("*") if inner.is_file())
