@@ -120,7 +120,7 @@ def test_repeating_each_persons_row_adds_no_evidence():
     )
     assert repeated.people == once.people
     assert repeated.interval == pytest.approx(once.interval, abs=0.01)
-    with pytest.raises(FairsectError, match="calibration_error .*ratio of sums.*`cluster`"):
+    with pytest.raises(FairsectError, match=r"calibration_error .*ratio of sums.*`cluster`"):
         fairsect.audit(frame, **COLUMNS, cluster="id", metric="calibration_error")
 
 

@@ -216,7 +216,7 @@ def test_a_row_without_a_cluster_is_refused(write, missing):
 
 
 def test_what_clusters_cannot_be_had_for():
-    with pytest.raises(FairsectError, match="roc_auc .*ratio of sums.*`cluster`"):
+    with pytest.raises(FairsectError, match=r"roc_auc .*ratio of sums.*`cluster`"):
         fairsect.audit(FRAME, **OPTIONS | {"prediction": "s"}, metric="auc")
     many = {name: [0, 1] for name in "abcdefgp"} | {"id": [1, 1]}
     with pytest.raises(FairsectError, match="7 attributes vary within a cluster"):

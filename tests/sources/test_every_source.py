@@ -273,7 +273,7 @@ def test_numbers_written_as_text(source):
 
 
 def test_soft_scores_must_be_probabilities(source):
-    with pytest.raises(FairsectError, match="probability.*'7'"):
+    with pytest.raises(FairsectError, match=r"probability.*'7'"):
         audit(source(g=["a", "b"], y=[1, 0], s=[1, 7]), prediction=None, score="s", soft=True)
 
 
