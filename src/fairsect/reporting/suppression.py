@@ -209,7 +209,7 @@ def _withheld_by_metric(table: Table, metrics: Sequence[Metric], below: int) -> 
                 if has_marginal_rate or not _have_disjoint_denominators(metric, other):
                     cells = cells | small[other]
         if not _can_withhold_by_class(table, metric):
-            cells = _in_every_class(cells.any(axis=1), table)
+            cells = _in_every_class(np.asarray(cells.any(axis=1)), table)
         withheld[metric.name] = cells
     return withheld
 
