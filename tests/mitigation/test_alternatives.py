@@ -17,7 +17,8 @@ from xgboost import XGBClassifier
 import fairsect
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, FairLogisticRegression, tradeoff
-from fairsect.mitigation.alternatives.results import ChoiceRule, Trial, usual_cost
+from fairsect.mitigation.alternatives.choice import ChoiceRule, default_cost
+from fairsect.mitigation.alternatives.results import Trial
 
 X, Y, A = biased_rows(size=3000)
 TRAIN, TEST = train_test_split(np.arange(len(Y)), test_size=0.3, random_state=0, stratify=Y)
@@ -129,13 +130,13 @@ def test_a_refit_that_clearly_costs_too_much_gives_way_to_the_next(accuracy_chan
     found = replace(found, points=tuple(points), plain=points[0])
     assert list(found.to_pandas().standing) == standings
     is_named = "than allowed, on the reporting rows: “strength 0.3”" in said(found)
-    assert is_named == (found.best is points[1])
+    assert is_named == (found.best is found.points[1])
 
 
 def test_a_rare_class_has_less_accuracy_to_spend():
     """By lot, selecting 2% at a base rate of 2% is 96.08% accurate."""
-    assert usual_cost(Trial(0.9808, 0.02, 0, False), 0.02) == 0.002
-    assert usual_cost(Trial(0.8, 0.5, 0, False), 0.5) == 0.01
+    assert default_cost(Trial(0.9808, 0.02, 0, False), 0.02) == 0.002
+    assert default_cost(Trial(0.8, 0.5, 0, False), 0.5) == 0.01
 
 
 def test_a_pipeline_at_a_share_with_labels_in_words():

@@ -94,13 +94,13 @@ class TestLevellingDown:
 @pytest.mark.parametrize("direction", [{}, {"adverse": True}])
 def test_a_search_and_an_audit_agree_on_levelling_down(metric, direction):
     found = searched("y", strengths=[0], metric=metric, meta="max:one-vs-all", **direction)
-    held, plain = found._reporting, found.plain.decided
+    held, plain = found._reporting, found.plain.row_decisions
     is_b, rng = held.people.subgroup_of == 1, np.random.default_rng(0)
     outcomes = set()
     for share in np.linspace(0.01, 0.3, 12):
         moved = rng.random(len(plain)) < share
         for decided in (plain & ~(moved & is_b), plain | (moved & ~is_b)):
-            comparisons = held.audited({"plain": plain, "new": decided}).comparisons
+            comparisons = held.audit({"plain": plain, "new": decided}).comparisons
             searched_on = comparisons[:-1] or comparisons
             expected = any(x.model == "new" for c in searched_on for x in c.levelled_down)
             assert held.levels_down(decided, plain) == expected

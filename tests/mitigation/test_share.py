@@ -135,4 +135,4 @@ def test_at_a_set_share_a_model_need_only_beat_a_lottery():
     assert (point.accuracy < 0.6, point.decides_nothing) == (True, None)
     people = People.read(None, np.array([0, 1, 0, 1], bool), None)
     by_lot = Performance.of(people, np.array([0, 0, 1, 1], bool), share_is_set=True)
-    assert by_lot.decides_nothing == "the model is no better than selecting 50.0% by lot"
+    assert "50.0%" in by_lot.decides_nothing

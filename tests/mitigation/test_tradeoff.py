@@ -46,7 +46,7 @@ def constructed(swept, at_most, *points):
         interval = None if undefined else (score - 0.05, score + 0.05)
         measured = replace(template.decisions, value=score, interval=interval, undefined=undefined)
         own = {"name": f"strength {place}", "strength": place, "choosing": None}
-        return replace(template, **own, accuracy=accuracy, decisions=measured)
+        return replace(template, **own, accuracy=accuracy, score=measured)
 
     made = tuple(point(place, *each) for place, each in enumerate(points))
     return replace(swept, points=made, at_most=at_most)

@@ -102,6 +102,20 @@ def bonett_price_interval(counts: Floats, error: float) -> Ends:
     return np.maximum((up - down - margin) / sizes, -1), np.minimum((up - down + margin) / sizes, 1)
 
 
+def is_levelling_down(pair: ModelPair, meta: MetaMetric, worse: Side | None, alpha: float) -> bool:
+    """Return whether the model levels down from its baseline.
+
+    It does if it is fairer mainly through its losses, some subgroup is significantly worse off,
+    and no subgroup is significantly better off. `worse` is the harmful direction of the rate. If
+    that is unknown, the answer is no.
+    """
+    return (
+        worse is not None
+        and is_fairer_by_levelling_down(meta, pair.model.rates, pair.baseline.rates, worse)
+        and significant_rate_changes(pair, alpha).are_all_losses(worse)
+    )
+
+
 def is_fairer_by_levelling_down(
     meta: MetaMetric, model: Disaggregated, than: Disaggregated, worse: Side
 ) -> bool:

@@ -1,7 +1,11 @@
-"""The record of a search for a fairer model. Its fields are the keys of its JSON."""
+"""The record of a search for a fairer model. The fields of these classes are the keys of its JSON.
 
-import math
-from collections.abc import Sequence
+The *plain* model is the user's model, trained without regard to fairness. A *candidate* is that
+model at one fairness setting. Each candidate is fitted twice. Its first fit is a `Trial`, measured
+on the *choosing rows* and used to choose. Its final fit is a `Candidate`, measured on the separate
+*reporting rows*, so that the reported figures are not biased by the ranking.
+"""
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,15 +14,11 @@ from fairsect.analyses.audit.results import Audit
 from fairsect.auditing.results import Withheld
 from fairsect.inference.estimate import Estimate
 from fairsect.inference.paired import Change
-from fairsect.inference.verdict import Verdict, exceeds
+from fairsect.inference.verdict import Verdict
 from fairsect.meta.box import Interval
 
-# MERGED from auditing.alternatives:
-# The record of a search for a fairer model. Its fields are the keys of its JSON.
-
-
-# What the rule made of a candidate. Those "less accurate" or "less fair" qualified, and lost.
-# One that is "ruled out" won on the choosing rows, and its refit failed on the reporting rows.
+# Why a candidate was or was not chosen. A "less accurate" or "less fair" candidate qualified, but
+# lost. A "ruled out" candidate won on the choosing rows, but was vetoed on the reporting rows.
 Standing = Literal[
     "chosen",
     "over the limit",
@@ -37,58 +37,70 @@ LEVELS_DOWN: frozenset[Standing] = frozenset({"levels down", "ruled out: levels 
 
 @dataclass(frozen=True)
 class Trial:
-    """A candidate on the rows that the choice is made on."""
+    """The figures that the choice is based on: a candidate's first fit, on the choosing rows."""
 
     accuracy: float
     selected: float
     score: float | None
-    # Whether it is constant, or as good as constant.
+    # Whether the model is constant or nearly constant.
     decides_nothing: bool
-    # Whether a test of equality finds its subgroups' rates no further apart than chance explains.
+    # Whether a test of equal rates across the subgroups is not significant.
     within_chance: bool = False
-    # Whether it scores lower than the plain model mostly by making subgroups worse off.
+    # Whether it scores lower than the plain model mainly by making subgroups worse off.
     levels_down: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    """One setting's model on the reporting rows. Each change is from the plain model's figure."""
+    """One setting's final model, measured on the reporting rows.
+
+    Each change is this model's figure minus the plain model's, and is None for the plain model.
+    """
 
     name: str
+    # A penalised classifier has a strength. A booster has a training limit, unless it is plain.
     strength: float | None
     limit: float | None
+    # None if there was only one setting, and so no choice to make.
     choosing: Trial | None
-    # None for a plain model that only stands as the baseline.
+    # None for a plain model that is only the baseline, and could not be chosen.
     standing: Standing | None
     accuracy: float
     accuracy_interval: Interval
     accuracy_change: float | None
     accuracy_change_interval: Interval | None
+    # The share of people who get the positive decision.
     selected: float
     recall: float | None
     auc: float | None
+    # The fairness score of the decisions, and its change.
     score: Estimate
     change: Change | None
     lowest_impact_ratio: float | None
+    # The verdict of the score against the user's limit, if there is one.
     verdict: Verdict | None
+    # Whether it is on the Pareto frontier of accuracy and score.
     on_frontier: bool
+    # Why the model is constant or nearly constant, if it is.
     decides_nothing: str | None
+    # Whether it scores lower than the plain model mainly by making subgroups worse off.
     levels_down: bool
     # Whether training met its `limit`, if it had one.
     limit_met: bool | None
-    # The first candidate that gives every reporting row the same score, if another does.
+    # The name of the first earlier candidate that gives every reporting row the same score.
     same_as: str | None
-    # What training fell short of.
+    # Sentences that report any limit or share that training missed.
     notes: tuple[str, ...]
 
     @property
     def is_clearly_fairer(self) -> bool:
+        """Whether the whole confidence interval of the change in score is below 0."""
         return bool(self.change and self.change.interval and self.change.interval[1] < 0)
 
 
 @dataclass(frozen=True)
 class RowsUsed:
-    """The `choosing` rows are a part of the `training` rows, which a first fit does without."""
+    """The number of rows in each split. The `choosing` rows are a part of the `training` rows."""
 
     training: int
     choosing: int
@@ -97,10 +109,12 @@ class RowsUsed:
 
 @dataclass(frozen=True)
 class Alternatives:
+    """The whole search: its settings, its candidates, the choice and the verdict."""
+
     estimator: str
     features: tuple[str, ...]
     sensitive: tuple[str, ...]
-    # Those of them that are among the features.
+    # The sensitive attributes that are among the features.
     sensitive_in_features: tuple[str, ...]
     metric: str
     meta: str
@@ -118,36 +132,45 @@ class Alternatives:
     verdict: Verdict
     reason: str
     notes: tuple[str, ...]
-    # The plain model first.
+    # The plain model comes first.
     candidates: tuple[Candidate, ...]
-    # Of the plain model and the chosen one, on the reporting rows. It says who is harmed, so there
-    # is none if `positive` was only a guess.
+    # The audit of the plain and the chosen model, on the reporting rows. An audit says who is
+    # harmed, so there is none if the positive class was only a guess.
     audit: Audit | None
-    # Of the reporting rows. The choice and the verdicts still rest on everyone.
+    # The small subgroups left out of the figures. The choice and the verdicts still use all rows.
     withheld: Withheld | None = optional()
 
     @property
     def adverse(self) -> bool:
+        """Whether the positive decision harms the person."""
         return self.audit is not None and self.audit.adverse
 
     @property
     def knows_direction(self) -> bool:
-        """Whether anyone can be called worse off."""
+        """Whether it is known which decision is the good one, so that harm can be reported."""
         return self.audit is not None and self.audit.direction != "unknown"
 
     @property
     def distinct(self) -> list[Candidate]:
-        """The plain one, and one for each other model: the chosen one, or else the first."""
-        kept: dict[str, Candidate] = {}
-        for each in self.candidates:
-            if each.same_as is None or each is self.best:
-                kept[each.same_as or each.name] = each
-        return [self.plain, *(each for each in kept.values() if each is not self.plain)]
+        """One candidate for each distinct model, with the plain model first.
+
+        Of the settings that gave the same model, the chosen one is listed, or else the first.
+        """
+        by_model: dict[str, Candidate] = {}
+        for candidate in self.candidates:
+            if candidate.same_as is None or candidate is self.best:
+                by_model[candidate.same_as or candidate.name] = candidate
+        others = [candidate for candidate in by_model.values() if candidate is not self.plain]
+        return [self.plain, *others]
 
     def alike(self, candidate: Candidate) -> list[Candidate]:
-        """The others that came out as the same model."""
-        first = candidate.same_as or candidate.name
-        return [c for c in self.candidates if (c.same_as or c.name) == first and c is not candidate]
+        """Return the other candidates whose settings gave the same model as this one."""
+        model = candidate.same_as or candidate.name
+        return [
+            other
+            for other in self.candidates
+            if other is not candidate and (other.same_as or other.name) == model
+        ]
 
     @property
     def plain(self) -> Candidate:
@@ -155,69 +178,8 @@ class Alternatives:
 
     @property
     def best(self) -> Candidate | None:
-        return next((each for each in self.candidates if each.standing == "chosen"), None)
-
-
-# MERGED from mitigation.alternative_search.choice:
-# The rule that chooses among the candidates.
-
-
-# With no limit, a fairer model may cost this much accuracy. A rare class has little to lose, so it
-# may cost no more than this part of the plain model's lead over a lottery either.
-USUAL_COST, PART_OF_THE_LEAD = 0.01, 0.1
-
-
-@dataclass(frozen=True)
-class ChoiceRule:
-    """The most accurate within a limit or, without one, the fairest. Either, within a cost."""
-
-    at_most: float | None
-    cost_at_most: float | None
-
-    def standings(
-        self, trials: Sequence[Trial], plain: Trial, vetoes: Sequence[Standing | None] = ()
-    ) -> list[Standing]:
-        """The trials rank the candidates. The first that has no veto against it is chosen."""
-        faults = [self._fault(trial, plain) for trial in trials]
-        qualified = [place for place, fault in enumerate(faults) if fault is None]
-        best = None
-        for place in sorted(qualified, key=lambda place: self._rank(trials[place])):
-            faults[place] = vetoes[place] if vetoes else None
-            if faults[place] is None:
-                best = place
-                break
-        lost: Standing = "less fair" if self.at_most is None else "less accurate"
-        return [
-            "chosen" if place == best else fault or ("constant" if trial.decides_nothing else lost)
-            for place, (trial, fault) in enumerate(zip(trials, faults, strict=True))
-        ]
-
-    def veto(self, levels_down: bool, accuracy_change: Interval | None) -> Standing | None:
-        """What the reporting rows clearly show against a refit, which can differ from its trial."""
-        if levels_down:
-            return "ruled out: levels down"
-        if self.cost_at_most is None or accuracy_change is None:
-            return None
-        return "ruled out: too costly" if exceeds(-accuracy_change[1], self.cost_at_most) else None
-
-    def _fault(self, trial: Trial, plain: Trial) -> Standing | None:
-        if trial.score is None:
-            return "no score"
-        if self.at_most is not None and exceeds(trial.score, self.at_most):
-            return "over the limit"
-        if self.at_most is None and plain.within_chance and trial is not plain:
-            return "not needed"  # It would spend accuracy on noise.
-        most = math.inf if self.cost_at_most is None else self.cost_at_most
-        if exceeds(plain.accuracy - trial.accuracy, most):
-            return "too costly"
-        return "levels down" if trial.levels_down else None
-
-    def _rank(self, trial: Trial) -> tuple[bool, float, float]:
-        """A constant is fair by every score, so it comes last."""
-        score, error = round(trial.score or 0, 12), -trial.accuracy
-        return trial.decides_nothing, *((score, error) if self.at_most is None else (error, score))
-
-
-def usual_cost(plain: Trial, base_rate: float) -> float:
-    by_lot = plain.selected * base_rate + (1 - plain.selected) * (1 - base_rate)
-    return float(f"{min(USUAL_COST, PART_OF_THE_LEAD * max(plain.accuracy - by_lot, 0)):.2g}")
+        """The chosen candidate, if any qualified."""
+        for candidate in self.candidates:
+            if candidate.standing == "chosen":
+                return candidate
+        return None
