@@ -239,6 +239,8 @@ def test_where_everyone_is_withheld_the_page_says_so():
     page = words_of(fairsect.audit(rows, sensitive="sex", prediction="hired").to_html())
     assert in_order(page, "leaves out", "100.0%", "(4)")
     assert "75.0%" not in page
+    # Three people were hired, so the page must not say that no positive value occurs at all.
+    assert in_order(page, "hired =", "shown")
 
 
 @pytest.mark.parametrize("source", ["pandas", "polars", "files"])

@@ -392,6 +392,8 @@ def positive_definition(data: Provenance, column: str | None) -> str:
         if values.column == column:
             spellings = (_WHOLE_FLOAT.sub(r"\1", value) for value in values.positive)
             positives = list(dict.fromkeys(spellings))[:_MAX_POSITIVE_VALUES]
+            if not positives and data.withheld:  # A withheld person may have a positive value.
+                return f"{column} = nothing that occurs among those shown"
             return f"{column} = {join_words(positives, 'or') or 'nothing that occurs'}"
     return column or ""
 
