@@ -14,8 +14,8 @@ from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.analyses.hiring import results as hiring
 from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.like_for_like.results import PooledResult, StrataDisagreement
-from fairsect.auditing.provenance import provenance
-from fairsect.auditing.results import Provenance
+from fairsect.auditing.base_report import Provenance
+from fairsect.auditing.provenance import provenance_of
 from fairsect.auditing.settings import read_settings
 from fairsect.mitigation import FairLogisticRegression, tradeoff
 from fairsect.mitigation.alternatives.report import Point
@@ -145,7 +145,7 @@ def careless(selected_of_three, hide_below):
     def analyse(table):
         rates = next(settings.rates(table))
         listed = tuple(rates.shares[rates.included, 0].tolist())
-        return Careless(**vars(provenance(table, settings)), rates=listed)
+        return Careless(**vars(provenance_of(table, settings)), rates=listed)
 
     return CarelessReport._from_table(analyse, table, settings, "fairsect careless")
 
