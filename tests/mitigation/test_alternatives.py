@@ -162,7 +162,9 @@ def test_default_limits_reach_below_the_one_asked_for():
 
 def test_a_limit_that_training_missed_is_on_the_record():
     found = search(TREES, limits=[0])
-    assert "Training did not meet the limit of 0" in said(found)
+    missed = found.points[1]
+    assert missed.limit_met is False
+    assert missed.notes[0] in said(found)
 
 
 def test_the_change_under_equalized_odds_is_that_of_the_larger_score():
@@ -211,7 +213,7 @@ def test_the_page_withholds_small_subgroups_and_text_stays_text(tmp_path):
 
 def test_a_warning_of_every_fit_is_given_once():
     group = np.where(np.arange(len(Y)) < 9, "few", A.sex)
-    with pytest.warns(FairsectWarning, match="too few people") as caught:
+    with pytest.warns(FairsectWarning, match="1 subgroup.*'few'") as caught:
         search(TREES, sensitive_features=group, meta=GAP, limits=[0.3, 0.2])
     assert len(caught) == 1
 

@@ -26,6 +26,8 @@ import fairsect
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, fairness_scorer
 from fairsect.mitigation.boosting import cross_fitting
+from fairsect.mitigation.fitted import MissedTargetWarning
+from fairsect.mitigation.performance import ConstantModelWarning
 
 MEAN = "mean:one-vs-mean:size"
 X, Y, A = biased_rows(size=2000)
@@ -128,7 +130,7 @@ def test_a_weight_on_a_class_selects_more_of_it(trees):
     "estimator",
     [light(), light(linear_tree=True), light(boosting_type="dart"), extreme()],
 )
-@pytest.mark.filterwarnings("ignore:Training did not meet")
+@pytest.mark.filterwarnings("ignore::fairsect.mitigation.fitted.MissedTargetWarning")
 def test_the_saved_booster_decides_alike_in_its_own_library(estimator, tmp_path):
     model = fitted(estimator, messy(X), selection_share=0.3, at_most=0.05)
     rows = messy(np.vstack([X, X_NEW]))
@@ -244,26 +246,27 @@ def test_its_scores_are_not_passed_off_as_probabilities():
 
 
 def test_a_limit_that_was_not_met_is_reported():
-    with pytest.warns(FairsectWarning, match="did not meet the limit of 0"):
+    with pytest.warns(MissedTargetWarning, match="raise at_most"):
         model = fitted(light(n_estimators=2), at_most=0, selection_share=0.44)
     assert model.fairness_.limit_met is False
 
 
 @both
 def test_features_that_say_nothing(trees):
-    with pytest.warns(FairsectWarning, match="everyone the same decision"):
+    with pytest.warns(ConstantModelWarning):
         model = fitted(trees(n_estimators=3), 0 * X)
     assert (model.predict(X) == Y.mean().round()).all()
 
 
 def test_a_tiny_subgroup_does_not_set_the_limit_unless_asked():
     attributes = A.assign(race=A.race.where(A.index > 0, "C"))
-    with pytest.warns(FairsectWarning, match="1 subgroup had too few people.*C"):
+    with pytest.warns(FairsectWarning, match="1 subgroup.*C"):
         model = fitted(light(), A=attributes, meta=GAP, at_most=0.1)
     assert np.ptp(A[1:].assign(p=model.predict(X[1:])).groupby(list(A)).p.mean()) <= 0.1
     with pytest.warns(FairsectWarning) as caught:
         fitted(light(), A=attributes, meta=GAP, at_most=0.1, min_size=1)
-    assert "did not meet the limit" in str(caught[0].message)
+    assert caught[0].category is MissedTargetWarning
+    assert "limit of 0.1" in str(caught[0].message)
 
 
 @pytest.mark.parametrize(

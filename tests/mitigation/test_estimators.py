@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from statistical.coverage.rates import Median
 
 import fairsect
-from fairsect import FairsectError, FairsectWarning, meta
+from fairsect import FairsectError, meta
 from fairsect.mitigation import (
     FairLogisticRegression,
     FairMLPClassifier,
@@ -26,6 +26,7 @@ from fairsect.mitigation import (
     fairness_scorer,
     linear,
 )
+from fairsect.mitigation.performance import ConstantModelWarning
 
 X, Y, A = biased_rows()
 
@@ -258,7 +259,7 @@ def test_a_fit_that_does_not_converge_says_so(model):
 
 
 def test_a_constant_model_says_so():
-    with pytest.warns(FairsectWarning, match="everyone the same decision"):
+    with pytest.warns(ConstantModelWarning):
         FairLogisticRegression(strength=1).fit(0 * X, Y, sensitive_features=A)
 
 

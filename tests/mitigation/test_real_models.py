@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairLogisticRegression, FairThresholds, fairness_scorer, tradeoff
+from fairsect.mitigation.performance import ConstantModelWarning
 
 X, Y, A = biased_rows(size=1000)
 SEX = A[["sex"]]
@@ -65,7 +66,7 @@ def test_an_unfitted_forest_is_held_to_the_limit_on_rows_that_it_did_not_learn_f
 
 def test_a_fitted_forest_on_its_own_training_rows():
     forest = RandomForestClassifier(20, random_state=0).fit(X, Y)
-    with pytest.warns(FairsectWarning, match="ranks these rows perfectly"):
+    with pytest.warns(FairsectWarning, match=r"AUC (1\.000|0\.999)"):
         decided(thresholds(forest))
 
 
@@ -182,7 +183,7 @@ def test_a_clear_positive_class_that_sorts_first(expected):
 
 @pytest.mark.parametrize(("model", "features", "y"), [(None, -SCORES, Y), (Wrapper(), X, WORDS)])
 def test_scores_of_the_wrong_class(model, features, y):
-    with pytest.raises(FairsectError, match="run the wrong way"):
+    with pytest.raises(FairsectError, match=r"(?s)AUC 0\.[0-4].*pos_label"):
         decided(thresholds(model), features, y)
 
 
@@ -248,7 +249,7 @@ def test_rows_of_an_unseen_subgroup(unseen, rows, share):
 
 
 def test_many_rows_of_a_subgroup_that_took_no_part():
-    with pytest.warns(FairsectWarning, match="too few people"):
+    with pytest.warns(FairsectWarning, match="1 subgroup.*'X'"):
         model = thresholds().fit(SCORES, Y, sensitive_features=["X"] * 3 + list(A.sex[3:]))
     with pytest.warns(FairsectWarning, match=r"\(35%\).*saw too little of: 'X'"):
         model.predict(SCORES, sensitive_features=["X"] * 350 + list(A.sex[350:]))
@@ -290,7 +291,7 @@ def test_the_scorer_takes_a_home_made_model_and_needs_no_label_for_a_selection_r
 
 
 def test_the_scorer_says_when_a_perfect_score_is_that_of_a_constant():
-    with pytest.warns(FairsectWarning, match="everyone the same decision"):
+    with pytest.warns(ConstantModelWarning):
         fairness_scorer(GAP)(Decider(1), X, Y, sensitive_features=SEX)
 
 

@@ -109,7 +109,7 @@ def test_the_record_has_the_features_and_the_settings_that_were_changed():
 
 
 def test_limits_that_gave_one_model_are_shown_once():
-    with pytest.warns(FairsectWarning, match="No training limit"):
+    with pytest.warns(FairsectWarning, match=r"training limit.* 0\.002 "):
         found = search(TREES, limits=[0.002, 0.001], at_most=0.002, selection_share=0.3)
     first, second = (point.model.decision_function(X) for point in found.points[1:])
     assert (first == second).all()

@@ -6,9 +6,9 @@ from samples import GAP, biased_rows
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from fairsect import FairsectError, FairsectWarning
+from fairsect import FairsectError
 from fairsect.mitigation import FairLogisticRegression, FairMLPClassifier, Fairness, tradeoff
-from fairsect.mitigation.fitted import warn_of_misses
+from fairsect.mitigation.fitted import MissedTargetWarning, warn_of_misses
 from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.performance import Performance
 from fairsect.mitigation.share import cutoff_for_share, read_share
@@ -63,14 +63,14 @@ def test_the_result_shows_the_share_the_accuracy_and_the_auc():
 @pytest.mark.parametrize(
     ("target", "message"),
     [
-        ({"at_most": 0.1}, "did not meet the limit of 0.1"),
+        ({"at_most": 0.1}, "limit of 0.1"),
         ({"selection_share": 0.3}, "not 30.0%"),
-        ({"plain_selected": 0.9}, "the plain model 90.0%"),
+        ({"plain_selected": 0.9}, "90.0%. Set selection_share"),
     ],
 )
 def test_a_miss_is_reported(target, message):
     assert message in repr(result(**target))
-    with pytest.warns(FairsectWarning, match=message):
+    with pytest.warns(MissedTargetWarning, match=message):
         warn_of_misses(result(**target), "try again")
 
 
@@ -122,7 +122,7 @@ def test_by_default_nobody_is_levelled_down_or_up(make, y):
 
 
 def test_a_share_that_equal_scores_do_not_allow():
-    with pytest.warns(FairsectWarning, match="not 20.0%: equal scores"):
+    with pytest.warns(MissedTargetWarning, match="20.0%"):
         FairLogisticRegression(strength=0, selection_share=0.2).fit(
             X[:, :1] > 0, Y, sensitive_features=A
         )

@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 import fairsect
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairThresholds, fairness_scorer
+from fairsect.mitigation.performance import ConstantModelWarning
 
 X, Y, A = biased_rows()
 SCORER = LogisticRegression().fit(X, Y)
@@ -73,7 +74,7 @@ def test_small_subgroups_shrink_to_the_common_cut_off_and_unseen_ones_use_it():
     group[low], y[low] = "tiny", 1
 
     def fitted(shrinkage):
-        with pytest.warns(FairsectWarning, match="1 subgroup had too few people.*'tiny'"):
+        with pytest.warns(FairsectWarning, match="1 subgroup.*'tiny'"):
             return FairThresholds(meta=GAP, at_most=1, shrinkage=shrinkage).fit(
                 scores, y, sensitive_features=group
             )
@@ -136,5 +137,5 @@ def test_a_limit_that_cannot_be_met():
 
 def test_a_limit_that_only_a_constant_meets():
     group = ["a"] * (len(Y) - 2) + ["b", "c"]
-    with pytest.warns(FairsectWarning, match="everyone the same decision"):
+    with pytest.warns(ConstantModelWarning):
         FairThresholds(SCORER, meta=GAP, at_most=0, min_size=1).fit(X, Y, sensitive_features=group)

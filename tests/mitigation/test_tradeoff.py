@@ -118,7 +118,7 @@ def test_a_stronger_penalty_buys_the_limit_with_accuracy(swept):
 def test_a_constant_end_of_the_sweep_shows_in_its_row_and_gives_no_warning():
     found = tradeoff(MODEL, 0 * X, Y, sensitive_features=A, strengths=[1], at_most=0.5)
     assert found.verdict == "inconclusive"
-    assert "everyone the same decision" in found.reason
+    assert found.points[0].decides_nothing in found.reason
 
 
 def test_the_plot(swept):
@@ -128,7 +128,7 @@ def test_the_plot(swept):
 
 
 def test_a_limit_that_no_strength_meets():
-    with pytest.warns(FairsectWarning, match="No strength brought"):
+    with pytest.warns(FairsectWarning, match=r"strength.* 0\.01 "):
         found = tradeoff(MODEL, X, Y, sensitive_features=A, strengths=[0], at_most=0.01)
     assert (found.best, found.verdict) == (None, "fail")
 
@@ -197,7 +197,7 @@ def test_the_verdict_is_that_of_check_on_the_same_rows(metric, weighted):
 
 def test_a_score_above_the_limit_fails_only_if_its_interval_is_above_it():
     coin = np.random.default_rng(1).integers(2, size=len(Y))
-    with pytest.warns(FairsectWarning, match="No strength brought"):
+    with pytest.warns(FairsectWarning, match=r"strength.* 0\.001 "):
         found = tradeoff(MODEL, X, Y, sensitive_features=coin, strengths=[0], at_most=0.001)
     score = found.points[0].decisions
     assert score.interval[0] < 0.001 < score.value

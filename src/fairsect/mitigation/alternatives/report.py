@@ -19,10 +19,7 @@ from fairsect.mitigation.alternatives import sections
 from fairsect.mitigation.alternatives.choice import ChoiceRule
 from fairsect.mitigation.alternatives.held_out import HeldOut
 from fairsect.mitigation.alternatives.points import Point, pareto_frontier, rank_points
-from fairsect.mitigation.alternatives.results import (
-    Alternatives,
-    RowsUsed,
-)
+from fairsect.mitigation.alternatives.results import Alternatives, RowsUsed
 from fairsect.mitigation.alternatives.sections import (
     alternatives_tried,
     chosen_alternative,
@@ -85,8 +82,8 @@ class Tradeoff(Shareable):
         >>> from fairsect.mitigation import FairLogisticRegression, tradeoff
         >>> X, y, sex = [[-1], [1]] * 500, [0, 1] * 500, list("FFMM") * 250
         >>> model = FairLogisticRegression(meta="max:one-vs-all")
-        >>> found = tradeoff(model, X, y, sensitive_features=sex, strengths=[0])
-        >>> found.best.accuracy, found.verdict
+        >>> result = tradeoff(model, X, y, sensitive_features=sex, strengths=[0])
+        >>> result.best.accuracy, result.verdict
         (1.0, 'inconclusive')
     """
 

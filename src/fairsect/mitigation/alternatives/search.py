@@ -125,8 +125,8 @@ def tradeoff(
         >>> from fairsect.mitigation import FairLogisticRegression, tradeoff
         >>> X, y, sex = [[-1], [1]] * 500, [0, 1] * 500, list("FFMM") * 250
         >>> model = FairLogisticRegression(meta="max:one-vs-all")
-        >>> found = tradeoff(model, X, y, sensitive_features=sex, strengths=[0], at_most=0.3)
-        >>> found.best.strength, found.verdict
+        >>> result = tradeoff(model, X, y, sensitive_features=sex, strengths=[0], at_most=0.3)
+        >>> result.best.strength, result.verdict
         (0, 'pass')
     """
     overrides = {
