@@ -11,6 +11,12 @@ import pytest
 from fairsect.cli import main
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--update-snapshots", action="store_true", help="rewrite the files in tests/snapshots"
+    )
+
+
 def pytest_make_parametrize_id(val, argname):
     """Workers must collect the same IDs, and bytes may hold the time, as gzip's and zip's do."""
     return argname if isinstance(val, bytes) else None
