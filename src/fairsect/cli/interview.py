@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fairsect._core.errors import FairsectError
-from fairsect.analyses.advice.compute import LIMITS
+from fairsect.analyses.advice.drafting import LIMITS
 from fairsect.analyses.advice.questions import (
     DISTANCE,
     QUESTIONS,

@@ -4,8 +4,8 @@ The verdict is "pass" if the whole interval is within the limit, as in an equiva
 non-inferiority test. It is "fail" if the whole interval is beyond the limit, and "inconclusive"
 otherwise. The gate and training both use this rule.
 
-`verdict_of` applies the rule to two numbers. `judge` applies it to an `Estimate`, handles a missing
-score or interval, and gives the reason in words.
+`verdict_of` applies the rule to two numbers, and `interval_clause` and `estimate_clause` put the
+comparison in words. `judge` does both for the `Estimate` of a trained model.
 """
 
 import math
@@ -15,10 +15,11 @@ from typing import Literal
 
 from fairsect.inference.estimate import Estimate
 from fairsect.meta.arrays import ROUNDING
+from fairsect.meta.box import Interval
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
-_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,10 @@ class Judgement:
     Attributes:
         verdict: Pass, fail or inconclusive.
         reason: A clause that explains the verdict, with no capital letter or full stop.
-        obstacle: Why the verdict is inconclusive, unless the interval simply contains the limit.
     """
 
     verdict: Verdict
     reason: str
-    obstacle: str | None = None
 
 
 def verdict_of(limit: float, low: float, high: float, *, at_least: bool = False) -> Verdict:
@@ -54,7 +53,7 @@ def verdict_within(floor: float, ceiling: float, low: float, high: float) -> Ver
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """Combine the verdicts on conditions that must all hold (an intersection–union test)."""
-    return min(verdicts, key=_WORST_FIRST.index)
+    return min(verdicts, key=WORST_FIRST.index)
 
 
 def exceeds(score: float, limit: float) -> bool:
@@ -66,23 +65,13 @@ def exceeds(score: float, limit: float) -> bool:
 
 
 def judge(
-    limit: float,
-    score: Estimate,
-    *,
-    at_least: bool = False,
-    what: str = "score",
-    on_estimate: bool = False,
-    decides_nothing: str | None = None,
-    doubt: str | None = None,
+    limit: float, score: Estimate, *, decides_nothing: str | None = None, doubt: str | None = None
 ) -> Judgement:
-    """Judge a score against a limit, and explain the verdict.
+    """Judge a score's interval against an upper limit, and explain the verdict.
 
     Args:
-        limit: The highest acceptable score, or the lowest if `at_least`.
+        limit: The highest acceptable score.
         score: The score and its interval.
-        at_least: Whether the limit is a lower limit.
-        what: What to call the score when it is judged by its point estimate.
-        on_estimate: Whether to judge the point estimate, ignoring its uncertainty.
         decides_nothing: Why the model is practically constant, if so. It then neither passes nor
             fails.
         doubt: A reason that turns a pass into "inconclusive", but does not affect a fail.
@@ -91,28 +80,36 @@ def judge(
         return _cannot_judge(decides_nothing)
     if score.value is None or score.undefined:
         return _cannot_judge(f"the score is undefined, because {score.undefined}")
-
-    limit_text = f"the limit of {limit:g}"
-    if on_estimate:
-        verdict = verdict_of(limit, score.value, score.value, at_least=at_least)
-        reason = (
-            f"judged on the point estimate alone, the {what} of {beside(score.value, limit)} "
-            f"is {_side_of_limit(verdict, at_least)} {limit_text}"
-        )
-    elif score.interval is None:
+    if score.interval is None:
         return _cannot_judge(f"the score has no interval, because {score.interval_note}")
-    else:
-        verdict = verdict_of(limit, *score.interval, at_least=at_least)
-        kind = "approximate interval" if score.interval_basis == "approximate" else "interval"
-        ends = _describe_interval(*score.interval, limit)
-        if verdict == "inconclusive":
-            reason = f"the {kind}, {ends}, reaches both sides of {limit_text}"
-        else:
-            reason = f"the {kind}, {ends}, lies {_side_of_limit(verdict, at_least)} {limit_text}"
 
+    verdict = verdict_of(limit, *score.interval)
+    is_approximate = score.interval_basis == "approximate"
+    reason = interval_clause(score.interval, limit, is_approximate=is_approximate)
     if verdict == "pass" and doubt:
-        return Judgement("inconclusive", f"{reason}, but {doubt}", obstacle=doubt)
+        return Judgement("inconclusive", f"{reason}, but {doubt}")
     return Judgement(verdict, reason)
+
+
+def interval_clause(
+    interval: Interval, limit: float, *, at_least: bool = False, is_approximate: bool = False
+) -> str:
+    """Return a clause such as "the interval, 0.02 to 0.07, lies within the limit of 0.1"."""
+    verdict = verdict_of(limit, *interval, at_least=at_least)
+    kind = "approximate interval" if is_approximate else "interval"
+    ends = _describe_interval(*interval, limit)
+    if verdict == "inconclusive":
+        return f"the {kind}, {ends}, reaches both sides of the limit of {limit:g}"
+    return f"the {kind}, {ends}, lies {_side_of_limit(verdict, at_least)} the limit of {limit:g}"
+
+
+def estimate_clause(quantity: str, value: float, limit: float, *, at_least: bool = False) -> str:
+    """Return the clause that compares a point estimate with a limit. `quantity` names the value."""
+    side = _side_of_limit(verdict_of(limit, value, value, at_least=at_least), at_least)
+    return (
+        f"judged on the point estimate alone, the {quantity} of {beside(value, limit)} is {side} "
+        f"the limit of {limit:g}"
+    )
 
 
 def beside(number: float, limit: float) -> str:
@@ -126,8 +123,8 @@ def beside(number: float, limit: float) -> str:
     return f"{number:g}"
 
 
-def _cannot_judge(obstacle: str) -> Judgement:
-    return Judgement("inconclusive", reason=obstacle, obstacle=obstacle)
+def _cannot_judge(reason: str) -> Judgement:
+    return Judgement("inconclusive", reason)
 
 
 def _side_of_limit(verdict: Verdict, at_least: bool) -> str:

@@ -1,165 +1,174 @@
-"""From what is at stake to a base metric and a meta-metric (Monnier et al., Figure 1)."""
+"""The questions that `advise` asks, and how the answers select a base metric and a meta-metric.
+
+This follows the decision chart of Monnier et al. (FAccT 2026, Figure 1). The harm at stake selects
+the base metric. Each other answer adds a part to the meta-metric's name: the pattern gives the
+aggregation and the comparison, the gap gives differences or ratios, and the size gives the weights.
+
+For example, the answers "denied", "blocks", "relative" and "by-size" select
+`mean:one-vs-mean:ratio:size` on `true_positive_rate`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.text import as_tuple, fold, listing
+from fairsect.analyses.advice.results import Alternative, Recommendation
 from fairsect.meta import Composed, meta_metric
+from fairsect.render.answer import sentence
 
 
 @dataclass(frozen=True)
 class Question:
-    """`name` is the option that answers it. Each choice has its meaning in plain words."""
+    """A multiple-choice question.
+
+    Attributes:
+        name: The option that answers the question.
+        text: The question as it is asked.
+        meanings: What each choice means, as a clause with no capital letter or full stop.
+    """
 
     name: str
     text: str
-    choices: Mapping[str, str]
+    meanings: Mapping[str, str]
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """What each choice means, as a sentence."""
+        return {choice: sentence(meaning) for choice, meaning in self.meanings.items()}
 
     def read(self, answer: object) -> str:
+        """Return the choice that an answer names, ignoring case, or raise an error."""
         choice = fold(str(answer)).replace("_", "-")
-        if answer is None or choice not in self.choices:
+        if answer is None or choice not in self.meanings:
             problem = "is missing" if answer is None else f"cannot be {answer!r}"
             raise FairsectError(
                 f"{option_name(self.name)} {problem}. {self.text}",
-                f"choose from {listing(self.choices)}.",
+                f"choose from {listing(self.meanings)}.",
             )
         return choice
+
+
+@dataclass(frozen=True)
+class _Component:
+    """What one answer contributes to the recommendation.
+
+    Attributes:
+        name: A base metric, or a part of a meta-metric's name. It is empty for a default.
+        why: Why it fits the answer.
+        blind_to: What it cannot detect.
+    """
+
+    name: str
+    why: str
+    blind_to: str
 
 
 HARM = Question(
     "harm",
     "What harm is at stake?",
     {
-        "unequal-access": "Some subgroups get the good outcome less often, whatever their labels.",
-        "denied": "People who qualify for a benefit are refused it.",
-        "flagged": "People are wrongly flagged, accused or held.",
-        "both-errors": "Both kinds of mistake hurt: missed positives and false alarms.",
-        "unreliable": "A positive decision is less often right for some subgroups.",
-        "worse-service": "The model is simply wrong more often for some subgroups.",
+        "unequal-access": "some subgroups get the good outcome less often, whatever their labels",
+        "denied": "people who qualify for a benefit are refused it",
+        "flagged": "people are wrongly flagged, accused or held",
+        "both-errors": "both kinds of mistake hurt: missed positives and false alarms",
+        "unreliable": "a positive decision is less often right for some subgroups",
+        "worse-service": "the model is simply wrong more often for some subgroups",
     },
 )
 PATTERN = Question(
     "pattern",
     "Which pattern of disparity matters most to prevent?",
     {
-        "isolated": "One subgroup is left far from all the others.",
-        "blocks": "The subgroups split into blocks that are treated differently.",
-        "spread": "Small differences run through all the subgroups.",
+        "isolated": "one subgroup is left far from all the others",
+        "blocks": "the subgroups split into blocks that are treated differently",
+        "spread": "small differences run through all the subgroups",
     },
 )
 GAP = Question(
     "gap",
     "Is a gap absolute or relative?",
     {
-        "absolute": "In points: 2% against 4% is a small gap, like 50% against 52%.",
-        "relative": "In proportion: 2% against 4% is a large gap, like 25% against 50%.",
+        "absolute": "in points: 2% against 4% is a small gap, like 50% against 52%",
+        "relative": "in proportion: 2% against 4% is a large gap, like 25% against 50%",
     },
 )
 SIZE = Question(
     "size",
     "How should a small subgroup count?",
     {
-        "equal": "As much as a large one.",
-        "by-size": "In proportion to its size, so that every person counts alike.",
-        "favour-small": "More than a large one, since it is easily overlooked.",
+        "equal": "as much as a large one",
+        "by-size": "in proportion to its size, so that every person counts alike",
+        "favour-small": "more than a large one, since it is easily overlooked",
     },
 )
 DISTANCE = Question(
     "distance",
     "Should a gap count more between subgroups that differ on more attributes?",
-    {"no": "Every pair counts alike.", "yes": "Distant pairs count more."},
+    {"no": "every pair counts alike", "yes": "distant pairs count more"},
 )
+# The questions that are always asked. `DISTANCE` applies only to the pattern "spread".
 QUESTIONS = (HARM, PATTERN, GAP, SIZE)
 
-
-@dataclass(frozen=True)
-class Alternative:
-    meta: str
-    difference: str
-
-
-@dataclass(frozen=True)
-class Recommendation:
-    answers: dict[str, str]
-    metric: str
-    adverse: bool
-    # None for a score whose subgroups are each held to a range, and not compared.
-    meta: str | None
-    description: str
-    why: tuple[str, ...]
-    blind_to: tuple[str, ...]
-    alternatives: tuple[Alternative, ...]
-
-
-@dataclass(frozen=True)
-class _Step:
-    """What one answer adds: a word for the name, why that fits, and what it then misses."""
-
-    word: str
-    why: str
-    blind_to: str
-
-
 _HARMS = {
-    "unequal-access": _Step(
+    "unequal-access": _Component(
         "selection_rate",
         "The selection rate is who gets the decision, without trusting the labels.",
         "whether the decisions are right",
     ),
-    "denied": _Step(
+    "denied": _Component(
         "true_positive_rate",
         "The true positive rate is how many of those who qualify get the benefit.",
         "false positives, and any bias in the labels",
     ),
-    "flagged": _Step(
+    "flagged": _Component(
         "false_positive_rate",
         "The false positive rate is how many of those who should not be flagged are.",
         "missed positives, and any bias in the labels",
     ),
-    "both-errors": _Step(
+    "both-errors": _Component(
         "equalized_odds",
         "Equalized odds holds both the true and the false positive rate to the limit.",
         "any bias in the labels",
     ),
-    "unreliable": _Step(
+    "unreliable": _Component(
         "positive_predictive_value",
         "The positive predictive value is how often a positive decision is right.",
         "everyone who gets the negative decision",
     ),
-    "worse-service": _Step(
+    "worse-service": _Component(
         "error_rate",
         "The error rate is how often the model is wrong, in either direction.",
         "which way the mistakes go",
     ),
 }
 _PATTERNS = {
-    "isolated": _Step(
+    "isolated": _Component(
         "max:one-vs-mean",
         "Among subgroups of like size, an isolated one lies further from the pooled rate than any "
         "member of a block or a spread of the same range, and the maximum takes the furthest.",
         "every subgroup but the furthest, and a subgroup so large that it sets the pooled rate",
     ),
-    "blocks": _Step(
+    "blocks": _Component(
         "mean:one-vs-mean",
         "Blocks put every subgroup far from the pooled rate at once, so they give the largest "
         "average distance for their range.",
         "one badly treated subgroup among many, which the average dilutes",
     ),
-    "spread": _Step(
-        "threshold={epsilon}:one-vs-all",
+    "spread": _Component(
+        "threshold={threshold}:one-vs-all",
         "In a spread nearly every pair of subgroups differs, and a low threshold counts how many "
         "do, however little.",
-        "how large the gaps are, and all gaps of {epsilon} or less",
+        "how large the gaps are, and all gaps of {threshold} or less",
     ),
 }
 _GAPS = {
-    "absolute": _Step(
+    "absolute": _Component(
         "difference",
         "Differences count the share of a subgroup that is affected.",
         "large proportions between rare outcomes",
     ),
-    "relative": _Step(
+    "relative": _Component(
         "ratio",
         "Ratios see a gap between rare outcomes.",
         "gaps between rates near 100%, much of a gap above the others' rate, and the 80% rule, "
@@ -167,35 +176,35 @@ _GAPS = {
     ),
 }
 _SIZES = {
-    "equal": _Step(
+    "equal": _Component(
         "",
         "Without weights, a subgroup's claim does not depend on its size.",
         "how many people a gap affects",
     ),
-    "by-size": _Step(
+    "by-size": _Component(
         "size",
         "Size weights count people, and quiet the noise of small subgroups.",
         "a small subgroup that is treated badly, even an isolated one",
     ),
-    "favour-small": _Step(
+    "favour-small": _Component(
         "inverse-size",
         "Inverse-size weights put the smallest subgroups first.",
-        "gaps in large subgroups, which the noise of the smallest can drown",
+        "gaps in large subgroups, which the noise of the smallest can hide",
     ),
 }
-_DISTANT = _Step(
+_DISTANCE_WEIGHTS = _Component(
     "distance",
     "Distance weights stress gaps between subgroups that differ on several attributes.",
     "part of a gap that one attribute causes alone",
 )
-# For a score that makes no decision, by the kind of gap.
-_OF_SCORES = {
-    "absolute": _Step(
+# The base metrics for a score that makes no decision, by the kind of gap.
+_CALIBRATION_METRICS = {
+    "absolute": _Component(
         "calibration_gap",
         "The calibration gap is how far the average probability is above what happened.",
         "an error that all the subgroups share, and errors that cancel within one",
     ),
-    "relative": _Step(
+    "relative": _Component(
         "observed_over_expected",
         "Observed over expected is how many times as often the outcome happens as predicted.",
         "errors that cancel within a subgroup, and how well the scores rank people",
@@ -205,9 +214,11 @@ RANGE_RATIONALE = (
     "In each subgroup, the outcome must happen about as often as its probabilities say. A ratio "
     "sees that however rare the outcome is."
 )
-_EPSILONS = {"absolute": "0.05", "relative": "0.1"}
+# The smallest gap that the threshold meta-metric counts, by the kind of gap.
+_THRESHOLDS = {"absolute": "0.05", "relative": "0.1"}
 
-# The first of each is hardest on the same pattern.
+# Nearby meta-metrics and how they differ, by pattern. The first of each pair is most sensitive to
+# the same pattern as the recommended one.
 _ALTERNATIVES = {
     "isolated": (
         ("top=0.05:one-vs-mean", "averages the furthest twentieth, for when there are many"),
@@ -224,94 +235,129 @@ _ALTERNATIVES = {
 }
 
 
-def is_uncut_score(options: Mapping[str, object]) -> bool:
-    """Whether the model gives probabilities of the label, and makes no decision."""
-    decides = any(as_tuple(options.get(name)) for name in ("prediction", "threshold", "select"))
-    return bool(options.get("score") and options.get("label")) and not (
-        decides or options.get("soft")
-    )
-
-
-def stated_direction(options: Mapping[str, object]) -> bool | None:
-    """Whether the user called the positive decision a harm, or None if they did not say."""
-    if options.get("adverse") is None:
-        return False if options.get("favourable") else None
-    return bool(options["adverse"])
-
-
 def recommend(answers: Mapping[str, object], *, adverse: bool | None = None) -> Recommendation:
-    """`adverse` is what the user said of the positive decision, if anything."""
+    """Return the recommendation for a model that makes decisions.
+
+    `adverse` is the result of `stated_direction`.
+    """
     harm = HARM.read(answers.get("harm"))
     _check_direction(harm, adverse)
-    advice = _with_meta_metric(_HARMS[harm], answers, adverse=harm == "flagged" or bool(adverse))
+    is_adverse = harm == "flagged" or bool(adverse)
+    advice = _with_meta_metric(_HARMS[harm], answers, adverse=is_adverse)
     return replace(advice, answers={"harm": harm} | advice.answers)
 
 
 def recommend_for_score(answers: Mapping[str, object], *, adverse: bool | None) -> Recommendation:
-    """Calibration needs no answers, unless the subgroups are also to be compared by a score."""
+    """Return the recommendation for probabilities that make no decision.
+
+    By default, each subgroup's calibration is held to a range, which needs no answers. If answers
+    or limits for a meta-metric are given, the subgroups' calibration is also compared.
+    """
     harm = None if answers.get("harm") is None else HARM.read(answers["harm"])
     _check_direction(harm, adverse)
     is_adverse = harm == "flagged" or bool(adverse)
-    asks_for_a_score = ("pattern", "gap", "size", "at_most", "worse_by_at_most")
-    if answers.get("distance") or any(answers.get(name) is not None for name in asks_for_a_score):
-        metric = _OF_SCORES[GAP.read(answers.get("gap"))]
+    if _asks_for_meta_metric(answers):
+        metric = _CALIBRATION_METRICS[GAP.read(answers.get("gap"))]
         advice = _with_meta_metric(metric, answers, adverse=is_adverse)
     else:
-        metric = _OF_SCORES["relative"]
-        why, blind_to = (RANGE_RATIONALE,), (metric.blind_to,)
-        advice = Recommendation({}, metric.word, is_adverse, None, metric.why, why, blind_to, ())
+        metric = _CALIBRATION_METRICS["relative"]
+        advice = Recommendation(
+            answers={},
+            metric=metric.name,
+            adverse=is_adverse,
+            meta=None,
+            description=metric.why,
+            why=(RANGE_RATIONALE,),
+            blind_to=(metric.blind_to,),
+            alternatives=(),
+        )
     if harm is None:
         return advice
-    needs_a_cut = (
-        f"the {_HARMS[harm].word.replace('_', ' ')} that this harm is about, which needs "
-        f"decisions: add {option_name('threshold')} or {option_name('select')} for a rule on it"
+    metric_of_harm = _HARMS[harm].name.replace("_", " ")
+    blind_spot = (
+        f"the {metric_of_harm} that this harm is about, which needs decisions: add "
+        f"{option_name('threshold')} or {option_name('select')} for a rule on it"
     )
-    blind_to_more = (needs_a_cut, *advice.blind_to)
-    return replace(advice, answers={"harm": harm} | advice.answers, blind_to=blind_to_more)
+    return replace(
+        advice, answers={"harm": harm} | advice.answers, blind_to=(blind_spot, *advice.blind_to)
+    )
+
+
+def is_uncut_score(options: Mapping[str, object]) -> bool:
+    """Return whether the model gives probabilities of the label, with no cut-off or decisions."""
+    has_decisions = any(
+        as_tuple(options.get(name)) for name in ("prediction", "threshold", "select")
+    )
+    if has_decisions or options.get("soft"):
+        return False
+    return bool(options.get("score") and options.get("label"))
+
+
+def stated_direction(options: Mapping[str, object]) -> bool | None:
+    """Return whether the user called the positive decision a harm, or None if they did not say."""
+    if options.get("adverse") is not None:
+        return bool(options["adverse"])
+    if options.get("favourable"):
+        return False
+    return None
+
+
+def _asks_for_meta_metric(answers: Mapping[str, object]) -> bool:
+    names = ("pattern", "gap", "size", "at_most", "worse_by_at_most")
+    return bool(answers.get("distance")) or any(answers.get(name) is not None for name in names)
 
 
 def _with_meta_metric(
-    metric: _Step, answers: Mapping[str, object], *, adverse: bool
+    metric: _Component, answers: Mapping[str, object], *, adverse: bool
 ) -> Recommendation:
-    chosen = {each.name: each.read(answers.get(each.name)) for each in (PATTERN, GAP, SIZE)}
-    pattern, gap, size = chosen.values()
-    distant = bool(answers.get("distance"))
-    _check_distance(pattern, distant)
-    modifiers = [_GAPS[gap], _SIZES[size], *([_DISTANT] if distant else [])]
-    steps = [metric, _PATTERNS[pattern], *modifiers]
+    """Recommend the base metric, with the meta-metric that the other answers select."""
+    pattern = PATTERN.read(answers.get("pattern"))
+    gap = GAP.read(answers.get("gap"))
+    size = SIZE.read(answers.get("size"))
+    weighs_distance = bool(answers.get("distance"))
+    _check_distance(pattern, weighs_distance)
 
-    def named(core: str) -> Composed:
-        words = [core.format(epsilon=_EPSILONS[gap]), *(step.word for step in modifiers)]
-        meta = meta_metric(":".join(filter(None, words)))
+    modifiers = [_GAPS[gap], _SIZES[size]]
+    if weighs_distance:
+        modifiers.append(_DISTANCE_WEIGHTS)
+    components = [metric, _PATTERNS[pattern], *modifiers]
+    threshold = _THRESHOLDS[gap]
+
+    def with_modifiers(stem: str) -> Composed:
+        parts = [stem.format(threshold=threshold), *(modifier.name for modifier in modifiers)]
+        meta = meta_metric(":".join(part for part in parts if part))
         assert isinstance(meta, Composed)
         return meta
 
-    meta = named(_PATTERNS[pattern].word)
+    meta = with_modifiers(_PATTERNS[pattern].name)
+    distance = "yes" if weighs_distance else "no"
     return Recommendation(
-        answers=chosen | {"distance": "yes" if distant else "no"},
-        metric=metric.word,
+        answers={"pattern": pattern, "gap": gap, "size": size, "distance": distance},
+        metric=metric.name,
         adverse=adverse,
         meta=meta.name,
         description=meta.description,
-        why=tuple(step.why for step in steps),
-        blind_to=tuple(step.blind_to.format(epsilon=_EPSILONS[gap]) for step in steps),
+        why=tuple(component.why for component in components),
+        blind_to=tuple(component.blind_to.format(threshold=threshold) for component in components),
         alternatives=tuple(
-            Alternative(named(core).name, how) for core, how in _ALTERNATIVES[pattern]
+            Alternative(with_modifiers(stem).name, difference)
+            for stem, difference in _ALTERNATIVES[pattern]
         ),
     )
 
 
-def _check_distance(pattern: str, distant: bool) -> None:
-    if distant and pattern != "spread":
+def _check_distance(pattern: str, weighs_distance: bool) -> None:
+    """Refuse distance weights for a pattern whose meta-metric does not compare pairs."""
+    if weighs_distance and pattern != "spread":
         raise FairsectError(
             f"{option_name('distance')} weighs pairs of subgroups, but "
-            f"{option_with('pattern', pattern)} is seen against the "
-            "pooled rate.",
+            f"{option_with('pattern', pattern)} is seen against the pooled rate.",
             f"leave out {option_name('distance')}, or choose {option_with('pattern', 'spread')}.",
         )
 
 
 def _check_direction(harm: str | None, adverse: bool | None) -> None:
+    """Refuse a harm that contradicts what the user said of the positive decision."""
     if harm == "denied" and adverse:
         raise FairsectError(
             f"{option_with('harm', 'denied')} takes the positive decision for a benefit, and "

@@ -74,10 +74,11 @@ class CheckReport(Tabular, Check):
 
 @takes(CheckCall)
 def check(call: CheckCall, given: Given) -> CheckReport:
-    """Whether a model meets a policy.
+    """Judge whether a model meets the rules of a policy.
 
-    An option that is given replaces the policy's own, and `baseline` that of every rule too. The
-    report says so. One that is not given is the policy's, or else has its default.
+    An option that is given here replaces the same option in the policy, and the report says so.
+    `baseline` also replaces the baseline of every rule. An option that is not given takes the
+    policy's value, or else its default.
 
     Returns:
         The report, whose `verdict` is pass, fail or inconclusive. It is true only for a pass.
@@ -94,16 +95,20 @@ def check(call: CheckCall, given: Given) -> CheckReport:
         'fail'
     """
     overrides = Overrides.of(repeatable(call.policy), given)
-    applied = overrides.policy
-    source = Input(call.data, applied.options, applied.metrics, calibrates=True)
-    settings = policy_settings(applied, source.design, source.outcome_options)
+    policy = overrides.policy
+    source = Input(call.data, policy.options, policy.metrics, calibrates=True)
+    settings = policy_settings(policy, source.design, source.outcome_options)
     overrides.refuse_unused_reference(settings)
-    inputs, others = [*source.parts, call.policy], {"markdown": call.markdown}
-    outputs = Outputs(call.json, call.html, inputs=inputs, others=others)
+    inputs = [*source.parts, call.policy]
+    outputs = Outputs(call.json, call.html, inputs=inputs, others={"markdown": call.markdown})
+
+    # The report gives a command that repeats the check. A command line cannot hold a dict, or turn
+    # off an option of the policy, so in those cases the user must write a policy file.
     needs_a_new_file = isinstance(call.policy, Mapping) or overrides.removes_an_option
-    named = "YOUR-POLICY.toml" if needs_a_new_file else str(call.policy)
-    command = command_line("check", call, {**given, "policy": named})
-    analyse = partial(check_table, policy=applied, settings=settings, notes=[*overrides.notes()])
+    policy_path = "YOUR-POLICY.toml" if needs_a_new_file else str(call.policy)
+    command = command_line("check", call, {**given, "policy": policy_path})
+
+    analyse = partial(check_table, policy=policy, settings=settings, notes=[*overrides.notes()])
     report = CheckReport._from_table(analyse, source.read(), settings, command)
     overrides.refuse_unjudged_models(report.unjudged_models)
     return outputs.write(report)

@@ -1,25 +1,109 @@
-"""One rule on one result: its verdict, and the subgroups behind it."""
+"""The results of a check.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+A `Check` has a `RuleVerdict` for each rule, which has a `Case` for each model, metric, stratum and
+class. A case records why it has its verdict as data: the test that was made (`LimitTest` or
+`RangeTest`), any `Obstacle` to a pass, and what the `Guard` found. `gate.reasons` words that data.
+
+The fields are the keys of the JSON, except for those with `compare=False`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from fairsect._core.strict_json import INLINE, optional
-from fairsect._core.subgroups import NamedKey, describe
-from fairsect._core.text import counted
+from fairsect._core.subgroups import NamedKey
 from fairsect.analyses.audit.results import Audit
-from fairsect.auditing.left_out import describe_left_out
 from fairsect.auditing.results import LeftOut
 from fairsect.inference.verdict import Verdict
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
 
-# MERGED from policy.cases:
-# One rule on one result: its verdict, and the subgroups behind it.
+
+@dataclass(frozen=True)
+class LimitTest:
+    """How a case's value, or its interval, was compared with one limit.
+
+    Attributes:
+        quantity: The name of what is limited, such as "score".
+        limit: The highest acceptable value, or the lowest if `at_least`.
+        on_estimate: Whether the point estimate was compared, and not the interval.
+        is_approximate: Whether the interval rests on a large-sample approximation.
+        n_tests: The number of tests in the Bonferroni correction, if that affected the interval.
+        baseline: The model whose score was subtracted, if the value is a difference.
+        why_unpaired: Why the interval of a difference is unpaired, if it is.
+    """
+
+    quantity: str
+    limit: float
+    on_estimate: bool
+    at_least: bool = False
+    is_approximate: bool = False
+    n_tests: int | None = None
+    baseline: str | None = None
+    why_unpaired: str | None = None
 
 
-_MOST_NAMED = 4
+@dataclass(frozen=True)
+class RangeTest:
+    """How each subgroup's value, or its interval, was compared with a range."""
+
+    floor: float
+    ceiling: float
+    on_estimate: bool
+    # The numbers of subgroups with each verdict, on the observed rows.
+    n_failing: int
+    n_inconclusive: int
+
+
+class ObstacleCode(Enum):
+    """Why a case cannot pass, other than a wide interval.
+
+    The comment beside a code lists the keys of its `Obstacle.details`.
+    """
+
+    # The model gives everyone the same decision, so it would look perfectly fair.
+    DEGENERATE_MODEL = auto()  # cause
+    DEGENERATE_BASELINE = auto()  # baseline, cause
+    ALMOST_NO_GOOD_OUTCOMES = auto()
+    ALMOST_ONE_DECISION = auto()
+
+    # There is nothing to compare with the limit.
+    UNDEFINED_SCORE = auto()  # cause
+    NO_SCORE_INTERVAL = auto()  # cause
+    NO_IMPACT_RATIOS = auto()  # cause
+    NO_VALUES = auto()  # causes
+    NO_VALUE_INTERVALS = auto()  # cause
+
+    # The figures do not cover everyone, so they could hide a gap.
+    UNADJUSTED_PEOPLE = auto()  # people
+    UNKNOWN_ATTRIBUTE = auto()  # attribute
+    POOLED_BY_CLASS = auto()
+    NO_FINITE_VALUE = auto()  # subgroups
+
+    # No model could break the limit.
+    LIMIT_ABOVE_ANY_SCORE = auto()
+    RANGE_HOLDS_ANY_VALUE = auto()  # floor, ceiling
+
+    # Rows with a missing value could change the verdict.
+    TOO_MANY_MISSING = auto()
+    SUBGROUPS_ALL_MISSING = auto()  # subgroups
+    MISSING_COULD_RAISE = auto()  # worst_case, limit
+    MISSING_COULD_LOWER = auto()  # worst_case, limit
+    MISSING_COULD_LEAVE_RANGE = auto()  # worst_case
+
+    # The guard of a no-worse rule cannot rule out that a group is shut out.
+    MISSING_COULD_HIDE_HARM = auto()  # guard
+    RATE_VANISHED = auto()  # guard, model, baseline
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A reason why a case cannot pass, with the names and figures that its wording needs."""
+
+    code: ObstacleCode
+    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Remedy(Enum):
@@ -35,8 +119,8 @@ class Remedy(Enum):
 
 
 @dataclass(frozen=True)
-class Failing:
-    """A subgroup whose evidence fails a rule, with the people in its denominator."""
+class FailingGroup:
+    """A group that is responsible for a failure. `people` is the size of its denominator."""
 
     key: NamedKey
     value: float | None
@@ -45,7 +129,7 @@ class Failing:
 
 @dataclass(frozen=True)
 class SubgroupVerdict:
-    """One subgroup's own verdict. Its `value` is what the rule limits: a gap, or a ratio."""
+    """The verdict on one subgroup. `value` is what the rule limits, such as the subgroup's gap."""
 
     key: NamedKey
     verdict: Verdict
@@ -56,8 +140,20 @@ class SubgroupVerdict:
 
 @dataclass(frozen=True)
 class NewHarm:
-    """A group, at any depth, that is clearly on one `side` of the overall rate, and either clearly
-    further out than under the baseline or `halved`."""
+    """A group that a model has moved significantly further from the overall rate.
+
+    The group may be defined by all the sensitive attributes, or by only some of them.
+
+    Attributes:
+        side: Whether the group's rate is lower or higher than the overall rate.
+        value: The group's rate under the model, as `baseline_value` is under the baseline.
+        overall: Everyone's rate under the model, as `baseline_overall` is under the baseline.
+        gap: The distance from the overall rate, toward `side`.
+        growth: How much `gap` has grown since the baseline.
+        at_least: The smaller of the Bonferroni-corrected lower bounds of `gap` and `growth`.
+        beyond_limit: Whether `at_least` exceeds the guard's limit.
+        halved: Whether the group significantly lost over half its chance of the good outcome.
+    """
 
     key: NamedKey
     class_: str | None
@@ -67,29 +163,31 @@ class NewHarm:
     baseline_value: float
     overall: float
     baseline_overall: float
-    # How far it is on that side of the overall rate, and how much that has grown.
     gap: float
     growth: float
-    # The least that either of those two can be, allowing for the number of groups.
     at_least: float
     beyond_limit: bool
-    # Whether it clearly lost over half its chance of the good outcome, where that is tested.
     halved: bool = False
 
     @property
     def fails(self) -> bool:
+        """Whether this harm fails the rule."""
         return self.beyond_limit or self.halved
 
     @property
-    def is_own_loss(self) -> bool:
-        """Whether its own rate gave most of the growth, which the others' gains can give too."""
+    def is_direct_loss(self) -> bool:
+        """Whether at least half of the growth comes from a change in the group's rate.
+
+        A gap also grows when the group's rate stays put and other groups gain.
+        """
         rise = self.value - self.baseline_value
-        return self.halved or (rise if self.side == "higher" else -rise) >= self.growth / 2
+        movement = rise if self.side == "higher" else -rise
+        return self.halved or movement >= self.growth / 2
 
 
 @dataclass(frozen=True)
 class UnjudgedGroup:
-    """Its `people` include those whose rows were left out."""
+    """A group that is too small for the guard. `people` includes the rows that were left out."""
 
     key: NamedKey
     people: float
@@ -97,105 +195,101 @@ class UnjudgedGroup:
 
 @dataclass(frozen=True)
 class Guard:
-    """What the guard of a no-worse rule found. It has no `limit` where it is turned off."""
+    """What the guard of a no-worse rule found. `rules.guard` explains the method.
+
+    Attributes:
+        limit: The largest acceptable new harm, or None if the guard is turned off.
+        harms: The significant new harms. Those that fail come first, then by `at_least`.
+        too_small: The groups with no significant harm, for which a harm beyond the limit cannot
+            be ruled out either.
+        hidden: The groups that would fail if their left-out rows went against them.
+        vanished: The groups that had a rate under the baseline and have none under the model. For
+            example, a group has no precision if the model selects none of its members.
+        tests_halving: Whether a group also fails by losing over half its chance of the good
+            outcome.
+    """
 
     limit: float | None
-    # The surest to be large come first.
     harms: tuple[NewHarm, ...] = ()
-    # The other groups, if a new harm beyond the limit cannot be ruled out for them.
     too_small: tuple[UnjudgedGroup, ...] = ()
-    # Those that would fail it, if their left-out rows went against them.
     hidden: tuple[NamedKey, ...] = ()
-    # Those that clearly had a rate under the baseline and have none now, as when a model selects
-    # none of them and so has no precision there.
     vanished: tuple[NamedKey, ...] = ()
-    # Whether a group also fails by losing over half its chance of the good outcome.
     tests_halving: bool = False
 
     @property
     def failures(self) -> list[NewHarm]:
+        """The harms that fail the rule."""
         return [harm for harm in self.harms if harm.fails]
 
 
 @dataclass(frozen=True)
 class Case(Scope):
-    """One rule on one result."""
+    """One rule's verdict for one model, metric, stratum and class.
+
+    Attributes:
+        value: What the rule limits, such as a score or the lowest impact ratio.
+        interval: The confidence interval that the verdict rests on.
+        reason: The explanation in words, which `reasons.with_reason` writes from the other fields.
+        failing: The groups that are responsible for a failure.
+        left_out: The rows with a missing value, by subgroup, the largest share first.
+        worst_case: The missing-data bound: how far those rows could move the judged end of the
+            interval, or the value if the rule is judged on estimates.
+        decides_nothing: Whether the model gives everyone the same decision.
+        subgroups: Each included subgroup's verdict, if the rule limits something that each has.
+        share_cleared: The share of all people who are in a subgroup that passes.
+        rows_needed: About how many more rows would settle an inconclusive case.
+        settling_min_size: A `min_size` at which the rule would pass or fail.
+        verdict_shown: In a report that withholds, `verdict` is for everyone, while the figures
+            leave some people out. This is the verdict that the figures give, if it differs.
+        test: How the figures were compared with the limit, or None if they could not be.
+        test_verdict: The outcome of `test` alone, before the obstacles and the guard.
+        obstacles: Why the case cannot pass. The guard's obstacle, if any, comes last.
+        excluded: The subgroups that are not in the figures, each with the cause.
+        levels_down: Whether the model beats its baseline only because people are worse off.
+        too_wide: Whether an inconclusive case's interval contains the limit.
+        remedy: What would settle an inconclusive case, other than more rows.
+    """
 
     value: float | None
     interval: Interval | None
     verdict: Verdict
     reason: str = ""
-    failing: tuple[Failing, ...] = ()
-    # Of the subgroups that take part or would have, the largest share first.
+    failing: tuple[FailingGroup, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
-    # The most that those rows could make of what is judged, where they have a bound.
     worst_case: float | None = None
-    # Whether the model gives everyone the same decision.
     decides_nothing: bool = False
-    # Where the rule splits by subgroup: those that take part, and the share of their people who
-    # are in one that passes.
     subgroups: tuple[SubgroupVerdict, ...] | None = None
     share_cleared: float | None = None
-    # If it is inconclusive: about how many more rows like these would settle it, if any would.
     rows_needed: int | None = None
-    # The same: a `min_size` that was tried, and gives its rule a verdict.
     settling_min_size: int | None = None
     guard: Guard | None = optional()
-    # In a report that withholds, the `verdict` is on everyone and the figures are not. This is the
-    # verdict that they would give, if that is another.
     verdict_shown: Verdict | None = optional()
 
-    # The rest is for reports, and is no part of the JSON.
-    # The parts of the `reason`: what names no subgroup, and who took no part, with the cause.
-    grounds: str = field(default="", compare=False)
-    absent: tuple[tuple[NamedKey, str], ...] = field(default=(), compare=False)
-    # Whether it scores better than a baseline only because people are worse off.
+    test: LimitTest | RangeTest | None = field(default=None, compare=False)
+    test_verdict: Verdict | None = field(default=None, compare=False)
+    obstacles: tuple[Obstacle, ...] = field(default=(), compare=False)
+    excluded: tuple[tuple[NamedKey, str], ...] = field(default=(), compare=False)
     levels_down: bool = field(default=False, compare=False)
-    # If it is inconclusive: whether its interval reaches both sides, whatever else stands in the
-    # way, and any cure other than more rows.
     too_wide: bool = field(default=False, compare=False)
-    obstacle: str | None = field(default=None, compare=False)
     remedy: Remedy | None = field(default=None, compare=False)
 
-
-def with_reason(case: Case) -> Case:
-    """With its `reason` written from its other fields."""
-    clauses = [case.grounds]
-    if case.failing:
-        clauses.append(
-            f"it fails on the evidence of {first_few(list(map(_with_size, case.failing)))}"
-        )
-    if case.verdict == "pass" and case.guard and case.guard.too_small:
-        groups = [describe(group.key.values()) for group in case.guard.too_small]
-        clauses.append(f"too small for the guard to judge: {first_few(groups)}")
-    if case.left_out:
-        losses = [f"{each.size:,} from {describe(each.key.values())}" for each in case.left_out]
-        clauses.append(
-            f"it left out {describe_left_out(case.left_out)} with a missing value: {first_few(losses)}"
-        )
-    if case.absent:
-        causes = [f"{describe(key.values())} ({why})" for key, why in case.absent]
-        clauses.append(f"{counted(len(causes), 'subgroup')} took no part: {first_few(causes)}")
-    return replace(case, reason="; ".join(clauses))
-
-
-def _with_size(subgroup: Failing) -> str:
-    facts = counted(subgroup.people, "person", "people")
-    if (value := subgroup.value) is not None:
-        facts += f", at {value:.3g}" if abs(value) < 1000 else f", at {value:,.0f}"
-    return f"{describe(subgroup.key.values())} ({facts})"
-
-
-def first_few(words: Sequence[str]) -> str:
-    more = f", and {len(words) - _MOST_NAMED:,} more" if words[_MOST_NAMED:] else ""
-    return ", ".join(words[:_MOST_NAMED]) + more
+    @property
+    def verdict_of_figures(self) -> Verdict:
+        """The verdict for the people who are in the figures, which the wording must follow."""
+        return self.verdict_shown or self.verdict
 
 
 @dataclass(frozen=True)
 class RuleVerdict:
-    """A rule must hold for every model, stratum and class, and for both rates of equalized odds."""
+    """One rule's verdict, which is the worst of its cases' verdicts.
 
-    # The rule's own keys, which stand beside the other fields as attributes and in the JSON.
+    Attributes:
+        terms: The rule's keys in the policy. Each is also an attribute, as in `rule.at_most`, and
+            a key of the JSON.
+        reason: The reason of the case that decides the verdict.
+        statement: What must hold, in the policy's technical terms.
+    """
+
     terms: Mapping[str, Any] = field(metadata={INLINE: True})
     verdict: Verdict
     reason: str
@@ -203,6 +297,7 @@ class RuleVerdict:
     statement: str = field(compare=False)
 
     def __getattr__(self, name: str) -> Any:
+        # `vars` avoids endless recursion while an instance is being unpickled or copied.
         try:
             return vars(self)["terms"][name]
         except KeyError:
@@ -211,12 +306,21 @@ class RuleVerdict:
 
 @dataclass(frozen=True)
 class Check(Audit):
+    """An audit together with the verdicts of a policy's rules.
+
+    Attributes:
+        verdict: The worst of the rules' verdicts.
+        policy: The policy as it was applied, in a form that `fairsect.check` accepts.
+        version: The version of fairsect.
+        table_sha256: The hash of the table of sums, or None in a report that withholds.
+        incomplete_sha256: The hash of the sums of the rows with a missing value, if any.
+        unjudged_models: The models that were read, and that no rule judges or uses as a baseline.
+    """
+
     verdict: Verdict
     rules: tuple[RuleVerdict, ...]
     policy: dict[str, Any]
     version: str
-    # None in a report that withholds.
     table_sha256: str | None
     incomplete_sha256: str | None
-    # The models that were read, and that no rule judges or compares with.
     unjudged_models: tuple[str, ...]

@@ -1,70 +1,88 @@
-"""Whether the release may go ahead, and each rule's verdict, the failed ones first."""
+"""The sections of a check's report. They lay out what `answer` and `reasons` have worded."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from fairsect._core.text import counted
-from fairsect.analyses.audit import answer as audit_answer
-from fairsect.analyses.comparison.choice import shares_metric_with_other_models
 from fairsect.analyses.gate import answer
-from fairsect.analyses.gate.answer import PAST
-from fairsect.analyses.gate.findings import cases_beside_a_gap, unguarded
+from fairsect.analyses.gate.findings import scopes_with_significant_gap
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict
+from fairsect.analyses.gate.rules.value_range import ValueRange
 from fairsect.analyses.scores import calibration_answer
 from fairsect.analyses.scores.calibration_answer import MOST_MODELS
-from fairsect.analyses.scores.findings import (
-    calibrations,
-)
-from fairsect.inference.verdict import Verdict
+from fairsect.analyses.scores.findings import calibrations
+from fairsect.inference.verdict import WORST_FIRST, Verdict
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
-from fairsect.render.blocks import (
-    Block,
-    Blocks,
-    Bullets,
-    Card,
-    Heading,
-    Paragraph,
-    Span,
-)
-from fairsect.render.outline import (
-    RenderOptions,
-    section,
-)
+from fairsect.render.blocks import Blocks, Bullets, Card, Heading, Paragraph, Span
+from fairsect.render.outline import RenderOptions, section
 from fairsect.reporting import sentences
-from fairsect.reporting.phrases import direction_sentence, phrases_for
 
-# MERGED from render.sections.rule_verdicts:
-# Whether the release may go ahead, and each rule's verdict, the failed ones first.
-
-
-_MARKS: dict[Verdict, str] = {"fail": "✗", "inconclusive": "?", "pass": "✓"}
+_VERDICTS_ON_A_PAGE: dict[Verdict, str] = {
+    "fail": "✗ Fail",
+    "inconclusive": "? Inconclusive",
+    "pass": "✓ Pass",
+}
 
 
 @section()
 def rule_verdicts(check: Check, options: RenderOptions) -> Blocks:
-    harms = answer.newly_harmed(check)
-    points = harms[: options.row_limit(3)]
-    if rest := len(harms) - len(points):
-        points.append(KeyPoint("More of these", f"{rest:,} (see {options.elsewhere})."))
-    points += list(answer.levelling_down(check))[: options.row_limit(3)]
-    points += answer.unjudged_models(check)
-    points += answer.outside_the_rules(check)
-    if check.verdict == "pass":
-        points += _beside_the_pass(check, options)
-    points.append(answer.next_step(check))
-    blocks: list[Block] = [Bullets([answer.tally(check), *(p.words for p in points)])]
-    stances = (direction_sentence(phrases_for(check, each), options) for each in check.results)
-    blocks += [Paragraph(Span(words, "soft")) for words in islice(filter(None, stances), 1)]
-    yield Card(answer.headline(check), blocks, check.verdict)
-    for rule in sorted(check.rules, key=lambda rule: list(PAST).index(rule.verdict)):
-        yield _card(rule, check, options)
+    """The check's answer, and then a card for each rule, with the failed rules first."""
+    yield answer.check_answer(check, options).card()
+    for rule in sorted(check.rules, key=lambda rule: WORST_FIRST.index(rule.verdict)):
+        yield _rule_card(rule, check, options)
+
+
+@section()
+def calibration_beside_the_verdict(check: Check, options: RenderOptions) -> Blocks:
+    """A warning for each miscalibrated score.
+
+    A model that is equally wrong for all subgroups passes any rule that only compares them.
+    """
+    scores = calibrations(check)
+    miscalibrated = [score for score in scores if score.is_off]
+    has_range_rule = any(
+        ValueRange.limit_key in rule.terms and case.base_metric.is_calibration
+        for rule in check.rules
+        for case in rule.cases
+    )
+    for score in miscalibrated[: options.row_limit(MOST_MODELS)]:
+        warning = [
+            calibration_answer.headline_calibration_answer(
+                score, check, names_model=len(scores) > 1
+            )
+        ]
+        if not score.results:
+            warning.append("No rule limits that.")
+        elif not has_range_rule:
+            warning.append("The rules limit only how far the subgroups differ in that.")
+        yield Paragraph(KeyPoint("Calibration", join_sentences(warning)).words)
+
+
+@section("Method and data")
+def hashes(check: Check, options: RenderOptions) -> Blocks:
+    """The version, seed and hashes with which the check can be repeated."""
+    # A page gives the version and the seed elsewhere.
+    version = "" if options.is_page else f"fairsect {check.version}, seed {check.seed}."
+    if check.table_sha256 is None:
+        no_hash = (
+            "The table's hash is left out, since a guess at the withheld figures could be tested "
+            "against it."
+        )
+        yield Paragraph(join_sentences([version, no_hash]), attached=True)
+    else:
+        lead = join_sentences([version, "The SHA-256 of the table of sums is"])
+        yield Paragraph(lead, attached=True)
+        yield Paragraph(Span(check.table_sha256, "code"), attached=True)
+    if check.incomplete_sha256:
+        yield Paragraph("and that of the incomplete rows' sums is", attached=True)
+        yield Paragraph(Span(check.incomplete_sha256, "code"), attached=True)
 
 
 @section("Each rule's reasons")
 def reasons(check: Check, options: RenderOptions) -> Blocks:
+    """Every case's `reason`, as the JSON has it."""
     titles = {result.scope_key: sentences.result_title(result) for result in check.every_result}
     for rule in check.rules:
-        shown = _worst_first(rule, check)[: options.row_limit()]
+        shown = _worst_cases_first(rule, check)[: options.row_limit()]
         items = [
             f"{titles[case.scope_key]} ({case.verdict}): {sentence(case.reason)}" for case in shown
         ]
@@ -72,80 +90,41 @@ def reasons(check: Check, options: RenderOptions) -> Blocks:
         yield Bullets([*items, *options.more(shown, rule.cases)])
 
 
-def _beside_the_pass(check: Check, options: RenderOptions) -> Iterator[KeyPoint]:
-    if cases_beside_a_gap(check):
-        yield answer.beside_a_gap(check)
-    found = [
-        audit_answer.result_headline(
-            result, check, names_model=shares_metric_with_other_models(result, check)
-        )
-        for result in unguarded(check)
-    ]
-    if found:
-        yield KeyPoint("No rule limits this", options.listed(found, " "))
+def _rule_card(rule: RuleVerdict, check: Check, options: RenderOptions) -> Card:
+    verdict = _VERDICTS_ON_A_PAGE[rule.verdict] if options.is_page else rule.verdict.upper()
+    small_print = Paragraph(Span(join_sentences(_small_print(rule, check)), "soft"))
+    blocks = [*_case_blocks(rule, check, options), small_print]
+    return Card(f"{verdict}: {answer.requirement(rule, check)}.", blocks, rule.verdict)
 
 
-def _worst_first(rule: RuleVerdict, check: Check) -> list[Case]:
-    alarming = cases_beside_a_gap(check)
-    return sorted(
-        rule.cases, key=lambda c: (list(PAST).index(c.verdict), c.scope_key not in alarming)
-    )
+def _small_print(rule: RuleVerdict, check: Check) -> Iterator[str]:
+    rationale_on_one_line = " ".join(rule.rationale.split())
+    yield f"Rationale: {rationale_on_one_line}"
+    # A lone rule with the default name needs no pointer into the policy.
+    if len(check.rules) > 1 or rule.name != "rule 1":
+        yield f"(In the policy: {rule.name}.)"
 
 
-def _card(rule: RuleVerdict, check: Check, options: RenderOptions) -> Card:
-    verdict = rule.verdict.upper()
-    if options.is_page:
-        verdict = f"{_MARKS[rule.verdict]} {rule.verdict.capitalize()}"
-    rationale = " ".join(rule.rationale.split())
-    is_the_only = len(check.rules) == 1 and rule.name == "rule 1"
-    small = [f"Rationale: {rationale}", f"(In the policy: {rule.name}.)" * (not is_the_only)]
-    blocks = [*_cases(rule, check, options), Paragraph(Span(join_sentences(small), "soft"))]
-    return Card(f"{verdict}: {answer.demand(rule, check)}.", blocks, rule.verdict)
-
-
-def _cases(rule: RuleVerdict, check: Check, options: RenderOptions) -> Blocks:
-    cases = _worst_first(rule, check)
-    if cases and cases[0].verdict != rule.verdict:  # As by a class that nobody else has.
+def _case_blocks(rule: RuleVerdict, check: Check, options: RenderOptions) -> Blocks:
+    cases = _worst_cases_first(rule, check)
+    # A whole case can be withheld, as when only withheld people have some class.
+    if cases and cases[0].verdict != rule.verdict:
         yield Paragraph("This verdict is due to people whose figures are withheld.")
-    for case in (shown := cases[: options.row_limit(3, page=6)]):
+    shown = cases[: options.row_limit(3, page=6)]
+    for case in shown:
         if len(cases) > 1:
-            yield Heading(answer.case_label(case, rule, check), minor=True)
-        yield Bullets([each.words for each in answer.points(case, rule, check, options)])
-    if rest := [case.verdict for case in cases[len(shown) :]]:
-        counts = ", ".join(f"{rest.count(v):,} {past}" for v, past in PAST.items() if v in rest)
-        yield Paragraph(f"{counted(len(rest), 'more case')} ({counts}): see {options.elsewhere}.")
+            yield Heading(answer.case_heading(case, rule, check), minor=True)
+        points = answer.case_answer(case, rule, check).points(options)
+        yield Bullets([point.words for point in points])
+    if rest := cases[len(shown) :]:
+        tally = answer.count_verdicts(case.verdict for case in rest)
+        yield Paragraph(f"{counted(len(rest), 'more case')} ({tally}): see {options.elsewhere}.")
 
 
-@section("Method and data")
-def hashes(check: Check, options: RenderOptions) -> Blocks:
-    made = "" if options.is_page else f"fairsect {check.version}, seed {check.seed}. "
-    if check.table_sha256 is None:
-        why = "since a guess at the withheld figures could be tested against it"
-        yield Paragraph(f"{made}The table's hash is left out, {why}.", attached=True)
-    for lead, digest in (
-        (f"{made}The SHA-256 of the table of sums is", check.table_sha256),
-        ("and that of the incomplete rows' sums is", check.incomplete_sha256),
-    ):
-        if digest:
-            yield Paragraph(lead, attached=True)
-            yield Paragraph(Span(digest, "code"), attached=True)
-
-
-@section()
-def calibration_beside_the_verdict(check: Check, options: RenderOptions) -> Blocks:
-    """A rule that compares the subgroups is met by a model that is equally wrong for them all."""
-    every = calibrations(check)
-    has_range = any(
-        "each_between" in rule.terms and case.base_metric.is_calibration
-        for rule in check.rules
-        for case in rule.cases
+def _worst_cases_first(rule: RuleVerdict, check: Check) -> list[Case]:
+    """Sort the cases by verdict, and put those with a significant gap first within each."""
+    with_gap = scopes_with_significant_gap(check)
+    return sorted(
+        rule.cases,
+        key=lambda case: (WORST_FIRST.index(case.verdict), case.scope_key not in with_gap),
     )
-    for score in [score for score in every if score.is_off][: options.row_limit(MOST_MODELS)]:
-        found = [
-            calibration_answer.headline_calibration_answer(score, check, names_model=len(every) > 1)
-        ]
-        if not score.results:
-            found.append("No rule limits that.")
-        elif not has_range:
-            found.append("The rules limit only how far the subgroups differ in that.")
-        yield Paragraph(KeyPoint("Calibration", join_sentences(found)).words)

@@ -11,8 +11,8 @@ from dataclasses import replace
 from fairsect._core.allowlist import carry_over
 from fairsect._core.reasons import Why
 from fairsect.analyses.audit.suppression import POOLED_AUDIT_FIELDS, AuditRedactor
-from fairsect.analyses.gate.compute import deciding_reason
-from fairsect.analyses.gate.results import Case, Check, RuleVerdict, with_reason
+from fairsect.analyses.gate.reasons import rule_reason, with_reason
+from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.inference.verdict import Verdict
 from fairsect.reporting.withheld import reason_among_the_shown
 
@@ -22,7 +22,7 @@ _POOLED_RULE_FIELDS = "terms verdict reason statement"
 _POOLED_CASE_FIELDS = """
     model metric stratum class_ base_metric value interval verdict reason failing left_out
     worst_case decides_nothing subgroups share_cleared rows_needed settling_min_size guard
-    verdict_shown grounds absent levels_down too_wide obstacle remedy
+    verdict_shown test test_verdict obstacles excluded levels_down too_wide remedy
 """
 
 
@@ -75,30 +75,29 @@ def _rule_with_verdicts(
     shown: RuleVerdict, verdict: Verdict, case_verdicts: Mapping[Hashable, Verdict]
 ) -> RuleVerdict:
     """Return a rule with the figures of those shown, and the given verdicts on everyone."""
-    cases = [_without_withheld_absences(case) for case in shown.cases]
-    reason = reason_among_the_shown(deciding_reason(cases), verdict, shown.verdict)
+    cases = [_without_withheld_exclusions(case) for case in shown.cases]
+    reason = reason_among_the_shown(rule_reason(cases), verdict, shown.verdict)
     cases = [_case_with_verdict(case, case_verdicts.get(case.scope_key, verdict)) for case in cases]
     return replace(shown, verdict=verdict, reason=reason, cases=tuple(cases))
 
 
-def _without_withheld_absences(case: Case) -> Case:
+def _without_withheld_exclusions(case: Case) -> Case:
     """Stop a case from saying that withheld subgroups took no part, as its verdict covers them."""
-    absent = tuple((key, why) for key, why in case.absent if not Why.WITHHELD.explains(why))
-    if absent == case.absent:
-        return case
-    return with_reason(replace(case, absent=absent))
+    excluded = [(key, cause) for key, cause in case.excluded if not Why.WITHHELD.explains(cause)]
+    return with_reason(replace(case, excluded=tuple(excluded)))
 
 
 def _case_with_verdict(shown: Case, verdict: Verdict) -> Case:
+    """Return a case with the figures of those shown, and the given verdict on everyone."""
     if verdict == shown.verdict:
         return shown
-    return replace(
+    case = replace(
         shown,
         verdict=verdict,
         verdict_shown=shown.verdict,
-        reason=reason_among_the_shown(shown.reason, verdict, shown.verdict),
         # What would settle the case for those shown need not settle it for everyone.
         rows_needed=None,
         settling_min_size=None,
         remedy=None,
     )
+    return with_reason(case)

@@ -1,36 +1,33 @@
-"""What every kind of rule has. The kinds are in kinds/, one to a file."""
+"""What every kind of rule shares: its common keys, its inputs, and how a case gets its verdict.
 
-import math
+`Rule` is the base class, and `RuleInputs` is what a rule is judged on. `judge_against_limit` makes
+a `Case` from one estimate, and `with_subgroup_verdicts` adds a verdict for each subgroup.
+"""
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.levels import is_unknown
-from fairsect._core.subgroups import Floats, NamedKey
-from fairsect._core.text import as_tuple, counted, find_position, quote
-from fairsect.analyses.gate.results import Case, Remedy, SubgroupVerdict
+from fairsect._core.subgroups import Floats
+from fairsect._core.text import as_tuple, find_position, quote
+from fairsect.analyses.gate.case_answer import CaseAnswer
+from fairsect.analyses.gate.results import Case, LimitTest, Obstacle, ObstacleCode, SubgroupVerdict
+from fairsect.analyses.gate.rules.obstacles import excluded_subgroups
 from fairsect.auditing.evaluation import Evaluation
-from fairsect.auditing.results import LeftOut, plain_number
+from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.counts import Ends
+from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.failures import fail_alpha
-from fairsect.inference.missing_data import (
-    MAX_MISSING_SHARE,
-    cannot_exceed_one,
-    mostly_unknown_attribute,
-    subgroups_with_missing_rows,
-    too_many_missing,
-)
 from fairsect.inference.sample_size import further_rows
-from fairsect.inference.verdict import Verdict, beside, exceeds
+from fairsect.inference.verdict import Verdict, verdict_of
 from fairsect.meta import MetaMetric
-from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Metric
@@ -38,78 +35,86 @@ from fairsect.metrics.rates import degenerate_decisions_reason
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
-# MERGED from policy.audited:
-# What a rule is judged on.
+# In a written policy, these keys follow the keys of the rule's kind.
+_KEYS_WRITTEN_LAST = ("model", "pooled", "rationale", "judge")
 
 
 @dataclass(frozen=True)
-class Audited:
-    """What a rule is judged on: the table, and each result under the rule's base metrics."""
+class RuleInputs:
+    """What one rule is judged on.
+
+    Attributes:
+        evaluations: The results under the rule's base metrics, for the models that it judges.
+        evaluations_of_all_models: The same for every model, including a baseline.
+        n_tests: The divisor of α in the Bonferroni correction of a failure. It is the number of
+            rules that are judged on intervals, times this rule's number of evaluations.
+        is_trial: Whether only the verdicts are wanted, and no estimate of the rows needed.
+    """
 
     table: Table
     settings: Settings
-    # Of the models that the rule judges, and of every model.
-    entries: Sequence[Evaluation]
-    all_entries: Sequence[Evaluation]
-    # The chance of a false fail is split evenly among the rules, and then among each rule's cases.
-    chances: int = 1
-    # Whether only the verdict is wanted, as when a remedy is being tried.
+    evaluations: Sequence[Evaluation]
+    evaluations_of_all_models: Sequence[Evaluation]
+    n_tests: int = 1
     is_trial: bool = False
 
     @property
+    def alpha_per_test(self) -> float:
+        """One case's share of the probability of a false failure."""
+        return self.settings.alpha / self.n_tests
+
+    @property
     def fail_alpha(self) -> float:
-        """The α of the interval that decides a fail. A pass is decided at `settings.alpha`."""
-        return fail_alpha(self.settings.alpha, self.chances)
+        """The α of the two-sided interval that decides a failure. A pass uses `settings.alpha`."""
+        return fail_alpha(self.settings.alpha, self.n_tests)
 
     def evidence(self, rates: Disaggregated, *, on_estimate: bool) -> Evidence:
+        """Return the rates with their sampling model, which has no noise if `on_estimate`."""
         method = "none" if on_estimate else self.settings.uncertainty
         return Evidence(rates, method, self.settings.seed, self.settings.alpha)
 
-    def allowance(self, is_stricter: bool) -> str:
-        """What a reason adds where its interval is not the audit's own."""
-        return f", allowing for {self.chances:,} chances to fail" * is_stricter
-
     def further_rows(self, growth: float | None) -> int | None:
-        """A row that stands for several people counts as that many."""
+        """Convert a multiple of the sample into more rows. A row with a count of n is n rows."""
         return further_rows(growth, float(self.table.expanded_rows.sum()))
 
+    def degenerate_model(self, evaluation: Evaluation) -> Obstacle | None:
+        """Return an obstacle if the metric reads decisions, and the model's are all alike."""
+        rates = evaluation.rates
+        if rates.metric.reads_decisions and (cause := self._degeneracies[rates.model]):
+            return Obstacle(ObstacleCode.DEGENERATE_MODEL, {"cause": cause})
+        return None
+
     @cached_property
-    def _idle_models(self) -> Mapping[str, str | None]:
-        return {
-            model: degenerate_decisions_reason(self.table, model)
-            for model in self.table.design.models
-        }
-
-    def decides_nothing(self, entry: Evaluation) -> str | None:
-        """Why a result's model can neither pass nor fail, if so."""
-        rates = entry.rates
-        of_decisions = rates.metric.reads_decisions
-        why = self._idle_models[rates.model] if of_decisions else None
-        return why and f"the model decides nothing: it {why}"
+    def _degeneracies(self) -> Mapping[str, str | None]:
+        models = self.table.design.models
+        return {model: degenerate_decisions_reason(self.table, model) for model in models}
 
 
-# MERGED from policy.rule:
-# What every kind of rule has. The kinds are in kinds/, one to a file.
+def _canonical_metric_name(metric: str) -> str:
+    """Return a metric's full name. Only equalized odds stands for more than one metric."""
+    metrics = read_metrics(metric)
+    return metrics[0].name if len(metrics) == 1 else "equalized_odds"
 
 
-def _canonical_name(metric: str) -> str:
-    first, *others = read_metrics(metric)
-    return "equalized_odds" if others else first.name
-
-
-def _names(models: Any) -> Any:
-    return list(models) if isinstance(models, tuple) else models
+def _tuple_as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
 
 
 class Rule(BaseModel, ABC):
-    """Its fields are the keys of a `[[rule]]`. Each one's description is the hint for a mistake."""
+    """One `[[rule]]` of a policy.
+
+    The fields are the rule's keys. A field's description is the hint that the user gets when the
+    key is missing or invalid.
+    """
 
     model_config = ConfigDict(
         frozen=True, strict=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
     )
-    # The key that makes a rule of this kind.
+    # The key that holds the limit, and selects this kind of rule.
     limit_key: ClassVar[str]
-    # What to write in its place, if this kind cannot be judged on adjusted rates.
+    # How a report describes the cases of this kind.
+    answer_type: ClassVar[type[CaseAnswer]]
+    # What to write instead, if this kind cannot be judged on adjusted rates.
     instead_of_pooling: ClassVar[str | None] = None
     direction_hint: ClassVar[str] = (
         "at the top of the policy, write adverse = true if the positive decision harms the person, "
@@ -118,11 +123,11 @@ class Rule(BaseModel, ABC):
     )
 
     name: Annotated[str, BeforeValidator(str)]
-    metric: Annotated[str, AfterValidator(_canonical_name)] = Field(
+    metric: Annotated[str, AfterValidator(_canonical_metric_name)] = Field(
         description='name the base metric, as in metric = "true_positive_rate".'
     )
     model: Annotated[
-        str | Annotated[list[str], Field(min_length=1)] | None, BeforeValidator(_names)
+        str | Annotated[list[str], Field(min_length=1)] | None, BeforeValidator(_tuple_as_list)
     ] = Field(None, description='name one model or several, as in model = ["old", "new"].')
     pooled: bool | None = Field(
         None, description="write pooled = true to judge the rates pooled over the strata."
@@ -135,36 +140,52 @@ class Rule(BaseModel, ABC):
     )
 
     @property
+    @abstractmethod
+    def statement(self) -> str:
+        """What must hold, in the policy's technical terms."""
+
+    @abstractmethod
+    def cases(self, inputs: RuleInputs) -> Iterator[Case]:
+        """Judge each evaluation that the rule covers. The caller words each case's `reason`."""
+
+    @property
+    def on_estimate(self) -> bool:
+        """Whether the point estimate is compared with the limit, ignoring sampling error."""
+        return self.judge == "estimate"
+
+    @property
     def metrics(self) -> tuple[Metric, ...]:
+        """The rule's base metrics. There are two for equalized odds, and otherwise one."""
         return read_metrics(self.metric)
 
     @property
     def metas(self) -> tuple[MetaMetric, ...]:
-        """The meta-metrics whose scores it needs."""
+        """The meta-metrics whose scores the rule needs."""
+        return ()
+
+    @property
+    def directed_metrics(self) -> tuple[Metric, ...]:
+        """The base metrics for which the rule must know which outcome is the good one."""
         return ()
 
     @property
     def baseline_model(self) -> str | None:
-        """The model that it compares the others with."""
+        """The model that the judged models are compared with, if any."""
         return None
 
     @property
     def uses_reference(self) -> bool:
+        """Whether the verdict can depend on the reference subgroup."""
         return any(meta.needs_reference for meta in self.metas)
 
-    @property
-    @abstractmethod
-    def statement(self) -> str:
-        """What must hold, in words."""
-
     def models(self, design: Design) -> Sequence[str]:
-        """Those that it judges. It is asked before any row is read, so a wrong name shows early."""
+        """Return the models that the rule judges, or raise an error if it names an unknown one."""
         known = design.models
-        return [
-            known[find_position(name, known, "model")] for name in as_tuple(self.model)
-        ] or known
+        named = [known[find_position(name, known, "model")] for name in as_tuple(self.model)]
+        return named or known
 
     def check_pooling(self, design: Design) -> None:
+        """Raise an error if the rule has `pooled = true`, and cannot be pooled."""
         if self.pooled and self.instead_of_pooling:
             raise FairsectError(f"{self.limit_key} cannot be pooled.", self.instead_of_pooling)
         if self.pooled and not design.control:
@@ -173,142 +194,114 @@ class Rule(BaseModel, ABC):
                 'name their column at the top of the policy, as in control = "job".',
             )
 
-    @property
-    def directed_metrics(self) -> tuple[Metric, ...]:
-        """Its base metrics for which it must know whether the positive outcome is good or bad."""
-        return ()
-
     def check_direction(self, settings: Settings) -> None:
-        if any(
-            settings.outcome_direction.harms_under(metric) is None
-            for metric in self.directed_metrics
-        ):
-            word = settings.outcome_direction.harm_word
-            cause = (
-                f"{quote(word)} sounds like a harm" if word else "the label's name leaves it open"
-            )
-            raise FairsectError(
-                f"{self.limit_key} must know which outcome is the good one, and {cause}.",
-                self.direction_hint,
-            )
-
-    @abstractmethod
-    def cases(self, audited: Audited) -> Iterator[Case]:
-        """Its verdict on each result that it covers."""
+        """Raise an error if the rule must know which outcome is good, and that is unclear."""
+        direction = settings.outcome_direction
+        if all(direction.harms_under(metric) is not None for metric in self.directed_metrics):
+            return
+        if direction.harm_word:
+            cause = f"{quote(direction.harm_word)} sounds like a harm"
+        else:
+            cause = "the label's name leaves it open"
+        raise FairsectError(
+            f"{self.limit_key} must know which outcome is the good one, and {cause}.",
+            self.direction_hint,
+        )
 
     def as_data(self) -> dict[str, Any]:
-        """Its keys as a policy writes them, with the kind's own after the metric."""
-        keys, last = self.model_dump(exclude_none=True), ("model", "pooled", "rationale", "judge")
-        return dict(sorted(keys.items(), key=lambda item: item[0] in last))
+        """Return the rule's keys, in the order in which a policy file gives them."""
+        keys = self.model_dump(exclude_none=True)
+        return dict(sorted(keys.items(), key=lambda item: item[0] in _KEYS_WRITTEN_LAST))
+
+    @classmethod
+    def hint_for(cls, key: str) -> str:
+        """Return the hint for a key that is missing or invalid."""
+        return cls.model_fields[key].description or ""
 
 
-# MERGED from policy.doubts:
-# What stands in the way of a pass under any kind of rule, and what would remove it.
+def judge_against_limit(
+    rates: Disaggregated,
+    estimate: Estimate,
+    test: LimitTest,
+    *,
+    degenerate: Obstacle | None,
+    obstacle_to_pass: Obstacle | None,
+) -> Case:
+    """Compare an estimate with a limit, as in an equivalence or non-inferiority test.
 
+    The case passes if the whole interval is within the limit, fails if the whole interval is beyond
+    it, and is otherwise inconclusive.
 
-def lost_by(entry: Evaluation) -> tuple[LeftOut, ...]:
-    """The left-out rows of the subgroups that take part or would have, the largest share first."""
-    lost = {tuple(each.key.values()): each for each in entry.result.left_out}
-    return tuple(
-        lost[entry.rates.subgroups.keys[place]]
-        for place in subgroups_with_missing_rows(entry.rates)
-    )
-
-
-def absent_from(rates: Disaggregated) -> tuple[tuple[NamedKey, str], ...]:
-    return tuple((rates.subgroups.named(i), why) for i, why in enumerate(rates.excluded) if why)
-
-
-def untested(rates: Disaggregated) -> str | None:
-    """Why being within any limit shows nothing."""
-    if isinstance(rates, Adjusted) and (people := rates.people_unadjusted):
-        return f"it could not judge {counted(people, 'person', 'people')} with no adjusted rate"
-    name = mostly_unknown_attribute(rates)
-    hides = "is not known for half of the people or more, which can hide any gap"
-    return name and f"{quote(name)} {hides}"
-
-
-def beyond_reach(
-    limit: float, rates: Disaggregated, meta: MetaMetric, *, is_margin: bool = False
-) -> str | None:
-    if meta.is_quadratic and rates.direct_is_elsewhere:
-        return "classes are pooled one at a time, and this score of them all together may be higher"
-    if (limit >= 1 if is_margin else limit > 1) and cannot_exceed_one(rates, meta):
-        return "this score is never above 1, so that limit tests nothing (10 points are 0.1)"
-    return None
-
-
-def overturned(limit: float, worst_case: float | None, *every_rates: Disaggregated) -> str | None:
-    """How the left-out rows could take a figure past its limit. `worst_case` is their bound."""
-    if worst_case is None:
-        share = f"{MAX_MISSING_SHARE:.0%}"
-        too_many = f"a subgroup lost more than {share} of its people, who could overturn that"
-        return too_many if any(map(too_many_missing, every_rates)) else None
-    if not exceeds(worst_case, limit):
-        return None
-    height = beside(worst_case, limit) if math.isfinite(worst_case) else "any height"
-    return f"the rows left out could raise it to {height}"
-
-
-def needs_missing_values(
-    limit: float, value: float | None, sway: float | None, doubt: str | None, *, too_wide: bool
-) -> bool:
-    """Whether the left-out rows stand in the way of a pass, however many more rows there were.
-
-    Their `sway` is the most that they could add to the value, or None if nothing bounds that.
+    Args:
+        rates: The rates that the estimate was computed from.
+        estimate: The value and its interval.
+        test: The limit, and how the estimate is compared with it.
+        degenerate: Why the model is practically constant, if so. It then neither passes nor fails.
+        obstacle_to_pass: What turns a pass into "inconclusive". It does not affect a failure.
     """
-    if not doubt or value is None:
-        return False
-    if not too_wide:
-        return True
-    return not exceeds(value, limit) and (sway is None or exceeds(value + sway, limit))
+    untested = Case(
+        *rates.scope_fields,
+        value=estimate.value,
+        interval=estimate.interval,
+        verdict="inconclusive",
+        decides_nothing=degenerate is not None,
+        excluded=() if estimate.value is None else excluded_subgroups(rates),
+    )
+    if degenerate:
+        return replace(untested, obstacles=(degenerate,))
+    if estimate.value is None or estimate.undefined:
+        undefined = Obstacle(ObstacleCode.UNDEFINED_SCORE, {"cause": estimate.undefined})
+        return replace(untested, obstacles=(undefined,))
+    interval = (estimate.value, estimate.value) if test.on_estimate else estimate.interval
+    if interval is None:
+        no_interval = Obstacle(ObstacleCode.NO_SCORE_INTERVAL, {"cause": estimate.interval_note})
+        return replace(untested, obstacles=(no_interval,))
+
+    verdict = verdict_of(test.limit, *interval, at_least=test.at_least)
+    tested = replace(untested, test=test, test_verdict=verdict)
+    if verdict == "pass" and obstacle_to_pass:
+        return replace(tested, obstacles=(obstacle_to_pass,))
+    return replace(tested, verdict=verdict)
 
 
-def remedy(
-    rates: Disaggregated, decides_nothing: str | None, for_want_of_values: bool
-) -> Remedy | None:
-    if decides_nothing:
-        return Remedy.CHECK_THE_MODEL
-    if rates.unjudged:
-        return Remedy.FIND_OUTCOMES
-    if isinstance(rates, Adjusted) and rates.people_unadjusted and not for_want_of_values:
-        return Remedy.COARSER_CONTROLS
-    if rates.clustering and rates.clustering.too_few:
-        return Remedy.MORE_CLUSTERS
-    if for_want_of_values:
-        return Remedy.SUPPLY_VALUES
-    if mostly_unknown_attribute(rates, is_unknown):
-        return Remedy.SUPPLY_ATTRIBUTE
-    return Remedy.RENAME_A_CODE if mostly_unknown_attribute(rates) else None
-
-
-# MERGED from policy.subgroup_verdicts:
-# Each subgroup's own verdict, where a rule limits something that each has.
-
-
-def split_among(
+def with_subgroup_verdicts(
+    case: Case,
     rates: Disaggregated,
     verdicts: Sequence[Verdict],
     values: Floats,
     intervals: Ends | None,
     *,
-    whole: Verdict,
     can_pass: bool,
-) -> tuple[tuple[SubgroupVerdict, ...], float]:
-    """The subgroups that take part, and the share of everyone who is in one that passes.
+) -> Case:
+    """Add each subgroup's verdict to a case, and the share of people in the subgroups that pass.
 
-    The verdict on the `whole` case comes first: a pass clears them all, and only in a fail does
-    one fail. Its interval holds for all the subgroups at once, and so may be the narrower.
+    The subgroups' verdicts never contradict the case's. A case that passes clears every subgroup,
+    since its interval covers them all at once. A subgroup can fail only in a case that fails.
+
+    Args:
+        case: The case, with its verdict.
+        rates: The rates that were judged.
+        verdicts: The verdict of each included subgroup's interval.
+        values: What the rule limits, of shape (included subgroups,).
+        intervals: The lower and the upper ends, each of that shape, or None.
+        can_pass: Whether a subgroup may pass in a case that does not.
     """
     subgroups = []
-    for place, own in enumerate(verdicts):
-        stands = whole == "fail" if own == "fail" else can_pass
-        verdict: Verdict = "pass" if whole == "pass" else own if stands else "inconclusive"
-        interval = intervals and (float(intervals[0][place]), float(intervals[1][place]))
-        people = plain_number(rates.people[rates.included[place]])
+    for index, verdict in enumerate(verdicts):
+        if case.verdict == "pass":
+            verdict = "pass"
+        elif verdict == "fail":
+            verdict = "fail" if case.verdict == "fail" else "inconclusive"
+        elif not can_pass:
+            verdict = "inconclusive"
+        interval = None
+        if intervals is not None:
+            interval = float(intervals[0][index]), float(intervals[1][index])
+        people = plain_number(rates.people[rates.included[index]])
         subgroups.append(
-            SubgroupVerdict(rates.named(place), verdict, float(values[place]), interval, people)
+            SubgroupVerdict(rates.named(index), verdict, float(values[index]), interval, people)
         )
     everyone = rates.people + rates.people_left_out
-    cleared = everyone[rates.included][[each.verdict == "pass" for each in subgroups]]
-    return tuple(subgroups), float(cleared.sum() / everyone.sum())
+    passes = [subgroup.verdict == "pass" for subgroup in subgroups]
+    share_cleared = float(everyone[rates.included][passes].sum() / everyone.sum())
+    return replace(case, subgroups=tuple(subgroups), share_cleared=share_cleared)

@@ -1,20 +1,28 @@
-"""The guard of a no-worse rule: no group, at any depth, may be newly harmed by more than a limit.
+"""The guard of a no-worse rule, which tests that no group is newly harmed.
 
-A mean gap barely moves when a small group is shut out. A group is newly harmed by more than L if
-its gap on the worse side of the overall rate is above L, and has grown by more than L. Both are
-one-sided tests, Bonferroni-corrected for the number of groups. Since both must reject, they need
-no correction between them (an intersection–union test).
+A mean gap barely moves when one small group is shut out, so the guard tests each group separately.
+It covers the groups of every set of attributes: for example women, Black people and Black women.
 
-A group whose rate of the good outcome is below L cannot lose that much. So the default guard also
-fails a group whose rate is clearly under half of the overall one, and of its own as it was.
+A group fails in either of two ways:
 
-`min_size` keeps noise out of a score. A test allows for noise itself, so every group is tested.
+- Its gap on the worse side of the overall rate is above the limit, and has grown by more than the
+  limit since the baseline. These are two one-sided tests, each Bonferroni-corrected for the number
+  of groups. Both must reject, so they need no correction between them (an intersection–union
+  test). The bounds come from `gap_changes`, which combines profile-likelihood intervals by MOVER.
+- Its rate of the good outcome is significantly under half of the overall rate, and under half of
+  its rate with the baseline. This protects a group whose rate is too low to fall by the limit, such
+  as one that goes from 8% to 2%. Only the default guard makes this test.
+
+`min_size` does not apply, because each test already allows for the size of its group.
+
+Gaps and their growth are arrays of shape (3, groups), holding the lower bound, the estimate and the
+upper bound for the groups that have a rate under both models.
 """
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, combinations
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,45 +49,53 @@ from fairsect.options.declarations import Method
 from fairsect.table.statistics import WEIGHT
 from fairsect.table.sums import Table
 
+# The rows of an array of bounds.
+_LOWER, _ESTIMATE, _UPPER = range(3)
 _SIGNS: dict[Side, int] = {"lower": -1, "higher": 1}
 
 
 class GroupRates:
-    """Every model's rates for the groups of each set of attributes, which a rule's cases share."""
+    """Every model's rates for the groups of each set of attributes, shared by a rule's cases."""
 
     def __init__(
         self, table: Table, metrics: Sequence[Metric], settings: Settings, *, pooled: bool
     ) -> None:
         self.settings = settings
-        self._levels: list[tuple[Table, dict[Hashable, list[Disaggregated]]]] = []
-        for attributes in _attribute_sets(table.design.sensitive, len(table.subgroups)):
-            level = table if attributes == table.design.sensitive else table.roll_up(attributes)
+        # For each set of attributes: its table, and its rates by model, metric and stratum.
+        self._groupings: list[tuple[Table, dict[Hashable, list[Disaggregated]]]] = []
+        sensitive = table.design.sensitive
+        for attributes in _attribute_sets(sensitive, len(table.subgroups)):
+            rolled_up = table if attributes == sensitive else table.roll_up(attributes)
+            if pooled:
+                all_rates = _adjusted_rates(rolled_up, metrics, settings.alpha)
+            else:
+                all_rates = list(measure(rolled_up, metrics, alpha=settings.alpha))
             by_scope: dict[Hashable, list[Disaggregated]] = {}
-            every_rates = (
-                _pooled_rates(level, metrics, settings)
-                if pooled
-                else measure(level, metrics, alpha=settings.alpha)
-            )
-            for rates in every_rates:
+            for rates in all_rates:
                 if not rates.all_classes:
-                    by_scope.setdefault(_scope(rates), []).append(rates)
-            self._levels.append((level, by_scope))
+                    by_scope.setdefault(_scope_without_class(rates), []).append(rates)
+            self._groupings.append((rolled_up, by_scope))
 
     def pairs(self, model: Disaggregated, baseline: Disaggregated) -> Iterator[ModelPair]:
-        """For each set of attributes. A distribution over the classes goes class by class."""
-        for table, by_scope in self._levels:
-            both = (by_scope[_scope(rates)] for rates in (model, baseline))
-            for new, old in zip(*both, strict=True):
+        """Yield the two models' rates for each set of attributes.
+
+        If `model` is a distribution over all the classes, each class has a pair.
+        """
+        for table, by_scope in self._groupings:
+            new_by_class = by_scope[_scope_without_class(model)]
+            old_by_class = by_scope[_scope_without_class(baseline)]
+            for new, old in zip(new_by_class, old_by_class, strict=True):
                 if model.all_classes or new.class_ == model.class_:
                     yield ModelPair.in_table(table, self._evidence(new), self._evidence(old))
 
     def _evidence(self, rates: Disaggregated) -> Evidence:
-        """Even a rule on estimates is guarded by a test, or one person's decision could fail it."""
+        # The guard allows for sampling error even in a rule that is judged on estimates.
+        # Otherwise the decision for one person could fail a release.
         method: Method = "exact" if self.settings.uncertainty == "exact" else "auto"
         return Evidence(rates, method, self.settings.seed, self.settings.alpha)
 
 
-def guard_of(
+def run_guard(
     groups: GroupRates,
     model: Disaggregated,
     baseline: Disaggregated,
@@ -88,38 +104,45 @@ def guard_of(
     *,
     tests_halving: bool,
 ) -> Guard:
-    """With no `limit` nothing fails, and clear new harms are still found."""
+    """Test every group for a new harm under `model`.
+
+    Args:
+        groups: The rates of all the groups.
+        model: The rates of the case that is guarded.
+        baseline: The baseline's rates for the same metric, stratum and class.
+        limit: The largest acceptable new harm. If it is None, nothing fails, but significant new
+            harms are still listed.
+        alpha: The probability of any false harm in this case, which is divided among the groups.
+        tests_halving: Whether to test for a halved rate, if one side is known to be worse.
+    """
     settings = groups.settings
     worse = settings.worse(model)
     sides: tuple[Side, ...] = (worse,) if worse else ("lower", "higher")
     tests_halving = tests_halving and worse is not None
-    levels = [
-        _Level(pair, sides, settings.min_size, tests_halving)
+    groupings = [
+        _Grouping(pair, sides, settings.min_size, tests_halving)
         for pair in groups.pairs(model, baseline)
     ]
-    levels = [level for level in levels if np.count_nonzero(level.everyone) > 1]
-    error = alpha / max(len(sides) * sum(level.groups_tested for level in levels), 2)
-    bound = math.inf if limit is None else limit
+    groupings = [grouping for grouping in groupings if np.count_nonzero(grouping.sizes) > 1]
+    n_tests = len(sides) * sum(grouping.n_groups for grouping in groupings)
+    one_sided_alpha = alpha / max(n_tests, 2)
 
     harms: list[NewHarm] = []
-    unjudged: list[tuple[float, UnjudgedGroup]] = []
+    too_small: list[tuple[float, UnjudgedGroup]] = []
     hidden: list[NamedKey] = []
     vanished: list[NamedKey] = []
-    for level in levels:
-        changes = gap_changes(level.pair, error)
-        harms += level.clear_harms(changes, error, bound)
+    for grouping in groupings:
+        changes = gap_changes(grouping.pair, one_sided_alpha)
+        harms += grouping.significant_harms(changes, one_sided_alpha, limit)
         if limit is not None:
-            unjudged += level.unjudged(changes, limit)
-            hidden += level.harmed_if_left_out_rows_were(error, limit)
-            vanished += level.vanished(error)
+            too_small += grouping.too_small(changes, limit)
+            hidden += grouping.hidden_by_missing_rows(one_sided_alpha, limit)
+            vanished += grouping.vanished(one_sided_alpha)
     harms.sort(key=lambda harm: (not harm.fails, -harm.at_least))
-    unjudged.sort(key=lambda ranked: (-ranked[0], -ranked[1].people))
-    # A group has an entry for each class, and is named once.
-    named_once = {tuple(group.key.items()): group for _, group in unjudged}
     return Guard(
         limit,
         harms=tuple(harms),
-        too_small=tuple(named_once.values()),
+        too_small=_likeliest_harms_first(too_small),
         hidden=tuple(hidden),
         vanished=tuple(vanished),
         tests_halving=tests_halving,
@@ -127,187 +150,230 @@ def guard_of(
 
 
 @dataclass(frozen=True)
-class _Level:
-    """Two models' rates for the groups of one set of attributes."""
+class _Grouping:
+    """The guard's tests on the groups of one set of attributes.
+
+    In the methods, `alpha` is the error probability of each one-sided bound.
+    """
 
     pair: ModelPair
+    # The sides of the overall rate on which a gap counts. Both count if neither is known as worse.
     sides: tuple[Side, ...]
     min_size: int
     tests_halving: bool
 
     @property
-    def everyone(self) -> Floats:
-        """Each group's people under either model, with those whose rows were left out."""
-        both = self.pair.model.rates, self.pair.baseline.rates
-        people: Floats = np.max([rates.people + rates.people_left_out for rates in both], axis=0)
-        return people
+    def sizes(self) -> Floats:
+        """Each group's people, including left-out rows, under the model that counts more."""
+        new, old = self.pair.model.rates, self.pair.baseline.rates
+        return np.maximum(new.people + new.people_left_out, old.people + old.people_left_out)
 
     @property
-    def groups_tested(self) -> int:
-        return int(np.count_nonzero(self.everyone >= 1))
+    def n_groups(self) -> int:
+        """The number of groups that count in the Bonferroni correction."""
+        return int(np.count_nonzero(self.sizes >= 1))
 
-    def clear_harms(self, changes: GapChanges, error: float, limit: float) -> Iterator[NewHarm]:
+    def significant_harms(
+        self, changes: GapChanges, alpha: float, limit: float | None
+    ) -> Iterator[NewHarm]:
+        """Yield the groups whose gap and its growth are both significant, or whose rate halved."""
         new, old = self.pair.model.rates, self.pair.baseline.rates
-        halved = self._halved(self.pair, changes, error)
+        halved = self._is_halved(self.pair, changes, alpha)
         for side in self.sides:
-            gaps, growth = (_toward(side, ends) for ends in (changes.gaps, changes.changes))
-            least = np.minimum(gaps[0], growth[0])
-            for index in np.flatnonzero((least > 0) | halved):
-                place, sign = changes.places[index], _SIGNS[side]
-                value, before = float(new.shares[place, 0]), float(old.shares[place, 0])
+            gaps = _toward(side, changes.gaps)[_ESTIMATE]
+            growths = _toward(side, changes.changes)[_ESTIMATE]
+            lower_bounds = _harm_bounds(side, changes)[_LOWER]
+            for index in np.flatnonzero((lower_bounds > 0) | halved):
+                group = changes.places[index]
+                value, before = float(new.shares[group, 0]), float(old.shares[group, 0])
+                gap, growth = float(gaps[index]), float(growths[index])
+                at_least = float(lower_bounds[index])
                 yield NewHarm(
-                    key=new.subgroups.named(place),
+                    key=new.subgroups.named(group),
                     class_=new.class_,
                     side=side,
-                    people=plain_number(new.people[place]),
-                    # An adjusted rate can be fitted below 0.
+                    people=plain_number(new.people[group]),
+                    # An adjusted rate can be fitted outside the metric's range.
                     value=float(np.clip(value, *new.metric.span)),
                     baseline_value=float(np.clip(before, *new.metric.span)),
-                    overall=value - sign * float(gaps[1, index]),
-                    baseline_overall=before - sign * float(gaps[1, index] - growth[1, index]),
-                    gap=float(gaps[1, index]),
-                    growth=float(growth[1, index]),
-                    at_least=float(least[index]),
-                    beyond_limit=exceeds(least[index], limit),
+                    overall=value - _SIGNS[side] * gap,
+                    baseline_overall=before - _SIGNS[side] * (gap - growth),
+                    gap=gap,
+                    growth=growth,
+                    at_least=at_least,
+                    beyond_limit=exceeds(at_least, math.inf if limit is None else limit),
                     halved=bool(halved[index]),
                 )
 
-    def unjudged(self, changes: GapChanges, limit: float) -> Iterator[tuple[float, UnjudgedGroup]]:
-        """Those with no clear harm, where one beyond the limit cannot be ruled out either.
+    def too_small(self, changes: GapChanges, limit: float) -> Iterator[tuple[float, UnjudgedGroup]]:
+        """Yield the groups whose harm could be 0, and could also be beyond the limit.
 
-        Each comes with the least that its harm can be, so that the likeliest can be named first.
+        Each group comes after the lower bound of its harm, by which the groups are later sorted.
         """
-        rates, everyone = self.pair.model.rates, self.everyone
-        lost = np.maximum(rates.people_left_out, self.pair.baseline.rates.people_left_out)
-        harms = np.max(
-            [
-                np.minimum(_toward(side, changes.gaps), _toward(side, changes.changes))
-                for side in self.sides
-            ],
-            axis=0,
-        )
-        least, most = np.full(len(everyone), -np.inf), np.full(len(everyone), np.inf)
-        least[changes.places], _, most[changes.places] = harms
+        rates, sizes = self.pair.model.rates, self.sizes
+        bounds = np.max([_harm_bounds(side, changes) for side in self.sides], axis=0)
+        # A group that lacks a rate under either model has no bounds.
+        lower, upper = np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf)
+        lower[changes.places] = bounds[_LOWER]
+        upper[changes.places] = bounds[_UPPER]
         if rates.metric.is_rate:
-            most += divide(lost, everyone)
-        limits = np.full(len(everyone), limit)
+            left_out = np.maximum(rates.people_left_out, self.pair.baseline.rates.people_left_out)
+            upper += divide(left_out, sizes)
+        limits = np.full(len(sizes), limit)
         if self.tests_halving:
-            half = _half_rates(self.pair, changes, self.sides[0])
-            limits[changes.places] = np.where(half > 0, np.minimum(half, limit), limit)
-        for place in np.flatnonzero((everyone > 0) & (least <= 0) & (most > limits)).tolist():
-            if Why.NO_WEIGHT.explains(rates.excluded[place]):
-                continue  # It is not small: the weights leave it out, and the case says so.
-            group = UnjudgedGroup(rates.subgroups.named(place), plain_number(everyone[place]))
-            yield float(least[place]), group
+            halves = _halving_thresholds(self.pair, changes, self.sides[0])
+            limits[changes.places] = np.where(halves > 0, np.minimum(halves, limit), limit)
+        for group in np.flatnonzero((sizes > 0) & (lower <= 0) & (upper > limits)).tolist():
+            # A group with no weight is not small, and the case already lists it as excluded.
+            if not Why.NO_WEIGHT.explains(rates.excluded[group]):
+                unjudged = UnjudgedGroup(rates.subgroups.named(group), plain_number(sizes[group]))
+                yield float(lower[group]), unjudged
 
-    def vanished(self, error: float) -> Iterator[NamedKey]:
-        """The groups that the model leaves with nobody in the denominator, by a sign test."""
+    def vanished(self, alpha: float) -> Iterator[NamedKey]:
+        """Yield the groups with nobody left in their denominator, by an exact sign test.
+
+        If all n people of the baseline's denominator left it and nobody entered, then p = 2⁻ⁿ.
+        """
         new, old = self.pair.model.rates, self.pair.baseline.rates
         is_empty = new.people + new.people_left_out == 0
-        for place in np.flatnonzero(is_empty & (old.people >= -math.log2(error))).tolist():
-            yield new.subgroups.named(place)
+        for group in np.flatnonzero(is_empty & (old.people >= -math.log2(alpha))).tolist():
+            yield new.subgroups.named(group)
 
-    def harmed_if_left_out_rows_were(self, error: float, limit: float) -> Iterator[NamedKey]:
-        """The groups that would fail the guard if their left-out rows went against them.
+    def hidden_by_missing_rows(self, alpha: float, limit: float) -> Iterator[NamedKey]:
+        """Yield the groups that would fail the guard only if their left-out rows went against them.
 
-        Only the rows on which the models may differ count, as when one gives a group no decision.
+        Only the rows on which the models could differ count, as when one model gives a group no
+        decisions. A group under `min_size` is not listed.
         """
-        new, old = (
-            _without_controls(evidence.rates) for evidence in (self.pair.model, self.pair.baseline)
-        )
+        new, old = _unadjusted(self.pair.model.rates), _unadjusted(self.pair.baseline.rates)
         if not new.metric.is_rate or not (new.left_out or old.left_out):
             return
         for side in self.sides:
+            # The last axis of a rate's sums holds its numerator, and then the rest.
             bad, good = (1, 0) if side == "lower" else (0, 1)
-            at_worst = _with_excess(new, old, bad), _with_excess(old, new, good)
-            as_seen = self._failing(new, old, side, error, limit)
-            for place in self._failing(*at_worst, side, error, limit) - as_seen:
-                if self.everyone[place] >= self.min_size:
-                    yield new.subgroups.named(place)
+            worst_new = _with_missing_rows_as(bad, new, old)
+            best_old = _with_missing_rows_as(good, old, new)
+            as_observed = self._failing(new, old, side, alpha, limit)
+            at_worst = self._failing(worst_new, best_old, side, alpha, limit)
+            for group in at_worst - as_observed:
+                if self.sizes[group] >= self.min_size:
+                    yield new.subgroups.named(group)
 
     def _failing(
-        self, new: Disaggregated, old: Disaggregated, side: Side, error: float, limit: float
+        self, new: Disaggregated, old: Disaggregated, side: Side, alpha: float, limit: float
     ) -> set[int]:
+        """Return the indices of the groups that would fail the guard with these rates."""
         pair = ModelPair(self.pair.model.for_rates(new), self.pair.model.for_rates(old))
-        changes = gap_changes(pair, error)
-        least = np.minimum(_toward(side, changes.gaps), _toward(side, changes.changes))[0]
-        return set(changes.places[(least > limit) | self._halved(pair, changes, error)].tolist())
+        changes = gap_changes(pair, alpha)
+        is_beyond_limit = _harm_bounds(side, changes)[_LOWER] > limit
+        fails = is_beyond_limit | self._is_halved(pair, changes, alpha)
+        return set(changes.places[fails].tolist())
 
-    def _halved(self, pair: ModelPair, changes: GapChanges, error: float) -> NDArray[np.bool_]:
-        """Whether each group is clearly behind, with its whole interval under its half rate."""
-        if not (self.tests_halving and len(changes.places)):
+    def _is_halved(self, pair: ModelPair, changes: GapChanges, alpha: float) -> NDArray[np.bool_]:
+        """Return whether each group is significantly behind, and under its halving threshold."""
+        if not self.tests_halving or len(changes.places) == 0:
             return np.zeros(len(changes.places), bool)
-        [side] = self.sides
-        lows, highs = pair.model.sampling.subgroup_intervals(2 * error)
-        at_best = _good(side, highs if side == "lower" else lows)[changes.places]
-        is_behind = _toward(side, changes.gaps)[0] > 0
-        halved: NDArray[np.bool_] = is_behind & (at_best < _half_rates(pair, changes, side))
+        worse = self.sides[0]
+        lows, highs = pair.model.sampling.subgroup_intervals(2 * alpha)
+        at_best = _good_outcome_rates(worse, highs if worse == "lower" else lows)[changes.places]
+        is_behind = _toward(worse, changes.gaps)[_LOWER] > 0
+        halved: NDArray[np.bool_] = is_behind & (
+            at_best < _halving_thresholds(pair, changes, worse)
+        )
         return halved
 
 
-def _toward(side: Side, ends: Floats) -> Floats:
-    """A lower end, a value and an upper end, as distances toward this side."""
-    return ends if side == "higher" else -ends[::-1]
+def _toward(side: Side, bounds: Floats) -> Floats:
+    """Convert signed bounds of shape (3, groups) into distances toward one side."""
+    return bounds if side == "higher" else -bounds[::-1]
 
 
-def _good(worse: Side, rates: Floats) -> Floats:
-    """The rates of the good outcome. An adjusted rate can be fitted outside 0 to 1."""
+def _harm_bounds(side: Side, changes: GapChanges) -> Floats:
+    """Return the bounds of each group's new harm: the smaller of its gap and its growth."""
+    return np.minimum(_toward(side, changes.gaps), _toward(side, changes.changes))
+
+
+def _good_outcome_rates(worse: Side, rates: Floats) -> Floats:
+    """Return the good outcome's rates, clipped since an adjusted rate can be outside 0 to 1."""
     return np.clip(rates if worse == "lower" else 1 - rates, 0, 1)
 
 
-def _half_rates(pair: ModelPair, changes: GapChanges, worse: Side) -> Floats:
-    """For each group, half of its good outcome's rate under the baseline, or of the overall rate
-    now if that is less. A fall that everyone shares, in proportion, is not held against a model.
+def _halving_thresholds(pair: ModelPair, changes: GapChanges, worse: Side) -> Floats:
+    """Return the rate of the good outcome under which each group counts as shut out.
+
+        threshold = min(baseline rate × scale, overall rate) / 2
+
+    The scale is the overall rate divided by the baseline's overall rate, and is at most 1. It
+    keeps a fall that everyone shares in proportion from being held against a model.
     """
-    new, old = (
-        evidence.rates.shares[changes.places, 0] for evidence in (pair.model, pair.baseline)
-    )
-    overall = _good(worse, new - changes.gaps[1])
-    overall_before = _good(worse, old - (changes.gaps[1] - changes.changes[1]))
-    kept = divide(overall, np.maximum(overall, overall_before))
-    half: Floats = np.minimum(_good(worse, old) * kept, overall) / 2
-    return half
+    new = pair.model.rates.shares[changes.places, 0]
+    old = pair.baseline.rates.shares[changes.places, 0]
+    gaps = changes.gaps[_ESTIMATE]
+    old_gaps = gaps - changes.changes[_ESTIMATE]
+    overall = _good_outcome_rates(worse, new - gaps)
+    old_overall = _good_outcome_rates(worse, old - old_gaps)
+    scale = divide(overall, np.maximum(overall, old_overall))
+    thresholds: Floats = np.minimum(_good_outcome_rates(worse, old) * scale, overall) / 2
+    return thresholds
 
 
-def _with_excess(rates: Disaggregated, other: Disaggregated, outcome: int) -> Disaggregated:
-    """With the left-out rows that could have this outcome under one model and not the other."""
-    possible, in_other = (possible_sums(model)[..., outcome] for model in (rates, other))
-    share = divide(np.maximum(possible[WEIGHT] - in_other[WEIGHT], 0), possible[WEIGHT])
+def _with_missing_rows_as(
+    outcome: int, rates: Disaggregated, other: Disaggregated
+) -> Disaggregated:
+    """Add the left-out rows that could have an outcome under this model and not under the other."""
+    possible = possible_sums(rates)[..., outcome]
+    possible_in_other = possible_sums(other)[..., outcome]
+    excess = np.maximum(possible[WEIGHT] - possible_in_other[WEIGHT], 0)
     sums = rates.sums.copy()
-    sums[..., outcome] += share * possible
+    sums[..., outcome] += divide(excess, possible[WEIGHT]) * possible
     return replace(rates, sums=sums, left_out=None)
 
 
-def _without_controls(rates: Disaggregated) -> Disaggregated:
-    return rates.raw if isinstance(rates, Adjusted) and rates.raw else rates
+def _likeliest_harms_first(
+    groups: Sequence[tuple[float, UnjudgedGroup]],
+) -> tuple[UnjudgedGroup, ...]:
+    """Sort groups by their harm's lower bound and then by size, with one entry for all classes."""
+    ranked = sorted(groups, key=lambda item: (-item[0], -item[1].people))
+    by_key = {tuple(group.key.items()): group for _, group in ranked}
+    return tuple(by_key.values())
 
 
-def _attribute_sets(attributes: tuple[str, ...], subgroups: int) -> list[tuple[str, ...]]:
-    """All the attributes together, and as many of the smaller sets as an audit would try."""
-    sizes, most = range(1, len(attributes)), min(MAX_ATTRIBUTE_SETS, MAX_GROUPS // subgroups)
-    totals = accumulate(math.comb(len(attributes), size) for size in sizes)
-    tried = (size for size, total in zip(sizes, totals, strict=True) if total <= most)
-    return [attributes, *(names for size in tried for names in combinations(attributes, size))]
+def _attribute_sets(attributes: tuple[str, ...], n_subgroups: int) -> list[tuple[str, ...]]:
+    """Return all the attributes together, and then as many subsets as an audit would search.
+
+    Subsets are taken by size, from single attributes up, while all those of a size fit the limit.
+    """
+    max_subsets = min(MAX_ATTRIBUTE_SETS, MAX_GROUPS // n_subgroups)
+    subsets: list[tuple[str, ...]] = []
+    for size in range(1, len(attributes)):
+        if len(subsets) + math.comb(len(attributes), size) > max_subsets:
+            break
+        subsets += combinations(attributes, size)
+    return [attributes, *subsets]
 
 
-def _scope(rates: Disaggregated) -> Hashable:
-    return rates.model, rates.metric.name, tuple(rates.stratum.values())
-
-
-def _pooled_rates(table: Table, metrics: Sequence[Metric], settings: Settings) -> list[Adjusted]:
-    alpha = settings.alpha
+def _adjusted_rates(table: Table, metrics: Sequence[Metric], alpha: float) -> list[Disaggregated]:
+    """Return every model's rates, adjusted for the controls as in a like-for-like audit."""
     rate_metrics = [metric for metric in metrics if isinstance(metric, RateMetric)]
-    # Whether only one decision has labels is asked of all the strata together.
-    in_strata = (
-        rates_of(table, rate_metrics, trusting_labels=True, alpha=alpha)
-        if rate_metrics
-        else measure(table, metrics, alpha=alpha)
-    )
+    all_strata: Iterable[Disaggregated]
+    if rate_metrics:
+        # Selective labels are detected over all the strata together, and not within each.
+        all_strata = rates_of(table, rate_metrics, trusting_labels=True, alpha=alpha)
+    else:
+        all_strata = measure(table, metrics, alpha=alpha)
     strata: dict[Hashable, list[Disaggregated]] = {}
-    for rates in in_strata:
+    for rates in all_strata:
         strata.setdefault((rates.model, rates.metric.name, rates.class_), []).append(rates)
     return [
         adjust_for_strata(strata[raw.model, raw.metric.name, raw.class_], raw)
         for raw in measure(table.roll_up(control=()), metrics, alpha=alpha)
         if not raw.all_classes
     ]
+
+
+def _unadjusted(rates: Disaggregated) -> Disaggregated:
+    return rates.raw if isinstance(rates, Adjusted) and rates.raw else rates
+
+
+def _scope_without_class(rates: Disaggregated) -> Hashable:
+    return rates.model, rates.metric.name, tuple(rates.stratum.values())

@@ -1,7 +1,20 @@
-"""The rule that a model's score is at most a margin above a baseline's, with its guard."""
+"""The `worse_by_at_most` rule: a model's score may exceed a baseline's by at most a margin.
+
+This is a non-inferiority test on the difference between the two scores. The interval is paired
+where possible, since both models decide on the same people (see `inference.paired`). The rule
+passes if the interval's upper end is within the margin. It fails if the lower end,
+Bonferroni-corrected for the number of cases, is above the margin.
+
+A score can hide harm in two ways, so the rule makes two more checks:
+
+- One small group may be shut out while the score barely moves. The guard tests each group for that
+  (see `rules.guard`), and can fail the rule by itself.
+- A model may close its gaps by making people worse off, which is called levelling down. The rule
+  reports that, and does not pass a model that gives almost nobody the good outcome.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -9,21 +22,30 @@ from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, fi
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import find_position, listing, matching_positions, quote
-from fairsect.analyses.gate.results import Case, Failing, Guard, Remedy, with_reason
-from fairsect.analyses.gate.rules.base import (
-    Audited,
-    Rule,
-    absent_from,
-    beyond_reach,
-    lost_by,
-    needs_missing_values,
-    overturned,
-    remedy,
-    untested,
+from fairsect.analyses.gate.case_answer import ScoreCaseAnswer
+from fairsect.analyses.gate.findings import result_of
+from fairsect.analyses.gate.reasons import guard_requirement
+from fairsect.analyses.gate.results import (
+    Case,
+    FailingGroup,
+    Guard,
+    LimitTest,
+    Obstacle,
+    ObstacleCode,
+    Remedy,
+    SubgroupVerdict,
 )
-from fairsect.analyses.gate.rules.guard import GroupRates, guard_of
+from fairsect.analyses.gate.rules.base import Rule, RuleInputs, judge_against_limit
+from fairsect.analyses.gate.rules.guard import GroupRates, run_guard
+from fairsect.analyses.gate.rules.obstacles import (
+    choose_remedy,
+    left_out_rows,
+    missing_data_obstacle,
+    missing_values_are_needed,
+    vacuous_score_obstacle,
+)
 from fairsect.auditing.evaluation import Evaluation
-from fairsect.auditing.results import LeftOut, plain_number
+from fairsect.auditing.results import LeftOut, Result, plain_number
 from fairsect.inference.missing_data import (
     best_case_score,
     subgroups_with_missing_rows,
@@ -36,25 +58,77 @@ from fairsect.inference.paired.rate_changes import (
     significant_rate_changes,
 )
 from fairsect.inference.sample_size import least_growth
-from fairsect.inference.verdict import exceeds, judge, verdict_of
+from fairsect.inference.verdict import exceeds, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
+from fairsect.meta.box import Interval
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.metric import Metric, Side
+from fairsect.render.notation import format_value
 from fairsect.table.design import Design
 
-# The guard's limit for a rate, unless the rule gives its own.
-DEFAULT_GUARD = 0.1
+# The guard's limit for a rate, unless the rule has `group_loses_at_most`.
+DEFAULT_GUARD_LIMIT = 0.1
+# An outcome has collapsed if it is over this many times rarer than under the baseline.
+_COLLAPSE_FACTOR = 10
 
 
-def _guard_limit(given: Any) -> Any:
+class NoWorseAnswer(ScoreCaseAnswer):
+    """How a report describes a case of the `worse_by_at_most` rule."""
+
+    @property
+    def allowed_range(self) -> Interval:
+        return -math.inf, self.rule.worse_by_at_most
+
+    @property
+    def _baseline_result(self) -> Result:
+        return result_of(self.case, self.check, self.rule.baseline)
+
+    def requirement(self) -> str:
+        margin = self.measure.limit(self.rule.worse_by_at_most)
+        on_score = (
+            f"{self.measure.name} may be at most {margin} above that under {self.rule.baseline}"
+        )
+        guard = next((case.guard for case in self.rule.cases if case.guard), Guard(limit=None))
+        has_direction = self.result.worse is not None
+        if on_groups := guard_requirement(guard, self.metric, has_direction=has_direction):
+            return f"{on_score}, and {on_groups} ({self.metric_definitions()})"
+        return f"{on_score} ({self.metric_definitions()})"
+
+    def format_figure(self, value: float) -> str:
+        number = self.measure.number(value, beside=self.rule.worse_by_at_most)
+        return f"+{number}" if 0 < value < math.inf else number
+
+    def finding(self, value: float, subgroup: SubgroupVerdict | None) -> str:
+        old = self.measure.number(self.score_in(self._baseline_result).value)
+        new = self.measure.amount(self.score_in(self.result).value)
+        # After a sentence about the guard, "it" would be taken for that group's gap.
+        follows_guard = self.case.guard is not None and bool(self.case.guard.failures)
+        subject = self.measure.name if follows_guard else "it"
+        return f"{subject} goes from {old} to {new}, a change of {self.format_figure(value)}"
+
+    def why_gap_passes(self) -> str:
+        return f"The rule passes since it limits only the change from {self.rule.baseline}."
+
+    def failure_figures(self, group: FailingGroup, value: float) -> str:
+        figures = super().failure_figures(group, value)
+        before = self._baseline_result.subgroup(group.key).value
+        if before is None:
+            return figures
+        return f"{figures}, from {format_value(self.metric, before)}"
+
+
+def _read_guard_limit(given: Any) -> Any:
     is_number = isinstance(given, int | float) and not isinstance(given, bool)
     if given is False or (is_number and 0 <= given < math.inf):
         return given
-    raise ValueError("it is neither false nor a number of 0 or more")
+    raise ValueError("the limit is neither false nor a number of 0 or more")
 
 
 class NoWorse(Rule):
+    """The rule that the score of `meta` is at most `worse_by_at_most` above the `baseline`'s."""
+
     limit_key = "worse_by_at_most"
+    answer_type = NoWorseAnswer
     direction_hint = f"{Rule.direction_hint} Only its guard, group_loses_at_most, needs that."
 
     meta: Annotated[MetaMetric, BeforeValidator(meta_metric), PlainSerializer(str)] = Field(
@@ -69,7 +143,7 @@ class NoWorse(Rule):
         description="give the most that the score may exceed a baseline's, as in "
         "worse_by_at_most = 0.02.",
     )
-    group_loses_at_most: Annotated[float | bool | None, BeforeValidator(_guard_limit)] = Field(
+    group_loses_at_most: Annotated[float | bool | None, BeforeValidator(_read_guard_limit)] = Field(
         None,
         description="give the most that a group may newly fall behind, as in "
         "group_loses_at_most = 0.1, or false to turn that guard off.",
@@ -77,8 +151,12 @@ class NoWorse(Rule):
 
     @field_validator("group_loses_at_most")
     @classmethod
-    def _fits_the_metric(cls, limit: float | bool, info: ValidationInfo) -> float | bool:
-        for metric in () if limit is False else read_metrics(info.data.get("metric")):
+    def _require_limit_to_fit_metric(
+        cls, limit: float | bool, info: ValidationInfo
+    ) -> float | bool:
+        if limit is False:
+            return limit
+        for metric in read_metrics(info.data.get("metric")):
             if metric.is_rate and limit >= 1:
                 raise FairsectError(
                     f"no rate can lose more than {limit:g}, so group_loses_at_most tests nothing.",
@@ -93,14 +171,16 @@ class NoWorse(Rule):
 
     @property
     def guard_limit(self) -> float | None:
-        """None where there is no guard. No one default would suit the scale of every mean."""
+        """The guard's limit, or None if it is off. A mean has no default, as scales differ."""
         if self.group_loses_at_most is None:
-            return DEFAULT_GUARD if self.metrics[0].is_rate else None
-        return None if self.group_loses_at_most is False else float(self.group_loses_at_most)
+            return DEFAULT_GUARD_LIMIT if self.metrics[0].is_rate else None
+        if self.group_loses_at_most is False:
+            return None
+        return float(self.group_loses_at_most)
 
     @property
     def _tests_halving(self) -> bool:
-        """A limit that the user wrote is the whole of the guard."""
+        """Whether the guard also tests for a halved rate, which only the default guard does."""
         return self.group_loses_at_most is None and self.metrics[0].is_rate
 
     @property
@@ -108,7 +188,9 @@ class NoWorse(Rule):
         if self.guard_limit is None:
             return ()
         # A share of the labels is the same under every model, so its direction decides nothing.
-        return tuple(m for m in self.metrics if m.needs_direction and not m.counts_labels)
+        return tuple(
+            metric for metric in self.metrics if metric.needs_direction and not metric.counts_labels
+        )
 
     @property
     def metas(self) -> tuple[MetaMetric, ...]:
@@ -120,260 +202,313 @@ class NoWorse(Rule):
 
     @property
     def statement(self) -> str:
-        margin = f"at most {self.worse_by_at_most:g} above that of {self.baseline}"
-        statement = f"{self.meta.name} of {self.metric} is {margin}"
+        on_score = (
+            f"{self.meta.name} of {self.metric} is at most {self.worse_by_at_most:g} above that of "
+            f"{self.baseline}"
+        )
         if self.guard_limit is None:
-            return statement
-        harmed = f"{statement}, and no group is clearly newly harmed by over {self.guard_limit:g}"
-        return f"{harmed} or shut out" if self._tests_halving else harmed
+            return on_score
+        on_groups = f"no group is clearly newly harmed by over {self.guard_limit:g}"
+        if self._tests_halving:
+            return f"{on_score}, and {on_groups} or shut out"
+        return f"{on_score}, and {on_groups}"
 
     def models(self, design: Design) -> Sequence[str]:
+        """Return the models that the rule judges, which never include its baseline."""
         baseline = design.models[find_position(self.baseline, design.models, "baseline model")]
-        if others := [model for model in super().models(design) if model != baseline]:
-            return others
+        if candidates := [model for model in super().models(design) if model != baseline]:
+            return candidates
         raise FairsectError(
             f"there is no other model to compare with the baseline {quote(baseline)}.",
             f'name both, as in prediction = ["{baseline}", "candidate"], and judge the other one.',
         )
 
-    def cases(self, audited: Audited) -> Iterator[Case]:
-        models = list(dict.fromkeys(entry.rates.model for entry in audited.all_entries))
-        found = matching_positions(self.baseline, models)
-        if not found or not audited.entries:
+    def cases(self, inputs: RuleInputs) -> Iterator[Case]:
+        baselines = self._baselines_by_topic(inputs)
+        # A rate is tested for new harms even if the guard is off, so that they can be reported.
+        groups = None
+        if self.guard_limit is not None or self.metrics[0].is_rate:
+            pooled = bool(self.pooled)
+            groups = GroupRates(inputs.table, self.metrics, inputs.settings, pooled=pooled)
+        for candidate in inputs.evaluations:
+            if not candidate.rates.takes(self.meta):
+                continue
+            baseline = baselines[candidate.result.topic_key]
+            case = self._judge_difference(candidate, baseline, inputs)
+            if groups and not case.decides_nothing:
+                guard = run_guard(
+                    groups,
+                    candidate.rates,
+                    baseline.rates,
+                    self.guard_limit,
+                    inputs.alpha_per_test,
+                    tests_halving=self._tests_halving,
+                )
+                case = _with_guard(case, guard, self.baseline)
+            yield case
+
+    def _baselines_by_topic(self, inputs: RuleInputs) -> dict[Hashable, Evaluation]:
+        """Return the baseline's evaluation for each metric, stratum and class."""
+        evaluations = inputs.evaluations_of_all_models
+        models = list(dict.fromkeys(evaluation.rates.model for evaluation in evaluations))
+        matches = matching_positions(self.baseline, models)
+        if not matches or not inputs.evaluations:
             raise FairsectError(
                 f"{quote(self.name)} needs the {self.metric} of {quote(self.baseline)} and of "
                 "another model.",
                 f"it is known only for {listing(models)}.",
             )
-        baselines = {
-            entry.result.topic_key: entry
-            for entry in audited.all_entries
-            if entry.rates.model == models[found[0]]
+        return {
+            evaluation.result.topic_key: evaluation
+            for evaluation in evaluations
+            if evaluation.rates.model == models[matches[0]]
         }
-        groups = None
-        if self.guard_limit is not None or self.metrics[0].is_rate:
-            pooled = bool(self.pooled)
-            groups = GroupRates(audited.table, self.metrics, audited.settings, pooled=pooled)
-        for entry in (entry for entry in audited.entries if entry.rates.takes(self.meta)):
-            baseline = baselines[entry.result.topic_key]
-            case = self._case(entry, baseline, audited)
-            if groups and not case.decides_nothing:
-                alpha = audited.settings.alpha / audited.chances
-                guard = guard_of(
-                    groups,
-                    entry.rates,
-                    baseline.rates,
-                    self.guard_limit,
-                    alpha,
-                    tests_halving=self._tests_halving,
-                )
-                case = _guarded(case, guard)
-            yield with_reason(case)
 
-    def _case(self, entry: Evaluation, baseline: Evaluation, audited: Audited) -> Case:
-        rates, limit, on_estimate = entry.rates, self.worse_by_at_most, self.judge == "estimate"
-        both = (audited.evidence(each.rates, on_estimate=on_estimate) for each in (entry, baseline))
-        pair = ModelPair.in_table(audited.table, *both)
-        usual = score_change(pair, self.meta, audited.settings.alpha)
-        change = self._allowing_for_cases(usual, pair, audited)
-        idle = audited.decides_nothing(entry)
-        if not idle and (why := audited.decides_nothing(baseline)):
-            idle = f"as for the baseline {quote(baseline.rates.model)}, {why}"
-        left_out, judged_end = _lost_by_either(entry, baseline), _judged_end(change, on_estimate)
-        worst_case = doubt = None
-        if left_out and judged_end is not None:
-            sway = self._sway(entry, baseline, audited.settings.alpha)
-            if sway is not None and change.paired:
-                sway += missing_data_widening(pair, self.meta, audited.settings.alpha)
-            worst_case = None if sway is None else judged_end + sway
-            doubt = overturned(limit, worst_case, rates, baseline.rates)
-        empty, levels_down = None, not idle and self._levels_down(pair, entry.result.worse)
+    def _judge_difference(
+        self, candidate: Evaluation, baseline: Evaluation, inputs: RuleInputs
+    ) -> Case:
+        """Judge the candidate's score minus the baseline's, without the guard."""
+        rates, limit = candidate.rates, self.worse_by_at_most
+        pair = ModelPair.in_table(
+            inputs.table,
+            inputs.evidence(rates, on_estimate=self.on_estimate),
+            inputs.evidence(baseline.rates, on_estimate=self.on_estimate),
+        )
+        uncorrected = score_change(pair, self.meta, inputs.settings.alpha)
+        change = self._with_corrected_lower_end(uncorrected, pair, inputs)
+        degenerate = _either_is_degenerate(candidate, baseline, inputs)
+
+        left_out, upper_end = _left_out_of_either(candidate, baseline), self._upper_end(change)
+        worst_case = missing = None
+        if left_out and upper_end is not None:
+            bound = self._missing_data_bound(candidate, baseline, inputs.settings.alpha)
+            if bound is not None:
+                if change.paired:
+                    bound += missing_data_widening(pair, self.meta, inputs.settings.alpha)
+                worst_case = upper_end + bound
+            missing = missing_data_obstacle(limit, worst_case, rates, baseline.rates)
+        levels_down = not degenerate and self._levels_down(pair, candidate.result.worse)
+        vacuous = None
         if change.value is not None:
-            empty = untested(rates) or beyond_reach(limit, rates, self.meta, is_margin=True)
-        if levels_down and not empty and _has_collapsed(entry, baseline):
-            empty = "it gives almost nobody the good outcome, which leaves no room for a gap"
-        elif not empty and _may_have_collapsed(entry, baseline):
-            empty = "it gives almost everyone one decision, which leaves no room for a gap"
-        judged = judge(
+            vacuous = vacuous_score_obstacle(limit, rates, self.meta, is_margin=True)
+        vacuous = vacuous or _collapse_obstacle(candidate, baseline, levels_down=levels_down)
+
+        test = LimitTest(
+            "difference",
             limit,
-            change,
-            what="difference",
-            on_estimate=on_estimate,
-            decides_nothing=idle,
-            doubt=doubt or empty,
+            self.on_estimate,
+            is_approximate=change.interval_basis == "approximate",
+            n_tests=inputs.n_tests if change.interval != uncorrected.interval else None,
+            baseline=baseline.rates.model,
+            why_unpaired=None if change.paired or self.on_estimate else change.interval_note,
         )
-        grounds = judged.reason
-        if judged_end is not None and not idle:
-            grounds = f"for its score minus that of {baseline.rates.model}, {grounds}"
-            grounds += audited.allowance(change.interval != usual.interval)
-            if not (change.paired or on_estimate):
-                grounds += f"; that interval is the wider kind, because {change.interval_note}"
-        if levels_down:
-            grounds += "; it scores better only because people are worse off, and no subgroup "
-            grounds += "clearly gains"
-        case = Case(
-            *rates.scope_fields,
-            value=change.value,
-            interval=change.interval,
-            verdict=judged.verdict,
-            left_out=left_out,
-            worst_case=worst_case,
-            decides_nothing=bool(idle),
-            grounds=grounds,
-            absent=() if change.value is None else absent_from(rates),
-            levels_down=levels_down,
-            obstacle=judged.obstacle,
+        case = judge_against_limit(
+            rates, change, test, degenerate=degenerate, obstacle_to_pass=missing or vacuous
         )
+        case = replace(case, left_out=left_out, worst_case=worst_case, levels_down=levels_down)
+        if case.verdict == "pass":
+            return case
         if case.verdict == "fail":
-            case = replace(case, failing=tuple(self._failing(entry, baseline, pair)))
-        elif case.verdict == "inconclusive":
-            too_wide = not idle and verdict_of(limit, *change.interval or (0, 0)) == "inconclusive"
-            can_pass = not (empty or (doubt and worst_case is None))
-            growth = self._growth_needed(case, pair, audited, can_pass) if too_wide else None
-            sway = None if worst_case is None or judged_end is None else worst_case - judged_end
-            for_want_of_values = (case.value is None and bool(left_out)) or needs_missing_values(
-                limit, case.value, sway, None if empty else doubt, too_wide=too_wide
-            )
-            case = replace(
-                case,
-                rows_needed=audited.further_rows(growth),
-                too_wide=too_wide,
-                remedy=remedy(rates, idle, for_want_of_values),
-            )
-        return case
+            return replace(case, failing=tuple(self._failing_groups(candidate, baseline, pair)))
 
-    def _allowing_for_cases(self, change: Change, pair: ModelPair, audited: Audited) -> Change:
-        """With the lower end that decides a fail."""
         low, high = change.interval or (0, 0)
-        if not exceeds(low, self.worse_by_at_most) or audited.fail_alpha >= pair.model.alpha:
-            return change
-        strict = score_change(pair, self.meta, audited.fail_alpha).interval or (-math.inf, math.inf)
-        return replace(change, interval=(min(low, strict[0]), high))
+        too_wide = not degenerate and verdict_of(limit, low, high) == "inconclusive"
+        # Left-out rows that have no bound could take the difference beyond any limit.
+        can_pass = not (vacuous or (missing and worst_case is None))
+        growth = self._growth_needed(case, pair, inputs, can_pass=can_pass) if too_wide else None
+        if change.value is None:
+            needs_values = bool(left_out)
+        elif missing and not vacuous and upper_end is not None:
+            bound = None if worst_case is None else worst_case - upper_end
+            needs_values = missing_values_are_needed(limit, change.value, bound, too_wide=too_wide)
+        else:
+            needs_values = False
+        remedy = choose_remedy(
+            rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
+        )
+        return replace(
+            case, rows_needed=inputs.further_rows(growth), too_wide=too_wide, remedy=remedy
+        )
 
-    def _sway(self, entry: Evaluation, baseline: Evaluation, alpha: float) -> float | None:
-        """How far the left-out rows could raise the model's score and lower the baseline's."""
+    def _upper_end(self, change: Change) -> float | None:
+        """Return the figure that must be within the margin for a pass, if there is one."""
+        if self.on_estimate:
+            return change.value
+        return change.interval[1] if change.interval else None
+
+    def _with_corrected_lower_end(
+        self, change: Change, pair: ModelPair, inputs: RuleInputs
+    ) -> Change:
+        """Bonferroni-correct the interval's lower end, if the uncorrected end would fail."""
+        low, high = change.interval or (0, 0)
+        if not exceeds(low, self.worse_by_at_most) or inputs.fail_alpha >= pair.model.alpha:
+            return change
+        corrected = score_change(pair, self.meta, inputs.fail_alpha).interval
+        corrected_low = corrected[0] if corrected else -math.inf
+        return replace(change, interval=(min(low, corrected_low), high))
+
+    def _missing_data_bound(
+        self, candidate: Evaluation, baseline: Evaluation, alpha: float
+    ) -> float | None:
+        """Return the most that the left-out rows could add to the difference, or None if unbounded.
+
+        This worst-case bound (Manski, 1989) is the most that those rows could raise the candidate's
+        score, plus the most that they could lower the baseline's.
+        """
         total = 0.0
-        for each in (entry, baseline):
-            rates, score = each.rates, each.score(self.meta)
-            if score.value is None or not len(subgroups_with_missing_rows(rates)):
+        for evaluation in (candidate, baseline):
+            rates, score = evaluation.rates, evaluation.score(self.meta)
+            if score.value is None or len(subgroups_with_missing_rows(rates)) == 0:
                 continue
-            upper_end = score.interval[1] if score.interval and self.judge == "interval" else None
+            upper_end = score.interval[1] if score.interval and not self.on_estimate else None
             highest = worst_case_score(rates, self.meta, score.value, upper_end, alpha)
             lowest = best_case_score(rates, self.meta, score.value)
             if highest is None or lowest is None:
                 return None
-            rise, fall = highest - (upper_end or score.value), score.value - lowest
-            if each is entry:
+            rise = highest - (upper_end or score.value)
+            fall = score.value - lowest
+            if evaluation is candidate:
                 total += rise
+            elif upper_end is None:
+                total += fall
             else:
-                # The true score may have further to fall than the one that was seen.
-                total += fall if upper_end is None else min(max(fall, rise), upper_end)
+                # The true score may be higher than the observed one, with further to fall. It
+                # cannot fall by more than its upper end, since no score is negative.
+                total += min(max(fall, rise), upper_end)
         return math.inf if math.isnan(total) else float(total)
 
     def _levels_down(self, pair: ModelPair, worse: Side | None) -> bool:
+        """Whether the candidate scores better through losses alone, with no significant gain."""
         return (
             worse is not None
             and is_fairer_by_levelling_down(self.meta, pair.model.rates, pair.baseline.rates, worse)
             and significant_rate_changes(pair, pair.model.alpha).are_all_losses(worse)
         )
 
-    def _failing(
-        self, entry: Evaluation, baseline: Evaluation, pair: ModelPair
-    ) -> Iterator[Failing]:
-        """Of the subgroups whose rate clearly changed, those that add most to the difference."""
-        rates = entry.rates
-        added = entry.score_by_subgroup(self.meta) - baseline.score_by_subgroup(self.meta)
+    def _failing_groups(
+        self, candidate: Evaluation, baseline: Evaluation, pair: ModelPair
+    ) -> Iterator[FailingGroup]:
+        """Yield the subgroups whose rate changed significantly, and that add most to the score.
+
+        A subgroup must add over a third as much as the subgroup that adds most.
+        """
+        rates = candidate.rates
+        added = candidate.score_by_subgroup(self.meta) - baseline.score_by_subgroup(self.meta)
         changed = significant_rate_changes(pair, pair.model.alpha).places
-        places = changed[added[changed] > added.max() / 3].tolist()
-        # A gap also widens where the favoured gain, but it is those who lost that matter.
+        indices = changed[added[changed] > added.max() / 3].tolist()
+        # A gap also widens when a favoured subgroup gains, but the subgroups that lost come first.
         rose = rates.shares[:, 0] > baseline.rates.shares[:, 0]
-        for place in sorted(places, key=lambda p: rose[p] != (entry.result.worse == "higher")):
-            value, people = float(rates.shares[place, 0]), plain_number(rates.people[place])
-            yield Failing(rates.subgroups.named(place), value, people)
+        lost = rose if candidate.result.worse == "higher" else ~rose
+        for index in sorted(indices, key=lambda index: not lost[index]):
+            value, people = float(rates.shares[index, 0]), plain_number(rates.people[index])
+            yield FailingGroup(rates.subgroups.named(index), value, people)
 
     def _growth_needed(
-        self, case: Case, pair: ModelPair, audited: Audited, can_pass: bool
+        self, case: Case, pair: ModelPair, inputs: RuleInputs, *, can_pass: bool
     ) -> float | None:
-        """If the difference stayed, and the interval closed in on it as the root of the rows."""
+        """Return how many times the sample would settle the case, or None if none tried would.
+
+        This assumes that the difference stays as it is, and that with g times the sample each end
+        of the interval is 1 / √g as far from the difference.
+        """
         value, limit = case.value, self.worse_by_at_most
         if value is None or case.interval is None or not math.isfinite(value):
             return None
         low, high = case.interval
         if exceeds(value, limit):
-            low = (score_change(pair, self.meta, audited.fail_alpha).interval or (low,))[0]
-        # More rows lose the same share, so the left-out ones keep their sway.
-        sway = 0 if case.worst_case is None else case.worst_case - high
+            # The case would be settled as a failure, which needs the corrected lower end.
+            corrected = score_change(pair, self.meta, inputs.fail_alpha).interval
+            low = corrected[0] if corrected else low
+        # A larger sample loses the same share of its rows, so this bound does not shrink.
+        missing_data_bound = 0 if case.worst_case is None else case.worst_case - high
 
         def is_settled(growth: float) -> bool:
-            ends = [value + (end - value) / math.sqrt(growth) for end in (low, high)]
-            verdict = verdict_of(limit, ends[0], ends[1] + sway)
+            new_low = value + (low - value) / math.sqrt(growth)
+            new_high = value + (high - value) / math.sqrt(growth)
+            verdict = verdict_of(limit, new_low, new_high + missing_data_bound)
             return verdict == "fail" or (verdict == "pass" and can_pass)
 
         return least_growth(is_settled)
 
 
-def _guarded(case: Case, guard: Guard) -> Case:
-    """Too few people to judge never stop a pass. Left-out rows that could hide a harm do."""
+def _with_guard(case: Case, guard: Guard, baseline: str) -> Case:
+    """Combine the verdict on the score with what the guard found.
+
+    A group that is too small to judge never stops a pass. A group whose harm could be hidden by
+    left-out rows, or whose rate has vanished, makes the case inconclusive unless it fails.
+    """
     case = replace(case, guard=guard)
-    harm = f"newly harmed by more than {guard.limit}"
-    if guard.tests_halving:
-        harm += ", or by over half its chance of the good outcome"
     if guard.failures:
-        harmed = {tuple(h.key.items()): Failing(h.key, h.value, h.people) for h in guard.failures}
-        others = (group for group in case.failing if tuple(group.key.items()) not in harmed)
+        harmed = {
+            tuple(harm.key.items()): FailingGroup(harm.key, harm.value, harm.people)
+            for harm in guard.failures
+        }
+        others = [group for group in case.failing if tuple(group.key.items()) not in harmed]
         return replace(
             case,
             verdict="fail",
-            grounds=f"a group is {harm}; {case.grounds}",
             failing=(*harmed.values(), *others),
             rows_needed=None,
             levels_down=False,
             too_wide=False,
-            obstacle=None,
             remedy=None,
         )
     if case.verdict == "fail" or not (guard.hidden or guard.vanished):
         return case
     if guard.hidden:
-        obstacle = f"the rows left out could hide a group that is {harm}"
+        obstacle = Obstacle(ObstacleCode.MISSING_COULD_HIDE_HARM, {"guard": guard})
     else:
-        obstacle = "a group that had this rate under the baseline has none now, and may be shut out"
+        details = {"guard": guard, "model": case.model, "baseline": baseline}
+        obstacle = Obstacle(ObstacleCode.RATE_VANISHED, details)
     return replace(
         case,
         verdict="inconclusive",
-        grounds=f"{case.grounds}; {obstacle}",
+        obstacles=(*case.obstacles, obstacle),
         rows_needed=None,
-        obstacle=obstacle,
         remedy=Remedy.SUPPLY_VALUES if guard.hidden else None,
     )
 
 
-def _has_collapsed(entry: Evaluation, baseline: Evaluation) -> bool:
-    """Whether under a tenth as many get the good outcome as under the baseline."""
-    if not entry.rates.metric.is_rate:
-        return False
-    new, old = (each.result.overall or 0 for each in (entry, baseline))
-    return (1 - new) < (1 - old) / 10 if entry.result.worse == "higher" else new < old / 10
+def _either_is_degenerate(
+    candidate: Evaluation, baseline: Evaluation, inputs: RuleInputs
+) -> Obstacle | None:
+    """Return an obstacle if either model gives everyone the same decision."""
+    if obstacle := inputs.degenerate_model(candidate):
+        return obstacle
+    if obstacle := inputs.degenerate_model(baseline):
+        details = {**obstacle.details, "baseline": baseline.rates.model}
+        return Obstacle(ObstacleCode.DEGENERATE_BASELINE, details)
+    return None
 
 
-def _may_have_collapsed(entry: Evaluation, baseline: Evaluation) -> bool:
-    """The same for either outcome, where it is not known which is the good one."""
-    rates, new, old = entry.rates, entry.result.overall, baseline.result.overall
-    is_open = rates.metric.needs_direction and rates.class_ is None and not entry.result.worse
-    if not (is_open and rates.metric.is_rate) or new is None or old is None:
-        return False
-    return new < old / 10 or (1 - new) < (1 - old) / 10
+def _collapse_obstacle(
+    candidate: Evaluation, baseline: Evaluation, *, levels_down: bool
+) -> Obstacle | None:
+    """Return an obstacle if the good outcome has become too rare to leave room for a gap.
+
+    If it is not known which outcome is the good one, the collapse of either counts.
+    """
+    rates, worse = candidate.rates, candidate.result.worse
+    if not rates.metric.is_rate:
+        return None
+    new, old = candidate.result.overall, baseline.result.overall
+    rate_collapsed = (new or 0) < (old or 0) / _COLLAPSE_FACTOR
+    complement_collapsed = 1 - (new or 0) < (1 - (old or 0)) / _COLLAPSE_FACTOR
+    good_outcome_collapsed = complement_collapsed if worse == "higher" else rate_collapsed
+    if levels_down and good_outcome_collapsed:
+        return Obstacle(ObstacleCode.ALMOST_NO_GOOD_OUTCOMES)
+    direction_is_unknown = rates.metric.needs_direction and rates.class_ is None and worse is None
+    both_are_defined = new is not None and old is not None
+    if direction_is_unknown and both_are_defined and (rate_collapsed or complement_collapsed):
+        return Obstacle(ObstacleCode.ALMOST_ONE_DECISION)
+    return None
 
 
-def _judged_end(change: Change, on_estimate: bool) -> float | None:
-    """What a pass needs to be within the margin."""
-    return change.value if on_estimate else change.interval and change.interval[1]
-
-
-def _lost_by_either(entry: Evaluation, baseline: Evaluation) -> tuple[LeftOut, ...]:
-    """For each subgroup, the loss of the model that lost more."""
-    lost: dict[object, LeftOut] = {}
-    for each in (*lost_by(entry), *lost_by(baseline)):
-        key = tuple(each.key.values())
-        lost[key] = max(lost.get(key, each), each, key=lambda own: own.people)
-    return tuple(lost.values())
+def _left_out_of_either(candidate: Evaluation, baseline: Evaluation) -> tuple[LeftOut, ...]:
+    """Return each subgroup's left-out rows, under the model that left out more of its people."""
+    losses: dict[Hashable, LeftOut] = {}
+    for loss in (*left_out_rows(candidate), *left_out_rows(baseline)):
+        key = tuple(loss.key.values())
+        if key not in losses or loss.people > losses[key].people:
+            losses[key] = loss
+    return tuple(losses.values())

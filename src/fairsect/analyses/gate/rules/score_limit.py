@@ -1,4 +1,11 @@
-"""The rule that a score is at most a limit."""
+"""The `at_most` rule: a meta-metric's score must be at most a limit.
+
+The rule passes if the upper end of the score's confidence interval is within the limit. It fails
+if the lower end, Bonferroni-corrected for the number of cases, is above the limit.
+
+If the score is the largest gap from a mean or a reference, each subgroup's gap also gets a MOVER
+interval and a verdict. One subgroup that fails then fails the case.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,18 +15,20 @@ from typing import Annotated, TypeVar
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-from fairsect.analyses.gate.results import Case, Failing, with_reason
+from fairsect.analyses.gate.case_answer import GAP_IS_ALLOWED, ScoreCaseAnswer
+from fairsect.analyses.gate.results import Case, FailingGroup, LimitTest, SubgroupVerdict
 from fairsect.analyses.gate.rules.base import (
-    Audited,
     Rule,
-    absent_from,
-    beyond_reach,
-    lost_by,
-    needs_missing_values,
-    overturned,
-    remedy,
-    split_among,
-    untested,
+    RuleInputs,
+    judge_against_limit,
+    with_subgroup_verdicts,
+)
+from fairsect.analyses.gate.rules.obstacles import (
+    choose_remedy,
+    left_out_rows,
+    missing_data_obstacle,
+    missing_values_are_needed,
+    vacuous_score_obstacle,
 )
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import Score, plain_number
@@ -29,14 +38,55 @@ from fairsect.inference.failures import corrected_lower_bound, failing_subgroups
 from fairsect.inference.missing_data import worst_case_score
 from fairsect.inference.sample_size import growth_needed
 from fairsect.inference.subgroup_bounds import SubgroupScores, subgroup_scores
-from fairsect.inference.verdict import Verdict, exceeds, judge, verdict_of
+from fairsect.inference.verdict import Verdict, exceeds, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
+from fairsect.meta.box import Interval
+from fairsect.render.notation import format_value, subgroup_name
 
-S = TypeVar("S", bound=Estimate)
+EstimateT = TypeVar("EstimateT", bound=Estimate)
+
+
+class ScoreLimitAnswer(ScoreCaseAnswer):
+    """How a report describes a case of the `at_most` rule."""
+
+    @property
+    def allowed_range(self) -> Interval:
+        return -math.inf, self.rule.at_most
+
+    def requirement(self) -> str:
+        return f"{self.measure.at_most(self.rule.at_most)} ({self.metric_definitions()})"
+
+    def format_figure(self, value: float) -> str:
+        return self.measure.number(value, beside=self.rule.at_most)
+
+    def finding(self, value: float, subgroup: SubgroupVerdict | None) -> str:
+        if subgroup:
+            gap = self.measure.amount(subgroup.value, beside=self.rule.at_most)
+            return f"the gap of {subgroup_name(subgroup.key)} is {gap}"
+        return f"{self.measure.name} is {self.measure.amount(value, beside=self.rule.at_most)}"
+
+    def why_gap_passes(self) -> str:
+        if self.measure.bounds_each:
+            return GAP_IS_ALLOWED
+        return "The rule passes since it limits one figure for all the subgroups, and not each."
+
+    def featured_subgroup(self) -> SubgroupVerdict | None:
+        """Return the subgroup that most surely fails, unless its gap is the score itself."""
+        subgroup = self.surest_failure()
+        if subgroup and math.isclose(subgroup.value or 0, self.case.value or 0):
+            return None
+        return subgroup
+
+    def failure_reference(self) -> Iterator[str]:
+        if self.result.overall is not None:
+            yield f"Overall it is {format_value(self.metric, self.result.overall)}."
 
 
 class ScoreLimit(Rule):
+    """The rule that the score of `meta` is at most `at_most`."""
+
     limit_key = "at_most"
+    answer_type = ScoreLimitAnswer
 
     meta: Annotated[MetaMetric, BeforeValidator(meta_metric), PlainSerializer(str)] = Field(
         description='no meta-metric is the default. Name one, as in meta = "max:one-vs-mean".'
@@ -55,154 +105,171 @@ class ScoreLimit(Rule):
     def statement(self) -> str:
         return f"{self.meta.name} of {self.metric} is at most {self.at_most:g}"
 
-    def cases(self, audited: Audited) -> Iterator[Case]:
-        for entry in audited.entries:
-            for score in entry.result.scores:
+    def cases(self, inputs: RuleInputs) -> Iterator[Case]:
+        for evaluation in inputs.evaluations:
+            for score in evaluation.result.scores:
                 if score.meta == self.meta.name:
-                    yield self._case(entry, score, audited)
+                    yield self._judge(evaluation, score, inputs)
 
-    def _case(self, entry: Evaluation, score: Score, audited: Audited) -> Case:
-        rates, on_estimate = entry.rates, self.judge == "estimate"
-        evidence = audited.evidence(rates, on_estimate=on_estimate)
-        gaps = self._own_gaps(evidence, audited) if score.value is not None else None
-        usual, score = score, self._allowing_for_cases(score, evidence, audited)
-        is_stricter = score.interval != usual.interval
-        score = self._with_surest_gap(score, gaps)
-        left_out, idle = lost_by(entry), audited.decides_nothing(entry)
-        is_judged = score.value is not None and bool(on_estimate or score.interval)
-        worst_case = doubt = None
-        if left_out and is_judged and score.value is not None:
-            upper_end = None if on_estimate or not score.interval else score.interval[1]
-            worst_case = worst_case_score(rates, self.meta, score.value, upper_end, evidence.alpha)
-            doubt = overturned(self.at_most, worst_case, rates)
-        empty = None
+    def _judge(self, evaluation: Evaluation, audit_score: Score, inputs: RuleInputs) -> Case:
+        rates = evaluation.rates
+        evidence = inputs.evidence(rates, on_estimate=self.on_estimate)
+        gaps = None if audit_score.value is None else self._subgroup_gaps(evidence, inputs)
+        corrected = self._with_corrected_lower_end(audit_score, evidence, inputs)
+        score = self._with_lower_end_from_gaps(corrected, gaps)
+        can_be_tested = score.value is not None and (self.on_estimate or score.interval is not None)
+
+        left_out = left_out_rows(evaluation)
+        degenerate = inputs.degenerate_model(evaluation)
+        worst_case = missing = vacuous = None
         if score.value is not None:
-            empty = untested(rates) or beyond_reach(self.at_most, rates, self.meta)
-        judged = judge(
-            self.at_most, score, on_estimate=on_estimate, decides_nothing=idle, doubt=doubt or empty
-        )
-        case = Case(
-            *rates.scope_fields,
-            value=score.value,
-            interval=score.interval,
-            verdict=judged.verdict,
-            left_out=left_out,
-            worst_case=worst_case,
-            decides_nothing=bool(idle),
-            grounds=judged.reason + audited.allowance(is_stricter and not idle),
-            absent=() if score.value is None else absent_from(rates),
-            obstacle=judged.obstacle,
-        )
-        # Left-out rows without a bound could do anything.
-        can_pass = not (idle or empty or (doubt and worst_case is None))
-        if is_judged and gaps:
-            case = self._split(case, evidence, gaps, can_pass)
-        if case.verdict == "fail":
-            case = self._blamed(case, evidence)
-        elif case.verdict == "inconclusive" and not audited.is_trial:
-            case = self._with_cures(
-                case, evidence, audited, can_pass, idle, None if empty else doubt
-            )
-        return with_reason(case)
+            if left_out and can_be_tested:
+                upper_end = score.interval[1] if score.interval and not self.on_estimate else None
+                worst_case = worst_case_score(
+                    rates, self.meta, score.value, upper_end, evidence.alpha
+                )
+                missing = missing_data_obstacle(self.at_most, worst_case, rates)
+            vacuous = vacuous_score_obstacle(self.at_most, rates, self.meta)
 
-    def _allowing_for_cases(self, score: S, evidence: Evidence, audited: Audited) -> S:
-        """With the lower end that decides a fail."""
-        if self.judge == "estimate" or not (score.value and score.interval):
+        test = LimitTest(
+            "score",
+            self.at_most,
+            self.on_estimate,
+            is_approximate=score.interval_basis == "approximate",
+            n_tests=inputs.n_tests if corrected.interval != audit_score.interval else None,
+        )
+        case = judge_against_limit(
+            rates, score, test, degenerate=degenerate, obstacle_to_pass=missing or vacuous
+        )
+        case = replace(case, left_out=left_out, worst_case=worst_case)
+
+        # Left-out rows that have no bound could put any subgroup beyond the limit.
+        is_unbounded = missing is not None and worst_case is None
+        can_pass = not (degenerate or vacuous or is_unbounded)
+        if can_be_tested and gaps:
+            case = self._with_verdicts_on_gaps(case, evidence, gaps, can_pass=can_pass)
+        if case.verdict == "fail":
+            return replace(case, failing=self._failing_groups(case, evidence))
+        if case.verdict == "inconclusive" and not inputs.is_trial:
+            is_blocked = missing is not None and vacuous is None
+            return self._with_remedies(
+                case, evidence, inputs, can_pass=can_pass, is_blocked_by_missing_rows=is_blocked
+            )
+        return case
+
+    def _subgroup_gaps(self, evidence: Evidence, inputs: RuleInputs) -> SubgroupScores | None:
+        """Return each subgroup's gap with its interval, if the score is the largest such gap."""
+        if evidence.method != "none" and evidence.sampling.unavailable_reason:
+            return None
+        return subgroup_scores(evidence, self.meta, inputs.alpha_per_test)
+
+    def _with_corrected_lower_end(
+        self, score: EstimateT, evidence: Evidence, inputs: RuleInputs
+    ) -> EstimateT:
+        """Bonferroni-correct the interval's lower end, if the uncorrected end would fail."""
+        if self.on_estimate or not (score.value and score.interval):
             return score
         low, high = score.interval
         if exceeds(low, self.at_most):
-            low = corrected_lower_bound(evidence, self.meta, score.value, low, audited.fail_alpha)
+            low = corrected_lower_bound(evidence, self.meta, score.value, low, inputs.fail_alpha)
         return replace(score, interval=(low, high))
 
-    def _own_gaps(self, evidence: Evidence, audited: Audited) -> SubgroupScores | None:
-        if evidence.method != "none" and evidence.sampling.unavailable_reason:
-            return None
-        return subgroup_scores(evidence, self.meta, evidence.alpha / audited.chances)
+    def _with_lower_end_from_gaps(self, score: EstimateT, gaps: SubgroupScores | None) -> EstimateT:
+        """Raise the interval's lower end to that of a subgroup whose gap is surely over the limit.
 
-    def _with_surest_gap(self, score: S, gaps: SubgroupScores | None) -> S:
-        """The largest gap is at least any one subgroup's, so one that fails by itself fails it.
-
-        The score's own lower end can be far lower, since it allows for every tiny subgroup's noise.
+        The largest gap is at least any one subgroup's gap. The score's lower end can be far below
+        that, because it allows for the noise of every tiny subgroup.
         """
-        if self.judge == "estimate" or gaps is None or score.interval is None:
+        if self.on_estimate or gaps is None or score.interval is None:
             return score
-        (low, high), surest = score.interval, float(gaps.lows.max())
-        if not exceeds(surest, self.at_most):
+        highest_lower_end = float(gaps.lows.max())
+        if not exceeds(highest_lower_end, self.at_most):
             return score
-        return replace(score, interval=(min(max(low, surest), high), high))
+        low, high = score.interval
+        return replace(score, interval=(min(max(low, highest_lower_end), high), high))
 
-    def _split(self, case: Case, evidence: Evidence, gaps: SubgroupScores, can_pass: bool) -> Case:
-        # What bounds the largest gap bounds each, and must not be contradicted.
+    def _with_verdicts_on_gaps(
+        self, case: Case, evidence: Evidence, gaps: SubgroupScores, *, can_pass: bool
+    ) -> Case:
+        # The bounds on the largest gap cap each subgroup's bounds, so that the two agree.
         low, high = case.interval or (math.inf, math.inf)
         lows = gaps.lows if case.verdict == "fail" else np.minimum(gaps.lows, low)
         highs = np.minimum(gaps.highs, case.worst_case or high)
-        subgroups, share = split_among(
-            evidence.rates,
-            [verdict_of(self.at_most, *ends) for ends in zip(lows, highs, strict=True)],
-            gaps.values,
-            None if self.judge == "estimate" else (lows, highs),
-            whole=case.verdict,
-            can_pass=can_pass,
+        verdicts = [verdict_of(self.at_most, *ends) for ends in zip(lows, highs, strict=True)]
+        intervals = None if self.on_estimate else (lows, highs)
+        return with_subgroup_verdicts(
+            case, evidence.rates, verdicts, gaps.values, intervals, can_pass=can_pass
         )
-        return replace(case, subgroups=subgroups, share_cleared=share)
 
-    def _blamed(self, case: Case, evidence: Evidence) -> Case:
-        rates, on_estimate = evidence.rates, self.judge == "estimate"
-        own = case.subgroups or ()
-        surest = sorted(
-            (place for place, each in enumerate(own) if each.verdict == "fail"),
-            key=lambda place: -(own[place].interval or (own[place].value or 0,))[0],
-        )
-        places = surest or failing_subgroups(
-            evidence, self.meta, self.at_most, on_estimate=on_estimate
-        )
-        if not places:
-            together = "the subgroups show this together, and none can be singled out"
-            return replace(case, grounds=f"{case.grounds}; {together}")
-        failing = (
-            Failing(
-                rates.named(place),
-                None if rates.all_classes else float(rates.profile.rates[place]),
-                plain_number(rates.people[rates.included[place]]),
+    def _failing_groups(self, case: Case, evidence: Evidence) -> tuple[FailingGroup, ...]:
+        """Return the subgroups that fail alone, or else those that add most to the score."""
+        rates, subgroups = evidence.rates, case.subgroups or ()
+        indices = [i for i, subgroup in enumerate(subgroups) if subgroup.verdict == "fail"]
+        indices.sort(key=lambda i: -_lower_end(subgroups[i]))
+        if not indices:
+            indices = failing_subgroups(
+                evidence, self.meta, self.at_most, on_estimate=self.on_estimate
             )
-            for place in places
+        return tuple(
+            FailingGroup(
+                rates.named(index),
+                None if rates.all_classes else float(rates.profile.rates[index]),
+                plain_number(rates.people[rates.included[index]]),
+            )
+            for index in indices
         )
-        return replace(case, failing=tuple(failing))
 
-    def _with_cures(
+    def _with_remedies(
         self,
         case: Case,
         evidence: Evidence,
-        audited: Audited,
+        inputs: RuleInputs,
+        *,
         can_pass: bool,
-        idle: str | None,
-        doubt: str | None,
+        is_blocked_by_missing_rows: bool,
     ) -> Case:
+        """Add what would settle an inconclusive case: more rows, another remedy, or both."""
         low, high = case.interval or (0, 0)
-        is_open = self.judge == "interval" and not case.decides_nothing
-        too_wide = is_open and low <= self.at_most < high
-        # More rows lose the same share, so the left-out ones keep their sway.
-        sway = case.worst_case - high if case.worst_case and math.isfinite(high) else 0
+        too_wide = not (self.on_estimate or case.decides_nothing) and low <= self.at_most < high
+        # A larger sample loses the same share of its rows, so this bound does not shrink.
+        missing_data_bound = 0.0
+        if case.worst_case and math.isfinite(high):
+            missing_data_bound = case.worst_case - high
 
-        def verdict_on(grown: Evidence) -> Verdict:
-            value = grown.rates.score(self.meta)[0]
-            interval = value is not None and grown.score_bounds(self.meta, value).interval
-            then = Estimate("", "", value, None, interval or None)
-            then = self._allowing_for_cases(then, grown, audited)
-            if then.interval and then.value and exceeds(then.value, self.at_most):
-                then = self._with_surest_gap(then, self._own_gaps(grown, audited))
-            ends = then.interval or (0, math.inf)
-            verdict = verdict_of(self.at_most, ends[0], ends[1] + sway)
+        def verdict_on(larger_sample: Evidence) -> Verdict:
+            new_low, new_high = self._interval_on(larger_sample, inputs)
+            verdict = verdict_of(self.at_most, new_low, new_high + missing_data_bound)
             return verdict if can_pass or verdict == "fail" else "inconclusive"
 
         growth = growth_needed(evidence, verdict_on) if too_wide else None
-        bounded_sway = None if case.worst_case is None else sway
-        for_want_of_values = (case.value is None and bool(case.left_out)) or needs_missing_values(
-            self.at_most, case.value, bounded_sway, doubt, too_wide=too_wide
+        if case.value is None:
+            needs_values = bool(case.left_out)
+        else:
+            bound = None if case.worst_case is None else missing_data_bound
+            needs_values = is_blocked_by_missing_rows and missing_values_are_needed(
+                self.at_most, case.value, bound, too_wide=too_wide
+            )
+        remedy = choose_remedy(
+            evidence.rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
         )
         return replace(
-            case,
-            rows_needed=audited.further_rows(growth),
-            too_wide=too_wide,
-            remedy=remedy(evidence.rates, idle, for_want_of_values),
+            case, rows_needed=inputs.further_rows(growth), too_wide=too_wide, remedy=remedy
         )
+
+    def _interval_on(self, sample: Evidence, inputs: RuleInputs) -> Interval:
+        """Return the interval that the rule would judge on a hypothetical sample."""
+        value, _ = sample.rates.score(self.meta)
+        if value is None:
+            return 0, math.inf
+        score = Estimate("", "", value, None, sample.score_bounds(self.meta, value).interval)
+        score = self._with_corrected_lower_end(score, sample, inputs)
+        if score.interval and exceeds(value, self.at_most):
+            score = self._with_lower_end_from_gaps(score, self._subgroup_gaps(sample, inputs))
+        return score.interval or (0, math.inf)
+
+
+def _lower_end(subgroup: SubgroupVerdict) -> float:
+    """Return the lower end of a subgroup's gap, or the gap itself if it has no interval."""
+    if subgroup.interval:
+        return subgroup.interval[0]
+    return subgroup.value or 0

@@ -1,4 +1,14 @@
-"""The rule that each subgroup's own value lies within a range."""
+"""The `each_between` rule: every subgroup's value must lie within a range.
+
+The rule limits the values themselves and not their gaps, so it also detects a fault that all the
+subgroups share, such as miscalibration.
+
+It passes if every subgroup's confidence interval is inside the range, which is an
+intersection–union test and needs no correction. It fails if some interval is wholly outside the
+range, after a Bonferroni correction for the subgroups and the cases.
+
+Arrays here have the shape (included subgroups,), and `Ends` is a pair of them: lower and upper.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,41 +21,86 @@ from pydantic import BeforeValidator, Field
 
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
-from fairsect._core.text import counted
-from fairsect.analyses.gate.results import Case, Failing, with_reason
-from fairsect.analyses.gate.rules.base import (
-    Audited,
-    Rule,
-    absent_from,
-    lost_by,
-    remedy,
-    split_among,
-    untested,
+from fairsect.analyses.gate.case_answer import CaseAnswer
+from fairsect.analyses.gate.reasons import describe_range
+from fairsect.analyses.gate.results import (
+    Case,
+    FailingGroup,
+    Obstacle,
+    ObstacleCode,
+    RangeTest,
+    SubgroupVerdict,
+)
+from fairsect.analyses.gate.rules.base import Rule, RuleInputs, with_subgroup_verdicts
+from fairsect.analyses.gate.rules.obstacles import (
+    choose_remedy,
+    coverage_obstacle,
+    excluded_subgroups,
+    left_out_rows,
 )
 from fairsect.auditing.evaluation import Evaluation
-from fairsect.auditing.results import plain_number
 from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.failures import fail_alpha
-from fairsect.inference.missing_data import (
-    MAX_MISSING_SHARE,
-    subgroups_with_missing_rows,
-    too_many_missing,
-)
+from fairsect.inference.missing_data import subgroups_with_missing_rows, too_many_missing
 from fairsect.inference.sample_size import growth_needed
 from fairsect.inference.subgroup_bounds import value_intervals, worst_case_value_intervals
 from fairsect.inference.verdict import Verdict, verdict_within, worst
+from fairsect.meta.box import Interval
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.calibration import ObservedOverExpected
 from fairsect.metrics.disaggregated import Disaggregated
+from fairsect.render.notation import format_number, format_percent, subgroup_name
+
+
+class ValueRangeAnswer(CaseAnswer):
+    """How a report describes a case of the `each_between` rule."""
+
+    @property
+    def allowed_range(self) -> Interval:
+        floor, ceiling = self.rule.each_between
+        return floor, ceiling
+
+    def requirement(self) -> str:
+        allowed, definitions = self._range_in_units(), self.metric_definitions()
+        return f"every subgroup's {self.metric.noun} must be {allowed} ({definitions})"
+
+    def format_figure(self, value: float) -> str:
+        finite_ends = [end for end in self.allowed_range if math.isfinite(end)]
+        nearest_end = min(finite_ends, key=lambda end: abs(end - value), default=None)
+        if self.metric.is_rate:
+            return format_percent(value, limit=nearest_end)
+        return format_number(value, limit=nearest_end)
+
+    def finding(self, value: float, subgroup: SubgroupVerdict | None) -> str:
+        if subgroup is None:
+            return f"the subgroup that is least sure to meet it is at {self.format_figure(value)}"
+        figure = self.format_figure(subgroup.value or 0)
+        if subgroup.verdict == "fail":
+            return f"the {self.metric.noun} of {subgroup_name(subgroup.key)} is {figure}"
+        name = self.name_and_size(subgroup.key, subgroup.people)
+        return f"the subgroup that is least sure to meet it, {name}, is at {figure}"
+
+    def why_gap_passes(self) -> str:
+        return "The rule passes since it limits each subgroup's own figure, and not the gaps."
+
+    def _range_in_units(self) -> str:
+        """Return the range with the user's digits, in percent if the metric is a rate."""
+        floor, ceiling = self.allowed_range
+        if math.isinf(floor) and math.isinf(ceiling):
+            return "anything"
+        if self.metric.is_rate:
+            return describe_range(100 * floor, 100 * ceiling, unit="%")
+        return describe_range(floor, ceiling)
 
 
 def _read_range(given: Any) -> list[float]:
-    """Two numbers that rise. Anything else is a `ValueError`."""
-    ends = given if isinstance(given, list | tuple) else ()
-    low, high = map(_read_end, ends)
+    """Return two increasing numbers, or raise a `ValueError` for pydantic to report."""
+    if not isinstance(given, list | tuple) or len(given) != 2:
+        raise ValueError("there are not two ends")
+    low, high = _read_end(given[0]), _read_end(given[1])
     if not low < high:
-        raise ValueError("the ends do not rise")
+        raise ValueError("the ends do not increase")
     return [low, high]
 
 
@@ -57,7 +112,10 @@ def _read_end(end: object) -> float:
 
 
 class ValueRange(Rule):
+    """The rule that every subgroup's value is within `each_between`."""
+
     limit_key = "each_between"
+    answer_type = ValueRangeAnswer
 
     each_between: Annotated[list[float], BeforeValidator(_read_range)] = Field(
         description="give the lowest and the highest value that a subgroup may have, as in "
@@ -66,183 +124,205 @@ class ValueRange(Rule):
 
     @property
     def statement(self) -> str:
-        return f"every subgroup's {self.metric} is {self._range}"
+        floor, ceiling = self.each_between
+        return f"every subgroup's {self.metric} is {describe_range(floor, ceiling)}"
 
-    @property
-    def _range(self) -> str:
-        low, high = self.each_between
-        if math.isinf(low) == math.isinf(high):
-            return f"from {low:g} to {high:g}"
-        return f"at least {low:g}" if math.isinf(high) else f"at most {high:g}"
+    def cases(self, inputs: RuleInputs) -> Iterator[Case]:
+        for evaluation in inputs.evaluations:
+            # A distribution over all the classes has no single value. Each class is a case.
+            if not evaluation.rates.all_classes:
+                yield self._judge(evaluation, inputs)
 
-    def cases(self, audited: Audited) -> Iterator[Case]:
-        for entry in audited.entries:
-            if not entry.rates.all_classes:
-                yield with_reason(self._case(entry, audited))
-
-    def _case(self, entry: Evaluation, audited: Audited) -> Case:
-        rates, on_estimate = _as_judged(entry.rates), self.judge == "estimate"
-        evidence = audited.evidence(rates, on_estimate=on_estimate)
-        # A model that treats everyone alike can break a floor, so it may fail, but cannot pass.
-        idle = audited.decides_nothing(entry)
+    def _judge(self, evaluation: Evaluation, inputs: RuleInputs) -> Case:
+        rates = _rates_to_judge(evaluation.rates)
+        evidence = inputs.evidence(rates, on_estimate=self.on_estimate)
+        degenerate = inputs.degenerate_model(evaluation)
         case = Case(
             *rates.scope_fields,
             value=None,
             interval=None,
             verdict="inconclusive",
-            left_out=lost_by(entry),
-            decides_nothing=bool(idle),
+            left_out=left_out_rows(evaluation),
+            decides_nothing=degenerate is not None,
         )
-        if obstacle := _why_not_judged(evidence):
-            cure = remedy(rates, idle, bool(case.left_out) and not len(rates.included))
-            return replace(case, grounds=obstacle, obstacle=obstacle, remedy=cure)
+        if no_test := _why_no_test(evidence):
+            needs_values = bool(case.left_out) and len(rates.included) == 0
+            remedy = choose_remedy(
+                rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
+            )
+            return replace(case, obstacles=(no_test,), remedy=remedy)
 
-        values, people = rates.profile.rates, rates.people[rates.included]
-        verdicts, ends = self._verdicts(evidence, audited)
-        seen, possible = worst(verdicts), worst_case_value_intervals(evidence)
-        empty = idle or untested(rates) or self._why_empty(rates)
-        missing = self._why_missing_rows_matter(evidence, possible, too_wide=seen != "pass")
-        verdict: Verdict = "inconclusive" if seen == "pass" and (empty or missing) else seen
+        intervals = self._intervals(evidence, inputs)
+        verdicts = self._verdicts(*intervals)
+        test_verdict = worst(verdicts)
+        too_wide = test_verdict == "inconclusive"
+        worst_case_intervals = worst_case_value_intervals(evidence)
+        # A model that treats everyone alike can be outside the range, so it may still fail.
+        vacuous = degenerate or coverage_obstacle(rates) or self._vacuous_range_obstacle(rates)
+        missing = self._missing_data_obstacle(evidence, worst_case_intervals, too_wide=too_wide)
+        obstacle = None if test_verdict == "fail" else vacuous or missing
 
-        # The surest to fail comes first or, if none fails, the least sure to pass.
-        outside = self._outside(ends[1], ends[0]) if seen == "fail" else self._outside(*ends)
-        order = np.argsort(-outside, kind="stable")
-        subgroups, share_cleared = split_among(
-            rates,
-            self._allowing_for(possible, verdicts),
-            values,
-            None if on_estimate else ends,
-            whole=verdict,
-            can_pass=not (empty or _lost_too_many_to_bound(rates, possible)),
-        )
+        floor, ceiling = self.each_between
+        n_failing, n_inconclusive = verdicts.count("fail"), verdicts.count("inconclusive")
         case = replace(
             case,
-            value=float(values[order[0]]),
-            interval=subgroups[order[0]].interval,
-            verdict=verdict,
-            failing=tuple(
-                Failing(rates.named(place), float(values[place]), plain_number(people[place]))
-                for place in order
-                if verdicts[place] == "fail"
-            ),
-            worst_case=self._furthest(*possible) if case.left_out and possible else None,
-            subgroups=subgroups,
-            share_cleared=share_cleared,
-            grounds=self._grounds(verdicts, empty or missing),
-            absent=absent_from(rates),
+            verdict="inconclusive" if obstacle else test_verdict,
+            test=RangeTest(floor, ceiling, self.on_estimate, n_failing, n_inconclusive),
+            test_verdict=test_verdict,
+            obstacles=(obstacle,) if obstacle else (),
+            excluded=excluded_subgroups(rates),
         )
-        if verdict != "inconclusive":
-            return case
-        growth = None
-        if not (empty or missing or audited.is_trial):
-            growth = growth_needed(evidence, lambda grown: worst(self._verdicts(grown, audited)[0]))
-        return replace(
+        if case.left_out and worst_case_intervals:
+            case = replace(case, worst_case=self._furthest_end(worst_case_intervals))
+        case = with_subgroup_verdicts(
             case,
-            rows_needed=audited.further_rows(growth),
-            too_wide=seen == "inconclusive",
-            obstacle=empty or missing,
-            remedy=remedy(rates, idle, bool(missing) and not empty),
+            rates,
+            self._allowing_for_missing_rows(verdicts, worst_case_intervals),
+            rates.profile.rates,
+            None if self.on_estimate else intervals,
+            can_pass=not (vacuous or _lost_too_many_to_bound(rates, worst_case_intervals)),
+        )
+        case = self._with_worst_subgroups(case, intervals)
+        if case.verdict != "inconclusive":
+            return case
+
+        def verdict_on(larger_sample: Evidence) -> Verdict:
+            return worst(self._verdicts(*self._intervals(larger_sample, inputs)))
+
+        growth = None if obstacle or inputs.is_trial else growth_needed(evidence, verdict_on)
+        needs_values = missing is not None and vacuous is None
+        remedy = choose_remedy(
+            rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
+        )
+        return replace(
+            case, rows_needed=inputs.further_rows(growth), too_wide=too_wide, remedy=remedy
         )
 
-    def _verdicts(self, evidence: Evidence, audited: Audited) -> tuple[list[Verdict], Ends]:
-        """Each subgroup's verdict on the rows that were seen, and the interval behind it.
+    def _intervals(self, evidence: Evidence, inputs: RuleInputs) -> Ends:
+        """Return each subgroup's interval on the observed rows.
 
-        A pass must hold for every subgroup, so it needs no correction. The end that would decide
-        a fail is Bonferroni-corrected for the subgroups and the cases.
+        An end that would fail the rule is Bonferroni-corrected for the subgroups and the cases.
         """
         floor, ceiling = self.each_between
         lows, highs = value_intervals(evidence, evidence.alpha)
-        strict = fail_alpha(evidence.alpha, audited.chances * len(lows))
-        strict_lows, strict_highs = value_intervals(evidence, strict)
-        lows = np.where(lows > ceiling, strict_lows, lows)
-        highs = np.where(highs < floor, strict_highs, highs)
-        return list(map(self._verdict, lows, highs)), (lows, highs)
+        corrected_alpha = fail_alpha(evidence.alpha, inputs.n_tests * len(lows))
+        corrected_lows, corrected_highs = value_intervals(evidence, corrected_alpha)
+        return (
+            np.where(lows > ceiling, corrected_lows, lows),
+            np.where(highs < floor, corrected_highs, highs),
+        )
 
-    def _verdict(self, low: float, high: float) -> Verdict:
+    def _verdicts(self, lows: Floats, highs: Floats) -> list[Verdict]:
         floor, ceiling = self.each_between
-        return verdict_within(floor, ceiling, low, high)
+        return [verdict_within(floor, ceiling, *ends) for ends in zip(lows, highs, strict=True)]
 
-    def _allowing_for(self, possible: Ends | None, verdicts: list[Verdict]) -> list[Verdict]:
-        """A subgroup is not cleared if its left-out rows could take it outside the range."""
-        if possible is None:
+    def _allowing_for_missing_rows(
+        self, verdicts: list[Verdict], worst_case_intervals: Ends | None
+    ) -> list[Verdict]:
+        """Withdraw the pass of each subgroup that its left-out rows could take out of the range."""
+        if worst_case_intervals is None:
             return verdicts
-        at_worst = map(self._verdict, *possible)
+        worst_cases = self._verdicts(*worst_case_intervals)
         return [
-            "inconclusive" if seen == "pass" and worst_case != "pass" else seen
-            for seen, worst_case in zip(verdicts, at_worst, strict=True)
+            "inconclusive" if observed == "pass" and worst_case != "pass" else observed
+            for observed, worst_case in zip(verdicts, worst_cases, strict=True)
         ]
 
-    def _outside(self, lows: Floats, highs: Floats) -> Floats:
-        """How far `lows` are under the floor, or `highs` over the ceiling. Negative within."""
+    def _with_worst_subgroups(self, case: Case, intervals: Ends) -> Case:
+        """List the failing subgroups, and give the case the value and interval of the worst one.
+
+        In a failure, the worst subgroup is the one whose whole interval is furthest outside the
+        range. Otherwise it is the one whose interval reaches furthest.
+        """
+        assert case.subgroups is not None
+        lows, highs = intervals
+        if case.verdict == "fail":
+            distances = self._distances_outside(highs, lows)
+        else:
+            distances = self._distances_outside(lows, highs)
+        worst_first = [case.subgroups[index] for index in np.argsort(-distances, kind="stable")]
+        failing = tuple(
+            FailingGroup(subgroup.key, subgroup.value, subgroup.people)
+            for subgroup in worst_first
+            if subgroup.verdict == "fail"
+        )
+        first = worst_first[0]
+        return replace(case, value=first.value, interval=first.interval, failing=failing)
+
+    def _distances_outside(self, against_floor: Floats, against_ceiling: Floats) -> Floats:
+        """Return max(floor − `against_floor`, `against_ceiling` − ceiling): negative inside."""
         floor, ceiling = self.each_between
-        with np.errstate(invalid="ignore"):  # An infinite end at an infinite limit is no distance.
-            return np.fmax(floor - lows, highs - ceiling)
+        # An infinite end at an infinite limit gives NaN, which `fmax` ignores.
+        with np.errstate(invalid="ignore"):
+            return np.fmax(floor - against_floor, against_ceiling - ceiling)
 
-    def _furthest(self, lows: Floats, highs: Floats) -> float:
-        ends = np.concatenate([lows, highs])
-        return float(ends[np.nan_to_num(self._outside(ends, ends), nan=-np.inf).argmax()])
+    def _furthest_end(self, intervals: Ends) -> float:
+        """Return the end of any interval that is furthest outside the range, or nearest to that."""
+        ends = np.concatenate(intervals)
+        distances = np.nan_to_num(self._distances_outside(ends, ends), nan=-np.inf)
+        return float(ends[distances.argmax()])
 
-    def _why_empty(self, rates: Disaggregated) -> str | None:
-        """Why being within the range shows nothing."""
+    def _vacuous_range_obstacle(self, rates: Disaggregated) -> Obstacle | None:
+        """Return an obstacle if values within the range would show nothing."""
         floor, ceiling = self.each_between
         lowest, highest = rates.metric.span
         if floor <= lowest and highest <= ceiling:
-            return f"every possible value is {self._range}, so that range tests nothing"
-        if unbounded := sum(map(Why.NOT_FINITE.explains, rates.excluded)):
-            return f"there is no finite value for {counted(unbounded, 'subgroup')}"
+            details = {"floor": floor, "ceiling": ceiling}
+            return Obstacle(ObstacleCode.RANGE_HOLDS_ANY_VALUE, details)
+        if n_infinite := sum(Why.NOT_FINITE.explains(cause) for cause in rates.excluded):
+            return Obstacle(ObstacleCode.NO_FINITE_VALUE, {"subgroups": n_infinite})
         return None
 
-    def _why_missing_rows_matter(
-        self, evidence: Evidence, possible: Ends | None, *, too_wide: bool
-    ) -> str | None:
-        """Where the intervals are `too_wide` too, only if more rows would not outweigh them."""
+    def _missing_data_obstacle(
+        self, evidence: Evidence, worst_case_intervals: Ends | None, *, too_wide: bool
+    ) -> Obstacle | None:
+        """Return an obstacle if the left-out rows could take a passing subgroup out of the range.
+
+        If the intervals are `too_wide` anyway, those rows count only if they would still matter in
+        a very large sample, whose intervals shrink to the point estimates.
+        """
         rates = evidence.rates
-        losing = subgroups_with_missing_rows(rates)
-        if unseen := len(np.setdiff1d(losing, rates.included)):
-            return f"the rows left out leave {counted(unseen, 'subgroup')} with no value to judge"
-        if _lost_too_many_to_bound(rates, possible):
-            return f"a subgroup lost more than {MAX_MISSING_SHARE:.0%} of its people"
-        if possible is None or not len(losing):
+        with_missing_rows = subgroups_with_missing_rows(rates)
+        if n_lost := len(np.setdiff1d(with_missing_rows, rates.included)):
+            return Obstacle(ObstacleCode.SUBGROUPS_ALL_MISSING, {"subgroups": n_lost})
+        if _lost_too_many_to_bound(rates, worst_case_intervals):
+            return Obstacle(ObstacleCode.TOO_MANY_MISSING)
+        if worst_case_intervals is None or len(with_missing_rows) == 0:
             return None
-        ends = np.array(value_intervals(evidence, evidence.alpha))
-        shifts = np.array(possible) - ends
+        lows, highs = value_intervals(evidence, evidence.alpha)
+        low_shifts, high_shifts = worst_case_intervals[0] - lows, worst_case_intervals[1] - highs
         if too_wide:
-            ends = np.array([rates.profile.rates] * 2)
-        seen = list(map(self._verdict, *ends))
-        if seen == self._allowing_for((ends[0] + shifts[0], ends[1] + shifts[1]), seen):
+            lows = highs = rates.profile.rates
+        observed = self._verdicts(lows, highs)
+        shifted = lows + low_shifts, highs + high_shifts
+        if observed == self._allowing_for_missing_rows(observed, shifted):
             return None
-        return "the rows left out could take a subgroup outside the range"
-
-    def _grounds(self, verdicts: list[Verdict], doubt: str | None) -> str:
-        on_estimate = self.judge == "estimate"
-        figure = "point estimate" if on_estimate else "interval"
-        allowed = f"what is allowed ({self._range})"
-        if failed := verdicts.count("fail"):
-            return f"for {counted(failed, 'subgroup')}, the {figure} lies outside {allowed}"
-        if undecided := verdicts.count("inconclusive"):
-            return f"for {counted(undecided, 'subgroup')}, the interval is only partly in {allowed}"
-        within = f"each subgroup's {figure} lies within {allowed}"
-        return f"{within}, but {doubt}" if doubt else within
+        # The end of a wide interval would mostly show sampling error, so it is not quoted.
+        worst_case = None if too_wide else self._furthest_end(worst_case_intervals)
+        return Obstacle(ObstacleCode.MISSING_COULD_LEAVE_RANGE, {"worst_case": worst_case})
 
 
-def _lost_too_many_to_bound(rates: Disaggregated, possible: Ends | None) -> bool:
-    is_bounded = rates.metric.is_rate and possible is not None
-    return not is_bounded and too_many_missing(rates)
-
-
-def _as_judged(rates: Disaggregated) -> Disaggregated:
+def _rates_to_judge(rates: Disaggregated) -> Disaggregated:
+    """Return the values that the range applies to, which differ from `rates` only if pooled."""
     if not isinstance(rates, Adjusted):
         return rates
-    # What the scores expect already allows for each person's stratum.
+    # The expected outcomes already allow for each person's stratum, so they need no adjustment.
     if isinstance(rates.metric, ObservedOverExpected) and rates.raw:
         return rates.raw
     return rates.within_span
 
 
-def _why_not_judged(evidence: Evidence) -> str | None:
-    if not len(evidence.rates.included):
-        causes = " or ".join(dict.fromkeys(filter(None, evidence.rates.excluded)))
-        return f"no subgroup has a value to judge: they have {causes}"
-    if evidence.method != "none" and (why := evidence.sampling.unavailable_reason):
-        return f"the values have no intervals, because {why}"
+def _why_no_test(evidence: Evidence) -> Obstacle | None:
+    """Return an obstacle if there are no values, or no intervals, to compare with the range."""
+    if len(evidence.rates.included) == 0:
+        causes = tuple(dict.fromkeys(cause for cause in evidence.rates.excluded if cause))
+        return Obstacle(ObstacleCode.NO_VALUES, {"causes": causes})
+    if evidence.method != "none" and (cause := evidence.sampling.unavailable_reason):
+        return Obstacle(ObstacleCode.NO_VALUE_INTERVALS, {"cause": cause})
     return None
+
+
+def _lost_too_many_to_bound(rates: Disaggregated, worst_case_intervals: Ends | None) -> bool:
+    """Whether a subgroup lost too many rows, for a metric whose missing values have no bound."""
+    is_bounded = rates.metric.is_rate and worst_case_intervals is not None
+    return not is_bounded and too_many_missing(rates)
