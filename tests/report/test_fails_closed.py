@@ -12,7 +12,6 @@ from fairsect._core.allowlist import UnreviewedFieldError, carry_over
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.analyses.hiring import results as hiring
-from fairsect.analyses.hiring.assessments import Assessment
 from fairsect.analyses.like_for_like.results import PooledResult, StrataDisagreement
 from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.provenance import provenance_of
@@ -96,7 +95,7 @@ COPIED_CLASSES = [
     (hiring.Category, hiring_with_a_small_category),
     (hiring.AcrossJobs, hiring_with_a_small_category),
     (hiring.JobComparison, hiring_with_a_small_category),
-    (Assessment, hiring_with_a_small_category),
+    (hiring.Assessment, hiring_with_a_small_category),
     (Point, tradeoff_record),
 ]
 

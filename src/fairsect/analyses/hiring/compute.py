@@ -1,10 +1,21 @@
-"""The three tables of each assessment, overall and by job."""
+"""Assemble a `HiringAudit` from the counts of each assessment.
+
+`compute_audit` builds each assessment's three tables (by sex, by race or ethnicity, and by both),
+overall and for each job. It also records what keeps the public summary a draft. The statistics
+themselves are in impact_tables.py, across_jobs.py and blanks.py.
+
+The same computation can run several times, for different versions of the audit:
+
+- with everyone, which is the auditor's version;
+- without the cells that the public summary withholds, which is stored as `public`;
+- under `hide_below`, with the changes of options that might be suggested if the request has to be
+  refused, which are stored as `excluding_small` and `eeo1_only`.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Literal
 
 import numpy as np
 
@@ -12,415 +23,351 @@ from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect._core.text import as_tuple, counted, number_text, quote, snap_to_decimal
-from fairsect.analyses.hiring.assessments import Assessment, AssessmentCounts, Mask
-from fairsect.analyses.hiring.categories import CategoryGrid, View
+from fairsect.analyses.hiring.across_jobs import compare_across_jobs
+from fairsect.analyses.hiring.assessments import AssessmentCounts, Mask
+from fairsect.analyses.hiring.blanks import find_blank_effect
+from fairsect.analyses.hiring.category_grid import CategoryGrid, GridView
 from fairsect.analyses.hiring.impact_tables import (
-    Conventions,
-    across_jobs,
+    Significance,
     compare_categories,
-    is_clearly_lower,
-    ratio_allowed,
-    uncompared,
-    withheld,
+    compare_without_tiny_reference,
+    has_adverse_impact,
+    lowest_ratio_bound,
+    new_category,
+    withheld_category,
 )
 from fairsect.analyses.hiring.options import HiringCall
 from fairsect.analyses.hiring.results import (
     AcrossJobs,
+    Assessment,
     BlankEffect,
-    Category,
-    Compared,
+    CategoryValues,
     Disclosures,
     HiringAudit,
     ImpactTable,
+)
+from fairsect.analyses.hiring.summary_suppression import (
+    WithheldCells,
+    find_withheld_cells,
+    public_minimum,
 )
 from fairsect.auditing.base_report import RowFilter, UsageCounts, UserWording
 from fairsect.options.declarations import WordOptions, alpha_of
 from fairsect.table.sums import Table
 
-# MERGED from auditing.hiring.blanks:
-# Whether the meaning of a blank result could change a reading.
-#
-# Blanks are left out of the tables, as if those people were never assessed. But many exports record
-# only one of the outcomes. So the tables are worked out again with every blank as each outcome.
-
-
-_OUTCOMES: dict[Literal["not_selected", "selected"], list[int]] = {
-    "not_selected": [0, 1],
-    "selected": [1, 0],
-}
-
-
-def blank_effect(
-    counted: AssessmentCounts,
-    tables: Sequence[ImpactTable],
-    tables_of: Callable[[Floats], Sequence[ImpactTable]],
-) -> BlankEffect | None:
-    """The clearest change, if there is any. `tables_of` makes the `tables` from other counts."""
-    found = []
-    for outcome, column in _OUTCOMES.items() if counted.no_result.any() else ():
-        completed = tables_of(counted.counts + np.outer(counted.no_result, column))
-        for table, other in zip(tables, completed, strict=True):
-            for before, after in ((table.steady, other.steady), (table, other)):
-                for old, new in _changed(before, after):
-                    effect = BlankEffect(
-                        counted.assessment.name,
-                        outcome,
-                        new.key,
-                        before.reference,
-                        old.impact_ratio if old else None,
-                        after.reference,
-                        new.impact_ratio,
-                    )
-                    is_finding = new.is_flagged or bool(old and old.is_flagged)
-                    shift = abs((new.impact_ratio or 0) - (effect.impact_ratio or 0))
-                    is_by_tiny = after is not other.steady or before is not table.steady
-                    order = not is_finding, outcome, is_by_tiny, new.is_tiny, len(new.key), -shift
-                    found.append((order, effect))
-    return min(found, key=lambda pair: pair[0])[1] if found else None
-
-
-def _changed(before: Compared, after: Compared) -> Iterator[tuple[Category | None, Category]]:
-    """A category all of whose results are blank has no line `before`."""
-    for new in after.categories:
-        old = next((line for line in before.categories if line.key == new.key), None)
-        if _concern(old) != _concern(new):
-            yield old, new
-
-
-def _concern(line: Category | None) -> str | None:
-    """A reading, unless it is that nothing is amiss."""
-    return None if line is None or line.reading in ("reference", "not_below") else line.reading
-
-
-# MERGED from auditing.hiring.withheld_cells:
-# The people whom the summary to publish leaves out, so that no figure on it gives their results.
-#
-# The rule asks for EEO-1's categories, however small. It does not ask for a cell of sex by race
-# that
-# has a value outside them, so a small one is withheld. Blanking its row would not be enough: the
-# row
-# for White, less those for White men and White women, gives the result of one White non-binary
-# applicant. So such people are left out of the EEO-1 rows too.
-
-
-@dataclass(frozen=True, eq=False)
-class WithheldCells:
-    """Of one assessment. The masks are shaped (sex, race)."""
-
-    cells: Mask
-    # Those that are together enough to count in the row of their own category outside EEO-1.
-    in_table_by_sex: Mask
-    in_table_by_race: Mask
-
-    @property
-    def in_no_table(self) -> Mask:
-        return self.cells & ~self.in_table_by_sex & ~self.in_table_by_race
-
-    def left_out_of(self, view: View, grid: CategoryGrid) -> Mask:
-        if view.attributes == (grid.sex,):
-            return self.cells & ~self.in_table_by_sex
-        return self.cells & ~self.in_table_by_race if len(view.attributes) == 1 else self.cells
-
-
-def withheld_cells(
-    table: Table, grid: CategoryGrid, assessed: Sequence[AssessmentCounts], below: int
-) -> Iterator[WithheldCells]:
-    """For each assessment. Only numbers of people have a say, and never their results in it."""
-    outside_sex = grid.is_outside_eeo1(grid.sex)[:, None]
-    outside_race = grid.is_outside_eeo1(grid.race)[None, :]
-
-    def small(people: Floats) -> Mask:
-        return (outside_sex | outside_race) & (people > 0) & (people < below)
-
-    small_in_data = small(people_by_cell(table, grid))
-    earlier_stage: WithheldCells | None = None
-    for counts in assessed:
-        people = grid.by_job(counts.subgroups, counts.counts.sum(axis=1)).sum(axis=0)
-        cells = small_in_data | small(people)
-        poolable = outside_sex ^ outside_race
-        is_in_funnel = counts.assessment.kind in ("stage", "funnel")
-        # How many reach a stage, or pass them all, tells how an earlier stage ended.
-        if is_in_funnel and earlier_stage:
-            cells = cells | earlier_stage.cells
-            poolable = poolable & ~earlier_stage.in_no_table
-        pooled = cells & poolable
-        found = WithheldCells(
-            cells,
-            pooled & outside_sex & ((people * pooled).sum(axis=1, keepdims=True) >= below),
-            pooled & outside_race & ((people * pooled).sum(axis=0, keepdims=True) >= below),
-        )
-        earlier_stage = found if is_in_funnel else earlier_stage
-        yield found
-
-
-def people_by_cell(table: Table, grid: CategoryGrid) -> Floats:
-    people: Floats = grid.by_job(table.subgroups, table.people).sum(axis=0)
-    return people
-
-
-# MERGED from auditing.hiring.bias_audit:
-# The three tables of each assessment, overall and by job.
-
-
-# Jobs × assessments. Each has three tables.
+# The limit on jobs × assessments. Each combination has three tables.
 MAX_JOB_ASSESSMENTS = 5_000
-_REQUIRED = ("auditor", "audit_date", "distribution_date", "data_source", "data_explanation")
-# Reads a column of scores again, at the median of all but some subgroups.
-ScoreWithout = Callable[[str, Callable[[Subgroups], Mask]], AssessmentCounts]
+# The items without which the public summary is a draft.
+REQUIRED_ITEMS = ("auditor", "audit_date", "distribution_date", "data_source", "data_explanation")
+
+# Reads a score column again, and counts it against a median that leaves out some subgroups. The
+# arguments are the column's name and a function that marks those subgroups.
+RecountScores = Callable[[str, Callable[[Subgroups], Mask]], AssessmentCounts]
 
 
-def audit_hiring(
+def compute_audit(
     table: Table,
-    assessed: Sequence[AssessmentCounts],
+    tallies: Sequence[AssessmentCounts],
     call: HiringCall,
     *,
     unknown: Mapping[str, Sequence[str]],
-    public_minimum: int,
-    score_without: ScoreWithout | None,
+    recount_scores: RecountScores | None,
 ) -> HiringAudit:
-    """The `table` is by sex, race and perhaps ethnicity, within each job. It has all the rows.
+    """Return the audit of these assessments, before `hide_below` is applied.
 
-    `unknown` has each column's values that the user named as such. The summary to publish withholds
-    what the rule does not ask for, under `public_minimum` people. A table of sums has no
-    scores, and so no `score_without`.
+    Args:
+        table: All the rows, by sex, race and optionally ethnicity, with the job as the control.
+        tallies: The counts of each assessment.
+        call: The user's options.
+        unknown: For each sensitive column, the values that the user named as unknown.
+        recount_scores: None if the input was a saved table, which has no scores.
     """
     grid = CategoryGrid(table, unknown)
-
-    def audited(grid: CategoryGrid, call: HiringCall) -> HiringAudit:
-        return _audit_and_summary(table, grid, assessed, call, public_minimum, score_without)
-
-    audit = audited(grid, call)
+    _check_assessments([tally.assessment for tally in tallies], len(grid.jobs), call)
+    builder = _AuditBuilder(table, grid, tallies, call, recount_scores)
+    audit = builder.build()
     if not call.hide_below:
         return audit
-    lines = [line for impact_table in audit.tables for line in impact_table.categories]
-    if any(line.small for line in lines) and not call.exclude_small:
-        audit = replace(audit, excluding_small=audited(grid, replace(call, exclude_small=True)))
-    if not all(line.may_be_reference for line in lines):
-        more = {name: [*unknown[name], *grid.spellings[name].barred] for name in grid.spellings}
-        audit = replace(audit, eeo1_only=audited(CategoryGrid(table, more), call))
+
+    rows = [row for impact_table in audit.tables for row in impact_table.categories]
+    if any(row.small for row in rows) and not call.exclude_small:
+        excluding_small = replace(builder, call=replace(call, exclude_small=True))
+        audit = replace(audit, excluding_small=excluding_small.build())
+    if not all(row.may_be_reference for row in rows):
+        more_unknown = {
+            column: [*unknown[column], *categories.never_reference]
+            for column, categories in grid.categories.items()
+        }
+        eeo1_only = replace(builder, grid=CategoryGrid(table, more_unknown))
+        audit = replace(audit, eeo1_only=eeo1_only.build())
     return audit
 
 
-def _audit_and_summary(
-    table: Table,
-    grid: CategoryGrid,
-    assessed: Sequence[AssessmentCounts],
-    call: HiringCall,
-    public_minimum: int,
-    score_without: ScoreWithout | None,
-) -> HiringAudit:
-    auditor = _Auditor(table, grid, call, len(assessed), public_minimum)
-    _check(assessed, len(grid.jobs), call)
-    audit = auditor.audit(assessed, [None] * len(assessed))
-    if grid.job:
-        by_job = [auditor.by_job(each, audit.tables_of(each.assessment)) for each in assessed]
-        audit = replace(
-            audit,
-            job_tables=tuple(table for tables, _ in by_job for table in tables),
-            across_jobs=tuple(answer for _, answers in by_job for answer in answers),
-        )
-    hidden = list(withheld_cells(table, grid, assessed, public_minimum))
-    cells = np.any([each.cells for each in hidden], axis=0)
-    if not (left_out := int(people_by_cell(table, grid)[cells].sum())):
-        return audit
-
-    if score_without:
-        assessed = [
-            _at_public_median(each, cells.in_no_table, grid, score_without)
-            for each, cells in zip(assessed, hidden, strict=True)
-        ]
-    public = auditor.audit(assessed, hidden)
-    draft = audit.draft or public.draft
-    missing = max(audit.missing, public.missing, key=len)
-    audit, public = (
-        replace(each, draft=draft, missing=missing, left_out_of_summary=left_out)
-        for each in (audit, public)
-    )
-    return replace(audit, public=public)
-
-
-def _at_public_median(
-    counted: AssessmentCounts, cells: Mask, grid: CategoryGrid, score_without: ScoreWithout
-) -> AssessmentCounts:
-    """Half of all the scores are above their median, which would give away those of the `cells`."""
-
-    def left_out(subgroups: Subgroups) -> Mask:
-        return cells[grid.places(subgroups)]
-
-    is_left_out = left_out(counted.subgroups)
-    moves_median = counted.counts[is_left_out].any() and counted.counts[~is_left_out].any()
-    if counted.assessment.kind == "median" and moves_median:
-        return score_without(counted.assessment.column or "", left_out)
-    return counted
-
-
 @dataclass(frozen=True)
-class _Auditor:
-    """Makes the tables of one export, with everyone or without the withheld cells."""
+class _AuditBuilder:
+    """Builds the audit of one export, under one set of options."""
 
     table: Table
     grid: CategoryGrid
+    tallies: Sequence[AssessmentCounts]
     call: HiringCall
-    assessments: int
-    public_minimum: int
+    recount_scores: RecountScores | None
 
     @cached_property
-    def chosen(self) -> Conventions:
-        # With one sex or one race, two of the tables are the same and the third has no test.
-        varied = all(len(self.grid.spellings[name]) > 1 for name in self.grid.levels)
-        tables = self.assessments * (3 if varied else 1)
-        return Conventions(self.call.exclude_small, alpha_of(self.call.confidence), tables)
+    def significance(self) -> Significance:
+        # With only one sex or one race, two of the tables are the same and the third has no test.
+        grid = self.grid
+        both_vary = len(grid.categories[grid.sex]) > 1 and len(grid.categories[grid.race]) > 1
+        tables_per_assessment = 3 if both_vary else 1
+        n_tables = len(self.tallies) * tables_per_assessment
+        return Significance(alpha_of(self.call.confidence), n_tables)
 
-    def audit(
-        self, assessed: Sequence[AssessmentCounts], hidden: Sequence[WithheldCells | None]
+    def build(self) -> HiringAudit:
+        """Return the auditor's version, with its tables by job and any public version."""
+        audit = self._overall_audit(self.tallies, [None] * len(self.tallies))
+        if self.grid.job:
+            audit = self._with_jobs(audit)
+        return self._with_public_version(audit)
+
+    def _overall_audit(
+        self, tallies: Sequence[AssessmentCounts], withheld: Sequence[WithheldCells | None]
     ) -> HiringAudit:
-        """It has no tables by job."""
-        table, call, grid = self.table, self.call, self.grid
-        assessed = [self._without(*pair) for pair in zip(assessed, hidden, strict=True)]
-        tables: list[ImpactTable] = []
-        effects = []
-        for step, cells in zip(assessed, hidden, strict=True):
-            tables_of = partial(self._three_tables, step, cells)
-            three = tables_of(step.counts)
-            tables += (
-                replace(one, ratio_allowed=ratio_allowed(one.steady, self.chosen.alpha))
-                for one in three
-            )
-            if not call.leave_out_blanks and (effect := blank_effect(step, three, tables_of)):
-                effects.append(effect)
+        """Return an audit of all the jobs together.
 
-        summary = Disclosures(**{f.name: getattr(call, f.name) for f in fields(Disclosures)})
-        excludes = call.exclude_small and any(c.small for t in tables for c in t.categories)
-        needed = (*_REQUIRED, "justification") if excludes else _REQUIRED
-        missing = tuple(name for name in needed if not getattr(summary, name))
-        people, tests = int(table.people.sum()), as_tuple(table.intake.options.get("where"))
-        largest, cells = max(zip(assessed, hidden, strict=True), key=lambda p: p[0].counts.sum())
-        listed = largest.without(cells.cells[grid.places(largest.subgroups)]) if cells else largest
-        values = tuple(grid.values(people, listed))
-        is_unsettled = any(column.keeps_a_draft for column in values)
-        is_unclear = any(counts.assessment.unclear for counts in assessed)
+        `withheld` has the cells to leave out of each assessment, or None to count everyone.
+        """
+        call, grid, intake = self.call, self.grid, self.table.intake
+        tables: list[ImpactTable] = []
+        blank_effects: list[BlankEffect] = []
+        for tally, cells in zip(tallies, withheld, strict=True):
+            make_tables = partial(self._three_tables, tally, cells)
+            three_tables = make_tables(tally.counts)
+            for table in three_tables:
+                bound = lowest_ratio_bound(table.for_findings, self.significance.alpha)
+                tables.append(replace(table, ratio_allowed=bound))
+            if not call.leave_out_blanks and (
+                effect := find_blank_effect(tally, three_tables, make_tables)
+            ):
+                blank_effects.append(effect)
+
+        assessments = tuple(tally.assessment for tally in tallies)
+        n_people = int(self.table.people.sum())
+        largest = int(np.argmax([tally.counts.sum() for tally in tallies]))
+        values = self._describe_values(n_people, tallies[largest], withheld[largest])
+        conditions = as_tuple(intake.options.get("where"))
+        disclosures = {item.name: getattr(call, item.name) for item in fields(Disclosures)}
+        missing = _missing_items(call, tables)
+        is_draft = (
+            bool(missing or blank_effects)
+            or any(assessment.unclear for assessment in assessments)
+            or any(column.needs_mapping for column in values)
+        )
         return HiringAudit(
             sex=grid.sex,
             race=grid.race,
             ethnicity=grid.ethnicity,
             job=grid.job,
-            people=UsageCounts(people, int(largest.counts.sum())),
-            where=RowFilter(tests, table.intake.rows_removed) if tests else None,
+            people=UsageCounts(n_people, int(tallies[largest].counts.sum())),
+            where=RowFilter(conditions, intake.rows_removed) if conditions else None,
             values=values,
-            assessments=tuple(counts.assessment for counts in assessed),
+            assessments=assessments,
             tables=tuple(tables),
             job_tables=(),
             across_jobs=(),
-            summary=summary,
+            summary=Disclosures(**disclosures),
             missing=missing,
-            draft=bool(missing or effects) or is_unclear or is_unsettled,
+            draft=is_draft,
             exclude_small=call.exclude_small,
             confidence=call.confidence,
             hide_below=call.hide_below,
             words=UserWording(**WordOptions.among(vars(call))),
-            notes=tuple(self._notes(assessed)),
-            map=as_tuple(table.intake.options.get("map")),
+            notes=tuple(self._notes(assessments)),
+            map=as_tuple(intake.options.get("map")),
             leave_out_blanks=call.leave_out_blanks,
-            blank_effects=tuple(effects),
+            blank_effects=tuple(blank_effects),
         )
 
-    def by_job(
-        self, counted: AssessmentCounts, overall: Sequence[ImpactTable]
-    ) -> tuple[list[ImpactTable], list[AcrossJobs]]:
-        """Each job's three tables, and for each of the `overall` ones an answer across the jobs."""
-        cube = self.grid.by_job(counted.subgroups, counted.counts)
-        everyone, by_view, answers = cube.sum(axis=(1, 2, 3)), [], []
-        none_selected = _none_selected(counted.assessment)
-        for view, whole in zip(self.grid.views, overall, strict=True):
-            counts = view.add_up(cube)
-            tables = [
-                replace(
-                    self._table(counted.assessment, view, of_job, people, none_selected),
-                    job={self.grid.job or "": job},
+    def _with_jobs(self, audit: HiringAudit) -> HiringAudit:
+        """Add each job's three tables for each assessment, and the analyses across the jobs."""
+        job_tables: list[ImpactTable] = []
+        across_jobs: list[AcrossJobs] = []
+        for tally in self.tallies:
+            cell_counts = self.grid.sum_by_job(tally.subgroups, tally.counts)
+            assessed_by_job = cell_counts.sum(axis=(1, 2, 3))
+            overall_tables = audit.tables_of(tally.assessment)
+            tables_by_view = []
+            for view, overall in zip(self.grid.views, overall_tables, strict=True):
+                counts = view.add_up(cell_counts)
+                tables = list(self._job_tables(tally.assessment, view, counts, assessed_by_job))
+                tables_by_view.append(tables)
+                # The overall table has rows only for the categories that occur.
+                occurring = counts[:, counts.any(axis=(0, 2))]
+                across_jobs.append(
+                    compare_across_jobs(overall, occurring, tables, self.significance)
                 )
-                for job, of_job, people in zip(self.grid.jobs, counts, everyone, strict=True)
-                if people
-            ]
-            present = counts[:, counts.any(axis=(0, 2))]
-            answers.append(across_jobs(whole, present, tables, self.chosen))
-            by_view.append(tables)
-        return [table for three in zip(*by_view, strict=True) for table in three], answers
+            for tables_of_job in zip(*tables_by_view, strict=True):
+                job_tables += tables_of_job
+        return replace(audit, job_tables=tuple(job_tables), across_jobs=tuple(across_jobs))
 
-    def _without(self, counted: AssessmentCounts, hidden: WithheldCells | None) -> AssessmentCounts:
-        if hidden is None:
-            return counted
-        places = self.grid.places(counted.subgroups)
-        kept = counted.without(hidden.in_no_table[places])
-        # The median may be the score of someone who is withheld.
-        if kept.counts[hidden.cells[places]].any() or not kept.counts.any():
-            return replace(kept, assessment=replace(kept.assessment, median=None))
-        return kept
+    def _job_tables(
+        self, assessment: Assessment, view: GridView, counts: Floats, assessed_by_job: Floats
+    ) -> Iterator[ImpactTable]:
+        """Yield a table for each job that assessed anyone. `counts` is (job, category, 2)."""
+        reason = _why_none_selected(assessment)
+        for job, job_counts, assessed in zip(self.grid.jobs, counts, assessed_by_job, strict=True):
+            if assessed:
+                table = self._table(assessment, view, job_counts, assessed, reason)
+                yield replace(table, job={self.grid.job or "": job})
+
+    def _with_public_version(self, audit: HiringAudit) -> HiringAudit:
+        """Attach a second audit without the cells that the summary withholds, if there are any."""
+        people = self.grid.sum_by_cell(self.table.subgroups, self.table.people)
+        minimum = public_minimum(self.call.hide_below)
+        withheld = list(find_withheld_cells(self.grid, people, self.tallies, minimum))
+        ever_withheld = np.any([cells.cells for cells in withheld], axis=0)
+        n_left_out = int(people[ever_withheld].sum())
+        if not n_left_out:
+            return audit
+
+        public_tallies = [
+            self._public_tally(tally, cells)
+            for tally, cells in zip(self.tallies, withheld, strict=True)
+        ]
+        public = self._overall_audit(public_tallies, withheld)
+        # The two versions must agree on whether the summary is ready to publish.
+        draft = audit.draft or public.draft
+        missing = max(audit.missing, public.missing, key=len)
+        public = replace(public, draft=draft, missing=missing, left_out_of_summary=n_left_out)
+        return replace(
+            audit, draft=draft, missing=missing, left_out_of_summary=n_left_out, public=public
+        )
+
+    def _public_tally(self, tally: AssessmentCounts, withheld: WithheldCells) -> AssessmentCounts:
+        """Return an assessment's counts without the people who are in no public table."""
+
+        def is_left_out(subgroups: Subgroups) -> Mask:
+            return withheld.in_no_table[self.grid.cells_of(subgroups)]
+
+        if tally.assessment.kind == "median" and self.recount_scores:
+            # Half of all scores are above their median, so subtraction would reveal the results of
+            # the people left out. The public median is therefore of the remaining people.
+            left_out = is_left_out(tally.subgroups)
+            if tally.counts[left_out].any() and tally.counts[~left_out].any():
+                tally = self.recount_scores(tally.assessment.column or "", is_left_out)
+
+        public = tally.without(is_left_out(tally.subgroups))
+        is_withheld = withheld.cells[self.grid.cells_of(public.subgroups)]
+        if public.counts[is_withheld].any() or not public.counts.any():
+            # The median could be the score of someone who is withheld.
+            return replace(public, assessment=replace(public.assessment, median=None))
+        return public
 
     def _three_tables(
-        self, counted: AssessmentCounts, hidden: WithheldCells | None, counts: Floats
+        self, tally: AssessmentCounts, withheld: WithheldCells | None, counts: Floats
     ) -> list[ImpactTable]:
-        cells, tables = self.grid.by_job(counted.subgroups, counts).sum(axis=0), []
-        for view in self.grid.views:
-            if hidden is None or not hidden.cells.any():
-                reason = _none_selected(counted.assessment)
-                table = self._table(
-                    counted.assessment, view, view.add_up(cells), cells.sum(), reason
-                )
-                is_known = view.cells.any(axis=0)
-                unknown, known = cells[~is_known].sum(axis=0), cells[is_known].sum(axis=0)
-                if len(view.attributes) == 1 and is_clearly_lower(unknown, known, self.chosen):
-                    table = replace(table, unknown_is_lower=True)
-            else:
-                table = self._table(
-                    counted.assessment,
-                    view,
-                    view.add_up(cells * ~hidden.left_out_of(view, self.grid)[..., None]),
-                    cells.sum(),
-                    Why.NONE_SELECTED_AMONG_COMPARED(),
-                    has_withheld=(view.cells & hidden.cells).sum(axis=(1, 2)) > 0,
-                )
-                is_unknown = ~view.cells.any(axis=0) & ~hidden.cells
-                table = replace(table, unknown=int(cells[is_unknown].sum()))
-            tables.append(table)
-        return tables
+        """Return an assessment's three tables, from `counts` shaped (subgroup, 2)."""
+        assessment, views = tally.assessment, self.grid.views
+        cell_counts = self.grid.sum_by_cell(tally.subgroups, counts)
+        if withheld is not None and withheld.cells.any():
+            return [self._public_table(assessment, view, cell_counts, withheld) for view in views]
+        return [self._full_table(assessment, view, cell_counts) for view in views]
+
+    def _full_table(
+        self, assessment: Assessment, view: GridView, cell_counts: Floats
+    ) -> ImpactTable:
+        """Return a table of everyone, from `cell_counts` shaped (sex, race, 2).
+
+        The tables by sex and by race also test the people of unknown category against the rest.
+        """
+        reason = _why_none_selected(assessment)
+        table = self._table(assessment, view, view.add_up(cell_counts), cell_counts.sum(), reason)
+        if len(view.attributes) == 1:
+            known = cell_counts[view.known_cells].sum(axis=0)
+            unknown = cell_counts[~view.known_cells].sum(axis=0)
+            if has_adverse_impact(unknown, known, self.significance):
+                return replace(table, unknown_is_lower=True)
+        return table
+
+    def _public_table(
+        self, assessment: Assessment, view: GridView, cell_counts: Floats, withheld: WithheldCells
+    ) -> ImpactTable:
+        """Return a table without the withheld cells, from `cell_counts` shaped (sex, race, 2)."""
+        is_counted = ~withheld.left_out_of(view, self.grid)
+        table = self._table(
+            assessment,
+            view,
+            view.add_up(cell_counts * is_counted[..., None]),
+            cell_counts.sum(),
+            Why.NONE_SELECTED_AMONG_COMPARED(),
+            has_withheld_cell=(view.cells & withheld.cells).sum(axis=(1, 2)) > 0,
+        )
+        is_unknown = ~view.known_cells & ~withheld.cells
+        return replace(table, unknown=int(cell_counts[is_unknown].sum()))
 
     def _table(
         self,
         assessment: Assessment,
-        view: View,
+        view: GridView,
         counts: Floats,
-        everyone: float,
-        none_selected: str,
-        has_withheld: Mask | None = None,
+        n_assessed: float,
+        why_none_selected: str,
+        has_withheld_cell: Mask | None = None,
     ) -> ImpactTable:
-        lines = []
-        for place, (key, eligible) in enumerate(zip(view.keys, view.may_be_reference, strict=True)):
-            if counts[place].any():
-                lines.append(
-                    uncompared(key, counts[place], everyone, self.chosen, may_be_reference=eligible)
+        """Return a table with its ratios and tests, from `counts` shaped (category, 2).
+
+        A category with nobody in it has no row. If `has_withheld_cell` shows that it is empty only
+        because its people were left out, it has a row that is marked as withheld.
+        """
+        rows = []
+        for position, key in enumerate(view.keys):
+            may_be_reference = view.may_be_reference[position]
+            if counts[position].any():
+                row = new_category(
+                    key,
+                    counts[position],
+                    n_assessed,
+                    exclude_small=self.call.exclude_small,
+                    may_be_reference=may_be_reference,
                 )
-            elif has_withheld is not None and has_withheld[place]:
-                lines.append(withheld(key, self.public_minimum, may_be_reference=eligible))
-        table, steady = compare_categories(lines, self.chosen, none_selected)
+                rows.append(row)
+            elif has_withheld_cell is not None and has_withheld_cell[position]:
+                minimum = public_minimum(self.call.hide_below)
+                rows.append(withheld_category(key, minimum, may_be_reference=may_be_reference))
+
+        ratios = compare_categories(rows, self.significance, why_none_selected)
+        without_tiny = None
+        if ratios.reference is not None:
+            without_tiny = compare_without_tiny_reference(
+                rows, self.significance, why_none_selected
+            )
         return ImpactTable(
-            **vars(table),
+            ratios.categories,
+            ratios.reference,
+            ratios.undefined,
             assessment=assessment.name,
             attributes=view.attributes,
-            unknown=int(everyone - counts.sum()),
-            without_tiny_reference=steady,
+            unknown=int(n_assessed - counts.sum()),
+            without_tiny_reference=without_tiny,
         )
 
-    def _notes(self, assessed: Sequence[AssessmentCounts]) -> Iterator[str]:
-        intake, call = self.table.intake, self.call
+    def _describe_values(
+        self, n_people: int, largest: AssessmentCounts, withheld: WithheldCells | None
+    ) -> tuple[CategoryValues, ...]:
+        if withheld is not None:
+            largest = largest.without(withheld.cells[self.grid.cells_of(largest.subgroups)])
+        return tuple(self.grid.describe_values(n_people, largest))
+
+    def _notes(self, assessments: Sequence[Assessment]) -> Iterator[str]:
+        intake = self.table.intake
         yield from intake.notes
         if intake.blank_rows:
             yield f"Skipped {counted(intake.blank_rows, 'blank row')}."
-        if len(call.prediction) > 1 and not call.multiclass:
+        if len(self.call.prediction) > 1 and not self.call.multiclass:
             yield (
                 "Each --prediction is audited by itself. If they are stages, name them with "
                 "--stage, so that each is audited among those who reached it."
             )
-        for stage in (counts.assessment for counts in assessed):
+        for stage in assessments:
             if stage.passed_after_refusal:
                 yield (
                     f"{counted(stage.passed_after_refusal, 'person', 'people')} passed "
@@ -429,8 +376,16 @@ class _Auditor:
                 )
 
 
-def _none_selected(assessment: Assessment) -> str:
-    """Why a table in which nobody was selected has no ratios."""
+def _missing_items(call: HiringCall, tables: Sequence[ImpactTable]) -> tuple[str, ...]:
+    """Return the names of the options that the public summary needs, and the user did not give."""
+    required = list(REQUIRED_ITEMS)
+    if call.exclude_small and any(row.small for table in tables for row in table.categories):
+        required.append("justification")  # 6 RCNY 5-301(d).
+    return tuple(name for name in required if not getattr(call, name))
+
+
+def _why_none_selected(assessment: Assessment) -> str:
+    """Return the reason to give for a table of this assessment in which nobody was selected."""
     if assessment.selected:
         return Why.NONE_SELECTED_AMONG_COMPARED()
     if assessment.median is None:
@@ -439,31 +394,35 @@ def _none_selected(assessment: Assessment) -> str:
     return Why.NO_SPREAD(median=number_text(snap_to_decimal(assessment.median)), side=side)
 
 
-def _check(assessed: Sequence[AssessmentCounts], jobs: int, call: HiringCall) -> None:
-    assessments = [each.assessment for each in assessed]
-    if not any(each.assessed for each in assessments):
+def _check_assessments(assessments: Sequence[Assessment], n_jobs: int, call: HiringCall) -> None:
+    """Raise an error if the assessments are empty, repeated, too many or ambiguous."""
+    if not any(assessment.assessed for assessment in assessments):
         raise FairsectError(
             "nobody has a result, so there is nothing to audit.",
             "check that the columns named are the right ones.",
         )
-    if twice := [name for name, uses in Counter(a.name for a in assessments).items() if uses > 1]:
+    uses = Counter(assessment.name for assessment in assessments)
+    if repeated := [name for name, count in uses.items() if count > 1]:
         raise FairsectError(
-            f"{quote(twice[0])} is named more than once.",
+            f"{quote(repeated[0])} is named more than once.",
             f"name it with only one of {option_name('prediction')}, {option_name('stage')} and "
             f"{option_name('score')}.",
         )
-    if jobs * len(assessed) > MAX_JOB_ASSESSMENTS:
+    if n_jobs * len(assessments) > MAX_JOB_ASSESSMENTS:
         raise FairsectError(
-            f"there are {jobs:,} jobs and {counted(len(assessed), 'assessment')}, and the limit on "
-            f"their product is {MAX_JOB_ASSESSMENTS:,}.",
+            f"there are {n_jobs:,} jobs and {counted(len(assessments), 'assessment')}, and the "
+            f"limit on their product is {MAX_JOB_ASSESSMENTS:,}.",
             f"give {option_name('job')} a column of job groups, or audit fewer stages at a time.",
         )
-    for each in assessments:
-        refuses_nobody = each.kind != "class" and each.positive and not each.negative
-        if refuses_nobody and each.no_result and not call.leave_out_blanks:
+    for assessment in assessments:
+        rejects_nobody = (
+            assessment.kind != "class" and assessment.positive and not assessment.negative
+        )
+        if rejects_nobody and assessment.no_result and not call.leave_out_blanks:
             raise FairsectError(
-                f"column {quote(each.column or '')} refuses nobody, and is blank for "
-                f"{counted(each.no_result, 'person', 'people')}: a blank may mean not selected.",
+                f"column {quote(assessment.column or '')} rejects nobody, and is blank for "
+                f"{counted(assessment.no_result, 'person', 'people')}: a blank may mean not "
+                "selected.",
                 f"if it does, add {option_with('not_selected', '')}. If they were not assessed, "
                 f"add {option_name('leave_out_blanks')}.",
             )

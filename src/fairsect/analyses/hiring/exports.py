@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any
 
 from fairsect._core.subgroups import NamedKey, describe
-from fairsect.analyses.hiring import answer as hiring_answer
 from fairsect.analyses.hiring import public_summary
-from fairsect.analyses.hiring.phrases import eeo_names, table_name
+from fairsect.analyses.hiring.answer import hiring_answer
+from fairsect.analyses.hiring.phrases import official_key, table_name
 from fairsect.analyses.hiring.results import AcrossJobs, HiringAudit, ImpactTable
 from fairsect.render.blocks import spans
 from fairsect.render.exports import Columns, Frame, LongTable, Row, figures_of, wide_columns
+from fairsect.render.outline import FULL_TEXT
 
 # A function from a category's key to the same key with the names to show.
 _Naming = Callable[[NamedKey], NamedKey]
@@ -58,8 +59,8 @@ def hiring_long_table(audit: HiringAudit, naming: _Naming = dict) -> LongTable:
     rows: list[Row] = []
     for table in (*audit.tables, *audit.job_tables):
         rows += _category_rows(audit, table, naming)
-    for pooled in audit.across_jobs:
-        rows += _across_jobs_rows(audit, pooled, naming)
+    for analysis in audit.across_jobs:
+        rows += _across_jobs_rows(audit, analysis, naming)
 
     has_jobs = any(row.kind == "jobs" for row in rows)
     frames = {
@@ -70,9 +71,9 @@ def hiring_long_table(audit: HiringAudit, naming: _Naming = dict) -> LongTable:
     return LongTable(frames, rows)
 
 
-def sheets(audit: HiringAudit) -> dict[str, Columns]:
+def workbook_sheets(audit: HiringAudit) -> dict[str, Columns]:
     """Return the columns of each sheet of the workbook, by the sheet's title."""
-    table = hiring_long_table(audit, partial(eeo_names, audit))
+    table = hiring_long_table(audit, partial(official_key, audit))
     by_title = {"Summary": _summary_sheet(audit), "Tables": wide_columns(table, "categories")}
     if audit.job:
         by_title["Jobs"] = wide_columns(table, "jobs")
@@ -81,6 +82,7 @@ def sheets(audit: HiringAudit) -> dict[str, Columns]:
 
 
 def _category_rows(audit: HiringAudit, table: ImpactTable, naming: _Naming) -> Iterator[Row]:
+    """Yield a row for each category of an overall table or of a job's table."""
     shared = _table_labels(audit, table, naming) | {"unknown": table.unknown}
     if table.job and audit.job:
         shared["job"] = table.job[audit.job]
@@ -93,9 +95,10 @@ def _category_rows(audit: HiringAudit, table: ImpactTable, naming: _Naming) -> I
         yield Row("jobs" if table.job else "categories", figures)
 
 
-def _across_jobs_rows(audit: HiringAudit, pooled: AcrossJobs, naming: _Naming) -> Iterator[Row]:
-    shared = _table_labels(audit, pooled, naming)
-    for category in pooled.categories:
+def _across_jobs_rows(audit: HiringAudit, analysis: AcrossJobs, naming: _Naming) -> Iterator[Row]:
+    """Yield a row for each Mantel–Haenszel comparison with the reference."""
+    shared = _table_labels(audit, analysis, naming)
+    for category in analysis.categories:
         low, high = category.odds_ratio_interval or (None, None)
         labels = shared | _category_labels(audit, naming(category.key))
         yield Row("across_jobs", figures_of(category, low=low, high=high, **labels))
@@ -117,12 +120,12 @@ def _category_labels(audit: HiringAudit, key: NamedKey) -> dict[str, str | None]
 
 def _summary_sheet(audit: HiringAudit) -> Columns:
     """Return the items of the published summary, the finding, the method and the notes."""
-    answer = hiring_answer.answer(audit, hiring_answer.IN_FULL)
+    answer = hiring_answer(audit, FULL_TEXT)
     items = [
-        *public_summary.items(audit).items(),
+        *public_summary.disclosed_items(audit).items(),
         ("Finding", answer.headline),
         *((point.label, point.text) for point in answer.points),
-        *(("Method", line) for line in public_summary.method(audit)),
+        *(("Method", line) for line in public_summary.describe_method(audit)),
         *(("Note", note) for note in audit.notes),
     ]
     return {

@@ -1,6 +1,21 @@
-"""One table of a hiring audit: each category's rate and impact ratio, and the customary tests."""
+"""The impact ratios and significance tests of one table of a hiring audit.
 
-from collections.abc import Iterable, Iterator, Sequence
+A category's impact ratio is its selection rate divided by the highest rate among the EEO-1
+categories (6 RCNY 5-300). Under the Uniform Guidelines' four-fifths rule (29 CFR 1607.4D), a ratio
+below 0.8 is generally evidence of adverse impact. Each category is tested in two ways:
+
+- The customary test against the reference, with no correction for multiple comparisons: Fisher's
+  exact two-sided test, reported with the pooled two-sample z statistic.
+- Fisher's test at a Bonferroni-corrected level, against the reference and every larger EEO-1
+  category. Only a gap that passes this test, a `ClearGap`, can be headlined as evidence.
+
+`lowest_ratio_bound` gives a lower confidence bound on the lowest ratio, so that a report which
+finds nothing can say how large a gap remains possible.
+
+Arrays of counts are shaped (category, 2): the people who were selected, and those who were not.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,49 +23,161 @@ import numpy as np
 from fairsect._core.arrays import z_above
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
-from fairsect.analyses.hiring.results import (
-    AcrossJobs,
-    Category,
-    ClearGap,
-    Compared,
-    GuidelineReading,
-    ImpactTable,
-    JobComparison,
-)
+from fairsect.analyses.hiring.results import Category, ClearGap, GuidelineReading, RatioTable
 from fairsect.auditing.conclusion import large_subgroups
 from fairsect.auditing.impact import MIN_SHARE, is_below_four_fifths
 from fairsect.auditing.results import plain_number
-from fairsect.inference import mantel_haenszel as mh
 from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.two_proportions import fisher_p_values, pooled_z, ratio_lower_bounds
 from fairsect.meta.aggregators import tie_indicator
 
-# MERGED from auditing.hiring.impact_tables:
-# One table of a hiring audit: each category's rate and impact ratio, and the customary tests.
-
 
 @dataclass(frozen=True)
-class Conventions:
-    """What the auditor has chosen."""
+class Significance:
+    """The significance level, and the number of tables that the Bonferroni correction covers."""
 
-    exclude_small: bool
     alpha: float
-    # How many different tables the audit has, apart from the jobs'.
-    tables: int
+    n_tables: int
 
-    def among_all(self, categories: int) -> float:
-        """The level once every table is allowed for, and every pair, since any could be highest."""
-        return self.alpha / self.tables / (categories * (categories - 1) / 2)
+    def corrected_level(self, n_categories: int) -> float:
+        """Return α / (tables × pairs), the Bonferroni level for a table of this many categories.
 
-
-def reading_of(*, below: bool, significant: bool) -> GuidelineReading:
-    if below:
-        return "below_and_significant" if significant else "too_few_to_tell"
-    return "significant_only" if significant else "not_below"
+        The correction counts every pair, because the data decides which category is the reference.
+        """
+        n_pairs = n_categories * (n_categories - 1) / 2
+        return self.alpha / self.n_tables / n_pairs
 
 
-def clearest(gaps: Iterable[ClearGap], reference: NamedKey) -> ClearGap | None:
-    """The gap to the reference comes first, and then any that is below four-fifths."""
+def new_category(
+    key: NamedKey, counts: Floats, n_assessed: float, *, exclude_small: bool, may_be_reference: bool
+) -> Category:
+    """Return a category's row with its counts and rate, before any comparison.
+
+    `counts` is shaped (2,). The category is small if it has under 2% of `n_assessed`, which
+    includes the people of unknown category.
+    """
+    selected, applicants = int(counts[0]), int(counts.sum())
+    is_small = applicants < round(MIN_SHARE * float(n_assessed), 6)
+    return Category(
+        key,
+        applicants,
+        selected,
+        rate=selected / applicants,
+        small=is_small,
+        excluded=Why.UNDER_TWO_PERCENT() if is_small and exclude_small else None,
+        may_be_reference=may_be_reference,
+    )
+
+
+def withheld_category(key: NamedKey, minimum: int, *, may_be_reference: bool) -> Category:
+    """Return a row with no figures, for a category of fewer than `minimum` people."""
+    return Category(
+        key,
+        applicants=None,
+        selected=None,
+        rate=None,
+        excluded=Why.CATEGORY_WITHHELD(below=minimum),
+        may_be_reference=may_be_reference,
+        withheld=True,
+    )
+
+
+def compare_categories(
+    categories: Sequence[Category], significance: Significance, why_none_selected: str
+) -> RatioTable:
+    """Choose the reference, and add each category's impact ratio, shortfall and tests.
+
+    Args:
+        categories: The rows. Those that are marked as excluded stay as they are.
+        significance: The levels of the tests.
+        why_none_selected: The reason to give for having no ratios, if nobody was selected.
+    """
+    if reason := _why_no_ratios(categories, why_none_selected):
+        rows = tuple(replace(row, excluded=row.excluded or reason) for row in categories)
+        return RatioTable(rows, reference=None, undefined=reason)
+
+    positions = [position for position, row in enumerate(categories) if not row.excluded]
+    included = [categories[position] for position in positions]
+    counts = _counts_of(included)
+    people = counts.sum(axis=1)
+    rates = counts[:, 0] / people
+    is_eligible = [row.may_be_reference for row in included]
+    # Of the categories that tie for the highest rate, the largest gives the most powerful tests.
+    is_highest = tie_indicator(rates, rates[is_eligible].max())
+    reference = int((is_highest * people * is_eligible).argmax())
+    reference_key = included[reference].key
+
+    z_values = pooled_z(counts, counts[reference])
+    _, p_values = fisher_p_values(counts, counts[reference])
+    corrected_level = significance.corrected_level(len(included))
+    clear_gaps = _clear_gaps(included, reference, corrected_level)
+
+    compared = list(categories)
+    for index, position in enumerate(positions):
+        ratio = float(rates[index] / rates[reference])
+        shortfall = max(float(people[index] * (rates[reference] - rates[index])), 0)
+        row = replace(
+            included[index],
+            impact_ratio=ratio,
+            below_four_fifths=is_below_four_fifths(ratio),
+            shortfall=plain_number(round(shortfall, 6)),
+            reading="reference",
+        )
+        if index != reference:
+            p_value = float(p_values[index])
+            is_significant = p_value <= significance.alpha
+            row = replace(
+                row,
+                z=z_values[index],
+                p_value=p_value,
+                significant=is_significant,
+                significant_among_all=p_value <= corrected_level,
+                reading=guideline_reading(ratio, is_significant=is_significant),
+                clear_gap=gap_to_report(clear_gaps[index], reference_key),
+            )
+        compared[position] = row
+    return RatioTable(tuple(compared), reference_key, undefined=None)
+
+
+def compare_without_tiny_reference(
+    categories: Sequence[Category], significance: Significance, why_none_selected: str
+) -> RatioTable | None:
+    """Compare the categories again, without the tiny ones whose rate is above every larger one's.
+
+    The arguments are those of `compare_categories`. The result is None if there is no such tiny
+    category, or if too few categories are large enough to make a table without it.
+    """
+    included = [row for row in categories if not row.excluded]
+    larger = [row for row in included if not row.is_tiny]
+    if not _can_be_compared(larger):
+        # Hardly any category has 30 people, but a reference under 2% could still hide a real gap.
+        larger = [row for row in included if not row.small]
+    if not _can_be_compared(larger):
+        return None
+    highest_rate = max(row.rate or 0 for row in larger if row.may_be_reference)
+    set_aside = [row for row in included if row.may_be_reference and (row.rate or 0) > highest_rate]
+    if not set_aside:
+        return None
+    rows = [
+        replace(row, excluded=Why.TINY_AND_HIGHER()) if row in set_aside else row
+        for row in categories
+    ]
+    return compare_categories(rows, significance, why_none_selected)
+
+
+def guideline_reading(ratio: float, *, is_significant: bool) -> GuidelineReading:
+    """Classify an impact ratio and its two-sided test, as the Uniform Guidelines do."""
+    if is_below_four_fifths(ratio):
+        return "below_and_significant" if is_significant else "too_few_to_tell"
+    # A category outside EEO-1 can be significantly above the reference, which is no finding.
+    return "significant_only" if is_significant and ratio < 1 else "not_below"
+
+
+def gap_to_report(gaps: Iterable[ClearGap], reference: NamedKey) -> ClearGap | None:
+    """Choose one of a category's clear gaps, or return None if it has none.
+
+    The gap to the reference is preferred, then a gap below four-fifths, then the smallest p-value.
+    """
     return min(
         gaps,
         key=lambda gap: (
@@ -62,278 +189,100 @@ def clearest(gaps: Iterable[ClearGap], reference: NamedKey) -> ClearGap | None:
     )
 
 
-def uncompared(
-    key: NamedKey, counts: Floats, assessed: float, chosen: Conventions, *, may_be_reference: bool
-) -> Category:
-    """A category's own figures, from those selected and not, and everyone `assessed`."""
-    selected, people = int(counts[0]), int(counts.sum())
-    is_small = people < round(MIN_SHARE * float(assessed), 6)
-    return Category(
-        key,
-        people,
-        selected,
-        selected / people,
-        is_small,
-        excluded=Why.UNDER_TWO_PERCENT() if is_small and chosen.exclude_small else None,
-        may_be_reference=may_be_reference,
-    )
+def has_adverse_impact(counts: Floats, others: Floats, significance: Significance) -> bool:
+    """Return whether one group's rate is below four-fifths of another's, and significantly lower.
 
-
-def withheld(key: NamedKey, below: int, *, may_be_reference: bool) -> Category:
-    reason = Why.CATEGORY_WITHHELD(below=below)
-    return Category(
-        key, None, None, None, excluded=reason, may_be_reference=may_be_reference, withheld=True
-    )
-
-
-def compare_categories(
-    lines: Sequence[Category], chosen: Conventions, none_selected: str
-) -> tuple[Compared, Compared | None]:
-    """The table as the rule defines it and, if its reference is tiny, the table without that.
-
-    `none_selected` is the reason to give if nobody was.
+    Both arrays are shaped (2,). The test is Fisher's, Bonferroni-corrected for the tables.
     """
-    table = _compared(lines, chosen, none_selected)
-    if table.reference is None:
-        return table, None
-    taking_part = [line for line in lines if not line.excluded]
-    # Where hardly any category has enough people, one under 2% could still hide a real gap.
-    for large in (
-        [line for line in taking_part if not line.is_tiny],
-        [line for line in taking_part if not line.small],
-    ):
-        rates = [line.rate or 0 for line in large if line.may_be_reference]
-        if len(large) < 2 or not rates:
-            continue
-        higher = [c for c in taking_part if c.may_be_reference and (c.rate or 0) > max(rates)]
-        if not higher:
-            break
-        aside = [replace(c, excluded=Why.TINY_AND_HIGHER()) if c in higher else c for c in lines]
-        return table, _compared(aside, chosen, none_selected)
-    return table, None
+    if not counts.sum() or not others[0]:
+        return False
+    rate, other_rate = counts[0] / counts.sum(), others[0] / others.sum()
+    if not is_below_four_fifths(float(rate / other_rate)):
+        return False
+    _, p_values = fisher_p_values(counts[None], others)
+    return bool(p_values[0] <= significance.corrected_level(2))
 
 
-def _compared(lines: Sequence[Category], chosen: Conventions, none_selected: str) -> Compared:
-    places = [place for place, line in enumerate(lines) if not line.excluded]
-    if reason := _why_no_ratios(lines, none_selected):
-        return Compared(
-            tuple(replace(line, excluded=line.excluded or reason) for line in lines), None, reason
-        )
-    counts = _counts([lines[place] for place in places])
-    people = counts.sum(axis=1)
-    rates, eligible = counts[:, 0] / people, [lines[place].may_be_reference for place in places]
-    # Of categories that tie, the largest is the surest.
-    top = int((tie_indicator(rates, rates[eligible].max()) * people * eligible).argmax())
-    z_values, p_values = pooled_z(counts, counts[top]), fisher_p_values(counts, counts[top])[1]
-    compared, reference = list(lines), lines[places[top]].key
-    gaps: list[list[ClearGap]] = [[] for _ in places]
-    for index, gap in _clear_gaps([lines[place] for place in places], top, chosen):
-        gaps[index].append(gap)
-    for index, place in enumerate(places):
-        ratio, p_value = float(rates[index] / rates[top]), float(p_values[index])
-        shortfall = max(float(people[index] * (rates[top] - rates[index])), 0)
-        line = replace(
-            lines[place],
-            impact_ratio=ratio,
-            below_four_fifths=is_below_four_fifths(ratio),
-            shortfall=plain_number(round(shortfall, 6)),
-            reading="reference",
-        )
-        if index != top:
-            significant = p_value <= chosen.alpha
-            line = replace(
-                line,
-                z=z_values[index],
-                p_value=p_value,
-                significant=significant,
-                significant_among_all=p_value <= chosen.among_all(len(places)),
-                reading=reading_of(
-                    below=is_below_four_fifths(ratio), significant=significant and ratio < 1
-                ),
-                clear_gap=clearest(gaps[index], reference),
-            )
-        compared[place] = line
-    return Compared(tuple(compared), reference, None)
+def lowest_ratio_bound(table: RatioTable, alpha: float) -> float | None:
+    """Return a lower confidence bound on the lowest true ratio among `covered_categories`.
+
+    Each category's ratio to each possible reference gets a MOVER interval (method of variance
+    estimates recovery; Donner and Zou), built from the rates' Clopper–Pearson limits. The bound is
+    the lowest of the lower limits. The true lowest ratio belongs to one pair, so the number of
+    pairs needs no correction. The result is None if there is no pair to compare.
+    """
+    categories = covered_categories(table)
+    candidates = np.flatnonzero([row.may_be_reference for row in categories])
+    if len(categories) < 2 or not len(candidates):
+        return None
+    counts = _counts_of(categories)
+    rates = counts[:, 0] / counts.sum(axis=1)
+    low, high = clopper_pearson(counts, alpha)
+    bounds = ratio_lower_bounds((rates, low[:, 0]), (rates, high[:, 0]), candidates, exact=False)
+    return float(bounds.min())
+
+
+def covered_categories(table: RatioTable) -> list[Category]:
+    """Return the categories that `lowest_ratio_bound` covers.
+
+    These have a ratio and at least 5% of the table's people. If fewer than two do, they are the
+    three largest. The choice never depends on the rates, which would bias the bound.
+    """
+    compared = [row for row in table.categories if row.impact_ratio is not None]
+    people = np.array([row.applicants for row in compared], float)
+    n_people = sum(row.applicants or 0 for row in table.categories)
+    return [compared[position] for position in large_subgroups(people, n_people)]
 
 
 def _clear_gaps(
-    lines: Sequence[Category], top: int, chosen: Conventions
-) -> Iterator[tuple[int, ClearGap]]:
-    """Each line's place, with its gap to the `top` one or to any larger EEO-1 category.
+    categories: Sequence[Category], reference: int, level: float
+) -> list[list[ClearGap]]:
+    """Return, for each category, its gaps for which Fisher's p-value is at most `level`.
 
-    The highest category is often a small one that is high by luck, and no gap to it can be clear.
-    The level allows for every pair, so the others can be tried at no further cost.
+    A category is compared with the reference and with every larger EEO-1 category. The reference is
+    often a small category that is high by chance, so that no gap to it can be significant. The
+    level is already corrected for every pair, so the other comparisons cost nothing more.
     """
-    counts, level = _counts(lines), chosen.among_all(len(lines))
-    # Fisher's test is slow, and this spares it the pairs that are far from the level.
-    least_z = z_above(level) / 2
-    for place, higher in enumerate(lines):
-        if not higher.rate or (place != top and (higher.is_tiny or not higher.may_be_reference)):
+    counts = _counts_of(categories)
+    # Fisher's test is slow, so it is skipped where z is under half of the critical value.
+    screening_z = max(z_above(level) / 2, 0)
+    gaps: list[list[ClearGap]] = [[] for _ in categories]
+    for position, higher in enumerate(categories):
+        is_comparator = position == reference or (higher.may_be_reference and not higher.is_tiny)
+        if not higher.rate or not is_comparator:
             continue
-        z_values = pooled_z(counts, counts[place])
-        lower = [index for index, z in enumerate(z_values) if z and z < -max(least_z, 0)]
-        p_values = fisher_p_values(counts[lower], counts[place])[1].tolist() if lower else []
-        for index, p_value in zip(lower, p_values, strict=True):
+        z_values = pooled_z(counts, counts[position])
+        lower = [index for index, z in enumerate(z_values) if z is not None and z < -screening_z]
+        if not lower:
+            continue
+        _, p_values = fisher_p_values(counts[lower], counts[position])
+        for index, p_value in zip(lower, p_values.tolist(), strict=True):
             if p_value <= level:
-                yield index, ClearGap(higher.key, (lines[index].rate or 0) / higher.rate, p_value)
+                ratio = (categories[index].rate or 0) / higher.rate
+                gaps[index].append(ClearGap(higher.key, ratio, p_value))
+    return gaps
 
 
-def _why_no_ratios(lines: Sequence[Category], none_selected: str) -> str | None:
-    taking_part = [line for line in lines if not line.excluded]
-    candidates = [line for line in taking_part if line.may_be_reference]
-    if len(taking_part) < 2:
-        return Why.ONE_CATEGORY() if lines else Why.NOBODY_ASSESSED()
-    if not any(line.selected for line in taking_part):
-        is_everyone = len(taking_part) == len(lines)
-        return none_selected if is_everyone else Why.NONE_SELECTED_AMONG_COMPARED()
-    return None if any(line.selected for line in candidates) else Why.NO_ELIGIBLE_REFERENCE()
+def _why_no_ratios(categories: Sequence[Category], why_none_selected: str) -> str | None:
+    """Return the reason that a table has no impact ratios, or None if it has them."""
+    included = [row for row in categories if not row.excluded]
+    if not categories:
+        return Why.NOBODY_ASSESSED()
+    if len(included) < 2:
+        return Why.ONE_CATEGORY()
+    if not any(row.selected for row in included):
+        if len(included) == len(categories):
+            return why_none_selected
+        return Why.NONE_SELECTED_AMONG_COMPARED()
+    if not any(row.selected for row in included if row.may_be_reference):
+        return Why.NO_ELIGIBLE_REFERENCE()
+    return None
 
 
-def is_clearly_lower(counts: Floats, others: Floats, chosen: Conventions) -> bool:
-    """Under four-fifths of the others' rate, and by Fisher's test corrected for the tables."""
-    if not (counts.sum() and others[0]):
-        return False
-    if not is_below_four_fifths(float(counts[0] / counts.sum() / (others[0] / others.sum()))):
-        return False
-    return bool(fisher_p_values(counts[None], others)[1][0] <= chosen.among_all(2))
+def _can_be_compared(categories: Sequence[Category]) -> bool:
+    return len(categories) >= 2 and any(row.may_be_reference for row in categories)
 
 
-def judged(table: Compared) -> list[Category]:
-    """The categories of which `ratio_allowed` speaks. Their rates have no say."""
-    lines = [line for line in table.categories if line.impact_ratio is not None]
-    people = np.array([line.applicants for line in lines], float)
-    everyone = sum(line.applicants or 0 for line in table.categories)
-    return [lines[place] for place in large_subgroups(people, everyone)]
-
-
-def ratio_allowed(table: Compared, alpha: float) -> float | None:
-    """The lowest end of the judged categories' intervals, each against any that could be highest.
-
-    The intervals are Donner and Zou's MOVER, from Clopper–Pearson ends. The true lowest ratio is
-    that of one pair, so the number of pairs needs no correction.
-    """
-    lines = judged(table)
-    candidates = np.flatnonzero([line.may_be_reference for line in lines])
-    if len(lines) < 2 or not len(candidates):
-        return None
-    counts = _counts(lines)
-    rates, (low, high) = counts[:, 0] / counts.sum(axis=1), clopper_pearson(counts, alpha)
-    ends = ratio_lower_bounds((rates, low[:, 0]), (rates, high[:, 0]), candidates, exact=False)
-    return float(ends.min())
-
-
-def _counts(lines: Sequence[Category]) -> Floats:
-    """Shaped (category, 2): the people selected, and those not."""
-    return np.array([(c.selected, (c.applicants or 0) - (c.selected or 0)) for c in lines], float)
-
-
-# MERGED from auditing.hiring.across_jobs:
-# One answer over all the jobs, which compares people only with others for the same job.
-
-
-def across_jobs(
-    table: ImpactTable, counts: Floats, jobs: Sequence[ImpactTable], chosen: Conventions
-) -> AcrossJobs:
-    """`counts` is shaped (job, category, 2), with the categories of the whole `table`."""
-    answer = AcrossJobs(table.assessment, table.attributes, None, table.undefined)
-    places = [place for place, each in enumerate(table.categories) if not each.excluded]
-    if table.undefined:
-        return answer
-    test = mh.cochran_mantel_haenszel(counts[:, places])
-    if not test.df:
-        return replace(answer, undefined=Why.NO_SHARED_JOB())
-    reference = _highest(table, counts)
-    key, level = table.categories[reference].key, chosen.among_all(len(places))
-    larger = [
-        place
-        for place, each in enumerate(table.categories)
-        if place == reference or (each.may_be_reference and not each.excluded and not each.is_tiny)
-    ]
-    comparisons = (
-        replace(
-            _comparison(
-                table.categories[place].key, counts[:, [place, reference]], chosen, len(places)
-            ),
-            clear_gap=clearest(_clear_gaps_across_jobs(table, counts, place, larger, level), key),
-        )
-        for place in places
-        if place != reference
-    )
-    return replace(
-        answer,
-        reference=key,
-        chi_squared=test.statistic,
-        freedom=test.df,
-        p_value=test.p_value,
-        categories=tuple(comparisons),
-        jobs_standing_out=tuple(
-            job
-            for each in jobs
-            if _stands_out(each, replace(chosen, tables=chosen.tables * len(jobs)))
-            for job in (each.job or {}).values()
-        ),
-    )
-
-
-def _highest(table: ImpactTable, counts: Floats) -> int:
-    """The EEO-1 category with the highest rate within jobs. It need not be the highest overall."""
-    steady = table.steady if table.steady.reference else table
-    first = [each.reading for each in steady.categories].index("reference")
-    ratios = {first: 1.0} | {
-        place: mh.rate_ratio(counts[:, [place, first]]) or 0
-        for place, each in enumerate(steady.categories)
-        if place != first and each.may_be_reference and not each.excluded and not each.is_tiny
-    }
-    return max(ratios, key=ratios.__getitem__)
-
-
-def _comparison(
-    key: NamedKey, counts: Floats, chosen: Conventions, categories: int
-) -> JobComparison:
-    ratio, test = mh.rate_ratio(counts), mh.cochran_mantel_haenszel(counts)
-    if ratio is None:
-        return JobComparison(key, *[None] * 9)
-    alpha, p_value, permuted = chosen.alpha, test.p_value, None
-    if p_value <= alpha and not mh.suits_chi_squared(counts):
-        p_value = permuted = mh.permutation_p_value(counts, np.random.default_rng(0))
-    unlike, differ = mh.breslow_day(counts), None
-    if unlike and mh.has_large_strata(counts):
-        differ = unlike.p_value <= alpha / (categories - 1)
-    return JobComparison(
-        key,
-        ratio,
-        *mh.odds_ratio(counts, alpha),
-        chi_squared=test.statistic,
-        p_value=test.p_value,
-        breslow_day_p_value=unlike.p_value if unlike else None,
-        jobs_differ=differ,
-        significant_among_all=p_value <= chosen.among_all(categories),
-        reading=reading_of(
-            below=is_below_four_fifths(ratio), significant=p_value <= alpha and ratio < 1
-        ),
-        permutation_p_value=permuted,
-    )
-
-
-def _clear_gaps_across_jobs(
-    table: ImpactTable, counts: Floats, place: int, others: Sequence[int], level: float
-) -> Iterator[ClearGap]:
-    """Of the category at `place`, to each of the `others` that is higher within the same jobs."""
-    for other in others:
-        pair = counts[:, [place, other]]
-        if (ratio := mh.rate_ratio(pair)) is None or ratio >= 1:
-            continue
-        p_value = mh.cochran_mantel_haenszel(pair).p_value
-        if p_value <= level and not mh.suits_chi_squared(pair):
-            p_value = mh.permutation_p_value(pair, np.random.default_rng(0))
-        if p_value <= level:
-            yield ClearGap(table.categories[other].key, ratio, p_value)
-
-
-def _stands_out(job: ImpactTable, chosen: Conventions) -> bool:
-    lines = [each for each in job.steady.categories if each.reading]
-    gaps = (each.clear_gap for each in lines if each.clear_gap)
-    return any(
-        is_below_four_fifths(gap.impact_ratio) and gap.p_value <= chosen.among_all(len(lines))
-        for gap in gaps
-    )
+def _counts_of(categories: Sequence[Category]) -> Floats:
+    pairs = [(row.selected, (row.applicants or 0) - (row.selected or 0)) for row in categories]
+    return np.array(pairs, float)

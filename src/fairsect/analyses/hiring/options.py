@@ -1,4 +1,9 @@
-"""The options of a hiring audit. Those that it shares with an audit are declared there."""
+"""The options of `fairsect.hiring_audit` and of the `fairsect hiring` command.
+
+Each option is declared once, with its type, default and help. `HiringCall` combines the four
+groups: what to audit, how to read the export, what the summary discloses, and which files to write.
+`same_as` reuses the declaration of an option that `fairsect.audit` also has.
+"""
 
 from typing import Any, Literal
 
@@ -38,6 +43,8 @@ from fairsect.options.mechanism import Options, option, same_as
 
 
 class HiringFiles(JsonOptions):
+    """The files to write, and what to withhold from them."""
+
     html: Destination = option(
         "Also write the summary to publish here, as one page.", default=None, group=OUTPUT
     )
@@ -58,7 +65,7 @@ class HiringFiles(JsonOptions):
 
 
 class SummaryOptions(Options):
-    """What the summary says that the data cannot."""
+    """The items of the public summary that cannot be computed from the data."""
 
     auditor: Phrase = option("The independent auditor.", default=None, group=WORDS)
     audit_date: Day = option("The date of this audit.", default=None, group=WORDS)
@@ -84,7 +91,7 @@ class SummaryOptions(Options):
 
 
 class ExportOptions(Options):
-    """How the rows are read, as for an audit."""
+    """How the export's rows are read. These mean the same as in `fairsect.audit`."""
 
     count: OneName = same_as(ReadOptions, "count")
     where: Conditions = same_as(ReadOptions, "where")
@@ -95,20 +102,26 @@ class ExportOptions(Options):
     sheet: OneName = same_as(ReadOptions, "sheet")
 
 
-class _Assessed(Options):
+class AssessmentOptions(Options):
+    """The data, the columns to audit, and the meaning of their values."""
+
     data: Unchecked[Any] = option(TabulateCall.declared["data"].help, kw_only=False)
     sex: OneName = option("Each applicant's sex.", group=COLUMNS)
     race: OneName = option("Each applicant's race or ethnicity.", group=COLUMNS)
     ethnicity: OneName = option(
-        "Whether each is Hispanic or Latino, where that was asked apart from race.",
+        "Whether each applicant is Hispanic or Latino, if that was asked separately from race.",
         default=None,
         group=COLUMNS,
     )
     prediction: ColumnNames = option(
-        "A decision, or with `multiclass` a class.", default=None, group=COLUMNS
+        "The tool's decision or, with `multiclass`, the class that it assigns.",
+        default=None,
+        group=COLUMNS,
     )
     score: ColumnNames = option(
-        "A score. Its rate is the share above the median.", default=None, group=COLUMNS
+        "The tool's score. A category's rate is its share above the median.",
+        default=None,
+        group=COLUMNS,
     )
     lower_is_better: Switch = option(
         "A low score is the good one, as with a rank.", default=False, group=VALUES
@@ -124,32 +137,33 @@ class _Assessed(Options):
         group=COLUMNS,
     )
     job: OneName = option(
-        "The job applied for. Each gets its tables, and all get one answer.",
+        "The job applied for. Adds each job's tables, and a test stratified by job.",
         default=None,
         group=COLUMNS,
     )
     positive: PositiveValues = option(
-        "A status that means selected, unless that is 1, true or yes.", default=None, group=VALUES
+        "A status that means selected. Not needed for 1, true or yes.", default=None, group=VALUES
     )
     not_selected: ValuesOrBlank = option(
-        "A status that means not selected, unless it plainly does. An empty one means a blank.",
+        "A status that means not selected. Not needed for a plain rejection. An empty value means "
+        "a blank.",
         default=None,
         group=VALUES,
     )
     leave_out_blanks: Switch = option(
-        "Those with a blank result or score were not assessed, and are rightly left out.",
+        "Confirm that people with a blank result or score were not assessed, so are left out.",
         default=False,
         group=VALUES,
     )
     multiclass: Switch = option(
-        "The tool sorts people into classes, and each gets its tables.", default=False, group=VALUES
+        "The tool sorts people into classes. Each class is audited.", default=False, group=VALUES
     )
     threshold: Numbers = option(
-        "A pass mark. Scores that meet it get tables too.", default=None, metavar="T", group=VALUES
+        "A pass mark. Meeting it is audited too.", default=None, metavar="T", group=VALUES
     )
     unknown: AttributeValues = option(
-        "A sex or race that means not known, beside blanks and the usual wordings: in one column, "
-        "as in sex=9, or in any.",
+        "A value of sex or race that means unknown, besides blanks and the usual wordings. Write "
+        "sex=9 to limit it to one column.",
         in_python='May be a list, or a dict such as `{"sex": [3, 9]}`.',
         default=None,
         group=VALUES,
@@ -160,8 +174,8 @@ class _Assessed(Options):
     confidence: Level = same_as(FrameOptions, "confidence")
 
 
-class HiringCall(HiringFiles, SummaryOptions, ExportOptions, _Assessed):
-    pass
+class HiringCall(HiringFiles, SummaryOptions, ExportOptions, AssessmentOptions):
+    """All the options of a hiring audit."""
 
 
 COMMAND = Command(

@@ -1,33 +1,47 @@
-"""The summary to publish, with the items of 6 RCNY 5-303. It gives figures, and no verdict."""
+"""Write the summary of results that the employer must publish (6 RCNY 5-303).
+
+The summary gives the audit's date, the source of the data, the number of people of unknown
+category, and each category's applicants, rate and impact ratio. The law sets no pass mark, so the
+summary has no verdict and no tests. It is marked as a draft while an item is missing or something
+in the data is unsettled.
+
+This is a legal document: change its wording with care. `summary_blocks` expects the audit that
+`summary_suppression.for_the_public` returns. The auditor's report and the workbook reuse the cells,
+footnotes and description of the method, with the full audit.
+"""
 
 from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted, listing, split_renaming
 from fairsect._core.version import VERSION
-from fairsect.analyses.hiring.assessments import Assessment
-from fairsect.analyses.hiring.findings import lowest_of_the_larger
 from fairsect.analyses.hiring.phrases import (
-    NO_ADVICE,
-    account,
+    NO_LEGAL_ADVICE,
+    assessment_title,
     better_side,
-    blank_effect,
-    day_in_words,
-    eeo_name,
-    group,
-    impact,
-    people_words,
-    rows_kept,
-    short_name,
+    category_name,
+    category_people,
+    count_applicants,
+    describe_assessment,
+    describe_blank_effect,
+    describe_conditions,
+    describe_unsettled_values,
+    format_iso_date,
+    format_ratio,
+    list_references,
+    list_unclear_statuses,
+    official_name,
     table_name,
-    tiny_references,
-    title_of,
-    unclear_statuses,
-    unsettled_values,
 )
-from fairsect.analyses.hiring.results import Category, HiringAudit, ImpactTable
-from fairsect.analyses.hiring.suppression import public_minimum
+from fairsect.analyses.hiring.results import (
+    Assessment,
+    Category,
+    CategoryValues,
+    HiringAudit,
+    ImpactTable,
+)
+from fairsect.analyses.hiring.summary_suppression import public_minimum
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.render.answer import join_sentences, with_full_stop
+from fairsect.render.answer import capitalised, join_sentences, with_full_stop
 from fairsect.render.blocks import (
     Blocks,
     Bullets,
@@ -42,291 +56,316 @@ from fairsect.render.blocks import (
 )
 from fairsect.render.notation import count_people, format_count, format_percent, join_words
 
-TICKED = (
+SEVERAL_RACES_RULE = (
     "Anyone who ticked several races counts as Two or More Races, and Hispanic or Latino comes "
     "before any race."
 )
-_ITEMS = {
-    "tool": "Tool",
-    "employer": "Employer",
-    "auditor": "Independent auditor",
-    "audit_date": "Date of the bias audit",
-    "distribution_date": "Distribution date of the tool",
-    "data_source": "Source of the data",
-    "data_explanation": "Explanation of the data",
-    "justification": "Justification for excluding categories under 2%",
+# From each field of `Disclosures` to its name in the summary.
+_ITEM_NAMES = {
+    "tool": "tool",
+    "employer": "employer",
+    "auditor": "independent auditor",
+    "audit_date": "date of the bias audit",
+    "distribution_date": "distribution date of the tool",
+    "data_source": "source of the data",
+    "data_explanation": "explanation of the data",
+    "justification": "justification for excluding categories under 2%",
 }
+_DATE_ITEMS = ("audit_date", "distribution_date")
 
 
-def heading(audit: HiringAudit) -> tuple[str, Words]:
+def summary_heading(audit: HiringAudit) -> tuple[str, Words]:
+    """Return the summary's title and subtitle."""
     title = audit.words.title or "Summary of a bias audit"
-    law = "An automated employment decision tool, under New York City's Local Law 144 of 2021."
-    return "Draft: " * audit.draft + title, join_sentences(
-        [with_full_stop(audit.words.purpose), law, _author(audit)]
-    )
-
-
-def heading_of_findings(audit: HiringAudit) -> tuple[str, Words]:
-    title = f"Findings: {audit.words.title}" if audit.words.title else "Findings of a bias audit"
-    whose = "This page is for the auditor. It is not the summary to publish."
-    return title, join_sentences([with_full_stop(audit.words.purpose), whose, _author(audit)])
-
-
-def _author(audit: HiringAudit) -> str:
-    return with_full_stop(audit.words.prepared_by and f"Prepared by {audit.words.prepared_by}")
-
-
-def blocks(audit: HiringAudit) -> Blocks:
     if audit.draft:
-        yield Card(
-            "This is a draft, and is not ready to publish.", [Bullets(_lacking(audit))], "alert"
-        )
-    yield Card("In short", [Bullets(list(_in_short(audit)))])
+        title = f"Draft: {title}"
+    subtitle = [
+        with_full_stop(audit.words.purpose),
+        "An automated employment decision tool, under New York City's Local Law 144 of 2021.",
+        prepared_by(audit),
+    ]
+    return title, join_sentences(subtitle)
+
+
+def summary_blocks(audit: HiringAudit) -> Blocks:
+    """Yield the body of the summary."""
+    if audit.draft:
+        reasons = Bullets(_reasons_for_draft(audit))
+        yield Card("This is a draft, and is not ready to publish.", [reasons], "alert")
+    yield Card("In short", [Bullets(list(_overview(audit)))])
     yield Heading("The audit and its data")
-    yield Definitions(items(audit))
-    for each in audit.assessments:
-        yield Heading(title_of(audit, each))
-        yield Paragraph(join_sentences(account(audit, each)))
-        for table in audit.tables_of(each):
+    yield Definitions(disclosed_items(audit))
+    for assessment in audit.assessments:
+        yield Heading(assessment_title(audit, assessment))
+        yield Paragraph(join_sentences(describe_assessment(audit, assessment)))
+        for table in audit.tables_of(assessment):
             yield Heading(f"By {table_name(audit, table.attributes)}", minor=True)
-            yield from figures(audit, each, table)
+            yield from _table_blocks(audit, assessment, table)
     yield Heading("Method and data")
-    yield Bullets(list(method(audit)))
+    yield Bullets(list(describe_method(audit)))
 
 
-def _lacking(audit: HiringAudit) -> list[str]:
-    names = [_ITEMS[name][0].lower() + _ITEMS[name][1:] for name in audit.missing]
-    lacking = [f"Missing: the {join_words(names)}."] if names else []
-    if statuses := unclear_statuses(audit):
-        lacking.append(f"Counted as not selected, though not confirmed as refusals: {statuses}.")
-    lacking += (
-        f"Not settled: what a blank means. {blank_effect(audit, effect)}"
-        for effect in audit.blank_effects
-    )
-    lacking += (unsettled_values(column) for column in audit.values if column.keeps_a_draft)
-    return lacking or ["The auditor's findings say what is not yet settled."]
+def prepared_by(audit: HiringAudit) -> str:
+    """Return the sentence that names the author, or "" if the user named none."""
+    author = audit.words.prepared_by
+    return with_full_stop(f"Prepared by {author}") if author else ""
 
 
-def _in_short(audit: HiringAudit) -> Iterator[Words]:
+# The opening cards.
+
+
+def _reasons_for_draft(audit: HiringAudit) -> list[str]:
+    reasons = []
+    if audit.missing:
+        reasons.append(f"Missing: the {join_words([_ITEM_NAMES[name] for name in audit.missing])}.")
+    if statuses := list_unclear_statuses(audit):
+        reasons.append(f"Counted as not selected, though not confirmed as refusals: {statuses}.")
+    for effect in audit.blank_effects:
+        reasons.append(f"Not settled: what a blank means. {describe_blank_effect(audit, effect)}")
+    for column in audit.values:
+        if column.needs_mapping:
+            reasons.append(describe_unsettled_values(column))
+    # The reason may concern only people whom the summary leaves out.
+    return reasons or ["The auditor's findings say what is not yet settled."]
+
+
+def _overview(audit: HiringAudit) -> Iterator[Words]:
+    """Yield the bullets that define the summary's terms and give each assessment's lowest ratio."""
     yield (
         "An impact ratio is a category's rate over the highest rate in its table, so 1 is level "
         "with the highest. That category is called the reference. The law sets no pass mark."
     )
-    if any(not line.may_be_reference for table in audit.tables for line in table.categories):
+    if any(not row.may_be_reference for table in audit.tables for row in table.categories):
         yield (
             "Only a category of the federal EEO-1 report can be the reference. Any other is "
             "compared with it, so its ratio may be above 1."
         )
     if audit.left_out_of_summary:
-        yield (
-            Span("Withheld. ", "strong"),
-            f"The results of {count_people(audit.left_out_of_summary)} are withheld: they are in groups "
-            f"of fewer than {public_minimum(audit.hide_below)} that the law does not ask for. They "
-            "are left out of the law's categories too, so that no subtraction gives them.",
+        explanation = (
+            f"The results of {count_people(audit.left_out_of_summary)} are withheld: they are in "
+            f"groups of fewer than {public_minimum(audit.hide_below)} that the law does not ask "
+            "for. They are left out of the law's categories too, so that no subtraction gives them."
         )
+        yield Span("Withheld. ", "strong"), explanation
     yield (
         "A rate that rests on few people can move far by chance. A category is called tiny here if "
         f"it has under 2% of those assessed, or fewer than {MIN_PEOPLE} people. The rest are the "
         "larger categories."
     )
-    if tiny := [table for table in audit.tables if table.without_tiny_reference]:
-        words = f"In {counted(len(tiny), 'table')}, the highest rate is that of a tiny category."
+    if tables := [table for table in audit.tables if table.without_tiny_reference]:
         if len(audit.assessments) == 1:
-            words = f"The highest rate is that of {tiny_references(audit, tiny)}."
-        also = "One person's result could move all those ratios, so they are also shown without it."
-        yield Span("Tiny reference. ", "strong"), f"{words} {also}"
-    for each in audit.assessments:
-        tables = audit.tables_of(each)
-        lowest = [(table, line) for table in tables if (line := lowest_of_the_larger(table))]
-        if len(audit.assessments) > 1:
-            lowest = sorted(lowest, key=lambda found: found[1].impact_ratio or 0)[:1]
-        ratios = [_ratio(audit, *found) for found in lowest]
-        hides = audit.hide_below and any(c.withheld for t in tables for c in t.categories)
-        among = "the larger categories that are shown" if hides else "the larger categories"
-        words = f"Of {among}, the lowest ratio is {join_words(ratios)}."
-        if all(table.undefined for table in tables):
-            words = f"There are no impact ratios: {tables[0].undefined}."
-        elif not lowest:
-            words = "Too few categories are large enough to name here."
-        yield Span(f"{title_of(audit, each)}. ", "strong"), words
+            fact = f"The highest rate is that of {list_references(audit, tables)}."
+        else:
+            fact = (
+                f"In {counted(len(tables), 'table')}, the highest rate is that of a tiny category."
+            )
+        consequence = (
+            "One person's result could move all those ratios, so they are also shown without it."
+        )
+        yield Span("Tiny reference. ", "strong"), f"{fact} {consequence}"
+    for assessment in audit.assessments:
+        title = assessment_title(audit, assessment)
+        yield Span(f"{title}. ", "strong"), _lowest_ratio_sentence(audit, assessment)
 
 
-def _ratio(audit: HiringAudit, table: ImpactTable, line: Category) -> str:
-    other = table.steady.category(line.key).impact_ratio if table.without_tiny_reference else None
-    without = "" if other is None else f" ({impact(other)} without the tiny reference)"
-    return f"{impact(line.impact_ratio)} for {group(audit, line.key)}{without}"
+def _lowest_ratio_sentence(audit: HiringAudit, assessment: Assessment) -> str:
+    """Return the lowest ratio among the larger categories of each of an assessment's tables.
+
+    If the audit has several assessments, only the lowest of the three is given.
+    """
+    tables = audit.tables_of(assessment)
+    if all(table.undefined for table in tables):
+        return f"There are no impact ratios: {tables[0].undefined}."
+    lowest: list[tuple[ImpactTable, Category]] = []
+    for table in tables:
+        larger = [r for r in table.categories if r.impact_ratio is not None and not r.is_tiny]
+        if len(larger) >= 2:
+            lowest.append((table, min(larger, key=lambda row: row.impact_ratio or 0)))
+    if not lowest:
+        return "Too few categories are large enough to name here."
+    if len(audit.assessments) > 1:
+        lowest = [min(lowest, key=lambda pair: pair[1].impact_ratio or 0)]
+
+    ratios = join_words([_ratio_phrase(audit, table, row) for table, row in lowest])
+    if audit.hide_below and any(row.withheld for table in tables for row in table.categories):
+        return f"Of the larger categories that are shown, the lowest ratio is {ratios}."
+    return f"Of the larger categories, the lowest ratio is {ratios}."
 
 
-def items(audit: HiringAudit) -> dict[str, Words]:
-    found: dict[str, Words] = {}
-    for name, term in _ITEMS.items():
-        if name in audit.missing:
-            found[term] = Span("Missing", "flag")
-        elif text := getattr(audit.summary, name):
-            found[term] = day_in_words(text) if name.endswith("_date") else text
-    found["People in the data"] = join_sentences(who_was_read(audit))
-    found["People in an unknown category"] = join_sentences(unknowns(audit))
-    return found
+def _ratio_phrase(audit: HiringAudit, table: ImpactTable, category: Category) -> str:
+    phrase = f"{format_ratio(category.impact_ratio)} for {category_people(audit, category.key)}"
+    if table.without_tiny_reference:
+        other_ratio = table.without_tiny_reference.category(category.key).impact_ratio
+        if other_ratio is not None:
+            return f"{phrase} ({format_ratio(other_ratio)} without the tiny reference)"
+    return phrase
 
 
-def who_was_read(audit: HiringAudit) -> Iterator[str]:
-    yield f"The data has {people_words(audit).count(audit.people.read)}."
+# The audit and its data.
+
+
+def disclosed_items(audit: HiringAudit) -> dict[str, Words]:
+    """Return the items that the summary discloses, by their labels. A missing one is flagged."""
+    items: dict[str, Words] = {}
+    for field, name in _ITEM_NAMES.items():
+        if field in audit.missing:
+            items[capitalised(name)] = Span("Missing", "flag")
+        elif text := getattr(audit.summary, field):
+            items[capitalised(name)] = format_iso_date(text) if field in _DATE_ITEMS else text
+    items["People in the data"] = join_sentences(describe_people(audit))
+    items["People in an unknown category"] = join_sentences(describe_unknowns(audit))
+    return items
+
+
+def describe_people(audit: HiringAudit) -> Iterator[str]:
+    """Yield sentences on how many people the data has, and which rows were filtered out."""
+    yield f"The data has {count_applicants(audit, audit.people.read)}."
     if audit.where:
+        conditions = describe_conditions(audit.where.tests)
         removed = counted(audit.where.rows_removed, "row")
-        yield f"Only rows where {rows_kept(audit.where.tests)} were kept, which removed {removed}."
+        yield f"Only rows where {conditions} were kept, which removed {removed}."
 
 
-def unknowns(audit: HiringAudit) -> Iterator[str]:
-    """Every count is of the same people, so that they add up."""
+def describe_unknowns(audit: HiringAudit) -> Iterator[str]:
+    """Yield sentences on the people of unknown category, whose number the rule asks for.
+
+    All the counts are of the largest assessment, so that they add up.
+    """
     largest = audit.largest
     by_sex, by_race, either = (table.unknown for table in audit.tables_of(largest))
-    differ = len({each.assessed for each in audit.assessments}) > 1
+    both = by_sex + by_race - either
     yield (
-        f"{format_count(either)} of the {format_count(largest.assessed)} assessed have an unknown sex or an "
-        f"unknown race or ethnicity: {format_count(by_sex)} for sex, and {format_count(by_race)} for race or "
-        f"ethnicity, with {format_count(by_sex + by_race - either)} in both counts."
+        f"{format_count(either)} of the {format_count(largest.assessed)} assessed have an unknown "
+        f"sex or an unknown race or ethnicity: {format_count(by_sex)} for sex, and "
+        f"{format_count(by_race)} for race or ethnicity, with {format_count(both)} in both counts."
     )
-    terms = {audit.sex: "Taken as unknown sex", audit.race: "Taken as unknown race or ethnicity"}
-    for each in audit.values:
-        values = [
-            f"{listing([value]) if value else 'a blank'} ({format_count(people)})"
-            for value, people in each.unknown_assessed.items()
-            if people
-        ]
-        if values:
-            term = terms.get(each.column, "No answer on ethnicity, so counted by race alone")
-            yield f"{term}: {join_words(values)}."
-    if audit.left_out_of_summary and not audit.public:
+    for column in audit.values:
+        values = []
+        for value, people in column.unknown_assessed.items():
+            if people:
+                name = listing([value]) if value else "a blank"
+                values.append(f"{name} ({format_count(people)})")
+        if not values:
+            continue
+        if column.column == audit.sex:
+            yield f"Taken as unknown sex: {join_words(values)}."
+        elif column.column == audit.race:
+            yield f"Taken as unknown race or ethnicity: {join_words(values)}."
+        else:
+            yield f"No answer on ethnicity, so counted by race alone: {join_words(values)}."
+    if _leaves_people_out(audit):
         yield "These counts do not include those whose results are withheld."
-    if differ:
-        title = title_of(audit, largest)
+    if len({assessment.assessed for assessment in audit.assessments}) > 1:
+        title = assessment_title(audit, largest)
         yield f"Each table gives its own count. These are where most were assessed ({title})."
 
 
-def spellings(audit: HiringAudit) -> Iterator[str]:
-    lines = (line for table in audit.tables for line in table.categories)
-    keys = dict.fromkeys(item for line in lines for item in line.key.items())
-    if audit.map:
-        yield f"Renamed before anything else: {join_words([_renaming(text) for text in audit.map])}."
-    for each in audit.values:
-        own_keys = {value: value for column, value in keys if column == each.column and value}
-        others: dict[str, list[str]] = {}
-        for spelling, key in {**own_keys, **each.merged}.items():
-            if spelling != (name := eeo_name(audit, each.column, key)):
-                others.setdefault(name, []).append(spelling)
-        if merged := [f"{listing(own)} as {listing([shown])}" for shown, own in others.items()]:
-            yield f"Read in {each.column}: {'; '.join(merged)}."
-        if each.ticked:
-            yield TICKED
-        if each.outside_eeo1:
-            yield (
-                f"Not among the categories of the federal EEO-1 report, and kept as categories of "
-                f"{each.column}: {listing(each.outside_eeo1, 20)}."
-            )
-    if audit.ethnicity:
-        yield (
-            f"Anyone who is Hispanic or Latino by {audit.ethnicity} is in that category, whatever "
-            "their race. Everyone else goes by their race."
-        )
+def _leaves_people_out(audit: HiringAudit) -> bool:
+    """Return whether this is a public version that lacks some people, and not the full audit."""
+    return audit.left_out_of_summary > 0 and audit.public is None
 
 
-def _renaming(text: str) -> str:
-    """As in "'1' in sex as 'Male'"."""
-    column_and_old, new = split_renaming(text)
-    column, _, old = column_and_old.partition(":")
-    return f"{listing([old])} in {column} as {listing([new]) if new else 'unknown'}"
+# The tables.
 
 
-def figures(audit: HiringAudit, assessment: Assessment, table: ImpactTable) -> Blocks:
+def _table_blocks(audit: HiringAudit, assessment: Assessment, table: ImpactTable) -> Blocks:
     if table.categories:
         rows = [
-            TextRow([short_name(audit, each.key), *cells(table, each)]) for each in table.categories
+            TextRow([category_name(audit, category.key), *figure_cells(table, category)])
+            for category in table.categories
         ]
-        yield TextTable(["category", *headers(assessment)], rows)
-    yield Paragraph(
-        Span(join_sentences([*footnotes(audit, table), *reference_notes(audit, table)]), "soft")
-    )
+        yield TextTable(["category", *figure_headers(assessment)], rows)
+    notes = [*footnotes(audit, table), *tiny_reference_notes(audit, table)]
+    yield Paragraph(Span(join_sentences(notes), "soft"))
 
 
-def headers(assessment: Assessment) -> list[str]:
-    counts = {
-        "median": [f"{better_side(assessment)} the median", "scoring rate"],
-        "class": ["in the class", "selection rate"],
-    }.get(assessment.kind, ["selected", "selection rate"])
-    return ["applicants", *counts, "impact ratio", "without tiny reference"]
+def figure_headers(assessment: Assessment) -> list[str]:
+    """Return the headers of `figure_cells`, in the rule's terms."""
+    if assessment.kind == "median":
+        count, rate = f"{better_side(assessment)} the median", "scoring rate"
+    elif assessment.kind == "class":
+        count, rate = "in the class", "selection rate"
+    else:
+        count, rate = "selected", "selection rate"
+    return ["applicants", count, rate, "impact ratio", "without tiny reference"]
 
 
-def cells(table: ImpactTable, line: Category) -> list[Words]:
-    if line.withheld:
+def figure_cells(table: ImpactTable, category: Category) -> list[Words]:
+    """Return a row's applicants, selected, rate, ratio, and ratio without a tiny reference."""
+    if category.withheld:
         return ["withheld", "", "", "", ""]
-    steady = table.without_tiny_reference
-    other = steady and steady.category(line.key)
+    ratio = format_ratio(category.impact_ratio)
+    if not ratio:
+        ratio = "undefined" if category.excluded == table.undefined else "excluded"
+    other_ratio = ""
+    if table.without_tiny_reference:
+        recompared = table.without_tiny_reference.category(category.key)
+        other_ratio = format_ratio(recompared.impact_ratio) or "–"
     return [
-        format_count(line.applicants),
-        format_count(line.selected),
-        format_percent(line.rate),
-        impact(line.impact_ratio)
-        or ("undefined" if line.excluded == table.undefined else "excluded"),
-        (impact(other.impact_ratio) or "–") if other else "",
+        format_count(category.applicants),
+        format_count(category.selected),
+        format_percent(category.rate),
+        ratio,
+        other_ratio,
     ]
 
 
 def footnotes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
-    unknown = table_name(audit, table.attributes).replace("sex and", "sex,")
-    yield f"Not in this table: {count_people(table.unknown)} of unknown {unknown}."
-    if any(line.withheld for line in table.categories):
+    """Yield sentences on who is missing from a table, and why any row has no ratio."""
+    is_intersection = len(table.attributes) > 1
+    traits = "sex, race or ethnicity" if is_intersection else table_name(audit, table.attributes)
+    yield f"Not in this table: {count_people(table.unknown)} of unknown {traits}."
+    if any(row.withheld for row in table.categories):
         yield "A row is withheld where it would reveal the results of too few people."
-    reasons = (line.excluded for line in table.categories if not line.withheld)
-    for reason in dict.fromkeys(filter(None, reasons)):
-        if reason != table.undefined:
+    for reason in dict.fromkeys(row.excluded for row in table.categories if not row.withheld):
+        if reason and reason != table.undefined:
             yield f"Excluded from the ratios: each category that has {reason}."
     if table.undefined:
         yield f"There are no impact ratios: {table.undefined}."
 
 
-def reference_notes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
-    if table.reference and (own := table.category(table.reference)).is_tiny:
-        yield f"The reference, {short_name(audit, own.key)}, has only {count_people(own.applicants)}."
-    if not (steady := table.without_tiny_reference):
+def tiny_reference_notes(audit: HiringAudit, table: ImpactTable) -> Iterator[str]:
+    """Yield sentences on a table's reference if it is tiny, and on its replacement."""
+    if table.reference:
+        reference = table.category(table.reference)
+        if reference.is_tiny:
+            name, size = category_name(audit, reference.key), count_people(reference.applicants)
+            yield f"The reference, {name}, has only {size}."
+    without_tiny = table.without_tiny_reference
+    if without_tiny is None:
         return
-    if steady.reference:
-        yield f"Without it and any like it, the reference is {short_name(audit, steady.reference)}."
-        if steady.category(steady.reference).is_tiny:
+    if without_tiny.reference:
+        name = category_name(audit, without_tiny.reference)
+        yield f"Without it and any like it, the reference is {name}."
+        if without_tiny.category(without_tiny.reference).is_tiny:
             yield (
                 f"That is tiny too: fewer than two categories here have {MIN_PEOPLE} people, so "
                 "only those under 2% are set aside."
             )
-    yield dashes([table])
+    yield explain_dashes([table])
 
 
-def dashes(tables: Sequence[ImpactTable]) -> str:
-    """What a dash means, if these tables have one."""
-    own = [table for table in tables if table.without_tiny_reference]
-    if any(table.steady.undefined for table in own):
+def explain_dashes(tables: Sequence[ImpactTable]) -> str:
+    """Return a sentence on what a dash means in these tables, or "" if they have none."""
+    affected = [table for table in tables if table.without_tiny_reference]
+    if not affected:
+        return ""
+    if any(table.for_findings.undefined for table in affected):
         return "A dash (–) means that there is no ratio without the tiny reference."
-    excluded = any(c.excluded and not c.withheld for table in own for c in table.categories)
-    what = "a tiny category that is set aside for its higher rate" + ", or is excluded" * excluded
-    return f"A dash (–) marks {what}." if own else ""
+    if any(row.excluded and not row.withheld for table in affected for row in table.categories):
+        return (
+            "A dash (–) marks a tiny category that is set aside for its higher rate, or is "
+            "excluded."
+        )
+    return "A dash (–) marks a tiny category that is set aside for its higher rate."
 
 
-def method(audit: HiringAudit) -> Iterator[str]:
-    kinds = {each.kind for each in audit.assessments}
-    if kinds - {"median"}:
-        yield "A selection rate is those of a category who were selected, over those assessed."
-    if score := next((each for each in audit.assessments if each.kind == "median"), None):
-        yield (
-            f"A scoring rate is the share of a category that scored {better_side(score)} the "
-            "median of everyone with a score, including those of an unknown category."
-        )
-    if score and score.lower_is_better:
-        yield "A lower score is better here, so below the median stands for the rule's above it."
-    if audit.leave_out_blanks and any(each.no_result for each in audit.assessments):
-        yield "The auditor states that those with no result or score were not assessed."
-    if "funnel" in kinds:
-        yield (
-            "A stage's rate is of those who reached it. For all the stages together, it is those "
-            "who passed the last, over everyone with a final result."
-        )
+# The method.
+
+
+def describe_method(audit: HiringAudit) -> Iterator[str]:
+    """Yield the paragraphs on the method, including the choices that the rule leaves open."""
+    yield from _describe_rates(audit)
     yield (
         "Each ratio divides by the highest rate among its table's EEO-1 categories (6 RCNY 5-300), "
         "or among all the values of a column that has none. People of an unknown category are left "
@@ -342,22 +381,99 @@ def method(audit: HiringAudit) -> Iterator[str]:
         f"A tiny category has under 2% of those assessed, or fewer than {MIN_PEOPLE} people. Where "
         "fewer than two in a table are larger, only one under 2% is set aside as its reference."
     )
-    if audit.left_out_of_summary and not audit.public:
+    yield from _describe_suppression(audit)
+    yield from _describe_categories(audit)
+    yield f"Computed by fairsect {VERSION}. {NO_LEGAL_ADVICE}"
+
+
+def _describe_rates(audit: HiringAudit) -> Iterator[str]:
+    kinds = {assessment.kind for assessment in audit.assessments}
+    if kinds - {"median"}:
+        yield "A selection rate is those of a category who were selected, over those assessed."
+    # All the scores of one audit have the same direction.
+    if scores := [assessment for assessment in audit.assessments if assessment.kind == "median"]:
+        yield (
+            f"A scoring rate is the share of a category that scored {better_side(scores[0])} the "
+            "median of everyone with a score, including those of an unknown category."
+        )
+        if scores[0].lower_is_better:
+            yield (
+                "A lower score is better here, so below the median stands for the rule's above it."
+            )
+    if audit.leave_out_blanks and any(assessment.no_result for assessment in audit.assessments):
+        yield "The auditor states that those with no result or score were not assessed."
+    if "funnel" in kinds:
+        yield (
+            "A stage's rate is of those who reached it. For all the stages together, it is those "
+            "who passed the last, over everyone with a final result."
+        )
+
+
+def _describe_suppression(audit: HiringAudit) -> Iterator[str]:
+    if _leaves_people_out(audit):
         minimum = public_minimum(audit.hide_below)
         yield (
-            f"A combination of sex and race or ethnicity that is outside EEO-1 is withheld where "
+            "A combination of sex and race or ethnicity that is outside EEO-1 is withheld where "
             f"fewer than {minimum} people were assessed, and at any later stage. Its people count "
             "in no EEO-1 category's row. They count in their own category's row only where "
             f"together they are {minimum} or more."
         )
-        if score:
+        if any(assessment.kind == "median" for assessment in audit.assessments):
             yield "Those who count in no row are left out of the median too."
     if audit.hide_below:
         yield (
-            f"The figures of any category of fewer than {count_people(audit.hide_below)} are withheld "
-            "at the auditor's request. So that no ratio changes, the people of a withheld EEO-1 "
-            "category still count in the other tables. So other rows are withheld too, where "
+            f"The figures of any category of fewer than {count_people(audit.hide_below)} are "
+            "withheld at the auditor's request. So that no ratio changes, the people of a withheld "
+            "EEO-1 category still count in the other tables. So other rows are withheld too, where "
             "subtraction would give the results of so few."
         )
-    yield from spellings(audit)
-    yield f"Computed by fairsect {VERSION}. {NO_ADVICE}"
+
+
+def _describe_categories(audit: HiringAudit) -> Iterator[str]:
+    """Yield sentences on how the export's values were turned into categories."""
+    if audit.map:
+        renamings = join_words([_renaming_phrase(renaming) for renaming in audit.map])
+        yield f"Renamed before anything else: {renamings}."
+    for column in audit.values:
+        if phrases := _spelling_phrases(audit, column):
+            yield f"Read in {column.column}: {'; '.join(phrases)}."
+        if column.ticked:
+            yield SEVERAL_RACES_RULE
+        if column.outside_eeo1:
+            yield (
+                "Not among the categories of the federal EEO-1 report, and kept as categories of "
+                f"{column.column}: {listing(column.outside_eeo1, 20)}."
+            )
+    if audit.ethnicity:
+        yield (
+            f"Anyone who is Hispanic or Latino by {audit.ethnicity} is in that category, whatever "
+            "their race. Everyone else goes by their race."
+        )
+
+
+def _spelling_phrases(audit: HiringAudit, column: CategoryValues) -> list[str]:
+    """Return a phrase such as "'F' as 'Female'" for each category with unofficial spellings."""
+    key_by_spelling: dict[str, str] = {}
+    for table in audit.tables:
+        for row in table.categories:
+            if key := row.key.get(column.column):
+                key_by_spelling[key] = key
+    key_by_spelling.update(column.merged)
+
+    spellings_by_name: dict[str, list[str]] = {}
+    for spelling, key in key_by_spelling.items():
+        name = official_name(audit, column.column, key)
+        if spelling != name:
+            spellings_by_name.setdefault(name, []).append(spelling)
+    return [
+        f"{listing(spellings)} as {listing([name])}"
+        for name, spellings in spellings_by_name.items()
+    ]
+
+
+def _renaming_phrase(renaming: str) -> str:
+    """Return "'1' in sex as 'Male'" for the option value "sex:1=Male"."""
+    column_and_old, new = split_renaming(renaming)
+    column, _, old = column_and_old.partition(":")
+    new_name = listing([new]) if new else "unknown"
+    return f"{listing([old])} in {column} as {new_name}"

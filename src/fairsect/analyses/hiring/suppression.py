@@ -1,161 +1,43 @@
-"""A hiring audit without the figures of categories under `hide_below` people.
+"""Small-cell suppression for `hide_below`: withhold the figures of categories with few people.
 
-The ratios and findings are worked out from everyone, and withholding changes none of them. Other
-rows go too, where subtraction would give a small one. Where the ratios and findings cannot be shown
-without giving away a withheld result, the audit is refused.
+The ratios and findings are computed from everyone, and withholding must change none of them.
+`without_small_categories` works in three steps:
+
+1. Choose the rows to withhold: those under `hide_below` people (primary suppression), and those
+   that would reveal them by subtraction (complementary suppression, in complementary.py).
+2. Raise an error if a small category would still be exposed, for example because it is the
+   reference or has a finding. The error suggests only remedies that have been checked to work.
+3. Copy the audit without those rows, and without the totals that include them.
+
+The copy goes through allowlists of fields, so a new field cannot be published without review.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
-
-import numpy as np
+from typing import NamedTuple
 
 from fairsect._core.allowlist import carry_over
-from fairsect._core.errors import FairsectError, option_name, option_with
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import quote
-from fairsect.analyses.hiring.assessments import Assessment
-from fairsect.analyses.hiring.findings import Disparity, against_tiny, conclude, disparities
-from fairsect.analyses.hiring.impact_tables import ratio_allowed, withheld
-from fairsect.analyses.hiring.phrases import impact, short_name
+from fairsect.analyses.hiring import findings
+from fairsect.analyses.hiring.complementary import DisclosureGraph, RowId, row_id
+from fairsect.analyses.hiring.findings import Disparity, Verdict
+from fairsect.analyses.hiring.impact_tables import lowest_ratio_bound, withheld_category
+from fairsect.analyses.hiring.phrases import category_name
 from fairsect.analyses.hiring.results import (
     AcrossJobs,
+    Assessment,
     BlankEffect,
     Category,
-    Compared,
     HiringAudit,
     ImpactTable,
+    RatioTable,
 )
-from fairsect.options.declarations import PAGE_HIDE_BELOW, alpha_of
+from fairsect.options.declarations import alpha_of
 from fairsect.render.notation import count_people
-
-# MERGED from render.withholding.complementary:
-# Complementary suppression: which further rows must go, so that subtraction gives no small one.
-#
-# Each row that is shown by sex or by race is an equation: its cells add up to it. Take those
-# rows as
-# the nodes of a graph, and each cell that is not shown as an edge between its sex and its race. The
-# rows that are not shown give no equation, and are all one node. What a reader can get by adding
-# and
-# subtracting rows is then the cells of a cut. So a small cell is safe where every cut through it
-# holds enough people, which is a maximum flow.
-
-
-# A category's key, in a form that a set can hold.
-Row = frozenset[tuple[str, str | None]]
-
-
-def row_of(key: NamedKey) -> Row:
-    return frozenset(key.items())
-
-
-class _Cell(NamedTuple):
-    """The people of one sex and one race. Either may be unknown, and then the cell has no row."""
-
-    sex: Category | None
-    race: Category | None
-    line: Category | None
-    people: int
-
-
-class Subtraction:
-    """What can be had from one assessment's three tables, about groups of under `below` people."""
-
-    def __init__(self, about: Assessment, tables: Sequence[ImpactTable], below: int) -> None:
-        self._below, self._kind = below, about.kind
-        self._cells = [cell for cell in _cells(tables) if cell.people > 0]
-        # A category outside EEO-1 may count people of its own whose combinations are withheld.
-        withheld = {item for c in tables[2].categories if c.withheld for item in c.key.items()}
-        self._small = [
-            (cell, line)
-            for cell in self._cells
-            for line in filter(None, [cell.line] if cell.line else [cell.sex, cell.race])
-            if (line.applicants or 0) < below
-            or (not cell.line and not line.may_be_reference and row_of(line.key) <= withheld)
-        ]
-        # The rows by sex and by race come before their cells, and the larger before the smaller.
-        self._lines = sorted(
-            (line for table in tables for line in table.categories if not line.withheld),
-            key=lambda line: (len(line.key), -(line.applicants or 0)),
-        )
-
-    def complement(self, hidden: Collection[Row], needed: Collection[Row]) -> set[Row]:
-        """The rows to withhold beside the `hidden`, none of them `needed` and none to spare.
-
-        Where no choice is enough, it is all those that could go.
-        """
-        if not any(self.exposed(hidden)):
-            return set()
-        rows = [row_of(line.key) for line in self._lines]
-        spare = [row for row in rows if row not in hidden and row not in needed]
-        chosen = {*hidden, *spare}
-        if not any(self.exposed(chosen)):
-            for row in spare:
-                if not any(self.exposed(chosen - {row})):
-                    chosen.remove(row)
-        return chosen.difference(hidden)
-
-    def exposed(self, hidden: Collection[Row]) -> Iterator[Category]:
-        """The small categories that subtraction gives, alone or with too few other people."""
-        from scipy.sparse import csgraph, csr_matrix  # Slow to import.
-
-        nodes: dict[object, int] = {}
-
-        def ends(cell: _Cell) -> tuple[int, int]:
-            sex, race = self._node(cell.sex, "sex", hidden), self._node(cell.race, "race", hidden)
-            return nodes.setdefault(sex, len(nodes)), nodes.setdefault(race, len(nodes))
-
-        people = Counter[tuple[int, int]]()
-        for cell in self._cells:
-            # At the next stage, those of whom nothing is known are counted by themselves.
-            is_counted = self._kind == "stage" and not (cell.sex or cell.race)
-            if not is_counted and (not cell.line or row_of(cell.line.key) in hidden):
-                people[ends(cell)] += cell.people
-        capacities = np.zeros((len(nodes), len(nodes)), np.int32)
-        for edge, count in people.items():
-            capacities[edge] = min(count, self._below)
-        capacities += capacities.T
-        _, joined = csgraph.connected_components(csr_matrix(capacities >= self._below))
-        graph = csr_matrix(capacities)
-        for cell, line in self._small:
-            sex, race = ends(cell)
-            if joined[sex] == joined[race]:
-                continue
-            if csgraph.maximum_flow(graph, sex, race).flow_value < self._below:
-                yield line
-
-    def _node(self, line: Category | None, column: str, hidden: Collection[Row]) -> object:
-        if line and row_of(line.key) not in hidden:
-            return row_of(line.key)
-        if not line and self._kind == "stage":  # The next stage says how many are unknown.
-            return column, "unknown"
-        # About half are above a median, so there the total is one more equation.
-        return column if self._kind == "median" else None
-
-
-def _cells(tables: Sequence[ImpactTable]) -> Iterator[_Cell]:
-    by_sex, by_race, by_both = tables
-    sexes, races = ({row_of(c.key): c for c in table.categories} for table in (by_sex, by_race))
-    rest = {row: line.applicants or 0 for row, line in (sexes | races).items()}
-    for line in (line for line in by_both.categories if line.applicants):
-        sex, race = (frozenset([item]) for item in line.key.items())
-        rest[sex] -= line.applicants or 0
-        rest[race] -= line.applicants or 0
-        yield _Cell(sexes[sex], races[race], line, line.applicants or 0)
-    yield from (_Cell(line, None, None, rest[row]) for row, line in sexes.items())
-    yield from (_Cell(None, line, None, rest[row]) for row, line in races.items())
-    yield _Cell(None, None, None, by_sex.unknown - sum(rest[row] for row in races))
-
-
-# MERGED from render.withholding.small_categories:
-# A hiring audit without the figures of categories under `hide_below` people.
-
-
-A = TypeVar("A", bound=HiringAudit)
 
 # A hiring audit is computed from everyone, so it is copied through these allowlists of the fields
 # that reveal no withheld category's result. A field that is in none of them is refused.
@@ -185,274 +67,353 @@ _BLANK_EFFECT_FIELDS = """
 """
 
 
+class Leak(Enum):
+    """A way in which a small category's result could be inferred from what is shown."""
+
+    IS_REFERENCE = auto()
+    IS_REFERENCE_WITHIN_JOBS = auto()
+    IS_COMPARED_WITH = auto()
+    NOBODY_SELECTED = auto()
+    HAS_FINDING = auto()
+    SUBTRACTION = auto()
+    LATER_TABLE = auto()
+
+
+LEAK_EXPLANATIONS = {
+    Leak.IS_REFERENCE: "it is the reference, so the other categories' ratios would reveal its rate",
+    Leak.IS_REFERENCE_WITHIN_JOBS: "it is the reference within the same jobs",
+    Leak.IS_COMPARED_WITH: "a finding compares another category with it",
+    Leak.NOBODY_SELECTED: "the rule's ratios would reveal that nobody in it was selected",
+    Leak.HAS_FINDING: "its rate is significantly below another's, and that finding would be lost",
+    Leak.SUBTRACTION: (
+        "subtraction would give its results, unless a reference or a row with a finding were "
+        "withheld too"
+    ),
+    Leak.LATER_TABLE: (
+        "a later table gives its results, in a row that is a reference or has a finding"
+    ),
+}
+
+
 class Exposure(NamedTuple):
-    """A small category whose result could be told from what is shown."""
+    """A small category that withholding cannot protect."""
 
     assessment: str
-    line: Category
-    # It follows the category's name.
-    why: str
+    category: Category
+    leak: Leak
 
 
-def public_minimum(hide_below: int | None) -> int:
-    """A higher `hide_below` leaves nobody more out of the summary, as it may change no ratio."""
-    return PAGE_HIDE_BELOW if hide_below is None else min(hide_below, PAGE_HIDE_BELOW)
+class _Plan(NamedTuple):
+    """The rows to withhold, by assessment, and the small categories that would stay exposed."""
+
+    hidden: dict[str, set[RowId]]
+    exposures: list[Exposure]
 
 
-def without_small_categories(audit: A) -> A:
-    if not (below := audit.hide_below):
+def without_small_categories(audit: HiringAudit) -> HiringAudit:
+    """Return a copy of the audit that reveals no result of a category under `hide_below` people.
+
+    Raises:
+        FairsectError: If that cannot be done without changing a ratio or losing a finding.
+    """
+    minimum = audit.hide_below
+    if not minimum:
         return audit
-    hidden, exposures = _withholding(audit, below)
+    hidden, exposures = _plan(audit, minimum)
     if audit.public and not exposures:
-        _, exposures = _withholding(audit.public, below)
+        exposures = _plan(audit.public, minimum).exposures
     if exposures:
-        raise _refusal(audit, exposures, below)
-    fullest = {table.attributes: table for table in audit.tables_of(audit.largest)}
-    tables = [
-        _table(table, fullest[table.attributes], hidden[table.assessment], below)
-        for table in audit.tables
-    ]
-    alpha = alpha_of(audit.confidence)
+        raise _cannot_withhold_error(audit, exposures[0], minimum)
+
     return carry_over(
         audit,
         _AUDIT_FIELDS,
         values=tuple(carry_over(values, _VALUES_FIELDS) for values in audit.values),
-        assessments=tuple(_accounts(audit.assessments, hidden)),
-        tables=tuple(replace(t, ratio_allowed=ratio_allowed(t.steady, alpha)) for t in tables),
-        job_tables=tuple(_job_tables(audit, hidden, below)),
-        across_jobs=tuple(_across(each, hidden[each.assessment]) for each in audit.across_jobs),
-        blank_effects=tuple(
-            _effect(audit, each, hidden[each.assessment]) for each in audit.blank_effects
+        assessments=tuple(_copy_assessments(audit.assessments, hidden)),
+        tables=tuple(
+            _copy_table(audit, table, hidden[table.assessment], minimum) for table in audit.tables
         ),
-        public=audit.public and without_small_categories(audit.public),
+        job_tables=tuple(_copy_job_tables(audit, hidden, minimum)),
+        across_jobs=tuple(
+            _copy_across_jobs(analysis, hidden[analysis.assessment])
+            for analysis in audit.across_jobs
+        ),
+        blank_effects=tuple(
+            _copy_blank_effect(audit, effect, hidden[effect.assessment])
+            for effect in audit.blank_effects
+        ),
+        public=without_small_categories(audit.public) if audit.public else None,
         excluding_small=None,
         eeo1_only=None,
     )
 
 
-def for_the_public(audit: HiringAudit) -> HiringAudit:
-    """What the summary to publish is made from. Leaving people out must not change a finding."""
-    if audit.public is None:
-        return audit
-    for table, published in zip(audit.tables, audit.public.tables, strict=True):
-        for line, other in _changed_findings(audit, table, published):
-            raise FairsectError(
-                f"the summary would leave out {count_people(audit.left_out_of_summary)} of small "
-                "categories outside EEO-1, so as not to reveal their results, but that moves the "
-                f"ratio of {short_name(audit, line.key)} in {quote(table.assessment)} across "
-                f"four-fifths, from {impact(line.impact_ratio)} to {impact(other.impact_ratio)}.",
-                f"count them as unknown with {option_name('unknown')}, or show their results with "
-                f"{option_with('hide_below', '0')}.",
-            )
-    return audit.public
+# Step 1: choosing the rows.
 
 
-def _changed_findings(
-    audit: HiringAudit, table: ImpactTable, published: ImpactTable
-) -> Iterator[tuple[Category, Category]]:
-    """The rule's own categories that are significantly below four-fifths in only one of the two."""
-    if not all(column.has_eeo1 for column in audit.values):
-        return
-    for whole, shown in ((table, published), (table.steady, published.steady)):
-        for other in (line for line in shown.categories if line.impact_ratio is not None):
-            line = whole.category(other.key)
-            is_finding = "below_and_significant" in (line.reading, other.reading)
-            crosses = line.below_four_fifths is (not other.below_four_fifths)
-            if line.may_be_reference and is_finding and crosses:
-                yield line, other
+def _plan(audit: HiringAudit, minimum: int) -> _Plan:
+    """Choose the rows to withhold, and find the small categories that they would not protect.
+
+    Within a group of linked assessments, a row that is withheld once stays withheld, because a
+    later table would reveal it. So a complementary row must not be one that a later table needs.
+    """
+    exposures = [item for table in audit.tables for item in _exposed_by_ratios(table, minimum)]
+    exposures += _exposed_by_findings(audit, minimum)
+    required = {item.name: _required_rows(audit, item, minimum) for item in audit.assessments}
+
+    hidden: dict[str, set[RowId]] = {}
+    for linked in _linked_assessments(audit):
+        rows: set[RowId] = set()
+        for position, assessment in enumerate(linked):
+            tables = audit.tables_of(assessment)
+            small = _small_rows(tables, minimum)
+            still_required = {row for later in linked[position:] for row in required[later.name]}
+            graph = DisclosureGraph(assessment, tables, minimum)
+            rows = rows | {row_id(category.key) for category in small}
+            rows = rows | graph.complementary_rows(rows, still_required)
+            hidden[assessment.name] = rows
+
+            for category in graph.exposed_categories(rows):
+                exposures.append(Exposure(assessment.name, category, Leak.SUBTRACTION))
+            for category in small:
+                if row_id(category.key) in still_required:
+                    exposures.append(Exposure(assessment.name, category, Leak.LATER_TABLE))
+    return _Plan(hidden, exposures)
 
 
-def _is_small(line: Category, below: int) -> bool:
-    return line.applicants is not None and line.applicants < below
-
-
-def _sequences(audit: HiringAudit) -> list[list[Assessment]]:
-    """The assessments whose counts give one another's: the stages, or those of one column."""
-    found: dict[str | None, list[Assessment]] = {}
+def _linked_assessments(audit: HiringAudit) -> list[list[Assessment]]:
+    """Group the assessments whose counts reveal one another's: the stages, or one column's."""
+    groups: dict[str | None, list[Assessment]] = {}
     for assessment in audit.assessments:
-        column = None if assessment.kind in ("stage", "funnel") else assessment.column
-        found.setdefault(column, []).append(assessment)
-    return list(found.values())
+        column = None if assessment.is_in_funnel else assessment.column
+        groups.setdefault(column, []).append(assessment)
+    return list(groups.values())
 
 
-def _withholding(audit: HiringAudit, below: int) -> tuple[dict[str, set[Row]], list[Exposure]]:
-    """The rows to withhold in each assessment, and the small categories that stay exposed."""
-    exposures = [found for table in audit.tables for found in _exposed_by_ratios(table, below)]
-    exposures += _exposed_by_findings(audit, below)
-    needed = {about.name: _needed(audit, about, below) for about in audit.assessments}
-    hidden: dict[str, set[Row]] = {}
-    for sequence in _sequences(audit):
-        rows: set[Row] = set()
-        for place, about in enumerate(sequence):
-            tables = audit.tables_of(about)
-            small = [c for table in tables for c in table.categories if _is_small(c, below)]
-            rows = rows | {row_of(line.key) for line in small}
-            later = {row for step in sequence[place:] for row in needed[step.name]}
-            subtraction = Subtraction(about, tables, below)
-            hidden[about.name] = rows = rows | subtraction.complement(rows, later)
-            why = (
-                "subtraction would give its results, unless a reference or a row with a finding "
-                "were withheld too"
-            )
-            exposures += (Exposure(about.name, c, why) for c in subtraction.exposed(rows))
-            why = "a later table gives its results, in a row that is a reference or has a finding"
-            exposures += (Exposure(about.name, c, why) for c in small if row_of(c.key) in later)
-    return hidden, exposures
+def _required_rows(audit: HiringAudit, assessment: Assessment, minimum: int) -> set[RowId]:
+    """Return the rows that must be shown: references and rows with a finding, unless small."""
+    tables = audit.tables_of(assessment)
+    rows = {row_id(gap.category.key) for gap in _all_disparities(audit, assessment)}
+    rows.update(_other_references(audit, assessment))
+    for table in tables:
+        references = (table.reference, table.for_findings.reference)
+        rows.update(row_id(key) for key in references if key)
+    return rows - {row_id(category.key) for category in _small_rows(tables, minimum)}
 
 
-def _needed(audit: HiringAudit, about: Assessment, below: int) -> set[Row]:
-    """The rows, other than the small ones, that are references or have a finding."""
-    tables = [compared for table in audit.tables_of(about) for compared in (table, table.steady)]
-    keys = [gap.line.key for gap in _gaps(audit, about)]
-    keys += (table.reference for table in tables if table.reference)
-    small = {row_of(c.key) for table in tables for c in table.categories if _is_small(c, below)}
-    return {*map(row_of, keys), *_other_references(audit, about)} - small
+def _all_disparities(audit: HiringAudit, assessment: Assessment) -> list[Disparity]:
+    return [
+        *findings.overall_disparities(audit, assessment),
+        *findings.disparities_within_jobs(audit, assessment),
+        *findings.disparities_against_tiny(audit, assessment),
+    ]
 
 
-def _gaps(audit: HiringAudit, about: Assessment) -> list[Disparity]:
-    within_jobs = disparities(audit, about, within_jobs=True)
-    return [*disparities(audit, about), *within_jobs, *against_tiny(audit, about)]
+def _other_references(audit: HiringAudit, assessment: Assessment) -> dict[RowId, Leak]:
+    """Return the rows that serve as a reference outside the rule's tables, and how each does."""
+    references = {}
+    for gap in _all_disparities(audit, assessment):
+        if gap.category.clear_gap:
+            references[row_id(gap.category.clear_gap.against)] = Leak.IS_COMPARED_WITH
+    for analysis in findings.across_jobs_of(audit, assessment):
+        if analysis.reference:
+            references[row_id(analysis.reference)] = Leak.IS_REFERENCE_WITHIN_JOBS
+    return references
 
 
-def _other_references(audit: HiringAudit, about: Assessment) -> dict[Row, str]:
-    """The rows that others are compared with outside the rule's tables, and how."""
-    clear = (gap.line.clear_gap for gap in _gaps(audit, about))
-    pooled = (answer.reference for answer in audit.across_jobs if answer.assessment == about.name)
-    return {row_of(gap.against): "a finding compares another with it" for gap in clear if gap} | {
-        row_of(key): "it is the reference within the same jobs" for key in pooled if key
-    }
+def _small_rows(tables: Sequence[ImpactTable], minimum: int) -> list[Category]:
+    return [row for table in tables for row in table.categories if _is_small(row, minimum)]
 
 
-def _can_withhold(audit: HiringAudit, below: int) -> bool:
-    return not any(_withholding(version, below)[1] for version in (audit, audit.public) if version)
+def _is_small(category: Category, minimum: int) -> bool:
+    return category.applicants is not None and category.applicants < minimum
 
 
-def _refusal(audit: HiringAudit, exposures: Sequence[Exposure], below: int) -> FairsectError:
-    first = exposures[0]
-    where = f" in {quote(first.assessment)}" if len(audit.assessments) > 1 else ""
-    hint = f"leave out {option_name('hide_below')}"
-    sizes = {c.applicants or 0 for t in audit.tables for c in t.categories if _is_small(c, below)}
-    lower = (size for size in sorted(sizes - {1}, reverse=True) if _can_withhold(audit, size))
-    if limit := next(lower, None):
-        hint += f", or lower it to {limit:,}"
-    if audit.excluding_small and _can_withhold(audit.excluding_small, below):
-        hint += (
-            f". Or take the categories under 2% out of the ratios with "
-            f"{option_name('exclude_small')}, as the rule allows"
+# Step 2: refusing a request that cannot be met.
+
+
+def _exposed_by_ratios(table: ImpactTable, minimum: int) -> Iterator[Exposure]:
+    """Yield the small categories whose results follow from the other rows' ratios."""
+    for ratios in (table, table.for_findings):
+        if ratios.reference and _is_small(ratios.category(ratios.reference), minimum):
+            yield Exposure(table.assessment, ratios.category(ratios.reference), Leak.IS_REFERENCE)
+
+    highest_rate = table.category(table.reference).rate if table.reference else None
+    compared = [row for row in table.categories if not Why.UNDER_TWO_PERCENT.explains(row.excluded)]
+    nobody_selected = not any(row.selected for row in compared)
+    for row in compared:
+        if row.selected or not _is_small(row, minimum):
+            continue
+        # If a single selection would have made this category the reference, a reader who sees
+        # another reference knows that it had none.
+        one_would_lead = (
+            highest_rate and row.may_be_reference and highest_rate * (row.applicants or 0) < 1
         )
-    if audit.eeo1_only and _can_withhold(audit.eeo1_only, below):
-        hint += f". Or count the values outside EEO-1 as unknown with {option_name('unknown')}"
+        if one_would_lead or nobody_selected:
+            yield Exposure(table.assessment, row, Leak.NOBODY_SELECTED)
+
+
+def _exposed_by_findings(audit: HiringAudit, minimum: int) -> Iterator[Exposure]:
+    """Yield the small categories that the auditor's answer would have to name."""
+    headline_names_flags = findings.conclude(audit).verdict is Verdict.FLAGGED_UNCORRECTED
+    for assessment in audit.assessments:
+        named = [
+            gap.category.key
+            for gap in _all_disparities(audit, assessment)
+            if gap.is_clear or (headline_names_flags and gap.is_flagged)
+        ]
+        references = _other_references(audit, assessment)
+        for category in _small_rows(audit.tables_of(assessment), minimum):
+            if category.key in named:
+                yield Exposure(assessment.name, category, Leak.HAS_FINDING)
+            elif leak := references.get(row_id(category.key)):
+                yield Exposure(assessment.name, category, leak)
+
+
+def _cannot_withhold_error(audit: HiringAudit, exposure: Exposure, minimum: int) -> FairsectError:
+    """Return the error for an exposure, with each remedy that would make the request possible."""
+    hide_below = option_name("hide_below")
+    if lower := _highest_workable_minimum(audit, minimum):
+        remedies = [f"leave out {hide_below}, or lower it to {lower:,}."]
+    else:
+        remedies = [f"leave out {hide_below}."]
+    if audit.excluding_small and _can_withhold(audit.excluding_small, minimum):
+        remedies.append(
+            "Or take the categories under 2% out of the ratios with "
+            f"{option_name('exclude_small')}, as the rule allows."
+        )
+    if audit.eeo1_only and _can_withhold(audit.eeo1_only, minimum):
+        remedies.append(
+            f"Or count the values outside EEO-1 as unknown with {option_name('unknown')}."
+        )
+
+    category = exposure.category
+    name = f"{category_name(audit, category.key)} ({count_people(category.applicants)})"
+    if len(audit.assessments) > 1:
+        name = f"{name} in {quote(exposure.assessment)}"
     return FairsectError(
-        f"{option_name('hide_below')} cannot withhold {short_name(audit, first.line.key)} "
-        f"({count_people(first.line.applicants)}){where}: {first.why}.",
-        f"{hint}.",
+        f"{hide_below} cannot withhold {name}: {LEAK_EXPLANATIONS[exposure.leak]}.",
+        " ".join(remedies),
     )
 
 
-def _exposed_by_ratios(table: ImpactTable, below: int) -> Iterator[Exposure]:
-    for compared in (table, table.steady):
-        if compared.reference and _is_small(line := compared.category(compared.reference), below):
-            why = "it is the reference, so the other categories' ratios would reveal its rate"
-            yield Exposure(table.assessment, line, why)
-    highest = table.category(table.reference).rate if table.reference else None
-    compared_lines = [c for c in table.categories if not Why.UNDER_TWO_PERCENT.explains(c.excluded)]
-    nobody = not any(line.selected for line in compared_lines)
-    for line in (c for c in compared_lines if _is_small(c, below) and not c.selected):
-        # Had one of them been selected, they would have been the reference.
-        would_lead = highest and line.may_be_reference and highest * (line.applicants or 0) < 1
-        if would_lead or nobody:
-            why = "the rule's ratios would reveal that nobody in it was selected"
-            yield Exposure(table.assessment, line, why)
+def _highest_workable_minimum(audit: HiringAudit, minimum: int) -> int | None:
+    """Return the largest size of a small category that would work as `hide_below`, if any."""
+    sizes = {category.applicants or 0 for category in _small_rows(audit.tables, minimum)}
+    for size in sorted(sizes - {1}, reverse=True):  # A minimum of 1 would withhold nobody.
+        if _can_withhold(audit, size):
+            return size
+    return None
 
 
-def _exposed_by_findings(audit: HiringAudit, below: int) -> Iterator[Exposure]:
-    names_every_flag = conclude(audit).verdict == "perhaps"
-    for about in audit.assessments:
-        lines = [line for table in audit.tables_of(about) for line in table.categories]
-        gaps = _gaps(audit, about)
-        named = [
-            gap.line.key for gap in gaps if gap.stands or (names_every_flag and gap.is_flagged)
-        ]
-        references = _other_references(audit, about)
-        for line in (line for line in lines if _is_small(line, below)):
-            if line.key in named:
-                why = "its rate is significantly below another's, and that finding would go"
-                yield Exposure(about.name, line, why)
-            elif row_of(line.key) in references:
-                yield Exposure(about.name, line, references[row_of(line.key)])
+def _can_withhold(audit: HiringAudit, minimum: int) -> bool:
+    versions = [audit, audit.public] if audit.public else [audit]
+    return not any(_plan(version, minimum).exposures for version in versions)
 
 
-def _withheld(line: Category, below: int) -> Category:
-    blank = withheld(line.key, below, may_be_reference=line.may_be_reference)
-    is_for_its_size = line.withheld or _is_small(line, below)
-    return blank if is_for_its_size else replace(blank, excluded=Why.WITHHELD_WITH_OTHERS())
+# Step 3: copying the audit.
 
 
-def _table(
-    table: ImpactTable, fullest: ImpactTable, hidden: Collection[Row], below: int
+def _copy_table(
+    audit: HiringAudit, table: ImpactTable, hidden: Collection[RowId], minimum: int
 ) -> ImpactTable:
-    """Each withheld category of the `fullest` table gets a row, or its absence would tell."""
-
-    def shown(compared: Compared) -> tuple[Category, ...]:
-        lines = {row_of(line.key): line for line in compared.categories}
-        listed = [
-            line
-            for line in fullest.categories
-            if _is_small(line, below) or row_of(line.key) in hidden or row_of(line.key) in lines
-        ]
-        return tuple(
-            carry_over(lines[row], _CATEGORY_FIELDS)
-            if row in lines and row not in hidden
-            else _withheld(line, below)
-            for row, line in ({row_of(line.key): line for line in listed} | lines).items()
-        )
-
-    steady = table.without_tiny_reference
-    if steady is not None:
-        steady = carry_over(steady, _REFERENCE_FIELDS, categories=shown(steady))
-    allowed = f"{_TABLE_FIELDS} {_REFERENCE_FIELDS}"
-    return carry_over(table, allowed, categories=shown(table), without_tiny_reference=steady)
+    """Return an overall table with its hidden rows blanked, and a bound from the rows shown."""
+    all_categories = _all_categories(audit, table)
+    without_tiny = table.without_tiny_reference
+    if without_tiny is not None:
+        rows = _copy_rows(without_tiny, all_categories, hidden, minimum)
+        without_tiny = carry_over(without_tiny, _REFERENCE_FIELDS, categories=rows)
+    copy = carry_over(
+        table,
+        f"{_TABLE_FIELDS} {_REFERENCE_FIELDS}",
+        categories=_copy_rows(table, all_categories, hidden, minimum),
+        without_tiny_reference=without_tiny,
+    )
+    bound = lowest_ratio_bound(copy.for_findings, alpha_of(audit.confidence))
+    return replace(copy, ratio_allowed=bound)
 
 
-def _job_tables(
-    audit: HiringAudit, hidden: Mapping[str, Collection[Row]], below: int
-) -> Iterator[ImpactTable]:
-    """The jobs add up to the whole, so where one job's row is withheld, so is that table of all.
+def _copy_rows(
+    table: RatioTable, all_categories: Sequence[Category], hidden: Collection[RowId], minimum: int
+) -> tuple[Category, ...]:
+    """Return a table's rows, with the hidden ones blanked.
 
-    The rule does not ask for these tables, and what they show together is in `across_jobs`.
+    A withheld category gets a row even if none of its people reached this assessment, because its
+    absence would reveal that they were all rejected earlier.
     """
-    with_small = {
-        (table.assessment, table.attributes)
-        for table in audit.job_tables
-        if any(
-            _is_small(c, below) or row_of(c.key) in hidden[table.assessment]
-            for c in table.categories
-        )
-    }
-    for sequence in _sequences(audit):
-        for earlier, later in pairwise(sequence):
-            with_small |= {(later.name, by) for name, by in with_small if name == earlier.name}
-    fullest = {table.attributes: table for table in audit.tables_of(audit.largest)}
+    present = {row_id(row.key): row for row in table.categories}
+    listed = {}
+    for category in all_categories:
+        row = row_id(category.key)
+        if row in present or row in hidden or _is_small(category, minimum):
+            listed[row] = category
+    listed.update(present)
+
+    rows = []
+    for row, category in listed.items():
+        if row in present and row not in hidden:
+            rows.append(carry_over(category, _CATEGORY_FIELDS))
+        else:
+            rows.append(_blank_row(category, minimum))
+    return tuple(rows)
+
+
+def _all_categories(audit: HiringAudit, table: ImpactTable) -> Sequence[Category]:
+    """Return the rows of the largest assessment's table by the same attributes."""
+    tables = audit.tables_of(audit.largest)
+    return next(other.categories for other in tables if other.attributes == table.attributes)
+
+
+def _blank_row(category: Category, minimum: int) -> Category:
+    """Return a row without figures, which says whether it is small or complementary."""
+    blank = withheld_category(category.key, minimum, may_be_reference=category.may_be_reference)
+    if category.withheld or _is_small(category, minimum):
+        return blank
+    return replace(blank, excluded=Why.WITHHELD_WITH_OTHERS())
+
+
+def _copy_job_tables(
+    audit: HiringAudit, hidden: Mapping[str, Collection[RowId]], minimum: int
+) -> Iterator[ImpactTable]:
+    """Yield the jobs' tables. If one job's table has a row to withhold, every job's is blanked.
+
+    The jobs add up to the overall table, so the other jobs would reveal that row by subtraction.
+    Little is lost: the rule does not ask for these tables, and `across_jobs` summarises them.
+    """
+    # Pairs of an assessment's name and a table's attributes.
+    blanked = set()
     for table in audit.job_tables:
-        if (table.assessment, table.attributes) not in with_small:
+        for row in table.categories:
+            if _is_small(row, minimum) or row_id(row.key) in hidden[table.assessment]:
+                blanked.add((table.assessment, table.attributes))
+    for linked in _linked_assessments(audit):
+        for earlier, later in pairwise(linked):
+            blanked |= {
+                (later.name, attributes) for name, attributes in blanked if name == earlier.name
+            }
+
+    for table in audit.job_tables:
+        if (table.assessment, table.attributes) not in blanked:
             yield table
             continue
-        # Every job lists the same categories, since one that a job lacks would be an equation.
-        lines = tuple(_withheld(line, below) for line in fullest[table.attributes].categories)
+        # Every job lists the same categories, since a missing row would reveal a count of 0.
         yield carry_over(
             table,
             _TABLE_FIELDS,
-            categories=lines,
+            categories=tuple(_blank_row(row, minimum) for row in _all_categories(audit, table)),
             reference=None,
             undefined=Why.RATIOS_WOULD_REVEAL(),
             without_tiny_reference=None,
         )
 
 
-def _accounts(
-    assessments: Sequence[Assessment], hidden: Mapping[str, Collection[Row]]
+def _copy_assessments(
+    assessments: Sequence[Assessment], hidden: Mapping[str, Collection[RowId]]
 ) -> Iterator[Assessment]:
-    """Without the totals that withheld people's results go into. The rule asks for none of them."""
+    """Yield the assessments without the totals that include withheld people's results.
+
+    The rule asks for none of those totals.
+    """
     follows_withheld_stage = False
     for assessment in assessments:
         has_withheld = bool(hidden[assessment.name])
@@ -460,7 +421,7 @@ def _accounts(
         yield carry_over(
             assessment,
             _ASSESSMENT_FIELDS,
-            # Those assessed at a stage are those who passed the one before.
+            # The people assessed at a stage are those who passed the one before.
             assessed=None if is_stage and follows_withheld_stage else assessment.assessed,
             selected=None if has_withheld else assessment.selected,
             median=None if has_withheld else assessment.median,
@@ -469,25 +430,33 @@ def _accounts(
             follows_withheld_stage = True
 
 
-def _across(pooled: AcrossJobs, hidden: Collection[Row]) -> AcrossJobs:
+def _copy_across_jobs(analysis: AcrossJobs, hidden: Collection[RowId]) -> AcrossJobs:
+    """Return an analysis without its hidden rows, and without the overall test if it has any."""
     shown = tuple(
-        carry_over(line, _JOB_COMPARISON_FIELDS)
-        for line in pooled.categories
-        if row_of(line.key) not in hidden
+        carry_over(comparison, _JOB_COMPARISON_FIELDS)
+        for comparison in analysis.categories
+        if row_id(comparison.key) not in hidden
     )
-    if len(shown) == len(pooled.categories):
+    if len(shown) == len(analysis.categories):
         allowed = f"{_ACROSS_JOBS_FIELDS} chi_squared freedom p_value"
-        return carry_over(pooled, allowed, categories=shown)
+        return carry_over(analysis, allowed, categories=shown)
     return carry_over(
-        pooled, _ACROSS_JOBS_FIELDS, categories=shown, chi_squared=None, freedom=None, p_value=None
+        analysis,
+        _ACROSS_JOBS_FIELDS,
+        categories=shown,
+        chi_squared=None,
+        freedom=None,
+        p_value=None,
     )
 
 
-def _effect(audit: HiringAudit, effect: BlankEffect, hidden: Collection[Row]) -> BlankEffect:
+def _copy_blank_effect(
+    audit: HiringAudit, effect: BlankEffect, hidden: Collection[RowId]
+) -> BlankEffect:
+    """Return the effect of blanks, without its figures if they involve a row that is not shown."""
     tables = audit.tables_of(audit.assessment(effect.assessment))
-    shown = [line.key for t in tables for line in t.categories if row_of(line.key) not in hidden]
-    named = filter(None, (effect.key, effect.reference, effect.reference_with_blanks))
-    is_shown = all(key in shown for key in named)
-    if is_shown:
+    shown = {row_id(row.key) for table in tables for row in table.categories}.difference(hidden)
+    involved = (effect.key, effect.reference, effect.reference_with_blanks)
+    if all(row_id(key) in shown for key in involved if key):
         return carry_over(effect, _BLANK_EFFECT_FIELDS)
     return BlankEffect(effect.assessment, effect.counted_as)
