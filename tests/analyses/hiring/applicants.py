@@ -3,6 +3,8 @@
 import pandas as pd
 
 import fairsect
+from fairsect.analyses.hiring.answer import hiring_answer
+from fairsect.render.outline import FULL_TEXT
 
 ITEMS = {"auditor": "A firm", "data_source": "The tracking system", "data_explanation": "All"}
 ITEMS |= {"audit_date": "2026-03-01", "distribution_date": "2024-07-05"}
@@ -38,6 +40,11 @@ def figures(table, field="impact_ratio"):
 
 def headline(report):
     return report.to_text(width=2000).splitlines()[0]
+
+
+def key_points(report):
+    """The text of each key point of the auditor's answer, by its label."""
+    return {point.label: point.text for point in hiring_answer(report, FULL_TEXT).points}
 
 
 def summary(report):

@@ -6,10 +6,13 @@ import re
 import openpyxl
 import pandas as pd
 import pytest
+from applicants import key_points
+from media import in_order
 from samples import counts
 
 import fairsect
 from fairsect import FairsectError
+from fairsect.analyses.hiring.findings import Verdict, conclude
 
 ITEMS = {"auditor": "A", "data_source": "x", "data_explanation": "y"}
 ITEMS |= {"audit_date": "2026-03-01", "distribution_date": "2024-07-05"}
@@ -50,23 +53,30 @@ class TestHeadline:
     def test_the_clean_answer_comes_before_a_tiny_references(self, options):
         """A half over 7 of 10 is 0.71, for three races, by race and by both. No p is under 0.3."""
         cells = dict.fromkeys(self.LEVEL, (195, 400)) | {PACIFIC: (7, 10)}
-        headline = lines(audit(cells, **options))[0]
-        assert re.match("Tiny references aside, no (category|gap)", headline)
-        assert "6 of the rule's own ratios are below four-fifths (none significantly)." in headline
+        report = audit(cells, **options)
+        conclusion = conclude(report)
+        assert conclusion.verdict in (Verdict.ONLY_AGAINST_TINY, Verdict.TOO_FEW_TO_TELL)
+        assert [gap.category.reading for gap in conclusion.against_tiny] == ["too_few_to_tell"] * 6
+        headline = lines(report)[0]
+        assert in_order(headline, "Tiny references", "no")
+        assert in_order(headline, "tiny reference", "6", "below four-fifths", "none")
 
     def test_a_tiny_reference_does_not_excuse_a_gap_beyond_chance(self):
-        headline = lines(audit(self.LEVEL | {PACIFIC: (25, 25)}))[0]
-        assert headline.startswith("Tiny references aside, no category")
-        assert "Tiny as the reference is, there is evidence of adverse impact" in headline
+        report = audit(self.LEVEL | {PACIFIC: (25, 25)})
+        conclusion = conclude(report)
+        assert conclusion.verdict is Verdict.ONLY_AGAINST_TINY
+        assert conclusion.lead.is_clear_and_below
+        assert in_order(lines(report)[0], "Tiny references", "no category")
+        assert in_order(lines(report)[0], "Tiny", "adverse impact", "50%", PACIFIC)
 
     # 35 against 50 of 100 has Fisher's p of 0.045.
     FEW = {"White": (50, 100), "Black": (35, 100), "Asian": (45, 100)}  # noqa: RUF012
 
     def test_the_customary_test_decides_alone_only_where_it_is_the_only_one(self):
         two = {race: self.FEW[race] for race in ("White", "Black")}
-        assert lines(audit(two))[0].startswith("There is evidence of adverse impact")
+        assert conclude(audit(two)).verdict is Verdict.ADVERSE_IMPACT
         three = audit(self.FEW)
-        assert lines(three)[0].startswith("No gap is beyond")
+        assert conclude(three).verdict is Verdict.FLAGGED_UNCORRECTED
         assert three.tables[1].category({"race": "Black"}).reading == "below_and_significant"
 
     @pytest.mark.parametrize("jobs", [{}, {"job": "job"}])
@@ -74,11 +84,9 @@ class TestHeadline:
         """35% of 1,000 is 6.8 standard deviations below 50% of 1,000, and 2.3 below 25 of 49."""
         frame = frame_of({"White": (500, 1000), "Black": (350, 1000), "Asian": (25, 49)})
         report = of_rows(frame.assign(job="a"), prediction="p", count="n", **jobs)
-        assert re.match(
-            "There is evidence of adverse impact: Black.* 70% as often as White.* Against the "
-            "reference, Asian.* 0.686",
-            lines(report)[0],
-        )
+        assert conclude(report).verdict is Verdict.ADVERSE_IMPACT
+        facts = "adverse impact", "Black", "70%", "White", "reference", "Asian", "0.686"
+        assert in_order(lines(report)[0], *facts)
         for table in (report.tables[1], *report.across_jobs[1:2]):
             [line] = (line for line in table.categories if line.clear_gap)
             assert not line.significant_among_all
@@ -92,45 +100,52 @@ class TestHeadline:
             "b": {"White": (40, 200), "Black": (132, 800), "Asian": (95, 500)},
         }
         frame = pd.concat(frame_of(c).assign(job=job) for job, c in jobs.items())
-        headline = lines(of_rows(frame, prediction="p", count="n", job="job"))[0]
-        assert "within the same jobs no such gap is clear. The customary uncorrected" in headline
+        report = of_rows(frame, prediction="p", count="n", job="job")
+        assert conclude(report).verdict is Verdict.NOT_WITHIN_JOBS
+        assert in_order(lines(report)[0], "same jobs", "uncorrected", "flags")
 
     def test_a_gap_on_few_people_says_how_few(self):
-        assert "That rests on 1 person." in lines(audit(self.LEVEL | {PACIFIC: (0, 1)}))[0]
+        report = audit(self.LEVEL | {PACIFIC: (0, 1)})
+        assert conclude(report).verdict is Verdict.TOO_FEW_TO_TELL
+        assert in_order(lines(report)[0], PACIFIC, "0%", "1 person")
 
     def test_the_rules_own_ratios_follow_what_may_be_chance(self):
-        headline = lines(audit(self.FEW | {PACIFIC: (7, 10)}))[0]
-        assert re.match("No gap is beyond .* may still raise. Against a tiny reference", headline)
+        report = audit(self.FEW | {PACIFIC: (7, 10)})
+        assert conclude(report).verdict is Verdict.FLAGGED_UNCORRECTED
+        assert re.match("No gap .*chance.* uncorrected .* tiny reference", lines(report)[0])
 
     def test_among_more_chance_comes_first(self):
-        headline = lines(audit(self.FEW | {"Latino": (45, 100)}))[0]
-        assert headline.startswith("No gap is beyond what chance gives among this many categories.")
-        assert "uncorrected test flags Black or African American" in headline
-        assert "which an agency may still raise." in headline
+        report = audit(self.FEW | {"Latino": (45, 100)})
+        assert conclude(report).verdict is Verdict.FLAGGED_UNCORRECTED
+        assert in_order(lines(report)[0], "chance", "uncorrected", "Black")
+        assert "agency" in lines(report)[0]
 
     @pytest.mark.parametrize(
-        ("asian", "opening"), [(4500, "A gap is significant"), (4850, "No gap is beyond")]
+        ("asian", "verdict"), [(4500, Verdict.SIGNIFICANT_GAP), (4850, Verdict.FLAGGED_UNCORRECTED)]
     )
-    def test_a_gap_above_four_fifths_is_held_to_the_same_correction(self, asian, opening):
+    def test_a_gap_above_four_fifths_is_held_to_the_same_correction(self, asian, verdict):
         """Their z is -7.1 or -2.1, and a sixth of 0.05 needs 2.6."""
         cells = {"White": (5000, 10_000), "Asian": (asian, 10_000), "Latino": (49, 100)}
-        assert lines(audit(cells | {"Black": (39, 100)}))[0].startswith(opening)
+        assert conclude(audit(cells | {"Black": (39, 100)})).verdict is verdict
 
 
 def test_where_most_have_the_best_score_the_pass_mark_that_is_offered_finds_the_gap():
     rows = {"sex": list("MMFF"), "race": ["White"] * 4, "s": [5, 2] * 2, "n": [70, 30, 40, 60]}
-    assert "add --threshold 5." in " ".join(lines(of_rows(rows, score="s", count="n")))
-    said = lines(of_rows(rows, score="s", count="n", threshold=5))
-    assert said[0].startswith("There is evidence of adverse impact: Female")
-    assert "add --threshold" not in " ".join(said)
+    assert in_order(" ".join(lines(of_rows(rows, score="s", count="n"))), "--threshold 5")
+    report = of_rows(rows, score="s", count="n", threshold=5)
+    assert conclude(report).verdict is Verdict.ADVERSE_IMPACT
+    assert in_order(lines(report)[0], "adverse impact", "Female", "57%")
+    assert "--threshold" not in " ".join(lines(report))
 
 
 def test_what_may_be_chance_elsewhere_has_its_own_sentence():
     women = {"a": 10, "b": 20, "c": 35}
     rows = {"sex": ["F"] * 100 + ["M"] * 100, "race": ["White"] * 200}
     rows |= {name: [i < k for k in (k, 50) for i in range(100)] for name, k in women.items()}
-    said = "significant in “b”. In “c” some are too, but that may be chance."
-    assert any(line.endswith(said) for line in lines(of_rows(rows, prediction=[*women])))
+    clear, doubtful = key_points(of_rows(rows, prediction=[*women]))["Elsewhere"].split(". ")
+    assert in_order(clear, "significant", "“b”")
+    assert "chance" not in clear
+    assert in_order(doubtful, "“c”", "chance")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from applicants import audit, figures, headline, hired, summary
 
 from fairsect import FairsectError
+from fairsect.analyses.hiring.suppression import LEAK_EXPLANATIONS, Leak
 
 LARGE = {"White": (200, 400), "Black": (70, 200)}
 OPTIONS = {
@@ -19,6 +20,10 @@ OPTIONS = {
     "a rank": {"score": "score", "lower_is_better": True},
     "stages by job": {"stage": ["screen", "offer"], "job": "job"},
 }
+
+
+def refused_for(leak):
+    return pytest.raises(FairsectError, match=re.escape(LEAK_EXPLANATIONS[leak]))
 
 
 def with_results(people, seed):
@@ -151,16 +156,16 @@ class TestHideBelow:
         assert hidden.assessments[0].selected is None
 
     @pytest.mark.parametrize(
-        ("asian", "reason"),
+        ("asian", "leak"),
         [
-            ((20, 28), "it is the reference"),
-            ((0, 1), "nobody in it was selected"),
-            ((2, 28), "that finding would go"),
+            ((20, 28), Leak.IS_REFERENCE),
+            ((0, 1), Leak.NOBODY_SELECTED),
+            ((2, 28), Leak.HAS_FINDING),
         ],
     )
-    def test_it_is_refused_where_the_figures_would_reveal_the_result(self, asian, reason, tmp_path):
+    def test_it_is_refused_where_the_figures_would_reveal_the_result(self, asian, leak, tmp_path):
         frame = hired(LARGE | {("Male", "Asian"): asian})
-        with pytest.raises(FairsectError, match=reason):
+        with refused_for(leak):
             audit(frame, prediction="hired", hide_below=30, html=tmp_path / "summary.html")
         assert not list(tmp_path.iterdir())
         assert audit(frame, prediction="hired", hide_below=asian[1]).tables[1].reference
@@ -183,8 +188,9 @@ class TestHideBelow:
     def test_it_is_refused_where_only_a_finding_could_hide_the_row(self):
         """Men, less White men, who are the reference, and Black men, who have a finding."""
         frame = hired(LARGE | {"Asian": (12, 28)})
-        with pytest.raises(FairsectError, match=r"(?s)subtraction would give.* lower it to 14"):
+        with refused_for(Leak.SUBTRACTION) as refusal:
             audit(frame, prediction="hired", hide_below=30)
+        assert "lower it to 14" in str(refusal.value)
         assert audit(frame, prediction="hired", hide_below=14).tables[1].reference
 
     @pytest.mark.parametrize(("asian", "helps"), [((30, 100), False), ((3, 10), True)])
@@ -196,14 +202,14 @@ class TestHideBelow:
             "Black": (140, 400),
         }
         frame = hired(cells | {("Male", "AIAN"): (1, 3), ("Male", "Asian"): asian})
-        with pytest.raises(FairsectError, match="subtraction would give") as refusal:
+        with refused_for(Leak.SUBTRACTION) as refusal:
             audit(frame, prediction="hired", hide_below=5)
         assert ("exclude_small" in str(refusal.value)) is helps
         options = {"prediction": "hired", "hide_below": 5, "exclude_small": True}
         if helps:
             assert figures(audit(frame, **options).tables[1], "withheld")["AIAN"]
         else:
-            with pytest.raises(FairsectError, match="subtraction would give"):
+            with refused_for(Leak.SUBTRACTION):
                 audit(frame, **options)
 
     def test_a_row_with_too_few_to_tell_is_not_withheld_to_hide_another(self):
@@ -269,7 +275,7 @@ def test_unknown_is_offered_where_it_lets_hide_below_work(asian, helps):
     if helps:
         assert audit(frame, **options, unknown="Other").tables[1].unknown == 28
     else:
-        with pytest.raises(FairsectError, match="it is the reference"):
+        with refused_for(Leak.IS_REFERENCE):
             audit(frame, **options, unknown="Other")
 
 
@@ -279,5 +285,5 @@ def test_unknown_is_not_offered_where_the_rows_outside_eeo1_hide_a_small_one():
     with pytest.raises(FairsectError, match="cannot withhold Other") as refusal:
         audit(frame, **options)
     assert "as unknown" not in str(refusal.value)
-    with pytest.raises(FairsectError, match="subtraction would give"):
+    with refused_for(Leak.SUBTRACTION):
         audit(frame, **options, unknown="Other")

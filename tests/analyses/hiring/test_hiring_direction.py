@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from applicants import audit, export, figures, headline, hired, summary
+from media import in_order
 
 import fairsect
 from fairsect import FairsectError
@@ -26,7 +27,7 @@ def test_a_score_named_as_a_rank_or_a_harm_needs_its_direction(name):
     )
     assert figures(lower.tables[1]) == {"White": 1, "Black": 0}
     assert figures(higher.tables[1]) == {"White": 0, "Black": 1}
-    assert "Black or African American applicants scored better (lower)" in headline(lower)
+    assert in_order(headline(lower), "Black", "lower", "0%", "White")
     assert "above the median" not in summary(lower).replace("the rule's above it", "")
 
 

@@ -4,12 +4,14 @@ import make_applicants
 import numpy as np
 import pandas as pd
 import pytest
+from media import in_order
 from samples import counts
 from scipy.stats import fisher_exact
 from statsmodels.stats.contingency_tables import StratifiedTable
 from statsmodels.stats.proportion import proportions_ztest
 
 import fairsect
+from fairsect.analyses.hiring.findings import Verdict, conclude
 
 COLUMNS = {"sex": "sex", "race": "race", "count": "n"}
 
@@ -104,23 +106,25 @@ def test_z_and_fisher():
 
 
 @pytest.mark.parametrize(
-    ("women", "men", "reading", "opening"),
+    ("women", "men", "reading", "verdict", "facts"),
     [
-        ((30, 100), (60, 100), "below_and_significant", "There is evidence of adverse impact"),
+        ((30, 100), (60, 100), "below_and_significant", Verdict.ADVERSE_IMPACT, ["adverse", "50%"]),
+        ((1, 10), (3, 20), "too_few_to_tell", Verdict.TOO_FEW_TO_TELL, ["too few", "67%"]),
         (
-            (1, 10),
-            (3, 20),
-            "too_few_to_tell",
-            "No gap is significant, but for some there are too few",
+            (4500, 10_000),
+            (5000, 10_000),
+            "significant_only",
+            Verdict.SIGNIFICANT_GAP,
+            ["not below", "90%"],
         ),
-        ((4500, 10_000), (5000, 10_000), "significant_only", "A gap is significant, though not"),
-        ((45, 100), (50, 100), "not_below", "No category that could be compared is below"),
+        ((45, 100), (50, 100), "not_below", Verdict.NO_GAP, ["No category", "compared"]),
     ],
 )
-def test_the_readings_are_kept_apart(women, men, reading, opening):
+def test_the_readings_are_kept_apart(women, men, reading, verdict, facts):
     report = audit({("F", "A"): women, ("M", "A"): men})
     assert column(report.tables[0], "reading") == {"M": "reference", "F": reading}
-    assert headline(report).startswith(opening)
+    assert conclude(report).verdict is verdict
+    assert in_order(headline(report), *facts)
 
 
 def test_the_level_is_the_users():
@@ -216,7 +220,8 @@ class TestJobs:
         assert men.jobs_differ
         first = report.job_tables[0]
         assert (first.job, column(first, "selected")) == ({"job": "1000"}, {"M": 512, "F": 89})
-        assert "within the same jobs no such gap is clear" in headline(report)
+        assert conclude(report).verdict is Verdict.NOT_WITHIN_JOBS
+        assert in_order(headline(report), "Female", "68%", "Male", "same jobs")
 
     def test_thirty_jobs_show_together_what_none_does_alone(self):
         report = by_job([[(10, 20), (7, 20)]] * 30)
@@ -227,9 +232,8 @@ class TestJobs:
     def test_a_gap_that_the_mix_of_jobs_hides(self):
         report = by_job([[(80, 100), (240, 400)], [(120, 400), (15, 100)]])
         assert report.tables[0].reference == {"sex": "F"}
-        assert headline(report).startswith(
-            "There is evidence of adverse impact within the same jobs"
-        )
+        assert conclude(report).verdict is Verdict.ADVERSE_WITHIN_JOBS
+        assert in_order(headline(report), "adverse impact", "same jobs", "Female", "Male")
 
     def test_a_few_people_are_not_judged_by_chi_squared(self):
         [women] = by_job([[(2, 20), (0, 200)]]).across_jobs[0].categories

@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from applicants import audit, headline, hired
+from media import in_order
 from statsmodels.stats.proportion import confint_proportions_2indep
+
+from fairsect.analyses.hiring.findings import Verdict, conclude
 
 
 def test_the_headline_gives_the_lowest_ratio_that_remains_possible():
@@ -12,7 +15,8 @@ def test_the_headline_gives_the_lowest_ratio_that_remains_possible():
     report = audit(hired(cells), prediction="hired")
     low, _ = confint_proportions_2indep(180, 400, 200, 400, compare="ratio", method="score")
     assert low - 0.01 < report.tables[0].ratio_allowed <= low
-    assert "a true ratio as low as 0.77 remains possible" in headline(report)
+    assert conclude(report).lowest_bound_table is report.tables[0]
+    assert in_order(headline(report), "0.77", "possible", "sex")
 
 
 def test_it_names_whom_the_bound_does_not_cover():
@@ -47,7 +51,8 @@ def test_withholding_keeps_that_finding_without_its_rates():
     cells = {"White": (320, 800), "Black": (160, 400), "Asian": (40, 100), "AIAN": (2, 8)}
     report = audit(hired(cells | {"Declined": (20, 400)}), prediction="hired", hide_below=10)
     text = report.to_text(width=2000)
-    assert "significantly less often than the rest." in text
+    assert report.tables[1].unknown_is_lower
+    assert in_order(text, "unknown race", "less often")
     assert "5.0%" not in text
 
 
@@ -59,4 +64,6 @@ def test_opposite_gaps_that_cancel_out_are_found_in_their_jobs():
     )
     report = audit(frame, prediction="hired", job="job")
     assert [line.impact_ratio for line in report.tables[0].categories] == [1, 1]
-    assert headline(report) == "There is evidence of adverse impact in some jobs: Driver; Nurse."
+    assert conclude(report).verdict is Verdict.ADVERSE_IN_SOME_JOBS
+    assert in_order(headline(report), "adverse impact", "Driver", "Nurse")
+    assert "Clerk" not in headline(report)

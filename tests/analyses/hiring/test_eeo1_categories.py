@@ -2,10 +2,13 @@
 
 import pandas as pd
 import pytest
-from applicants import audit, figures, headline, hired, summary
+from applicants import audit, figures, headline, hired, key_points, summary
+from media import in_order
 
 import fairsect
 from fairsect import FairsectError
+from fairsect.analyses.hiring.findings import Verdict, conclude
+from fairsect.analyses.hiring.public_summary import SEVERAL_RACES_RULE
 
 HISPANIC, SEVERAL = "Hispanic or Latino", "Two or More Races"
 
@@ -23,7 +26,7 @@ def test_only_an_eeo1_category_is_the_reference_in_any_table():
     ratios = {"White": 1, "Black": 0.36 / white, "Other": 0.8 / white}
     assert figures(report.tables[1]) == pytest.approx(ratios)
     assert figures(report.tables[1], "reading")["Other"] == "not_below"
-    assert "Significantly above the reference" in report.to_text(width=2000)
+    assert in_order(key_points(report)["Not in EEO-1"], "above", "Other", f"{0.8 / white:.3f}")
     assert not report.draft
 
 
@@ -73,7 +76,7 @@ def test_ticks_are_one_category_before_the_small_are_excluded():
     frame = hired({"White": (500, 1000)} | dict.fromkeys(ticks, (4, 16)))
     report = audit(frame, prediction="hired", exclude_small=True)
     assert figures(report.tables[1]) == {"White": 1, SEVERAL: 0.5}
-    assert f"ticked several races counts as {SEVERAL}" in summary(report)
+    assert SEVERAL_RACES_RULE in summary(report)
 
 
 @pytest.mark.parametrize(
@@ -102,10 +105,16 @@ def test_a_sex_that_is_not_plainly_outside_eeo1_keeps_a_draft(value, is_draft):
 @pytest.mark.parametrize("value", ["Asian/Pacific Islander", "ASN"])
 def test_a_value_that_may_be_the_true_reference_prevents_an_all_clear(value):
     frame = hired({"White": (320, 800), "Black": (156, 400), value: (260, 400)})
-    assert headline(audit(frame, prediction="hired")).startswith("There is no full answer yet")
+    unnamed = audit(frame, prediction="hired")
+    conclusion = conclude(unnamed)
+    assert (conclusion.unsettled_reference, conclusion.lowest_bound_table) == (value, None)
+    assert value in headline(unnamed)
+    assert "four-fifths" not in headline(unnamed)
     named = audit(frame, prediction="hired", map={"race": {value: "Asian"}})
     assert figures(named.tables[1])["Black"] == pytest.approx(0.39 / 0.65)
-    assert headline(named).startswith("There is evidence of adverse impact")
+    assert conclude(named).verdict is Verdict.ADVERSE_IMPACT
+    # The headline leads with the smallest p-value, which is that of the larger category.
+    assert in_order(headline(named), "adverse impact", "White", f"{0.4 / 0.65:.0%}", "Asian")
     assert not named.draft
 
 

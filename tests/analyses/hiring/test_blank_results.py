@@ -2,8 +2,10 @@
 
 import pytest
 from applicants import audit, export, figures, headline, summary
+from media import in_order
 
 from fairsect import FairsectError
+from fairsect.analyses.hiring.findings import conclude
 
 # Of those with a status, 94% and 96% are hired. Of everyone, 17% and 51%.
 MOSTLY_BLANK = {
@@ -19,8 +21,10 @@ def test_the_headline_gives_both_ratios():
     assert (report.draft, report.missing, effect.key) == (True, (), {"race": "Black"})
     assert effect.impact_ratio == pytest.approx(170 / 180 / (510 / 530))
     assert effect.impact_ratio_with_blanks == pytest.approx(170 / 510)
+    conclusion = conclude(report)
+    assert (conclusion.blank_effect, conclusion.lowest_bound_table) == (effect, None)
     for text in (headline(report), summary(report)):
-        assert "0.981 with them left out, and 0.333 with them counted as not selected" in text
+        assert in_order(text, "Black", "0.981", "0.333", "not selected")
         assert "remains possible" not in text
 
 
@@ -59,7 +63,7 @@ def test_blanks_may_be_those_who_went_through():
 def test_a_category_with_nothing_but_blanks_is_not_lost():
     results = {"Hired": 100, "Rejected": 100}
     report = audit(export({"White": results, "Asian": results, "Black": {None: 100}}), **STATUS)
-    assert "is undefined with them left out, and 0.000" in headline(report)
+    assert in_order(headline(report), "Black", "undefined", "0.000")
 
 
 def test_blank_scores():
