@@ -116,6 +116,14 @@ def test_a_class_of_refusals_never_leads():
     assert headline(audit(frame, prediction="status", multiclass=True)).startswith("Black")
 
 
+def test_the_headline_gives_a_reason_where_only_a_class_of_refusals_has_ratios():
+    frame = export({"White": {"Fail": 2}, "Black": {"Fail": 2}, (None, "Other"): {"Pass": 1}})
+    report = audit(frame, prediction="status", multiclass=True)
+    fail, passed = report.tables[::3]
+    assert fail.undefined is None
+    assert in_order(headline(report), "status = Pass", passed.undefined)
+
+
 def test_a_column_of_letters_is_refused_as_such_before_its_direction_is_asked():
     with pytest.raises(FairsectError, match="number") as refusal:
         audit(scored(list("ABCD") * 10, "Tier"), score="Tier")

@@ -118,7 +118,10 @@ def _verdict_sentences(
         yield f"There is evidence of adverse impact in some jobs: {jobs}."
     elif verdict is Verdict.UNDEFINED:
         by_sex, _, _ = audit.tables_of(findings.favourable_assessments(audit)[0])
-        yield f"There are no impact ratios: {by_sex.undefined}."
+        if all(table.undefined for table in audit.tables):
+            yield f"There are no impact ratios: {by_sex.undefined}."
+        else:  # Only a class that sounds like a harm has ratios.
+            yield f"There are no impact ratios in “{by_sex.assessment}”: {by_sex.undefined}."
     elif conclusion.clear_lead and verdict is not Verdict.ONLY_AGAINST_TINY:
         yield from _clear_gap_sentences(audit, verdict, conclusion.clear_lead)
     else:
