@@ -16,7 +16,7 @@ from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.choice import shares_metric_with_other_models
 from fairsect.analyses.like_for_like import answer as like_for_like
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.analyses.scores.findings import backward_areas, unranked
+from fairsect.analyses.scores.findings import backward_aucs, poorly_ranked
 from fairsect.auditing.results import AffectedGroup, Finding, Result, Subgroup
 from fairsect.render.answer import Answer, KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.blocks import Tone
@@ -212,7 +212,7 @@ class _PointWriter:
         else:
             yield from self._evidence_without_a_standout()
             yield from self._hidden_intersection()
-        if result.model not in backward_areas(audit):  # A backward score has a separate warning.
+        if result.model not in backward_aucs(audit):  # A backward score has a separate warning.
             yield from self._poor_ranking()
         if rule := join_sentences(four_fifths_sentences(result, audit.alpha)):
             yield KeyPoint("The 80% rule", rule)
@@ -374,7 +374,7 @@ class _PointWriter:
     def _poor_ranking(self) -> Iterator[KeyPoint]:
         """The subgroups whose ROC AUC is near or below chance, which no gap would reveal."""
         backward, weak = [], []
-        for subgroup in unranked(self.result):
+        for subgroup in poorly_ranked(self.result):
             if subgroup.interval and subgroup.interval[1] < _CHANCE_AUC:
                 backward.append(subgroup_name(subgroup.key))
             else:

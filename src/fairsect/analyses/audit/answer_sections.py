@@ -16,7 +16,7 @@ from fairsect.analyses.audit.findings import (
     summary_results,
 )
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.scores.findings import backward_areas
+from fairsect.analyses.scores.findings import backward_aucs
 from fairsect.auditing.results import Result
 from fairsect.render.answer import join_sentences
 from fairsect.render.blocks import Blocks, Bullets, Card, Paragraph, Span, Words
@@ -62,7 +62,7 @@ def min_size_warning(audit: Audit, options: RenderOptions) -> Blocks:
 @section()
 def backward_scores_warning(audit: Audit, options: RenderOptions) -> Blocks:
     """Warn that a score's ROC AUC is well below 0.5, so that it is probably the wrong way round."""
-    aucs = backward_areas(audit)
+    aucs = backward_aucs(audit)
     if not aucs or audit.backward:  # Backward decisions have already had a warning.
         return
     first, *others = aucs

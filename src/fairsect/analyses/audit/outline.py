@@ -31,16 +31,16 @@ from fairsect.analyses.comparison.sections import (
     which_model,
 )
 from fairsect.analyses.like_for_like.answer import like_for_like
-from fairsect.analyses.scores.calibration_answer import (
+from fairsect.analyses.scores.sections import (
     calibration_cards,
-    every_calibration,
-    expected_and_observed,
-)
-from fairsect.analyses.scores.cutoff_answer import at_every_cutoff, cutoff_card, in_full
-from fairsect.analyses.scores.points_answer import (
-    at_each_score,
-    every_subgroup_at_each_score,
+    calibration_details,
+    calibration_summary,
+    cutoff_card,
+    cutoff_details,
+    cutoff_summary,
     same_score_cards,
+    same_score_details,
+    same_score_summary,
 )
 from fairsect.render.blocks import Blocks
 from fairsect.render.notation import count_people
@@ -64,12 +64,12 @@ def detail_sections(*, after_summary: bool) -> list[Section[Audit]]:
     return [
         Section(partial(other_findings, after_summary=after_summary), "Every finding"),
         models_compared,
-        in_full,
+        cutoff_details,
         Section(
-            partial(every_calibration, with_charts=not after_summary),
+            partial(calibration_details, with_charts=not after_summary),
             "Calibration of every subgroup",
         ),
-        every_subgroup_at_each_score,
+        same_score_details,
         for_each_result(
             ResultSection(partial(every_subgroup, after_summary=after_summary), "Every subgroup"),
             every_score,
@@ -150,9 +150,9 @@ OUTLINE: Outline[Audit] = Outline(
         backward_scores_warning,
         _answers,
         other_tables,
-        at_every_cutoff,
-        expected_and_observed,
-        at_each_score,
+        cutoff_summary,
+        calibration_summary,
+        same_score_summary,
         for_each_result(subgroup_summary),
         score_summary,
         data_and_method(lambda audit: "the details"),

@@ -97,7 +97,7 @@ def conflict_points(conflict: CalibrationConflict, audit: ComparisonAudit) -> It
     by_model, rival = calibration_by_model(audit), conflict.rival
     better = by_model[conflict.calibrated]
     standing = "is off by less" if better.is_off else "shows no clear error"
-    wrong = calibration_answer.headline_calibration_answer(by_model[rival], audit, names_model=True)
+    wrong = calibration_answer.calibration_headline(by_model[rival], audit, names_model=True)
     yield KeyPoint("Calibration", f"{wrong} The score “{better.model}” {standing}.")
     if conflict.edge and conflict.edge.levels_down:
         yield from levelling_down([conflict.edge], audit)

@@ -7,8 +7,7 @@ from fairsect.analyses.gate import answer
 from fairsect.analyses.gate.findings import scopes_with_significant_gap
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict
 from fairsect.analyses.gate.rules.value_range import ValueRange
-from fairsect.analyses.scores import calibration_answer
-from fairsect.analyses.scores.calibration_answer import MOST_MODELS
+from fairsect.analyses.scores.calibration_answer import MAX_SCORES_IN_SUMMARY, calibration_headline
 from fairsect.analyses.scores.findings import calibrations
 from fairsect.inference.verdict import WORST_FIRST, Verdict
 from fairsect.render.answer import KeyPoint, join_sentences, sentence
@@ -44,12 +43,8 @@ def calibration_beside_the_verdict(check: Check, options: RenderOptions) -> Bloc
         for rule in check.rules
         for case in rule.cases
     )
-    for score in miscalibrated[: options.row_limit(MOST_MODELS)]:
-        warning = [
-            calibration_answer.headline_calibration_answer(
-                score, check, names_model=len(scores) > 1
-            )
-        ]
+    for score in miscalibrated[: options.row_limit(MAX_SCORES_IN_SUMMARY)]:
+        warning = [calibration_headline(score, check, names_model=len(scores) > 1)]
         if not score.results:
             warning.append("No rule limits that.")
         elif not has_range_rule:

@@ -1,188 +1,355 @@
-"""Whose chance of the outcome a model over- or understates, how sure that is, and what to do."""
+"""Word a `ModelCalibration` as an `Answer`.
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+The headline says whose chance of the outcome the score over- or understates. The points give the
+expected and observed rates, how sure the finding is or what is not ruled out, and the next step.
+`findings` decides all of those.
+"""
+
+from collections.abc import Iterator
 
 from fairsect._core.reasons import Why
 from fairsect._core.text import counted
 from fairsect.analyses.scores.findings import (
+    CalibrationAdvice,
+    CalibrationState,
     ModelCalibration,
-    RiskState,
-    areas_of,
+    auc_results,
+    calibration_advice,
     calibrations,
     contrary_point,
     furthest_point,
     has_decisions,
-    is_backward,
-    unranked,
+    poorly_ranked_by,
 )
 from fairsect.analyses.scores.results import ScoreAudit
 from fairsect.auditing.results import CalibrationCheck
 from fairsect.metrics.rates import BASE_RATE
-from fairsect.metrics.roc_auc import ROC_AUC
-from fairsect.render.answer import (
-    KeyPoint,
-    interval_header,
-    join_sentences,
-    sentence,
-    with_confidence,
-)
-from fairsect.render.blocks import (
-    Block,
-    Blocks,
-    Bullets,
-    Card,
-    Chart,
-    Fold,
-    Paragraph,
-    Span,
-    TextRow,
-    TextTable,
-)
+from fairsect.render.answer import Answer, KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.notation import (
     format_count,
     format_gap,
-    format_number,
     format_percent,
     join_at_most,
     join_words,
     subgroup_name,
 )
-from fairsect.render.outline import (
-    MOST_RESULTS_ON_A_PAGE,
-    RenderOptions,
-    section,
-)
-from fairsect.reporting import sentences
+from fairsect.render.outline import RenderOptions
 from fairsect.reporting.phrases import phrases_for, positive_definition
-from fairsect.reporting.sentences import NOT_RULED_OUT
+from fairsect.reporting.sentences import (
+    NOT_RULED_OUT,
+    missing_value_sentences,
+    omitted_subgroup_sentences,
+)
 
-# MERGED from render.wording.calibration_answer:
-# Whose chance of the outcome a model over- or understates, how sure that is, and what to do.
+# A summary gives the answers for this many scores, and counts the rest.
+MAX_SCORES_IN_SUMMARY = 3
+_MAX_SUBGROUPS_NAMED = 3
+# From this factor up, an error is given as "2.0 times" rather than "by 20%".
+_MIN_FACTOR_IN_TIMES = 1.5
+# If these are a label's positive values, then the column's name is the name of the outcome.
+_YES_VALUES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
+
+_KIND_LABELS = {
+    "overstated": "overstated",
+    "understated": "understated",
+    "uneven": "off at some scores",
+}
+_NEXT_STEPS = {
+    CalibrationAdvice.REVERSE_THE_SCORE: "Turn the score or the label round, and audit again.",
+    CalibrationAdvice.DO_NOT_ACT_UNTESTED: (
+        "Do not act on these figures alone, since they could be chance."
+    ),
+    CalibrationAdvice.GATHER_MORE_DATA: (
+        "If an error of that size would matter, gather more data and audit again."
+    ),
+    CalibrationAdvice.WEIGH_A_SMALL_ERROR: (
+        "The error is real but small. Decide whether it matters here."
+    ),
+    CalibrationAdvice.RECALIBRATE_BY_SUBGROUP: (
+        "Recalibrate by subgroup before the scores are read as probabilities."
+    ),
+    CalibrationAdvice.RECALIBRATE: (
+        "Recalibrate the model before its scores are read as probabilities."
+    ),
+}
+# How to make a check possible, by the reason why it was not.
+_REMEDIES = {
+    Why.NO_BANDS: "tabulate the rows again",
+    Why.LABEL_UNREAD: "for probabilities, add --metric calibration_gap",
+    Why.CROWDED_SCORES: "subtract the lowest score from them all",
+}
 
 
-# From this factor up, an error is said in times and not in per cent.
-_TIMES = 1.5
-_MOST_NAMED = 3
-# A column that holds one of these is itself the name of the outcome.
-_YES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
+def calibration_answer(
+    score: ModelCalibration,
+    audit: ScoreAudit,
+    options: RenderOptions,
+    *,
+    is_first: bool,
+    leads: bool,
+) -> Answer:
+    """The answer for one score.
+
+    Args:
+        score: The calibration to word.
+        audit: The audit that it belongs to.
+        options: How much to say, and to whom.
+        is_first: Whether this is the first score, which alone has a next step and small print.
+        leads: Whether calibration is the audit's main answer.
+    """
+    is_prominent = is_first and (leads or bool(score.results))
+    points = list(_evidence(score, audit, options))
+    if options.is_text_summary and not is_prominent:
+        points = [points[0], *(point for point in points[1:] if point.is_vital)]
+    if is_first and _gives_next_step(score, audit, leads=leads):
+        points.append(KeyPoint("Next", _next_step(score, audit)))
+    small_print = ""
+    if is_prominent or (is_first and not options.is_text_summary):
+        small_print = join_sentences(_small_print(score, audit))
+    names_model = len(audit.score_checks or ()) > 1 or not score.results
+    headline = calibration_headline(score, audit, names_model=names_model)
+    return Answer(headline, points, small_print, "alert" if score.is_off else None)
 
 
-def chance(audit: ScoreAudit) -> str:
-    """What the scores estimate. It is "the risk" only of a harm."""
+def calibration_headline(score: ModelCalibration, audit: ScoreAudit, *, names_model: bool) -> str:
+    """A score's calibration in one sentence."""
+    words, chance = phrases_for(audit), estimated_quantity(audit)
+    model = f"the score “{score.model}”" if names_model else "the model"
+    if score.state is CalibrationState.UNTESTED:
+        return f"Whether {model} is calibrated is untested."
+    if score.state is CalibrationState.NO_CLEAR_ERROR:
+        if not score.calibration.subgroups:
+            return f"For {words.people} in general, {model} does not clearly misstate {chance}."
+        subgroup = "subgroup checked" if score.calibration.subgroups_excluded else "subgroup"
+        return f"For no {subgroup} does {model} clearly over- or understate {chance}."
+
+    check = score.main_check
+    group = words.group(check.key) if check.key else f"{words.people} in general"
+    if check.miscalibrated == "uneven":
+        return f"For {group}, {model} is miscalibrated: it misstates {chance} at some scores."
+    if check.miscalibrated == "overstated":
+        verb, opposite = "overstates", "understates"
+    else:
+        verb, opposite = "understates", "overstates"
+    size = _error_size(check)
+    error = f"{verb} {chance} {size}" if size else f"{verb} {chance}"
+    if contrary_point(check):
+        return f"For {group}, {model} {error} on average, but {opposite} it at some scores."
+    return f"For {group}, {model} {error}."
+
+
+def calibration_note(score: ModelCalibration, audit: ScoreAudit) -> KeyPoint:
+    """A short note, in place of an answer, on a score that was checked unasked and is not off."""
+    if reason := score.calibration.untested:
+        return KeyPoint("Calibration", f"“{score.model}” is untested, because {reason}.")
+    sentences = [
+        f"No clear error in “{score.model}”.",
+        *_possible_errors(score, audit),
+        *_missing_values(score, audit),
+    ]
+    return KeyPoint("Calibration", join_sentences(sentences))
+
+
+def unchecked_notes(audit: ScoreAudit, options: RenderOptions) -> Iterator[KeyPoint]:
+    """A note for each reason why some scores could not be checked, with any remedy."""
+    scores_by_reason: dict[str, list[str]] = {}
+    for check in audit.score_checks or ():
+        if check.unchecked:
+            scores_by_reason.setdefault(check.unchecked, []).append(f"“{check.score}”")
+    for reason, scores in scores_by_reason.items():
+        remedies = [remedy for why, remedy in _REMEDIES.items() if why.explains(reason)]
+        hint = options.hint(remedies[0]) if remedies else ""
+        names = join_at_most(scores, MAX_SCORES_IN_SUMMARY)
+        yield KeyPoint("Calibration", f"Not checked for {names}, because {reason}{hint}.")
+
+
+def estimated_quantity(audit: ScoreAudit) -> str:
+    """What the scores estimate: "the chance of “repaid”" or, only for a harm, "the risk"."""
     if audit.outcome_direction.label == "harm" or audit.outcome_direction.label_harms:
         return "the risk"
     if audit.words.label_means:
         return f"the chance of {phrases_for(audit).label.subject}"
-    positive = (
-        v for column in audit.values if column.column == audit.label for v in column.positive
-    )
-    is_flag = all(value.lower() in _YES for value in positive)
-    return f"the chance of “{audit.label if is_flag else positive_definition(audit, audit.label)}”"
+    labels = [column for column in audit.values if column.column == audit.label]
+    if all(value.lower() in _YES_VALUES for column in labels for value in column.positive):
+        return f"the chance of “{audit.label}”"
+    return f"the chance of “{positive_definition(audit, audit.label)}”"
 
 
-def headline_calibration_answer(
-    score: ModelCalibration, audit: ScoreAudit, *, names_model: bool
-) -> str:
-    words, model = phrases_for(audit), f"the score “{score.model}”" if names_model else "the model"
-    if score.state is RiskState.UNTESTED:
-        return f"Whether {model} is calibrated is untested."
-    if score.state is RiskState.NO_CLEAR_SIGN and not score.calibration.subgroups:
-        return f"For {words.people} in general, {model} does not clearly misstate {chance(audit)}."
-    if score.state is RiskState.NO_CLEAR_SIGN:
-        subgroup = "subgroup checked" if score.calibration.subgroups_excluded else "subgroup"
-        return f"For no {subgroup} does {model} clearly over- or understate {chance(audit)}."
-    worst = (
-        score.calibration.overall
-        if score.state is RiskState.OFF_FOR_EVERYONE
-        else score.miscalibrated[0]
-    )
-    whom = words.group(worst.key) if worst.key else f"{words.people} in general"
-    if worst.miscalibrated == "uneven":
-        return f"For {whom}, {model} is miscalibrated: it misstates {chance(audit)} at some scores."
-    verb, opposite = "overstates", "understates"
-    if worst.miscalibrated == "understated":
-        verb, opposite = opposite, verb
-    claim = f"For {whom}, {model} {verb} {chance(audit)}{_how_much(worst)}"
-    if contrary_point(worst):
-        return f"{claim} on average, but {opposite} it at some scores."
-    return f"{claim}."
+def format_observed_over_expected(ratio: float | None) -> str:
+    return "undefined" if ratio is None else f"{ratio:,.2f}"
 
 
-def points_calibration_answer(
+def _error_size(check: CalibrationCheck) -> str:
+    """The average error as "3.0 times" or "by 12%", or "" if one rate is practically 0."""
+    low, high = sorted((check.expected, check.observed))
+    if low < 1e-6 * high:
+        return ""
+    if high >= _MIN_FACTOR_IN_TIMES * low:
+        return f"{high / low:,.1f} times"
+    return f"by {100 * (high - low) / check.observed:.2g}%"
+
+
+def _evidence(
     score: ModelCalibration, audit: ScoreAudit, options: RenderOptions
 ) -> Iterator[KeyPoint]:
-    calibration, off = score.calibration, score.miscalibrated
-    everyone = [_figures(calibration.overall, audit)]
-    if score.state is RiskState.OFF_FOR_SOME:
-        yield KeyPoint(phrases_for(audit).name(off[0].key), _figures(off[0], audit))
-        for kind in ("overstated", "understated", "uneven"):
-            if named := [_in_short(check) for check in off[1:] if check.miscalibrated == kind]:
-                label = "off at some scores" if kind == "uneven" else kind
-                label = f"Also {label}" if kind == off[0].miscalibrated else label.capitalize()
-                yield KeyPoint(label, f"{options.listed(named)}.", is_vital=True)
+    """The figures behind the headline, and their limits."""
+    calibration = score.calibration
+    is_off_for_some = score.state is CalibrationState.OFF_FOR_SOME
+    everyone = _expected_and_observed(calibration.overall, audit)
+    if is_off_for_some:
+        yield from _miscalibrated_subgroups(score, audit, options)
         if calibration.overall.miscalibrated:
-            everyone.append("That is more than chance too.")
-    yield KeyPoint("Everyone", join_sentences(everyone))
+            everyone = join_sentences([everyone, "That is more than chance too."])
+    yield KeyPoint("Everyone", everyone)
+
     if calibration.untested:
         yield KeyPoint("Why", f"There is no test, because {calibration.untested}.", is_vital=True)
-    elif len(calibration.subgroups) > 1 and score.state is not RiskState.OFF_FOR_SOME:
-        yield from _between_subgroups(score, audit)
-    if score.is_off:
-        yield KeyPoint("How sure", join_sentences(_how_sure(score, audit)))
-    elif not calibration.untested:
-        yield KeyPoint(NOT_RULED_OUT, join_sentences(_not_ruled_out(score, audit)), is_vital=True)
-    if left_out := join_sentences(_left_out(score, audit)):
-        yield KeyPoint("Missing values", left_out, is_vital=True)
-
-
-def in_brief(score: ModelCalibration, audit: ScoreAudit) -> str:
-    """Of a score with no finding, where the audit is about something else."""
-    if score.calibration.untested:
-        return f"“{score.model}” is untested, because {score.calibration.untested}."
-    found = f"No clear error in “{score.model}”."
-    return join_sentences([found, *_not_ruled_out(score, audit), *_left_out(score, audit)])
-
-
-def next_step(score: ModelCalibration, audit: ScoreAudit) -> KeyPoint:
-    if is_backward(score.model, audit):
-        step = "Turn the score or the label round, and audit again."
-    elif score.state is RiskState.UNTESTED:
-        step = "Do not act on these figures alone, since they could be chance."
-    elif not score.is_off:
-        step = "If an error of that size would matter, gather more data and audit again."
-    elif score.is_close:
-        step = "The error is real but small. Decide whether it matters here."
     else:
-        step = join_sentences(_remedy(score, audit))
-    return KeyPoint("Next", step)
+        if len(calibration.subgroups) > 1 and not is_off_for_some:
+            yield from _between_subgroups(score, audit)
+        if score.is_off:
+            yield KeyPoint("How sure", join_sentences(_certainty(score, audit)))
+        else:
+            possible = join_sentences(_possible_errors(score, audit))
+            yield KeyPoint(NOT_RULED_OUT, possible, is_vital=True)
+    if missing := join_sentences(_missing_values(score, audit)):
+        yield KeyPoint("Missing values", missing, is_vital=True)
 
 
-def _remedy(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
-    """Recalibrating keeps the order of the scores, so it helps only where they rank people."""
-    areas = areas_of(score.model, audit)
-    # A score can be useful over all the strata, and yet rank nobody within one.
-    if poorly := [
-        subgroup_name(s.key) for area in areas if not area.stratum for s in unranked(area)
-    ]:
-        yield (
-            f"Do not rely on the scores for {join_at_most(poorly, _MOST_NAMED, 'other subgroup')}: "
-            "they rank people poorly there, which recalibrating would not mend."
-        )
-        if any(subgroup_name(check.key) not in poorly for check in score.miscalibrated):
-            yield "For the others, recalibrate before the scores are read as probabilities."
-        return
-    if score.state is RiskState.OFF_FOR_SOME:
-        yield "Recalibrate by subgroup before the scores are read as probabilities."
-    else:
-        yield "Recalibrate the model before its scores are read as probabilities."
-    if not areas:
-        yield "That cannot mend a poor ranking (ROC AUC), which is not checked here."
+def _miscalibrated_subgroups(
+    score: ModelCalibration, audit: ScoreAudit, options: RenderOptions
+) -> Iterator[KeyPoint]:
+    """The worst subgroup in full, and then a list of the others for each kind of error."""
+    worst, *others = score.miscalibrated
+    yield KeyPoint(phrases_for(audit).name(worst.key), _expected_and_observed(worst, audit))
+    for kind, description in _KIND_LABELS.items():
+        names = [_name_with_rates(check) for check in others if check.miscalibrated == kind]
+        if names:
+            is_like_worst = kind == worst.miscalibrated
+            label = f"Also {description}" if is_like_worst else description.capitalize()
+            yield KeyPoint(label, f"{options.listed(names)}.", is_vital=True)
 
 
-def small_print(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
+def _expected_and_observed(check: CalibrationCheck, audit: ScoreAudit) -> str:
+    """One group's two rates, and any point of its curve that the averages would hide."""
     words = phrases_for(audit)
-    yield f"A calibrated score is the share of those given it who {words.label.happened}."
+    group = words.count(check.people)
+    if audit.cluster:
+        group = f"the rows in {group}"
+    expected, observed = format_percent(check.expected), format_percent(check.observed)
+    if audit.weighted:
+        observed = f"a weighted {observed}"
+    sentences = [
+        f"Of {group}, {observed} {words.label.happened}, where the scores expected {expected}."
+    ]
+    point = furthest_point(check) if check.miscalibrated == "uneven" else contrary_point(check)
+    if point:
+        sentences.append(
+            f"But of those scored around {format_percent(point.expected)}, it was "
+            f"{format_percent(point.observed)}."
+        )
+    return join_sentences(sentences)
+
+
+def _name_with_rates(check: CalibrationCheck) -> str:
+    name = subgroup_name(check.key)
+    if check.miscalibrated == "uneven":  # The averages agree, so they would show nothing.
+        return name
+    expected, observed = format_percent(check.expected), format_percent(check.observed)
+    return f"{name} ({expected} expected, {observed} observed)"
+
+
+def _between_subgroups(score: ModelCalibration, audit: ScoreAudit) -> Iterator[KeyPoint]:
+    """Whether the size of the error differs between the subgroups."""
+    if score.standing_out and (score.results or score.is_off):
+        names = join_words(list(dict.fromkeys(map(subgroup_name, score.standing_out))))
+        is_adjusted = audit.control and score.results
+        controls = f"with the same {join_words(audit.control)}" if is_adjusted else ""
+        text = sentence(f"the size of its error differs for {names}", controls)
+        yield KeyPoint("Between subgroups", text)
+    elif score.is_off:
+        yield KeyPoint("Between subgroups", "It is not clearly worse for any one of them.")
+
+
+def _certainty(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
+    """That the error is significant, with the interval for observed over expected."""
+    if score.state is CalibrationState.OFF_FOR_EVERYONE:
+        yield "This is more than chance."
+    else:
+        yield "This is more than chance, allowing for the number of subgroups."
+    check = score.main_check
+    if check.interval and check.miscalibrated != "uneven":
+        low, high = map(format_observed_over_expected, check.interval)
+        claim = f"the outcome is {low} to {high} times as common as the scores expect"
+        yield sentence(with_confidence(audit), claim)
+
+
+def _possible_errors(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
+    """How large an error remains possible, where none is significant."""
+    possible = score.possible_errors
+    typical = format_gap(BASE_RATE, possible.typical_error)
+    if possible.ratios:
+        low, high = map(format_observed_over_expected, possible.ratios)
+        group = "A subgroup" if score.calibration.subgroups else "Everyone together"
+        yield (
+            f"{group} could have {low} to {high} times the outcomes expected, and single scores "
+            f"could typically be {typical} off."
+        )
+    else:
+        yield f"Single scores could typically be {typical} off."
+    if possible.subgroups_not_covered:
+        subgroups = counted(possible.subgroups_not_covered, "subgroup")
+        if possible.share_not_covered > 1e-9:
+            share = f"{format_percent(possible.share_not_covered)} of {phrases_for(audit).units}"
+            yield f"Nothing can be said of {subgroups} with too little data ({share})."
+        else:
+            yield f"Nothing can be said of {subgroups} with too little data."
+
+
+def _missing_values(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
+    if score.results:
+        yield from missing_value_sentences(score.results[0])
+    elif left_out := score.calibration.overall.people_left_out:
+        if audit.cluster:
+            people = f"rows of up to {format_count(left_out)} clusters"
+        else:
+            people = phrases_for(audit).count(left_out)
+        yield f"It leaves out {people} with no score or no label."
+
+
+def _gives_next_step(score: ModelCalibration, audit: ScoreAudit, *, leads: bool) -> bool:
+    """Whether this answer gives a next step, or leaves that to the models' or cut-offs' answer."""
+    has_better_rival = any(other.is_better_than(score) for other in calibrations(audit))
+    if has_better_rival and has_decisions(audit):
+        return False
+    return score.is_off or (leads and not audit.every_cutoff)
+
+
+def _next_step(score: ModelCalibration, audit: ScoreAudit) -> str:
+    advice = calibration_advice(score, audit)
+    if advice is CalibrationAdvice.DISTRUST_THE_RANKING:
+        return join_sentences(_poor_ranking_advice(score, audit))
+    sentences = [_NEXT_STEPS[advice]]
+    recalibrating = (CalibrationAdvice.RECALIBRATE, CalibrationAdvice.RECALIBRATE_BY_SUBGROUP)
+    if advice in recalibrating and not auc_results(score.model, audit):
+        sentences.append("That cannot mend a poor ranking (ROC AUC), which is not checked here.")
+    return join_sentences(sentences)
+
+
+def _poor_ranking_advice(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
+    names = [subgroup_name(subgroup.key) for subgroup in poorly_ranked_by(score.model, audit)]
+    subgroups = join_at_most(names, _MAX_SUBGROUPS_NAMED, "other subgroup")
+    yield (
+        f"Do not rely on the scores for {subgroups}: they rank people poorly there, which "
+        "recalibrating would not mend."
+    )
+    if any(subgroup_name(check.key) not in names for check in score.miscalibrated):
+        yield "For the others, recalibrate before the scores are read as probabilities."
+
+
+def _small_print(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
+    happened = phrases_for(audit).label.happened
+    yield f"A calibrated score is the share of those given it who {happened}."
     if audit.control:
         yield f"These figures are over every {join_words(audit.control)} together."
     if audit.cluster:
@@ -191,268 +358,4 @@ def small_print(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
             "is not checked."
         )
     if score.results:
-        yield from sentences.omitted_subgroup_sentences(score.results[0])
-
-
-def ratio_text(ratio: float | None) -> str:
-    return "undefined" if ratio is None else f"{ratio:,.2f}"
-
-
-def _not_ruled_out(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
-    allowed = score.errors_allowed
-    typical = f"single scores could typically be {format_gap(BASE_RATE, allowed.typical_error)} off"
-    if allowed.ratios:
-        low, high = map(ratio_text, allowed.ratios)
-        whose = "A subgroup" if score.calibration.subgroups else "Everyone together"
-        yield sentence(
-            f"{whose} could have {low} to {high} times the outcomes expected", f"and {typical}"
-        )
-    else:
-        yield sentence(typical)
-    if allowed.subgroups_not_covered:
-        subgroups = counted(allowed.subgroups_not_covered, "subgroup")
-        share = f"{format_percent(allowed.share_not_covered)} of {phrases_for(audit).units}"
-        size = f" ({share})" if allowed.share_not_covered > 1e-9 else ""
-        yield f"Nothing can be said of {subgroups} with too little data{size}."
-
-
-def _left_out(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
-    if score.results:
-        yield from sentences.missing_value_sentences(score.results[0])
-    elif people := score.calibration.overall.people_left_out:
-        whom = (
-            f"rows of up to {format_count(people)} clusters"
-            if audit.cluster
-            else phrases_for(audit).count(people)
-        )
-        yield f"It leaves out {whom} with no score or no label."
-
-
-def _how_much(check: CalibrationCheck) -> str:
-    low, high = sorted((check.expected, check.observed))
-    if low < 1e-6 * high:
-        return ""
-    if high >= _TIMES * low:
-        return f" {high / low:,.1f} times"
-    return f" by {100 * (high - low) / check.observed:.2g}%"
-
-
-def _figures(check: CalibrationCheck, audit: ScoreAudit) -> str:
-    words = phrases_for(audit)
-    whom = (
-        f"the rows in {words.count(check.people)}" if audit.cluster else words.count(check.people)
-    )
-    observed = (
-        f"a weighted {format_percent(check.observed)}"
-        if audit.weighted
-        else format_percent(check.observed)
-    )
-    text = (
-        f"Of {whom}, {observed} {words.label.happened}, where the scores expected "
-        f"{format_percent(check.expected)}."
-    )
-    if point := furthest_point(check) if check.miscalibrated == "uneven" else contrary_point(check):
-        text += (
-            f" But of those scored around {format_percent(point.expected)}, it was "
-            f"{format_percent(point.observed)}."
-        )
-    return text
-
-
-def _in_short(check: CalibrationCheck) -> str:
-    if check.miscalibrated == "uneven":
-        return subgroup_name(check.key)
-    return f"{subgroup_name(check.key)} ({format_percent(check.expected)} expected, {format_percent(check.observed)} observed)"
-
-
-def _between_subgroups(score: ModelCalibration, audit: ScoreAudit) -> Iterator[KeyPoint]:
-    if score.standing_out and (score.results or score.is_off):
-        is_adjusted = audit.control and score.results
-        like = f", with the same {join_words(audit.control)}" if is_adjusted else ""
-        names = join_words(list(dict.fromkeys(map(subgroup_name, score.standing_out))))
-        yield KeyPoint("Between subgroups", f"The size of its error differs for {names}{like}.")
-    elif score.is_off:
-        yield KeyPoint("Between subgroups", "It is not clearly worse for any one of them.")
-
-
-def _how_sure(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
-    if score.state is RiskState.OFF_FOR_EVERYONE:
-        worst = score.calibration.overall
-        yield "This is more than chance."
-    else:
-        worst = score.miscalibrated[0]
-        yield "This is more than chance, allowing for the number of subgroups."
-    if worst.interval and worst.miscalibrated != "uneven":
-        low, high = map(ratio_text, worst.interval)
-        times = f"the outcome is {low} to {high} times as common as the scores expect"
-        yield sentence(with_confidence(audit), times)
-
-
-# MERGED from render.sections.risk_and_outcome:
-# Calibration: the answer, each subgroup's observed over expected, and the reliability curves.
-
-
-MOST_MODELS = 3
-_REMEDIES = {
-    Why.NO_BANDS: "tabulate the rows again",
-    Why.LABEL_UNREAD: "for probabilities, add --metric calibration_gap",
-    Why.CROWDED_SCORES: "subtract the lowest score from them all",
-}
-
-
-def calibration_cards(audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Blocks:
-    """The answer on each score's calibration. If it `leads`, it is the report's main answer."""
-    every = calibrations(audit)
-    names_model = len(audit.score_checks or ()) > 1
-    for score in (shown := every[: options.row_limit(MOST_MODELS)]):
-        if score.results or score.is_off:
-            names = names_model or not score.results
-            yield _card(
-                score, audit, options, names_model=names, is_first=score is every[0], leads=leads
-            )
-        else:
-            yield Paragraph(KeyPoint("Calibration", in_brief(score, audit)).words)
-    if hidden := every[len(shown) :]:
-        off = sum(score.is_off for score in hidden)
-        more = f"{len(hidden):,} more scores' calibration: {off or 'none'} clearly off"
-        yield Paragraph(f"See {options.elsewhere} for {more}.")
-    if len(every) > 1 and (every[0].results or not options.is_text_summary):
-        yield _side_by_side(every, audit, options)
-    yield from _unchecked(audit, options)
-
-
-def _unchecked(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    by_reason: dict[str, list[str]] = {}
-    for check in audit.score_checks or ():
-        if check.unchecked:
-            by_reason.setdefault(check.unchecked, []).append(f"“{check.score}”")
-    for reason, scores in by_reason.items():
-        remedy = next((how for why, how in _REMEDIES.items() if why.explains(reason)), None)
-        how = options.hint(remedy) if remedy else ""
-        text = f"Not checked for {join_at_most(scores, MOST_MODELS)}, because {reason}{how}."
-        yield Paragraph(KeyPoint("Calibration", text).words)
-
-
-def _intro(audit: ScoreAudit) -> Blocks:
-    yield Paragraph(
-        "Of the people whom a calibrated model gives 30%, about 30% have the outcome. Observed "
-        f"over expected is then 1. Under 1 {chance(audit)} is overstated, and over 1 it is "
-        "understated."
-    )
-
-
-@section("Expected and observed", intro=_intro)
-def expected_and_observed(audit: ScoreAudit, options: RenderOptions) -> Blocks:
-    if not options.is_full_text:
-        # Where it was not asked for, a terminal's summary has no room for its table.
-        every = [
-            score
-            for score in calibrations(audit)
-            if score.results or (score.is_off and options.is_page)
-        ]
-        for score in every[: 2 if options.is_page else 1]:
-            yield _figures_risk_and_outcome(
-                score, audit, options, options.row_limit(6, page=8), with_chart=options.is_page
-            )
-
-
-def every_calibration(audit: ScoreAudit, options: RenderOptions, *, with_charts: bool) -> Blocks:
-    """Each score's full table. A page adds charts on request, where its summary has none."""
-    with_chart = with_charts and options.is_page
-    for score in calibrations(audit)[: options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE)]:
-        yield _figures_risk_and_outcome(
-            score, audit, options, options.row_limit(), with_chart=with_chart
-        )
-
-
-def _card(
-    score: ModelCalibration,
-    audit: ScoreAudit,
-    options: RenderOptions,
-    *,
-    names_model: bool,
-    is_first: bool,
-    leads: bool,
-) -> Card:
-    points = list(points_calibration_answer(score, audit, options))
-    if options.is_text_summary and not (is_first and (leads or score.results)):
-        points[1:] = [point for point in points[1:] if point.is_vital]
-    # Where a better calibrated score makes decisions too, the answer on the models says what next.
-    has_better = any(other.is_better_than(score) for other in calibrations(audit))
-    is_weighed = has_better and has_decisions(audit)
-    if is_first and not is_weighed and (score.is_off or (leads and not audit.every_cutoff)):
-        points.append(next_step(score, audit))
-    blocks: list[Block] = [Bullets([point.words for point in points])]
-    if is_first and (leads or score.results or not options.is_text_summary):
-        small = join_sentences(small_print(score, audit))
-        blocks.append(Paragraph(Span(small, "soft")))
-    headline = headline_calibration_answer(score, audit, names_model=names_model)
-    return Card(headline, blocks, "alert" if score.is_off else None)
-
-
-def _side_by_side(
-    every: Sequence[ModelCalibration], audit: ScoreAudit, options: RenderOptions
-) -> TextTable:
-    """The best calibrated first."""
-    areas = {
-        r.model: r.overall for r in audit.results if r.base_metric == ROC_AUC and not r.stratum
-    }
-    ranked = sorted(every, key=lambda score: score.calibration.overall.calibration_error or 0)
-
-    def row(score: ModelCalibration) -> TextRow:
-        overall, area = score.calibration.overall, areas.get(score.model)
-        numbers = (
-            "" if value is None else format_number(value)
-            for value in (overall.calibration_error, area)
-        )
-        off = "untested" if score.calibration.untested else f"{len(score.miscalibrated):,}"
-        return TextRow([score.model, ratio_text(overall.observed_over_expected), *numbers, off])
-
-    shown = ranked[: options.row_limit(12)]
-    headers = ["model", "observed / expected", "calibration error", "ROC AUC", "subgroups off"]
-    return TextTable(headers, [*map(row, shown), *options.more_rows(shown, ranked)])
-
-
-def _figures_risk_and_outcome(
-    score: ModelCalibration,
-    audit: ScoreAudit,
-    options: RenderOptions,
-    most: int | None,
-    *,
-    with_chart: bool,
-) -> Fold:
-    ranked = score.worst_first
-    rows = [*map(_row, ranked[:most]), *options.more_rows(ranked[:most], ranked)]
-    headers = [" / ".join(audit.sensitive), "expected", "observed", "ratio"]
-    table = TextTable(
-        [*headers, interval_header(audit), "clusters" if audit.cluster else "people"],
-        [*rows, _row(score.calibration.overall)],
-    )
-    blocks: list[Block] = [table]
-    if with_chart and score.calibration.overall.curve:
-        blocks.insert(0, _chart(score, audit))
-    return Fold(f"Observed over expected, for {score.model}", blocks, open=True, major=True)
-
-
-def _row(check: CalibrationCheck) -> TextRow:
-    cells = [
-        subgroup_name(check.key) or "(everyone)",
-        format_percent(check.expected),
-        format_percent(check.observed),
-        ratio_text(check.observed_over_expected),
-        " to ".join(map(ratio_text, check.interval or ())),
-        format_count(check.people),
-    ]
-    return TextRow(cells, strong=bool(check.miscalibrated))
-
-
-def _chart(score: ModelCalibration, audit: ScoreAudit) -> Chart:
-    from fairsect.analyses.scores.charts import reliability_curves
-
-    caption = (
-        "Each dot is the people in one range of the score. Under the dashed line "
-        f"{chance(audit)} is overstated, and above it understated."
-    )
-    if score.calibration.overall.curve[0].interval:
-        caption += f" Its upright line holds its true value, {with_confidence(audit)}."
-    return Chart(partial(reliability_curves, audit, score.model), caption)
+        yield from omitted_subgroup_sentences(score.results[0])

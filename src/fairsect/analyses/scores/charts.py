@@ -1,4 +1,7 @@
-"""The charts of a score itself: its reliability, and its figures at every cut-off."""
+"""The charts of a score: its reliability curves, and its figures at every cut-off.
+
+Both are public, through `fairsect.charts`, and both are drawn in an audit's page.
+"""
 
 import math
 
@@ -7,9 +10,10 @@ from matplotlib.ticker import FuncFormatter
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import find_position
-from fairsect.analyses.scores.findings import calibrations
+from fairsect.analyses.scores.findings import ModelCalibration, calibrations
 from fairsect.analyses.scores.results import CutoffPoint, ScoreAudit
 from fairsect.auditing.impact import FOUR_FIFTHS
+from fairsect.auditing.results import CalibrationCheck
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.render.canvas import (
     GREY,
@@ -24,16 +28,18 @@ from fairsect.render.canvas import (
 )
 from fairsect.render.notation import subgroup_name
 
-MOST_CURVES = 3
-_OWN_FIGURES = {"lowest_impact_ratio": "lowest ratio", "accuracy": "accuracy"}
+_MAX_SUBGROUP_CURVES = 3
+# The labels of the figures at a cut-off that are not meta-metrics.
+_FIGURE_LABELS = {"lowest_impact_ratio": "lowest ratio", "accuracy": "accuracy"}
 
 
 def reliability_curves(
     report: ScoreAudit, model: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The share with the outcome against the mean score, for everyone and three subgroups.
+    """Draw the outcome rate against the mean score, for everyone and for up to three subgroups.
 
-    Those are the ones surest to be miscalibrated, or else the largest.
+    A calibrated score lies on the diagonal. The subgroups are the most clearly miscalibrated ones,
+    or else the largest.
 
     Args:
         report: An audit with `calibration_gap` or `calibration_error`.
@@ -55,31 +61,34 @@ def reliability_curves(
         >>> [line.get_xydata().tolist() for line in ax.get_legend_handles_labels()[0]]
         [[[0.5, 0.1]], [[0.5, 0.5]], [[0.5, 0.3]]]
     """
-    if not (every := calibrations(report)):
+    scores = calibrations(report)
+    if not scores:
         raise FairsectError(
             "this audit has no calibration.", "audit with metric='calibration_gap'."
         )
-    own = every[
-        0 if model is None else find_position(model, [each.model for each in every], "model")
-    ]
-    largest = sorted(own.calibration.subgroups, key=lambda each: -each.people)
-    others = (each for each in largest if not each.miscalibrated)
-    # One that is not clearly off stays in view, for the others to be held against.
-    checks = [*own.miscalibrated[: MOST_CURVES - 1], *others, *own.miscalibrated[MOST_CURVES - 1 :]]
-    checks = [each for each in checks if each.curve][:MOST_CURVES]
-    ax = prepare_axes(
-        ax, f"{own.model}: the share with the outcome against the score", 240, left=66
-    )
-    top = 0.0
-    styles = [*SERIES[: len(checks)], (GREY, ".")]
-    for check, (colour, marker) in zip([*checks, own.calibration.overall], styles, strict=True):
-        x, y = [p.expected for p in check.curve], [p.observed for p in check.curve]
+    score = scores[0]
+    if model is not None:
+        score = scores[find_position(model, [candidate.model for candidate in scores], "model")]
+    title = f"{score.model}: the share with the outcome against the score"
+    ax = prepare_axes(ax, title, 240, left=66)
+
+    subgroups = _subgroups_to_draw(score)
+    checks = [*subgroups, score.calibration.overall]
+    styles = [*SERIES[: len(subgroups)], (GREY, ".")]
+    largest_rate = 0.0
+    for check, (colour, marker) in zip(checks, styles, strict=True):
+        expected = [point.expected for point in check.curve]
+        observed = [point.observed for point in check.curve]
         label = f" {subgroup_name(check.key) or 'everyone'}"
-        ax.plot(x, y, color=colour, marker=marker, markersize=5, linewidth=1, label=label)
-        for point in (each for each in check.curve if each.interval):
-            ax.plot([point.expected] * 2, point.interval or (), color=colour, alpha=0.35)
-        top = max([top, *x, *y])
-    top = min(1.1 * top, 1.02) or 1
+        ax.plot(
+            expected, observed, color=colour, marker=marker, markersize=5, linewidth=1, label=label
+        )
+        for point in check.curve:
+            if point.interval:
+                ax.plot([point.expected] * 2, point.interval, color=colour, alpha=0.35)
+        largest_rate = max([largest_rate, *expected, *observed])
+
+    top = min(1.1 * largest_rate, 1.02) or 1
     ax.plot([0, top], [0, top], color=INK, linestyle="--", linewidth=1, zorder=1)
     ax.set(xlim=(0, top), ylim=(0, top))
     ax.locator_params(nbins=5)
@@ -97,13 +106,13 @@ def against_share_selected(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """One figure at every cut-off, with a line for each of the first eight scores.
+    """Draw one figure against the share selected, with a line for each of the first eight scores.
 
     Args:
         report: An audit with `every_cutoff`.
         figure: A meta-metric's name, "lowest_impact_ratio" or "accuracy". By default, the
             meta-metric that the report compares the models by. The ratio leaves out subgroups of
-            under 30 people, unless hardly any are larger.
+            under 30 people, if at least two subgroups are larger.
         metric: The base metric. By default, the first.
         ax: The Matplotlib axes to draw on. Without them, a new figure is made.
 
@@ -121,19 +130,17 @@ def against_share_selected(
         >>> charts.against_share_selected(report, "accuracy").lines[0].get_xydata().tolist()
         [[0.25, 0.75], [0.5, 1.0], [0.75, 0.75]]
     """
-    curves = (
-        [each for each in report.every_cutoff.curves if each.points] if report.every_cutoff else []
-    )
-    if not (report.every_cutoff and curves):
+    cutoffs = report.every_cutoff
+    curves = [curve for curve in cutoffs.curves if curve.points] if cutoffs else []
+    if not (cutoffs and curves):
         raise FairsectError("this audit has no cut-offs.", "audit a score with every_cutoff=True.")
     metrics = list(dict.fromkeys(curve.metric for curve in curves))
-    metric = metrics[
-        find_position(read_metrics(metric)[0].name, metrics, "base metric") if metric else 0
-    ]
-    figures = [*curves[0].points[0].scores, *_OWN_FIGURES]
-    figure = figures[find_position(figure or report.every_cutoff.meta, figures, "figure")]
-    curves = [curve for curve in curves if curve.metric == metric]
-    name = _OWN_FIGURES.get(figure, figure)
+    index = find_position(read_metrics(metric)[0].name, metrics, "base metric") if metric else 0
+    figures = [*curves[0].points[0].scores, *_FIGURE_LABELS]
+    figure = figures[find_position(figure or cutoffs.meta, figures, "figure")]
+    curves = [curve for curve in curves if curve.metric == metrics[index]]
+
+    name = _FIGURE_LABELS.get(figure, figure)
     ax = prepare_axes(ax, f"{curves[0].base_metric.title}: {name} at every cut-off", 150, left=66)
     for curve, (colour, marker) in zip(curves, SERIES, strict=False):
         values = [figure_at(point, figure) for point in curve.points]
@@ -158,17 +165,26 @@ def against_share_selected(
         ax.yaxis.set_major_formatter(FuncFormatter(percent_tick))
     else:
         ax.set_ylim(bottom=0)
-    side_label(ax, _OWN_FIGURES.get(figure, "score"))
+    side_label(ax, _FIGURE_LABELS.get(figure, "score"))
     value_axis(ax, "share selected", is_rate=True)
     legend_above(ax)
     return ax
 
 
 def figure_at(point: CutoffPoint, figure: str) -> float | None:
-    """None where it is undefined or infinite, which no line can show."""
+    """A figure's value at one cut-off, or None if it is undefined or infinite."""
     value = {
         "accuracy": point.accuracy,
-        "lowest_impact_ratio": point.telling_ratio,
+        "lowest_impact_ratio": point.reported_ratio,
         **point.scores,
     }[figure]
     return value if value is not None and math.isfinite(value) else None
+
+
+def _subgroups_to_draw(score: ModelCalibration) -> list[CalibrationCheck]:
+    """The worst subgroups, with the last place kept for the largest one that is not off."""
+    largest_first = sorted(score.calibration.subgroups, key=lambda check: -check.people)
+    not_off = [check for check in largest_first if not check.miscalibrated]
+    off, reserved = score.miscalibrated, _MAX_SUBGROUP_CURVES - 1
+    candidates = [*off[:reserved], *not_off, *off[reserved:]]
+    return [check for check in candidates if check.curve][:_MAX_SUBGROUP_CURVES]
