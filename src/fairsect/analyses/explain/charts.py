@@ -1,24 +1,28 @@
-"""The chart of a gap by feature."""
+"""A horizontal bar chart of one subgroup's gap in score, and of each feature's part of it."""
 
 from matplotlib.axes import Axes
 
 from fairsect._core.errors import FairsectError
-from fairsect.analyses.explain.gap_words import UNITS, Amounts, first_parts
+from fairsect.analyses.explain.answer import ScoreFormat, shortened_parts
 from fairsect.analyses.explain.results import Explanation, SubgroupGap
 from fairsect.render.canvas import BLUE, GREY, INK, ORANGE, labelled_rows, legend_above, value_axis
 from fairsect.render.notation import subgroup_name
 
-MOST_BARS, THICKNESS = 7, 0.3
+# The smaller parts are summed into one more bar.
+_MAX_FEATURE_BARS = 7
+_BAR_HEIGHT = 0.3
 
 
 def gap_parts(
     report: Explanation, subgroup: SubgroupGap | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """One subgroup's gap in score, and the features' parts of it. Possible proxies are marked.
+    """Draw one subgroup's gap in score, and under it each feature's part of that gap.
+
+    The bars of the features that are possible proxies are hatched.
 
     Args:
         report: What `fairsect.explain` returns.
-        subgroup: One of its `subgroups`. By default, the one that its text leads with.
+        subgroup: One of its `subgroups`. By default, the subgroup that the report opens with.
         ax: The Matplotlib axes to draw on. Without them, a new figure is made.
 
     Returns:
@@ -38,27 +42,29 @@ def gap_parts(
     subgroup = subgroup or report.leading
     if subgroup is None or subgroup.gap is None:
         raise FairsectError("the subgroup's figures are withheld.", "lower hide_below.")
-    parts, amounts = first_parts(subgroup, MOST_BARS), Amounts.of(report)
+    parts, scores = shortened_parts(subgroup, _MAX_FEATURE_BARS), ScoreFormat(report)
     name = subgroup_name(subgroup.key)
-    ax, (first, *rows) = labelled_rows(
+    ax, rows = labelled_rows(
         ax,
         f"The gap in score of {name}, by feature",
         [f"Whole gap: {name}", *(part.feature for part in parts)],
-        [amounts.signed(value) for value in (subgroup.gap, *(part.value for part in parts))],
+        [scores.signed(value) for value in (subgroup.gap, *(part.value for part in parts))],
         bold=[True] + [False] * len(parts),
     )
-    ax.barh(first, subgroup.gap, THICKNESS, color=INK)
+    gap_row, *part_rows = rows
+    ax.barh(gap_row, subgroup.gap, _BAR_HEIGHT, color=INK)
     label = "possible proxy"
-    for row, part in zip(rows, parts, strict=True):
+    for row, part in zip(part_rows, parts, strict=True):
         if part.possible_proxy:
-            ax.barh(row, part.value, THICKNESS, color=ORANGE, hatch="///", ec="w", label=label)
-            label = ""
+            ax.barh(row, part.value, _BAR_HEIGHT, color=ORANGE, hatch="///", ec="w", label=label)
+            label = ""  # The legend needs only one entry.
         else:
-            ax.barh(row, part.value, THICKNESS, color=BLUE)
-    for row in (first, *rows):  # In pieces, so that it crosses no name.
+            ax.barh(row, part.value, _BAR_HEIGHT, color=BLUE)
+    # The zero line is drawn in pieces, so that it does not cross the labels between the bars.
+    for row in rows:
         ax.plot([0, 0], [row - 0.2, row + 0.2], color=GREY, linewidth=1)
     ax.use_sticky_edges = False
     ax.locator_params(axis="x", nbins=4)
-    value_axis(ax, f"against everyone's mean, in {UNITS[report.scale]}")
+    value_axis(ax, f"against everyone's mean, in {scores.unit}")
     legend_above(ax)
     return ax

@@ -1,11 +1,24 @@
-"""Each subgroup's gap in mean score, as the sum of its features' parts."""
+"""Decompose each subgroup's gap in mean score into one additive part per feature.
+
+A row's score is a constant plus the sum of its features' contributions (linear terms, TreeSHAP
+values, or values that the user gave). Taking weighted means, for a subgroup g and a feature j:
+
+    part[g, j] = mean contribution of j in g - mean contribution of j over everyone
+    gap[g]     = mean score in g - mean score over everyone = Σ_j part[g, j]
+
+For a linear model, a part is the coefficient times the gap in the feature's mean, as in the
+explained component of an Oaxaca-Blinder decomposition. Each gap gets a Student's t interval and a
+Bonferroni-corrected test. Each feature is also tested as a proxy for each subgroup (see `proxies`).
+
+`score_rows` reads and checks the user's inputs, and `explain_gaps` does the decomposition. They are
+separate so that `suppression` can decompose a subset of the rows without scoring them again.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import stdtrit
@@ -15,191 +28,53 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import counted, listing
 from fairsect.analyses.explain.contributions import (
-    BRING_YOUR_OWN,
+    GIVE_CONTRIBUTIONS_HINT,
     Contributions,
     differ_by_a_constant,
 )
 from fairsect.analyses.explain.features import Features, read_model
-from fairsect.analyses.explain.results import PROXY_AUC, Explanation, FeaturePart, SubgroupGap
+from fairsect.analyses.explain.proxies import ProxyTest
+from fairsect.analyses.explain.results import Explanation, FeaturePart, SubgroupGap
+from fairsect.analyses.explain.row_sample import RowSample, allocate_sample
 from fairsect.auditing.direction import infer_class_direction
 from fairsect.options.declarations import ScoreOptions
 from fairsect.sources.row_arrays import check_aligned, check_length, read_weights, subgroups_of_rows
 
-# MERGED from explaining.row_sample:
-# The rows whose contributions are worked out, where all of them would take too long.
-
-
-# However many subgroups share the rows.
-FEWEST_ROWS = 30
-
-
-@dataclass(frozen=True, eq=False)
-class RowSample:
-    """Some of one subgroup's rows, with `shares` under which their mean score is that of all."""
-
-    rows: Indices
-    shares: Floats
-    # The share of the subgroup's rows that was not drawn.
-    unseen: float = 0.0
-
-    @classmethod
-    def draw(
-        cls, rows: Indices, scores: Floats, weights: Floats, size: int, rng: np.random.Generator
-    ) -> Self:
-        """At even steps through the rows in order of score, so that each part of them is there."""
-        shares = weights[rows] / weights[rows].sum()
-        if len(rows) <= size:
-            return cls(rows, shares)
-        order = np.argsort(scores[rows], kind="stable")
-        steps = (np.arange(size - 1) + rng.random()) / (size - 1)
-        drawn = rows[order[np.searchsorted(shares[order].cumsum()[:-1], steps)]]
-        # What little the mean is still off by, the highest or the lowest row makes up.
-        mean, seen = shares @ scores[rows], scores[drawn].mean()
-        end = rows[order[-1 if mean > seen else 0]]
-        part = np.clip((mean - seen) / (scores[end] - seen), 0, 1) if scores[end] != seen else 0.0
-        own = np.append(np.full(size - 1, (1 - part) / (size - 1)), part)
-        return cls(np.append(drawn, end), own, 1 - shares[np.isin(rows, drawn)].sum())
-
-    def variances(self, contributions: Any) -> Floats:
-        """Of each column's mean, from the differences between rows that are next in order."""
-        if not self.unseen:
-            return np.zeros(contributions.shape[1])
-        drawn = sparse.csr_array(contributions)[:-1]
-        steps, size = drawn[1:] - drawn[:-1], drawn.shape[0]
-        variances: Floats = self.unseen * (steps * steps).sum(axis=0) / (2 * size * (size - 1))
-        return variances
-
-
-def allotted(sizes: Indices, most: int | None) -> Indices:
-    """Half of the rows go equally, and the rest by size: everyone's mean rests on the large."""
-    if most is None or sizes.sum() <= most:
-        return sizes
-    equal = np.minimum(sizes, max(most // (2 * len(sizes)), FEWEST_ROWS))
-    roots = np.sqrt(sizes - equal)
-    more = max(most - equal.sum(), 0) * roots / (roots.sum() or 1)
-    rows: Indices = np.minimum(sizes, equal + more.astype(np.intp))
-    return rows
-
-
-# MERGED from explaining.proxies:
-# How well one feature tells each subgroup from everyone else.
-#
-# Half of the rows give each of the feature's values a share of the subgroup, and those shares rank
-# the other half. So a feature of pure noise has an AUC about ½, however many values it takes.
-
-
-# A number is cut into this many bands. Of categories, the rarest past the most are taken as one.
-BANDS, MOST_CATEGORIES = 16, 2000
-# Each value's share of a subgroup is pulled toward everyone's, as by this many people.
-PRIOR_PEOPLE = 10
-# A feature is read as bands, as categories, or as both.
-READINGS = 2
-
-
-class ProxyTest:
-    def __init__(self, subgroup_of: Indices, weights: Floats, rng: np.random.Generator) -> None:
-        self._count = int(subgroup_of.max()) + 1
-        self._weights = weights / weights.mean()
-        # Each subgroup is halved.
-        half = np.empty(len(weights), np.intp)
-        half[np.lexsort((rng.random(len(weights)), subgroup_of))] = np.arange(len(weights)) % 2
-        self._cell_of = half * self._count + subgroup_of
-
-    def aucs(self, values: Any) -> Floats:
-        """For each subgroup. It is NaN for one that is too small to halve."""
-        best: Floats = np.max([self._aucs(codes) for codes in _readings(values)], axis=0)
-        return best
-
-    def least_auc(self, features: int, alpha: float) -> Floats:
-        """What makes a possible proxy. Noise reaches it anywhere in the report only by `alpha`."""
-        own, squares = (self._sums(self._weights**power, 1)[..., 0] for power in (1, 2))
-        rest, rest_squares = (each.sum(axis=1, keepdims=True) - each for each in (own, squares))
-        # Mann and Whitney's, at Kish's sizes. The halves' AUCs may well agree, so their mean is
-        # taken to be no surer than one of them.
-        variances = (divide(squares, own**2) + divide(rest_squares, rest**2)) / 12
-        z = z_above(alpha / (READINGS * features * self._count))
-        least: Floats = np.maximum(0.5 + z * np.sqrt(variances).mean(axis=0), PROXY_AUC)
-        return least
-
-    def _sums(self, weights: Floats, levels: int, codes: Indices | int = 0) -> NDArray[Any]:
-        """Shaped (half, subgroup, value)."""
-        sums = np.bincount(self._cell_of * levels + codes, weights, 2 * self._count * levels)
-        return sums.reshape(2, self._count, levels)
-
-    def _aucs(self, codes: Indices) -> Floats:
-        own = self._sums(self._weights, int(codes.max()) + 1, codes)
-        everyone = own.sum(axis=1, keepdims=True)
-        usual = divide(own.sum(axis=2, keepdims=True), everyone.sum(axis=2, keepdims=True))
-        shares = (own + PRIOR_PEOPLE * usual) / (everyone + PRIOR_PEOPLE)
-        inside, outside = _by_rank(shares[::-1], own, everyone - own)
-        pairs = inside.sum(axis=-1) * outside.sum(axis=-1)
-        won = (inside * (outside.cumsum(axis=-1) - outside / 2)).sum(axis=-1)
-        aucs: Floats = (won / np.where(pairs > 0, pairs, np.nan)).mean(axis=0)
-        return aucs
-
-
-def _by_rank(scores: Floats, *amounts: Floats) -> Iterator[Floats]:
-    """The amounts in order of score along the last axis. Those that tie are added up.
-
-    The codes' order must break no tie, since it may follow the rows', and they the subgroups'.
-    """
-    order = np.argsort(scores, axis=-1)
-    ordered = np.take_along_axis(scores, order, -1)
-    ranks = (np.diff(ordered, axis=-1, prepend=ordered[..., :1]) > 0).cumsum(axis=-1)
-    places = (ranks + np.arange(scores.size).reshape(scores.shape)[..., :1]).ravel()
-    for each in amounts:
-        sums = np.bincount(places, np.take_along_axis(each, order, -1).ravel(), scores.size)
-        yield sums.astype(float).reshape(scores.shape)
-
-
-def _readings(values: Any) -> Iterator[Indices]:
-    """Codes from 0 up, with one for the missing value."""
-    column = pd.Series(values).infer_objects()
-    is_ordered = column.dtype.kind in "iufmM"
-    codes, distinct = pd.factorize(column, sort=is_ordered)
-    codes = codes + 1
-    counts = np.bincount(codes)
-    if is_ordered:
-        # Bands of equal size, except that a common value, such as 0, has one to itself.
-        shares = counts[1:] / max(counts[1:].sum(), 1)
-        bands = np.unique((BANDS * (shares.cumsum() - shares / 2)).astype(int), return_inverse=True)
-        yield np.append(0, bands[1] + 1)[codes]
-    # Numbers that often repeat may be codes, as postcodes are, whose order means nothing.
-    if not is_ordered or len(distinct) <= len(codes) / PRIOR_PEOPLE:
-        is_kept = counts > np.sort(counts)[:-MOST_CATEGORIES].max(initial=0)
-        yield (is_kept.cumsum() * is_kept)[codes]
-
-
-# MERGED from explaining.decomposition:
-# Each subgroup's gap in mean score, as the sum of its features' parts.
-
-
-MOST_SUBGROUPS, MOST_PARTS = 1000, 1_000_000
-# Of more features, those with the largest parts are tested as proxies.
-MOST_TESTED = 200
+MAX_SUBGROUPS = 1000
+# The limit on subgroups times features.
+MAX_PARTS = 1_000_000
+# With more features than this, only the features with the largest parts are tested as proxies.
+MAX_PROXY_TESTS = 200
+# A gap below this fraction of the largest score is rounding error, and is never significant.
+_ROUNDING_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """Every row's contributions, subgroup and weight. Those that are `kept` are explained."""
+    """The user's rows, each with its score, its contributions, its subgroup and its weight.
 
-    found: Contributions
+    `included` holds the positions of the rows to explain. It never has a row of weight 0.
+    """
+
+    contributions: Contributions
     features: Features
     subgroups: Subgroups
-    subgroup_of: Indices
+    subgroup_of_row: Indices
     weights: Floats
-    kept: Indices
+    included: Indices
 
     @property
     def people(self) -> Indices:
-        """How many of each subgroup are kept."""
-        return np.bincount(self.subgroup_of[self.kept], minlength=len(self.subgroups))
+        """The number of included rows in each subgroup."""
+        return np.bincount(self.subgroup_of_row[self.included], minlength=len(self.subgroups))
 
-    def without(self, subgroups: NDArray[np.bool_]) -> "ScoredRows":
-        return replace(self, kept=self.kept[~subgroups[self.subgroup_of[self.kept]]])
+    def without(self, is_dropped: NDArray[np.bool_]) -> Self:
+        """Return a copy that excludes the rows of the subgroups marked in `is_dropped`."""
+        is_kept = ~is_dropped[self.subgroup_of_row[self.included]]
+        return replace(self, included=self.included[is_kept])
 
 
-def scored_rows(
+def score_rows(
     model: Any,
     X: Any,
     sensitive_features: Any,
@@ -208,184 +83,250 @@ def scored_rows(
     sample_weight: Any,
     pos_label: object,
 ) -> ScoredRows:
-    given = model if contributions is None else contributions
-    check_aligned(sensitive_features, X=X, sample_weight=sample_weight, contributions=given)
-    subgroup_of, subgroups = subgroups_of_rows(sensitive_features)
-    weights = read_weights(sample_weight, len(subgroup_of))
-    kept = np.flatnonzero(weights)
-    present = subgroups.take(np.unique(subgroup_of[kept]))
-    _check_subgroups(present)
-    found, features = read_model(model, X, contributions, pos_label)
-    _check_model(found, features, len(subgroup_of), len(present))
-    return ScoredRows(found, features, subgroups, subgroup_of, weights, kept)
+    """Check the arguments of `fairsect.explain`, and score every row."""
+    # The user may pass the contributions in place of the model.
+    maybe_table = model if contributions is None else contributions
+    check_aligned(sensitive_features, X=X, sample_weight=sample_weight, contributions=maybe_table)
+    subgroup_of_row, subgroups = subgroups_of_rows(sensitive_features)
+    weights = read_weights(sample_weight, len(subgroup_of_row))
+    included = np.flatnonzero(weights)
+    n_subgroups = len(np.unique(subgroup_of_row[included]))
+    _check_subgroup_count(n_subgroups)
+
+    row_contributions, features = read_model(model, X, contributions, pos_label)
+    _check_scores(row_contributions.scores, len(subgroup_of_row))
+    _check_part_count(len(features.names), n_subgroups)
+    return ScoredRows(row_contributions, features, subgroups, subgroup_of_row, weights, included)
 
 
 def explain_gaps(
     scored: ScoredRows, *, max_rows: int | None, options: ScoreOptions, weighted: bool
 ) -> Explanation:
-    found, features, kept, weights = scored.found, scored.features, scored.kept, scored.weights
-    weightless = int(np.sum(weights == 0))
-    account = Explanation(
+    """Decompose the gap of every subgroup that has included rows, and test the gaps and proxies."""
+    explanation = _explanation_without_figures(scored, options, weighted=weighted)
+    included = scored.included
+    if not len(included):
+        return explanation
+
+    # From here on, the subgroups are numbered among those that have included rows.
+    present, subgroup_of_row = np.unique(scored.subgroup_of_row[included], return_inverse=True)
+    subgroups, people = scored.subgroups.take(present), scored.people[present]
+    scores, weights = scored.contributions.scores[included], scored.weights[included]
+    rng = np.random.default_rng(options.seed)
+
+    # Only TreeSHAP is slow enough to need a sample.
+    is_sampled = scored.contributions.attribution == "TreeSHAP"
+    sample_sizes = allocate_sample(people, max_rows if is_sampled else None)
+    sorted_rows = included[np.argsort(subgroup_of_row, kind="stable")]
+    rows_by_subgroup = np.split(sorted_rows, people.cumsum()[:-1])
+    samples = [
+        RowSample.draw(rows, scored.contributions.scores, scored.weights, size, rng)
+        for rows, size in zip(rows_by_subgroup, sample_sizes.tolist(), strict=True)
+    ]
+
+    subgroup_shares = np.bincount(subgroup_of_row, weights) / weights.sum()
+    parts, part_errors = _decompose(scored, samples, subgroup_shares)
+    gaps = parts.sum(axis=1)
+    overall = float(np.average(scores, weights=weights))
+    margins, critical_gaps = _t_margins(scores, subgroup_of_row, weights, options.alpha)
+
+    names = scored.features.names
+    proxy_test = ProxyTest(subgroup_of_row, weights, rng)
+    aucs = _proxy_aucs(scored, parts, proxy_test)
+    critical_aucs = proxy_test.critical_aucs(len(names), options.alpha)
+
+    subgroup_gaps = []
+    for index in range(len(subgroups)):
+        gap, margin = float(gaps[index]), float(margins[index])
+        has_interval = np.isfinite(margin)
+        subgroup_gaps.append(
+            SubgroupGap(
+                key=subgroups.named(index),
+                people=int(people[index]),
+                score=overall + gap,
+                gap=gap,
+                interval=(gap - margin, gap + margin) if has_interval else None,
+                clear=bool(abs(gap) > critical_gaps[index]) if has_interval else None,
+                parts=_feature_parts(names, parts[index], aucs[index], critical_aucs[index]),
+                rows_explained=int(sample_sizes[index]),
+                sampling_error=float(z_above(options.alpha / 2) * part_errors[index]),
+            )
+        )
+    return replace(
+        explanation,
+        rows_explained=int(sample_sizes.sum()),
+        overall=overall,
+        subgroups=tuple(subgroup_gaps),
+    )
+
+
+def _decompose(
+    scored: ScoredRows, samples: Sequence[RowSample], subgroup_shares: Floats
+) -> tuple[Floats, Floats]:
+    """Estimate each feature's part of each gap, from one sample of rows per subgroup.
+
+    Returns:
+        The parts, shaped (subgroup, feature), and the largest standard error among each subgroup's
+        parts, shaped (subgroup,). That error is from sampling the rows, and is 0 if all were used.
+    """
+    rows = np.concatenate([sample.rows for sample in samples])
+    by_row = scored.features.sum_columns(scored.contributions.for_rows(rows))
+    if sparse.issparse(by_row):
+        by_row = sparse.csr_array(by_row)
+    if not differ_by_a_constant(scored.contributions.scores[rows], np.ravel(by_row.sum(axis=1))):
+        raise FairsectError(
+            "the model's contributions do not add up to its scores.", GIVE_CONTRIBUTIONS_HINT
+        )
+
+    means = np.empty((len(samples), by_row.shape[1]))
+    variances = np.empty_like(means)
+    start = 0
+    for index, sample in enumerate(samples):
+        sample_contributions = by_row[start : start + len(sample.rows)]
+        means[index] = sample.weights @ sample_contributions
+        variances[index] = sample.variance_of_means(sample_contributions)
+        start += len(sample.rows)
+
+    parts = means - subgroup_shares @ means
+    part_variances = _variance_of_gaps(variances, subgroup_shares)
+    return parts, np.sqrt(np.maximum(part_variances, 0).max(axis=1))
+
+
+def _t_margins(
+    scores: Floats, subgroup_of_row: Indices, weights: Floats, alpha: float
+) -> tuple[Floats, Floats]:
+    """Return the half-width of each gap's Student's t interval, and the gap that is significant.
+
+    The inputs are shaped (row,), and both results (subgroup,). The interval is at level 1 - alpha
+    for one subgroup. The critical gap is Bonferroni-corrected over the subgroups.
+
+    A mean's variance is s² / n, where n is Kish's effective sample size. The degrees of freedom are
+    the smaller of the subgroup's n and everyone else's, minus 1. Below one degree of freedom, both
+    results are NaN.
+    """
+    totals = np.bincount(subgroup_of_row, weights)
+    squares = np.bincount(subgroup_of_row, weights**2)
+    effective_sizes = totals**2 / squares
+    means = np.bincount(subgroup_of_row, weights * scores) / totals
+    weighted_residuals = weights * (scores - means[subgroup_of_row])
+    mean_squares = np.bincount(subgroup_of_row, weighted_residuals**2) / squares
+    score_variances = divide(mean_squares * effective_sizes, effective_sizes - 1)
+
+    # A small sample often misses a long tail, so s² is floored at the pooled within-subgroup s².
+    pooled_variance = divide(score_variances @ (effective_sizes - 1), (effective_sizes - 1).sum())
+    mean_variances = np.maximum(score_variances, pooled_variance) / effective_sizes
+    standard_errors = np.sqrt(_variance_of_gaps(mean_variances, totals / totals.sum()))
+
+    df = np.minimum(effective_sizes, effective_sizes.sum() - effective_sizes) - 1
+    df = np.where(df > 1 - 1e-9, df, np.nan)
+    # With two subgroups, either gap determines the other, so there is only one test.
+    n_tests = len(totals) if len(totals) > 2 else 1
+    margins = -stdtrit(df, alpha / 2) * standard_errors
+    critical_gaps = -stdtrit(df, alpha / n_tests / 2) * standard_errors
+    return margins, np.maximum(critical_gaps, _ROUNDING_TOLERANCE * np.abs(scores).max())
+
+
+def _variance_of_gaps(variances: Floats, shares: Floats) -> Floats:
+    """Return the variance of each subgroup's mean minus the overall mean.
+
+    The subgroups' means m are independent, with the `variances` v, shaped (subgroup,) or
+    (subgroup, feature). The overall mean is Σ s[h] m[h], for the subgroups' `shares` s. It includes
+    the subgroup itself, so some error cancels: Var = (1 - 2 s[g]) v[g] + Σ s[h]² v[h].
+    """
+    share_of_subgroup = shares if variances.ndim == 1 else shares[:, None]
+    gap_variances: Floats = (1 - 2 * share_of_subgroup) * variances + shares**2 @ variances
+    return gap_variances
+
+
+def _proxy_aucs(scored: ScoredRows, parts: Floats, proxy_test: ProxyTest) -> Floats:
+    """Return each feature's AUC, shaped (subgroup, feature), with NaN where it was not tested."""
+    aucs = np.full(parts.shape, np.nan)
+    largest_first = np.argsort(-np.abs(parts).max(axis=0), kind="stable")
+    for feature in largest_first[:MAX_PROXY_TESTS]:
+        if read_values := scored.features.value_readers[feature]:
+            aucs[:, feature] = proxy_test.aucs(read_values().take(scored.included))
+    return aucs
+
+
+def _feature_parts(
+    names: Sequence[str], parts: Floats, aucs: Floats, critical_auc: float
+) -> tuple[FeaturePart, ...]:
+    """Return one subgroup's parts as records, with the largest in absolute value first."""
+    records = []
+    for feature in np.argsort(-np.abs(parts), kind="stable").tolist():
+        auc = None if np.isnan(aucs[feature]) else float(aucs[feature])
+        is_proxy = None if auc is None else bool(auc >= critical_auc)
+        records.append(FeaturePart(names[feature], float(parts[feature]), auc, is_proxy))
+    return tuple(records)
+
+
+def _explanation_without_figures(
+    scored: ScoredRows, options: ScoreOptions, *, weighted: bool
+) -> Explanation:
+    """Return an explanation that has the settings and the notes, but no subgroups yet."""
+    contributions = scored.contributions
+    return Explanation(
         sensitive=scored.subgroups.attributes,
-        features=tuple(features.names),
-        attribution=found.attribution,
-        scale=found.scale,
-        class_=found.class_,
-        rows=len(kept),
+        features=tuple(scored.features.names),
+        attribution=contributions.attribution,
+        scale=contributions.scale,
+        class_=contributions.class_,
+        rows=len(scored.included),
         rows_explained=0,
         overall=None,
         weighted=weighted,
         adverse=options.adverse,
         favourable=options.favourable,
-        direction=infer_class_direction(options, None, found.class_).direction,
+        direction=infer_class_direction(options, None, contributions.class_).direction,
         confidence=options.confidence,
         seed=options.seed,
         hide_below=options.hide_below,
-        notes=(*features.notes, *_notes(features, scored.subgroups, weightless)),
+        notes=tuple(_notes(scored)),
         subgroups=(),
     )
-    if not len(kept):
-        return account
-    present, subgroup_of = np.unique(scored.subgroup_of[kept], return_inverse=True)
-    subgroups, people = scored.subgroups.take(present), scored.people[present]
-    rng = np.random.default_rng(options.seed)
-    members = np.split(kept[np.argsort(subgroup_of, kind="stable")], people.cumsum()[:-1])
-    sizes = allotted(people, max_rows if found.attribution == "TreeSHAP" else None)
-    samples = [
-        RowSample.draw(rows, found.scores, weights, size, rng)
-        for rows, size in zip(members, sizes.tolist(), strict=True)
-    ]
-    scores, weights = found.scores[kept], weights[kept]
-    shares = np.bincount(subgroup_of, weights) / weights.sum()
-    parts, errors = _parts(found, features, samples, shares)
-    aucs, least = _proxies(features, parts, kept, ProxyTest(subgroup_of, weights, rng), options)
-    overall, gaps = float(np.average(scores, weights=weights)), parts.sum(axis=1)
-    margins, strict_margins = _margins(scores, subgroup_of, weights, options.alpha)
-
-    def described(place: int) -> SubgroupGap:
-        gap, margin = float(gaps[place]), float(margins[place])
-        is_bounded = np.isfinite(margin)
-        return SubgroupGap(
-            key=subgroups.named(place),
-            people=int(people[place]),
-            score=overall + gap,
-            gap=gap,
-            interval=(gap - margin, gap + margin) if is_bounded else None,
-            clear=bool(abs(gap) > strict_margins[place]) if is_bounded else None,
-            parts=tuple(_by_size(features.names, parts[place], aucs[place], least[place])),
-            rows_explained=int(sizes[place]),
-            sampling_error=float(z_above(options.alpha / 2) * errors[place]),
-        )
-
-    return replace(
-        account,
-        rows_explained=int(sizes.sum()),
-        overall=overall,
-        subgroups=tuple(map(described, range(len(subgroups)))),
-    )
 
 
-def _check_subgroups(subgroups: Subgroups) -> None:
-    if len(subgroups) < 2:
+def _notes(scored: ScoredRows) -> Iterator[str]:
+    """Yield the report's notes on how the model was read, and on what was left out."""
+    features = scored.features
+    yield from features.notes
+    if n_weightless := int(np.sum(scored.weights == 0)):
+        yield f"Left out {counted(n_weightless, 'row')} with a weight of 0."
+    if attributes := [name for name in scored.subgroups.attributes if name in features.names]:
+        names = listing(attributes)
+        yield f"The model is given {names} as a feature, so it needs no proxy for that."
+    readers = zip(features.names, features.value_readers, strict=True)
+    if untested := [name for name, reader in readers if reader is None]:
+        yield f"Not tested as proxies, because X has no column for them: {listing(untested, 3)}."
+    if len(features.names) > MAX_PROXY_TESTS:
+        yield f"Only the {MAX_PROXY_TESTS} features with the largest parts were tested as proxies."
+
+
+def _check_subgroup_count(n_subgroups: int) -> None:
+    if n_subgroups < 2:
         raise FairsectError(
             "there is only one subgroup, and so no gap.", "check sensitive_features."
         )
-    if len(subgroups) > MOST_SUBGROUPS:
+    if n_subgroups > MAX_SUBGROUPS:
         raise FairsectError(
-            f"there are {len(subgroups):,} subgroups, and explain takes {MOST_SUBGROUPS:,}.",
+            f"there are {n_subgroups:,} subgroups, and explain takes at most {MAX_SUBGROUPS:,}.",
             "give fewer attributes, or merge their rare values.",
         )
 
 
-def _check_model(found: Contributions, features: Features, rows: int, subgroups: int) -> None:
-    check_length("sensitive_features", rows, len(found.scores))
-    if lacking := int((~np.isfinite(found.scores)).sum()):
+def _check_scores(scores: Floats, n_rows: int) -> None:
+    check_length("sensitive_features", n_rows, len(scores))
+    if n_invalid := int((~np.isfinite(scores)).sum()):
         raise FairsectError(
-            f"a score or a contribution is missing or infinite in {counted(lacking, 'row')}.",
+            f"a score or a contribution is missing or infinite in {counted(n_invalid, 'row')}.",
             "give only the rows that the model can score.",
         )
-    if subgroups * len(features.names) > MOST_PARTS:
+
+
+def _check_part_count(n_features: int, n_subgroups: int) -> None:
+    if n_subgroups * n_features > MAX_PARTS:
         raise FairsectError(
-            f"{len(features.names):,} features in {subgroups:,} subgroups make more than "
-            f"{MOST_PARTS:,} parts.",
+            f"{n_features:,} features in {n_subgroups:,} subgroups make more than "
+            f"{MAX_PARTS:,} parts.",
             "give fewer attributes, or contributions that are summed into fewer features.",
         )
-
-
-def _parts(
-    found: Contributions, features: Features, samples: Sequence[RowSample], shares: Floats
-) -> tuple[Floats, Floats]:
-    """Shaped (subgroup, feature), and each subgroup's largest standard error from sampling."""
-    rows = np.concatenate([each.rows for each in samples])
-    by_row = features.summed(found.of(rows))
-    by_row = sparse.csr_array(by_row) if sparse.issparse(by_row) else by_row
-    if not differ_by_a_constant(found.scores[rows], np.ravel(by_row.sum(axis=1))):
-        raise FairsectError(
-            "the model's contributions do not add up to its scores.", BRING_YOUR_OWN
-        )
-    ends = np.cumsum([len(each.rows) for each in samples])
-    own = [
-        (each, by_row[end - len(each.rows) : end]) for each, end in zip(samples, ends, strict=True)
-    ]
-    means = np.array([sample.shares @ values for sample, values in own])
-    variances = np.array([sample.variances(values) for sample, values in own])
-    # A subgroup is a part of everyone, so some of its own error cancels.
-    variances = (1 - 2 * shares[:, None]) * variances + shares**2 @ variances
-    return means - shares @ means, np.sqrt(np.maximum(variances, 0).max(axis=1))
-
-
-def _margins(
-    scores: Floats, subgroup_of: Indices, weights: Floats, alpha: float
-) -> tuple[Floats, Floats]:
-    """How far each gap's interval reaches: by itself, and with all of them holding at once.
-
-    They are Student's, on the variance of the subgroup's mean and of the others'. A few people
-    often miss a long tail, so their spread is taken to be no less than is usual within a subgroup.
-    """
-    totals, squares = np.bincount(subgroup_of, weights), np.bincount(subgroup_of, weights**2)
-    shares, sizes = totals / totals.sum(), totals**2 / squares
-    means = np.bincount(subgroup_of, weights * scores) / totals
-    residuals = np.bincount(subgroup_of, (weights * (scores - means[subgroup_of])) ** 2)
-    spreads = divide(residuals / squares * sizes, sizes - 1)
-    usual = divide(spreads @ (sizes - 1), (sizes - 1).sum())
-    variances = np.maximum(spreads, usual) / sizes
-    errors = np.sqrt((1 - 2 * shares) * variances + shares**2 @ variances)
-    freedom = np.minimum(sizes, sizes.sum() - sizes) - 1
-    freedom = np.where(freedom > 1 - 1e-9, freedom, np.nan)
-    # With two subgroups, one's gap is the other's.
-    tests = len(shares) if len(shares) > 2 else 1
-    rounding = 1e-6 * np.abs(scores).max()
-    own, strict = (-stdtrit(freedom, each / 2) * errors for each in (alpha, alpha / tests))
-    return own, np.maximum(strict, rounding)
-
-
-def _proxies(
-    features: Features, parts: Floats, kept: Indices, test: ProxyTest, options: ScoreOptions
-) -> tuple[Floats, Floats]:
-    """The AUCs, shaped (subgroup, feature), and what each subgroup's must reach."""
-    aucs = np.full(parts.shape, np.nan)
-    for place in np.argsort(-np.abs(parts).max(axis=0), kind="stable")[:MOST_TESTED]:
-        if read := features.readers[place]:
-            aucs[:, place] = test.aucs(read().take(kept))
-    return aucs, test.least_auc(len(features.names), options.alpha)
-
-
-def _by_size(
-    names: Sequence[str], parts: Floats, aucs: Floats, least: float
-) -> Iterator[FeaturePart]:
-    for place in np.argsort(-np.abs(parts), kind="stable").tolist():
-        auc = None if np.isnan(aucs[place]) else float(aucs[place])
-        is_proxy = None if auc is None else bool(auc >= least)
-        yield FeaturePart(names[place], float(parts[place]), auc, is_proxy)
-
-
-def _notes(features: Features, subgroups: Subgroups, weightless: int) -> Iterator[str]:
-    if weightless:
-        yield f"Left out {counted(weightless, 'row')} with a weight of 0."
-    if used := [name for name in subgroups.attributes if name in features.names]:
-        yield f"The model is given {listing(used)} as a feature, so it needs no proxy for that."
-    unread = [n for n, read in zip(features.names, features.readers, strict=True) if read is None]
-    if unread:
-        yield f"Not tested as proxies, for want of a column in X: {listing(unread, 3)}."
-    if len(features.names) > MOST_TESTED:
-        yield f"Only the {MOST_TESTED} features with the largest parts were tested as proxies."

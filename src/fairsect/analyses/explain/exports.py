@@ -1,4 +1,8 @@
-"""An explanation's long table: each subgroup's gap, and the part of it due to each feature."""
+"""An explanation as a long table, from which `to_pandas` and `to_csv` take their rows.
+
+The table has two frames. "parts" has one row per subgroup and feature, with that feature's part of
+the gap and its proxy test. "subgroups" has one row per subgroup, with its gap and interval.
+"""
 
 from fairsect.analyses.explain.results import Explanation
 from fairsect.render.exports import Frame, LongTable, Row, figures_of

@@ -1,9 +1,16 @@
-"""A model's columns gathered into the user's features, each with its values."""
+"""Read the user's model or contributions, and group the model's columns into the user's features.
 
-import re
+`contributions` works on the columns that the final model takes, but the report speaks of the
+features that the user passed in. Contributions are additive, so a feature's contribution is the sum
+over the columns that were made from it, such as its one-hot columns. Columns made from the same
+several features form one joint feature, named like "age & hours".
+
+`read_model` is the entry point. It returns the contributions by column, and the `Features` that
+group them.
+"""
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,10 +20,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from fairsect._core.errors import FairsectError
@@ -25,254 +28,197 @@ from fairsect._core.text import counted, listing, quote
 from fairsect.analyses.explain.contributions import (
     Contributions,
     column_names,
-    contributions_of,
     given_contributions,
-    spelled_as,
+    in_user_spelling,
+    model_contributions,
+)
+from fairsect.analyses.explain.pipelines import (
+    Origins,
+    feature_names,
+    split_pipeline,
+    transform_and_trace,
 )
 from fairsect.sources.row_arrays import check_length, default_positives
-
-# MERGED from explaining.lineage:
-# The model inside a pipeline, and which of the user's features each of its columns comes from.
-
-
-# For each column, the features that it is made from, or else a name of its own.
-Origins = list[tuple[str, ...]]
-
-
-def unwrapped(model: Any) -> tuple[list[Any], Any]:
-    """The steps that prepare the features, and the model that takes what they give."""
-    if isinstance(model, FrozenEstimator):
-        return unwrapped(model.estimator)
-    if hasattr(model, "best_estimator_"):
-        return unwrapped(model.best_estimator_)
-    if not isinstance(model, Pipeline):
-        return [], model
-    steps, last = unwrapped(model[-1])
-    # A sampler, which has no transform, acts only in training.
-    return [*(step for _, step in model.steps[:-1] if hasattr(step, "transform")), *steps], last
-
-
-def traced(steps: Sequence[Any], X: Any, names: Sequence[str]) -> tuple[Any, Origins]:
-    """What the steps make of X, and where each of its columns comes from."""
-    origins: Origins = [(name,) for name in names]
-    for step in steps:
-        X = step.transform(X)
-        origins = _after(step, origins, np.shape(X)[-1], type(step).__name__, column_names(X))
-    return X, origins
-
-
-def _after(
-    step: Any, origins: Origins, width: int, title: str, names: Sequence[str] | None = None
-) -> Origins:
-    """If the step does not say, its columns stand for themselves, under any names they have."""
-    if len(set(origins)) == 1:
-        return origins[:1] * width
-    found = _said_by(step, origins, title)
-    if found is not None and len(found) == width:
-        return found
-    return [(name,) for name in names or (f"{title} {place}" for place in range(width))]
-
-
-def _said_by(step: Any, origins: Origins, title: str) -> Origins | None:
-    if step in (None, "passthrough") or _is_elementwise(step):
-        return origins
-    if isinstance(step, ColumnTransformer):
-        return _of_columns(step, origins)
-    if isinstance(step, Pipeline):
-        found: Origins | None = origins
-        for _, each in step.steps:
-            found = found and _said_by(each, found, title)
-        return found
-    if isinstance(step, FeatureUnion):
-        kept = [(name, each) for name, each in step.transformer_list if each != "drop"]
-        parts = [_said_by(each, origins, name) for name, each in kept]
-        return [origin for part in parts for origin in part or ()] if all(parts) else None
-    return _by_output_names(step, origins, title)
-
-
-def _of_columns(step: Any, origins: Origins) -> Origins:
-    places = pd.DataFrame([range(len(origins))], columns=getattr(step, "feature_names_in_", None))
-    found: Origins = []
-    for name, transformer, columns in step.transformers_:
-        if width := step.output_indices_[name].stop - step.output_indices_[name].start:
-            taken = np.ravel(_safe_indexing(places, columns, axis=1))
-            found += _after(transformer, [origins[place] for place in taken], width, name)
-    return found
-
-
-def _by_output_names(step: Any, origins: Origins, title: str) -> Origins | None:
-    """Asked with marks for names, since `a_b_c` may be from `a` as well as from `a_b`."""
-    step = copy(step)
-    vars(step).pop("feature_names_in_", None)  # Or it would refuse other names.
-    try:
-        names = step.get_feature_names_out([f"\x02{place}\x03" for place in range(len(origins))])
-    except (AttributeError, ValueError):
-        return None
-    found: Origins = []
-    for name in map(str, names):
-        places = map(int, re.findall(r"\x02(\d+)\x03", name))
-        features = dict.fromkeys(feature for place in places for feature in origins[place])
-        found.append(tuple(features) or (f"{title} {name}",))
-    return found
-
-
-def _is_elementwise(step: Any) -> bool:
-    return hasattr(step, "func") and (step.func is None or isinstance(step.func, np.ufunc))
-
-
-# MERGED from explaining.features:
-# A model's columns gathered into the user's features, each with its values.
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """The features that a gap is split among.
+
+    Attributes:
+        names: The name of each feature.
+        feature_of_column: For each of the model's columns, the position of its feature in `names`.
+        value_readers: For each feature, a function that returns its value in every row, for the
+            proxy test. It is None if no single column holds those values.
+        notes: What the user should know about how the model was read.
+    """
+
     names: list[str]
-    # The feature of each of the model's columns.
-    feature_of: Indices
-    # Each one's value in every row, if X has that.
-    readers: list[Callable[[], Any] | None]
+    feature_of_column: Indices
+    value_readers: list[Callable[[], Any] | None]
     notes: tuple[str, ...] = ()
 
-    def summed(self, by_column: Any) -> Any:
-        """Contributions shaped (row, column), as (row, feature)."""
-        columns = np.arange(len(self.feature_of))
-        return by_column @ sparse.csr_array((np.ones(len(columns)), (columns, self.feature_of)))
+    def sum_columns(self, contributions: Any) -> Any:
+        """Sum dense or sparse contributions shaped (row, column) into the shape (row, feature)."""
+        columns = np.arange(len(self.feature_of_column))
+        membership = sparse.csr_array((np.ones(len(columns)), (columns, self.feature_of_column)))
+        return contributions @ membership
 
 
 def read_model(model: Any, X: Any, given: Any, pos_label: object) -> tuple[Contributions, Features]:
-    if given is None and _are_contributions(model):
+    """Return the contributions and the features of a model, or of the `given` contributions.
+
+    The contributions may also be passed in place of the model. If there are both, the model only
+    supplies the names of the classes and its positive class.
+    """
+    if given is None and _looks_like_contributions(model):
         model, given = None, model
-    last = unwrapped(model)[1]
-    classes = getattr(last, "classes_", None)
-    # A fair classifier knows its positive class, which may be the first.
-    is_named = pos_label is not None or getattr(last, "pos_label", None) is not None
-    own = getattr(last, "pos_label_", None) if pos_label is None else pos_label
-    found, features = (
-        _of_model(model, X, own) if given is None else _of_given(given, X, classes, own)
-    )
-    if is_named or classes is None or found.class_ in default_positives(classes):
-        return found, features
+    _, estimator = split_pipeline(model)
+    classes = getattr(estimator, "classes_", None)
+    user_chose_class = pos_label is not None or getattr(estimator, "pos_label", None) is not None
+    if pos_label is None:
+        # fairsect's classifiers know their positive class, which may be the first of the two.
+        pos_label = getattr(estimator, "pos_label_", None)
+
+    if given is None:
+        contributions, features = _read_fitted_model(model, X, pos_label)
+    else:
+        contributions, features = _read_given_contributions(given, X, classes, pos_label)
+
+    if user_chose_class or classes is None or contributions.class_ in default_positives(classes):
+        return contributions, features
     note = (
-        f"The score is of {quote(found.class_ or '')} only because that is the last class. To "
-        "explain the other, name it with pos_label."
+        f"The score is of {quote(contributions.class_ or '')} only because that is the last class. "
+        "To explain the other, name it with pos_label."
     )
-    return found, replace(features, notes=(*features.notes, note))
+    return contributions, replace(features, notes=(*features.notes, note))
 
 
-def _of_model(model: Any, X: Any, pos_label: object) -> tuple[Contributions, Features]:
+def _looks_like_contributions(model: Any) -> bool:
+    """Whether the `model` argument is really a table, or an object like a `shap.Explanation`."""
+    is_table = isinstance(model, list | tuple) or hasattr(model, "shape")
+    return is_table or (hasattr(model, "values") and not hasattr(model, "predict"))
+
+
+def _read_fitted_model(model: Any, X: Any, pos_label: object) -> tuple[Contributions, Features]:
+    """Run X through the model's preprocessing, and take contributions from its final estimator."""
     if model is None or X is None:
         raise FairsectError(
             "explain needs a fitted model and its features, or contributions.",
             "call explain(model, X, sensitive_features=A).",
         )
-    steps, last = unwrapped(model)
-    with asking_the_model():
-        if isinstance(last, BaseEstimator):
-            check_is_fitted(last)
-        names = names_of(X, getattr(model, "feature_names_in_", None))
-        prepared, origins = traced(steps, X, names)
-        found = contributions_of(last, prepared, pos_label)
-    if found.width != len(origins):
+    steps, estimator = split_pipeline(model)
+    with _translate_model_errors():
+        if isinstance(estimator, BaseEstimator):
+            check_is_fitted(estimator)
+        names = feature_names(X, getattr(model, "feature_names_in_", None))
+        transformed, origins = transform_and_trace(steps, X, names)
+        contributions = model_contributions(estimator, transformed, pos_label)
+    if contributions.n_columns != len(origins):
         raise FairsectError(
-            f"the model takes {counted(found.width, 'column')}, and gets {len(origins):,}.",
+            f"the model takes {counted(contributions.n_columns, 'column')}, and gets "
+            f"{len(origins):,}.",
             "give the features that it was fitted on.",
         )
-    if not steps and found.names and column_names(X) is None:
-        names = list(found.names)
+    # A booster remembers the names that it was fitted on, which an array does not have.
+    if not steps and contributions.names and column_names(X) is None:
+        names = list(contributions.names)
         origins = [(name,) for name in names]
 
-    def of(rows: Indices) -> Any:
-        with asking_the_model():
-            return found.of(rows)
+    def for_rows(rows: Indices) -> Any:
+        with _translate_model_errors():
+            return contributions.for_rows(rows)
 
-    return replace(found, of=of), _gathered(origins, X, names, prepared)
+    return replace(contributions, for_rows=for_rows), _group_columns(origins, X, names, transformed)
 
 
 @contextmanager
-def asking_the_model() -> Iterator[None]:
-    """Each library has errors of its own for a model that is unfitted, or features that are off."""
+def _translate_model_errors() -> Iterator[None]:
+    """Turn a model library's error, as for an unfitted model or wrong columns, into our own."""
     try:
         yield
     except (FairsectError, Warning, MemoryError):
         raise
     except Exception as error:
+        # XGBoost appends a native stack trace to its messages.
+        message = str(error).partition("Stack trace")[0].strip()
         raise FairsectError(
-            f"the model cannot be explained on X: {str(error).partition('Stack trace')[0].strip()}",
+            f"the model cannot be explained on X: {message}",
             "give a fitted model and the features that it takes, as a frame or an array. Or give "
             "its SHAP values as contributions.",
         ) from error
 
 
-def _are_contributions(model: Any) -> bool:
-    is_table = isinstance(model, list | tuple) or hasattr(model, "shape")
-    return is_table or (hasattr(model, "values") and not hasattr(model, "predict"))
-
-
-def _of_given(
+def _read_given_contributions(
     given: Any, X: Any, classes: Any, pos_label: object
 ) -> tuple[Contributions, Features]:
+    """Pair the user's contributions with X's columns: by name if they have names, else in order."""
     if X is None and hasattr(given, "feature_names"):
-        X = getattr(given, "data", None)
-    found = given_contributions(given, X, classes, pos_label)
+        X = getattr(given, "data", None)  # A `shap.Explanation` holds the features' values too.
+    contributions = given_contributions(given, X, classes, pos_label)
+    n_columns = contributions.n_columns
     if X is None:
-        names = found.names or [f"x{place}" for place in range(found.width)]
-        return found, _gathered([(name,) for name in names], None, [], None)
-    names = names_of(X, found.names)
-    check_length("X", np.shape(X)[0], len(found.scores))
-    if len(found.names or names) != found.width:
+        names = contributions.names or [f"x{index}" for index in range(n_columns)]
+        return contributions, _group_columns([(name,) for name in names], None, [], None)
+
+    names_in_X = feature_names(X, contributions.names)
+    check_length("X", np.shape(X)[0], len(contributions.scores))
+    names = contributions.names or names_in_X
+    if len(names) != n_columns:
         raise FairsectError(
-            f"there are contributions for {counted(found.width, 'feature')}, and names for "
-            f"{len(found.names or names):,}.",
-            "give a column of contributions for each of X's, or name their columns in a frame.",
+            f"there are contributions for {counted(n_columns, 'feature')}, and names for "
+            f"{len(names):,}.",
+            "give one column of contributions for each column of X, or name their columns in a "
+            "frame.",
         )
-    own = spelled_as(names, found.names or names)
-    return found, _gathered([(name,) for name in own], X, names, None)
+    origins: Origins = [(name,) for name in in_user_spelling(names, names_in_X)]
+    return contributions, _group_columns(origins, X, names_in_X, None)
 
 
-def names_of(X: Any, otherwise: Sequence[str] | None) -> list[str]:
-    if not (hasattr(X, "shape") or isinstance(X, Sequence)):
-        raise FairsectError(
-            f"the features cannot be read from a {type(X).__name__}.",
-            "give X as a frame, an array or a sparse matrix.",
-        )
-    if (names := column_names(X)) is None:
-        width = (*np.shape(X), 1)[1]
-        if otherwise is not None and len(otherwise) == width:
-            return list(map(str, otherwise))
-        return [f"x{place}" for place in range(width)]
-    if repeated := pd.Index(names)[pd.Index(names).duplicated()].tolist():
-        raise FairsectError(f"X has several columns {listing(repeated)}.", "name each its own.")
-    return names
+def _group_columns(
+    origins: Origins, X: Any, names_in_X: Sequence[str], transformed: Any
+) -> Features:
+    """Make one feature of each set of columns that have the same origin.
 
+    Args:
+        origins: For each of the model's columns, the user's features that it was made from.
+        X: The user's features, or None if they gave none.
+        names_in_X: The names of X's columns.
+        transformed: The model's columns, or None if the user gave the contributions.
+    """
+    feature_of_column, distinct_origins = factorize([tuple(sorted(origin)) for origin in origins])
+    first_columns = np.unique(feature_of_column, return_index=True)[1].tolist()
+    column_counts = np.bincount(feature_of_column)
+    position_in_X = {name: position for position, name in enumerate(names_in_X)}
 
-def _gathered(origins: Origins, X: Any, names: Sequence[str], prepared: Any) -> Features:
-    feature_of, distinct = factorize([tuple(sorted(each)) for each in origins])
-    first = np.unique(feature_of, return_index=True)[1].tolist()
-    columns, places = np.bincount(feature_of), {name: place for place, name in enumerate(names)}
-    readers: list[Callable[[], Any] | None] = []
-    for place, origin in enumerate(distinct):
-        if len(origin) == 1 and origin[0] in places:
-            readers.append(partial(_column, X, places[origin[0]]))
-        elif prepared is not None and columns[place] == 1:
-            readers.append(partial(_column, prepared, first[place]))
+    value_readers: list[Callable[[], Any] | None] = []
+    for feature, origin in enumerate(distinct_origins):
+        if len(origin) == 1 and origin[0] in position_in_X:
+            value_readers.append(partial(_read_column, X, position_in_X[origin[0]]))
+        elif transformed is not None and column_counts[feature] == 1:
+            value_readers.append(partial(_read_column, transformed, first_columns[feature]))
         else:
-            readers.append(None)
+            value_readers.append(None)
+
     notes = []
-    untraced = [name for origin in distinct for name in origin if name not in places]
-    if untraced and prepared is not None:
+    untraced = [name for origin in distinct_origins for name in origin if name not in position_in_X]
+    if untraced and transformed is not None:
         notes.append(
-            f"The pipeline does not say which features make {listing(untraced, 3)}, so its own "
-            "columns stand for them."
+            f"The pipeline does not say which features make {listing(untraced, 3)}, so its output "
+            "columns are shown instead."
         )
-    return Features([" & ".join(origins[at]) for at in first], feature_of, readers, tuple(notes))
+    names = [" & ".join(origins[column]) for column in first_columns]
+    return Features(names, feature_of_column, value_readers, tuple(notes))
 
 
-def _column(X: Any, place: int) -> Any:
+def _read_column(X: Any, position: int) -> Any:
+    """Return one column of a frame, a sparse matrix, an array or a list of rows."""
     if isinstance(X, pd.DataFrame):
-        return X.iloc[:, place]
-    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-        return frame[:, place].to_numpy()
+        return X.iloc[:, position]
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame[:, position].to_numpy()
     if sparse.issparse(X):
-        return sparse.csr_array(X)[:, [place]].toarray()[:, 0]
+        return sparse.csr_array(X)[:, [position]].toarray()[:, 0]
     table = X if isinstance(X, np.ndarray) else np.array(X, object)
-    return np.asarray(table).reshape(len(table), -1)[:, place]
+    return np.asarray(table).reshape(len(table), -1)[:, position]

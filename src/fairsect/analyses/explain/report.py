@@ -1,4 +1,9 @@
-"""Where a model's gaps come from."""
+"""`fairsect.explain` and its report: where the gaps in a model's mean score come from.
+
+`explain` reads the options, and has `compute` decompose each subgroup's gap into the features' mean
+contributions (linear terms, TreeSHAP values, or the user's own). `ExplainReport` adds the output
+formats to that result.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -6,29 +11,16 @@ from typing import Any
 
 from fairsect._core.saving import StrPath
 from fairsect._core.text import whole_number
-from fairsect.analyses.explain import answer
-from fairsect.analyses.explain.answer import (
-    gap_answer,
-    gap_method,
-    gap_of_each,
-    many_rows_are_withheld,
-)
 from fairsect.analyses.explain.exports import explanation_long_table
 from fairsect.analyses.explain.results import Explanation
-from fairsect.analyses.explain.suppression import withheld_explanation
+from fairsect.analyses.explain.sections import OUTLINE, TITLE, subtitle
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.render.blocks import Words
 from fairsect.render.exports import LongTable
-from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Audience, Outputs, Shareable
 
-# TreeSHAP takes about a second for these, on a hundred trees.
+# The default sample size for TreeSHAP, which takes about a second on this many rows and 100 trees.
 MAX_ROWS = 2000
-
-
-OUTLINE: Outline[Explanation] = Outline(
-    summary=[many_rows_are_withheld, gap_answer, gap_of_each, gap_method]
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +47,7 @@ class ExplainReport(Shareable, Explanation):
 
     def _heading(self, content: Explanation) -> tuple[str, Words]:
         # The subtitle counts every row that was read, including the withheld ones.
-        return answer.TITLE, answer.summary(replace(content, rows=self.rows))
+        return TITLE, subtitle(replace(content, rows=self.rows))
 
     def _long_table(self) -> LongTable:
         return explanation_long_table(self)
@@ -78,14 +70,19 @@ def explain(
     json: StrPath | None = None,
     html: StrPath | None = None,
 ) -> ExplainReport:
-    """Each subgroup's gap in mean score, split by feature, with the features that may be proxies.
+    """Split each subgroup's gap in mean score among the features, and mark possible proxies.
 
-    It describes the model as it is. A part is not what would change without that feature, since
-    others often carry the same information.
+    A gap is the subgroup's mean score minus everyone's. A feature's part of the gap is the same
+    difference in that feature's contribution to the score: coefficient times value for a linear
+    model, or the TreeSHAP value for a booster. A possible proxy is a feature that alone separates
+    the subgroup from everyone else, with a significant cross-fitted AUC of at least 0.6.
+
+    The result describes the model as it is. A part is not what would change without that feature,
+    since other features often carry the same information.
 
     Args:
         model: A fitted linear model, or a LightGBM or XGBoost model or booster, alone or in a
-            Pipeline or a search. Or else the contributions.
+            Pipeline or a parameter search. The contributions may be passed here instead.
         X: The features, as the model takes them. With contributions, they are needed only to find
             proxies.
         sensitive_features: Each row's attributes, as for `fairsect.score`.
@@ -98,7 +95,7 @@ def explain(
         favourable: A high score is good for the person. Without either, that is assumed unless the
             class sounds like a harm.
         max_rows: A booster's parts are estimated from about this many rows, or from all with None.
-            The gaps are always of all the rows.
+            The gaps always use all the rows.
         confidence: The level of the intervals and tests.
         seed: Fixes the random draws.
         hide_below: Withhold the figures of subgroups of fewer people. The default is 5 in HTML and
@@ -113,7 +110,7 @@ def explain(
         FairsectError: If the model is unfitted or of another kind, or the arrays do not pair up.
 
     Examples:
-        The score is 2·hours + years. Women's hours are 1 below everyone's, and their years level.
+        The score is 2·hours + years. Women are 1 below the mean in hours, and at it in years.
 
         >>> import fairsect, pandas as pd
         >>> from sklearn.linear_model import LinearRegression
@@ -123,14 +120,23 @@ def explain(
         >>> round(women.gap, 6), women.parts[0].feature, round(women.parts[0].value, 6)
         (-2.0, 'hours', -2.0)
     """
-    # It loads scikit-learn.
-    from fairsect.analyses.explain.compute import explain_gaps, scored_rows
+    # These load scikit-learn, which is slow to import.
+    from fairsect.analyses.explain.compute import explain_gaps, score_rows
+    from fairsect.analyses.explain.suppression import withheld_explanation
 
-    given = {"confidence": confidence, "seed": seed, "hide_below": hide_below}
-    given |= {"adverse": adverse, "favourable": favourable}
-    options, outputs = ScoreOptions.read(given), Outputs(json, html, inputs=())
-    max_rows = None if max_rows is None else whole_number(max_rows, "max_rows", least=1)
-    scored = scored_rows(
+    options = ScoreOptions.read(
+        {
+            "confidence": confidence,
+            "seed": seed,
+            "hide_below": hide_below,
+            "adverse": adverse,
+            "favourable": favourable,
+        }
+    )
+    outputs = Outputs(json, html, inputs=())
+    if max_rows is not None:
+        max_rows = whole_number(max_rows, "max_rows", least=1)
+    scored = score_rows(
         model,
         X,
         sensitive_features,
@@ -141,8 +147,8 @@ def explain(
     weighted = sample_weight is not None
     analyse = partial(explain_gaps, max_rows=max_rows, options=options, weighted=weighted)
     if options.hide_below is not None:
-        found = withheld_explanation(analyse, scored, options.hide_below) or analyse(scored)
-        return outputs.write(ExplainReport(**vars(found)))
-    # It is made now, since the model or the rows may have changed by the time of a page.
-    for_a_page = withheld_explanation(analyse, scored, PAGE_HIDE_BELOW)
-    return outputs.write(ExplainReport(**vars(analyse(scored)), _for_a_page=for_a_page))
+        explanation = withheld_explanation(analyse, scored, options.hide_below) or analyse(scored)
+        return outputs.write(ExplainReport(**vars(explanation)))
+    # Compute the public version now: the model or X may have changed before a page is written.
+    public = withheld_explanation(analyse, scored, PAGE_HIDE_BELOW)
+    return outputs.write(ExplainReport(**vars(analyse(scored)), _for_a_page=public))

@@ -1,7 +1,8 @@
-"""How an explanation withholds small subgroups: it is computed again without their rows.
+"""Small-cell suppression for an explanation: compute it again without the small subgroups' rows.
 
-No field of the new explanation can then depend on the withheld people. Only their keys and their
-head counts are added to it afterwards.
+Blanking the small subgroups would not be enough. The subgroups' gaps, weighted by size, sum to 0,
+so a blanked gap could be recovered from the others. After recomputing, no figure depends on the
+withheld people. Only their subgroups' keys and their total head count are added afterwards.
 """
 
 from collections.abc import Callable
@@ -20,32 +21,35 @@ from fairsect.reporting.withheld import withheld_note
 def withheld_explanation(
     explain: Callable[[ScoredRows], Explanation], scored: ScoredRows, below: int
 ) -> Explanation | None:
-    """What `explain` makes of the rows of the large subgroups, or None if all are large."""
-    people = scored.people
-    left_out = small = (people > 0) & (people < below)
-    if not small.any():
-        return None
-    if np.count_nonzero(people >= below) < 2:  # One subgroup's gap would be from the withheld.
-        left_out = people > 0
+    """Run `explain` without the subgroups of fewer than `below` people, and list those as withheld.
 
-    def keys(subgroups: NDArray[np.bool_]) -> tuple[NamedKey, ...]:
-        return tuple(map(scored.subgroups.named, np.flatnonzero(subgroups).tolist()))
+    Returns None if no subgroup is that small.
+    """
+    people = scored.people
+    is_present = people > 0
+    is_small = is_present & (people < below)
+    if not is_small.any():
+        return None
+    # A single large subgroup could only be compared with the withheld people, so it goes too.
+    is_withheld = is_small if np.count_nonzero(people >= below) >= 2 else is_present
+
+    def keys(is_selected: NDArray[np.bool_]) -> tuple[NamedKey, ...]:
+        return tuple(map(scored.subgroups.named, np.flatnonzero(is_selected).tolist()))
 
     withheld = Withheld(
         below,
-        subgroups=int(left_out.sum()),
-        rows_left_out=int(people[left_out].sum()),
-        share=float(people[left_out].sum() / people.sum()),
-        keys=keys(left_out),
-        partly=keys(left_out & ~small),
+        subgroups=int(is_withheld.sum()),
+        rows_left_out=int(people[is_withheld].sum()),
+        share=float(people[is_withheld].sum() / people.sum()),
+        keys=keys(is_withheld),
+        partly=keys(is_withheld & ~is_small),
     )
-    shown = explain(scored.without(left_out))
-    gaps = {tuple(gap.key.values()): gap for gap in shown.subgroups}
-    subgroups = (
-        gaps.get(tuple(key.values())) or SubgroupGap(key, withheld=True) for key in keys(people > 0)
+    explanation = explain(scored.without(is_withheld))
+    shown = {tuple(subgroup.key.values()): subgroup for subgroup in explanation.subgroups}
+    subgroups = tuple(
+        shown.get(tuple(key.values())) or SubgroupGap(key, withheld=True)
+        for key in keys(is_present)
     )
-    notes = (
-        f"{withheld_note(withheld, names=False)} Everyone's mean is that of the others.",
-        *shown.notes,
-    )
-    return replace(shown, subgroups=tuple(subgroups), notes=notes, withheld=withheld)
+    note = f"{withheld_note(withheld, names=False)} Everyone's mean is that of the others."
+    notes = (note, *explanation.notes)
+    return replace(explanation, subgroups=subgroups, notes=notes, withheld=withheld)

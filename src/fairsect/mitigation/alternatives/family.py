@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
-from fairsect.analyses.explain.features import names_of, traced, unwrapped
+from fairsect.analyses.explain.pipelines import feature_names, split_pipeline, transform_and_trace
 from fairsect.meta.part import checked_number
 from fairsect.mitigation.attribute_features import attributes_among
 from fairsect.mitigation.base_model import fit_on
@@ -185,8 +185,8 @@ def as_code(value: Any) -> str:
 
 def features_of(model: Any, X: Any, people: People) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the columns of X that reach a fitted classifier, and the attributes among them."""
-    names = names_of(X, None)
-    _, origins = traced(unwrapped(model)[0], take_rows(X, np.arange(2)), names)
+    names = feature_names(X, None)
+    _, origins = transform_and_trace(split_pipeline(model)[0], take_rows(X, np.arange(2)), names)
     used = {name for origin in origins for name in origin}
     # If a pipeline step does not say what its outputs are made from, every column may be used.
     is_traced = used <= set(names)
