@@ -54,7 +54,7 @@ from fairsect.inference.missing_data import (
 from fairsect.inference.paired import Change, ModelPair, score_change
 from fairsect.inference.paired.changes import missing_data_widening
 from fairsect.inference.paired.rate_changes import (
-    is_fairer_by_levelling_down,
+    is_levelling_down,
     significant_rate_changes,
 )
 from fairsect.inference.sample_size import least_growth
@@ -62,7 +62,7 @@ from fairsect.inference.verdict import exceeds, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval
 from fairsect.metrics.catalogue import read_metrics
-from fairsect.metrics.metric import Metric, Side
+from fairsect.metrics.metric import Metric
 from fairsect.render.notation import format_value
 from fairsect.table.design import Design
 
@@ -287,7 +287,8 @@ class NoWorse(Rule):
                     bound += missing_data_widening(pair, self.meta, inputs.settings.alpha)
                 worst_case = upper_end + bound
             missing = missing_data_obstacle(limit, worst_case, rates, baseline.rates)
-        levels_down = not degenerate and self._levels_down(pair, candidate.result.worse)
+        worse, alpha = candidate.result.worse, inputs.settings.alpha
+        levels_down = not degenerate and is_levelling_down(pair, self.meta, worse, alpha)
         vacuous = None
         if change.value is not None:
             vacuous = vacuous_score_obstacle(limit, rates, self.meta, is_margin=True)
@@ -376,14 +377,6 @@ class NoWorse(Rule):
                 # cannot fall by more than its upper end, since no score is negative.
                 total += min(max(fall, rise), upper_end)
         return math.inf if math.isnan(total) else float(total)
-
-    def _levels_down(self, pair: ModelPair, worse: Side | None) -> bool:
-        """Whether the candidate scores better through losses alone, with no significant gain."""
-        return (
-            worse is not None
-            and is_fairer_by_levelling_down(self.meta, pair.model.rates, pair.baseline.rates, worse)
-            and significant_rate_changes(pair, pair.model.alpha).are_all_losses(worse)
-        )
 
     def _failing_groups(
         self, candidate: Evaluation, baseline: Evaluation, pair: ModelPair

@@ -5,9 +5,14 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from gate_cases import codes, details
+from media import brief, in_order
 from samples import GAP, counts
 
 import fairsect
+from fairsect._core.reasons import Why
+from fairsect.analyses.gate.reasons import NO_SINGLE_SUBGROUP
+from fairsect.analyses.gate.results import ObstacleCode, Remedy
 from fairsect.meta import PANEL
 
 METAS = [*PANEL, "l2:one-vs-mean:inverse-size", "max:one-vs-all:ratio", "min:one-vs-mean"]
@@ -47,7 +52,7 @@ def test_refused_applicants_count_without_an_outcome():
         ("M", 1000),
         ("F", 1000),
     }
-    assert "F (1,000 people, at 0.4)" in rule.reason
+    assert in_order(rule.reason, "F", "1,000 people", "0.4")
 
 
 @pytest.mark.parametrize("judge", ["interval", "estimate"])
@@ -55,7 +60,10 @@ def test_refused_applicants_count_without_an_outcome():
 def test_error_rates_cannot_pass_on_the_approved_alone(metric, judge):
     [rule] = check(LENDER, metric, label="y", judge=judge).rules
     assert rule.verdict == "inconclusive"
-    assert "only people with a positive decision have labels" in rule.reason
+    cause = details(rule.cases[0])["cause"]
+    assert cause.code is Why.SELECTIVE_LABELS
+    assert "positive decision" in cause
+    assert cause in rule.reason
 
 
 def test_another_metric_takes_no_rows_from_a_rule():
@@ -128,7 +136,7 @@ def test_a_mean_may_lose_one_in_a_hundred(metric):
 def test_a_model_that_decides_nothing(options, judge):
     report = check(fair().assign(s=[80, 20] * 2, word="a"), judge=judge, **options)
     assert report.verdict == "inconclusive"
-    assert "the model decides nothing" in report.rules[0].reason
+    assert codes(report.rules[0].cases[-1]) == [ObstacleCode.DEGENERATE_MODEL]
 
 
 def test_one_decision_for_a_whole_stratum_is_no_idle_model():
@@ -152,7 +160,8 @@ def test_compas_fails_on_the_evidence_of_black_men(data_folder):
     path = data_folder / "compas-two-years.csv"
     [rule] = check(path, "fpr", "max:one-vs-mean", 0.05, **options).rules
     assert rule.verdict == "fail"
-    assert "evidence of Male / African-American (1,390 people" in rule.reason
+    assert rule.cases[0].failing[0].key == {"sex": "Male", "race": "African-American"}
+    assert in_order(rule.reason, "Male / African-American", "1,390 people")
     assert min(each.people for each in rule.cases[0].failing) > 30
 
 
@@ -203,7 +212,8 @@ def test_an_attribute_that_is_not_known(word):
     assert check(fair().assign(race="A"), **options).verdict == "pass"
     [rule] = check(fair().assign(race=word), **options).rules
     assert rule.verdict == "inconclusive"
-    assert "'race' is not known" in rule.reason
+    assert codes(rule.cases[0]) == [ObstacleCode.UNKNOWN_ATTRIBUTE]
+    assert "'race'" in rule.reason
 
 
 @pytest.mark.parametrize("word", ["NA", "n.a.", "-", "N/A"])
@@ -212,13 +222,16 @@ def test_an_attribute_that_is_mostly_a_mark_for_missing(word):
     options = {"sensitive": ["g", "race"]}
     report = check(data, **options)
     assert report.verdict == "inconclusive"
-    assert ("another name" in " ".join(report.to_text().split())) == (word != "N/A")
+    may_be_a_code = word != "N/A"
+    assert (report.rules[0].cases[0].remedy is Remedy.RENAME_A_CODE) == may_be_a_code
+    assert ("--map" in brief(report)) == may_be_a_code
     assert check(data, **options, map={"race": {word: "Native"}}).verdict == "pass"
 
     answers = {"harm": "unequal-access", "pattern": "isolated", "gap": "absolute", "size": "equal"}
     advice = fairsect.advise(data, **answers, **options, prediction="p", count="n", at_most=0.1)
     assert (advice.feasibility.can_pass, advice.feasibility.can_fail) == (False, True)
-    assert "Even a fair model would not pass" in advice.to_text()
+    assert "'race'" in advice.feasibility.obstacle
+    assert advice.feasibility.obstacle in brief(advice)
 
 
 def test_a_code_that_few_have_stops_no_pass():
@@ -287,9 +300,11 @@ def test_a_word_for_not_known_is_never_the_reference(word):
 def test_a_withheld_subgroup_is_not_passed_off_as_everyone():
     data = counts("abc", [500, 500, 0], [1000, 1000, 4], "g")
     shown, hidden = (
-        check(data, meta="max:one-vs-mean", judge="estimate", hide_below=below).rules[0].reason
+        check(data, meta="max:one-vs-mean", judge="estimate", hide_below=below).rules[0]
         for below in (0, 5)
     )
-    assert "evidence of c" in shown
-    assert "fail with the people who are withheld, and would be pass without them" in hidden
-    assert "together" not in hidden
+    assert [group.key for group in shown.cases[0].failing] == [{"g": "c"}]
+    assert in_order(shown.reason, "c", "4 people")
+    assert (hidden.verdict, hidden.cases[0].verdict_shown) == ("fail", "pass")
+    assert in_order(hidden.reason, "fail", "withheld", "pass")
+    assert NO_SINGLE_SUBGROUP not in hidden.reason

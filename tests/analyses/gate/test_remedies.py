@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 import pytest
+from media import in_order
 from samples import counts
 
 import fairsect
@@ -39,10 +40,10 @@ def test_one_subgroups_clear_gap_fails_a_largest_gap(meta, limit):
 
 def test_a_figure_stands_only_beside_its_own_subgroup():
     failed = check(WITH_TINY_SUBGROUPS, COUNTS, {"meta": "max:one-vs-mean", "at_most": 0.1})
-    assert "The gap of b is 13.8 points" in words(failed)
+    assert in_order(words(failed), "gap", "b", "13.8 points")
     assert "32.3 points" not in words(failed)
     still_open = check(WITH_TINY_SUBGROUPS, COUNTS, {"meta": "max:one-vs-mean", "at_most": 0.2})
-    assert "32.3 points is set by c (1 person)" in words(still_open)
+    assert in_order(words(still_open), "32.3 points", "c (1 person)")
 
 
 def test_on_compas_black_men_fail_the_false_positive_rule(data_folder):
@@ -93,5 +94,5 @@ def test_an_interval_with_no_upper_end_names_its_cause():
     data = counts("abc", [500, 500, 0], [1000, 1000, 3], "g")
     report = check(data, COUNTS, {"meta": "differential-fairness", "at_most": 1})
     assert "no upper end" in report.rules[0].reason
-    assert "could be 0 for c (3 people)" in words(report)
+    assert in_order(words(report), "no upper end", "0", "c (3 people)")
     assert "to inf" not in report.rules[0].reason + words(report)

@@ -6,6 +6,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 import pytest
+from media import brief, in_order
 from releases import MEAN_GAP
 from scipy.optimize import brentq, minimize_scalar
 from scipy.special import xlogy
@@ -14,6 +15,7 @@ from statistical.coverage import gate as simulation
 
 import fairsect
 from fairsect import FairsectError
+from fairsect._core.reasons import Why
 from fairsect.cli import main
 from fairsect.inference.paired.rate_changes import profile_likelihood_margins
 
@@ -206,7 +208,7 @@ def test_a_gap_that_is_not_new_or_not_a_harm_does_not_trip_it(before):
 def test_a_clear_harm_below_the_limit_is_in_the_first_lines(limit):
     report = check(SHUT_OUT, group_loses_at_most=limit)
     assert (report.verdict, report.rules[0].group_loses_at_most) == ("pass", limit)
-    assert "New harm: From old to new, F / c" in first_lines(report)
+    assert in_order(first_lines(report), "New harm", "old", "new", "F / c")
     assert "remains" not in report.to_text()
     assert "Decide whether you accept it" in first_lines(report)
     assert fairsect.check(SHUT_OUT, report.to_dict()["policy"]).rules == report.rules
@@ -224,7 +226,7 @@ def test_min_size_does_not_hide_a_group_that_is_shut_out(way):
 def test_a_group_that_only_misses_the_gains_of_others_is_not_called_harmed():
     gains = (PEOPLE["race"] == "a") & (np.arange(len(PEOPLE)) % 7 == 0)
     said = first_lines(check(PEOPLE.assign(new=PEOPLE["old"].mask(gains, 1))))
-    assert "New gap: From old to new, F / b" in said
+    assert in_order(said, "New gap", "old", "new", "F / b")
     assert "New harm" not in said
 
 
@@ -248,7 +250,7 @@ def test_a_group_with_no_weight_is_named_for_that_and_not_as_too_small(keys):
     report = check(frame, {"weight": "w"} | ({"control": "site"} if keys else {}), **keys)
     assert report.verdict == "pass"
     assert "b" not in {group.key.get("race") for group in guards(report)[0].too_small}
-    assert "F / b (a total weight of 0)" in " ".join(report.to_text().split())
+    assert f"F / b ({Why.NO_WEIGHT()})" in brief(report)
 
 
 def test_a_few_missing_values_do_not_save_a_candidate_or_stop_a_pass():

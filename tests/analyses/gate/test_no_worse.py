@@ -4,10 +4,15 @@ import itertools
 
 import pandas as pd
 import pytest
+from gate_cases import codes
+from media import in_order
 from releases import MEAN_GAP, release, with_rows
 from samples import GAP
 
 import fairsect
+from fairsect._core.reasons import Why
+from fairsect.analyses.gate.reasons import LEVELS_DOWN
+from fairsect.analyses.gate.results import ObstacleCode
 
 OLD = (0.4, 0.5, 0.6)
 SAME = release(old=OLD, new=(0.401, 0.5, 0.6))
@@ -41,7 +46,8 @@ def test_the_interval_of_the_difference_decides(lowest, verdict):
 @pytest.mark.parametrize(("new", "warned"), [((0.4, 0.42, 0.44), True), ((0.56, 0.58, 0.6), False)])
 def test_a_pass_by_levelling_down_says_so(new, warned):
     found = case(release(old=OLD, new=new))
-    assert (found.verdict, "people are worse off" in found.reason) == ("pass", warned)
+    assert (found.verdict, found.levels_down) == ("pass", warned)
+    assert (LEVELS_DOWN in found.reason) == warned
 
 
 def test_a_policy_reads_back():
@@ -70,7 +76,8 @@ def test_a_fail_allows_for_the_number_of_cases():
     assert case(release(old=OLD, new=new)).verdict == "fail"
     many = check(release(old=OLD, **dict.fromkeys("pqrstuv", new)))
     assert {each.verdict for each in many.rules[0].cases} == {"inconclusive"}
-    assert "allowing for 7 chances" in many.rules[0].reason
+    assert {case.test.n_tests for case in many.rules[0].cases} == {7}
+    assert in_order(many.rules[0].reason, "Bonferroni", "7")
 
 
 def test_each_stratum_meets_its_own_baseline():
@@ -88,17 +95,21 @@ def test_pooled_rates_are_paired_too(lowest, verdict):
     frame = pd.concat([north.assign(site="north"), south.assign(site="south")])
     found = case(frame.assign(n=frame.n * 10), {"control": "site"}, pooled=True)
     assert (found.verdict, found.value) == (verdict, pytest.approx((0.4 - lowest) / 2))
-    assert "wider kind" not in found.reason
+    assert found.test.why_unpaired is None
 
 
 @pytest.mark.parametrize("idle", ["old", "new"])
 def test_an_idle_model_on_either_side_settles_nothing(idle):
     found = case(release(**{"old": OLD, "new": OLD, idle: (0, 0, 0)}))
     assert (found.verdict, found.decides_nothing, found.rows_needed) == ("inconclusive", True, None)
+    code = ObstacleCode.DEGENERATE_BASELINE if idle == "old" else ObstacleCode.DEGENERATE_MODEL
+    assert codes(found) == [code]
 
 
-def test_the_wider_kind_says_so_in_the_reason():
-    assert "the wider kind, because each model has its own" in case(metric="ppv").reason
+def test_an_unpaired_interval_says_why_in_the_reason():
+    unpaired = case(metric="ppv")
+    assert unpaired.test.why_unpaired.code is Why.OWN_DENOMINATOR
+    assert in_order(unpaired.reason, "unpaired", unpaired.test.why_unpaired)
 
 
 def test_on_the_estimate():
@@ -130,7 +141,7 @@ def test_a_subgroup_that_the_model_never_decided_stops_a_pass():
 
 
 def test_a_margin_above_any_score_tests_nothing():
-    assert "tests nothing" in case(worse_by_at_most=2).reason
+    assert codes(case(worse_by_at_most=2)) == [ObstacleCode.LIMIT_ABOVE_ANY_SCORE]
 
 
 @pytest.mark.parametrize(
@@ -159,12 +170,12 @@ def test_levelling_down_is_in_the_first_lines_with_both_rates():
         check(release(old=OLD, new=(0.2, 0.2, 0.2))).to_text().split("\n\n")[0].split()
     )
     assert "Levelling down" in first
-    assert "from 50.0% under old to 20.0%" in first
+    assert in_order(first, "50.0%", "old", "20.0%")
 
 
 def test_refusing_nearly_everyone_is_no_pass():
     found = case(release(old=OLD, new=(0.001, 0.001, 0.001)))
-    assert (found.verdict, "almost nobody" in found.reason) == ("inconclusive", True)
+    assert (found.verdict, codes(found)) == ("inconclusive", [ObstacleCode.ALMOST_NO_GOOD_OUTCOMES])
 
 
 def test_a_margin_of_one_tests_nothing():

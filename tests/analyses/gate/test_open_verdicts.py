@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from media import in_order
 from scipy.stats import beta
 from statistical.coverage.gate import GateScenario, false_fails
 
@@ -181,8 +182,9 @@ def test_an_inconclusive_check_says_who_is_cleared_and_what_would_settle_it():
     data = frame(a=(2000, 3000), b=(1960, 2940), c=(40, 60), few=(1, 2))
     report = fairsect.check(data, policy)
     words = " ".join(report.to_text().split())
-    assert "cannot tell for few (3 people)" in words
-    assert f"About {report.rules[0].cases[0].rows_needed:,} more rows" in words
+    assert verdicts(report.rules[0].cases[0])["few"] == "inconclusive"
+    assert in_order(words, "Why it is open", "few (3 people)")
+    assert in_order(words, f"{report.rules[0].cases[0].rows_needed:,}", "rows")
     assert "few" not in verdicts(fairsect.check(data, policy, hide_below=5).rules[0].cases[0])
 
 
@@ -220,6 +222,6 @@ def test_a_case_that_a_few_people_keep_open_suggests_min_size():
     policy["rule"] = [IMPACT | {"metric": "selection_rate", "rationale": "Why."}]
     data = frame(a=(5000, 5000), b=(5000, 5000), few=(0, 1))
     words = " ".join(fairsect.check(data, policy).to_text().split())
-    assert "The lowest subgroup, few (1 person), gets it 0%" in words
+    assert in_order(words, "lowest", "few (1 person)", "0%")
     assert "min_size = 100" in words
     assert fairsect.check(data, policy, min_size=100).verdict == "pass"

@@ -1,8 +1,12 @@
 import pytest
+from gate_cases import codes
+from media import in_order
 from samples import GAP, counts, random_rows, rows
 
 import fairsect
 from fairsect import FairsectError
+from fairsect._core.reasons import Why
+from fairsect.analyses.gate.results import ObstacleCode
 
 COLUMNS = {"sensitive": "g", "prediction": "p", "count": "n"}
 
@@ -62,6 +66,7 @@ def test_an_end_of_the_interval_at_the_limit():
 def test_the_point_estimate_on_request():
     report = check(rule(0.2, judge="estimate"), data=sample(10), uncertainty="none")
     assert report.verdict == "pass"  # 0.9 − 0.7 is not above 0.2.
+    assert report.rules[0].cases[0].test.on_estimate
     assert "point estimate" in report.rules[0].reason
     assert "point estimate" in " ".join(str(report).split())
     assert check(rule(0.199, judge="estimate"), data=sample(10)).verdict == "fail"
@@ -72,7 +77,8 @@ def test_an_undefined_score_is_inconclusive(judge):
     data = rows("a: 00 01; b: 00 00").assign(n=1)
     [verdict] = check(rule(1, metric="tpr", judge=judge), data=data, label="y").rules
     assert verdict.verdict == "inconclusive"
-    assert "nobody labelled positive" in verdict.reason
+    assert codes(verdict.cases[0]) == [ObstacleCode.UNDEFINED_SCORE]
+    assert "labelled positive" in verdict.reason
 
 
 def test_a_rule_covers_every_model_and_both_rates_of_equalized_odds():
@@ -87,13 +93,18 @@ def test_a_pass_says_who_took_no_part():
     data = counts("abc", [5000, 5000, 0], [10_000, 10_000, 20], "g")
     [verdict] = check(rule(0.1), data=data, min_size=30).rules
     assert verdict.verdict == "pass"
-    assert "1 subgroup took no part: c (fewer than 30 people)" in verdict.reason
+    [(key, cause)] = verdict.cases[0].excluded
+    assert (key, cause.code) == ({"g": "c"}, Why.TOO_SMALL)
+    assert in_order(verdict.reason, "1 subgroup", "c", "30 people")
 
 
 def test_a_subgroup_that_lost_every_row_is_named_too():
     data = counts("abc", [5000, 5000, 45], [10_000, 10_000, 90], "g").astype({"p": float})
     data.loc[data.g == "c", "p"] = None
-    assert "c (every row left out)" in check(rule(0.1), data=data).rules[0].reason
+    [verdict] = check(rule(0.1), data=data).rules
+    [(key, cause)] = verdict.cases[0].excluded
+    assert (key, cause.code) == ({"g": "c"}, Why.ALL_LEFT_OUT)
+    assert f"c ({cause})" in verdict.reason
 
 
 def test_a_report_is_true_only_if_it_passed():

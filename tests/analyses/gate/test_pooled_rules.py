@@ -5,11 +5,15 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from gate_cases import codes, details
+from media import in_full, in_order
 from samples import GAP
 from strata_samples import BERKELEY, COLUMNS, JOBS, as_frame, people_in_strata
 
 import fairsect
 from fairsect import FairsectError
+from fairsect._core.reasons import Why
+from fairsect.analyses.gate.results import ObstacleCode
 
 EVEN = {"x": {"M": (600, 1000), "F": (300, 500)}, "y": {"M": (100, 500), "F": (200, 1000)}}
 
@@ -35,10 +39,8 @@ def test_thirty_jobs_fail_together_and_not_one_by_one():
     [only] = report.rules[0].cases
     assert (report.verdict, only.stratum, only.value) == ("fail", {}, pytest.approx(0.15))
     assert {"g": "F"} in [each.key for each in only.failing]
-    assert "FAIL: with the same c, no two subgroups may be more than 5 points apart" in words(
-        report
-    )
-    assert "is at most 0.05, like for like" in " ".join(report.to_text(all=True).split())
+    assert in_order(words(report), "FAIL", "same c", "5 points")
+    assert in_order(in_full(report), "0.05", "like for like")
     assert report.to_pandas()[["pooled", "verdict"]].to_numpy().tolist() == [[True, "fail"]]
     assert report.to_dict()["policy"]["rule"][0]["pooled"] is True
     assert check(dict(list(JOBS.items())[:4]), 0.05, pooled=False).verdict == "inconclusive"
@@ -47,7 +49,7 @@ def test_thirty_jobs_fail_together_and_not_one_by_one():
 def test_berkeley_passes_and_says_that_the_departments_differ():
     report = check(BERKELEY, meta="max:one-vs-mean")
     assert (report.verdict, report.rules[0].cases[0].share_cleared) == ("pass", 1)
-    assert "Where c = A, F is 20.3 points above the others" in words(report)
+    assert in_order(words(report), "c = A", "F", "20.3 points", "above")
 
 
 def test_an_open_verdict_says_how_many_rows_would_settle_it():
@@ -74,10 +76,13 @@ def test_people_without_an_adjusted_rate_bar_a_pass_but_not_a_fail():
     assert check(EVEN).verdict == "pass"
     only = case(EVEN | apart)
     assert only.verdict == "inconclusive"
-    assert "could not judge 40 people" in only.reason
+    assert (codes(only), details(only)) == ([ObstacleCode.UNADJUSTED_PEOPLE], {"people": 40})
+    assert "40 people" in only.reason
     assert case(EVEN | apart, options={"min_size": 41}).verdict == "pass"
     assert case(JOBS | apart, 0.05).verdict == "fail"
-    assert "no stratum holds two" in case({"x": {"M": (5, 9)}, "y": {"F": (1, 9)}}).reason
+    segregated = case({"x": {"M": (5, 9)}, "y": {"F": (1, 9)}})
+    assert details(segregated)["cause"].code is Why.NOTHING_SHARED
+    assert details(segregated)["cause"] in segregated.reason
 
 
 def test_left_out_rows_bar_a_pass_that_they_could_overturn():
@@ -86,7 +91,7 @@ def test_left_out_rows_bar_a_pass_that_they_could_overturn():
 
     assert losing(5).verdict == "pass"
     assert (losing(300).verdict, losing(3, "X").verdict) == ("inconclusive", "inconclusive")
-    assert "the rows left out could raise it" in losing(300).reason
+    assert codes(losing(300)) == [ObstacleCode.MISSING_COULD_RAISE]
 
 
 def test_few_rows_lost_where_the_comparison_is_made_bar_a_pass_on_a_mean():
@@ -130,7 +135,7 @@ def test_each_model_has_one_case_and_may_have_a_baseline():
     assert [(each.model, each.verdict) for each in cases] == [("old", "pass"), ("p", "fail")]
     worse = case(frame, None, options, baseline="old", worse_by_at_most=0.05)
     assert (worse.model, worse.verdict, worse.value) == ("p", "fail", pytest.approx(0.15))
-    assert "the wider kind" not in worse.reason
+    assert worse.test.why_unpaired is None
 
 
 def test_a_small_subgroup_is_withheld_from_a_pooled_case():

@@ -121,7 +121,7 @@ def test_an_undefined_figure_has_no_key():
 
 
 def test_a_failed_assert_shows_the_reasons_in_full(write):
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
     policy = {"sensitive": "g", "prediction": "p", "count": "n", "rule": [RULE]}
     test = write(
         f"import fairsect\ndef test_gate():\n    assert fairsect.check({rows()}, {policy})\n",
