@@ -29,7 +29,7 @@ def test_the_answer_comes_first_and_then_the_failed_rules():
         ("inconclusive", "? Inconclusive: " + rule.format(40)),
         ("pass", "✓ Pass: " + rule.format(60)),
     ]
-    markdown = report.to_markdown().removeprefix("#### ")
+    markdown = report.to_markdown().removeprefix("#### ").replace("**", "")
     for words in (brief(report), words_of(report._repr_html_()), markdown):
         assert words.startswith("FAIL. The release may not go ahead.")
         assert "Of 3 rules: 1 failed, 1 inconclusive, 1 passed." in words
