@@ -6,5 +6,6 @@
 - `choice`: the rule that chooses among the candidates.
 - `results` and `points`: the record of the search, and a candidate with its fitted model.
 - `suppression`: measures the candidates again without small subgroups, for publication.
-- `report`, `answer`, `sections` and `charts`: the `Tradeoff` result, and how it is shown.
+- `report`: the `Tradeoff` result.
+- `findings`, `answer`, `sections` and `charts`: what its report says, in what words and layout.
 """

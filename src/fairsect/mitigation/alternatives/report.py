@@ -15,23 +15,14 @@ from fairsect._core.version import VERSION
 from fairsect.analyses.audit.report import Report
 from fairsect.auditing.results import Withheld
 from fairsect.inference.verdict import Judgement, Verdict
-from fairsect.mitigation.alternatives import sections
 from fairsect.mitigation.alternatives.choice import ChoiceRule
 from fairsect.mitigation.alternatives.held_out import HeldOut
 from fairsect.mitigation.alternatives.points import Point, pareto_frontier, rank_points
 from fairsect.mitigation.alternatives.results import Alternatives, RowsUsed
-from fairsect.mitigation.alternatives.sections import (
-    alternatives_tried,
-    chosen_alternative,
-    many_rows_are_withheld,
-    search_method,
-    subgroups_before_and_after,
-    the_choice,
-)
+from fairsect.mitigation.alternatives.sections import OUTLINE, TITLE, subtitle
 from fairsect.mitigation.alternatives.suppression import withhold_small_subgroups
 from fairsect.render.blocks import Words
 from fairsect.render.exports import Frame, LongTable, Row
-from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Audience, Shareable
 from fairsect.reporting.withheld import CHOOSING_ROWS, reason_among_the_shown, withheld_note
 
@@ -47,18 +38,6 @@ class Setup:
     selection_share: float | None
     rows: RowsUsed
     random_state: int | None
-
-
-OUTLINE: Outline[Alternatives] = Outline(
-    summary=[
-        many_rows_are_withheld,
-        chosen_alternative,
-        alternatives_tried,
-        subgroups_before_and_after,
-        the_choice,
-        search_method,
-    ]
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -243,7 +222,7 @@ class Tradeoff(Shareable):
         )
 
     def _heading(self, content: Alternatives) -> tuple[str, Words]:
-        return sections.TITLE, sections.summary(content)
+        return TITLE, subtitle(content)
 
     def _long_table(self) -> LongTable:
         shown, _ = self._points_shown(Audience.CALLER)
