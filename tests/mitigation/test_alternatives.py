@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from media import in_full, in_order
 from samples import GAP, biased_rows
+from search_records import outcome, record_of
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,6 +20,13 @@ import fairsect
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, FairLogisticRegression, tradeoff
 from fairsect.mitigation.alternatives.choice import ChoiceRule, default_cost
+from fairsect.mitigation.alternatives.findings import (
+    KeptBecause,
+    Outcome,
+    fairer_unchosen_model,
+    ruled_out_for_cost,
+    why_plain_was_kept,
+)
 from fairsect.mitigation.alternatives.results import Trial
 
 X, Y, A = biased_rows(size=3000)
@@ -29,10 +38,6 @@ LINEAR = FairLogisticRegression(meta=GAP)
 
 def search(model=LINEAR, X=X, y=Y, **options):
     return tradeoff(model, X, y, **{"sensitive_features": A} | options)
-
-
-def said(found):
-    return " ".join(found.to_text(all=True).split())
 
 
 def rates(model, rows=TEST):
@@ -49,7 +54,9 @@ def test_a_bare_booster_is_set_against_itself(boosted):
     assert (boosted.plain.model.predict(X) == own.predict(X)).all()
     assert [point.limit for point in boosted.points] == [None, 0.1, 0.03]
     assert boosted.best.limit == 0.03
-    assert said(boosted).startswith("A less discriminatory alternative was found")
+    assert outcome(boosted) is Outcome.ALTERNATIVE_FOUND
+    loss = 100 * (boosted.plain.accuracy - boosted.best.accuracy)
+    assert f" {loss:.1f} " in boosted.to_text().partition("\n- ")[0].replace("\n", " ")
 
 
 def test_each_candidates_figures_are_those_of_the_reporting_rows(boosted):
@@ -94,7 +101,9 @@ def test_a_model_that_was_not_chosen_earns_no_pass():
     found = replace(found, points=tuple(missed), plain=missed[0])
     assert (found.best, found.verdict) == (None, "inconclusive")
     assert "but it was not chosen" in found.reason
-    assert "“strength 0.3” has clearly smaller gaps" in said(found)
+    assert outcome(found) is Outcome.NONE_QUALIFIED
+    assert fairer_unchosen_model(record_of(found)).name == "strength 0.3"
+    assert in_order(in_full(found), "“strength 0.3”", f"{found.points[1].decisions.value:.3f}")
 
 
 @pytest.mark.parametrize(
@@ -129,8 +138,10 @@ def test_a_refit_that_clearly_costs_too_much_gives_way_to_the_next(accuracy_chan
     ]
     found = replace(found, points=tuple(points), plain=points[0])
     assert list(found.to_pandas().standing) == standings
-    is_named = "than allowed, on the reporting rows: “strength 0.3”" in said(found)
-    assert is_named == (found.best is found.points[1])
+    is_vetoed = found.best is found.points[1]
+    names = [candidate.name for candidate in ruled_out_for_cost(record_of(found))]
+    assert names == (["strength 0.3"] if is_vetoed else [])
+    assert in_order(in_full(found), "reporting rows", "“strength 0.3”") == is_vetoed
 
 
 def test_a_rare_class_has_less_accuracy_to_spend():
@@ -164,7 +175,7 @@ def test_a_limit_that_training_missed_is_on_the_record():
     found = search(TREES, limits=[0])
     missed = found.points[1]
     assert missed.limit_met is False
-    assert missed.notes[0] in said(found)
+    assert missed.notes[0] in in_full(found)
 
 
 def test_the_change_under_equalized_odds_is_that_of_the_larger_score():
@@ -178,7 +189,7 @@ def test_the_change_under_equalized_odds_is_that_of_the_larger_score():
     )
     assert point.change.value == pytest.approx(after - before)
     assert point.change.interval[0] < after - before < point.change.interval[1]
-    assert ("90% interval" in said(found), "95%" in said(found)) == (True, False)
+    assert ("90% interval" in in_full(found), "95%" in in_full(found)) == (True, False)
 
 
 def test_a_harmful_decision_turns_the_ratios_round():
@@ -191,7 +202,9 @@ def test_no_alternative_is_claimed_where_there_is_no_gap():
     coin = np.random.default_rng(1).integers(2, size=len(Y))
     found = search(sensitive_features=coin, strengths=[0, 0.1, 1])
     assert found.best is found.plain
-    assert said(found).startswith("The plain model was kept: its gaps could be chance")
+    assert outcome(found) is Outcome.PLAIN_KEPT
+    assert why_plain_was_kept(record_of(found)) is KeptBecause.GAPS_WITHIN_CHANCE
+    assert "chance" in found.to_text().partition("\n- ")[0]
 
 
 def test_the_page_withholds_small_subgroups_and_text_stays_text(tmp_path):
@@ -200,7 +213,7 @@ def test_the_page_withholds_small_subgroups_and_text_stays_text(tmp_path):
     attributes = pd.DataFrame({"plain": group})  # As one of the models is called.
     options = {"sensitive_features": attributes, "strengths": [0, 0.3], "min_size": 2}
     found = pickle.loads(pickle.dumps(search(cost_at_most=0.5, **options)))
-    assert "few 3 " in said(found)
+    assert "few 3 " in in_full(found)
     page = found.to_html(tmp_path / "page.html")
     assert (">few<" in page, "<i>some" in page, "<svg" in page) == (False, False, True)
     assert "&lt;i&gt;some" in page

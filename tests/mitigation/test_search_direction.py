@@ -5,9 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from media import brief, in_order
+from search_records import outcome, record_of
 
 from fairsect import FairsectWarning
 from fairsect.mitigation import FairLogisticRegression, tradeoff
+from fairsect.mitigation.alternatives.findings import (
+    Outcome,
+    fairer_unchosen_model,
+    ruled_out_for_levelling_down,
+)
 
 
 def searched(name, shift=1.5, **options):
@@ -18,10 +25,6 @@ def searched(name, shift=1.5, **options):
     y = pd.Series(X.sum(axis=1) + rng.logistic(size=3000) > shift / 2, name=name).astype(int)
     usual = {"strengths": [0, 0.3], "cost_at_most": 0.3}
     return tradeoff(FairLogisticRegression(), X, y, sensitive_features=groups, **usual | options)
-
-
-def said(found):
-    return " ".join(str(found).split())
 
 
 @pytest.mark.parametrize(
@@ -36,23 +39,26 @@ def said(found):
 def test_the_record_follows_the_direction(name, options, direction, behind):
     found = searched(name, strengths=[0], **options)
     assert found.audit.direction == direction
-    assert f"% for {behind}." in said(found).split("Clearly behind other groups")[1][:150]
-    assert ("is taken as good" in said(found)) == (direction == "assumed")
+    assert f"% for {behind}." in brief(found).split("Clearly behind other groups")[1][:150]
+    assert ("adverse=True" in brief(found)) == (direction == "assumed")
 
 
 def test_a_label_that_sounds_like_a_harm_accuses_nobody():
     found = searched("default")
     assert found.audit.direction == "unknown"
     assert [point.lowest_impact_ratio for point in found.points] == [None, None]
-    assert "has clearly smaller gaps" in said(found)
-    assert "alternative was found" not in said(found)
-    assert "Clearly behind" not in said(found)
+    assert outcome(found) is Outcome.SMALLER_GAPS
+    assert in_order(brief(found), "adverse=True", "favourable=True")
+    assert "alternative was found" not in brief(found)
+    assert "Clearly behind" not in brief(found)
 
 
 def test_a_plain_model_that_is_kept_is_not_cleared():
     found = searched("y", shift=0)
     assert found.best is found.plain
-    assert f"could be as high as {found.plain.decisions.interval[1]:.3f}" in said(found)
+    assert in_order(
+        brief(found), f"{found.plain.accuracy:.1%}", f"{found.plain.decisions.interval[1]:.3f}"
+    )
 
 
 def only_by_loss(**options):
@@ -72,8 +78,10 @@ class TestLevellingDown:
         assert found.points[2].change.interval[1] < 0
         assert found.best is found.plain
         assert found.to_pandas().standing[2] == "levels down"
-        assert "Ruled out. For narrowing the gaps mostly by making people worse" in said(found)
-        assert "Not chosen." not in said(found)
+        record = record_of(found)
+        assert "strength 3" in [model.name for model in ruled_out_for_levelling_down(record)]
+        assert in_order(brief(found), "worse off", "“strength 3”")
+        assert fairer_unchosen_model(record) is None
 
     def test_it_does_not_meet_a_limit(self):
         with pytest.warns(FairsectWarning, match="by making people worse off do not count"):
@@ -108,7 +116,7 @@ def test_a_search_and_an_audit_agree_on_levelling_down(metric, direction):
     assert outcomes == {True, False}
 
 
-@pytest.mark.parametrize(("positive", "outcome"), [(1, "default = 1"), (0, "default = 0")])
-def test_the_record_calls_the_outcome_by_the_name_of_y(positive, outcome):
+@pytest.mark.parametrize(("positive", "label"), [(1, "default = 1"), (0, "default = 0")])
+def test_the_record_calls_the_outcome_by_the_name_of_y(positive, label):
     options = {"strengths": [0], "metric": "fpr", "pos_label": positive, "adverse": True}
-    assert f"the outcome “{outcome}”" in said(searched("default", **options))
+    assert f"“{label}”" in brief(searched("default", **options))

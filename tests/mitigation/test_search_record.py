@@ -7,8 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from lightgbm import LGBMClassifier
+from media import brief, in_full, in_order
 from samples import GAP, biased_rows
 from scipy import sparse
+from search_records import outcome, record_of
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
@@ -17,6 +19,12 @@ from xgboost import XGBClassifier
 
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, FairLogisticRegression, tradeoff
+from fairsect.mitigation.alternatives.answer import MORE_TREES_ADVICE
+from fairsect.mitigation.alternatives.findings import (
+    Outcome,
+    costs_more_than_allowed,
+    more_trees_may_help,
+)
 from fairsect.mitigation.attribute_features import attributes_among
 from fairsect.mitigation.goal import People
 
@@ -31,10 +39,6 @@ def search(model=LINEAR, X=X, y=Y, **options):
     return tradeoff(model, X, y, **{"sensitive_features": A} | options)
 
 
-def said(found):
-    return " ".join(found.to_text(all=True).split())
-
-
 @pytest.mark.parametrize(("model", "options"), [(TREES, {}), (LINEAR, {"adverse": True})])
 def test_unclear_labels_need_the_positive_class_named(model, options):
     with pytest.raises(FairsectError, match="name the positive class with pos_label"):
@@ -47,14 +51,15 @@ def test_a_penalised_sweep_of_unclear_labels_says_nothing_of_who_is_harmed():
     assert guessed.plain.decisions.value == pytest.approx(named.plain.decisions.value)
     assert [point.lowest_impact_ratio for point in guessed.points] == [None, None]
     assert guessed.to_dict()["audit"] is None
+    assert (outcome(named), outcome(guessed)) == (Outcome.ALTERNATIVE_FOUND, Outcome.SMALLER_GAPS)
     for claim in (
         "alternative was found",
         "Clearly better off",
         "Adverse impact",
         "Positive means",
     ):
-        assert (claim in said(named), claim in said(guessed)) == (True, False), claim
-    assert "Name it with pos_label" in guessed.to_html()
+        assert (claim in in_full(named), claim in in_full(guessed)) == (True, False), claim
+    assert "pos_label" in guessed.to_html()
     with pytest.raises(FairsectError, match="pos_label"):
         _ = guessed.audit
 
@@ -84,8 +89,9 @@ def test_the_record_says_when_the_models_can_decide_by_an_attribute():
     with pytest.warns(FairsectWarning, match="X holds the sensitive 'sex',") as caught:
         found = search(TREES, X.assign(male=MALE), limits=[0.1])
     assert len(caught) == 1
-    assert "The features include sex, so" in found.to_text().replace("\n", " ")
-    assert "No model is given the subgroups" not in said(found)
+    assert record_of(found).sensitive_in_features == ("sex",)
+    assert in_order(brief(found), "features", "sex", "models")
+    assert "No model is given the subgroups" not in in_full(found)
 
 
 def test_a_pipeline_s_features_are_those_that_it_passes_on():
@@ -104,8 +110,8 @@ def test_the_record_has_the_features_and_the_settings_that_were_changed():
         "subsample=0.7, eta=0.5), selection_share=0.4)"
     )
     assert (record["features"], record["sensitive_in_features"]) == (list(X), [])
-    assert "Its 4 features: merit, years in post, hours, postcode." in found.to_html()
-    assert "No model is given the subgroups" in said(found)
+    assert in_order(found.to_html(), "4", "merit, years in post, hours, postcode")
+    assert "No model is given the subgroups" in in_full(found)
 
 
 def test_limits_that_gave_one_model_are_shown_once():
@@ -116,25 +122,31 @@ def test_limits_that_gave_one_model_are_shown_once():
     candidates = found.to_dict()["candidates"]
     assert [each["same_as"] for each in candidates] == [None, None, "trained to 0.002"]
     assert [each["limit_met"] for each in candidates] == [None, False, False]
-    assert "2 models from 3 settings" in said(found)
-    assert "The same model as “trained to 0.001”" in said(found)
-    assert "More trees" in said(found).partition("The rule.")[0]
+    assert in_order(in_full(found), "2 models", "3 settings")
+    assert in_order(in_full(found), "same", "“trained to 0.001”")
+    assert more_trees_may_help(record_of(found))
+    assert in_full(found).count(MORE_TREES_ADVICE) == 2  # In the answer, and under the table.
 
 
 def test_the_words_say_what_each_figure_is_of():
     found = search(strengths=[0, 0.5], cost_at_most=0.5, adverse=True)
-    assert said(found).count("lowest impact ratio of those not selected") == 2
-    assert "compare the shares that are not selected" in said(found)
+    assert in_full(found).count("lowest impact ratio of those not selected") == 2
+    assert "compare the shares that are not selected" in in_full(found)
     flattered = replace(found.best, choosing=replace(found.best.choosing, accuracy=1))
     dear = replace(found, points=(found.plain, flattered), cost_at_most=0)
-    assert "points), a greater loss than the rule allowed" in said(dear)
+    for result, is_over in ((found, False), (dear, True)):
+        record = record_of(result)
+        assert costs_more_than_allowed(record, record.best) == is_over
+        assert ("greater loss" in in_full(result)) == is_over
 
 
-def test_an_unclear_change_says_when_its_interval_is_the_wider_kind():
+def test_an_unclear_change_says_when_its_interval_is_unpaired():
     found = search(metric="ppv", strengths=[0, 0.5], cost_at_most=0.5)
     plain = replace(found.plain, choosing=replace(found.plain.choosing, score=None))
-    answer = said(replace(found, points=(plain, found.points[1]), plain=plain))
-    assert "is the wider kind, because" in answer.partition("The cost.")[0]
+    answer = in_full(replace(found, points=(plain, found.points[1]), plain=plain))
+    change = found.points[1].change
+    assert not change.paired
+    assert in_order(answer, "unpaired", change.interval_note)
 
 
 def test_the_hint_for_a_continuous_attribute_can_be_followed():
@@ -152,7 +164,7 @@ def test_weights_keep_the_paired_interval():
         search(strengths=[0.5], cost_at_most=0.5, sample_weight=each) for each in (None, weights)
     )
     assert found.best.change.interval == pytest.approx(plain.best.change.interval, abs=0.02)
-    assert said(found).startswith("A less discriminatory alternative was found")
+    assert outcome(found) is Outcome.ALTERNATIVE_FOUND
 
     weights = np.random.default_rng(0).lognormal(0, 0.5, len(Y))
     found = search(strengths=[0, 1], sample_weight=weights)

@@ -11,6 +11,7 @@ import pytest
 import xgboost
 from lightgbm import LGBMClassifier, LGBMRegressor
 from matplotlib.figure import Figure
+from media import brief, in_order
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -19,7 +20,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
     OneHotEncoder,
@@ -69,8 +70,8 @@ def test_a_linear_models_parts_are_coefficients_times_gaps_in_the_features(weigh
     report, weights = explain(LINEAR, sample_weight=weights), 1.0 if weights is None else weights
     assert parts_of(report) == pytest.approx(gaps_of(X, weights) * LINEAR.coef_)
     check_gaps(report, LINEAR.decision_function(X), weights)
-    assert ("Left out 1 row with a weight of 0." in report.notes) == report.weighted
-    assert "The model scores b below everyone's mean" in report.to_text()
+    assert any(in_order(note, "1 row", "0") for note in report.notes) == report.weighted
+    assert in_order(brief(report), "b", "below", "mean")
 
 
 def test_the_scale_and_the_class():
@@ -132,7 +133,7 @@ def test_one_class_of_several():
         (xgboost.XGBClassifier(**EXTREME), lambda m: m.predict(X, output_margin=True)),
     ):
         check_gaps(explain(model.fit(X, y), pos_label=1), scores(model)[:, 1])
-        with pytest.raises(FairsectError, match="name one with pos_label"):
+        with pytest.raises(FairsectError, match="pos_label"):
             explain(model)
 
 
@@ -148,7 +149,7 @@ def test_a_sample_keeps_the_gap_exact_and_says_how_far_its_parts_may_be_off(weig
         within += list(errors / [each.sampling_error for each in report.subgroups])
     assert 0.3 < np.quantile(within, 0.8) < 1
     assert 140 <= report.rows_explained <= 150
-    assert f"a sample of {report.rows_explained}" in " ".join(report.to_text().split())
+    assert in_order(brief(report), "sample", str(report.rows_explained))
 
 
 def test_features_in_other_containers():
@@ -189,6 +190,7 @@ def test_a_pipelines_columns_are_summed_back_to_the_features():
             PolynomialFeatures(include_bias=False),
             ["hours", "merit", "noise", "hours & merit", "hours & noise", "merit & noise"],
         ),
+        (make_union(SelectKBest(k=2), StandardScaler()), ["hours", "merit", "noise"]),
         (PCA(2), ["PCA pca0", "PCA pca1"]),
         (
             FunctionTransformer(lambda X: X.to_numpy()[:, :0:-1]),
@@ -200,7 +202,7 @@ def test_what_a_step_says_of_its_columns(step, features):
     model = make_pipeline(step, LogisticRegression()).fit(X, Y)
     report = explain(model)
     assert list(report.features) == features
-    assert any("does not say" in note for note in report.notes) == ("hours" not in features)
+    assert any(features[0] in note for note in report.notes) == ("hours" not in features)
     check_gaps(report, model.decision_function(X))
 
 
@@ -321,11 +323,11 @@ def test_the_class_is_the_model_s_own_and_stands_in_the_headline():
     fair = make_pipeline(StandardScaler(), FairLogisticRegression(strength=0, pos_label="approved"))
     own = explain(fair.fit(X, words))
     check_gaps(own, -fair.decision_function(X))
-    assert "scores b below everyone's mean for the class 'approved'" in " ".join(str(own).split())
+    assert in_order(brief(own), "b", "below", "'approved'")
     assert own.notes == explain(LINEAR).notes == ()
     check_gaps(explain(fair, pos_label="denied"), fair.decision_function(X))
     [note] = explain(LogisticRegression().fit(X, words)).notes
-    assert "'denied' only because that is the last class" in note
+    assert in_order(note, "'denied'", "last class", "pos_label")
 
 
 def test_lightgbm_s_names_are_read_in_the_user_s_spelling():
