@@ -1,4 +1,9 @@
-"""What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
+"""The fields that reports share: the data that was read, and the options that were used.
+
+`Provenance` is the base class of an audit, a search, a check and a piece of advice. Its fields open
+their JSON, which docs/json.md describes. `provenance.provenance_of` fills them in. `BaseAudit` adds
+an audit's results.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,13 +16,15 @@ from fairsect.options.declarations import Method, alpha_of
 
 @dataclass(frozen=True)
 class UsageCounts:
+    """How many rows or people were `read`, and how many were `used` by every result."""
+
     read: int
     used: int
 
 
 @dataclass(frozen=True)
 class RowFilter:
-    """The tests that chose the rows, and how many rows they removed."""
+    """The conditions of the `where` option, and how many rows they removed."""
 
     tests: tuple[str, ...]
     rows_removed: int
@@ -25,7 +32,7 @@ class RowFilter:
 
 @dataclass(frozen=True)
 class ColumnValues:
-    """What counted as positive and as negative in one column."""
+    """The values of a label or prediction column that were read as positive and as negative."""
 
     column: str
     positive: tuple[str, ...]
@@ -34,7 +41,7 @@ class ColumnValues:
 
 @dataclass(frozen=True)
 class Cutoff:
-    """The lowest score that a model of `select` selects, and the share that results."""
+    """Under the `select` option, the lowest score that a model selects, and the share selected."""
 
     model: str
     cutoff: float
@@ -43,7 +50,7 @@ class Cutoff:
 
 @dataclass(frozen=True)
 class UserWording:
-    """What the user calls the report, the people, the decision and the label."""
+    """The user's words for the report, the people, the decision and the label, where given."""
 
     title: str | None = None
     people: str | None = None
@@ -55,7 +62,27 @@ class UserWording:
 
 @dataclass(frozen=True)
 class Provenance:
-    """What every output says of the data behind it."""
+    """What a report says about the data and the options behind it.
+
+    Attributes:
+        sensitive: The columns that define the subgroups.
+        control: The columns that define the strata.
+        left_out: For each subgroup, the rows that some result lost to missing values.
+        classes: The classes of multiclass data, or None for binary data.
+        weighted: Whether there are sample weights.
+        cluster: The column that identifies the independent units, or None if each row is one.
+        labels_alone: Whether there is no model, so that the recorded outcomes are audited.
+        adverse: Whether the user stated that the positive decision is bad for the person.
+        favourable: Whether the user stated that it is good.
+        direction: The direction that follows from those two options and from the columns' names.
+        hide_below: The user's threshold for small-cell suppression, if any.
+        notes: Sentences about anything that was left out, merged or approximated.
+        outcome_direction: `direction`, with the evidence for it. This is not part of the JSON.
+        label: The column of the true outcomes.
+        withheld: The small subgroups that were suppressed, if any.
+        backward: The models whose positive decision makes the positive label less likely, if any.
+        cutoffs: The cut-offs that the `select` option led to, if any.
+    """
 
     sensitive: tuple[str, ...]
     control: tuple[str, ...]
@@ -66,11 +93,8 @@ class Provenance:
     values: tuple[ColumnValues, ...]
     classes: tuple[str, ...] | None
     weighted: bool
-    # The column whose every value is one person. Without it, every row is.
     cluster: str | None
-    # Whether there is no model, and the recorded outcomes are audited.
     labels_alone: bool
-    # The two options as given, and what they and the names come to.
     adverse: bool
     favourable: bool
     direction: DecisionDirection
@@ -78,9 +102,7 @@ class Provenance:
     confidence: float
     hide_below: int | None
     notes: tuple[str, ...]
-    # How the direction was found. It is no part of the JSON.
     outcome_direction: OutcomeDirection = field(kw_only=True, compare=False, repr=False)
-    # The column of the true outcomes.
     label: str | None = field(default=None, kw_only=True)
     words: UserWording = field(default=UserWording(), kw_only=True)
     withheld: Withheld | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
@@ -93,7 +115,7 @@ class Provenance:
 
     @property
     def alpha(self) -> float:
-        """The chance of error that the `confidence` allows."""
+        """The significance level, which is 1 − `confidence`."""
         return alpha_of(self.confidence)
 
     @property
@@ -110,7 +132,7 @@ class BaseAudit(Provenance):
 
     Attributes:
         uncertainty: How the intervals were made.
-        min_size: The fewest people that a subgroup needs to take part in the scores.
+        min_size: The fewest people that a subgroup needs to be included in the scores.
         results: One for each model, base metric, stratum and class.
     """
 

@@ -1,19 +1,23 @@
-"""What one result concludes: a gap, no clear gap, or that the subgroups cannot be compared.
+"""Decide what one result concludes: a gap, no clear gap, or that no comparison is possible.
 
-A result has several tests, and an audit several results. Any one of them errs 5% of the time,
-so together they would accuse a fair model far more often. The conclusion therefore rests on a
-weighted Bonferroni test over all of them. Only where that finds a gap do the single tests, which
-are less strict, say who is behind it (as in Fisher's protected procedure).
+A result has several tests, and an audit has several results. If each test were run at 5%, a fair
+model would be accused far more than 5% of the time. The conclusion therefore rests on a weighted
+Bonferroni correction over all the tests. Only if that finds a gap do the individual tests, which
+are less strict, say which groups are behind it. This is the logic of Fisher's protected procedure.
+
+Finding no gap is not evidence of fairness, so such a result also reports the largest gap that its
+confidence intervals still allow.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.auditing.results import (
+    Finding,
     NotCovered,
     Pattern,
     Result,
@@ -26,17 +30,17 @@ from fairsect.inference.gap_bounds import gap_bounds
 from fairsect.meta.box import Interval
 from fairsect.metrics.disaggregated import Disaggregated
 
-# `gap_allowed` covers the subgroups with this share of the people. Smaller ones would make it say
-# only that they are small.
-COVERED_SHARE = 0.05
-# How many of the largest it covers where fewer than two are so large.
-COVERED_OTHERWISE = 3
+# `gap_allowed` covers the subgroups with at least this share of the people. A bound that covered
+# smaller subgroups would be so wide that it only reflected their size.
+_MIN_COVERED_SHARE = 0.05
+# If fewer than two subgroups are that large, it covers this many of the largest.
+_FALLBACK_COVERED = 3
 
 R = TypeVar("R", bound=Result)
 
 
 class NotRuledOut(NamedTuple):
-    """The fields that say how large a gap remains possible, where none was found."""
+    """The fields of a `Result` that say how large a gap remains possible."""
 
     gap_allowed: float
     ratio_allowed: Interval | None
@@ -44,31 +48,45 @@ class NotRuledOut(NamedTuple):
 
 
 def with_conclusion(
-    result: R, evidence: Evidence, *, alpha: float, broader_p_value: float | None = None
+    result: R,
+    evidence: Evidence,
+    *,
+    alpha: float,
+    marginal_p_value: float | None = None,
+    heterogeneity_p_value: float | None = None,
 ) -> R:
-    """The result with its conclusion.
+    """Return the result with its `conclusion`, and with no finding marked clear unless it is "gap".
 
     Args:
-        result: With each of its tests taken by itself.
-        evidence: What it was made from.
-        alpha: This result's share of the chance of a false finding.
-        broader_p_value: The corrected p-value of the groups by fewer attributes, if any.
+        result: A result whose tests have each been run individually.
+        evidence: The evidence that the result was made from.
+        alpha: This result's share of the audit's family-wise error rate.
+        marginal_p_value: The smallest corrected p-value of a group defined by fewer attributes.
+        heterogeneity_p_value: For a pooled result, the p-value of the test that the gaps are the
+            same in all strata.
     """
     rates = evidence.rates
     if len(rates.included) < 2 or rates.unjudged or evidence.sampling.unavailable_reason:
         return replace(result, conclusion="cannot_compare")
     if rates.all_classes and result.p_value is None:
         return replace(result, conclusion="cannot_compare")
-    is_breach = any(subgroup.four_fifths == "breach" for subgroup in _rated_groups(result))
-    if is_breach or _shows_gap(result, evidence, broader_p_value, alpha):
+
+    # With two subgroups, these first two tests would only repeat the test of one against the other.
+    p_values = [result.p_value, marginal_p_value] if len(rates.included) > 2 else []
+    p_values.append(heterogeneity_p_value)
+    available = [p_value for p_value in p_values if p_value is not None]
+    is_breach = any(group.four_fifths == "breach" for group in _selected_groups(result))
+    if is_breach or _rejects_equality(result, evidence, available, alpha):
         return replace(result, conclusion="gap")
-    result = replace(_with_nothing_clear(result), conclusion="no_clear_gap")
+
+    result = replace(_without_clear_findings(result), conclusion="no_clear_gap")
     if evidence.method == "none":
         return result
     return replace(result, **not_ruled_out(evidence)._asdict())
 
 
 def not_ruled_out(evidence: Evidence) -> NotRuledOut:
+    """Return simultaneous confidence bounds on the gap between each large subgroup and the rest."""
     rates = evidence.rates
     covered = large_subgroups(rates.people[rates.included], float(rates.people.sum()))
     bounds = gap_bounds(evidence, covered)
@@ -76,48 +94,52 @@ def not_ruled_out(evidence: Evidence) -> NotRuledOut:
 
 
 def large_subgroups(people: Floats, everyone: float) -> Indices:
-    """Which of the subgroups with these sizes a bound on the gap should cover."""
-    large = np.flatnonzero(people >= round(COVERED_SHARE * everyone, 6))
-    return large if len(large) >= 2 else np.argsort(-people, kind="stable")[:COVERED_OTHERWISE]
+    """Return the positions in `people`, shaped (subgroup,), that a bound on the gap covers."""
+    large = np.flatnonzero(people >= round(_MIN_COVERED_SHARE * everyone, 6))
+    if len(large) >= 2:
+        return large
+    return np.argsort(-people, kind="stable")[:_FALLBACK_COVERED]
 
 
 def _not_covered(rates: Disaggregated, covered: Indices) -> NotCovered:
-    is_left = rates.people > 0
-    is_left[rates.included[covered]] = False
-    people = float(rates.people[is_left].sum().round(6))
-    return NotCovered(int(is_left.sum()), plain_number(people), people / float(rates.people.sum()))
+    """Count the non-empty subgroups outside `covered`, which indexes the included subgroups."""
+    is_uncovered = rates.people > 0
+    is_uncovered[rates.included[covered]] = False
+    people = float(rates.people[is_uncovered].sum().round(6))
+    share = people / float(rates.people.sum())
+    return NotCovered(int(is_uncovered.sum()), plain_number(people), share)
 
 
-def _shows_gap(
-    result: Result, evidence: Evidence, broader_p_value: float | None, alpha: float
+def _rejects_equality(
+    result: Result, evidence: Evidence, other_p_values: list[float], alpha: float
 ) -> bool:
-    """Half of α goes to each subgroup against the rest, and the other tests share the other half.
+    """Run the weighted Bonferroni test over all of a result's tests.
 
-    With two subgroups, those that compare them are one and the same test.
+    Half of `alpha` goes to the tests of each subgroup against the rest, and the other half is split
+    evenly among `other_p_values`. If there are none, the subgroup tests get the whole of `alpha`.
+    A distribution over all classes has only its test of equality.
     """
     if result.is_all_classes:
         return result.p_value is not None and result.p_value <= alpha
-    has_many = len(evidence.rates.included) > 2
-    others = [result.p_value, broader_p_value] if has_many else []
-    if isinstance(result, PooledResult) and result.disagreement:
-        others.append(result.disagreement.p_value)
-    p_values = [p_value for p_value in others if p_value is not None]
-    if p_values and min(p_values) <= alpha / 2 / len(p_values):
+    if other_p_values and min(other_p_values) <= alpha / 2 / len(other_p_values):
         return True
-    findings = [*result.findings, *filter(None, [result.other_end])]
-    if not any(finding.clear for finding in findings):
-        return False  # Not even by the less strict test.
-    return bool(evidence.subgroup_tests(alpha / 2 if p_values else alpha).significant.any())
+    if not any(finding and finding.clear for finding in (*result.findings, result.other_end)):
+        return False  # No subgroup is significant even at the less strict level.
+    subgroup_alpha = alpha / 2 if other_p_values else alpha
+    return bool(evidence.subgroup_tests(subgroup_alpha).significant.any())
 
 
-def _rated_groups(result: Result) -> list[SelectedSubgroup]:
-    """The subgroups, and the groups by fewer attributes, that stand under the 80% rule."""
-    levels = [result.subgroups, *(subset.subgroups for subset in result.subsets)]
-    return [group for level in levels for group in level if isinstance(group, SelectedSubgroup)]
+def _selected_groups(result: Result) -> Iterator[SelectedSubgroup]:
+    """Yield every group that the 80% rule applies to, in any subset of the attributes."""
+    for groups in (result.subgroups, *(subset.subgroups for subset in result.subsets)):
+        yield from (group for group in groups if isinstance(group, SelectedSubgroup))
 
 
-def _with_nothing_clear(result: R) -> R:
-    """No single test counts as a finding unless the test of them all does. P-values stay."""
+def _without_clear_findings(result: R) -> R:
+    """Return the result with nothing marked as significant. Its p-values are unchanged."""
+
+    def not_clear(finding: Finding) -> Finding:
+        return replace(finding, clear=False, also=())
 
     def without_adverse_impact(groups: tuple[Subgroup, ...]) -> tuple[Subgroup, ...]:
         return tuple(
@@ -127,20 +149,16 @@ def _with_nothing_clear(result: R) -> R:
             for group in groups
         )
 
-    most, other_end = result.most_affected, result.other_end
-    result = replace(
+    return replace(
         result,
-        findings=tuple(replace(finding, clear=False, also=()) for finding in result.findings),
-        other_end=other_end and replace(other_end, clear=False, also=()),
-        most_affected=most and replace(most, clear=False),
+        findings=tuple(map(not_clear, result.findings)),
+        other_end=not_clear(result.other_end) if result.other_end else None,
+        most_affected=replace(result.most_affected, clear=False) if result.most_affected else None,
         hidden_intersection=None,
-        pattern=result.pattern and Pattern("noise", True, ()),
+        pattern=Pattern("noise", sure=True, roles=()) if result.pattern else None,
         subgroups=without_adverse_impact(result.subgroups),
         subsets=tuple(
             replace(subset, subgroups=without_adverse_impact(subset.subgroups))
             for subset in result.subsets
         ),
     )
-    if isinstance(result, PooledResult) and result.disagreement:
-        return replace(result, disagreement=replace(result.disagreement, clear=False, strata=()))
-    return result

@@ -1,7 +1,15 @@
-"""Whether the positive decision is good or bad for the person: as stated, or as its name suggests.
+"""Work out whether the positive decision is good or bad for the person.
 
-Reading a harm as a benefit accuses a model of failing the very group that it treats best. So a name
-can confirm that the decision is good, or leave the direction unknown, but never makes it a harm.
+The direction decides which side of a rate is the worse one. The user can state it with `adverse`
+or `favourable`. Otherwise `infer_direction` matches the names of the columns and of their positive
+values against lists of words, such as "approved" and "fraud".
+
+A wrong direction accuses a model of failing the very group that it treats best. So a name can
+confirm that the decision is good, or make the direction unknown, but it never establishes that the
+decision is a harm.
+
+`backward_models` is a related check on the data. It finds the models whose positive decision goes
+against the positive label, as "approved" does against "defaulted".
 """
 
 import re
@@ -26,15 +34,11 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table
 
-# MERGED from auditing.direction:
-# Whether the positive decision is good or bad for the person: as stated, or as its name suggests.
-
-
-# "assumed" is taken as favourable, and the answer says so. Under "unknown" no side is worse.
+# "assumed" is treated as favourable, and the report says so. Under "unknown", no side is worse.
 DecisionDirection = Literal["adverse", "favourable", "assumed", "unknown"]
 Connotation = Literal["harm", "benefit"]
 
-# The first line matches inside a word too, as in "loandefault".
+# The words in the first line also match inside a longer word, as in "loandefault".
 _HARM = re.compile(
     r"default|fraud|recid|delinq|dlq|reject|denied|churn|risk|arrest|charged? ?off|"
     r"\b(?:deny|denial|declin|refus|fail|flagged|detain|detention|block|suspen|suspic|dismiss|"
@@ -54,150 +58,185 @@ _NEGATION = re.compile(r"\b(?:no(?! ?show)|not|non|never|without|didn t)\b")
 _YES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
 _NO = frozenset(["0", "0.0", "false", "no", "n", "f"])
 
+# A model that is merely useless is not backward. The odds of the label must differ by more than
+# this ratio, even between the nearest ends of two intervals at this α.
+_BACKWARD_ODDS_RATIO = 1.25
+_BACKWARD_ALPHA = 0.01
+
 
 @dataclass(frozen=True)
 class OutcomeDirection:
-    """What is known of whether a positive decision, and a positive label, are good news."""
+    """What is known about whether a positive decision, and a positive label, are good or bad.
+
+    Attributes:
+        direction: The direction of the positive decision.
+        harm_word: If the direction is unknown, the name or value that sounds like a harm.
+        label: What the name of the positive label suggests, if anything.
+        is_stated: Whether an option gave the direction.
+        is_named_by_label: Whether `harm_word` comes from the label, because the decision's names
+            suggest nothing.
+    """
 
     direction: DecisionDirection
-    # The name or value that sounds like a harm, where that leaves the direction unknown.
     harm_word: str | None
     label: Connotation | None
-    # Whether an option gave the direction.
     is_stated: bool = False
-    # Whether the `harm_word` is the label's, since the decision's own names say nothing.
     is_named_by_label: bool = False
 
     @property
     def harms(self) -> bool | None:
-        """Whether the positive decision harms the person, or None if that is not known."""
+        """Whether the positive decision harms the person, or None if that is unknown."""
         return None if self.direction == "unknown" else self.direction == "adverse"
 
     @property
     def label_harms(self) -> bool | None:
-        """The same for a positive label, which follows the decision unless its name disagrees."""
-        disagrees = self.label == ("benefit" if self.harms else "harm")
-        return None if disagrees else self.harms
+        """Whether a positive label is bad for the person, or None if that is unknown.
+
+        The label is taken to have the decision's direction, unless its name suggests the opposite.
+        """
+        opposite = "benefit" if self.harms else "harm"
+        return None if self.label == opposite else self.harms
 
     def harms_under(self, metric: Metric) -> bool | None:
-        """The same for the positive outcome that this base metric counts."""
+        """Return `label_harms` if the metric counts labels, and otherwise `harms`."""
         return self.label_harms if metric.counts_labels else self.harms
+
+
+@dataclass(frozen=True)
+class BackwardModel:
+    """A model whose positive decision makes the positive label significantly less likely.
+
+    `if_positive` and `if_negative` are the rates of the positive label after each decision.
+    """
+
+    model: str
+    if_positive: float
+    if_negative: float
 
 
 def infer_direction(
     options: Mapping[str, Any], models: Iterable[str], design: Design
 ) -> OutcomeDirection:
-    """From an audit's options, as its caller gave them, and the names of its models."""
-    if design.multiclass:  # No class is the positive one, so there is nothing to doubt.
+    """Infer an audit's direction from the options that its caller gave and its models' names.
+
+    A stated direction comes first, then the decision's names, and then the label's names.
+    """
+    if design.multiclass:  # No class is the positive one, so there is no direction to doubt.
         return OutcomeDirection("assumed", None, None)
-    positive = options.get("positive")
-    label = _connotations(
+    positive, decision_means = options.get("positive"), options.get("decision_means")
+    label_words = _connotations(
         as_tuple(options.get("label")),
         options.get("label_positive") or positive,
         options.get("label_means"),
     )
-    decision = _connotations(models, positive, options.get("decision_means"))
-    if design.labels_alone:
-        decision, label = label | _connotations((), None, options.get("decision_means")), {}
-    label_sounds: Connotation | None = "harm" if "harm" in label else next(iter(label), None)
+    if design.labels_alone:  # The label stands in for the decision.
+        decision_words = label_words | _connotations((), None, decision_means)
+        label_words = {}
+    else:
+        decision_words = _connotations(models, positive, decision_means)
+
+    label: Connotation | None = None
+    if label_words:
+        label = "harm" if "harm" in label_words else "benefit"
     if options.get("adverse"):
-        return OutcomeDirection("adverse", None, label_sounds, is_stated=True)
+        return OutcomeDirection("adverse", None, label, is_stated=True)
     if options.get("favourable"):
-        return OutcomeDirection("favourable", None, label_sounds, is_stated=True)
-    if "harm" in decision:
-        return OutcomeDirection("unknown", decision["harm"], label_sounds)
-    if "benefit" in decision:
-        return OutcomeDirection("favourable", None, label_sounds)
-    if "harm" in label:
-        return OutcomeDirection("unknown", label["harm"], label_sounds, is_named_by_label=True)
-    return OutcomeDirection("assumed", None, label_sounds)
+        return OutcomeDirection("favourable", None, label, is_stated=True)
+    if "harm" in decision_words:
+        return OutcomeDirection("unknown", decision_words["harm"], label)
+    if "benefit" in decision_words:
+        return OutcomeDirection("favourable", None, label)
+    if "harm" in label_words:
+        return OutcomeDirection("unknown", label_words["harm"], label, is_named_by_label=True)
+    return OutcomeDirection("assumed", None, label)
 
 
 def infer_class_direction(
     options: ScoreOptions, column: object, positive: object
 ) -> OutcomeDirection:
-    """For a model that predicts the `positive` class of this `column`. Either may be unknown."""
+    """Infer the direction for an estimator that predicts the `positive` class of a label `column`.
+
+    Either name may be None if it is not known.
+    """
     if options.adverse and options.favourable:
         raise FairsectError("`adverse` and `favourable` contradict each other.", "give only one.")
     if options.adverse or options.favourable:
         return OutcomeDirection("adverse" if options.adverse else "favourable", None, None)
-    sounds = _connotations(as_tuple(column), positive, None)
-    if "harm" in sounds:
-        return OutcomeDirection("unknown", sounds["harm"], "harm")
-    return (
-        OutcomeDirection("favourable", None, "benefit")
-        if sounds
-        else OutcomeDirection("assumed", None, None)
-    )
+    words = _connotations(as_tuple(column), positive, None)
+    if "harm" in words:
+        return OutcomeDirection("unknown", words["harm"], "harm")
+    if "benefit" in words:
+        return OutcomeDirection("favourable", None, "benefit")
+    return OutcomeDirection("assumed", None, None)
+
+
+def connotation_of(text: str) -> Connotation | None:
+    """Return whether a column's name, a value or a phrase sounds like a harm or like a benefit.
+
+    A negated benefit, such as "not hired", is a harm. A negated harm is neither.
+    """
+    words = split_into_words(text)
+    is_negated = bool(_NEGATION.search(words))
+    if _HARM.search(words):
+        return None if is_negated else "harm"
+    if _BENEFIT.search(words):
+        return "harm" if is_negated else "benefit"
+    return None
 
 
 def split_into_words(name: str) -> str:
-    """As in "knocked out" for "KnockedOut" or "knocked_out_2"."""
+    """Return a name as lower-case words: "knocked out" for "KnockedOut" or "knocked_out_2"."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).strip().lower()
-
-
-def connotation_of(words: str) -> Connotation | None:
-    """How a column's name, a value or a phrase sounds. "Not hired" is a harm."""
-    spaced = split_into_words(words)
-    is_negated = bool(_NEGATION.search(spaced))
-    if _HARM.search(spaced):
-        return None if is_negated else "harm"
-    if _BENEFIT.search(spaced):
-        return "harm" if is_negated else "benefit"
-    return None
 
 
 def _connotations(
     columns: Iterable[object], positive: object, meaning: object
 ) -> dict[Connotation, str]:
-    """Each way in which the positive outcome sounds, with the first words that sound so."""
+    """Map each connotation of a positive outcome to the first text that suggests it.
+
+    Args:
+        columns: The names of the columns that hold the outcome.
+        positive: The value or values that count as positive, if the user named any.
+        meaning: The user's description of the positive outcome, if any.
+    """
     values = [str(value).strip() for value in as_tuple(positive)]
     names = [str(column) for column in columns]
     if values and all(value.lower() in _NO for value in values):
         names = [f"not {name}" for name in names]
-    telling_values = [v for v in values if v.lower() not in _YES | _NO and connotation_of(v)]
     # A value such as "Approved" says more than the name of its column, such as "risk_decision".
-    found: dict[Connotation, str] = {}
-    for words in [*map(str, as_tuple(meaning)), *(telling_values or names)]:
-        if connotation := connotation_of(words):
-            found.setdefault(connotation, words)
-    return found
-
-
-@dataclass(frozen=True)
-class BackwardModel:
-    """A model whose positive decision makes the positive label clearly less likely."""
-
-    model: str
-    # The share with a positive label, among those with each decision.
-    if_positive: float
-    if_negative: float
-
-
-# MERGED from auditing.backward:
-# Models whose positive decision goes against the positive label, as approval does with default.
-
-
-# A model that is merely useless is not backward: the odds of the label must fall by this factor,
-# from one end of an interval with this chance of error to the other.
-_ODDS_RATIO, _ERROR = 1.25, 0.01
+    informative_values = [
+        value for value in values if value.lower() not in _YES | _NO and connotation_of(value)
+    ]
+    first_text: dict[Connotation, str] = {}
+    for text in [*map(str, as_tuple(meaning)), *(informative_values or names)]:
+        if connotation := connotation_of(text):
+            first_text.setdefault(connotation, text)
+    return first_text
 
 
 def backward_models(table: Table) -> Iterator[BackwardModel]:
-    """Compares Clopper and Pearson's intervals for the label's rate under the two decisions."""
+    """Yield the models whose positive decision makes the positive label significantly less likely.
+
+    The rate of the positive label gets a Clopper–Pearson interval after each of the two decisions.
+    The odds at the lower end after a negative decision are then compared with the odds at the upper
+    end after a positive decision.
+    """
     design = table.design
     if not design.labelled or design.labels_alone or design.multiclass or not table.people.any():
         return
-    # The cautious reading of clusters is that each one's rows are all alike.
+    # To be conservative, assume that a cluster's rows are all alike. The design effect is then the
+    # mean size of a cluster.
     clusters = table[CLUSTER_PEOPLE][0, :, WITH_ANY_ROW].sum() if design.cluster else None
-    rows_each = max(table.people.sum() / clusters, 1) if clusters else 1
+    design_effect = max(table.people.sum() / clusters, 1) if clusters else 1
     for model in design.models:
         by_label = table.confusion(model)[:ROWS, ..., :MISSING, :MISSING].sum(axis=(1, 2))
-        by_decision = by_label.swapaxes(-2, -1)
-        if not by_decision[WEIGHT].any(axis=-1).all():
+        sums = by_label.swapaxes(-2, -1)  # Shaped (measure, decision, label).
+        has_both_decisions = sums[WEIGHT].any(axis=-1).all()
+        if not has_both_decisions:
             continue
-        low, high = clopper_pearson(effective_counts(by_decision) / rows_each, _ERROR)
-        at_most, at_least = high[POSITIVE, POSITIVE], low[NEGATIVE, POSITIVE]
-        if at_least * (1 - at_most) > _ODDS_RATIO * at_most * (1 - at_least):
-            rates = by_decision[WEIGHT, :, POSITIVE] / by_decision[WEIGHT].sum(axis=-1)
-            yield BackwardModel(model, float(rates[POSITIVE]), float(rates[NEGATIVE]))
+        lows, highs = clopper_pearson(effective_counts(sums) / design_effect, _BACKWARD_ALPHA)
+        low, high = lows[NEGATIVE, POSITIVE], highs[POSITIVE, POSITIVE]
+        # This is odds(low) > ratio × odds(high), multiplied out to avoid dividing by 0.
+        if low * (1 - high) > _BACKWARD_ODDS_RATIO * high * (1 - low):
+            label_rates = sums[WEIGHT, :, POSITIVE] / sums[WEIGHT].sum(axis=-1)
+            yield BackwardModel(model, float(label_rates[POSITIVE]), float(label_rates[NEGATIVE]))

@@ -1,7 +1,25 @@
-"""The 80% rule: each subgroup's rate of the favourable decision, over the reference's."""
+"""Each subgroup's rate with its interval and, for a selection rate, the 80% (four-fifths) rule.
+
+A subgroup's *impact ratio* is its rate of the favourable decision divided by a reference's rate.
+The reference is named by the user, or else is the *candidate* with the highest rate. The candidates
+are the subgroups that are large enough and have no unknown attribute.
+
+The highest observed rate may be highest by chance. So a ratio's interval is for the subgroup's true
+rate divided by the highest true rate of any candidate. Its ends are MOVER bounds (Zou and Donner,
+2008) built from one-sided Clopper–Pearson bounds, and they give one of three verdicts:
+
+- "breach" if the upper bound is below 0.8. Any subgroup could breach against any candidate, so the
+  upper bounds are Bonferroni-corrected over the subgroup–candidate pairs.
+- "met" if the lower bound is at least 0.8. That must hold against every candidate, which makes it
+  an intersection–union test that needs no correction. It must also hold whatever the outcomes of
+  the rows with missing values were.
+- "inconclusive" otherwise.
+
+*Adverse impact* is a weaker finding than a breach: the observed ratio is below 0.8, and Fisher's
+exact test shows the subgroup's rate to be below the reference's.
+"""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,11 +36,12 @@ from fairsect.auditing.results import (
     Subgroup,
     plain_number,
 )
-from fairsect.inference.counts import Ends, clopper_pearson
+from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.draws import round_counts
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.missing_data import too_many_missing
 from fairsect.inference.two_proportions import (
+    RatesAndEnds,
     fisher_p_values,
     ratio_lower_bounds,
     ratio_upper_bounds,
@@ -32,142 +51,240 @@ from fairsect.meta.arrays import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import WEIGHT
 
-# MERGED from auditing.impact:
-# The 80% rule: each subgroup's rate of the favourable decision, over the reference's.
-
-
 FOUR_FIFTHS = 0.8
 
-# The highest of many small subgroups' rates is mostly luck. So a reference needs MIN_PEOPLE, and
-# either MIN_SHARE of everyone or AMPLE_PEOPLE.
-MIN_PEOPLE, MIN_SHARE, AMPLE_PEOPLE = 30, 0.02, 500
+# The highest of many small subgroups' rates is mostly luck. So a candidate for the reference needs
+# MIN_PEOPLE, and also either MIN_SHARE of everyone or AMPLE_PEOPLE.
+MIN_PEOPLE = 30
+MIN_SHARE = 0.02
+AMPLE_PEOPLE = 500
+
+# The values of some of the fields that `SelectedSubgroup` adds to `Subgroup`, by name.
+ImpactFields = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class ImpactRatios:
-    """The impact ratios of the subgroups that take part. Their bounds are found on first use.
+    """The impact ratios of the included subgroups, with bounds that are computed on first use.
 
-    Without uncertainty, only the left-out rows widen them.
+    Arrays and positions refer to the included subgroups. If the method of uncertainty is "none",
+    the bounds allow only for the left-out rows.
+
+    Attributes:
+        evidence: The evidence on the selection rates.
+        outcome: The index of the favourable outcome.
+        candidates: The positions of the subgroups that may be the reference.
+        reference: The position of the reference.
+        values: The observed ratios.
+        breach_alpha: The allowed probability of a false breach in any subgroup.
     """
 
     evidence: Evidence
-    # The favourable one.
     outcome: int
-    # The places of those that may be the reference, and of the one that is.
     candidates: Indices
     reference: int
     values: Floats
-    # The chance of a false breach, among all the subgroups.
     breach_alpha: float
 
     @property
-    def error(self) -> float:
-        """A charge could arise from any subgroup against any candidate, so they share its error.
+    def pair_alpha(self) -> float:
+        """`breach_alpha`, Bonferroni-corrected over the subgroup–candidate pairs.
 
-        A lone candidate counts twice, which makes its tests the customary two-sided ones.
+        A single candidate counts twice, which makes its tests the customary two-sided ones.
         """
         return self.breach_alpha / (max(2, len(self.candidates)) * (len(self.values) - 1))
 
     @cached_property
     def highs(self) -> Floats:
-        low, high = _ends(self.evidence, self.outcome, self.error, self.breach_alpha)
-        ends = ratio_upper_bounds(high, low, self.candidates, exact=self.evidence.method != "auto")
-        return np.maximum(ends, self.values)
+        """Simultaneous upper bounds on the ratios, from the observed rows."""
+        lower, upper = _rate_bounds(self.evidence, self.outcome, self.pair_alpha, self.breach_alpha)
+        is_exact = self.evidence.method != "auto"
+        bounds = ratio_upper_bounds(upper, lower, self.candidates, exact=is_exact)
+        return np.maximum(bounds, self.values)
 
     @cached_property
     def seen_lows(self) -> Floats:
-        """Of the rows that were seen."""
-        return np.minimum(self._least(self.evidence, self.evidence, self.candidates), self.values)
+        """Lower bounds on the ratios, from the observed rows."""
+        bounds = self._lower_bounds(self.evidence, self.evidence, self.candidates)
+        return np.minimum(bounds, self.values)
 
     @property
     def lows(self) -> Floats:
-        """They hold whatever the left-out rows held, so that missing data never earns `met`."""
-        return np.minimum(self.seen_lows, self._with_left_out[0])
+        """Lower bounds that allow for the left-out rows, so missing data never earns "met"."""
+        by_subgroup, _ = self._worst_case_lows
+        return np.minimum(self.seen_lows, by_subgroup)
 
     @property
     def lowest_possible(self) -> float:
-        """Of any subgroup, even one whose rows were all left out."""
-        return min(float(self.lows.min()), self._with_left_out[1])
+        """The lowest bound of any subgroup, including one whose rows were all left out."""
+        _, lowest = self._worst_case_lows
+        return min(float(self.lows.min()), lowest)
 
     @cached_property
-    def _with_left_out(self) -> tuple[Floats | float, float]:
+    def _worst_case_lows(self) -> tuple[Floats | float, float]:
+        """Worst-case (Manski) lower bounds: for each included subgroup, and over all subgroups.
+
+        The left-out rows count as unfavourable in a ratio's numerator, and as favourable in its
+        denominator. If the table has no sums for that, the bounds are 0 where many rows are left
+        out, and are otherwise infinite, so that they have no effect.
+        """
         evidence, rates = self.evidence, self.evidence.rates
         if rates.left_out is None or rates.left_out.possible is None:
             return (0, 0) if too_many_missing(rates) else (np.inf, np.inf)
-        against, for_ = (
-            evidence.for_rates(rates.completed(o)) for o in (1 - self.outcome, self.outcome)
-        )
-        places = np.searchsorted(for_.rates.included, rates.included)
-        # A subgroup that lost its rows might have been the reference.
-        candidates = np.union1d(places[self.candidates], _candidates(for_.rates))
-        lows = self._least(against, for_, candidates)
-        return lows[places], float(lows.min())
+        worst = evidence.for_rates(rates.completed(1 - self.outcome))
+        best = evidence.for_rates(rates.completed(self.outcome))
+        # With their left-out rows, more subgroups may be included, and may be the reference.
+        positions = np.searchsorted(best.rates.included, rates.included)
+        candidates = np.union1d(positions[self.candidates], _reference_candidates(best.rates))
+        lows = self._lower_bounds(worst, best, candidates)
+        return lows[positions], float(lows.min())
 
-    def _least(self, own: Evidence, others: Evidence, candidates: Indices) -> Floats:
-        # `met` must hold against every candidate, so no correction for their number is due.
-        (low, _), (_, high) = (_ends(e, self.outcome, e.alpha, e.alpha) for e in (own, others))
-        return ratio_lower_bounds(low, high, candidates, exact=own.method != "auto")
+    def _lower_bounds(
+        self, numerators: Evidence, denominators: Evidence, candidates: Indices
+    ) -> Floats:
+        """Return each subgroup's smallest lower bound against any candidate, uncorrected."""
+        alpha = self.evidence.alpha
+        lower, _ = _rate_bounds(numerators, self.outcome, alpha, alpha)
+        _, upper = _rate_bounds(denominators, self.outcome, alpha, alpha)
+        return ratio_lower_bounds(lower, upper, candidates, exact=numerators.method != "auto")
+
+
+def subgroups_of(
+    evidence: Evidence, *, adverse: bool | None
+) -> tuple[tuple[Subgroup, ...], ImpactReference | None]:
+    """Return every subgroup's figures and, for a selection rate, the impact ratios' reference.
+
+    `adverse` says whether the positive decision is a harm, and is None if that is unknown.
+    """
+    rates = evidence.rates
+    subgroup_type: type[Subgroup] = Subgroup
+    reference = None
+    impact_fields: dict[int, ImpactFields] = {}
+    if rates.metric.has_impact_ratios:
+        subgroup_type = SelectedSubgroup
+        reference, impact_fields = impact_ratios(evidence, adverse=adverse)
+    intervals = []
+    if _has_intervals(evidence):
+        lows, highs = evidence.sampling.subgroup_intervals(evidence.alpha)
+        intervals = list(zip(lows.tolist(), highs.tolist(), strict=True))
+
+    has_numerators = rates.metric.is_rate and not rates.all_classes
+    numerators = rates.sums[WEIGHT, :, 0].tolist()
+    denominators, people = rates.denominators.tolist(), rates.people.tolist()
+    errors = [None] * len(people) if rates.error_bounds is None else rates.error_bounds.tolist()
+    subgroups = []
+    for index, row in enumerate(rates.shares.tolist()):
+        shares = [None if math.isnan(share) else share for share in row]
+        if rates.all_classes:
+            value, distribution = None, dict(zip(rates.outcomes, shares, strict=True))
+        else:
+            value, distribution = shares[0], None
+        subgroup = subgroup_type(
+            key=rates.subgroups.named(index),
+            numerator=plain_number(numerators[index]) if has_numerators else None,
+            denominator=plain_number(denominators[index]),
+            people=plain_number(people[index]),
+            value=value,
+            interval=intervals[index] if intervals and value is not None else None,
+            excluded=rates.excluded[index],
+            distribution=distribution,
+            rows=plain_number(rates.clustering.rows[index]) if rates.clustering else None,
+            error_bound=None if value is None else errors[index],
+            **impact_fields.get(index, {}),
+        )
+        subgroups.append(subgroup)
+    return tuple(subgroups), reference
+
+
+def impact_ratios(
+    evidence: Evidence, *, adverse: bool | None
+) -> tuple[ImpactReference, dict[int, ImpactFields]]:
+    """Apply the 80% rule. Return the reference, and each included subgroup's fields by index."""
+    rates, ratios = evidence.rates, ratios_of(evidence, adverse=adverse)
+    if isinstance(ratios, str):
+        return ImpactReference(None, None, None, undefined=ratios), {}
+    fields = _observed_fields(ratios)
+    if _has_intervals(evidence):
+        for observed, inferred in zip(fields, _inferred_fields(ratios), strict=True):
+            observed.update(inferred)
+    index = rates.included[ratios.reference]
+    reference = ImpactReference(
+        key=rates.named(ratios.reference),
+        favourable_rate=float(rates.shares[index, ratios.outcome]),
+        people=plain_number(rates.people[index]),
+        undefined=None,
+        chosen="highest" if rates.reference is None else "named",
+        rows=plain_number(rates.clustering.rows[index]) if rates.clustering else None,
+    )
+    return reference, dict(zip(rates.included.tolist(), fields, strict=True))
 
 
 def ratios_of(
-    evidence: Evidence,
-    *,
-    adverse: bool | None,
-    breach_alpha: float | None = None,
+    evidence: Evidence, *, adverse: bool | None, breach_alpha: float | None = None
 ) -> ImpactRatios | str:
-    """The ratios, or why there are none."""
+    """Choose the reference and return the impact ratios, or the reason why there are none.
+
+    `breach_alpha` defaults to the evidence's α.
+    """
     rates = evidence.rates
     if rates.all_classes or rates.class_ is not None:
         return Why.NO_FAVOURABLE_CLASS()
     if adverse is None:
         return Why.NO_DIRECTION()
-    outcome = int(adverse)
     if len(rates.included) < 2:
         return rates.too_few
-    named = rates.reference is not None
-    candidates = _candidates(rates)
+    is_named = rates.reference is not None
+    candidates = _reference_candidates(rates)
     if not len(candidates):
-        return Why.NO_REFERENCE() if named else Why.ALL_UNKNOWN()
+        return Why.NO_REFERENCE() if is_named else Why.ALL_UNKNOWN()
+
+    outcome = 1 if adverse else 0  # Outcome 0 of a selection rate is the positive decision.
     favourable, people = rates.shares[rates.included, outcome], rates.people[rates.included]
     if not favourable[candidates].any():
-        among = "the reference subgroup" if named else "a subgroup that may be the reference"
-        anyone = rates.shares[rates.denominators > 0, outcome].any()
-        return Why.NOBODY_FAVOURED(who=f"nobody in {among}" if anyone else "nobody")
-    # Of subgroups that tie, the largest is the surest.
-    highest = tie_indicator(favourable[candidates], favourable[candidates].max())
-    place = int(candidates[(highest * people[candidates]).argmax()])
-    values = favourable / favourable[place]
-    return ImpactRatios(
-        evidence, outcome, candidates, place, values, breach_alpha or evidence.alpha
-    )
+        if not rates.shares[rates.denominators > 0, outcome].any():
+            return Why.NOBODY_FAVOURED(who="nobody")
+        if is_named:
+            return Why.NOBODY_FAVOURED(who="nobody in the reference subgroup")
+        return Why.NOBODY_FAVOURED(who="nobody in a subgroup that may be the reference")
+    # Among candidates that tie for the highest rate, the largest has the most precise rate.
+    is_highest = tie_indicator(favourable[candidates], favourable[candidates].max())
+    reference = int(candidates[(is_highest * people[candidates]).argmax()])
+    values = favourable / favourable[reference]
+    alpha = breach_alpha or evidence.alpha
+    return ImpactRatios(evidence, outcome, candidates, reference, values, alpha)
 
 
-def impact_ratios(
-    evidence: Evidence, *, adverse: bool | None
-) -> tuple[ImpactReference, dict[int, dict[str, Any]]]:
-    """The reference, and by subgroup the fields that a `SelectedSubgroup` adds."""
-    rates, ratios = evidence.rates, ratios_of(evidence, adverse=adverse)
-    if isinstance(ratios, str):
-        return ImpactReference(None, None, None, ratios), {}
-    place, people = ratios.reference, rates.people[rates.included]
-    favourable = rates.shares[rates.included, ratios.outcome]
-    fields = _ratio_fields(ratios)
-    if evidence.method != "none" and not evidence.sampling.unavailable_reason:
-        fields = [own | tested for own, tested in zip(fields, _tests(ratios), strict=True)]
-    clustering = rates.clustering
-    reference = ImpactReference(
-        key=rates.named(place),
-        favourable_rate=float(favourable[place]),
-        people=plain_number(people[place]),
-        undefined=None,
-        chosen="highest" if rates.reference is None else "named",
-        rows=plain_number(clustering.rows[rates.included[place]]) if clustering else None,
-    )
-    return reference, dict(zip(rates.included.tolist(), fields, strict=True))
+def is_below_four_fifths(ratio: float) -> bool:
+    """Return whether a ratio is below 0.8 by more than rounding error."""
+    return ratio < FOUR_FIFTHS - ROUNDING
 
 
-def _ratio_fields(ratios: ImpactRatios) -> list[dict[str, Any]]:
-    """For each subgroup that takes part, what can be said without a test."""
+def _has_intervals(evidence: Evidence) -> bool:
+    return evidence.method != "none" and not evidence.sampling.unavailable_reason
+
+
+def _reference_candidates(rates: Disaggregated) -> Indices:
+    """Return the positions of the included subgroups that may be the reference.
+
+    The choice depends on their sizes, and never on their rates. The conditions on size are relaxed
+    until at least two subgroups qualify.
+    """
+    keys = rates.subgroups.take(rates.included).keys
+    if rates.reference is not None:
+        return np.flatnonzero([key == rates.reference for key in keys])
+    people = rates.people[rates.included]
+    is_known = np.array([not any(map(may_be_unknown, key)) for key in keys])
+    has_min_people = is_known & (people >= MIN_PEOPLE)
+    large_size = min(round(MIN_SHARE * rates.people.sum(), 6), AMPLE_PEOPLE)
+    is_large = has_min_people & (people >= large_size)
+    for qualifies in (is_large, has_min_people):
+        if qualifies.sum() >= 2:
+            return np.flatnonzero(qualifies)
+    return np.flatnonzero(is_known)
+
+
+def _observed_fields(ratios: ImpactRatios) -> list[ImpactFields]:
+    """Return each included subgroup's ratio and shortfall, which need no test."""
     rates = ratios.evidence.rates
     people, favourable = rates.people[rates.included], rates.shares[rates.included, ratios.outcome]
     shortfalls = np.maximum(people * (favourable[ratios.reference] - favourable), 0).round(6)
@@ -175,114 +292,57 @@ def _ratio_fields(ratios: ImpactRatios) -> list[dict[str, Any]]:
         {
             "impact_ratio": ratio,
             "below_four_fifths": is_below_four_fifths(ratio),
-            "shortfall": plain_number(n),
+            "shortfall": plain_number(shortfall),
         }
-        for ratio, n in zip(ratios.values.tolist(), shortfalls.tolist(), strict=True)
+        for ratio, shortfall in zip(ratios.values.tolist(), shortfalls.tolist(), strict=True)
     ]
 
 
-def _candidates(rates: Disaggregated) -> Indices:
-    """The places of the subgroups that may be the reference. Their rates have no say."""
-    keys = rates.subgroups.take(rates.included).keys
-    if rates.reference is not None:
-        return np.flatnonzero([key == rates.reference for key in keys])
-    people = rates.people[rates.included]
-    known = np.array([not any(map(may_be_unknown, key)) for key in keys])
-    enough = known & (people >= MIN_PEOPLE)
-    large = enough & (people >= min(round(MIN_SHARE * rates.people.sum(), 6), AMPLE_PEOPLE))
-    return np.flatnonzero(next((each for each in (large, enough) if each.sum() >= 2), known))
-
-
-def _tests(ratios: ImpactRatios) -> Iterator[dict[str, Any]]:
-    """What the evidence says of each ratio."""
-    counts = round_counts(ratios.evidence.count_model.two_sample_counts)[
-        :, [ratios.outcome, 1 - ratios.outcome]
-    ]
+def _inferred_fields(ratios: ImpactRatios) -> list[ImpactFields]:
+    """Return each included subgroup's interval, verdict and Fisher's test against the reference."""
+    evidence = ratios.evidence
+    counts = round_counts(evidence.count_model.two_sample_counts)
+    counts = counts[:, [ratios.outcome, 1 - ratios.outcome]]  # The favourable outcome first.
     one_sided, two_sided = fisher_p_values(counts, counts[ratios.reference])
-    # A breach may rest on a larger candidate than the reference, and is adverse impact too.
-    is_significant = one_sided <= ratios.error / ratios.evidence.n_results
-    significant = is_significant | (ratios.highs < FOUR_FIFTHS - ROUNDING)
-    columns = (
-        a.tolist() for a in (ratios.values, ratios.lows, ratios.highs, significant, two_sided)
-    )
-    for index, (ratio, low, high, clear, p_value) in enumerate(zip(*columns, strict=True)):
-        yield {
-            "impact_interval": (low, high),
-            "four_fifths": _verdict(low, high),
-            "adverse_impact": clear and is_below_four_fifths(ratio),
-            "p_value": None if index == ratios.reference else p_value,
-        }
-
-
-def _ends(evidence: Evidence, outcome: int, error: float, alpha: float) -> tuple[Ends, Ends]:
-    """The favourable rates with their lower ends, and with their upper ends.
-
-    Each end errs by `error` or, for the exact method, all of them together by `alpha`.
-    """
-    shares = evidence.rates.shares[evidence.rates.included]
-    if evidence.method == "auto":
-        low, high = clopper_pearson(evidence.count_model.counts, 2 * error)
-    elif evidence.method == "exact":
-        low, high = evidence.box(alpha).low, evidence.box(alpha).high
-    else:
-        low = high = shares
-    return (shares[:, outcome], low[:, outcome]), (shares[:, outcome], high[:, outcome])
-
-
-def is_below_four_fifths(ratio: float) -> bool:
-    return ratio < FOUR_FIFTHS - ROUNDING
+    is_significant = (one_sided <= ratios.pair_alpha / evidence.n_results).tolist()
+    lows, highs, p_values = ratios.lows.tolist(), ratios.highs.tolist(), two_sided.tolist()
+    fields: list[ImpactFields] = []
+    for index, ratio in enumerate(ratios.values.tolist()):
+        verdict = _verdict(lows[index], highs[index])
+        # A breach is adverse impact even if Fisher's test does not reject, since the breach may
+        # rest on a larger candidate than the reference.
+        is_clear = is_significant[index] or verdict == "breach"
+        fields.append(
+            {
+                "impact_interval": (lows[index], highs[index]),
+                "four_fifths": verdict,
+                "adverse_impact": is_clear and is_below_four_fifths(ratio),
+                "p_value": None if index == ratios.reference else p_values[index],
+            }
+        )
+    return fields
 
 
 def _verdict(low: float, high: float) -> FourFifths:
-    return (
-        "breach"
-        if is_below_four_fifths(high)
-        else "inconclusive"
-        if is_below_four_fifths(low)
-        else "met"
-    )
+    if is_below_four_fifths(high):
+        return "breach"
+    return "inconclusive" if is_below_four_fifths(low) else "met"
 
 
-# MERGED from auditing.subgroup_rates:
-# Each subgroup's rate, with its interval and, for a selection rate, its impact ratio.
+def _rate_bounds(
+    evidence: Evidence, outcome: int, one_sided_alpha: float, simultaneous_alpha: float
+) -> tuple[RatesAndEnds, RatesAndEnds]:
+    """Return (rates, lower bounds) and (rates, upper bounds) of an outcome, shaped (subgroup,).
 
-
-def subgroups_of(
-    evidence: Evidence, *, adverse: bool | None
-) -> tuple[tuple[Subgroup, ...], ImpactReference | None]:
-    rates = evidence.rates
-    kind: type[Subgroup] = Subgroup
-    reference, impacts = None, dict[int, dict[str, Any]]()
-    if rates.metric.has_impact_ratios:
-        kind = SelectedSubgroup
-        reference, impacts = impact_ratios(evidence, adverse=adverse)
-    intervals = []
-    if evidence.method != "none" and not evidence.sampling.unavailable_reason:
-        lows, highs = evidence.sampling.subgroup_intervals(evidence.alpha)
-        intervals = list(zip(lows.tolist(), highs.tolist(), strict=True))
-
-    numerators, denominators = rates.sums[WEIGHT, :, 0].tolist(), rates.denominators.tolist()
-    people = rates.people.tolist()
-    bounds = [None] * len(people) if rates.error_bounds is None else rates.error_bounds.tolist()
-    subgroups = []
-    for index, shares in enumerate(rates.shares.tolist()):
-        defined = [None if math.isnan(share) else share for share in shares]
-        value = None if rates.all_classes else defined[0]
-        by_class = dict(zip(rates.outcomes, defined, strict=True)) if rates.all_classes else None
-        subgroup = kind(
-            key=rates.subgroups.named(index),
-            numerator=None
-            if rates.all_classes or not rates.metric.is_rate
-            else plain_number(numerators[index]),
-            denominator=plain_number(denominators[index]),
-            people=plain_number(people[index]),
-            value=value,
-            interval=intervals[index] if intervals and value is not None else None,
-            excluded=rates.excluded[index],
-            distribution=by_class,
-            rows=plain_number(rates.clustering.rows[index]) if rates.clustering else None,
-            error_bound=None if value is None else bounds[index],
-            **impacts.get(index, {}),
-        )
-        subgroups.append(subgroup)
-    return tuple(subgroups), reference
+    The method "auto" uses Clopper–Pearson bounds that each err with probability `one_sided_alpha`.
+    The method "exact" uses intervals that hold together at the level 1 − `simultaneous_alpha`.
+    """
+    shares = evidence.rates.shares[evidence.rates.included]
+    if evidence.method == "auto":
+        lows, highs = clopper_pearson(evidence.count_model.counts, 2 * one_sided_alpha)
+    elif evidence.method == "exact":
+        box = evidence.box(simultaneous_alpha)
+        lows, highs = box.low, box.high
+    else:
+        lows = highs = shares
+    return (shares[:, outcome], lows[:, outcome]), (shares[:, outcome], highs[:, outcome])

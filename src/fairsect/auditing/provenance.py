@@ -1,4 +1,8 @@
-"""The account of what was read, used and left out."""
+"""Build a report's `Provenance`: what was read, used and left out, and the notes for the reader.
+
+The notes disclose anything that was done to the data on the way to the results, such as removing
+rows or merging spellings, and anything about the models that makes their rates misleading.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -45,8 +49,10 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table
 
-# MERGED from auditing.provenance:
-# The account of what was read, used and left out.
+# Having no false negative is suspicious only with at least this many true negatives.
+_MIN_TRUE_NEGATIVES = 100
+# How many conditions, or values that count as missing, a note lists.
+_MAX_LISTED = 50
 
 
 def provenance_of(
@@ -55,31 +61,38 @@ def provenance_of(
     every_rates: Sequence[Disaggregated] | None = None,
     notes: Iterable[str] = (),
 ) -> Provenance:
-    """Without the rates, every incomplete row counts as left out."""
+    """Describe the data and the options behind a report.
+
+    Args:
+        table: The table that was analysed.
+        settings: The options that it was analysed with.
+        every_rates: The rates that the report measured. If this is None, every incomplete row
+            counts as left out.
+        notes: The analysis's own notes, which come last.
+    """
+    design, intake = table.design, table.intake
     left_out = left_out_anywhere(table, every_rates)
-    rows_lost, people_lost = left_out_totals(left_out)
-    people = int(table.people.sum())
-    used = people - people_lost
-    if table.design.cluster:  # A cluster may be in several subgroups, and lose only some rows.
-        counted_as = [WITH_ANY_ROW, WITH_COMPLETE_ROW if left_out else WITH_ANY_ROW]
-        people, used = map(int, table[CLUSTER_PEOPLE][0].sum(axis=0)[counted_as])
-    tests = as_tuple(table.intake.options.get("where"))
-    where = RowFilter(tests, table.intake.rows_removed) if tests else None
+    rows_lost, _ = left_out_totals(left_out)
+    conditions = as_tuple(intake.options.get("where"))
+    row_filter = RowFilter(conditions, intake.rows_removed) if conditions else None
+    labels = as_tuple(intake.options.get("label"))
+    cutoffs = tuple(_cutoffs(table))
+    backward = tuple(backward_models(table)) if settings.backward is None else settings.backward
     return Provenance(
-        sensitive=table.design.sensitive,
-        control=table.design.control,
-        rows=UsageCounts(table.intake.rows, table.intake.rows - rows_lost),
-        people=UsageCounts(people, used),
+        sensitive=design.sensitive,
+        control=design.control,
+        rows=UsageCounts(intake.rows, intake.rows - rows_lost),
+        people=_people_counts(table, left_out),
         left_out=left_out,
-        where=where,
+        where=row_filter,
         values=tuple(
             ColumnValues(column, _sorted(meaning.positive), _sorted(meaning.negative))
-            for column, meaning in table.intake.meanings.items()
+            for column, meaning in intake.meanings.items()
         ),
-        classes=table.classes if table.design.multiclass else None,
-        weighted=table.design.weighted,
-        cluster=table.design.cluster,
-        labels_alone=table.design.labels_alone,
+        classes=table.classes if design.multiclass else None,
+        weighted=design.weighted,
+        cluster=design.cluster,
+        labels_alone=design.labels_alone,
         adverse=settings.adverse,
         favourable=settings.favourable,
         direction=settings.outcome_direction.direction,
@@ -89,47 +102,25 @@ def provenance_of(
         hide_below=settings.hide_below,
         notes=(
             *_left_out_notes(table, left_out, every_rates),
-            *_rows_notes(table, where),
+            *_row_notes(table, row_filter),
             *reading_notes(table),
-            *_notes(table),
+            *_cutoff_notes(cutoffs, weighted=design.weighted),
+            *_model_notes(table),
+            *_design_notes(table),
             *notes,
         ),
-        label=next(iter(as_tuple(table.intake.options.get("label"))), None),
+        label=labels[0] if labels else None,
         words=UserWording(**WordOptions.among(vars(settings))),
-        backward=tuple(backward_models(table)) or None,
-        cutoffs=tuple(cutoffs_of(table)) or None,
+        backward=backward or None,
+        cutoffs=cutoffs or None,
     )
 
 
-def _left_out_notes(
-    table: Table, left_out: tuple[LeftOut, ...], every_rates: Sequence[Disaggregated] | None
-) -> Iterator[str]:
-    if not left_out:
-        return
-    yield left_out_note(left_out, table.design)
-    anywhere, _ = left_out_totals(left_out)
-    losses = ((Scope(*rates.scope_fields), left_out_of(rates)) for rates in every_rates or ())
-    if every_rates is None or fewest_rows_lost(losses, anywhere) < anywhere:
-        yield "Those rows still count in any result that does not need what they lack."
-
-
-def _rows_notes(table: Table, where: RowFilter | None) -> Iterator[str]:
-    if table.unsummed.any():
-        yield (
-            "A table that fairsect 0.1.0 saved holds nothing of its incomplete rows, so they are "
-            "left out of every result. Tabulate the rows again to use them."
-        )
-    if where:
-        removed = counted(where.rows_removed, "row")
-        yield f"Kept only the rows where {listing(where.tests, 50)}, which removed {removed}."
-    if unknown := as_tuple(table.intake.options.get("unknown")):
-        yield f"In the attributes, {listing(unknown, 50)} counted as missing."
-    if table.intake.blank_rows:
-        yield f"Skipped {counted(table.intake.blank_rows, 'blank row')}."
-
-
 def reading_notes(table: Table, case_option: str = "--keep-case") -> Iterator[str]:
-    """The decisions about values that the reader should know of."""
+    """Yield notes on how the values were read: those merged, and those that only look alike.
+
+    `case_option` is how the caller's user would spell the option that keeps letter case.
+    """
     intake, rules = table.intake, table.design.level_rules
     if not rules.keep_case:
         for name, spellings in intake.spellings.items():
@@ -140,67 +131,129 @@ def reading_notes(table: Table, case_option: str = "--keep-case") -> Iterator[st
     yield from intake.notes
 
 
-def cutoffs_of(table: Table) -> Iterator[Cutoff]:
+def _people_counts(table: Table, left_out: tuple[LeftOut, ...]) -> UsageCounts:
+    """Count the people, or the clusters, that were read and used."""
+    if table.design.cluster:
+        # A cluster may be in several subgroups, and may lose only some of its rows. So the
+        # subgroups' losses cannot simply be subtracted.
+        clusters = table[CLUSTER_PEOPLE][0].sum(axis=0)
+        used = clusters[WITH_COMPLETE_ROW if left_out else WITH_ANY_ROW]
+        return UsageCounts(int(clusters[WITH_ANY_ROW]), int(used))
+    people = int(table.people.sum())
+    _, people_lost = left_out_totals(left_out)
+    return UsageCounts(people, people - people_lost)
+
+
+def _cutoffs(table: Table) -> Iterator[Cutoff]:
+    """Yield the cut-off that `select` chose for each model, with the weighted share selected."""
     for model, cutoff in table.intake.cutoffs.items():
-        decided = table.confusion(model)[WEIGHT].sum(axis=(0, 1, 2))[:MISSING]
-        yield Cutoff(model, cutoff, float(decided[POSITIVE] / decided.sum()))
+        by_decision = table.confusion(model)[WEIGHT].sum(axis=(0, 1, 2))[:MISSING]
+        yield Cutoff(model, cutoff, float(by_decision[POSITIVE] / by_decision.sum()))
 
 
-def _notes(table: Table) -> Iterator[str]:
-    for each in cutoffs_of(table):
+def _sorted(values: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(values, key=natural_order))
+
+
+def _left_out_notes(
+    table: Table, left_out: tuple[LeftOut, ...], every_rates: Sequence[Disaggregated] | None
+) -> Iterator[str]:
+    """Say which rows were left out, and whether some results could still use them."""
+    if not left_out:
+        return
+    yield left_out_note(left_out, table.design)
+    rows_lost, _ = left_out_totals(left_out)
+    losses = ((Scope(*rates.scope_fields), left_out_of(rates)) for rates in every_rates or ())
+    if every_rates is None or fewest_rows_lost(losses, rows_lost) < rows_lost:
+        yield "Those rows still count in any result that does not need what they lack."
+
+
+def _row_notes(table: Table, row_filter: RowFilter | None) -> Iterator[str]:
+    """Say which rows were removed or skipped, and which values counted as missing."""
+    if table.unsummed.any():
         yield (
-            f"{quote(each.model)} selects the scores from {number_text(snap_to_decimal(each.cutoff))} up, "
-            f"which is {100 * each.share:.4g}% of those with a score"
-            f"{', by weight' * table.design.weighted}. Equal scores are treated alike."
+            "A table that fairsect 0.1.0 saved holds nothing of its incomplete rows, so they are "
+            "left out of every result. Tabulate the rows again to use them."
         )
-    for model in table.design.models:
-        if why := degenerate_decisions_reason(table, model):
-            yield f"{quote(model)} {why}."
-        elif _misses_nobody(table, model):
-            yield (
-                f"Nobody whom {quote(model)} calls negative has a positive label. If their outcome "
-                "was never seen, leave it blank: as it stands, every true positive rate is 100%."
-            )
-    if table.design.shares_clusters:
-        differing = [name for name in table.design.varying if name in table.design.sensitive]
-        yield (
-            f"The rows of some clusters differ in {listing(differing)}, so they count in several "
-            "subgroups. Where that is common, the scores keep to their exact bounds."
-        )
-    if table.design.soft_models:
-        yield "Scores were read as probabilities, so the rates are expected rates."
-
-
-def _misses_nobody(table: Table, model: str) -> bool:
-    """As where the unknown outcome of a refused applicant was exported as 0."""
-    if table.design.multiclass:
-        return False
-    people = table.confusion(model)[PEOPLE].sum(axis=(0, 1))
-    return bool(people[TN] >= 100 and people[FP] and people[TP] and not people[FN])
+    if row_filter:
+        conditions = listing(row_filter.tests, _MAX_LISTED)
+        removed = counted(row_filter.rows_removed, "row")
+        yield f"Kept only the rows where {conditions}, which removed {removed}."
+    if unknown := as_tuple(table.intake.options.get("unknown")):
+        yield f"In the attributes, {listing(unknown, _MAX_LISTED)} counted as missing."
+    if table.intake.blank_rows:
+        yield f"Skipped {counted(table.intake.blank_rows, 'blank row')}."
 
 
 def _case_note(
     where: str, spellings: Mapping[str, int], rules: LevelRules, option: str
 ) -> Iterator[str]:
-    merged = {
+    """Say which of a column's spellings were merged because they differ only in letter case."""
+    merged_into = {
         spelling: shown
         for spelling, shown in rules.display_spellings(spellings).items()
         if not CASE_SENSITIVE_RULES.same(spelling, shown)
     }
-    if merged:
+    if merged_into:
         yield (
-            f"{where}, values that differ only in letter case were merged: {listing(merged)} "
-            f"into {listing(dict.fromkeys(merged.values()))}. {option} keeps them apart."
+            f"{where}, values that differ only in letter case were merged: {listing(merged_into)} "
+            f"into {listing(dict.fromkeys(merged_into.values()))}. {option} keeps them apart."
         )
 
 
 def _lookalike_note(name: str, spellings: Mapping[str, int], rules: LevelRules) -> Iterator[str]:
-    alike: dict[str, list[str]] = {}
-    for value in dict.fromkeys(rules.display_spellings(spellings).values()):
-        alike.setdefault(rules.lookalike_form(value), []).append(value)
-    if lookalikes := [value for values in alike.values() if len(values) > 1 for value in values]:
+    """Say which of a column's levels look so alike that they may be one level, spelt two ways."""
+    by_form: dict[str, list[str]] = {}
+    for level in dict.fromkeys(rules.display_spellings(spellings).values()):
+        by_form.setdefault(rules.lookalike_form(level), []).append(level)
+    lookalikes = [level for levels in by_form.values() if len(levels) > 1 for level in levels]
+    if lookalikes:
         yield f"In {quote(name)}, {listing(lookalikes)} look alike but were kept apart."
 
 
-def _sorted(values: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(values, key=natural_order))
+def _cutoff_notes(cutoffs: Iterable[Cutoff], *, weighted: bool) -> Iterator[str]:
+    """Say where each cut-off fell. Ties can make the share selected differ from the one asked."""
+    population = "those with a score, by weight" if weighted else "those with a score"
+    for cutoff in cutoffs:
+        lowest = number_text(snap_to_decimal(cutoff.cutoff))
+        yield (
+            f"{quote(cutoff.model)} selects the scores from {lowest} up, which is "
+            f"{100 * cutoff.share:.4g}% of {population}. Equal scores are treated alike."
+        )
+
+
+def _model_notes(table: Table) -> Iterator[str]:
+    """Warn of models whose decisions are degenerate, or suspiciously free of false negatives."""
+    for model in table.design.models:
+        if reason := degenerate_decisions_reason(table, model):
+            yield f"{quote(model)} {reason}."
+        elif _lacks_false_negatives(table, model):
+            yield (
+                f"Nobody whom {quote(model)} calls negative has a positive label. If their outcome "
+                "was never seen, leave it blank: as it stands, every true positive rate is 100%."
+            )
+
+
+def _lacks_false_negatives(table: Table, model: str) -> bool:
+    """Return whether false negatives are the only empty cell of a large confusion matrix.
+
+    This happens if the unknown outcomes of the rejected applicants were exported as 0.
+    """
+    if table.design.multiclass:
+        return False
+    people = table.confusion(model)[PEOPLE].sum(axis=(0, 1))
+    has_other_cells = people[TN] >= _MIN_TRUE_NEGATIVES and people[FP] and people[TP]
+    return bool(has_other_cells and not people[FN])
+
+
+def _design_notes(table: Table) -> Iterator[str]:
+    """Explain clusters that span subgroups, and soft counts."""
+    design = table.design
+    if design.shares_clusters:
+        varying = [name for name in design.varying if name in design.sensitive]
+        yield (
+            f"The rows of some clusters differ in {listing(varying)}, so they count in several "
+            "subgroups. Where that is common, the scores keep to their exact bounds."
+        )
+    if design.soft_models:
+        yield "Scores were read as probabilities, so the rates are expected rates."

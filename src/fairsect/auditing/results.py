@@ -1,4 +1,13 @@
-"""What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
+"""`Result`, which is what an audit finds for one model and base metric, and its parts.
+
+These are frozen dataclasses with no statistics of their own. Their fields, in order, are the keys
+of the JSON, which docs/json.md describes. A field declared with `optional()` is left out of the
+JSON when it is None.
+
+Throughout, "clear" means statistically significant, a `key` maps each attribute to a group's value
+of that attribute, and an interval is (low, high) at the audit's confidence level. With clusters,
+`people` counts clusters.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -10,100 +19,35 @@ from fairsect.inference.patterns import Shape
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
 
-# "uneven" is right on average, and wrong at some scores.
+ResultConclusion = Literal["gap", "no_clear_gap", "cannot_compare"]
+# Whether an impact ratio's interval is wholly below 0.8, nowhere below 0.8, or on both sides.
+FourFifths = Literal["breach", "met", "inconclusive"]
+# "uneven" means that the probabilities are not significantly wrong on average, but are at some
+# scores.
 Miscalibration = Literal["overstated", "understated", "uneven"]
 
 
-@dataclass(frozen=True)
-class CurvePoint:
-    """The people in one range of the score: their mean score, and the share with the outcome."""
-
-    people: float
-    expected: float
-    observed: float
-    interval: Interval | None
-
-
-@dataclass(frozen=True)
-class CalibrationCheck:
-    """The share of some people that their scores `expected` to have the outcome, and that did."""
-
-    key: NamedKey
-    people: float
-    # How many more lack a score or a label.
-    people_left_out: float
-    expected: float
-    observed: float
-    observed_over_expected: float | None
-    # Of that ratio.
-    interval: Interval | None
-    calibration_error: float | None
-    error_interval: Interval | None
-    # What is more than chance, allowing for the number of subgroups.
-    miscalibrated: Miscalibration | None
-    # Where there is miscalibration: whether its figure is clearly unlike the other subgroups'.
-    stands_out: bool
-    curve: tuple[CurvePoint, ...]
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """Of everyone, and of each subgroup that takes part. Each is set against its own scores."""
-
-    # The column of the probabilities.
-    score: str
-    overall: CalibrationCheck
-    subgroups: tuple[CalibrationCheck, ...]
-    untested: str | None
-    # How many subgroups take no part.
-    subgroups_excluded: int
-
-
-# MERGED from auditing.results:
-# What an audit finds. The fields are the keys of its JSON, which docs/json.md describes.
-
-
-FourFifths = Literal["breach", "met", "inconclusive"]
-ResultConclusion = Literal["gap", "no_clear_gap", "cannot_compare"]
-
-
 def plain_number(number: float) -> float:
-    """A sum for a result, as an integer if it is a count."""
-    return int(number) if float(number).is_integer() and number < 2**53 else float(number)
-
-
-@dataclass(frozen=True)
-class Withheld:
-    """The `subgroups` that figures leave out, where those would rest on fewer than `below`."""
-
-    # Past this share, an answer may well not hold for everyone.
-    MUCH: ClassVar[float] = 0.05
-
-    below: int
-    subgroups: int
-    # Their rows, where one with a count stands for that many, and their share of all the rows.
-    rows_left_out: int
-    share: float
-    keys: tuple[NamedKey, ...]
-    # For a whole report: those of the `keys` that are large enough to count in some figures, and
-    # an attribute without which few would be left out.
-    partly: tuple[NamedKey, ...] | None = optional()
-    too_fine: str | None = optional()
-    # With controls: the subgroups that are large in all, and yet lose most of their rows.
-    mostly_lost: tuple[NamedKey, ...] | None = optional()
-    # With controls: no figure of a single stratum is given, and the `keys` have no controls.
-    pooled_only: bool | None = optional()
-
-    @property
-    def is_much(self) -> bool:
-        return self.share > self.MUCH or bool(self.mostly_lost)
+    """Return a sum as a Python int if it is whole, and otherwise as a Python float."""
+    is_exact_integer = float(number).is_integer() and number < 2**53
+    return int(number) if is_exact_integer else float(number)
 
 
 @dataclass(frozen=True)
 class Subgroup:
-    """One subgroup's rate. `excluded` is the reason why it takes no part in the scores.
+    """One subgroup's value of the base metric. A withheld subgroup has only its `key`.
 
-    One that is `withheld` has only its key.
+    Attributes:
+        numerator: The rate's numerator, which is a sum of weights if there are sample weights. It
+            is None for a metric that is not a rate.
+        denominator: The rate's denominator, in the same unit.
+        people: The number of people in the denominator.
+        value: The rate or mean, or None if it is undefined.
+        excluded: Why the subgroup is excluded from the scores, or None if it is included.
+        distribution: For all classes together, the share of each class. It replaces `value`.
+        rows: With clusters, the number of rows in the denominator.
+        withheld: True if the subgroup's figures are suppressed.
+        error_bound: For a ROC AUC computed from score bins, the largest possible error of `value`.
     """
 
     key: NamedKey
@@ -114,51 +58,61 @@ class Subgroup:
     interval: Interval | None
     excluded: str | None
     distribution: dict[str, float | None] | None = optional()
-    # With clusters: the rows that its people have in the denominator.
     rows: float | None = optional()
     withheld: bool | None = optional()
-    # For a value from the bands of a score: the most that the exact one can differ by.
     error_bound: float | None = optional()
 
     @property
     def is_ranked(self) -> bool:
-        """Whether it takes part in the scores, and has figures to show."""
+        """Whether the subgroup is included in the scores, and has figures to show."""
         return not (self.excluded or self.withheld)
 
 
 @dataclass(frozen=True)
 class SelectedSubgroup(Subgroup):
-    """A subgroup's selection rate, with its standing under the 80% rule."""
+    """A subgroup's selection rate, with its standing under the 80% (four-fifths) rule.
+
+    Attributes:
+        impact_ratio: The subgroup's rate of the favourable decision, divided by the reference's.
+        below_four_fifths: Whether that observed ratio is below 0.8.
+        four_fifths: The verdict from `impact_interval`.
+        adverse_impact: Whether the ratio is below 0.8 and the gap is significant.
+        p_value: The two-sided p-value of Fisher's exact test against the reference.
+        shortfall: How many more people would have had the favourable decision at the reference's
+            rate.
+    """
 
     impact_ratio: float | None = None
     below_four_fifths: bool | None = None
     impact_interval: Interval | None = None
     four_fifths: FourFifths | None = None
-    # Below four-fifths, and significantly below the reference.
     adverse_impact: bool | None = None
-    # Fisher's two-sided test against the reference.
     p_value: float | None = None
-    # How many more would have had the favourable decision at the reference's rate.
     shortfall: float | None = None
 
 
 @dataclass(frozen=True)
 class ImpactReference:
-    """The subgroup whose rate of the favourable decision the ratios divide by."""
+    """The subgroup whose rate of the favourable decision the impact ratios divide by.
+
+    Attributes:
+        undefined: Why there are no impact ratios, or None if there are.
+        chosen: "named" if the user named the reference, or "highest" if it has the highest rate
+            among the subgroups that qualify.
+        rows: With clusters, the reference's number of rows.
+    """
 
     key: NamedKey | None
     favourable_rate: float | None
     people: float | None
     undefined: str | None
-    # "named" by the user, or with the "highest" rate of those that are large enough and known.
     chosen: Literal["named", "highest"] | None = None
-    # With clusters: the rows that its people have.
     rows: float | None = optional()
 
 
 @dataclass(frozen=True)
 class Contributor:
-    """A subgroup, and the share of a score that is due to it."""
+    """A subgroup, and the share of a score that is due to that subgroup."""
 
     key: NamedKey
     share: float
@@ -166,7 +120,7 @@ class Contributor:
 
 @dataclass(frozen=True)
 class ExtremePair:
-    """The outcome that sets ε, and the subgroups least and most likely to get it."""
+    """The outcome that attains ε, and the subgroups least and most likely to get that outcome."""
 
     outcome: str
     lower: NamedKey
@@ -175,18 +129,21 @@ class ExtremePair:
 
 @dataclass(frozen=True)
 class GroupScore:
-    """One group's own ε or γ, and its share of the denominator."""
+    """One group's ε or γ (`value`), and the group's `share` of the denominator."""
 
     key: NamedKey
     share: float
     value: float
-    # The further keys of a group of your own that is a union.
+    # If a user-defined group is a union of several keys, these are the keys after the first.
     or_keys: tuple[NamedKey, ...] | None = optional()
 
 
 @dataclass(frozen=True)
 class Amplification:
-    """ε of the predictions minus ε of the labels: above 0, the model adds to the data's bias."""
+    """Bias amplification: ε of the predictions minus ε of the `labels`.
+
+    A `value` above 0 means that the model's decisions are more unequal than the true outcomes.
+    """
 
     value: float | None
     labels: float | None
@@ -195,7 +152,7 @@ class Amplification:
 
 @dataclass(frozen=True)
 class WideInterval:
-    """The subgroups that make an interval wide or infinite, and what would narrow it."""
+    """The subgroups that make a score's interval wide or infinite, and what would narrow it."""
 
     subgroups: tuple[NamedKey, ...]
     remedy: str
@@ -203,7 +160,15 @@ class WideInterval:
 
 @dataclass(frozen=True)
 class Score(Estimate):
-    """An estimate, with the subgroups behind it."""
+    """A meta-metric's estimate, with the subgroups that are responsible for it.
+
+    Attributes:
+        wide: The causes of a wide interval, or None if the interval is not wide.
+        contributors: The few subgroups with the largest shares of the score.
+        pair: For ε, the outcome and the two subgroups that attain it.
+        groups: For ε and γ, each group's value, largest first.
+        bias_amplification: For ε of a selection rate, its comparison with ε of the labels.
+    """
 
     wide: WideInterval | None = None
     contributors: tuple[Contributor, ...] = ()
@@ -214,28 +179,37 @@ class Score(Estimate):
 
 @dataclass(frozen=True)
 class Finding:
-    """The subgroup to look at first, on one `side` of the pooled rate."""
+    """The subgroup to look at first on one `side` of the pooled rate.
+
+    Attributes:
+        pooled: The rate of all the included subgroups together.
+        difference: The subgroup's rate minus `pooled`.
+        clear: Whether the subgroup differs significantly from everyone else, or None if untested.
+        more_extreme: The subgroups whose rate is further out, but on weaker evidence.
+        ties: How many other subgroups have the same rate and size.
+        also: The other subgroups that are significantly on the same side, largest first.
+    """
 
     key: NamedKey
     side: Side
-    # The rate of all who take part, and this subgroup's rate minus that.
     pooled: float
     difference: float
-    # Whether it differs from everyone else by more than chance, if that can be tested.
     clear: bool | None
-    # Those with a rate further out, but on weaker evidence.
     more_extreme: tuple[NamedKey, ...]
-    # How many others have the very same counts.
     ties: int
-    # The others that are clearly on the same side, the largest first.
     also: tuple[NamedKey, ...]
 
 
 @dataclass(frozen=True)
 class AffectedGroup:
-    """A group by any of the attributes, and how many more of it fare badly than at everyone's rate.
+    """A group defined by any of the attributes, with the number of its people who are affected.
 
-    With clusters, the `excess` is in rows.
+    Attributes:
+        excess: How many more of the group fare badly than would at the overall rate. With
+            clusters, this counts rows.
+        clear: Whether the group differs significantly from everyone else, or None if untested.
+
+    The other fields are as in `Subgroup`.
     """
 
     key: NamedKey
@@ -245,14 +219,16 @@ class AffectedGroup:
     people: float
     value: float
     interval: Interval | None
-    # Whether it differs from everyone else by more than chance, if that can be tested.
     clear: bool | None
     rows: float | None = optional()
 
 
 @dataclass(frozen=True)
 class HiddenIntersection:
-    """A `group` that is clearly worse off, and those that share one of its attributes `alone`."""
+    """A `group` that is significantly worse off, although no single attribute shows its gap.
+
+    For the group "Black women", `alone` holds the groups "Black" and "women".
+    """
 
     group: AffectedGroup
     alone: tuple[AffectedGroup, ...]
@@ -260,7 +236,7 @@ class HiddenIntersection:
 
 @dataclass(frozen=True)
 class PatternRole:
-    """The subgroups that play one part in a pattern, and their pooled rate."""
+    """The subgroups that have one `role` in a pattern, such as "isolated", and their joint rate."""
 
     role: str
     rate: float
@@ -269,7 +245,7 @@ class PatternRole:
 
 @dataclass(frozen=True)
 class Pattern:
-    """The shape of a disparity. It is `sure` where no other shape fits nearly as well."""
+    """The shape of a disparity. The shape is `sure` if no other shape fits nearly as well."""
 
     name: Shape
     sure: bool
@@ -278,10 +254,10 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Subset:
-    """ε, γ and the rates when only some of the attributes make the subgroups."""
+    """The rates, ε and γ when the subgroups are defined by only these `attributes`."""
 
     attributes: tuple[str, ...]
-    # The worst of the subgroups' verdicts.
+    # The worst of the subgroups' verdicts under the 80% rule.
     four_fifths: FourFifths | None
     scores: tuple[Score, ...]
     subgroups: tuple[Subgroup, ...]
@@ -289,8 +265,71 @@ class Subset:
 
 
 @dataclass(frozen=True)
+class CurvePoint:
+    """A point of a reliability curve, for the people in one range of the predicted probability.
+
+    `expected` is their mean probability, `observed` is the share of them with the outcome, and
+    `interval` is the interval of that share.
+    """
+
+    people: float
+    expected: float
+    observed: float
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class CalibrationCheck:
+    """The observed against the expected outcomes of one subgroup, or of everyone if `key` is {}.
+
+    Attributes:
+        people_left_out: How many further people lack a score or a label.
+        expected: The mean predicted probability.
+        observed: The share of the people with the outcome.
+        observed_over_expected: The O/E ratio, or None if no outcomes are expected.
+        interval: The interval of the O/E ratio.
+        calibration_error: The debiased binned calibration error. It is None with clusters.
+        error_interval: The interval of the calibration error.
+        miscalibrated: The kind of significant miscalibration, or None if there is none.
+        stands_out: Whether the subgroup's value of the metric differs significantly from the other
+            subgroups'. This is tested only if some miscalibration was found.
+        curve: The reliability curve, from the lowest probabilities up.
+    """
+
+    key: NamedKey
+    people: float
+    people_left_out: float
+    expected: float
+    observed: float
+    observed_over_expected: float | None
+    interval: Interval | None
+    calibration_error: float | None
+    error_interval: Interval | None
+    miscalibrated: Miscalibration | None
+    stands_out: bool
+    curve: tuple[CurvePoint, ...]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The calibration of one column of probabilities, overall and within each subgroup.
+
+    Attributes:
+        score: The name of the column.
+        untested: Why the checks have no tests or intervals, or None if they have.
+        subgroups_excluded: How many subgroups are empty or too small to be checked.
+    """
+
+    score: str
+    overall: CalibrationCheck
+    subgroups: tuple[CalibrationCheck, ...]
+    untested: str | None
+    subgroups_excluded: int
+
+
+@dataclass(frozen=True)
 class LeftOut:
-    """The rows of one subgroup that lacked a value that was needed."""
+    """How many rows and people one subgroup lost because a needed value was missing."""
 
     key: NamedKey
     rows: int
@@ -298,21 +337,58 @@ class LeftOut:
 
     @property
     def size(self) -> int:
-        """The rows or, where a row stands for several, the people. It is never the clusters."""
+        """The number of rows or, if a row stands for several people, the number of people."""
         return max(self.rows, self.people)
 
 
 @dataclass(frozen=True)
 class NotCovered:
-    """The subgroups that `gap_allowed` says nothing of, and their `share` of the people."""
+    """The number of small `subgroups` that `gap_allowed` does not cover, and their people."""
 
     subgroups: int
     people: float
     share: float
 
 
+@dataclass(frozen=True)
+class Withheld:
+    """What small-cell suppression left out of a result or of a whole report.
+
+    Attributes:
+        below: The threshold. No figure that is shown rests on fewer people than this.
+        subgroups: How many subgroups are withheld.
+        rows_left_out: Their number of rows, where a row with a count stands for that many.
+        share: Their share of all the rows.
+        keys: Their keys.
+        partly: For a whole report, the `keys` that are large enough to count in some figures.
+        too_fine: For a whole report, an attribute without which few people would be left out.
+        mostly_lost: With controls, the subgroups that are large in total, but lose most of their
+            rows in small strata.
+        pooled_only: With controls, true if no figure of a single stratum is given. The `keys` then
+            have no controls.
+    """
+
+    # If more than this share of the rows is withheld, an answer may well not hold for everyone.
+    MUCH: ClassVar[float] = 0.05
+
+    below: int
+    subgroups: int
+    rows_left_out: int
+    share: float
+    keys: tuple[NamedKey, ...]
+    partly: tuple[NamedKey, ...] | None = optional()
+    too_fine: str | None = optional()
+    mostly_lost: tuple[NamedKey, ...] | None = optional()
+    pooled_only: bool | None = optional()
+
+    @property
+    def is_much(self) -> bool:
+        """Whether so much is withheld that the reader needs a warning."""
+        return self.share > self.MUCH or bool(self.mostly_lost)
+
+
 class MeasuredRates(Scope):
-    """What an audit's `Result` and a search's `Searched` both say of one set of rates."""
+    """The fields that an audit's `Result` and a search's `Searched` have in common."""
 
     overall: float | None
     left_out: tuple[LeftOut, ...]
@@ -324,7 +400,44 @@ class MeasuredRates(Scope):
 
 @dataclass(frozen=True)
 class Result(MeasuredRates):
-    """One model under one base metric in one stratum, and for multiclass data one class."""
+    """What an audit finds for one model under one base metric.
+
+    With controls there is a result for each stratum, and with multiclass data one for each class.
+    The attributes `model`, `metric`, `stratum` and `class_` say which result this is.
+
+    Attributes:
+        overall: The rate of everyone, including the subgroups that are excluded from the scores.
+        p_value: The p-value of the test that all subgroups have the same rate.
+        p_value_undefined: Why there is no such p-value, or None if there is one.
+        worse: Whether a "lower" or a "higher" rate is worse for a person. It is None if neither
+            is, or if the direction of the decision is unknown.
+        findings: The subgroup to look at first on the worse side or, if neither side is worse, on
+            each side.
+        pattern: The shape of the disparity: isolated subgroups, blocks, a spread, or only noise.
+        subgroups: Each subgroup's rate, with its counts and its interval.
+        scores: Each meta-metric's score, with its interval and noise floor.
+        impact_reference: For a selection rate, the subgroup that the impact ratios divide by.
+        subsets: The rates, ε and γ for each subset of the attributes, with the full set last.
+        left_out: The rows that each subgroup lost because a needed value was missing.
+        unjudged: If labels exist after only one of the two decisions, the reason why no subgroup
+            has a rate. Otherwise None.
+        withheld: The small subgroups whose figures are withheld, if any.
+        most_affected: The group, defined by any of the attributes, with the most people who fare
+            badly beyond the number expected at the overall rate. Significant groups come first.
+        hidden_intersection: A group that is significantly worse off, although none of its
+            attributes shows that gap alone.
+        calibration: For predicted probabilities, the observed and the expected outcomes.
+        error_bound: For a ROC AUC computed from score bins, the largest possible error of
+            `overall`.
+        other_end: If one side is worse, the subgroup to look at first on the better side.
+        conclusion: "gap", "no_clear_gap" or "cannot_compare", after correcting for multiple tests.
+            Unless it is "gap", no finding or group is marked as `clear`.
+        gap_allowed: With no clear gap, the largest difference between a large subgroup and
+            everyone else that the intervals still allow.
+        ratio_allowed: With no clear gap and a rare outcome, the range of ratios that the intervals
+            still allow.
+        not_covered: The small subgroups that those two bounds do not cover.
+    """
 
     overall: float | None
     p_value: float | None
@@ -337,19 +450,14 @@ class Result(MeasuredRates):
     impact_reference: ImpactReference | None = optional()
     subsets: tuple[Subset, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
-    # Why nobody has a rate, where the labels exist for only one decision.
     unjudged: str | None = None
     withheld: Withheld | None = optional()
     most_affected: AffectedGroup | None = None
     hidden_intersection: HiddenIntersection | None = None
     calibration: Calibration | None = None
-    # That of `overall`.
     error_bound: float | None = optional()
-    # Where one side is the worse: the subgroup to look at first on the other.
     other_end: Finding | None = None
     conclusion: ResultConclusion = "cannot_compare"
-    # With no clear gap: the largest difference between a large subgroup and everyone else that
-    # remains possible and, for a rare outcome, the range of their ratio.
     gap_allowed: float | None = None
     ratio_allowed: Interval | None = None
     not_covered: NotCovered | None = None
@@ -365,13 +473,13 @@ class Result(MeasuredRates):
         return self.subgroups[0].distribution is not None
 
     def subgroup(self, key: NamedKey) -> Subgroup:
-        """The subgroup with exactly this key.
+        """Return the subgroup with exactly this key.
 
         Args:
-            key: Its value of each sensitive attribute, as text.
+            key: The subgroup's value of each sensitive attribute, as text.
 
         Returns:
-            Its rate, with the counts and the interval.
+            The subgroup's rate, with its counts and its interval.
 
         Raises:
             KeyError: No subgroup has that key.

@@ -1,9 +1,20 @@
-"""One meta-metric's score, with the subgroups behind it."""
+"""Compute the meta-metrics' scores, and attribute each score to the subgroups behind it.
+
+`inference.evidence` estimates a score, with its interval and noise floor. This module adds the
+subgroups that contribute most, the causes of a wide interval, and the details of differential
+fairness (ε) and subgroup fairness (γ).
+
+`with_subsets` repeats the rates, ε, γ and the 80% rule for each subset of the sensitive attributes.
+An audit by sex and race thus also shows sex alone and race alone.
+
+Most functions take a batch of `Evidence`, because scoring many sets of rates together is faster.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,106 +42,129 @@ from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.options.declarations import SubsetChoice
 
-# MERGED from auditing.scores:
-# One meta-metric's score, with the subgroups behind it.
+_MAX_CONTRIBUTORS = 3
+# γ ranges over groups that far outnumber the subgroups, so only the largest values are listed.
+_MAX_LISTED_GROUPS = 10_000
+# The number of proper subsets of 6 attributes. With more, "auto" takes only the smallest subsets.
+_MAX_AUTO_SUBSETS = 62
+_SUBSET_METAS = (DifferentialFairness(), SubgroupFairness())
+_VERDICTS_WORST_FIRST: tuple[FourFifths, ...] = ("breach", "inconclusive", "met")
 
 
-CONTRIBUTORS = 3
-# The groups of many attributes far outnumber the subgroups, so only the largest γ are kept.
-MAX_GROUPS = 10_000
+class AmplificationRates(NamedTuple):
+    """The selection rates and the base rates of the rows that have both a decision and a label."""
 
-# The selection rates and the base rates of the same rows, for bias amplification.
-Labels = tuple[Rates, Rates]
+    decisions: Rates
+    labels: Rates
 
 
 def score_of(evidence: Evidence, meta: MetaMetric) -> Score:
-    [score] = _scores([evidence], meta, {}, brief=False)
+    """Return one meta-metric's score for one set of rates."""
+    [score] = _score_batch([evidence], meta, {}, brief=False)
     return score
 
 
 def scores_of(
     evidences: Sequence[Evidence],
     metas: Sequence[MetaMetric],
-    labels: Sequence[Labels | None] = (),
+    amplification_rates: Sequence[AmplificationRates | None] = (),
     *,
     brief: bool = False,
 ) -> list[tuple[Score, ...]]:
-    """For each of a batch, the scores that it takes. `brief` leaves out whom they are due to."""
-    labels_of = dict(zip(evidences, labels, strict=False))
-    found: dict[Evidence, list[Score]] = {evidence: [] for evidence in evidences}
+    """Return, for each set of rates, the scores of the meta-metrics that apply to it.
+
+    Args:
+        evidences: A batch of sets of rates.
+        metas: The meta-metrics.
+        amplification_rates: For each set of rates, the rates for its bias amplification, if any.
+        brief: Whether to leave out the contributors and the groups' values of γ.
+    """
+    amplification_of = dict(zip(evidences, amplification_rates, strict=False))
+    scores: dict[Evidence, list[Score]] = {evidence: [] for evidence in evidences}
     for meta in metas:
-        taking = [evidence for evidence in evidences if evidence.rates.takes(meta)]
-        for evidence, score in zip(taking, _scores(taking, meta, labels_of, brief), strict=True):
-            found[evidence].append(score)
-    return list(map(tuple, found.values()))
+        applicable = [evidence for evidence in evidences if evidence.rates.takes(meta)]
+        batch = _score_batch(applicable, meta, amplification_of, brief=brief)
+        for evidence, score in zip(applicable, batch, strict=True):
+            scores[evidence].append(score)
+    return list(map(tuple, scores.values()))
 
 
-def _scores(
+def _score_batch(
     evidences: Sequence[Evidence],
     meta: MetaMetric,
-    labels_of: Mapping[Evidence, Labels | None],
+    amplification_of: Mapping[Evidence, AmplificationRates | None],
+    *,
     brief: bool,
 ) -> Iterator[Score]:
+    """Yield one meta-metric's score for each set of rates."""
     estimates = estimate_batch(evidences, meta)
-    every_culprits = wide_interval_causes(evidences, meta, [each.interval for each in estimates])
-    for evidence, estimate, culprits in zip(evidences, estimates, every_culprits, strict=True):
-        rates, labels = evidence.rates, labels_of.get(evidence)
+    causes = wide_interval_causes(evidences, meta, [estimate.interval for estimate in estimates])
+    for evidence, estimate, wide_because in zip(evidences, estimates, causes, strict=True):
         if estimate.value is None:
             yield Score(**vars(estimate))
             continue
-        unequal = estimate.value > 0
+        rates, is_unequal = evidence.rates, estimate.value > 0
+        groups = _values_by_subgroup(rates, meta)
+        if not groups:
+            groups = None if brief else _values_by_group(rates, meta)
+        amplification = None
+        if meta.measures_amplification and (paired := amplification_of.get(evidence)):
+            amplification = _bias_amplification(paired, meta)
         yield Score(
             **vars(estimate),
-            wide=_wide(evidence, meta, culprits),
-            contributors=_contributors(rates, meta) if unequal and not brief else (),
-            pair=_pair(rates, meta) if unequal else None,
-            groups=_subgroup_scores(rates, meta) or (None if brief else _group_scores(rates, meta)),
-            bias_amplification=_amplification(*labels, meta)
-            if labels and meta.measures_amplification
-            else None,
+            wide=None if wide_because is None else _wide_interval(rates, meta, wide_because),
+            contributors=_contributors(rates, meta) if is_unequal and not brief else (),
+            pair=_extreme_pair(rates, meta) if is_unequal else None,
+            groups=groups,
+            bias_amplification=amplification,
         )
 
 
-def _wide(evidence: Evidence, meta: MetaMetric, culprits: Indices | None) -> WideInterval | None:
-    if culprits is None:
-        return None
+def _wide_interval(rates: Disaggregated, meta: MetaMetric, causes: Indices) -> WideInterval:
+    """Name the subgroups that make the interval wide, and suggest what would narrow it."""
     remedy = "more rows from these subgroups"
     if not meta.counts_by_size:
         remedy += ", or a score with size weights, such as mean:one-vs-mean:size"
-    return WideInterval(tuple(map(evidence.rates.named, culprits)), remedy)
+    return WideInterval(tuple(map(rates.named, causes)), remedy)
 
 
 def _contributors(rates: Disaggregated, meta: MetaMetric) -> tuple[Contributor, ...]:
+    """Return the subgroups with the largest shares of the score. A tie goes to the larger one."""
     contributions = meta.contributions(rates.profile)
     if not contributions.sum() > 0:
         return ()
     shares = contributions / contributions.sum()
-    # Of subgroups that tie, the larger is the surer.
-    largest = np.lexsort((-rates.profile.sizes, -shares.round(9)))[:CONTRIBUTORS]
+    largest = np.lexsort((-rates.profile.sizes, -shares.round(9)))[:_MAX_CONTRIBUTORS]
     return tuple(
         Contributor(rates.named(index), float(shares[index])) for index in largest if shares[index]
     )
 
 
-def _pair(rates: Disaggregated, meta: MetaMetric) -> ExtremePair | None:
-    if (extremes := meta.extremes(rates.profile)) is None:
+def _extreme_pair(rates: Disaggregated, meta: MetaMetric) -> ExtremePair | None:
+    """For ε, return the outcome and the two subgroups that attain it."""
+    extremes = meta.extremes(rates.profile)
+    if extremes is None:
         return None
     outcome, lower, higher = extremes
     return ExtremePair(rates.outcomes[outcome], rates.named(lower), rates.named(higher))
 
 
-def _subgroup_scores(rates: Disaggregated, meta: MetaMetric) -> tuple[GroupScore, ...] | None:
-    if (own := meta.by_subgroup(rates.profile)) is None:
+def _values_by_subgroup(rates: Disaggregated, meta: MetaMetric) -> tuple[GroupScore, ...] | None:
+    """For ε, return each subgroup's value, largest first."""
+    values = meta.by_subgroup(rates.profile)
+    if values is None:
         return None
     shares = rates.profile.population_shares
     return tuple(
-        GroupScore(rates.named(index), float(shares[index]), float(own[index]))
-        for index in np.argsort(-own.round(12), kind="stable")
+        GroupScore(rates.named(index), float(shares[index]), float(values[index]))
+        for index in np.argsort(-values.round(12), kind="stable")
     )
 
 
-def _group_scores(rates: Disaggregated, meta: MetaMetric) -> tuple[GroupScore, ...] | None:
-    if (groups := meta.by_group(rates.profile, MAX_GROUPS)) is None:
+def _values_by_group(rates: Disaggregated, meta: MetaMetric) -> tuple[GroupScore, ...] | None:
+    """For γ, return the values of the groups that it ranges over, largest first."""
+    groups = meta.by_group(rates.profile, _MAX_LISTED_GROUPS)
+    if groups is None:
         return None
     return tuple(
         GroupScore(group.conditions[0], group.share, group.value, group.conditions[1:] or None)
@@ -138,85 +172,93 @@ def _group_scores(rates: Disaggregated, meta: MetaMetric) -> tuple[GroupScore, .
     )
 
 
-def _amplification(decisions: Rates, labels: Rates, meta: MetaMetric) -> Amplification:
-    (epsilon, _), (of_labels, undefined) = decisions.score(meta), labels.score(meta)
-    if epsilon is None or of_labels is None:
+def _bias_amplification(rates: AmplificationRates, meta: MetaMetric) -> Amplification:
+    """Return ε of the decisions minus ε of the labels (Foulds et al., 2020)."""
+    decisions_epsilon, _ = rates.decisions.score(meta)
+    labels_epsilon, undefined = rates.labels.score(meta)
+    if decisions_epsilon is None or labels_epsilon is None:
         return Amplification(None, None, undefined)
-    if math.isinf(epsilon) and math.isinf(of_labels):
-        reason = Why.BOTH_INFINITE()
-        return Amplification(None, of_labels, reason)
-    return Amplification(epsilon - of_labels, of_labels, None)
+    if math.isinf(decisions_epsilon) and math.isinf(labels_epsilon):
+        return Amplification(None, labels_epsilon, Why.BOTH_INFINITE())
+    return Amplification(decisions_epsilon - labels_epsilon, labels_epsilon, None)
 
 
-# MERGED from auditing.subsets:
-# The same audit at each subset of the sensitive attributes.
-
-
-# All the subsets of 6 attributes. With more, `auto` takes the smallest ones.
-MAX_AUTO_SUBSETS = 62
-
-_MEASURES = (DifferentialFairness(), SubgroupFairness())
-
-
-def largest_subset(attributes: int, scope: SubsetChoice) -> int:
-    """How many attributes the proper subsets that are audited have at most."""
-    if attributes > MAX_ATTRIBUTES:
+def largest_subset(n_attributes: int, choice: SubsetChoice) -> int:
+    """Return the size of the largest proper subsets to audit, under the `subsets` option."""
+    if n_attributes > MAX_ATTRIBUTES:
         return 0
-    if scope != "auto":
-        return attributes - 1 if scope == "all" else 0
-    totals = accumulate(math.comb(attributes, size) for size in range(1, attributes))
-    return sum(total <= MAX_AUTO_SUBSETS for total in totals)
+    if choice != "auto":
+        return n_attributes - 1 if choice == "all" else 0
+    sets_up_to_size = accumulate(math.comb(n_attributes, size) for size in range(1, n_attributes))
+    return sum(n_sets <= _MAX_AUTO_SUBSETS for n_sets in sets_up_to_size)
 
 
 def with_subsets(
-    evidences: Sequence[Evidence], results: Sequence[Result], largest: int, adverse: bool | None
+    evidences: Sequence[Evidence], results: Sequence[Result], max_size: int, adverse: bool | None
 ) -> list[Result]:
-    """Adds the proper subsets, smallest first, and then all the attributes together."""
-    wholes = {
+    """Return the results with their `subsets`: each set of up to `max_size` attributes, then all.
+
+    Only rates that ε and γ apply to get subsets. None do if `max_size` is 0.
+    """
+    eligible = {
         evidence: result
         for evidence, result in zip(evidences, results, strict=True)
-        if largest and evidence.rates.metric.is_rate and not evidence.rates.direct_is_elsewhere
+        if max_size and evidence.rates.metric.is_rate and not evidence.rates.direct_is_elsewhere
     }
     attributes = evidences[0].rates.subgroups.attributes
     subsets: dict[Evidence, list[Subset]] = {evidence: [] for evidence in evidences}
-    for size in range(1, largest + 1):
+    for size in range(1, max_size + 1):
         for positions in combinations(range(len(attributes)), size):
-            parts = [_rolled_up(evidence, positions) for evidence in wholes]
-            for evidence, subset in zip(wholes, _subsets(parts, adverse), strict=True):
+            rolled_up = [_roll_up(evidence, positions) for evidence in eligible]
+            for evidence, subset in zip(eligible, _subset_batch(rolled_up, adverse), strict=True):
                 subsets[evidence].append(subset)
-    for evidence, whole in wholes.items():
-        known = {score.meta: score for score in whole.scores}
-        scores = tuple(known.get(m.name) or score_of(evidence, m) for m in _MEASURES)
-        verdict = _verdict(whole.subgroups, evidence.rates)
-        subset = Subset(attributes, verdict, scores, whole.subgroups, whole.impact_reference)
-        subsets[evidence].append(subset)
-    both = zip(results, subsets.values(), strict=True)
-    return [replace(result, subsets=tuple(own)) for result, own in both]
+    for evidence, result in eligible.items():
+        subsets[evidence].append(_full_set(evidence, result))
+    return [
+        replace(result, subsets=tuple(subsets[evidence]))
+        for evidence, result in zip(evidences, results, strict=True)
+    ]
 
 
-def _rolled_up(evidence: Evidence, positions: tuple[int, ...]) -> Evidence:
-    assert isinstance(evidence.rates, Rates)  # Only counts can be added up.
-    # The reference's own values of these attributes name the reference here.
-    named = evidence.rates.reference
-    own = named and tuple(named[position] for position in positions)
-    rates = replace(evidence.rates.roll_up(positions), reference=own)
-    return evidence.for_rates(rates)
+def _roll_up(evidence: Evidence, positions: tuple[int, ...]) -> Evidence:
+    """Return the evidence on the groups that are defined by the attributes at these positions."""
+    rates = evidence.rates
+    assert isinstance(rates, Rates)  # Only counts can be added up.
+    # A named reference becomes the group that contains it: "White men" becomes "men".
+    reference = None
+    if rates.reference is not None:
+        reference = tuple(rates.reference[position] for position in positions)
+    return evidence.for_rates(replace(rates.roll_up(positions), reference=reference))
 
 
-def _subsets(parts: Sequence[Evidence], adverse: bool | None) -> Iterator[Subset]:
-    tables = [subgroups_of(part, adverse=adverse) for part in parts]
-    every_scores = scores_of(parts, _MEASURES, brief=True)
-    for part, (subgroups, reference), scores in zip(parts, tables, every_scores, strict=True):
-        verdict = _verdict(subgroups, part.rates)
-        yield Subset(part.rates.subgroups.attributes, verdict, scores, subgroups, reference)
+def _subset_batch(evidences: Sequence[Evidence], adverse: bool | None) -> Iterator[Subset]:
+    """Yield the `Subset` of each set of rolled-up rates."""
+    tables = [subgroups_of(evidence, adverse=adverse) for evidence in evidences]
+    every_scores = scores_of(evidences, _SUBSET_METAS, brief=True)
+    for evidence, table, scores in zip(evidences, tables, every_scores, strict=True):
+        subgroups, reference = table
+        verdict = _worst_verdict(subgroups, evidence.rates)
+        yield Subset(evidence.rates.subgroups.attributes, verdict, scores, subgroups, reference)
 
 
-def _verdict(subgroups: Sequence[Subgroup], rates: Disaggregated) -> FourFifths | None:
-    """The worst of the subgroups' verdicts. One that takes no part for want of rows is in doubt."""
-    verdicts = {each.four_fifths for each in subgroups if isinstance(each, SelectedSubgroup)}
-    if "met" in verdicts and any(
-        rates.excluded[each] for each in subgroups_with_missing_rows(rates)
-    ):
+def _full_set(evidence: Evidence, result: Result) -> Subset:
+    """Return the `Subset` of all the attributes, reusing what the result has already computed."""
+    computed = {score.meta: score for score in result.scores}
+    return Subset(
+        attributes=evidence.rates.subgroups.attributes,
+        four_fifths=_worst_verdict(result.subgroups, evidence.rates),
+        scores=tuple(computed.get(meta.name) or score_of(evidence, meta) for meta in _SUBSET_METAS),
+        subgroups=result.subgroups,
+        impact_reference=result.impact_reference,
+    )
+
+
+def _worst_verdict(subgroups: Sequence[Subgroup], rates: Disaggregated) -> FourFifths | None:
+    """Return the worst of the subgroups' verdicts under the 80% rule, or None if they have none.
+
+    The rule is not "met" if some subgroup is excluded only because of its missing values.
+    """
+    verdicts = {group.four_fifths for group in subgroups if isinstance(group, SelectedSubgroup)}
+    if "met" in verdicts and any(rates.excluded[i] for i in subgroups_with_missing_rows(rates)):
         verdicts.add("inconclusive")
-    order: tuple[FourFifths, ...] = ("breach", "inconclusive", "met")
-    return next((verdict for verdict in order if verdict in verdicts), None)
+    return next((verdict for verdict in _VERDICTS_WORST_FIRST if verdict in verdicts), None)

@@ -30,7 +30,7 @@ from fairsect.analyses.comparison.sections import (
     stratum_by_stratum,
     which_model,
 )
-from fairsect.analyses.like_for_like.answer import like_for_like
+from fairsect.analyses.like_for_like.sections import like_for_like
 from fairsect.analyses.scores.sections import (
     calibration_cards,
     calibration_details,

@@ -15,7 +15,7 @@ from fairsect.analyses.audit.findings import tabulated_results
 from fairsect.analyses.audit.result_sections import result_section
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.analyses.like_for_like.tables import adjusted_table
+from fairsect.analyses.like_for_like.sections import adjusted_table
 from fairsect.auditing.results import Result, Subgroup
 from fairsect.render.answer import interval_header, join_sentences, sentence, with_confidence
 from fairsect.render.blocks import (

@@ -17,7 +17,7 @@ from fairsect.analyses.gate.sections import (
     rule_verdicts,
 )
 from fairsect.analyses.gate.suppression import CheckRedactor
-from fairsect.analyses.like_for_like.answer import like_for_like
+from fairsect.analyses.like_for_like.sections import like_for_like
 from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import repeatable, takes

@@ -1,4 +1,15 @@
-"""One answer across the strata, for each model and base metric."""
+"""Pool the strata of an audit with controls into one result for each model, base metric and class.
+
+The subgroups' rates are adjusted by a two-way fixed-effects model (`metrics.adjusted`). With two
+subgroups, the adjusted gap is the Mantel–Haenszel risk difference. Equality within every stratum is
+tested by the Cochran–Mantel–Haenszel test, or by a Wald test for weights, clusters and means
+(`inference.stratified_tests`). The findings, scores and conclusion then come from the same code as
+for an ordinary result.
+
+A linear fit can put a rate below 0 or above 1. The tests and the scores of differences use the
+fitted values as they are. The rates that are shown, and the scores that need valid rates, use
+values clipped to the metric's range.
+"""
 
 import math
 from collections import Counter
@@ -6,20 +17,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Key, NamedKey
-from fairsect.analyses.like_for_like.results import (
-    AdjustedScore,
-    AdjustedSubgroup,
-    Change,
-    ExplainedGap,
-    PooledResult,
-    StrataDisagreement,
-    StratumGap,
-)
-from fairsect.auditing.affected import harm_in_people
+from fairsect._core.subgroups import Key
+from fairsect.analyses.like_for_like.findings import disagreement_of, explained_gap
+from fairsect.analyses.like_for_like.results import AdjustedScore, AdjustedSubgroup, PooledResult
+from fairsect.auditing.affected import people_affected
 from fairsect.auditing.calibration import calibration_of
 from fairsect.auditing.conclusion import with_conclusion
 from fairsect.auditing.evaluation import Evaluation
@@ -28,9 +31,10 @@ from fairsect.auditing.left_out import left_out_of
 from fairsect.auditing.results import Score, plain_number
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import Settings
+from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.adjusted import AdjustedRatesModel
-from fairsect.inference.stratified_tests import PooledTest, heterogeneity, pooled_test
+from fairsect.inference.stratified_tests import pooled_test
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
 from fairsect.metrics.adjusted import Adjusted, adjust_for_strata
@@ -41,241 +45,191 @@ from fairsect.metrics.rates import RateMetric
 from fairsect.table.statistics import WEIGHT
 from fairsect.table.sums import Table
 
-# MERGED from auditing.controls:
-# What the controls do to a gap: how much of it they account for, and where it is different.
-
-
-Flags = NDArray[np.bool_]
-
-# A gap that moves by less than this part of itself stays as it is.
-_UNMOVED = 0.02
-
-
-def explained_gap(
-    result: PooledResult, evidence: Evidence, raw: Evidence | None, alpha: float
-) -> ExplainedGap | None:
-    """For the subgroup in the headline or, if none is, the one whose raw gap affects most people.
-
-    `alpha` is this result's share of the chance of a false finding.
-    """
-    noise = evidence.sampling
-    assert isinstance(noise, AdjustedRatesModel)
-    if len(noise.rates.included) < 2:
-        return None
-    rates, fit = noise.rates, noise.rates.fit
-    keys = [rates.named(place) for place in range(len(rates.included))]
-    is_clear_raw = _clear_raw_gaps(raw, keys, alpha)
-    place = _place_to_explain(result, rates, keys, is_clear_raw)
-    if place is None:
-        return None
-    rest = float(np.delete(fit.shares, place).sum())
-    before = float(rates.raw_values[rates.included[place]] - fit.overall) / rest
-    before = 0.0 if abs(before) < 1e-12 * np.abs(fit.values).max() else before
-    after = float(fit.effects[place]) / rest
-    is_clear = bool(is_clear_raw[place] and before)
-    interval = None
-    if evidence.method != "none" and not noise.unavailable_reason:
-        margin = float(noise.effect_margins(evidence.alpha)[place]) / rest
-        interval = after - margin, after + margin
-    left = after / before if before else math.inf
-    change: Change = "reverses" if left < 0 else "widens" if left > 1 else "narrows"
-    change = "stays" if abs(left - 1) < _UNMOVED else change
-    return ExplainedGap(
-        keys[place],
-        raw=before,
-        raw_is_clear=is_clear,
-        adjusted=after,
-        adjusted_is_clear=result.conclusion == "gap"
-        and bool(evidence.subgroup_tests().significant[place]),
-        interval=interval,
-        change=change,
-        share=max(1 - left, 0) if is_clear and change in ("narrows", "stays") else None,
-    )
-
-
-def _clear_raw_gaps(raw: Evidence | None, keys: Sequence[NamedKey], alpha: float) -> Flags:
-    """Whether each of these subgroups clearly differs from everyone else, with no controls."""
-    if raw is None or raw.sampling.unavailable_reason or len(raw.rates.included) < 2:
-        return np.zeros(len(keys), bool)
-    places = np.flatnonzero(raw.subgroup_tests(alpha).significant).tolist()
-    clear = {tuple(raw.rates.named(place).values()) for place in places}
-    return np.array([tuple(key.values()) in clear for key in keys])
-
-
-def _place_to_explain(
-    result: PooledResult, rates: Adjusted, keys: list[NamedKey], is_clear_raw: Flags
-) -> int | None:
-    if result.most_affected and result.most_affected.clear:
-        return keys.index(result.most_affected.key)
-    people = rates.people[rates.included]
-    if headlined := [keys.index(finding.key) for finding in result.findings if finding.clear]:
-        return max(headlined, key=lambda place: people[place] * abs(rates.fit.effects[place]))
-    if result.other_end and result.other_end.clear:
-        return keys.index(result.other_end.key)
-    excess = (rates.raw_values[rates.included] - rates.fit.overall) * people
-    # Where neither side is worse, the lower one stands for both.
-    excess = excess if result.worse == "higher" else -excess
-    # One person's outcome says nothing of a subgroup.
-    if len(clear := np.flatnonzero(is_clear_raw & (people > 1))):
-        return int(clear[excess[clear].argmax()])
-    if result.findings:
-        return keys.index(result.findings[0].key)
-    return int(excess.argmax()) if excess.max() > 1e-9 else None
-
-
-def disagreement_of(noise: AdjustedRatesModel, alpha: float) -> StrataDisagreement | None:
-    if (found := heterogeneity(noise.cells, alpha)) is None:
-        return None
-    rates, fit = noise.rates, noise.rates.fit
-    people = rates.fitted_cells(lambda each: each.people)
-
-    def gap(row: int, place: int) -> StratumGap:
-        rest, own = np.delete(fit.mix[row], place).sum(), people[row, place]
-        return StratumGap(
-            stratum=rates.strata[rates.fitted_strata[row]].stratum,
-            key=rates.named(place),
-            gap=float((fit.values[row, place] - fit.stratum_means[row]) / rest),
-            expected=float((fit.fitted[row, place] - fit.stratum_means[row]) / rest),
-            people=plain_number(own),
-            others=plain_number(round(people[row].sum() - own, 6)),
-        )
-
-    strata = tuple(gap(*cell) for cell in found.outliers)
-    return StrataDisagreement(found.p_value, found.p_value <= alpha, strata)
-
-
-# MERGED from auditing.pooled:
-# One answer across the strata, for each model and base metric.
+# The model, base metric and class that one pooled result is about.
+_Subject = tuple[str, str, str | None]
 
 
 def pooled_evaluations(
-    table: Table, settings: Settings, entries: Sequence[Evaluation]
+    table: Table, settings: Settings, evaluations: Sequence[Evaluation]
 ) -> Iterator[Evaluation]:
-    """From the entries of all the strata. Without controls there are none."""
+    """Pool the `evaluations` of the single strata. Without controls, this yields nothing."""
     if not table.design.control:
         return
-    averages = [each for each in settings.metrics if not (each.needs_rows or each.prefers_rows)]
-    size, alpha = settings.min_size, settings.alpha
-    without_controls = _by_scope(measure(table.roll_up(control=()), averages, size, alpha=alpha))
-    by_stratum = _by_scope(entry.rates for entry in entries)
-    # Whether only one decision has labels is asked of all the strata together.
-    if unjudged := [entry.rates for entry in entries if entry.rates.unjudged]:
-        metrics = [m for m in averages if isinstance(m, RateMetric) and m.label != "none"]
+    # Only a metric that is computed from sums can be measured again with the strata merged.
+    summed_metrics = [m for m in settings.metrics if not (m.needs_rows or m.prefers_rows)]
+    merged = table.roll_up(control=())
+    raw_rates = _by_subject(
+        measure(merged, summed_metrics, settings.min_size, alpha=settings.alpha)
+    )
+    strata_rates = _by_subject(evaluation.rates for evaluation in evaluations)
+    unjudged = [evaluation.rates for evaluation in evaluations if evaluation.rates.unjudged]
+    if unjudged:
+        # A stratum has no error rates if its labels follow only one decision. For pooling, that
+        # question is asked of all the strata together, so measure the strata again without it.
+        metrics = [m for m in summed_metrics if isinstance(m, RateMetric) and m.label != "none"]
         reference = unjudged[0].reference
-        by_stratum |= _by_scope(rates_of(table, metrics, size, reference, trusting_labels=True))
-    models = Counter((each[0].metric.name, each[0].class_) for each in by_stratum.values())
-    n_results = Counter(each[0].metric.name for each in by_stratum.values())
-    for scope, strata in by_stratum.items():
-        raw = without_controls[scope][0] if scope in without_controls else None
+        strata_rates |= _by_subject(
+            rates_of(table, metrics, settings.min_size, reference, trusting_labels=True)
+        )
+
+    # These counts are for the Bonferroni corrections.
+    n_models = Counter((metric, class_) for _, metric, class_ in strata_rates)
+    n_results = Counter(metric for _, metric, _ in strata_rates)
+    for subject, strata in strata_rates.items():
+        _, metric, class_ = subject
+        raw = raw_rates[subject][0] if subject in raw_rates else None
         rates = adjust_for_strata(strata, raw)
         raw_evidence = settings.evidence(raw) if raw else None
-        result = pooled_result(rates, settings, raw_evidence, n_results[rates.metric.name])
-        count, strict = models[rates.metric.name, rates.class_], {}
-        metas = settings.metas_for(rates.metric)
-        for meta, score in zip(metas, result.scores, strict=True) if count > 1 else ():
-            evidence = settings.evidence(rates.for_meta_metrics([meta]))
-            strict[meta.name] = evidence.interval_estimate(
-                meta, score.value, score.undefined, alpha / count
-            )
-        yield Evaluation(rates, result, metas, strict)
+        result = pooled_result(rates, settings, raw_evidence, n_results[metric])
+        simultaneous = _bonferroni_scores(rates, result, settings, n_models[metric, class_])
+        yield Evaluation(rates, result, settings.metas_for(rates.metric), simultaneous)
 
 
 def for_meta_metrics(metas: Sequence[MetaMetric], pooled: Sequence[Evaluation]) -> list[Evaluation]:
-    """The pooled entries, with the rates that these meta-metrics were taken of."""
-    return [replace(each, rates=each.rates.for_meta_metrics(metas)) for each in pooled]
-
-
-def _by_scope(every_rates: Iterable[Disaggregated]) -> dict[object, list[Disaggregated]]:
-    alike: dict[object, list[Disaggregated]] = {}
-    for rates in (each for each in every_rates if not each.all_classes):
-        alike.setdefault((rates.model, rates.metric.name, rates.class_), []).append(rates)
-    return alike
+    """Return the pooled evaluations, with their rates clipped if these meta-metrics need that."""
+    return [
+        replace(evaluation, rates=evaluation.rates.for_meta_metrics(metas)) for evaluation in pooled
+    ]
 
 
 def pooled_result(
     rates: Adjusted, settings: Settings, raw: Evidence | None, n_results: int
 ) -> PooledResult:
-    evidence, shown = settings.evidence(rates, n_results), settings.evidence(rates.within_span)
-    noise, worse = evidence.sampling, settings.worse(rates)
-    assert isinstance(noise, AdjustedRatesModel)
-    is_pooled, findings = bool(len(rates.included)), tuple(findings_of(evidence, worse))
-    untested = noise.why_no_exact_test(drawing=settings.uncertainty != "none")
-    test: PooledTest | None = None
-    p_value = None
-    if not untested:
-        test, p_value = pooled_test(noise, settings.seed)
-    alpha = None if noise.unavailable_reason or settings.uncertainty == "none" else settings.alpha
+    """Build the result for one set of adjusted rates.
+
+    Args:
+        rates: The adjusted rates.
+        settings: The audit's settings.
+        raw: The evidence on the same subgroups without the controls, if it can be had.
+        n_results: The number of pooled results that the tests are Bonferroni-corrected for.
+    """
+    evidence = settings.evidence(rates, n_results)
+    clipped_evidence = settings.evidence(rates.within_span)
+    model, worse = evidence.sampling, settings.worse(rates)
+    assert isinstance(model, AdjustedRatesModel)
+    findings = findings_of(evidence, worse)
+
+    has_uncertainty = settings.uncertainty != "none"
+    p_value_undefined = model.why_no_exact_test(drawing=has_uncertainty)
+    test, p_value = (None, None) if p_value_undefined else pooled_test(model, settings.seed)
+    disagreement = None
+    if has_uncertainty and not model.unavailable_reason:
+        disagreement = disagreement_of(model, settings.alpha)
+
+    scores = []
+    for meta in settings.metas_for(rates.metric):
+        needs_clipping = rates.for_meta_metrics([meta]) is not rates
+        scores.append(_score(clipped_evidence if needs_clipping else evidence, meta, rates))
+    calibration = None
+    if raw:  # Calibration compares people with their own scores, so it needs no adjustment.
+        calibration = calibration_of(raw, n_results=n_results, hide_below=settings.hide_below)
+
+    has_fit = len(rates.included) > 0
     result = PooledResult(
         *rates.scope_fields,
         overall=rates.overall,
         p_value=p_value,
-        p_value_undefined=untested,
+        p_value_undefined=p_value_undefined,
         worse=worse,
         findings=findings,
         pattern=None,
-        subgroups=tuple(_subgroups(rates.within_span, _intervals(shown), _intervals(raw))),
-        scores=tuple(
-            _score(evidence if rates.for_meta_metrics([meta]) is rates else shown, meta, rates)
-            for meta in settings.metas_for(rates.metric)
+        subgroups=tuple(
+            _subgroups(rates.within_span, _intervals(clipped_evidence), _intervals(raw))
         ),
+        scores=tuple(scores),
         left_out=left_out_of(rates),
         unjudged=rates.unjudged,
-        calibration=calibration_of(raw, n_results=n_results, hide_below=settings.hide_below)
-        if raw
-        else None,
-        most_affected=harm_in_people(evidence, worse, findings).most_affected,
+        calibration=calibration,
+        most_affected=people_affected(evidence, worse, findings).most_affected,
         other_end=other_end_of(evidence, worse),
-        undefined=None if is_pooled else rates.too_few,
+        undefined=None if has_fit else rates.too_few,
         strata=len(rates.strata),
-        strata_compared=int(np.sum((rates.fit.weights > 0).sum(axis=1) > 1)) if is_pooled else 0,
+        strata_compared=int(np.sum((rates.fit.weights > 0).sum(axis=1) > 1)) if has_fit else 0,
         test=test,
         explained=None,
-        disagreement=disagreement_of(noise, alpha) if alpha else None,
+        disagreement=disagreement,
         clipped=bool((np.abs(rates.shares - rates.within_span.shares) > 1e-9).any()),
     )
-    result = with_conclusion(result, evidence, alpha=settings.results_alpha / n_results)
-    # Whose gap is explained depends on the conclusion.
+    result = with_conclusion(
+        result,
+        evidence,
+        alpha=settings.results_alpha / n_results,
+        heterogeneity_p_value=disagreement.p_value if disagreement else None,
+    )
+    if disagreement and result.conclusion == "no_clear_gap":
+        # Like any other single test, this one is a finding only if the result has a gap.
+        result = replace(result, disagreement=replace(disagreement, clear=False, strata=()))
+    # This comes last, because the choice of whose gap to explain depends on the conclusion.
     return replace(result, explained=explained_gap(result, evidence, raw, settings.finding_alpha))
 
 
+def _by_subject(every_rates: Iterable[Disaggregated]) -> dict[_Subject, list[Disaggregated]]:
+    """Collect the strata of each model, metric and class. All classes together are not pooled."""
+    strata: dict[_Subject, list[Disaggregated]] = {}
+    for rates in every_rates:
+        if not rates.all_classes:
+            strata.setdefault((rates.model, rates.metric.name, rates.class_), []).append(rates)
+    return strata
+
+
+def _bonferroni_scores(
+    rates: Adjusted, result: PooledResult, settings: Settings, n_models: int
+) -> dict[str, Estimate]:
+    """Return the result's scores with intervals that are corrected for the number of models."""
+    if n_models == 1:
+        return {}
+    alpha = settings.alpha / n_models
+    estimates = {}
+    for meta, score in zip(settings.metas_for(rates.metric), result.scores, strict=True):
+        evidence = settings.evidence(rates.for_meta_metrics([meta]))
+        estimates[meta.name] = evidence.interval_estimate(meta, score.value, score.undefined, alpha)
+    return estimates
+
+
 def _intervals(evidence: Evidence | None) -> dict[Key, Interval]:
+    """Return each subgroup's interval by its key, or nothing if there are no intervals."""
     if evidence is None or evidence.method == "none" or evidence.sampling.unavailable_reason:
         return {}
-    lows, highs = (ends.tolist() for ends in evidence.sampling.subgroup_intervals(evidence.alpha))
-    return dict(zip(evidence.rates.subgroups.keys, zip(lows, highs, strict=True), strict=True))
+    lows, highs = evidence.sampling.subgroup_intervals(evidence.alpha)
+    intervals = zip(lows.tolist(), highs.tolist(), strict=True)
+    return dict(zip(evidence.rates.subgroups.keys, intervals, strict=True))
 
 
 def _subgroups(
     rates: Adjusted, intervals: dict[Key, Interval], raw_intervals: dict[Key, Interval]
 ) -> Iterator[AdjustedSubgroup]:
-    for place, key in enumerate(rates.subgroups.keys):
-        value, raw = _defined(rates.shares[place, 0]), _defined(rates.raw_values[place])
+    """Yield every subgroup's adjusted and raw figures."""
+    for index, key in enumerate(rates.subgroups.keys):
+        value = _nan_to_none(rates.shares[index, 0])
+        raw_value = _nan_to_none(rates.raw_values[index])
         yield AdjustedSubgroup(
-            key=rates.subgroups.named(place),
-            numerator=plain_number(rates.sums[WEIGHT, place, 0]) if rates.metric.is_rate else None,
-            denominator=plain_number(rates.denominators[place]),
-            people=plain_number(rates.people[place]),
+            key=rates.subgroups.named(index),
+            numerator=plain_number(rates.sums[WEIGHT, index, 0]) if rates.metric.is_rate else None,
+            denominator=plain_number(rates.denominators[index]),
+            people=plain_number(rates.people[index]),
             value=value,
             interval=None if value is None else intervals.get(key),
-            excluded=rates.excluded[place],
-            rows=plain_number(rates.clustering.rows[place]) if rates.clustering else None,
-            raw_value=raw,
-            raw_interval=None if raw is None else raw_intervals.get(key),
-            people_compared=plain_number(rates.people_compared[place]),
+            excluded=rates.excluded[index],
+            rows=plain_number(rates.clustering.rows[index]) if rates.clustering else None,
+            raw_value=raw_value,
+            raw_interval=None if raw_value is None else raw_intervals.get(key),
+            people_compared=plain_number(rates.people_compared[index]),
         )
 
 
 def _score(evidence: Evidence, meta: MetaMetric, rates: Adjusted) -> AdjustedScore:
+    """Return a meta-metric's score of the adjusted rates, with its score of the raw rates."""
     try:
         score = score_of(evidence, meta)
-    except FairsectError as error:  # OWA weights that fit each stratum may not fit them all.
+    except FairsectError as error:
+        # OWA weights that fit each stratum's subgroups may not fit all the subgroups together.
         score = Score(meta.name, meta.description, None, error.problem.rstrip("."))
-    raw = rates.raw_values[rates.included]
-    if score.value is None or (raw < meta.span[0]).any():
+    raw_rates = rates.raw_values[rates.included]
+    if score.value is None or (raw_rates < meta.span[0]).any():
         return AdjustedScore(**vars(score), raw_value=None)
-    value = meta.evaluate(replace(rates.profile, shares=raw[:, None]))
-    return AdjustedScore(**vars(score), raw_value=_defined(value))
+    raw_score = meta.evaluate(replace(rates.profile, shares=raw_rates[:, None]))
+    return AdjustedScore(**vars(score), raw_value=_nan_to_none(raw_score))
 
 
-def _defined(number: float) -> float | None:
+def _nan_to_none(number: float) -> float | None:
     return None if math.isnan(number) else float(number)

@@ -1,4 +1,9 @@
-"""The like-for-like result of an audit with controls. The fields are the keys of its JSON."""
+"""The like-for-like result of an audit with controls, and its parts.
+
+The fields are the keys of the JSON, which docs/json.md describes. A *raw* figure ignores the
+controls, and an *adjusted* figure comes from the two-way fixed-effects model of `metrics.adjusted`.
+"Clear" means statistically significant.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,29 +15,34 @@ from fairsect.auditing.results import Result, Score, Subgroup
 from fairsect.inference.stratified_tests import PooledTest
 from fairsect.meta.box import Interval
 
+# How the estimate of a gap changes when it is adjusted, whether or not the change is significant.
 Change = Literal["narrows", "stays", "widens", "reverses"]
 
 
 class ControlEffect(Enum):
-    """What the data shows the controls to do to one subgroup's gap."""
+    """What the evidence shows about the controls' effect on one subgroup's gap."""
 
-    # The raw gap could be chance, so there is nothing to account for.
+    # The raw gap is not significant, so there is nothing to account for.
     NO_RAW_GAP = auto()
-    # Only the adjusted gap is clear, and it is wider than the raw one or on the other side.
+    # Only the adjusted gap is significant, and it is wider than the raw gap or on the other side.
     HIDES = auto()
+
+    # In the remaining cases, the raw gap is significant.
+    # The gap stays or widens.
     ACCOUNTS_FOR_NONE = auto()
-    # The gap narrows, and what is left is clear.
+    # The gap narrows, but what remains is significant.
     ACCOUNTS_FOR_PART = auto()
-    # The gap clearly narrows, and what is left could be chance.
+    # The adjusted gap is not significant, and its interval excludes the raw gap.
     ACCOUNTS_FOR_MUCH = auto()
-    # The data allows both no adjusted gap and the whole of the raw one.
+    # The data is consistent both with no adjusted gap and with the whole of the raw gap.
     UNSETTLED = auto()
+    # The adjusted gap is significant and on the other side, as in Simpson's paradox.
     REVERSES = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdjustedSubgroup(Subgroup):
-    """Its `value` and `interval` are adjusted. Its counts are those of the raw rate."""
+    """A subgroup whose `value` and `interval` are adjusted. Its counts belong to `raw_value`."""
 
     raw_value: float | None
     raw_interval: Interval | None
@@ -42,28 +52,35 @@ class AdjustedSubgroup(Subgroup):
 
 @dataclass(frozen=True, kw_only=True)
 class AdjustedScore(Score):
-    # The score of the same subgroups' raw rates.
+    """A score of the adjusted rates. `raw_value` is the score of the same subgroups' raw rates."""
+
     raw_value: float | None
 
 
 @dataclass(frozen=True)
 class ExplainedGap:
-    """One subgroup's rate minus everyone else's, before and after the controls."""
+    """One subgroup's rate minus everyone else's, before and after adjusting for the controls.
+
+    Attributes:
+        raw_is_clear: Whether the raw gap is significant, corrected for the number of subgroups.
+        adjusted_is_clear: The same for the adjusted gap.
+        interval: The interval of the adjusted gap.
+        share: The share of the raw gap that the controls account for. It is None unless the raw
+            gap is significant, and narrows or stays.
+    """
 
     key: NamedKey
     raw: float
-    # Whether a gap is more than chance, allowing for the number of subgroups.
     raw_is_clear: bool
     adjusted: float
     adjusted_is_clear: bool
     interval: Interval | None
     change: Change
-    # The part of the raw gap that the controls account for, if it is clear and narrows or stays.
     share: float | None
 
     @property
     def effect(self) -> ControlEffect:
-        """Every sentence about the controls follows from this, so that none contradicts another."""
+        """The conclusion about the controls. Every sentence on the gap follows from this."""
         if not self.raw_is_clear:
             is_hidden = self.adjusted_is_clear and self.change in ("widens", "reverses")
             return ControlEffect.HIDES if is_hidden else ControlEffect.NO_RAW_GAP
@@ -79,7 +96,14 @@ class ExplainedGap:
 
 @dataclass(frozen=True)
 class StratumGap:
-    """A subgroup's rate minus the others' in one stratum, and what the pooled fit expects."""
+    """A subgroup's rate minus everyone else's, within one stratum.
+
+    Attributes:
+        gap: The observed gap.
+        expected: The gap that the pooled fit predicts for this stratum.
+        people: The subgroup's size in this stratum.
+        others: The size of the rest of the stratum.
+    """
 
     stratum: NamedKey
     key: NamedKey
@@ -91,7 +115,10 @@ class StratumGap:
 
 @dataclass(frozen=True)
 class StrataDisagreement:
-    """The test that the gaps are the same in all strata, and those that are clearly out of line."""
+    """The test of heterogeneity, whose null hypothesis is that all strata have the same gaps.
+
+    `strata` lists the gaps that are significantly out of line with the pooled fit.
+    """
 
     p_value: float
     clear: bool
@@ -100,19 +127,27 @@ class StrataDisagreement:
 
 @dataclass(frozen=True, kw_only=True)
 class PooledResult(Result):
-    """One model under one base metric over all the strata, so its `stratum` is empty."""
+    """One model under one base metric, over all the strata. Its `stratum` is empty.
+
+    Attributes:
+        undefined: Why no subgroup has an adjusted rate, or None if some have.
+        strata: The number of strata.
+        strata_compared: The number of strata that contain at least two included subgroups.
+        test: The test behind `p_value`, such as Cochran–Mantel–Haenszel.
+        explained: How much of one subgroup's gap the controls account for.
+        disagreement: The test of whether the gaps differ between strata, if that can be tested.
+        clipped: Whether the linear fit put some rate outside its possible range. Such a rate is
+            shown at the nearest end of the range.
+    """
 
     subgroups: tuple[AdjustedSubgroup, ...]
     scores: tuple[AdjustedScore, ...]
-    # Why no subgroup has an adjusted rate.
     undefined: str | None
-    # How many strata there are, and how many hold two subgroups that take part.
     strata: int
     strata_compared: int
     test: PooledTest | None
     explained: ExplainedGap | None
     disagreement: StrataDisagreement | None
-    # Whether the fit put some rate outside its range. It is shown at the nearest end.
     clipped: bool
 
     @property
@@ -127,7 +162,7 @@ class PooledAudit(BaseAudit):
 
     @property
     def every_result(self) -> tuple[Result, ...]:
-        """The pooled ones, and then those of each stratum, unless these are withheld."""
+        """The pooled results, and then those of the single strata unless they are withheld."""
         if self.withheld and self.withheld.pooled_only:
-            return self.results
+            return self.results  # The pooled results have replaced those of the strata.
         return (*(self.pooled or ()), *self.results)

@@ -1,4 +1,8 @@
-"""A search's long table: how many groups were found, and each group's rate."""
+"""A search's long table, from which its data frames and `to_metrics()` are made.
+
+The table has one row for the number of groups found, and one row for each group that is listed.
+Groups that are folded under another are only in the JSON.
+"""
 
 from fairsect.analyses.search.results import Search
 from fairsect.render.exports import LongTable, Row, figures_of, value_and_interval

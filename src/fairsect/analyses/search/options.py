@@ -7,6 +7,8 @@ from fairsect.options.mechanism import option
 
 
 class SearchCall(FileOptions, RateOptions, ReadOptions, DataOptions):
+    """The options of a search: those that read the data and choose the rates, and `depth`."""
+
     depth: Whole[int] = option("How many attributes a group fixes at most.", default=3, least=1)
 
 

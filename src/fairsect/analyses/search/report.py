@@ -1,13 +1,13 @@
-"""`fairsect.search`, and the report that it returns."""
+"""The public function `fairsect.search`, the report that it returns, and that report's outline."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
-from fairsect.analyses.search.answer import clearest_group, every_group, groups_found
 from fairsect.analyses.search.compute import search_table
 from fairsect.analyses.search.exports import search_long_table
 from fairsect.analyses.search.options import SearchCall
 from fairsect.analyses.search.results import Search
+from fairsect.analyses.search.sections import answer_card, every_group, groups_found
 from fairsect.analyses.search.suppression import SearchRedactor
 from fairsect.auditing.settings import read_settings
 from fairsect.metrics.catalogue import require_rate
@@ -28,11 +28,12 @@ from fairsect.sources.inputs import Input
 
 
 def _details(search: Search) -> str:
-    """What the full output adds to the summary."""
+    """Name what the full output adds to the summary, or return "" if it adds no groups."""
     return "the narrower groups" if any(group.folded for group in search.groups) else ""
 
 
 def _method_notes(search: Search) -> list[str]:
+    """Describe the max-T correction to a page's reader."""
     return [
         "Trying many groups turns up some that differ by luck. Each p allows for that: it is how "
         "often a fair model would show any group as extreme as this one. Groups are listed if p is "
@@ -48,7 +49,7 @@ OUTLINE: Outline[Search] = Outline(
         pooled_only_notice,
         unknown_direction_warning,
         unequal_shares_warning,
-        clearest_group,
+        answer_card,
         groups_found,
         data_and_method(_details),
         closing_note,
@@ -60,7 +61,7 @@ OUTLINE: Outline[Search] = Outline(
 
 @dataclass(frozen=True, repr=False)
 class SearchReport(Tabular, Search):
-    """What `fairsect.search` returns. Its frames have rows of "groups".
+    """The report that `fairsect.search` returns. Its frames have a row for each of the "groups".
 
     Examples:
         >>> import fairsect
@@ -79,13 +80,14 @@ class SearchReport(Tabular, Search):
 
 @takes(SearchCall)
 def search(call: SearchCall, given: Given) -> SearchReport:
-    """The groups whose rate really differs from everyone else's, strongest first.
+    """Find the groups whose rate differs significantly from everyone else's, strongest first.
 
-    The p-values are corrected for every group that was tried, over all models, metrics and strata.
-    It takes only the base metrics that are rates of decisions.
+    Each group of up to `depth` attributes is compared with everyone else by a G test. The p-values
+    have a max-T permutation correction for every group that was tested, over all models, metrics
+    and strata. The search takes only base metrics that are rates of decisions.
 
     Returns:
-        The report, whose `groups` are those that chance does not explain.
+        The report, whose `groups` are the statistically significant ones.
 
     Raises:
         FairsectError: If an option is wrong, or the data cannot be read as the options say.
@@ -99,9 +101,8 @@ def search(call: SearchCall, given: Given) -> SearchReport:
     """
     require_rate(call.metric, "the search takes")
     source = Input(call.data, given)
-    settings = replace(
-        read_settings(source.design, **{**source.outcome_options, **given}), metas=()
-    )
+    settings = read_settings(source.design, **{**source.outcome_options, **given})
+    settings = replace(settings, metas=())  # A search computes no scores.
     outputs = Outputs(call.json, call.html, inputs=source.parts)
     analyse = partial(search_table, settings=settings, depth=call.depth)
     command = command_line("search", call, given)

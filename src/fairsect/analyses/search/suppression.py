@@ -1,4 +1,9 @@
-"""How a search withholds small subgroups: it is run again without them, and names them."""
+"""Small-cell suppression for a search.
+
+The search is run again on a table without the small subgroups, so that no group's figures can
+reveal theirs. `reporting.redaction.Redactor` does that work. This module only records, in each set
+of rates that was searched, which subgroups were withheld.
+"""
 
 from dataclasses import replace
 
@@ -7,7 +12,7 @@ from fairsect.reporting.redaction import Redactor, WithheldTally
 
 
 class SearchRedactor(Redactor[Search]):
-    """Says of each set of rates that was searched whom it leaves out."""
+    """Marks each set of rates that was searched with the subgroups withheld from it."""
 
     lists_withheld_keys = True
     names_withheld_subgroups = True
