@@ -94,7 +94,7 @@ def test_the_wider_kind_says_so(options, why):
     old, new = (r.scores[0].interval for r in compared(confidence=0.975, **options)[0].results)
     assert difference.interval == pytest.approx((new[0] - old[1], new[1] - old[0]))
     assert not difference.paired
-    assert why in " ".join(report.to_text(all=True).split()).partition("is the wider kind")[2]
+    assert why in " ".join(report.to_text(all=True).split()).partition("is unpaired")[2]
 
 
 @pytest.mark.parametrize("metric", ["tpr", "fpr", "accuracy"])

@@ -13,7 +13,7 @@ from fairsect._core.text import counted
 from fairsect.analyses.audit.findings import ConclusionKind, conclusion_of, excess_count
 from fairsect.analyses.audit.four_fifths import four_fifths_sentences, hidden_breach_sentence
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.comparison.choice import shares_metric_with_other_models
+from fairsect.analyses.comparison.findings import shares_metric_with_other_models
 from fairsect.analyses.like_for_like import answer as like_for_like
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.findings import backward_aucs, poorly_ranked

@@ -13,7 +13,7 @@ from math import isclose
 
 from fairsect._core.errors import FairsectError
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.comparison.choice import compares_models, is_about_calibration
+from fairsect.analyses.comparison.findings import compares_models, is_about_calibration
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.findings import (
     calibrations,

@@ -24,11 +24,11 @@ from fairsect.analyses.audit.subgroup_sections import (
     subgroup_summary,
 )
 from fairsect.analyses.audit.subset_sections import attribute_subsets
+from fairsect.analyses.comparison.detail_sections import model_details
 from fairsect.analyses.comparison.sections import (
-    models_compared,
-    other_tables,
-    stratum_by_stratum,
-    which_model,
+    models_card,
+    models_under_other_metrics,
+    models_within_strata,
 )
 from fairsect.analyses.like_for_like.sections import like_for_like
 from fairsect.analyses.scores.sections import (
@@ -63,7 +63,7 @@ def detail_sections(*, after_summary: bool) -> list[Section[Audit]]:
     """
     return [
         Section(partial(other_findings, after_summary=after_summary), "Every finding"),
-        models_compared,
+        model_details,
         cutoff_details,
         Section(
             partial(calibration_details, with_charts=not after_summary),
@@ -101,8 +101,8 @@ def _answers(audit: Audit, options: RenderOptions) -> Blocks:
             yield from cards(audit, options, leads=True)
     yield from unequal_shares_warning.build(audit, options)
     scores_lead = emphasis.calibration or bool(audit.every_cutoff)
-    yield from which_model(audit, options, scores_lead=scores_lead)
-    yield from stratum_by_stratum.build(audit, options)
+    yield from models_card(audit, options, scores_lead=scores_lead)
+    yield from models_within_strata.build(audit, options)
     yield from result_cards(audit, options, main=emphasis.main_result)
     for leads, cards in on_scores:
         if not leads:
@@ -149,7 +149,7 @@ OUTLINE: Outline[Audit] = Outline(
         _direction_warning,
         backward_scores_warning,
         _answers,
-        other_tables,
+        models_under_other_metrics,
         cutoff_summary,
         calibration_summary,
         same_score_summary,

@@ -10,7 +10,7 @@ from functools import partial
 
 from fairsect.analyses.audit.findings import tabulated_results
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.comparison.choice import shares_metric_with_other_models
+from fairsect.analyses.comparison.findings import shares_metric_with_other_models
 from fairsect.auditing.results import Result
 from fairsect.render.blocks import Block, Blocks, Fold
 from fairsect.render.outline import (

@@ -12,12 +12,11 @@ from fairsect._core.text import counted
 from fairsect.analyses.audit.findings import ScoreReading, reading_of, summary_results
 from fairsect.analyses.audit.result_sections import result_section
 from fairsect.analyses.audit.results import Audit
-from fairsect.analyses.comparison.choice import (
+from fairsect.analyses.comparison.findings import (
     compares_models,
-    edges_in,
-    is_untested,
     shares_metric_with_other_models,
 )
+from fairsect.analyses.comparison.leads import fairness_leads, is_untested
 from fairsect.analyses.comparison.results import ModelComparison, rankings_in, scores_by_model
 from fairsect.auditing.results import Result, Score
 from fairsect.metrics.metric import Metric
@@ -238,9 +237,11 @@ def _models_beaten(
 ) -> str:
     """The models that the winners significantly beat. A lead by levelling down does not count."""
     leads = [
-        edge for edge in edges_in([comparison]) if edge.meta == meta and edge.fairer in winners
+        lead
+        for lead in fairness_leads([comparison])
+        if lead.meta == meta and lead.fairer in winners
     ]
-    beaten = sorted({edge.than for edge in leads if not edge.levels_down})
+    beaten = sorted({lead.than for lead in leads if not lead.levels_down})
     if len(beaten) > 1:
         return counted(len(beaten), "model")
     if beaten:

@@ -1,15 +1,22 @@
-"""The answer to "is the new model less fair?", and who gains and loses."""
+"""Word a `BaselineComparison`, which answers "is the new model less fair than the old one?".
+
+The headline gives each model's `ChangeKind`. The points give the change in score with its interval,
+and the subgroups that gain and lose. `baseline` decides the kinds and the next step.
+"""
 
 from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted
-from fairsect.analyses.comparison.answer import state_the_direction
-from fairsect.analyses.comparison.choice import (
+from fairsect.analyses.comparison.baseline import (
     AgainstBaseline,
-    advised_meta,
-    has_clear_losers,
-    is_untested,
+    BaselineAdvice,
+    BaselineComparison,
+    ChangeKind,
+    baseline_advice,
+    is_lost_to_correction,
 )
+from fairsect.analyses.comparison.findings import advised_meta, levelling_down_to_mention
+from fairsect.analyses.comparison.leads import is_untested
 from fairsect.analyses.comparison.results import (
     ComparisonAudit,
     ModelComparison,
@@ -18,180 +25,248 @@ from fairsect.analyses.comparison.results import (
     SubgroupChanges,
     scores_by_model,
 )
+from fairsect.analyses.comparison.shared_points import (
+    DO_NOT_CHOOSE,
+    WordedDecision,
+    all_breach_clause,
+    gaps_not_ruled_out,
+    levelling_down,
+    state_the_direction,
+    subgroups_behind,
+)
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
-from fairsect.render.notation import format_value, join_at_most, join_words, subgroup_name
-from fairsect.render.outline import (
-    RenderOptions,
-)
-from fairsect.reporting.measures import measure_of
+from fairsect.render.notation import format_gap, join_at_most, join_words, subgroup_name
+from fairsect.render.outline import RenderOptions
+from fairsect.reporting.measures import Measure, measure_of
 from fairsect.reporting.phrases import phrases_for
 
+_MAX_MODELS_NAMED = 4
 
-def headline(others: Sequence[AgainstBaseline], baseline: str, audit: ComparisonAudit) -> str:
-    which = "any model" if others[1:] else others[0].model
+# The placeholder `models_are` has both the subject and the verb: "new is", or "a and b are".
+_HEADLINES = {
+    ChangeKind.LESS_FAIR: "{models_are} clearly less fair than {baseline}.",
+    ChangeKind.FAIRER: "{models_are} clearly fairer than {baseline}.",
+    ChangeKind.CONSTANT: "{models_are} equal for all only by giving everyone the same decision.",
+    ChangeKind.NEARLY_CONSTANT: (
+        "{models_are} more even than {baseline}, while giving almost everyone one decision."
+    ),
+    ChangeKind.LEVELS_DOWN: (
+        "{models_are} more even than {baseline}, but only because people are worse off."
+    ),
+    ChangeKind.MORE_EVEN_WITH_UNKNOWN_DIRECTION: (
+        "{models_are} more even than {baseline}, which may be a gain or levelling down."
+    ),
+    ChangeKind.LESS_EVEN_WITH_UNKNOWN_DIRECTION: (
+        "{models_are} less even than {baseline}, though perhaps only because some subgroups gain."
+    ),
+    ChangeKind.GAINS_AND_LOSSES: (
+        "{models_are} less even than {baseline}, because some subgroups gain. But some clearly "
+        "lose in another figure."
+    ),
+    ChangeKind.ONLY_GAINS: (
+        "{models_are} less even than {baseline}, because some subgroups gain. None clearly loses."
+    ),
+}
+_NEXT_STEPS = {
+    BaselineAdvice.DO_NOT_CHOOSE: DO_NOT_CHOOSE,
+    BaselineAdvice.BASELINE_IS_CONSTANT: (
+        "{baseline} gives everyone the same decision, so judge each model by its own gaps."
+    ),
+    BaselineAdvice.BASELINE_IS_NEARLY_CONSTANT: (
+        "{baseline} gives almost everyone one decision, so judge each model by its gaps."
+    ),
+    BaselineAdvice.REJECT_CONSTANT_MODELS: "Do not switch to a model that tells nobody apart.",
+    BaselineAdvice.KEEP_THE_BASELINE: (
+        "Keep {baseline}, unless something else outweighs the wider gap."
+    ),
+    BaselineAdvice.CHECK_BEFORE_SWITCHING: (
+        "A smaller gap is not always a gain: check the accuracy, and who loses."
+    ),
+    BaselineAdvice.DECIDE_THE_TRADE_OFF: "Decide which gap matters more, and record why.",
+    BaselineAdvice.WEIGH_THE_ERRORS: (
+        "Do not switch for smaller gaps alone: weigh what each kind of error costs."
+    ),
+    BaselineAdvice.REVIEW_THE_LOSSES: (
+        "Some subgroups clearly lose under {with_losers}. Review that before any switch."
+    ),
+    BaselineAdvice.WEIGH_THE_GAINS: (
+        "Before keeping {baseline} for its smaller gap, weigh what people would gain."
+    ),
+    BaselineAdvice.JUDGE_THE_POSSIBLE_CHANGE: (
+        "Decide whether the largest plausible change is acceptable. If not, gather more data."
+    ),
+}
+
+
+def word_baseline_comparison(
+    compared: BaselineComparison, audit: ComparisonAudit, options: RenderOptions
+) -> WordedDecision:
+    """Word the comparison of every other model with the baseline."""
+    others = compared.others
+    shown = others[: options.row_limit(3, page=6)]
+    evidence: list[KeyPoint] = []
+    for other in shown:
+        evidence += _change_points(other, audit, options, is_only_model=len(others) == 1)
+    if hidden := others[len(shown) :]:
+        n_less_fair = sum(other.is_less_fair for other in hidden) or "None"
+        text = f"{n_less_fair} clearly less fair. See {options.elsewhere}."
+        evidence.append(KeyPoint(counted(len(hidden), "more model"), text))
+    if is_lost_to_correction(audit):
+        text = "An interval leaves out 0, but among this many figures luck could give that."
+        evidence.append(KeyPoint("How sure", text))
+    models = [other.model for other in shown]
+    fairer = [other.model for other in shown if other.is_fairer]
+    evidence += levelling_down(levelling_down_to_mention(audit), audit)
+    evidence += subgroups_behind(fairer, audit, options)
+    evidence += gaps_not_ruled_out(models, audit)
+
+    headline = _headline(compared, audit)
+    if all_breach := all_breach_clause(audit):
+        headline = join_sentences([headline, sentence(all_breach)])
+    next_step = _next_step(compared, audit, options)
+    return WordedDecision(headline, evidence, next_step, [compared.baseline, *models])
+
+
+def subgroup_change_points(
+    changes: SubgroupChanges, metric: Metric, options: RenderOptions
+) -> Iterator[KeyPoint]:
+    """The subgroups whose rate changes significantly, the losers first."""
+    by_label = {"Worse off": changes.lost, "Better off": changes.gained, "Changed": changes.moved}
+    for label, subgroups in by_label.items():
+        if subgroups:
+            listed = _list_changes(subgroups, metric, options)
+            yield KeyPoint(f"{label} under {changes.model}", f"{listed}.")
+
+
+def unpaired_sentences(differences: Sequence[ScoreDifference]) -> Iterator[str]:
+    """A sentence for each reason why some of these differences have unpaired intervals."""
+    with_intervals = [difference for difference in differences if difference.interval]
+    metas_by_reason: dict[str | None, list[str]] = {}
+    for difference in with_intervals:
+        if not difference.paired:
+            metas_by_reason.setdefault(difference.interval_note, []).append(difference.meta)
+    for reason, metas in metas_by_reason.items():
+        if len(with_intervals) == 1:
+            yield f"The interval is unpaired: {reason}."
+        elif len(metas) == len(with_intervals):
+            yield f"Each interval is unpaired: {reason}."
+        else:
+            yield f"For {join_words(metas)}, the interval is unpaired: {reason}."
+
+
+def _headline(compared: BaselineComparison, audit: ComparisonAudit) -> str:
+    """A sentence for each kind of change that some model shows."""
+    baseline, others = compared.baseline, compared.others
+    model = others[0].model if len(others) == 1 else "any model"
     if is_untested(audit):
-        return f"Whether {which} is less fair than {baseline} is untested."
-    if len(others) == 1 and others[0].is_step_back and others[0].is_step_forward:
-        return f"{which} is clearly less fair than {baseline} in one way, and fairer in another."
-    clauses = {
-        "back": f"clearly less fair than {baseline}.",
-        "forward": f"clearly fairer than {baseline}.",
-        "constant": "equal for all only by giving everyone the same decision.",
-        "nearly constant": f"more even than {baseline}, while giving almost everyone one decision.",
-        "levels down": f"more even than {baseline}, but only because people are worse off.",
-        "more even": f"more even than {baseline}, which may be a gain or levelling down.",
-        "less even": f"less even than {baseline}, though perhaps only because some subgroups gain.",
-        "gains and losses": f"less even than {baseline}, because some subgroups gain. But some "
-        "clearly lose in another figure.",
-        "some gain": f"less even than {baseline}, because some subgroups gain. None clearly loses.",
-    }
-    models: dict[str, list[str]] = {step: [] for step in clauses}
-    for other in others:
-        if other.is_constant:
-            models["constant"].append(other.model)
-        elif other.is_step_back:
-            models["back"].append(other.model)
-        elif other.is_step_forward:
-            models["forward"].append(other.model)
-        elif other.better and other.better.is_nearly_constant:
-            models["nearly constant"].append(other.model)
-        elif other.better:
-            models["more even" if other.better.needs_direction else "levels down"].append(
-                other.model
-            )
-        elif other.worse and other.worse.needs_direction:
-            models["less even"].append(other.model)
-        elif other.worse:
-            has_losers = has_clear_losers(other.model, audit)
-            models["gains and losses" if has_losers else "some gain"].append(other.model)
-    found = join_sentences(
-        f"{_subject(names)} {clauses[step]}" for step, names in models.items() if names
+        return f"Whether {model} is less fair than {baseline} is untested."
+    if len(others) == 1 and others[0].is_less_fair and others[0].is_fairer:
+        return f"{model} is clearly less fair than {baseline} in one way, and fairer in another."
+    if all(other.kind is ChangeKind.NO_CLEAR_CHANGE for other in others):
+        return f"The data cannot tell whether {model} is less fair than {baseline}."
+    sentences = []
+    for kind, template in _HEADLINES.items():
+        if models := [other.model for other in others if other.kind is kind]:
+            sentences.append(template.format(models_are=_models_are(models), baseline=baseline))
+    return join_sentences(sentences)
+
+
+def _models_are(models: Sequence[str]) -> str:
+    if len(models) == 1:
+        return f"{models[0]} is"
+    if len(models) <= _MAX_MODELS_NAMED:
+        return f"{join_words(models)} are"
+    return f"{counted(len(models), 'model')} are"
+
+
+def _next_step(compared: BaselineComparison, audit: ComparisonAudit, options: RenderOptions) -> str:
+    advice = baseline_advice(compared, audit)
+    if advice is BaselineAdvice.STATE_THE_DIRECTION:
+        return state_the_direction(options)
+    with_losers = [other.model for other in compared.others if other.has_losers]
+    return _NEXT_STEPS[advice].format(
+        baseline=compared.baseline, with_losers=join_at_most(with_losers, _MAX_MODELS_NAMED)
     )
-    return found or f"The data cannot tell whether {which} is less fair than {baseline}."
 
 
-def _subject(models: Sequence[str]) -> str:
-    names = join_words(models) if len(models) <= 4 else counted(len(models), "model")
-    return f"{names} {'are' if models[1:] else 'is'}"
-
-
-def changes(
-    other: AgainstBaseline, audit: ComparisonAudit, options: RenderOptions, *, is_alone: bool
+def _change_points(
+    other: AgainstBaseline, audit: ComparisonAudit, options: RenderOptions, *, is_only_model: bool
 ) -> Iterator[KeyPoint]:
-    """How much one model differs from the baseline, and for whom."""
-    first = audit.comparisons[0]
-    grounds = {}
-    if edge := other.worse:
-        grounds["less even" if edge.levels_down else "less fair"] = edge.comparison, edge.meta
-    if edge := other.better:
-        grounds["fairer" if other.is_step_forward else "more even"] = edge.comparison, edge.meta
-    for how, (comparison, meta) in (grounds or {"": (first, advised_meta(audit, first))}).items():
-        label = f"How much {how}" if is_alone else f"{other.model}, {how or 'no clear change'}"
-        yield KeyPoint(
-            label.strip(), join_sentences(_change(other.model, comparison, meta, audit, options))
-        )
-    if is_alone:
-        yield from _gains_and_losses(next(iter(grounds.values()), (first,))[0], audit, options)
+    """How much one model's score differs from the baseline's and, for an only model, for whom."""
+    leads = []
+    if other.worse:
+        leads.append(("less fair" if other.is_less_fair else "less even", other.worse))
+    if other.better:
+        leads.append(("fairer" if other.is_fairer else "more even", other.better))
+    for change, lead in leads:
+        label = f"How much {change}" if is_only_model else f"{other.model}, {change}"
+        sentences = _score_change(other.model, lead.comparison, lead.meta, audit, options)
+        yield KeyPoint(label, join_sentences(sentences))
+
+    comparison = leads[0][1].comparison if leads else audit.comparisons[0]
+    if not leads:
+        label = "How much" if is_only_model else f"{other.model}, no clear change"
+        meta = advised_meta(audit, comparison)
+        sentences = _score_change(other.model, comparison, meta, audit, options)
+        yield KeyPoint(label, join_sentences(sentences))
+    if is_only_model:
+        yield from _gains_and_losses(comparison, audit, options)
 
 
-def _gains_and_losses(
-    comparison: ModelComparison, audit: ComparisonAudit, options: RenderOptions
-) -> Iterator[KeyPoint]:
-    """In the figure that the answer rests on and, if nobody loses there, in one where some do."""
-    in_turn = sorted(
-        (comparison, *audit.comparisons),
-        key=lambda topic: not any(pair.lost for pair in topic.subgroup_changes),
-    )
-    for pair in comparison.subgroup_changes:
-        yield from who_changed(pair, comparison.base_metric, options)
-    if (losing := in_turn[0]) is not comparison:
-        for pair in losing.subgroup_changes:
-            named = options.listed([_with_change(lost, losing.base_metric) for lost in pair.lost])
-            figure = phrases_for(audit, losing).figure
-            yield KeyPoint(f"Worse off under {pair.model}", f"In {figure}: {named}.")
-
-
-def _change(
+def _score_change(
     model: str,
     comparison: ModelComparison,
     meta: str,
     audit: ComparisonAudit,
     options: RenderOptions,
 ) -> Iterator[str]:
+    """The baseline's and the model's scores, and the interval of their difference."""
     scores = scores_by_model(audit, comparison, meta)
-    for each in comparison.differences:
-        if (each.model, each.meta) != (model, meta):
+    for difference in comparison.differences:
+        if (difference.model, difference.meta) != (model, meta):
             continue
-        by = measure_of(scores[model], comparison.base_metric)
-        old, new = scores[each.baseline].value, scores[model].value
-        goes = f"goes from {by.number(old, beside=new)} to {by.amount(new, beside=old)}"
-        is_tabled = comparison is audit.comparisons[0]
-        figure = f"in {phrases_for(audit, comparison).figure}" * (not is_tabled)
-        yield sentence(figure, f"{by.name} {goes}")
-        if each.interval:
-            low, high = ("+" * (end > 0) + by.number(end) for end in each.interval)
+        measure = measure_of(scores[model], comparison.base_metric)
+        old, new = scores[difference.baseline].value, scores[model].value
+        old_text, new_text = measure.number(old, beside=new), measure.amount(new, beside=old)
+        # The table's legend names the first comparison's base metric.
+        is_in_table = comparison is audit.comparisons[0]
+        in_metric = "" if is_in_table else f"in {phrases_for(audit, comparison).figure}"
+        yield sentence(in_metric, f"{measure.name} goes from {old_text} to {new_text}")
+        if difference.interval:
+            low, high = (_signed(end, measure) for end in difference.interval)
             yield sentence(with_confidence(audit), f"the true change is {low} to {high}")
-        yield from wider_kind([each]) if options.is_technical else ()
+        if options.is_technical:
+            yield from unpaired_sentences([difference])
 
 
-def next_step(
-    others: Sequence[AgainstBaseline], baseline: str, audit: ComparisonAudit, options: RenderOptions
-) -> KeyPoint:
-    edges = [edge for other in others for edge in (other.worse, other.better) if edge]
-    with_losers = [other.model for other in others if has_clear_losers(other.model, audit)]
-    if is_untested(audit):
-        step = "Do not choose on these figures alone."
-    elif baseline in audit.comparisons[0].constant:
-        step = f"{baseline} gives everyone the same decision, so judge each model by its own gaps."
-    elif all(other.is_constant for other in others):
-        step = "Do not switch to a model that tells nobody apart."
-    elif any(other.worse and other.worse.is_nearly_constant for other in others):
-        step = f"{baseline} gives almost everyone one decision, so judge each model by its gaps."
-    elif all(other.is_step_back and not other.is_step_forward for other in others):
-        step = f"Keep {baseline}, unless something else outweighs the wider gap."
-    elif any(other.is_step_forward and not other.is_step_back for other in others):
-        step = "A smaller gap is not always a gain: check the accuracy, and who loses."
-    elif any(other.is_step_forward for other in others):
-        step = "Decide which gap matters more, and record why."
-    elif any(edge.is_nearly_constant for edge in edges):
-        step = "Do not switch for smaller gaps alone: weigh what each kind of error costs."
-    elif any(edge.needs_direction for edge in edges):
-        step = state_the_direction(options)
-    elif with_losers:
-        losing = join_at_most(with_losers, 4)
-        step = f"Some subgroups clearly lose under {losing}. Review that before any switch."
-    elif any(other.worse for other in others):
-        step = f"Before keeping {baseline} for its smaller gap, weigh what people would gain."
-    else:
-        step = (
-            "Decide whether the largest plausible change is acceptable. If not, gather more data."
-        )
-    return KeyPoint("Next", step)
+def _signed(change: float, measure: Measure) -> str:
+    return f"+{measure.number(change)}" if change > 0 else measure.number(change)
 
 
-def who_changed(
-    changed: SubgroupChanges, metric: Metric, options: RenderOptions
+def _gains_and_losses(
+    comparison: ModelComparison, audit: ComparisonAudit, options: RenderOptions
 ) -> Iterator[KeyPoint]:
-    lists = {"Worse off": changed.lost, "Better off": changed.gained, "Changed": changed.moved}
-    for word, subgroups in lists.items():
-        if named := [_with_change(each, metric) for each in subgroups]:
-            yield KeyPoint(f"{word} under {changed.model}", f"{options.listed(named)}.")
+    """The changes in this comparison and, if nobody loses there, the losses in another."""
+    for changes in comparison.subgroup_changes:
+        yield from subgroup_change_points(changes, comparison.base_metric, options)
+    if _has_losers(comparison):
+        return
+    if losing := next(filter(_has_losers, audit.comparisons), None):
+        metric = phrases_for(audit, losing).figure
+        for changes in losing.subgroup_changes:
+            listed = _list_changes(changes.lost, losing.base_metric, options)
+            yield KeyPoint(f"Worse off under {changes.model}", f"In {metric}: {listed}.")
 
 
-def wider_kind(differences: Sequence[ScoreDifference]) -> Iterator[str]:
-    """Each reason why some of these intervals are not paired."""
-    bounded = [each for each in differences if each.interval]
-    by_reason: dict[str | None, list[str]] = {}
-    for each in bounded:
-        if not each.paired:
-            by_reason.setdefault(each.interval_note, []).append(each.meta)
-    for reason, metas in by_reason.items():
-        which = "Each interval" if len(metas) == len(bounded) else f"For {join_words(metas)}, it"
-        which = which if bounded[1:] else "The interval"
-        yield f"{which} is the wider kind: {reason}."
+def _has_losers(comparison: ModelComparison) -> bool:
+    return any(changes.lost for changes in comparison.subgroup_changes)
 
 
-def _with_change(change: SubgroupChange, metric: Metric) -> str:
-    size = format_value(metric, abs(change.value)).replace("%", " points")
-    return f"{subgroup_name(change.key)} ({'+' if change.value > 0 else '-'}{size})"
+def _list_changes(changes: Sequence[SubgroupChange], metric: Metric, options: RenderOptions) -> str:
+    """As in "a (+5.0 points); b (-3.2 points)"."""
+    items = []
+    for change in changes:
+        sign = "+" if change.value > 0 else "-"
+        items.append(f"{subgroup_name(change.key)} ({sign}{format_gap(metric, change.value)})")
+    return options.listed(items)

@@ -1,4 +1,7 @@
-"""The charts of several models."""
+"""The charts of several models: their ranks, and their accuracy against their fairness.
+
+Both are public, through `fairsect.charts`, and both are drawn in the appendix of an audit's page.
+"""
 
 import math
 
@@ -6,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from fairsect._core.errors import FairsectError
-from fairsect.analyses.comparison.choice import advised_meta
+from fairsect.analyses.comparison.findings import advised_meta
 from fairsect.analyses.comparison.results import (
     ComparisonAudit,
     ModelComparison,
+    Ranking,
     rankings_in,
     scores_by_model,
 )
-from fairsect.render import notation
 from fairsect.render.canvas import (
     CHART_WIDTH,
     FONT_SIZE,
@@ -30,15 +33,18 @@ from fairsect.render.canvas import (
     side_label,
     value_axis,
 )
+from fairsect.render.notation import topic_title
 
-# The width that the names of the meta-metrics take.
-_NAMES = 130
+# The width of the margin that holds the meta-metrics' names.
+_LABEL_WIDTH = 130
+# The colour and the marker of a model that the legend has no room for.
+_UNNAMED_STYLE = ("#CCC", ".")
 
 
 def model_ranks(
     report: ComparisonAudit, comparison: ModelComparison | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """How the models' ranks cross from one meta-metric to the next. The best eight are named.
+    """Draw each model's rank under each meta-metric. The legend names the best eight models.
 
     Args:
         report: An audit of two or more models.
@@ -61,32 +67,25 @@ def model_ranks(
         >>> old.get_xdata().tolist(), new.get_xdata().tolist()
         ([2.0], [1.0])
     """
-    comparison = _comparison(report, comparison)
+    comparison = _comparison_or_first(report, comparison)
     rankings, models = rankings_in(report, comparison), list(comparison.accuracy)
-    named = _named_models(report, comparison)
-    metas = distinct_labels(
-        [ranking.meta for ranking in rankings], (_NAMES - 8) / FONT_SIZE, lines=3
-    )
-    step = LINE_HEIGHT * max([2, *(1 + meta.count("\n") for meta in metas)]) + 10
-    name = f"{notation.topic_title(comparison)}: each model's rank under each meta-metric"
-    ax = prepare_axes(ax, name, step * len(rankings), left=_NAMES)
+    styles = _legend_styles(report, comparison)
+    metas = [ranking.meta for ranking in rankings]
+    labels = distinct_labels(metas, (_LABEL_WIDTH - 8) / FONT_SIZE, lines=3)
+    row_height = LINE_HEIGHT * max([2, *(1 + text.count("\n") for text in labels)]) + 10
+    title = f"{topic_title(comparison)}: each model's rank under each meta-metric"
+    ax = prepare_axes(ax, title, row_height * len(rankings), left=_LABEL_WIDTH)
+
+    rows = range(len(rankings))
     for model in models:
-        places = []
-        for ranking in rankings:
-            rank = ranking.ranks[model]
-            tied = [other for other in models if ranking.ranks[other] == rank]
-            # Tied models stand side by side, or they would hide one another.
-            places.append(
-                rank + (tied.index(model) - (len(tied) - 1) / 2) * min(0.2, 0.8 / len(tied))
-                if rank
-                else math.nan
-            )
-        colour, marker = SERIES[named.index(model)] if model in named else ("#CCC", ".")
-        label = f" {model}" if model in named else None
-        ax.plot(places, range(len(rankings)), color=colour, marker=marker, linewidth=1, label=label)
-    edge = (4 - _NAMES) / (CHART_WIDTH - SIDE_MARGIN - _NAMES)
-    for row, meta in enumerate(metas):
-        draw_text(ax, edge, row, meta, va="center", transform=ax.get_yaxis_transform())
+        positions = [_rank_position(model, ranking) for ranking in rankings]
+        colour, marker = styles.get(model, _UNNAMED_STYLE)
+        label = f" {model}" if model in styles else None
+        ax.plot(positions, rows, color=colour, marker=marker, linewidth=1, label=label)
+    # The labels start at the figure's left edge, which is given as a share of the axes' width.
+    left_edge = (4 - _LABEL_WIDTH) / (CHART_WIDTH - SIDE_MARGIN - _LABEL_WIDTH)
+    for row, text in enumerate(labels):
+        draw_text(ax, left_edge, row, text, va="center", transform=ax.get_yaxis_transform())
         ax.axhline(row, color=GUIDE, linewidth=1, zorder=0)
     ax.spines["left"].set_visible(False)
     ax.set(ylim=(len(rankings) - 0.5, -0.5), yticks=[], xlim=(0.5, len(models) + 0.5))
@@ -103,7 +102,7 @@ def accuracy_against_fairness(
     meta: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each model's accuracy against its score under one meta-metric.
+    """Draw each model's accuracy against its score under one meta-metric.
 
     Args:
         report: An audit of two or more models.
@@ -128,19 +127,20 @@ def accuracy_against_fairness(
         >>> [dot.get_xydata().tolist() for dot in ax.get_legend_handles_labels()[0]]
         [[[1.0, 0.75]], [[0.0, 0.75]]]
     """
-    comparison = _comparison(report, comparison)
+    comparison = _comparison_or_first(report, comparison)
     meta = meta or advised_meta(report, comparison)
-    named = _named_models(report, comparison)
-    name = f"{notation.topic_title(comparison)}: each model's accuracy against its score"
-    ax = prepare_axes(ax, name, 190, left=72)
+    styles = _legend_styles(report, comparison)
+    title = f"{topic_title(comparison)}: each model's accuracy against its score"
+    ax = prepare_axes(ax, title, 190, left=72)
     for model, score in scores_by_model(report, comparison, meta).items():
         accuracy = comparison.accuracy[model]
-        if accuracy is not None and score.value is not None and math.isfinite(score.value):
-            colour, marker = SERIES[named.index(model)] if model in named else ("#CCC", ".")
-            if score.interval and math.isfinite(score.interval[1]):
-                ax.plot(score.interval, (accuracy, accuracy), color=colour, linewidth=1, alpha=0.6)
-            label = f" {model}" if model in named else None
-            ax.plot(score.value, accuracy, marker, color=colour, label=label, clip_on=False)
+        if accuracy is None or score.value is None or not math.isfinite(score.value):
+            continue
+        colour, marker = styles.get(model, _UNNAMED_STYLE)
+        if score.interval and math.isfinite(score.interval[1]):
+            ax.plot(score.interval, (accuracy, accuracy), color=colour, linewidth=1, alpha=0.6)
+        label = f" {model}" if model in styles else None
+        ax.plot(score.value, accuracy, marker, color=colour, label=label, clip_on=False)
     ax.set_xlim(left=0)
     ax.locator_params(nbins=4)
     ax.xaxis.set_major_formatter("{x:,.6g}")
@@ -151,14 +151,32 @@ def accuracy_against_fairness(
     return ax
 
 
-def _comparison(report: ComparisonAudit, comparison: ModelComparison | None) -> ModelComparison:
+def _comparison_or_first(
+    report: ComparisonAudit, comparison: ModelComparison | None
+) -> ModelComparison:
     if not report.comparisons:
         raise FairsectError("this audit compares no models.", "audit two or more.")
     return comparison or report.comparisons[0]
 
 
-def _named_models(report: ComparisonAudit, comparison: ModelComparison) -> list[str]:
-    """As many as there are colours and shapes for, in their own order."""
+def _legend_styles(
+    report: ComparisonAudit, comparison: ModelComparison
+) -> dict[str, tuple[str, str]]:
+    """A colour and a marker for as many models as there are styles, by the lowest sum of ranks."""
     rankings, models = rankings_in(report, comparison), list(comparison.accuracy)
-    best = sorted(models, key=lambda m: sum(each.ranks[m] or len(models) for each in rankings))
-    return [model for model in models if model in best[: len(SERIES)]]
+
+    def rank_sum(model: str) -> int:
+        return sum(ranking.ranks[model] or len(models) for ranking in rankings)
+
+    best = sorted(models, key=rank_sum)[: len(SERIES)]
+    return dict(zip([model for model in models if model in best], SERIES, strict=False))
+
+
+def _rank_position(model: str, ranking: Ranking) -> float:
+    """A model's rank, shifted so that tied models stand side by side, or NaN if it has none."""
+    rank = ranking.ranks[model]
+    if rank is None:
+        return math.nan
+    tied = [other for other, other_rank in ranking.ranks.items() if other_rank == rank]
+    spacing = min(0.2, 0.8 / len(tied))
+    return rank + (tied.index(model) - (len(tied) - 1) / 2) * spacing

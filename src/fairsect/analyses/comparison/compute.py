@@ -1,10 +1,20 @@
-"""Several models side by side: their ranks, and how far those can be trusted."""
+"""Rank several models under each meta-metric, and measure how far the ranks can be trusted.
+
+`compared_models` groups the evaluations by topic, and `comparisons_of` builds a `ModelComparison`
+for each group. Beside the tests of fairness between pairs, which are in `changes`, it has:
+
+- McNemar's test of the differences in accuracy;
+- how often each model ranks first in a bootstrap;
+- Kendall's τ-b between the meta-metrics' rankings, and the pairs of models that they reverse;
+- a sensitivity analysis of the winners under other values of `min_size`;
+- a check that no model has more missing values than the others, which would bias all the rest.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import combinations, compress
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,216 +23,60 @@ from fairsect._core.arrays import divide
 from fairsect._core.errors import FairsectError
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
+from fairsect.analyses.comparison.changes import ModelChanges
 from fairsect.analyses.comparison.results import (
-    ClearlyFairer,
-    LevelledDown,
     ModelComparison,
     MoreAccurate,
     Preference,
     Ranking,
     Reversal,
-    ScoreDifference,
-    SubgroupChange,
-    SubgroupChanges,
     WinnersAt,
 )
 from fairsect.auditing.evaluation import Evaluation, accuracy_of, share_selected
-from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.missing_data import MAX_MISSING_SHARE
-from fairsect.inference.paired import ModelPair, score_changes
-from fairsect.inference.paired.rate_changes import (
-    is_fairer_by_levelling_down,
-    significant_rate_changes,
-    significantly_higher_pairs,
-)
+from fairsect.inference.paired.rate_changes import significantly_higher_pairs
 from fairsect.inference.ranking import first_place_shares, kendall_taus, ranks, why_not_resampled
 from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.metric import Side
 from fairsect.metrics.rates import ACCURACY, constant_decision
 from fairsect.table.statistics import MISSING, PEOPLE, WEIGHT
 from fairsect.table.sums import Table
 
-# MERGED from auditing.model_changes:
-# What changes from one model to another: the scores, and who gains and loses.
+_OTHER_MIN_SIZES = (1, 10, 30, 100)
+_MAX_SUBGROUPS_BEHIND_A_REVERSAL = 3
+# Two models' counts of missing values must differ by this many standard errors. The number is large
+# because every subgroup is checked.
+_MISSING_STANDARD_ERRORS = 4
 
 
-# With more models and no baseline, only the first model's pairs are listed.
-MOST_MODELS_ALL_LISTED = 12
-
-
-class ModelChanges:
-    """The pairs of one comparison. Under each meta-metric, all their intervals hold at once."""
-
-    def __init__(self, compared: Sequence[Evaluation], table: Table, settings: Settings) -> None:
-        self._entries = {settings.evidence(entry.rates): entry for entry in compared}
-        self._metas, self._worse = compared[0].metas, compared[0].result.worse
-        by_model = self._by_model = {each.rates.model: each for each in self._entries}
-        self.baseline = settings.baseline if settings.baseline in by_model else None
-        if self.baseline is None:
-            names, count = combinations(by_model, 2), math.comb(len(by_model), 2)
-            first = compared[0].rates.model
-            listed = [n for n in names if n[0] == first or len(by_model) <= MOST_MODELS_ALL_LISTED]
-        else:
-            listed = [(self.baseline, model) for model in by_model if model != self.baseline]
-            count = len(listed)
-        self._alpha = settings.alpha / count
-        self._metric_share = settings.finding_alpha / settings.alpha
-        self._pairs = [ModelPair.in_table(table, by_model[m], by_model[b]) for b, m in listed]
-        self.differences = tuple(each for meta in self._metas for each in self._differences(meta))
-        self.subgroup_changes = tuple(map(self._subgroup_changes, self._pairs))
-
-    def clearly_fairer(self) -> tuple[ClearlyFairer, ...]:
-        """The leads count only if one of them survives the correction for the base metrics."""
-        leads = tuple(self._leads())
-        return leads if self._has_lead_among_all(leads) else ()
-
-    def _leads(self) -> Iterator[ClearlyFairer]:
-        models = [each.rates.model for each in self._entries]
-        place = {model: index for index, model in enumerate(models)}
-        for name in (meta.name for meta in self._metas):
-            # The pairs that are not listed have only the models' own intervals.
-            own = (entry.bonferroni_scores[name].interval for entry in self._entries.values())
-            low, high = np.array([interval or (math.nan,) * 2 for interval in own]).T
-            fairer = (high[:, None] < low) & (self.baseline is None)
-            for each in self.differences:
-                if each.meta == name and each.interval:
-                    fairer[place[each.model], place[each.baseline]] = each.interval[1] < 0
-                    fairer[place[each.baseline], place[each.model]] = each.interval[0] > 0
-            for first, second in np.argwhere(fairer).tolist():
-                yield ClearlyFairer(name, models[first], models[second])
-
-    def _has_lead_among_all(self, leads: Sequence[ClearlyFairer]) -> bool:
-        """Whether some lead stays clear when Bonferroni-corrected for the base metrics too."""
-        if self._metric_share == 1:
-            return bool(leads)
-        alpha = self._alpha * self._metric_share
-        listed = {frozenset((p.model.rates.model, p.baseline.rates.model)): p for p in self._pairs}
-        metas = {meta.name: meta for meta in self._metas}
-        for lead in leads:
-            meta, both = metas[lead.meta], (self._by_model[lead.fairer], self._by_model[lead.than])
-            pair = listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
-            scores = {}
-            for model in both:
-                read = model.for_rates(model.rates.for_meta_metrics([meta]))
-                value, undefined = read.rates.score(meta)
-                scores[model] = read.interval_estimate(meta, value, undefined, alpha / 2)
-            [change] = score_changes([pair], meta, alpha, scores)
-            if change.interval and not change.interval[0] <= 0 <= change.interval[1]:
-                return True
-        return False
-
-    def levelled_down(self) -> tuple[LevelledDown, ...]:
-        return tuple(self._leads_by_loss(self._worse)) if self._worse else ()
-
-    def may_level_down(self) -> tuple[LevelledDown, ...]:
-        """Where a side would be the worse if only the decision's direction were known."""
-        rates = next(iter(self._entries)).rates
-        if self._worse or rates.worse(adverse=False) is None:
-            return ()
-        return (*self._leads_by_loss("lower"), *self._leads_by_loss("higher"))
-
-    def _leads_by_loss(self, worse: Side) -> Iterator[LevelledDown]:
-        for pair, changed, metas in self._pairs_with_leads():
-            changes = (*changed.gained, *changed.lost, *changed.moved)
-            are_losses = {(change.value > 0) == (worse == "higher") for change in changes}
-            if len(are_losses) != 1:
-                continue
-            model, than = pair.model.rates, pair.baseline.rates
-            if are_losses == {False}:
-                model, than = than, model
-            if names := [
-                meta.name for meta in metas if is_fairer_by_levelling_down(meta, model, than, worse)
-            ]:
-                yield LevelledDown(model.model, than.model, tuple(names))
-
-    def _pairs_with_leads(
-        self,
-    ) -> Iterator[tuple[ModelPair, SubgroupChanges, Sequence[MetaMetric]]]:
-        """The listed pairs under every meta-metric, and the others where one has a clear lead."""
-        for pair, changed in zip(self._pairs, self.subgroup_changes, strict=True):
-            yield pair, changed, self._metas
-        listed = {frozenset((changed.model, changed.baseline)) for changed in self.subgroup_changes}
-        leads: dict[tuple[str, str], set[str]] = {}
-        for lead in self._leads():
-            if frozenset((lead.fairer, lead.than)) not in listed:
-                leads.setdefault((lead.fairer, lead.than), set()).add(lead.meta)
-        for (fairer, than), names in leads.items():
-            pair = ModelPair(self._by_model[fairer], self._by_model[than])
-            metas = [meta for meta in self._metas if meta.name in names]
-            yield pair, self._subgroup_changes(pair), metas
-
-    def _differences(self, meta: MetaMetric) -> Iterator[ScoreDifference]:
-        own = {each: entry.bonferroni_scores[meta.name] for each, entry in self._entries.items()}
-        changes = score_changes(self._pairs, meta, self._alpha, own)
-        for pair, change in zip(self._pairs, changes, strict=True):
-            yield ScoreDifference(
-                meta=meta.name,
-                model=pair.model.rates.model,
-                baseline=pair.baseline.rates.model,
-                value=change.value,
-                interval=change.interval,
-                paired=change.paired,
-                undefined=change.undefined,
-                interval_note=change.interval_note,
-            )
-
-    def _subgroup_changes(self, pair: ModelPair) -> SubgroupChanges:
-        rates, worse = pair.model.rates, self._worse
-        # The comparison's other findings have the other half of this base metric's share.
-        found = significant_rate_changes(pair, self._alpha * self._metric_share / 2)
-        people = np.minimum(rates.people, pair.baseline.rates.people)
-        by_side: Mapping[Side | None, list[SubgroupChange]] = {"lower": [], "higher": [], None: []}
-        columns = (each.tolist() for each in (found.places, found.values, found.low, found.high))
-        for place, value, low, high in zip(*columns, strict=True):
-            key = rates.subgroups.named(place)
-            change = SubgroupChange(key, value, (low, high), plain_number(people[place]))
-            by_side[worse and ("higher" if value > 0 else "lower")].append(change)
-        lost, gained = by_side["lower"], by_side["higher"]
-        if worse == "higher":
-            lost, gained = gained, lost
-        return SubgroupChanges(
-            rates.model, pair.baseline.rates.model, tuple(gained), tuple(lost), tuple(by_side[None])
-        )
-
-
-# MERGED from auditing.comparison:
-# Several models side by side: their ranks, and how far those can be trusted.
-
-
-OTHER_MIN_SIZES = (1, 10, 30, 100)
-MOST_BLAMED = 3
-# The standard errors by which two models' counts of blanks must differ, among many subgroups.
-_BEYOND_CHANCE = 4
-
-
-def compared_models(entries: Iterable[Evaluation]) -> list[list[Evaluation]]:
-    """The entries of different models on the same metric, stratum and class."""
-    compared: dict[object, list[Evaluation]] = {}
-    for entry in entries:
-        compared.setdefault(entry.result.topic_key, []).append(entry)
-    return [each for each in compared.values() if len(each) > 1 and each[0].metas]
+def compared_models(evaluations: Iterable[Evaluation]) -> list[list[Evaluation]]:
+    """Group the evaluations by topic, keeping the groups with two models and a meta-metric."""
+    by_topic: dict[object, list[Evaluation]] = {}
+    for evaluation in evaluations:
+        by_topic.setdefault(evaluation.result.topic_key, []).append(evaluation)
+    return [group for group in by_topic.values() if len(group) > 1 and group[0].metas]
 
 
 def rankings_of(compared: Sequence[Evaluation]) -> Iterator[Ranking]:
-    first = compared[0].result
-    for meta, places in zip(compared[0].metas, ranks(_scores(compared)).tolist(), strict=True):
+    """Rank one topic's models under each meta-metric."""
+    topic, models = compared[0].result.topic_fields(), _model_names(compared)
+    for meta, row in zip(compared[0].metas, ranks(_score_matrix(compared)).tolist(), strict=True):
         by_model = {
-            entry.result.model: None if math.isnan(place) else int(place)
-            for entry, place in zip(compared, places, strict=True)
+            model: None if math.isnan(rank) else int(rank)
+            for model, rank in zip(models, row, strict=True)
         }
-        yield Ranking(**first.topic_fields(), meta=meta.name, ranks=by_model)
+        yield Ranking(**topic, meta=meta.name, ranks=by_model)
 
 
 def comparisons_of(
     topics: Sequence[Sequence[Evaluation]], table: Table, settings: Settings
 ) -> tuple[ModelComparison, ...]:
-    """One for each set of `compared_models`, all within strata or all over everyone."""
-    is_of_everyone = any(not compared[0].result.stratum for compared in topics)
-    more_accurate = _clearly_more_accurate(table, settings) if is_of_everyone else None
-    misleading = _by_missing_more(table, more_accurate or ())
+    """Compare each group from `compared_models`. Either all the groups are in strata, or none."""
+    is_unstratified = any(not compared[0].result.stratum for compared in topics)
+    more_accurate = _test_accuracies(table, settings) if is_unstratified else None
+    misleading = _misleading_accuracy_leads(table, more_accurate or ())
     return tuple(
         _compare(compared, table, settings, more_accurate, misleading) for compared in topics
     )
@@ -235,30 +89,38 @@ def _compare(
     more_accurate: tuple[MoreAccurate, ...] | None,
     accurate_by_missing_more: tuple[MoreAccurate, ...],
 ) -> ModelComparison:
-    first, metas = compared[0].result, compared[0].metas
-    names, models = [meta.name for meta in metas], [entry.result.model for entry in compared]
-    scores = _scores(compared)
-    places = ranks(scores)
-    winners = _winners(names, models, places)
-    decided = ~np.isnan(places).all(axis=1)
-    unbeaten = (places[decided] == 1).all(axis=0) & decided.any()
+    """Compare one topic's models."""
+    metas, models = compared[0].metas, _model_names(compared)
+    every_rates = [evaluation.rates for evaluation in compared]
+    scores = _score_matrix(compared)
+    rank_matrix = ranks(scores)
+    winners = _winners(metas, models, rank_matrix)
+    is_ranking = ~np.isnan(rank_matrix).all(axis=1)
+    is_unbeaten = (rank_matrix[is_ranking] == 1).all(axis=0) & is_ranking.any()
 
-    every_rates = [entry.rates for entry in compared]
-    unsampled: str | None = Why.NO_UNCERTAINTY() if settings.uncertainty == "none" else None
-    unsampled = unsampled or why_not_resampled(table, every_rates)
-    shares = {} if unsampled else first_place_shares(table, every_rates, metas, settings.seed)
+    if settings.uncertainty == "none":
+        not_resampled: str | None = Why.NO_UNCERTAINTY()
+    else:
+        not_resampled = why_not_resampled(table, every_rates)
+    share_first = {}
+    if not not_resampled:
+        for name, shares in first_place_shares(table, every_rates, metas, settings.seed).items():
+            share_first[name] = dict(zip(models, shares.tolist(), strict=True))
+
     changes = ModelChanges(compared, table, settings)
     comparison = ModelComparison(
-        **first.topic_fields(),
-        accuracy={entry.result.model: accuracy_of(table, entry.rates) for entry in compared},
+        **compared[0].result.topic_fields(),
+        accuracy={rates.model: accuracy_of(table, rates) for rates in every_rates},
         share_selected={rates.model: share_selected(table, rates) for rates in every_rates},
         winners=winners,
         constant=tuple(
-            r.model for r in every_rates if constant_decision(table, r.model, r.places_in_table)
+            rates.model
+            for rates in every_rates
+            if constant_decision(table, rates.model, rates.places_in_table)
         ),
-        unscored=tuple(compress(models, np.isnan(places).sum(axis=0) == len(metas))),
-        incomplete=_incomplete(table, every_rates),
-        unbeaten=tuple(compress(models, unbeaten)),
+        unscored=tuple(compress(models, np.isnan(rank_matrix).all(axis=0))),
+        incomplete=_incomplete_models(table, every_rates),
+        unbeaten=tuple(compress(models, is_unbeaten)),
         baseline=changes.baseline,
         differences=changes.differences,
         clearly_fairer=changes.clearly_fairer(),
@@ -267,44 +129,110 @@ def _compare(
         subgroup_changes=changes.subgroup_changes,
         levelled_down=changes.levelled_down(),
         may_level_down=changes.may_level_down(),
-        reversals=tuple(_reversals(compared, scores, places)),
-        kendall_tau={
-            name: {
-                other: None if math.isnan(tau) else tau
-                for other, tau in zip(names, row, strict=True)
-            }
-            for name, row in zip(names, kendall_taus(scores).tolist(), strict=True)
-        },
-        share_first={
-            name: dict(zip(models, own.tolist(), strict=True)) for name, own in shares.items()
-        },
-        share_first_undefined=unsampled,
-        by_min_size=tuple(_at_other_min_sizes(compared, winners)),
+        reversals=tuple(_reversals(compared, scores, rank_matrix)),
+        kendall_tau=_kendall_table(metas, scores),
+        share_first=share_first,
+        share_first_undefined=not_resampled,
+        by_min_size=tuple(_winners_at_other_min_sizes(compared, winners)),
     )
     return _without_leads(comparison) if comparison.incomplete else comparison
 
 
-def _incomplete(table: Table, every_rates: Sequence[Disaggregated]) -> tuple[str, ...]:
-    """The models that lack values for clearly more of some subgroup, or of all, than another."""
-    counts = np.stack([_blanks_and_people(table, rates) for rates in every_rates], axis=1)
-    # Each is shaped (model, subgroup), with everyone as one more subgroup.
-    blanks, people = np.concatenate([counts, counts.sum(axis=2, keepdims=True)], axis=2)
-    fewest = blanks.min(axis=0)
-    allowed = np.maximum(MAX_MISSING_SHARE * people, _BEYOND_CHANCE * np.sqrt(blanks + fewest))
-    lacks_more = (blanks - fewest > allowed).any(axis=1)
-    return tuple(rates.model for rates in compress(every_rates, lacks_more))
+def _model_names(compared: Sequence[Evaluation]) -> list[str]:
+    return [evaluation.result.model for evaluation in compared]
 
 
-def _blanks_and_people(table: Table, rates: Disaggregated) -> Floats:
-    """Shaped (2, subgroup). A rate's own left-out rows also depend on the labels."""
+def _score_matrix(compared: Sequence[Evaluation]) -> Floats:
+    """The scores, shaped (meta-metric, model), with NaN where a score is undefined."""
+    by_model = [[score.value for score in evaluation.result.scores] for evaluation in compared]
+    return np.array(by_model, float).T
+
+
+def _winners(
+    metas: Sequence[MetaMetric], models: Sequence[str], rank_matrix: Floats
+) -> dict[str, tuple[str, ...]]:
+    """The models of rank 1 under each meta-metric. The ranks are shaped (meta-metric, model)."""
+    return {
+        meta.name: tuple(compress(models, row == 1))
+        for meta, row in zip(metas, rank_matrix, strict=True)
+    }
+
+
+def _kendall_table(
+    metas: Sequence[MetaMetric], scores: Floats
+) -> dict[str, dict[str, float | None]]:
+    """Kendall's τ-b between every two meta-metrics, with None where it is undefined."""
+    names, table = [meta.name for meta in metas], {}
+    for name, row in zip(names, kendall_taus(scores).tolist(), strict=True):
+        taus = [None if math.isnan(tau) else tau for tau in row]
+        table[name] = dict(zip(names, taus, strict=True))
+    return table
+
+
+def _test_accuracies(table: Table, settings: Settings) -> tuple[MoreAccurate, ...]:
+    """Find the significant differences in accuracy, by McNemar's test over all the strata."""
+    if not table.design.labelled or settings.uncertainty == "none":
+        return ()
+    everyone = table.roll_up(control=()) if table.design.control else table
+    accuracies = rates_of(everyone, [ACCURACY], alpha=settings.alpha)
+    models = [settings.evidence(rates) for rates in accuracies if rates.overall is not None]
+    testable = [model for model in models if not model.sampling.unavailable_reason]
+    # The choice of a model rests on the tests of fairness too, so these tests get half of α.
+    pairs = significantly_higher_pairs(everyone, testable, settings.alpha / 2)
+    return tuple(MoreAccurate(*pair) for pair in pairs)
+
+
+def _misleading_accuracy_leads(
+    table: Table, leads: Sequence[MoreAccurate]
+) -> tuple[MoreAccurate, ...]:
+    """Find the leads in accuracy that mostly reward missing the rarer outcome.
+
+    In such a lead, the less accurate model has the higher balanced accuracy (the mean of the true
+    positive and true negative rates), yet is no more accurate than always predicting the majority.
+    """
+    if table.design.multiclass:
+        return ()
+    balanced_accuracy, beats_majority = {}, {}
+    for model in {name for lead in leads for name in (lead.model, lead.than)}:
+        # The weighted confusion matrix of everyone, shaped (label, decision).
+        confusion = table.confusion(model)[WEIGHT, :, 0, :MISSING, :MISSING].sum(axis=0)
+        by_label = confusion.sum(axis=1)
+        balanced_accuracy[model] = divide(confusion.diagonal(), by_label).mean()
+        beats_majority[model] = confusion.trace() > by_label.max()
+    return tuple(
+        lead
+        for lead in leads
+        if balanced_accuracy[lead.model] < balanced_accuracy[lead.than]
+        and not beats_majority[lead.than]
+    )
+
+
+def _incomplete_models(table: Table, every_rates: Sequence[Disaggregated]) -> tuple[str, ...]:
+    """Find the models with clearly more missing values than another, in a subgroup or overall.
+
+    With m missing values against the fewest m₀ of any model, the excess m − m₀ must be over both
+    `MAX_MISSING_SHARE` of the people and four Poisson standard errors, 4·√(m + m₀).
+    """
+    counts = np.stack([_missing_and_total(table, rates) for rates in every_rates], axis=1)
+    # Both are shaped (model, subgroup), with everyone as one more subgroup.
+    missing, total = np.concatenate([counts, counts.sum(axis=2, keepdims=True)], axis=2)
+    fewest = missing.min(axis=0)
+    noise = _MISSING_STANDARD_ERRORS * np.sqrt(missing + fewest)
+    is_incomplete = (missing - fewest > np.maximum(MAX_MISSING_SHARE * total, noise)).any(axis=1)
+    return tuple(rates.model for rates in compress(every_rates, is_incomplete))
+
+
+def _missing_and_total(table: Table, rates: Disaggregated) -> Floats:
+    """Count each subgroup's people with a missing value, and in all, shaped (2, subgroup)."""
     if not rates.metric.is_rate:
         return np.stack([rates.people_left_out, rates.people + rates.people_left_out])
+    # A rate's left-out rows also depend on the labels, so this counts missing decisions instead.
     by_decision = table.confusion(rates.model, rates.places_in_table)[PEOPLE, :, 0].sum(axis=1)
     return np.stack([by_decision[:, MISSING], by_decision.sum(axis=1)])
 
 
 def _without_leads(comparison: ModelComparison) -> ModelComparison:
-    """A model that leaves its refusals blank would otherwise seem the fairer and more accurate."""
+    """Remove every lead, since a model that leaves its refusals blank would seem the better."""
     return replace(
         comparison,
         clearly_fairer=(),
@@ -318,111 +246,81 @@ def _without_leads(comparison: ModelComparison) -> ModelComparison:
     )
 
 
-def _by_missing_more(table: Table, leads: Sequence[MoreAccurate]) -> tuple[MoreAccurate, ...]:
-    """The leads over a model that has the higher balanced accuracy, and yet is no more accurate
-    than one decision for all. Accuracy then rewards little but missing the rarer outcome.
-    """
-    if table.design.multiclass:
-        return ()
-    balanced_accuracy, beats_a_constant = {}, {}
-    for model in {name for lead in leads for name in (lead.model, lead.than)}:
-        confusion = table.confusion(model)[WEIGHT, :, 0, :MISSING, :MISSING].sum(axis=0)
-        by_label = confusion.sum(axis=1)
-        balanced_accuracy[model] = divide(confusion.diagonal(), by_label).mean()
-        beats_a_constant[model] = confusion.trace() > by_label.max()
-    return tuple(
-        lead
-        for lead in leads
-        if balanced_accuracy[lead.model] < balanced_accuracy[lead.than]
-        and not beats_a_constant[lead.than]
-    )
-
-
-def _scores(compared: Sequence[Evaluation]) -> Floats:
-    """Shaped (meta-metric, model), with NaN for undefined."""
-    return np.array([[score.value for score in e.result.scores] for e in compared], float).T
-
-
-def _winners(
-    names: Sequence[str], models: Sequence[str], places: Floats
-) -> dict[str, tuple[str, ...]]:
-    return {
-        name: tuple(models[index] for index in np.flatnonzero(row == 1).tolist())
-        for name, row in zip(names, places, strict=True)
-    }
-
-
-def _clearly_more_accurate(table: Table, settings: Settings) -> tuple[MoreAccurate, ...]:
-    if not table.design.labelled or settings.uncertainty == "none":
-        return ()
-    everyone = table.roll_up(control=()) if table.design.control else table
-    accuracies = rates_of(everyone, [ACCURACY], alpha=settings.alpha)
-    models = [settings.evidence(rates) for rates in accuracies if rates.overall is not None]
-    tested = [model for model in models if not model.sampling.unavailable_reason]
-    # The choice of a model rests on the tests of fairness too, which take the rest of α.
-    pairs = significantly_higher_pairs(everyone, tested, settings.alpha / 2)
-    return tuple(MoreAccurate(*pair) for pair in pairs)
-
-
 def _reversals(
-    compared: Sequence[Evaluation], scores: Floats, places: Floats
+    compared: Sequence[Evaluation], scores: Floats, rank_matrix: Floats
 ) -> Iterator[Reversal]:
+    """Find the pairs of models that one meta-metric orders one way, and another the other way.
+
+    For each order, the strongest meta-metric is the one with the lowest ratio of the two scores.
+    Its scores are split by subgroup, to name the subgroups that add most to the difference. The
+    scores and the ranks are shaped (meta-metric, model).
+    """
     metas, subgroups = compared[0].metas, compared[0].rates.subgroups
     names = [meta.name for meta in metas]
 
     @cache
-    def parts(meta: int, model: int) -> Floats:
+    def contributions(meta: int, model: int) -> Floats:
         return compared[model].score_by_subgroup(metas[meta])
 
-    def preferences(fairer: int, others: Indices) -> Iterator[Preference]:
-        agreeing = places[:, fairer, None] < places[:, others]
-        ratios = np.full(agreeing.shape, np.inf)
-        np.divide(scores[:, fairer, None], scores[:, others], out=ratios, where=agreeing)
-        keenest, pairs = ratios.argmin(axis=0).tolist(), others.tolist()
-        excess = np.array([parts(*each) for each in zip(keenest, pairs, strict=True)])
-        excess -= np.array([parts(meta, fairer) for meta in keenest])
-        largest = np.argsort(-excess, kind="stable")[:, :MOST_BLAMED]
-        # Those that add at least a third as much as the first.
-        blamed = (excess > excess.max(axis=1, keepdims=True, initial=0) / 3).sum(axis=1)
-        for row, (meta, agree) in enumerate(zip(keenest, agreeing.T.tolist(), strict=True)):
-            ordered = dict.fromkeys([names[meta], *compress(names, agree)])
-            because = tuple(map(subgroups.named, largest[row, : blamed[row]].tolist()))
-            yield Preference(compared[fairer].result.model, tuple(ordered), because)
+    def preferences(model: int, rivals: Indices) -> Iterator[Preference]:
+        """Why `model` is preferred to each rival. All the rivals go at once, for speed."""
+        prefers = rank_matrix[:, model, None] < rank_matrix[:, rivals]  # (meta-metric, rival)
+        ratios = np.full(prefers.shape, np.inf)
+        np.divide(scores[:, model, None], scores[:, rivals], out=ratios, where=prefers)
+        strongest = ratios.argmin(axis=0).tolist()
+        # How much more each subgroup adds to the rival's score, shaped (rival, subgroup).
+        excess = np.array(
+            [
+                contributions(meta, rival) - contributions(meta, model)
+                for meta, rival in zip(strongest, rivals.tolist(), strict=True)
+            ]
+        )
+        largest = np.argsort(-excess, kind="stable")[:, :_MAX_SUBGROUPS_BEHIND_A_REVERSAL]
+        # A subgroup is named only if it adds over a third as much as the first.
+        n_named = (excess > excess.max(axis=1, keepdims=True, initial=0) / 3).sum(axis=1)
+        for row, is_preferring in enumerate(prefers.T.tolist()):
+            preferring = dict.fromkeys([names[strongest[row]], *compress(names, is_preferring)])
+            because_of = tuple(map(subgroups.named, largest[row, : n_named[row]].tolist()))
+            yield Preference(compared[model].result.model, tuple(preferring), because_of)
 
-    beats: NDArray[np.bool_] = np.logical_or.reduce(places[:, :, None] < places[:, None])
-    found: dict[tuple[int, int], Preference] = {}
+    # beats[i, j] says that some meta-metric ranks model i before model j.
+    beats: NDArray[np.bool_] = np.logical_or.reduce(rank_matrix[:, :, None] < rank_matrix[:, None])
+    by_pair: dict[tuple[int, int], Preference] = {}
     for model in range(len(compared)):
-        if len(others := np.flatnonzero(beats[model] & beats[:, model])):
-            keys = ((model, other) for other in others.tolist())
-            found.update(zip(keys, preferences(model, others), strict=True))
-    return (Reversal(own, found[b, a]) for (a, b), own in found.items() if a < b)
+        rivals = np.flatnonzero(beats[model] & beats[:, model])
+        if len(rivals):
+            for rival, preference in zip(rivals.tolist(), preferences(model, rivals), strict=True):
+                by_pair[model, rival] = preference
+    for model, rival in by_pair:
+        if model < rival:
+            yield Reversal(by_pair[model, rival], by_pair[rival, model])
 
 
-def _at_other_min_sizes(
+def _winners_at_other_min_sizes(
     compared: Sequence[Evaluation], winners: Mapping[str, tuple[str, ...]]
 ) -> Iterator[WinnersAt]:
-    """The winners at each usual `min_size` that changes who takes part."""
-    metas, models = compared[0].metas, [entry.result.model for entry in compared]
-    seen = [[len(entry.rates.included) for entry in compared]]
-    for min_size in OTHER_MIN_SIZES:
-        every_rates = [replace(entry.rates, min_size=min_size) for entry in compared]
-        taking_part = [len(rates.included) for rates in every_rates]
-        if taking_part in seen or max(taking_part) < 2:
+    """Rank the models again at each usual `min_size` that changes which subgroups are included."""
+    metas, models = compared[0].metas, _model_names(compared)
+    seen = [[len(evaluation.rates.included) for evaluation in compared]]
+    for min_size in _OTHER_MIN_SIZES:
+        every_rates = [replace(evaluation.rates, min_size=min_size) for evaluation in compared]
+        n_included = [len(rates.included) for rates in every_rates]
+        if n_included in seen or max(n_included) < 2:
             continue
-        seen.append(taking_part)
-        scores = np.array([[_score(rates, meta) for rates in every_rates] for meta in metas], float)
-        there = _winners(list(winners), models, ranks(scores))
-        # A meta-metric that tied all the models had no winner to change.
+        seen.append(n_included)
+        scores = [[_score_or_none(rates, meta) for rates in every_rates] for meta in metas]
+        new_winners = _winners(metas, models, ranks(np.array(scores, float)))
+        # A winner has changed only if there are winners at both sizes, and none in common.
         changed = tuple(
             name
-            for name, now in there.items()
-            if now and winners[name] and not set(now) & set(winners[name])
+            for name, new in new_winners.items()
+            if new and winners[name] and set(new).isdisjoint(winners[name])
         )
-        yield WinnersAt(min_size, there, changed)
+        yield WinnersAt(min_size, new_winners, changed)
 
 
-def _score(rates: Disaggregated, meta: MetaMetric) -> float | None:
+def _score_or_none(rates: Disaggregated, meta: MetaMetric) -> float | None:
     try:
         return rates.for_meta_metrics([meta]).score(meta)[0]
-    except FairsectError:  # OWA weights fit only one number of subgroups.
+    except FairsectError:  # An ordered weighted average fits only one number of subgroups.
         return None

@@ -1,21 +1,23 @@
-"""What a comparison of models finds. The fields are keys of the audit's JSON."""
+"""What a comparison of models finds. The fields are keys of the audit's JSON.
+
+There is one `ModelComparison` for each topic (a base metric, stratum and class) that at least two
+models share. In the field names, "clearly" means statistically significant. The functions at the
+end look up the other parts of an audit that belong to a comparison.
+"""
 
 from dataclasses import dataclass
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import find_position
 from fairsect.analyses.scores.results import ScoreAudit
-from fairsect.auditing.results import Score
+from fairsect.auditing.results import Result, Score
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Topic
-
-# MERGED from auditing.comparison_results:
-# What a comparison of models finds. The fields are keys of the audit's JSON.
 
 
 @dataclass(frozen=True)
 class Ranking(Topic):
-    """The models under one meta-metric. Rank 1 is the fairest; an undefined score has none."""
+    """The models' ranks under one meta-metric. 1 is the fairest, and None an undefined score."""
 
     meta: str
     ranks: dict[str, int | None]
@@ -23,9 +25,10 @@ class Ranking(Topic):
 
 @dataclass(frozen=True)
 class ScoreDifference:
-    """The model's score minus the baseline's: above 0, the model is less fair.
+    """A model's score minus the baseline's. Above 0, the model is less fair.
 
-    An interval that is not `paired` is the wider kind, and `interval_note` says why.
+    A `paired` interval uses the two models' joint decisions. An unpaired interval is usually wider,
+    and `interval_note` says why it was used. `undefined` says why there is no value.
     """
 
     meta: str
@@ -40,7 +43,7 @@ class ScoreDifference:
 
 @dataclass(frozen=True)
 class ClearlyFairer:
-    """Two models for which the interval of the difference leaves out 0."""
+    """Two models whose difference in one meta-metric has an interval that excludes 0."""
 
     meta: str
     fairer: str
@@ -49,7 +52,7 @@ class ClearlyFairer:
 
 @dataclass(frozen=True)
 class MoreAccurate:
-    """A model whose accuracy is higher `than` another's by more than chance."""
+    """A `model` whose accuracy is significantly higher `than` another's."""
 
     model: str
     than: str
@@ -57,7 +60,7 @@ class MoreAccurate:
 
 @dataclass(frozen=True)
 class SubgroupChange:
-    """A subgroup's rate under the model, minus that under the baseline."""
+    """A subgroup's rate under the model, minus its rate under the baseline."""
 
     key: NamedKey
     value: float
@@ -67,7 +70,10 @@ class SubgroupChange:
 
 @dataclass(frozen=True)
 class SubgroupChanges:
-    """The subgroups whose rate clearly changes. Where neither side is worse, they have `moved`."""
+    """The subgroups whose rate changes significantly from the baseline to the model.
+
+    They have `gained` or `lost` if the base metric has a worse side, and otherwise `moved`.
+    """
 
     model: str
     baseline: str
@@ -78,7 +84,7 @@ class SubgroupChanges:
 
 @dataclass(frozen=True)
 class LevelledDown:
-    """A model that scores better `than` another only because subgroups are worse off under it."""
+    """A `model` that beats another under some `metas` by making subgroups worse off."""
 
     model: str
     than: str
@@ -87,9 +93,12 @@ class LevelledDown:
 
 @dataclass(frozen=True)
 class Preference:
-    """The meta-metrics that prefer `model` to another, the keenest first, and that one's reasons.
+    """One side of a `Reversal`.
 
-    `because_of` are the subgroups that add most to the other model's score.
+    Attributes:
+        model: The preferred model.
+        metas: The meta-metrics that prefer it, starting with the one that does so most strongly.
+        because_of: The subgroups that add most to the other model's excess under that meta-metric.
     """
 
     model: str
@@ -99,7 +108,7 @@ class Preference:
 
 @dataclass(frozen=True)
 class Reversal:
-    """Two models that some meta-metrics put in one order, and some in the other."""
+    """Two models that some meta-metrics put in one order, and others in the opposite order."""
 
     first: Preference
     second: Preference
@@ -107,7 +116,7 @@ class Reversal:
 
 @dataclass(frozen=True)
 class WinnersAt:
-    """Each meta-metric's winners at another `min_size`, and those whose winner has `changed`."""
+    """Each meta-metric's winners at another `min_size`, and the meta-metrics with a new winner."""
 
     min_size: int
     winners: dict[str, tuple[str, ...]]
@@ -116,30 +125,49 @@ class WinnersAt:
 
 @dataclass(frozen=True)
 class ModelComparison(Topic):
-    """How far the meta-metrics agree on the models, for one metric, stratum and class."""
+    """The models compared under one base metric, stratum and class.
+
+    Attributes:
+        accuracy: Each model's accuracy, or None without labels. Its keys are the models compared.
+        share_selected: Each model's share of positive decisions.
+        winners: For each meta-metric, the models with the lowest score.
+        constant: The models that give everyone the same decision, which is equal but useless.
+        unscored: The models with no defined score.
+        incomplete: The models that have significantly more missing values than another model. If
+            there are any, no lead of any kind is reported.
+        unbeaten: The models that rank first under every meta-metric that has a defined score.
+        baseline: The model that `--baseline` names, if it is among these.
+        differences: The differences in score, for each meta-metric and each listed pair.
+        clearly_fairer: The significant differences in score.
+        clearly_more_accurate: The significant differences in accuracy, or None within a stratum,
+            where they are not tested.
+        accurate_by_missing_more: Those leads in accuracy that come from missing more of a rare
+            outcome, and so are no advantage.
+        subgroup_changes: The subgroups that gain and lose, for each listed pair.
+        levelled_down: The leads in score that come from making subgroups worse off.
+        may_level_down: If the decision's direction is unknown, the leads that would be levelling
+            down under one of the two directions.
+        reversals: The pairs of models on whose order the meta-metrics disagree.
+        kendall_tau: Kendall's τ-b between every two meta-metrics' rankings.
+        share_first: By meta-metric, the share of bootstrap resamples in which a model ranks first.
+        share_first_undefined: Why there was no bootstrap.
+        by_min_size: The winners at other values of `min_size`.
+    """
 
     accuracy: dict[str, float | None]
     share_selected: dict[str, float | None]
     winners: dict[str, tuple[str, ...]]
-    # The models that give everyone the same decision, which is fair but useless.
     constant: tuple[str, ...]
-    # The models with no defined score.
     unscored: tuple[str, ...]
-    # The models that lack clearly more values than another does. With any, no lead is clear.
     incomplete: tuple[str, ...]
-    # The models that rank first under every meta-metric.
     unbeaten: tuple[str, ...]
-    # The model that --baseline names, if it is among these.
     baseline: str | None
     differences: tuple[ScoreDifference, ...]
     clearly_fairer: tuple[ClearlyFairer, ...]
-    # None within a stratum, where the accuracies are not tested.
     clearly_more_accurate: tuple[MoreAccurate, ...] | None
-    # Those of them that come of missing more of a rare outcome, and so are no advantage.
     accurate_by_missing_more: tuple[MoreAccurate, ...]
     subgroup_changes: tuple[SubgroupChanges, ...]
     levelled_down: tuple[LevelledDown, ...]
-    # Where the direction is unknown: what would be levelling down under one of the two.
     may_level_down: tuple[LevelledDown, ...]
     reversals: tuple[Reversal, ...]
     kendall_tau: dict[str, dict[str, float | None]]
@@ -148,22 +176,45 @@ class ModelComparison(Topic):
     by_min_size: tuple[WinnersAt, ...]
 
 
-def rankings_in(audit: "ComparisonAudit", comparison: ModelComparison) -> list[Ranking]:
-    return [each for each in audit.rankings if each.topic_key == comparison.topic_key]
-
-
-def scores_by_model(
-    audit: "ComparisonAudit", comparison: ModelComparison, meta: str
-) -> dict[str, Score]:
-    find_position(meta, list(comparison.winners), "meta-metric")
-    compared = (result for result in audit.results if result.topic_key == comparison.topic_key)
-    return {result.model: s for result in compared for s in result.scores if s.meta == meta}
-
-
 class ComparisonAudit(ScoreAudit):
-    """An audit with its comparisons of models, which are empty for one model."""
+    """An audit with its comparisons of models, which are empty if it has only one model.
+
+    Attributes:
+        rankings: One for each comparison and meta-metric.
+        comparisons: One for each topic. With controls, each is within a stratum.
+        pooled_comparisons: With controls, the comparisons of the like-for-like results.
+    """
 
     rankings: tuple[Ranking, ...]
     comparisons: tuple[ModelComparison, ...]
-    # With controls: the comparisons of the like-for-like results.
     pooled_comparisons: tuple[ModelComparison, ...] | None
+
+
+def compared_names(audit: ComparisonAudit) -> list[str]:
+    """Every model that is in some comparison."""
+    names = (model for comparison in audit.comparisons for model in comparison.accuracy)
+    return list(dict.fromkeys(names))
+
+
+def rankings_in(audit: ComparisonAudit, comparison: ModelComparison) -> list[Ranking]:
+    """A comparison's ranking under each meta-metric."""
+    return [ranking for ranking in audit.rankings if ranking.topic_key == comparison.topic_key]
+
+
+def results_by_model(audit: ComparisonAudit, comparison: ModelComparison) -> dict[str, Result]:
+    """Each compared model's result."""
+    topic = comparison.topic_key
+    return {result.model: result for result in audit.results if result.topic_key == topic}
+
+
+def scores_by_model(
+    audit: ComparisonAudit, comparison: ModelComparison, meta: str
+) -> dict[str, Score]:
+    """Each compared model's score under one meta-metric."""
+    find_position(meta, list(comparison.winners), "meta-metric")  # Refuses an unknown name.
+    return {
+        model: score
+        for model, result in results_by_model(audit, comparison).items()
+        for score in result.scores
+        if score.meta == meta
+    }

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from fairsect._core.text import as_tuple, counted
 from fairsect.analyses.audit import answer as audit_answer
-from fairsect.analyses.comparison.choice import shares_metric_with_other_models
+from fairsect.analyses.comparison.findings import shares_metric_with_other_models
 from fairsect.analyses.gate import findings, reasons
 from fairsect.analyses.gate.case_answer import CaseAnswer
 from fairsect.analyses.gate.findings import HarmInCase, result_of

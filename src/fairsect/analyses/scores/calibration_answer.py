@@ -55,7 +55,7 @@ _KIND_LABELS = {
     "uneven": "off at some scores",
 }
 _NEXT_STEPS = {
-    CalibrationAdvice.REVERSE_THE_SCORE: "Turn the score or the label round, and audit again.",
+    CalibrationAdvice.REVERSE_THE_SCORE: "Reverse the score or the label, and audit again.",
     CalibrationAdvice.DO_NOT_ACT_UNTESTED: (
         "Do not act on these figures alone, since they could be chance."
     ),

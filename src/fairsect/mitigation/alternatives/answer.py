@@ -9,7 +9,7 @@ any limit, and the rule that made the choice. `findings` decides which of these 
 from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted, quote
-from fairsect.analyses.comparison.answer import harms
+from fairsect.analyses.comparison.shared_points import subgroups_behind
 from fairsect.auditing.impact import is_below_four_fifths
 from fairsect.meta.box import Interval
 from fairsect.mitigation.alternatives import findings
@@ -158,7 +158,7 @@ def _evidence(record: Alternatives, options: RenderOptions) -> Iterator[KeyPoint
             yield KeyPoint("Who gains and loses", changes)
     if record.audit:
         # The audit's last model is the chosen one, if there is one.
-        yield from harms([record.audit.results[-1].model], record.audit, options)
+        yield from subgroups_behind([record.audit.results[-1].model], record.audit, options)
     if caveat := _direction_caveat(record):
         yield KeyPoint("Who is harmed", caveat)
 
