@@ -70,7 +70,7 @@ def test_a_fair_model_seldom_has_a_clear_one():
     sizes = np.tile([300, 60, 12, 280, 50, 8], 600)
     frame = counts(keys, rng.binomial(sizes, 0.3), sizes, ["run", "sex", "race"])
     report = fairsect.audit(frame, **OPTIONS, control="run", subsets="none", uncertainty="none")
-    alarms = sum(each.most_affected.clear for each in report.results)
+    alarms = sum(result.most_affected.clear for result in report.results)
     assert binomtest(alarms, 600, 0.05, alternative="greater").pvalue > 0.05
 
 
@@ -88,7 +88,7 @@ def test_an_intersection_that_its_attributes_hide(selected, sizes, is_hidden):
     assert bool(hidden) == is_hidden
     if hidden:
         assert hidden.group.key == {"sex": "F", "race": "B"}
-        assert [(each.key, each.value) for each in hidden.alone] == [
+        assert [(group.key, group.value) for group in hidden.alone] == [
             ({"sex": "F"}, pytest.approx(sum(selected[:2]) / sum(sizes[:2]))),
             ({"race": "B"}, pytest.approx(sum(selected[1::2]) / sum(sizes[1::2]))),
         ]

@@ -17,6 +17,7 @@ from samples import (
 
 import fairsect
 from fairsect import FairsectError
+from fairsect._core.reasons import Why
 
 
 def worked(meta):
@@ -25,7 +26,7 @@ def worked(meta):
 
 
 def named(items, field):
-    return {"".join(each.key.values()): getattr(each, field) for each in items}
+    return {"".join(item.key.values()): getattr(item, field) for item in items}
 
 
 @pytest.mark.parametrize(
@@ -90,8 +91,8 @@ def test_bias_amplification_pairs_each_model_and_stratum_with_its_own_labels():
     frame = rows("a: 11 11 01 00; b: 11 10 00 00; a: 11 11 10 00; b: 11 01 00 00")
     frame = frame.assign(c=["x"] * 8 + ["z"] * 8, q=frame.y)
     report = audit(frame, prediction=["p", "q"], control="c", meta="differential-fairness")
-    selections = [each for each in report.results if each.metric == "selection_rate"]
-    amplifications = [each.scores[0].bias_amplification.value for each in selections]
+    selections = [result for result in report.results if result.metric == "selection_rate"]
+    amplifications = [selection.scores[0].bias_amplification.value for selection in selections]
     assert amplifications == pytest.approx([math.log(3), -math.log(3), 0, 0])
 
 
@@ -114,7 +115,7 @@ class TestSetOfDistributions:
     def test_undefined_in_one_table_is_undefined(self):
         found = fairsect.differential_fairness([self.table([2, 4, 6]), self.table([4], "a")])
         assert (found.value, found.table) == (None, 1)
-        assert "only one subgroup" in found.undefined
+        assert Why.ONE_SUBGROUP.explains(found.undefined)
 
     def test_rows_are_not_tables(self):
         with pytest.raises(FairsectError, match="tabulate"):

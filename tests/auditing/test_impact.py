@@ -8,6 +8,7 @@ import pytest
 from samples import audit, by_key, counts, result
 from scipy import optimize, stats
 
+from fairsect._core.reasons import Why
 from fairsect.inference import two_proportions as ratios
 from fairsect.inference.two_proportions import fisher_p_values
 
@@ -74,7 +75,7 @@ class TestTheReference:
     def test_no_value_of_it_is_unknown(self):
         frame = table({("F", None): (9, 10), ("M", None): (2, 10)}, ("g", "h"))
         found = result(report(frame, sensitive=["g", "h"]))
-        assert found.impact_reference.undefined == "every subgroup has an unknown value"
+        assert Why.ALL_UNKNOWN.explains(found.impact_reference.undefined)
         assert found.subsets[0].impact_reference.key == {"g": "F"}
 
     def test_is_not_one_lucky_person(self):
@@ -140,8 +141,9 @@ class TestTheReference:
             ("y", "c"): (9, 50),
         }
         x, y = report(table(tallies, "sg"), control="s", reference="g=a").results
-        assert x.impact_reference.undefined.startswith("nobody in the reference subgroup gets")
-        assert y.impact_reference.undefined == "the reference subgroup takes no part here"
+        assert Why.NOBODY_FAVOURED.explains(x.impact_reference.undefined)
+        assert "the reference subgroup" in x.impact_reference.undefined
+        assert Why.NO_REFERENCE.explains(y.impact_reference.undefined)
         assert {s.impact_ratio for s in x.subgroups + y.subgroups} == {None}
 
     def test_min_size_keeps_a_subgroup_out(self):

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from media import brief
 from samples import GAP, audit, by_key, random_rows, result, tallies
 from sklearn import metrics
 
 import fairsect
+from fairsect._core.reasons import Why
 
 LENDER = pd.DataFrame(
     {"g": list("MMFF"), "p": [1, 0, 1, 0], "y": [1, None, 1, None], "n": [800, 200, 400, 600]}
@@ -22,7 +24,7 @@ def holed(seed, *columns):
 
 
 def lost(found):
-    return {each.key["g"]: (each.rows, each.people) for each in found.left_out}
+    return {loss.key["g"]: (loss.rows, loss.people) for loss in found.left_out}
 
 
 def tally(frame):
@@ -44,8 +46,10 @@ def test_error_rates_cannot_be_judged_where_only_one_decision_has_labels(metric,
     assert set(by_key(found).values()) == {None}
     assert (found.overall, found.scores[0].value) == (None, None)
     assert lost(found) == {"F": (1, 600), "M": (1, 200)}
-    for words in (" ".join(str(report).split()), report.to_html()):
-        assert "only people with a positive decision have labels" in words
+    assert Why.SELECTIVE_LABELS.explains(found.unjudged)
+    assert "positive decision" in found.unjudged
+    for words in (brief(report), report.to_html()):
+        assert Why.SELECTIVE_LABELS(only="only", decision="positive") in words
         assert "100.00%" not in words
 
 

@@ -170,7 +170,7 @@ def test_means_add_and_roll_up():
         for _, part in FRAME.groupby("y")
     ]
     assert sum(shards).roll_up("sex") == fairsect.tabulate(FRAME, sensitive="sex", **options)
-    assert [each.metric for each in fairsect.audit(shards).results] == ["log_loss", "mean=n"]
+    assert [result.metric for result in fairsect.audit(shards).results] == ["log_loss", "mean=n"]
 
 
 @pytest.mark.parametrize(

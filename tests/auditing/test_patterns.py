@@ -1,5 +1,8 @@
+"""The pattern of a disparity: isolated subgroups, blocks, a spread, or noise."""
+
 import numpy as np
 import pytest
+from media import in_order
 from samples import audit, counts, result
 
 
@@ -75,6 +78,4 @@ def test_it_is_in_the_terminal_output(run, write):
     words = run(
         "audit", write(frame.to_csv(index=False)), "--sensitive g --prediction p --count n --all"
     ).words
-    assert (
-        "Pattern: an isolated subgroup. Isolated at 10.0%: a. The other 3 are near 90.0%." in words
-    )
+    assert in_order(words, "Pattern", "isolated", "10.0%", "a", "3", "90.0%")

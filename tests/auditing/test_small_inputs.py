@@ -8,6 +8,7 @@ from samples import GAP, audit, by_key, counts, result, rows, scores, tallies
 
 import fairsect
 from fairsect import FairsectError
+from fairsect._core.reasons import Why
 
 TPR, FPR = "true_positive_rate", "false_positive_rate"
 
@@ -41,13 +42,13 @@ def test_nobody_selected():
     assert by_key(selection) == {"a": 0, "b": 0}
     assert set(scores(selection).values()) == {0}
     assert by_key(selection, "impact_ratio") == {"a": None, "b": None}
-    assert selection.impact_reference.undefined == "nobody gets the favourable decision"
+    assert selection.impact_reference.undefined == Why.NOBODY_FAVOURED(who="nobody")
 
 
 def test_one_subgroup_alone():
     report = audit(rows("a: 11 00"), meta=None)
-    assert [by_key(each) for each in report.results] == [{"a": 0.5}, {"a": 1}, {"a": 0}]
-    assert {score.value for each in report.results for score in each.scores} == {None}
+    assert [by_key(result) for result in report.results] == [{"a": 0.5}, {"a": 1}, {"a": 0}]
+    assert {score.value for result in report.results for score in result.scores} == {None}
 
 
 def test_a_missing_attribute_is_a_subgroup():
@@ -88,7 +89,7 @@ def test_a_subgroup_without_weight_is_undefined():
     selection = result(audit(rows("a: 11; b: 10; c: 11").assign(w=[1, 1, 0]), weight="w"))
     assert (by_key(selection)["c"], by_key(selection, "excluded")["c"]) == (
         None,
-        "a total weight of 0",
+        Why.NO_WEIGHT(),
     )
 
 
@@ -106,11 +107,11 @@ def test_labels_alone():
     report = audit(
         rows("a: 10 10 00; b: 01 11"), prediction=None, metric=["selection_rate", "prevalence"]
     )
-    assert [(each.model, each.metric) for each in report.results] == [
+    assert [(result.model, result.metric) for result in report.results] == [
         ("y", "selection_rate"),
         ("y", "base_rate"),
     ]
-    assert [tallies(each) for each in report.results] == [{"a": (2, 3), "b": (1, 2)}] * 2
+    assert [tallies(result) for result in report.results] == [{"a": (2, 3), "b": (1, 2)}] * 2
 
 
 def test_multiclass():
@@ -145,10 +146,10 @@ class TestReference:
         return audit(self.FRAME, label=None, count="n", meta="l1:one-vs-reference", **options)
 
     def test_it_is_undefined_in_a_stratum_that_lacks_it(self):
-        x, y = (each.scores[0] for each in self.audit(control="c", reference="G=B").results)
+        x, y = (result.scores[0] for result in self.audit(control="c", reference="G=B").results)
         assert x.value == pytest.approx(0.3 + 0.5)
-        assert [each.key["g"] for each in x.contributors] == ["c", "a"]
-        assert (y.value, y.undefined) == (None, "the reference subgroup takes no part here")
+        assert [contributor.key["g"] for contributor in x.contributors] == ["c", "a"]
+        assert (y.value, y.undefined) == (None, Why.NO_REFERENCE())
 
     @pytest.mark.parametrize(
         ("reference", "message"),

@@ -1,7 +1,10 @@
+"""The audit of each subset of the sensitive attributes."""
+
 import math
 
 import numpy as np
 import pytest
+from media import brief, in_order
 from samples import WORKED_KEYS, audit, by_key, counts, random_rows, result, scores
 
 GERRYMANDERED = counts(WORKED_KEYS, [3000, 7000, 7000, 3000], [10_000] * 4)
@@ -11,17 +14,16 @@ OPTIONS = {"sensitive": ["sex", "race"], "uncertainty": "auto"}
 def test_each_attribute_passes_alone_and_their_intersection_fails():
     report = audit(GERRYMANDERED, label=None, count="n", **OPTIONS)
     subsets = result(report).subsets
-    assert [(each.attributes, each.four_fifths) for each in subsets] == [
+    assert [(subset.attributes, subset.four_fifths) for subset in subsets] == [
         (("sex",), "met"),
         (("race",), "met"),
         (("sex", "race"), "breach"),
     ]
     whole = {"differential-fairness": math.log(7 / 3), "subgroup-fairness": 0.25 * 0.2}
-    assert [scores(each) for each in subsets] == [dict.fromkeys(whole, 0)] * 2 + [
+    assert [scores(subset) for subset in subsets] == [dict.fromkeys(whole, 0)] * 2 + [
         pytest.approx(whole)
     ]
-    words = " ".join(str(report).split())
-    assert "Each attribute meets the 80% rule alone, but sex and race together breach it." in words
+    assert in_order(brief(report), "meets", "80% rule", "alone", "sex", "race", "breach")
 
 
 def test_a_subset_is_the_audit_of_those_attributes():

@@ -5,18 +5,27 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
-from media import brief
+from media import brief, in_order
 from strata_samples import BERKELEY, COLUMNS, as_frame
 
 import fairsect
-from fairsect.analyses.like_for_like.results import ExplainedGap, StrataDisagreement
+from fairsect.analyses.like_for_like.results import ControlEffect, ExplainedGap, StrataDisagreement
 
-# What each sentence, or next step, claims.
+# The keywords of each claim that a sentence or a next step can make. These tests check that the
+# printed claims agree with each other, so they have to read the text.
 CLAIMS = {
     "none": ("none of it", "not accounted for"),
     "some": ("account for about", "account for all", "goes with c"),
     "unsettled": ("cannot tell how much", "do not take it as explained"),
     "hidden": ("hide it", "hide a gap"),
+}
+CLAIM_OF_EFFECT = {
+    ControlEffect.HIDES: "hidden",
+    ControlEffect.REVERSES: "hidden",
+    ControlEffect.ACCOUNTS_FOR_NONE: "none",
+    ControlEffect.ACCOUNTS_FOR_PART: "some",
+    ControlEffect.ACCOUNTS_FOR_MUCH: "some",
+    ControlEffect.UNSETTLED: "unsettled",
 }
 
 
@@ -58,6 +67,7 @@ def segregated(women_among_men, men_among_women):
 )
 def test_the_next_step_follows_from_what_the_control_accounts_for(strata, claim, step):
     report = audit(strata)
+    assert CLAIM_OF_EFFECT[report.pooled[0].explained.effect] == claim
     assert claims(report) == {claim}
     assert step in brief(report).split("Next:")[1]
 
@@ -93,9 +103,9 @@ def test_no_combination_contradicts_itself(
     disagreement = StrataDisagreement(0.001 if strata_disagree else 0.5, strata_disagree, ())
     result = replace(report.pooled[0], explained=gap, disagreement=disagreement)
     result = replace(result, conclusion="gap") if strata_disagree else result
-    found = claims(replace(report, pooled=(result,)))
-    assert len(found) == 1 if raw_is_clear else found <= {"hidden"}
-    if "some" in found:
+    claimed = claims(replace(report, pooled=(result,)))
+    assert len(claimed) == 1 if raw_is_clear else claimed <= {"hidden"}
+    if "some" in claimed:
         assert change in ("narrows", "reverses")
         assert adjusted_is_clear or (interval and interval[0] > -0.2)
 
@@ -109,7 +119,7 @@ def test_before_and_after_is_about_the_group_in_the_headline(options):
     [result] = report.pooled
     assert result.findings[0].key == {"g": "Unknown"}
     assert result.explained.key == result.most_affected.key == {"g": "Black"}
-    assert "Before and after allowing for c: Black is" in brief(report)
+    assert in_order(brief(report), "Before and after", "c", "Black")
 
 
 def test_a_gap_that_is_accounted_for_is_that_of_the_most_people():

@@ -2,22 +2,24 @@
 
 import json
 import pickle
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from media import brief, cards, in_order
 from samples import GAP, by_key, scores
 from statsmodels.stats.contingency_tables import StratifiedTable
 from strata_samples import BERKELEY, COLUMNS, JOBS, as_counts, as_frame, people_in_strata
 
 import fairsect
 from fairsect._core.reasons import Why
+from fairsect.analyses.audit.findings import ConclusionKind, conclusion_of
+from fairsect.analyses.like_for_like.results import ControlEffect
 
 
 def audit(data, **options):
-    """Of counts by stratum, or of one row a person."""
+    """Audit either counts by stratum, or a frame with one row for each person."""
     defaults = COLUMNS | {"meta": GAP, "subsets": "none"}
     if isinstance(data, dict):
         return fairsect.audit(as_frame(data), **defaults | options)
@@ -27,10 +29,6 @@ def audit(data, **options):
 def pooled(data, **options):
     [result] = audit(data, **options).pooled
     return result
-
-
-def words(report, **options):
-    return " ".join(report.to_text(**options).split())
 
 
 def regression(frame, outcome, weights=1.0):
@@ -62,19 +60,18 @@ def test_berkeley():
     [odd] = result.disagreement.strata
     assert (odd.stratum, odd.key) == ({"c": "A"}, {"g": "F"})
     assert odd.gap == pytest.approx(89 / 108 - 512 / 825)
-    text = words(report)
-    assert text.startswith(
-        "With the same c, the share of people who got a positive decision shows no"
-    )
-    assert "account for all of it, but only on average" in text
+    assert gap.effect is ControlEffect.ACCOUNTS_FOR_MUCH
+    assert conclusion_of(result).kind is ConclusionKind.STRATA_DISAGREE
+    assert in_order(brief(report), "F", "14.2 points below", "1.8 points above")
+    assert "only on average" in brief(report)
 
 
 def test_a_gap_too_small_to_see_in_any_of_thirty_jobs(jobs):
     [result] = jobs.pooled
-    assert not any(finding.clear for each in jobs.results for finding in each.findings)
+    assert not any(finding.clear for result in jobs.results for finding in result.findings)
     assert by_key(result) == pytest.approx({"M": 0.5, "F": 0.35})
     assert result.test.statistic == pytest.approx(26.93, abs=5e-3)
-    assert [(each.key, each.clear) for each in result.findings] == [({"g": "F"}, True)]
+    assert [(finding.key, finding.clear) for finding in result.findings] == [({"g": "F"}, True)]
     assert (result.explained.share, result.disagreement.clear) == (pytest.approx(0), False)
     [score] = result.scores
     assert 0.05 < score.interval[0] < 0.15 < score.interval[1] < 0.25
@@ -83,25 +80,25 @@ def test_a_gap_too_small_to_see_in_any_of_thirty_jobs(jobs):
 
 
 def test_the_strata_do_not_bury_it(jobs):
-    brief = jobs.to_text()
-    assert words(jobs).startswith(
-        "With the same c, people whose g is F got a positive decision less"
-    )
-    assert len(brief.splitlines()) < 45
-    assert "job 17" not in brief
+    lines = jobs.to_text().splitlines()
+    assert in_order(lines[0], "same c", "g", "F", "less")
+    assert len(lines) < 45
+    assert "job 17" not in brief(jobs)
     assert "job 17" in jobs.to_text(all=True)
 
 
 def test_the_page_leads_with_it():
     page = audit({name: {"M": (50, 100), "F": (35, 100)} for name in "ABCD"}).to_html()
-    assert re.search(r'class="card alert">\s*<h\d>With the same c, people whose g is F', page)
+    tone, headline, _ = cards(page)[0]
+    assert tone == "alert"
+    assert in_order(headline, "same c", "g", "F")
     assert page.index('id="like-for-like"') < page.index('id="every-subgroup"')
 
 
 def test_json_frames_and_flat_numbers(jobs):
     [data] = json.loads(jobs.to_json())["pooled"]
     assert (data["model"], data["metric"], data["stratum"]) == ("p", "selection_rate", {})
-    assert [each["value"] for each in data["subgroups"]] == pytest.approx([0.35, 0.5])
+    assert [subgroup["value"] for subgroup in data["subgroups"]] == pytest.approx([0.35, 0.5])
     frame = jobs.to_pandas("pooled")
     assert (frame.g.tolist(), frame.people.tolist()) == (["F", "M"], [600, 600])
     assert jobs.to_pandas("pooled_scores").raw_value.tolist() == pytest.approx([0.15])
@@ -115,10 +112,10 @@ def test_tiny_cells_agree_with_a_regression(weight):
     options = {"weight": weight, "min_size": 20, "uncertainty": "none", "label": "y"}
     report = audit(frame, score="s", metric=["tpr", "mean_score"], threshold=0.5, **options)
     weights = frame.w if weight else pd.Series(1.0, frame.index)
-    found = {(each.model, each.metric): by_key(each) for each in report.pooled}
+    found = {(result.model, result.metric): by_key(result) for result in report.pooled}
     assert found["s", "mean_score"] == pytest.approx(regression(frame, frame.s, weights)[0])
-    own = frame[frame.y == 1]
-    expected = regression(own, own.p, weights[own.index])[0]
+    positives = frame[frame.y == 1]
+    expected = regression(positives, positives.p, weights[positives.index])[0]
     assert found["p", "true_positive_rate"] == pytest.approx(expected)
 
 
@@ -136,7 +133,7 @@ def test_a_mean_has_the_robust_errors_of_a_regression():
 def test_each_class_is_pooled():
     frame = people_in_strata(2, 300, 8).assign(p=lambda rows: (rows.p + rows.y).astype(str))
     report = audit(frame, multiclass=True, meta=[GAP, "differential-fairness"], uncertainty="none")
-    assert [each.class_ for each in report.pooled] == ["0", "1", "2"]
+    assert [result.class_ for result in report.pooled] == ["0", "1", "2"]
     for result in report.pooled:
         assert by_key(result) == pytest.approx(
             regression(frame, frame.p.eq(result.class_) * 1.0)[0]
@@ -147,37 +144,37 @@ def test_one_stratum_changes_nothing():
     report = audit({"only": {"a": (0, 8), "b": (30, 100), "c": (45, 90)}})
     [result], [plain] = report.pooled, report.results
     assert by_key(result) == pytest.approx(by_key(plain))
-    for own, usual in zip(result.subgroups, plain.subgroups, strict=True):
-        assert own.raw_interval == usual.interval
-        assert own.interval == pytest.approx(usual.interval, abs=2e-3)
+    for adjusted, usual in zip(result.subgroups, plain.subgroups, strict=True):
+        assert adjusted.raw_interval == usual.interval
+        assert adjusted.interval == pytest.approx(usual.interval, abs=2e-3)
 
 
 @pytest.mark.parametrize(
-    ("women", "change", "share", "said"),
+    ("women", "change", "share", "effect", "keyword"),
     [
-        ([(60, 100), (60, 300)], "narrows", 2 / 3, "account for about 67% of it."),
-        ([(150, 300), (10, 100)], "stays", 0, "next to none of it."),
-        ([(200, 500), (0, 100)], "widens", None, "none of it: it is wider"),
-        ([(90, 100), (150, 300)], "reverses", None, None),
-        ([(85, 100), (405, 900)], "reverses", None, "hide a gap the other way"),
+        ([(60, 100), (60, 300)], "narrows", 2 / 3, ControlEffect.ACCOUNTS_FOR_PART, "about 67%"),
+        ([(150, 300), (10, 100)], "stays", 0, ControlEffect.ACCOUNTS_FOR_NONE, "next to none"),
+        ([(200, 500), (0, 100)], "widens", None, ControlEffect.ACCOUNTS_FOR_NONE, "wider"),
+        ([(90, 100), (150, 300)], "reverses", None, ControlEffect.HIDES, "hide"),
+        ([(85, 100), (405, 900)], "reverses", None, ControlEffect.REVERSES, "reverses"),
     ],
 )
-def test_how_much_the_controls_account_for(women, change, share, said):
+def test_how_much_the_controls_account_for(women, change, share, effect, keyword):
     report = audit({"x": {"M": (210, 300), "F": women[0]}, "y": {"M": (30, 100), "F": women[1]}})
     gap = report.pooled[0].explained
-    if said is None:  # Both have 60% overall.
+    assert gap.effect is effect
+    assert keyword in brief(report)
+    if effect is ControlEffect.HIDES:  # Both have 60% overall.
         assert (gap.raw, gap.raw_is_clear, gap.share) == (0, False, None)
-        assert "The raw rates hide it." in words(report)
     else:
         assert (gap.change, gap.share) == (change, pytest.approx(share))
-        assert said in words(report)
 
 
 def test_gaps_that_cancel_are_not_called_parity():
     strata = {f"j{n}": {"M": (10, 20), "F": (14 if n % 2 else 6, 20)} for n in range(40)}
     report = audit(strata, uncertainty="exact")
     assert (scores(report.pooled[0])[GAP], report.pooled[0].disagreement.clear) == (0, True)
-    assert "One figure does not fit all" in words(report)
+    assert in_order(brief(report), "gaps differ", "c")
 
 
 def test_a_subgroup_that_shares_no_stratum_has_no_adjusted_rate():
@@ -187,15 +184,15 @@ def test_a_subgroup_that_shares_no_stratum_has_no_adjusted_rate():
     assert (adjusted["X"], adjusted["Y"], adjusted["Z"]) == (None, None, None)
     assert adjusted["F"] - adjusted["M"] == pytest.approx(0.0184, abs=5e-5)
     assert by_key(report.pooled[0], "raw_value")["X"] == 0.02
-    assert "It says nothing of X, g Y and Z (68 people)" in words(report)
+    assert in_order(brief(report), "X", "Y", "Z", "68 people", "no stratum")
 
 
 def test_what_cannot_be_pooled_says_why():
     report = audit({"x": {"M": (5, 9)}, "y": {"F": (1, 9)}})
     [result] = report.pooled
     assert (result.p_value, scores(result), by_key(result)["F"]) == (None, {GAP: None}, None)
-    assert "no stratum holds two subgroups" in result.undefined
-    assert result.undefined in words(report)
+    assert Why.NOTHING_SHARED.explains(result.undefined)
+    assert result.undefined in brief(report)
     auc = pooled(
         people_in_strata(3, 200, 2), prediction=None, score="s", label="y", metric="roc_auc"
     )
@@ -217,22 +214,24 @@ def test_a_person_seen_in_every_stratum_counts_once():
     once, often = pooled(people.assign(c="m")), pooled(months, cluster="id")
     assert by_key(often, "people") == by_key(often, "people_compared") == {"F": 200, "M": 200}
     assert by_key(often, "rows") == {"F": 1200, "M": 1200}
-    for own, single in zip(often.subgroups, once.subgroups, strict=True):
-        assert own.interval == pytest.approx(single.interval, abs=0.003)
+    for repeated, single in zip(often.subgroups, once.subgroups, strict=True):
+        assert repeated.interval == pytest.approx(single.interval, abs=0.003)
     few = audit(months[months.id < 12], cluster="id")
     assert (few.pooled[0].p_value, few.pooled[0].scores[0].interval) == (None, None)
-    assert "untested, because there are fewer than 20 clusters" in words(few)
+    assert Why.TOO_FEW_CLUSTERS.explains(few.pooled[0].p_value_undefined)
+    assert in_order(brief(few), "untested", "20 clusters")
 
 
 def test_a_tiny_stratum_with_labels_for_one_decision_keeps_its_rows():
     frame = people_in_strata(4, 300, 60).astype({"y": float})
     frame.loc[::4, "y"] = np.nan
     report = audit(frame, label="y", metric="tpr", uncertainty="none")
-    own = frame[frame.y == 1]
-    assert any(each.unjudged for each in report.results)
-    assert by_key(report.pooled[0]) == pytest.approx(regression(own, own.p)[0])
+    positives = frame[frame.y == 1]
+    assert any(result.unjudged for result in report.results)
+    assert by_key(report.pooled[0]) == pytest.approx(regression(positives, positives.p)[0])
     frame.loc[frame.p == 0, "y"] = np.nan
-    assert "have labels" in pooled(frame, label="y", metric="tpr", uncertainty="none").undefined
+    result = pooled(frame, label="y", metric="tpr", uncertainty="none")
+    assert Why.SELECTIVE_LABELS.explains(result.undefined)
 
 
 def test_a_withheld_cell_is_in_no_pooled_figure():

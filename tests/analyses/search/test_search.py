@@ -1,13 +1,16 @@
+"""The search: which groups it lists and folds, and which of them its answer names."""
+
 import itertools
 
 import numpy as np
 import pytest
-from inference_speed import PLANTED, gerrymandered
+from media import brief, in_order
 from samples import counts, random_rows, rows
 from scipy import stats
 
 import fairsect
 from fairsect import FairsectError
+from fairsect.analyses.search.findings import ConclusionKind, conclusion_of
 from fairsect.inference import groups
 
 KEYS = list(itertools.product("FM", "ABCD", "yo"))
@@ -19,10 +22,6 @@ def search(rate_of, size=1000, **options):
     return fairsect.search(frame, sensitive=ATTRIBUTES, prediction="p", count="n", **options)
 
 
-def said(report):
-    return " ".join(str(report).split())
-
-
 def worse(report):
     return [group for group in report.groups if group.worse_off]
 
@@ -32,7 +31,8 @@ def test_a_fair_model_has_no_groups():
     assert report.to_dict()["groups"] == []
     assert report.searched[0].tried == (2 + 4 + 2) + (8 + 4 + 8) + 16
     assert report.to_pandas().empty
-    assert "No group differs" in str(report)
+    assert conclusion_of(report).kind is ConclusionKind.NO_CLEAR_DIFFERENCE
+    assert brief(report).startswith("No group")
 
 
 def test_narrower_groups_that_add_nothing_are_folded():
@@ -43,7 +43,7 @@ def test_narrower_groups_that_add_nothing_are_folded():
     g_test = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood")
     assert group.statistic == pytest.approx(g_test.statistic)
     assert len(group.folded) == 2 + 2 + 4
-    assert all(each.key["race"] == "B" for each in group.folded)
+    assert all(group.key["race"] == "B" for group in group.folded)
 
 
 def test_a_narrower_group_that_adds_something_stands_alone():
@@ -54,9 +54,14 @@ def test_a_narrower_group_that_adds_something_stands_alone():
 
 
 def test_a_planted_group_whose_margins_look_fair():
-    frame = gerrymandered(300_000)
-    options = {"sensitive": ["a0", *PLANTED], "prediction": "p"}
-    assert fairsect.search(frame, **options).groups[0].key == PLANTED
+    planted = {"a1": "v0", "a2": "v2", "a3": "v3"}
+    rng, levels = np.random.default_rng(0), np.array(["v0", "v1", "v2", "v3"])
+    frame = {f"a{i}": levels[rng.integers(4, size=300_000)] for i in range(4)}
+    # Each factor averages 0, so the product vanishes in any group that leaves one of them free.
+    factors = [np.where(frame[name] == value, 1, -1 / 3) for name, value in planted.items()]
+    frame["p"] = rng.random(300_000) < 0.4 - 0.04 * np.prod(factors, axis=0)
+    options = {"sensitive": ["a0", *planted], "prediction": "p"}
+    assert fairsect.search(frame, **options).groups[0].key == planted
     assert fairsect.search(frame, depth=2, **options).groups == ()
 
 
@@ -83,30 +88,51 @@ def test_the_correction_covers_every_metric_and_stratum():
 
 def test_min_size_skips_small_groups_but_keeps_their_people():
     report = search(lambda sex, race, age: 0.3 if race == "B" else 0.5, min_size=3000, adverse=True)
-    [group] = [each for each in report.groups if not each.worse_off]
+    [group] = [group for group in report.groups if not group.worse_off]
     assert (group.key, group.people, group.folded) == ({"race": "B"}, 4000, ())
-    assert report.notes == ("--min-size kept 32 groups from being tested.",)
+    [note] = report.notes
+    assert in_order(note, "--min-size", "32")
 
 
 def test_the_headline_never_names_one_person():
     frame = counts("abc", [9990, 9990, 0], [10_000, 10_000, 1], "g")
     report = fairsect.search(frame, sensitive="g", prediction="p", count="n")
     assert [group.key for group in report.groups] == [{"g": "c"}]
+    assert conclusion_of(report).kind is ConclusionKind.ONLY_INDIVIDUALS
     assert "g = c" not in str(report).split("\n\n")[0]
+
+
+def test_the_answer_names_a_broad_group_that_differs_only_through_the_clearest():
+    report = search(lambda sex, race, age: 0.3 if (sex, race) == ("F", "B") else 0.5, depth=2)
+    named = conclusion_of(report).groups
+    assert named.clearest.key == {"sex": "F", "race": "B"}
+    assert [group.key for group in named.only_through_clearest] == [{"race": "B"}, {"sex": "F"}]
+    assert in_order(brief(report), "Without", "F / B", "B", "F", "chance")
+
+
+def test_the_clearest_group_need_not_have_the_most_people_affected():
+    """The overall rate is 5,400 of 11,100. So a lacks 49 people, and b lacks 86."""
+    frame = counts("abc", [0, 400, 5000], [100, 1000, 10_000], "g")
+    report = fairsect.search(frame, sensitive="g", prediction="p", count="n")
+    named = conclusion_of(report).groups
+    assert (named.clearest.key, named.most_affected.key) == ({"g": "a"}, {"g": "b"})
+    assert in_order(brief(report), "g = b", "400", "1,000", "86")
 
 
 def test_weights_decide_the_rates_and_make_it_approximate():
     frame = random_rows(0, size=3000)
     report = fairsect.search(frame, sensitive=["sex", "race"], prediction="p", weight="w")
     [women] = [group for group in report.groups if group.key == {"sex": "F"}]
-    own = frame[frame.sex == "F"]
-    assert women.value == pytest.approx(np.average(own.p, weights=own.w))
+    rows_of_women = frame[frame.sex == "F"]
+    assert women.value == pytest.approx(np.average(rows_of_women.p, weights=rows_of_women.w))
     assert any("approximate" in note for note in report.notes)
 
 
 @pytest.mark.parametrize("text", ["a: 11 00", "a: 00; b: 00", "a: 11; b: 11"])
 def test_nothing_to_compare(text):
-    assert fairsect.search(rows(text), sensitive="g", label="y", prediction="p").groups == ()
+    report = fairsect.search(rows(text), sensitive="g", label="y", prediction="p")
+    assert report.groups == ()
+    assert (conclusion_of(report).kind is ConclusionKind.UNTESTED) == (";" not in text)
 
 
 def test_bad_depths(monkeypatch):
@@ -127,7 +153,7 @@ def test_the_command(run, write):
     )
     done = run("search", *arguments)
     assert done.status == 0
-    assert done.words.startswith("People whose sex is F and race is B got a positive decision less")
+    assert in_order(done.out.splitlines()[0], "sex", "F", "race", "B", "less")
     assert "+ sex = F, race = B, age = y" in run("search", *arguments, "--all").out
     first = run("search", *arguments, "--depth 2 --json -").json["groups"][0]
     expected = {
@@ -191,8 +217,8 @@ def test_finding_nothing_says_how_large_a_gap_remains_possible():
     wald = 0.5 - 0.3 + 2.24 * np.sqrt(0.3 * 0.7 / 40 + 0.25 / 42)
     assert (report.groups, searched.gap_allowed) == ((), pytest.approx(wald, abs=0.02))
     assert (searched.not_covered.subgroups, searched.not_covered.people) == (1, 2)
-    assert f"Gaps of up to {100 * searched.gap_allowed:.1f} points" in said(report)
-    assert "Nothing can be said of 1 small subgroup" in said(report)
+    assert f"{100 * searched.gap_allowed:.1f} points" in brief(report)
+    assert "1 small subgroup" in brief(report)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +234,7 @@ def test_both_ends_are_named_unless_the_direction_is_known(options, worse_off):
     frame = counts("abc", [200, 500, 790], [1000] * 3, "g")
     report = fairsect.search(frame, sensitive="g", prediction="p", count="n", **options)
     assert [group.key["g"] for group in worse(report)] == worse_off
-    answer = said(report).split("Next:")[0]
+    answer = brief(report).split("Next:")[0]
     is_known = report.direction in ("adverse", "favourable")
     assert ("g = a" in answer and "g = c" in answer) != is_known
 
@@ -217,5 +243,5 @@ def test_clusters_are_not_called_people():
     site = np.repeat(np.arange(60), 50)
     rows = {"site": site, "g": site % 2, "p": np.resize(np.arange(50), 3000) < 10 + 20 * (site % 2)}
     report = fairsect.search(rows, sensitive="g", prediction="p", cluster="site")
-    assert "300 of 1,500 rows (20.0%) in 30 clusters" in said(report)
-    assert "others clusters p" in said(report)
+    assert in_order(brief(report), "300", "1,500 rows", "20.0%", "30 clusters")
+    assert "others clusters p" in brief(report)
