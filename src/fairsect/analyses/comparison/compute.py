@@ -95,7 +95,8 @@ def _compare(
     scores = _score_matrix(compared)
     rank_matrix = ranks(scores)
     winners = _winners(metas, models, rank_matrix)
-    is_ranking = ~np.isnan(rank_matrix).all(axis=1)
+    is_undefined = np.isnan(rank_matrix)
+    is_ranking = ~is_undefined.all(axis=1)
     is_unbeaten = (rank_matrix[is_ranking] == 1).all(axis=0) & is_ranking.any()
 
     if settings.uncertainty == "none":
@@ -118,7 +119,7 @@ def _compare(
             for rates in every_rates
             if constant_decision(table, rates.model, rates.places_in_table)
         ),
-        unscored=tuple(compress(models, np.isnan(rank_matrix).all(axis=0))),
+        unscored=tuple(compress(models, np.asarray(is_undefined.all(axis=0)))),
         incomplete=_incomplete_models(table, every_rates),
         unbeaten=tuple(compress(models, is_unbeaten)),
         baseline=changes.baseline,

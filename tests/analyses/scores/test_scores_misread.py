@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from media import brief
+from media import brief, in_order
+from score_answers import answer_of, next_step, verdict
 
 import fairsect
+from fairsect.analyses.scores.cutoff_findings import Dependence, disadvantages
+from fairsect.analyses.scores.findings import CalibrationAdvice, CalibrationState
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +33,11 @@ def test_a_backward_score_is_said_first_and_has_mirrored_intervals(people):
 
 
 def test_twice_everyones_risk_is_not_laid_on_one_subgroup(people):
-    words = brief(audit(people.assign(s=2 * people.risk), score="s"))
-    assert words.startswith(
-        "For people in general, the model overstates the chance of “y” 2.0 times."
-    )
+    report = audit(people.assign(s=2 * people.risk), score="s")
+    assert verdict(report) == (CalibrationState.OFF_FOR_EVERYONE, {}, "overstated")
+    headline = answer_of(report).headline
+    assert brief(report).startswith(headline)
+    assert in_order(headline, "overstates", "2.0 times")
 
 
 @pytest.mark.parametrize(("decimals", "warned"), [(1, True), (4, False)])
@@ -47,9 +51,12 @@ def test_a_reversal_is_said_though_another_subgroup_is_behind_throughout():
     rng = np.random.default_rng(0)
     scores = [rng.normal(*each, 4000) for each in ((-1, 1), (0, 3), (0, 1), (0, 1))]
     frame = pd.DataFrame({"g": np.repeat(list("abcd"), 4000), "s": np.concatenate(scores)})
-    words = brief(fairsect.audit(frame, sensitive="g", score="s", every_cutoff=True))
-    assert words.startswith("For some subgroups the finding reverses with the cut-off")
-    assert "and the opposite with" in words
+    report = fairsect.audit(frame, sensitive="g", score="s", every_cutoff=True)
+    first, *others = disadvantages(report.every_cutoff.curves[0])
+    assert first.dependence is not Dependence.REVERSES
+    assert Dependence.REVERSES in [other.dependence for other in others]
+    assert "reverses" in brief(report).partition(". ")[0]
+    assert in_order(brief(report), "b", "opposite")
 
 
 def with_a_scored(people, scores):
@@ -58,8 +65,10 @@ def with_a_scored(people, scores):
 
 def test_recalibrating_is_not_advised_where_the_score_ranks_nobody(people):
     shuffled = np.random.default_rng(1).random(len(people)) * 0.45
-    words = brief(audit(with_a_scored(people, shuffled), score="s"))
-    assert "Do not rely on the scores for a:" in words
+    report = audit(with_a_scored(people, shuffled), score="s")
+    words, (advice, text) = brief(report), next_step(report)
+    assert advice is CalibrationAdvice.DISTRUST_THE_RANKING
+    assert in_order(text, "for a")
     assert "Hardly ranked: a." in words
     assert "Recalibrate" not in words
 
@@ -71,10 +80,10 @@ def test_one_subgroup_that_is_ranked_backward_is_named(people):
 
 def test_recalibrating_is_advised_where_only_the_scale_is_wrong(people):
     frame = with_a_scored(people, people.risk / 2)
-    alone, cut = (brief(audit(frame, score="s", threshold=at)) for at in (None, 0.1))
-    assert "Recalibrate by subgroup" in alone
-    assert "Hardly ranked" not in alone
-    assert ["which is not checked here" in words for words in (alone, cut)] == [False, True]
+    alone, cut = (audit(frame, score="s", threshold=at) for at in (None, 0.1))
+    assert next_step(alone)[0] is CalibrationAdvice.RECALIBRATE_BY_SUBGROUP
+    assert "Hardly ranked" not in brief(alone)
+    assert ["ROC AUC" in next_step(report)[1] for report in (alone, cut)] == [False, True]
 
 
 def test_a_constant_score_is_not_passed_for_being_calibrated_and_equal():

@@ -2,9 +2,12 @@
 
 import pandas as pd
 import pytest
+from media import brief, in_order
+from model_answers import answer_of, change
 from statistical.coverage.pooled import PooledPairScenario, PooledScenario, replicate_pooled_pair
 
 import fairsect
+from fairsect.analyses.comparison.baseline import ChangeKind
 
 OPTIONS = {"sensitive": "sex", "control": "job", "prediction": ["old", "new"], "count": "n"}
 GAP = "max:one-vs-all"
@@ -27,8 +30,10 @@ def test_a_change_that_no_stratum_shows_is_clear_over_all_of_them():
     assert 0.02 < difference.interval[0] < 0.05 - 1.96 * 0.0089
     assert pooled.share_selected == {"old": 17 / 40, "new": 16 / 40}
     assert [each.key for each in pooled.subgroup_changes[0].lost] == [{"sex": "F"}]
-    words = " ".join(report.to_text().split())
-    assert words.startswith("Like for like, with the same job: new is clearly less fair than old.")
+    assert change(report)[0] is ChangeKind.LESS_FAIR
+    headline = answer_of(report).headline
+    assert brief(report).startswith(headline)
+    assert in_order(headline, "same job", "new", "less fair", "old")
     assert report.to_dict()["pooled_comparisons"][0]["baseline"] == "old"
 
 

@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from media import in_full, in_order
+from model_answers import choice
 from samples import GAP, random_rows
 from scipy import stats
 
 import fairsect
+from fairsect.analyses.comparison.choice import ChoiceKind
 
 ISOLATED, BLOCKS, EVEN = (0.1, 0.9, 0.9, 0.9), (0.1, 0.1, 0.9, 0.9), (0.5, 0.5, 0.5, 0.52)
 METAS = ["max:one-vs-mean", "mean:one-vs-mean", GAP]
@@ -27,10 +30,6 @@ def compared(frame, **options):
     return report, report.comparisons[0]
 
 
-def in_full(report):
-    return " ".join(report.to_text(all=True).split())
-
-
 def test_a_disagreement():
     report, found = compared(decisions(lone=ISOLATED, split=BLOCKS))
     assert found.accuracy == pytest.approx({"lone": 0.7, "split": 0.5})
@@ -42,9 +41,9 @@ def test_a_disagreement():
     assert list(found.kendall_tau["max:one-vs-mean"].values()) == [1, -1, None]
     words = in_full(report)
     # The largest gap is smaller under split only because b loses.
-    assert words.startswith("Of the 2 models, lone is the best choice.")
-    assert "The meta-metrics disagree on the fairest model." in words
-    assert "split is fairer under max:one-vs-mean, where most of lone's gap falls on a" in words
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["lone"])
+    assert in_order(words, "meta-metrics", "disagree")
+    assert in_order(words, "split", "fairer", "max:one-vs-mean", "lone", "a")
 
 
 def test_an_agreement():
@@ -55,7 +54,7 @@ def test_an_agreement():
         ("even", "lone"),
         ("even", "split"),
     }
-    assert "The meta-metrics agree: even ranks first" in in_full(report)
+    assert in_order(in_full(report), "meta-metrics", "agree", "even", "first")
 
 
 def test_clearly_fairer_needs_the_intervals_at_half_the_level():
@@ -147,7 +146,7 @@ def test_the_winner_can_change_with_min_size():
         10,
         ("unlucky",),
     )
-    assert "subgroups of 10 or more changes the winner" in in_full(report)
+    assert in_order(in_full(report), "10 or more", "changes", "winner")
 
 
 def test_past_eight_models_it_says_why_it_does_not_resample():
@@ -162,21 +161,21 @@ def test_past_eight_models_it_says_why_it_does_not_resample():
 def test_undefined_scores_have_no_winner():
     report, found = compared(decisions(lone=ISOLATED, split=BLOCKS), metric="fpr")
     assert (found.unbeaten, found.reversals, found.share_first) == ((), (), {})
-    assert "cannot be ranked" in " ".join(str(report).split())
+    assert choice(report) == (ChoiceKind.NOTHING_TO_RANK, [])
 
 
 def test_one_scored_model_is_no_winner():
     report, found = compared(decisions(lone=ISOLATED, never=(0, 0, 0, 0)), metric="ppv")
     assert found.unscored == ("never",)
-    assert str(report).startswith("The models cannot be ranked.")
-    assert "No score is defined for never." in in_full(report)
+    assert choice(report) == (ChoiceKind.NOTHING_TO_RANK, [])
+    assert in_order(in_full(report), "No score", "never")
 
 
 def test_a_constant_winner_is_called_out():
     report, found = compared(decisions(lone=ISOLATED, never=(0, 0, 0, 0)))
     assert found.constant == found.unbeaten == ("never",)
-    assert str(report).startswith("Only lone tells people apart.")
-    assert "never wins only by giving everyone the same decision" in in_full(report)
+    assert choice(report) == (ChoiceKind.ONLY_ONE_DECIDES, ["lone"])
+    assert in_order(in_full(report), "never", "wins", "same decision")
 
 
 def test_the_adult_demo_has_several_winners(run):

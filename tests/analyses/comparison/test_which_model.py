@@ -3,11 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from media import brief, cards
+from media import brief, cards, in_order
+from model_answers import change, choice, decision, point
 from samples import GAP
 
 import fairsect
 from fairsect import charts
+from fairsect.analyses.comparison.baseline import BaselineAdvice, ChangeKind
+from fairsect.analyses.comparison.choice import ChoiceAdvice, ChoiceKind, choice_advice
+from fairsect.analyses.comparison.findings import IncompleteModels
 
 pytestmark = pytest.mark.usefixtures("without_charts")
 
@@ -35,40 +39,45 @@ def answer(report):
 
 
 def test_the_model_that_is_both_accurate_and_fair_is_recommended():
-    headline, words = answer(audit([500, 500], {"skewed": [300, 700], "even": [500, 500]}))
-    assert headline == "Of the 2 models, even is the best choice."
+    report = audit([500, 500], {"skewed": [300, 700], "even": [500, 500]})
+    _, words = answer(report)
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["even"])
     assert "even 100.0% 50.0% none clear met 0.0" in words
     assert "skewed 80.0% 50.0% a at 30.0% breach 20.0" in words
-    assert "It is clearly fairer than skewed" in words
-    assert "Under skewed, people whose g is a got a positive decision less often" in words
+    assert decision(report).lead.than == "skewed"
+    assert in_order(point(report, "Why"), "fairer", "skewed", "0.0", "20.0")
+    assert in_order(point(report, "Who is behind"), "skewed", "g is a", "less often")
 
 
 def test_where_accuracy_and_fairness_part_the_reader_is_given_that_choice():
-    headline, words = answer(audit([300, 700], {"exact": [300, 700], "even": [500, 500]}))
-    assert headline == "Choose between accuracy (exact) and fairness (even)."
-    assert "If accuracy matters more: Choose exact: 100.0% against 80.0%." in words
-    assert "If fairness matters more: Choose even." in words
-    assert "is 0.0 points against 20.0" in words
+    report = audit([300, 700], {"exact": [300, 700], "even": [500, 500]})
+    headline, words = answer(report)
+    assert choice(report) == (ChoiceKind.ACCURACY_OR_FAIRNESS, ["exact", "even"])
+    assert in_order(headline, "accuracy", "exact", "fairness", "even")
+    assert in_order(words, "accuracy", "exact", "100.0%", "80.0%")
+    assert in_order(point(report, "If fairness matters more"), "even", "exact", "0.0", "20.0")
 
 
 def test_where_the_measures_part_each_is_given_its_model():
     # One leaves a small subgroup far behind, and the other a large one somewhat.
     models = {"lone": [2000, 2000, 20], "split": [1600, 2400, 200]}
     report = audit([2000, 2000, 200], models, (4000, 4000, 400), meta=[TYPICAL, GAP])
-    headline, words = answer(report)
-    assert headline.startswith(
-        "Choose which gap matters more: lone narrows one, and split another."
-    )
-    assert "If the typical gap from the overall rate matters more: Choose lone." in words
-    assert "If the largest gap between two subgroups matters more: Choose split." in words
+    _, words = answer(report)
+    assert choice(report) == (ChoiceKind.ONE_MEASURE_OR_ANOTHER, ["lone", "split"])
+    assert [lead.meta for lead in decision(report).leads] == [TYPICAL, GAP]
+    assert in_order(words, "typical gap", "Choose lone")
+    assert in_order(words, "largest gap", "Choose split")
 
 
 def test_a_lower_score_that_could_be_chance_does_not_win():
-    headline, words = answer(audit([300, 700], {"exact": [300, 700], "near": [301, 699]}))
-    assert headline == "The data cannot tell which model is best. But both breach the 80% rule."
-    assert "A gap remains under exact and near." in words
-    headline, _ = answer(audit([500, 500], {"p": [499, 501], "q": [502, 500]}))
-    assert headline == "The data cannot tell which model is best."
+    report = audit([300, 700], {"exact": [300, 700], "near": [301, 699]})
+    assert choice(report) == (ChoiceKind.SHORTLIST, ["exact", "near"])
+    assert in_order(answer(report)[0], "both", "breach", "80%")
+    assert choice_advice(decision(report), report) is ChoiceAdvice.REVIEW_THE_GAP
+    assert in_order(point(report, "Next"), "exact", "near")
+    report = audit([500, 500], {"p": [499, 501], "q": [502, 500]})
+    assert choice(report) == (ChoiceKind.SHORTLIST, ["p", "q"])
+    assert "80%" not in answer(report)[0]
 
 
 @pytest.mark.parametrize("wrong", [0, 3, 6, 7, 40])
@@ -78,7 +87,7 @@ def test_an_accuracy_counts_only_where_mcnemars_test_is_clear(wrong):
     is_clear = wrong / np.sqrt(wrong + 2) > 2.24
     found = [(each.model, each.than) for each in report.comparisons[0].clearly_more_accurate]
     assert found == ([("exact", "near")] if is_clear else [])
-    assert ("exact is the best choice" in answer(report)[0]) == is_clear
+    assert (choice(report) == (ChoiceKind.ONE_BEST, ["exact"])) == is_clear
 
 
 @pytest.mark.parametrize("option", [{}, {"weight": "w"}, {"cluster": "id"}, {"control": "site"}])
@@ -100,14 +109,15 @@ def test_equally_accurate_models_are_seldom_told_apart(option):
 def test_models_that_are_not_clearly_different_are_not_called_equally_fair():
     report = audit([25, 25], {"p": [20, 27], "q": [23, 30]}, sizes=(50, 50))
     low, high = report.comparisons[0].differences[0].interval
-    assert f"could differ by up to {100 * max(-low, high):.1f} points" in answer(report)[1]
+    assert in_order(point(report, "Why"), f"{100 * max(-low, high):.1f} points")
 
 
 def test_a_beaten_model_is_not_left_in_the_running():
     models = {"p": [499, 501], "q": [501, 499], "skewed": [300, 700]}
-    headline, words = answer(audit([500, 500], models))
-    assert headline == "The data cannot tell which of p and q is best."
-    assert "Clearly less accurate or less fair: skewed." in words
+    report = audit([500, 500], models)
+    assert choice(report) == (ChoiceKind.SHORTLIST, ["p", "q"])
+    assert in_order(answer(report)[0], "p", "q")
+    assert in_order(point(report, "Why"), "less fair", "skewed")
 
 
 @pytest.mark.parametrize(
@@ -120,16 +130,17 @@ def test_a_beaten_model_is_not_left_in_the_running():
     ],
 )
 def test_levelling_down_is_no_reason_to_choose(options, mean):
-    headline, words = answer(audit([300, 700], {"exact": [300, 700], "mean": mean}, **options))
-    assert "exact is the best choice" in headline
-    assert "mean scores better than exact only because people are worse off under it" in words
+    report = audit([300, 700], {"exact": [300, 700], "mean": mean}, **options)
+    _, words = answer(report)
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["exact"])
+    assert in_order(point(report, "Levelling down"), "mean", "exact", "worse off")
     assert "Choose mean" not in words
     assert "No other is clearly fairer" not in words
 
 
 def test_levelling_down_decides_nothing_without_labels():
     models = {"wide": [300, 700], "mean": [300, 300]}
-    assert "best choice" not in answer(audit([300, 700], models, label=None))[0]
+    assert choice(audit([300, 700], models, label=None))[0] is ChoiceKind.SHORTLIST
 
 
 def test_levelling_down_is_seen_among_many_models():
@@ -142,36 +153,37 @@ def test_levelling_down_is_seen_among_many_models():
 
 
 def test_a_model_that_levels_up_is_fairer():
-    headline, _ = answer(audit([300, 700], {"exact": [300, 700], "up": [700, 700]}))
-    assert headline == "Choose between accuracy (exact) and fairness (up)."
+    report = audit([300, 700], {"exact": [300, 700], "up": [700, 700]})
+    assert choice(report) == (ChoiceKind.ACCURACY_OR_FAIRNESS, ["exact", "up"])
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "why"),
+    ("old", "new", "kind", "why"),
     [
-        ([300, 700], [300, 300], "only because people are worse off"),
-        ([300, 300], [300, 700], "because some subgroups gain"),
+        ([300, 700], [300, 300], ChangeKind.LEVELS_DOWN, "worse off"),
+        ([300, 300], [300, 700], ChangeKind.ONLY_GAINS, "gain"),
     ],
 )
-def test_levelling_down_is_no_reason_to_switch_or_to_keep(old, new, why):
-    headline, words = answer(audit([500, 500], {"old": old, "new": new}, baseline="old"))
-    assert why in headline
-    assert "clearly fairer" not in headline
-    assert "Keep old" not in words
+def test_levelling_down_is_no_reason_to_switch_or_to_keep(old, new, kind, why):
+    report = audit([500, 500], {"old": old, "new": new}, baseline="old")
+    decided, advice = change(report)
+    assert decided is kind
+    assert why in answer(report)[0]
+    assert advice in (BaselineAdvice.REVIEW_THE_LOSSES, BaselineAdvice.WEIGH_THE_GAINS)
 
 
 def test_a_switch_is_not_waved_through_where_a_subgroup_loses():
     models = {"old": [300, 700, 30], "new": [302, 698, 0]}
-    words = answer(audit([300, 700, 30], models, (1000, 1000, 60), baseline="old", meta=GAP))[1]
-    assert "Worse off under new: c (-50.0 points)" in words
-    assert "largest plausible change" not in words
+    report = audit([300, 700, 30], models, (1000, 1000, 60), baseline="old", meta=GAP)
+    assert "c (-50.0 points)" in point(report, "Worse off under new")
+    assert change(report)[1] is not BaselineAdvice.JUDGE_THE_POSSIBLE_CHANGE
 
 
 def test_the_recommended_models_harms_are_stated():
     models = {"exact": [500, 500, 0], "loose": [600, 600, 1]}
-    headline, words = answer(audit([500, 500, 0], models, (1000, 1000, 66)))
-    assert "exact is the best choice" in headline
-    assert "0 of 66 for c" in words
+    report = audit([500, 500, 0], models, (1000, 1000, 66))
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["exact"])
+    assert in_order(answer(report)[1], "0 of 66", "c")
 
 
 @pytest.mark.parametrize("metas", [[GAP, TYPICAL], [TYPICAL, GAP]])
@@ -187,7 +199,8 @@ def test_the_chart_and_the_table_show_the_score_that_the_advice_uses(metas):
 
 def test_without_intervals_no_model_is_recommended():
     report = audit([500, 500], {"skewed": [300, 700], "even": [500, 500]}, uncertainty="none")
-    assert answer(report)[0].endswith("are untested, so none is recommended.")
+    assert choice(report) == (ChoiceKind.UNTESTED, [])
+    assert "untested" in answer(report)[0]
 
 
 def test_no_model_with_a_finding_goes_unnamed():
@@ -197,28 +210,33 @@ def test_no_model_with_a_finding_goes_unnamed():
 
 
 @pytest.mark.parametrize(
-    ("new", "headline", "step"),
+    ("new", "kind", "claim", "advice"),
     [
-        ([300, 700], "new is clearly less fair than old.", "Keep old"),
-        ([500, 500], "new is clearly fairer than old.", "A smaller gap is not always a gain"),
-        ([401, 601], "The data cannot tell whether new is less fair than old.", "Decide whether"),
+        ([300, 700], ChangeKind.LESS_FAIR, "clearly less fair", BaselineAdvice.KEEP_THE_BASELINE),
+        ([500, 500], ChangeKind.FAIRER, "clearly fairer", BaselineAdvice.CHECK_BEFORE_SWITCHING),
+        (
+            [401, 601],
+            ChangeKind.NO_CLEAR_CHANGE,
+            "cannot tell",
+            BaselineAdvice.JUDGE_THE_POSSIBLE_CHANGE,
+        ),
     ],
 )
-def test_is_the_new_model_less_fair(new, headline, step):
-    said, words = answer(audit([500, 500], {"old": [400, 600], "new": new}, baseline="old"))
-    assert said.startswith(headline)
-    assert f"goes from 10.0 to {(new[1] - new[0]) / 20:.1f} points" in words
-    assert f"Next: {step}" in words
+def test_is_the_new_model_less_fair(new, kind, claim, advice):
+    report = audit([500, 500], {"old": [400, 600], "new": new}, baseline="old")
+    headline, words = answer(report)
+    assert change(report) == (kind, advice)
+    assert claim in headline
+    assert in_order(headline, "new", "old")
+    assert in_order(words, "from 10.0", f"{(new[1] - new[0]) / 20:.1f} points")
 
 
 def test_with_controls_the_models_are_compared_within_each_stratum():
     report = audit([500, 500], {"old": [500, 500], "new": [300, 700]}, control="site")
-    assert answer(report)[0].startswith(
-        "Like for like, with the same site: Of the 2 models, old is"
-    )
-    words = " ".join(report.to_text().split())
-    assert "new is clearly less fair than old for 2 of 2 values of site" in words
-    assert "Under new, with the same site, people whose g is a" in brief(report)
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["old"])
+    assert in_order(answer(report)[0], "same site", "old")
+    assert in_order(brief(report), "new", "less fair", "old", "2 of 2", "site")
+    assert in_order(brief(report), "new", "same site", "g is a")
 
 
 def test_a_result_that_is_no_models_own_keeps_its_answer():
@@ -239,7 +257,8 @@ def test_with_no_direction_nobody_is_worse_off_and_no_lead_is_a_reason(even, bas
     assert not any(claim in words for claim in ("worse off", "behind", "Choose even"))
     assert "clearly fairer" not in headline
     assert all(f"whose g is {group}" in words for group in "ab")
-    assert "Next: Say whether the decision is good or bad" in words
+    assert "--favourable or --adverse" in point(report, "Next")
+    assert point(report, "Next").split(" (")[0] in words
 
 
 def test_a_stated_direction_settles_who_gains():
@@ -265,29 +284,29 @@ def test_a_false_negative_rate_counts_people_the_way_that_the_sentence_goes():
 
 def test_a_candidate_that_selects_everyone_is_not_called_fairer():
     report = audit([300, 700], {"old": [300, 700], "new": [1000, 1000]}, baseline="old")
-    assert answer(report)[0] == "new is equal for all only by giving everyone the same decision."
+    assert change(report) == (ChangeKind.CONSTANT, BaselineAdvice.REJECT_CONSTANT_MODELS)
+    assert in_order(answer(report)[0], "new", "same decision")
 
 
 def test_a_lead_that_luck_could_give_among_the_base_metrics_decides_nothing():
     """The 8 decisions that differ give z = 2.5: clear alone, but not among six base metrics."""
     models = {"p": [500, 700], "q": [508, 700]}
     alone = audit([504, 700], models, meta=GAP)
-    assert "q is the best choice" in answer(alone)[0]
+    assert choice(alone) == (ChoiceKind.ONE_BEST, ["q"])
     metrics = ["selection_rate", "precision", "npv", "fdr", "false_omission_rate", "base_rate"]
     among_many = audit([504, 700], models, meta=GAP, metric=metrics)
     assert alone.comparisons[0].clearly_fairer
     assert not among_many.comparisons[0].clearly_fairer
-    assert "best choice" not in answer(among_many)[0]
+    assert choice(among_many)[0] is ChoiceKind.SHORTLIST
 
 
 def test_missing_nearly_all_of_a_rare_outcome_does_not_make_a_model_the_best():
     report = audit([20, 20], {"finds": [90, 90], "misses": [1, 1]}, adverse=True)
-    headline, words = answer(report)
     assert report.comparisons[0].accuracy == {"finds": 0.93, "misses": 0.981}
-    assert "best choice" not in headline
-    assert "misses is more accurate than finds, but misses more of the rarer outcome" in words
-    headline, _ = answer(audit([20, 20], {"noisy": [90, 90], "exact": [20, 20]}, adverse=True))
-    assert headline == "Of the 2 models, exact is the best choice."
+    assert choice(report)[0] is ChoiceKind.SHORTLIST
+    assert in_order(answer(report)[1], "misses", "more accurate", "finds", "rarer outcome")
+    report = audit([20, 20], {"noisy": [90, 90], "exact": [20, 20]}, adverse=True)
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["exact"])
 
 
 @pytest.mark.parametrize("label", ["y", None])
@@ -299,38 +318,40 @@ def test_flagging_almost_nobody_does_not_make_a_model_the_fairest_choice(label):
 
     report = against(None)
     assert report.comparisons[0].clearly_fairer[0].fairer == "idle"
-    headline, words = answer(report)
-    assert headline == "The data cannot tell which model is best."
-    assert "idle gives almost everyone the same decision" in words
-    headline, words = answer(against("finds"))
-    assert headline.endswith("while giving almost everyone one decision.")
-    assert "Do not switch" in words
-    assert "Keep idle" not in answer(against("idle"))[1]
+    assert choice(report)[0] is ChoiceKind.SHORTLIST
+    assert in_order(answer(report)[1], "idle", "almost everyone")
+    report = against("finds")
+    assert change(report) == (ChangeKind.NEARLY_CONSTANT, BaselineAdvice.WEIGH_THE_ERRORS)
+    assert in_order(answer(report)[0], "idle", "almost everyone")
+    assert change(against("idle"))[1] is BaselineAdvice.BASELINE_IS_NEARLY_CONSTANT
 
 
 def test_accepting_almost_everyone_is_not_offered_as_the_fair_choice():
-    headline, words = answer(audit([300, 700], {"exact": [300, 700], "lax": [995, 995]}))
-    assert headline == "Of the 2 models, exact is the best choice. But it breaches the 80% rule."
+    report = audit([300, 700], {"exact": [300, 700], "lax": [995, 995]})
+    headline, words = answer(report)
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["exact"])
+    assert in_order(headline, "exact", "breaches", "80%")
     assert "No other is clearly fairer" not in words
-    assert "lax gives almost everyone the same decision" in words
+    assert in_order(words, "lax", "almost everyone")
 
 
 def test_a_model_that_rightly_flags_few_keeps_its_lead_in_fairness():
     models = {"noisy": [100, 400], "exact": [10, 10]}
-    headline, words = answer(audit([10, 10], models, adverse=True))
-    assert headline == "Of the 2 models, exact is the best choice."
-    assert "It is clearly fairer than noisy" in words
+    report = audit([10, 10], models, adverse=True)
+    assert choice(report) == (ChoiceKind.ONE_BEST, ["exact"])
+    assert decision(report).lead.than == "noisy"
+    assert in_order(point(report, "Why"), "fairer", "noisy")
 
 
 def test_it_is_said_that_none_loses_only_if_that_holds_in_every_figure():
     """The new model selects more of b, all of them unqualified, so their accuracy falls."""
     models = {"old": [500, 500], "new": [500, 800]}
     alone = audit([500, 500], models, baseline="old")
-    assert "None clearly loses" in answer(alone)[0]
+    assert change(alone)[0] is ChangeKind.ONLY_GAINS
     both = audit([650, 500], models, baseline="old", metric=["selection_rate", "accuracy"])
     headline, words = answer(both)
-    assert "None clearly loses" not in headline
-    assert "some clearly lose in another figure" in headline
+    assert change(both)[0] is ChangeKind.GAINS_AND_LOSSES
+    assert in_order(headline, "gain", "lose")
     assert "b (-30.0 points)" in words
 
 
@@ -353,13 +374,14 @@ def test_a_model_gains_nothing_by_leaving_its_refusals_blank(baseline, options):
     frame = with_blanks(lambda rows: (rows["g"] == "a") & (rows["old"] == 0) & (rows.index < 3400))
     columns = {"sensitive": "g", "label": "y", "prediction": ["old", "new"], "baseline": baseline}
     report = fairsect.audit(frame, **columns, **options)
-    assert "cannot be compared" in answer(report)[0]
+    assert decision(report) == IncompleteModels(("new",))
+    assert in_order(answer(report)[1], "missing", "new")
     for comparison in (*report.comparisons, *(report.pooled_comparisons or ())):
         assert comparison.incomplete == ("new",)
         assert not comparison.clearly_fairer
         assert not comparison.clearly_more_accurate
     covered = fairsect.audit(frame, **columns, **options, where="new!=")
-    assert "cannot be compared" not in answer(covered)[0]
+    assert not isinstance(decision(covered), IncompleteModels)
 
 
 def test_a_few_blanks_or_as_many_under_each_model_do_not_stop_a_comparison():

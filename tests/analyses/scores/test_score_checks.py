@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from media import brief, in_full, in_order
 from samples import GAP
 from scipy.special import expit
 from scipy.stats import chi2
@@ -14,13 +15,11 @@ from sklearn.metrics import roc_auc_score
 
 import fairsect
 from fairsect import FairsectError, datasets
+from fairsect.analyses.comparison.choice import CalibrationConflict
+from fairsect.analyses.comparison.findings import decide, pooled_view
 from fairsect.sources import grouping
 
 COLUMNS = {"sensitive": "g", "score": "s", "label": "y"}
-
-
-def said(report, **how):
-    return " ".join(report.to_text(**how).split())
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +63,7 @@ def test_calibration_is_reported_whatever_else_is_audited(patients, options):
     sums = patients[["y", "s"]].mul(weights, axis=0).groupby(patients.g).sum()
     assert found.observed_over_expected.to_dict() == pytest.approx((sums.y / sums.s).to_dict())
     assert found.miscalibrated.fillna("").to_dict() == {"a": "", "b": "understated"}
-    assert re.search("whose g is b, the (model|score “s”) understates", said(report))
+    assert in_order(brief(report), "g is b", "understates")
 
 
 def test_it_adds_no_result_and_reaches_the_json_and_the_page(patients, tmp_path):
@@ -99,7 +98,9 @@ def test_beside_a_mean_it_changes_no_hash_and_survives_saving(patients, tmp_path
     ids=["regression", "points", "search", "score of a mean", "score of a rate"],
 )
 def test_no_bands_are_summed_where_no_calibration_is_reported(patients, call, monkeypatch):
-    monkeypatch.setattr(grouping.Plan, "_with_score_bin", lambda *_, **__: pytest.fail("It has bands."))
+    monkeypatch.setattr(
+        grouping.Plan, "_with_score_bin", lambda *_, **__: pytest.fail("It has bands.")
+    )
     call(patients)
 
 
@@ -125,8 +126,8 @@ def test_a_calibrated_score_is_not_cleared(patients):
     for options in ({}, {"threshold": 0.05}):
         report = fairsect.audit(frame, **COLUMNS, meta=GAP, **options)
         large = report.to_pandas("calibration")[:2]
-        assert f"could have {large.low.min():.2f} to {large.high.max():.2f} times" in said(report)
-        assert "Nothing can be said of 1 subgroup with too little data" in said(report)
+        assert in_order(brief(report), f"{large.low.min():.2f}", f"{large.high.max():.2f} times")
+        assert in_order(brief(report), "1 subgroup", "too little data")
 
 
 @pytest.mark.parametrize("scored", [0, 10])
@@ -137,7 +138,7 @@ def test_those_without_a_score_count_in_the_share_that_is_not_judged(patients, s
     frame.loc[scored:999, "s"] = None
     frame.loc[1000:1199, "s"] = None  # These are in subgroups that are judged.
     report = fairsect.audit(frame, **COLUMNS, meta=GAP, **options)
-    assert "1 subgroup with too little data (25.0% of people)" in said(report)
+    assert in_order(brief(report), "1 subgroup", "too little data", "25.0%")
 
 
 @pytest.mark.parametrize("hide_below", [None, 5])
@@ -149,8 +150,8 @@ def test_an_error_beyond_chance_is_not_called_chance_beside_a_tiny_subgroup(hide
     frame = pd.DataFrame(rows, columns=["g", "s", "y"])
     report = fairsect.audit(frame, **COLUMNS, meta=GAP, hide_below=hide_below)
     error = np.sqrt(0.14**2 - (0.1 * 0.9 + 0.5 * 0.5) / 2 / 200)
-    assert "is miscalibrated" in said(report)
-    assert f"real {error:.3f}" in said(report)
+    assert "is miscalibrated" in brief(report)
+    assert f"real {error:.3f}" in brief(report)
 
 
 def test_a_check_reports_it_and_keeps_its_hash(patients):
@@ -160,7 +161,7 @@ def test_a_check_reports_it_and_keeps_its_hash(patients):
     # The same decisions from other scores.
     other = fairsect.check(patients.assign(s=np.where(patients.s >= 0.05, 0.9, 0.01)), policy)
     assert (check.verdict, check.table_sha256) == ("pass", other.table_sha256)
-    assert "understates" in said(check)
+    assert "understates" in brief(check)
 
 
 @pytest.mark.parametrize("more", [{}, {"cluster": "site"}], ids=str)
@@ -185,7 +186,7 @@ def test_saved_tables_keep_it_and_add_to_those_without_it(patients, tmp_path, mo
     paths[0].write_text(json.dumps(older))
     report = fairsect.audit(paths, meta=GAP, **adding)
     assert report.rows.used == len(patients)
-    assert "Calibration: Not checked for “s”" in said(report)
+    assert "Calibration: Not checked for “s”" in brief(report)
 
 
 def test_several_scores_of_a_file_have_the_bands_that_each_has_alone(patients, tmp_path):
@@ -222,8 +223,11 @@ def test_neither_model_is_recommended_where_calibration_and_parity_pull_apart(
     patients, baseline, more
 ):
     options = COLUMNS | {"score": ["s", "right"], "threshold": 0.05, "baseline": baseline}
-    text = said(fairsect.audit(patients, **options, meta=GAP, **more))
-    assert "Choose between calibration (right>=0.05) and parity (s>=0.05)" in text
+    report = fairsect.audit(patients, **options, meta=GAP, **more)
+    conflict, text = decide(pooled_view(report) if report.control else report), brief(report)
+    assert isinstance(conflict, CalibrationConflict)
+    assert (conflict.calibrated, conflict.rival) == ("right>=0.05", "s>=0.05")
+    assert in_order(text, "calibration", "right>=0.05", "parity", "s>=0.05")
     assert not re.search("best choice|Keep |Recalibrate", text)
 
 
@@ -241,8 +245,8 @@ def test_neither_model_is_recommended_where_calibration_and_parity_pull_apart(
 def test_risk_is_said_only_of_a_harm(patients, label, options, estimated):
     frame = patients.rename(columns={"y": label})
     report = fairsect.audit(frame, **COLUMNS | {"label": label}, meta=GAP, **options)
-    assert f"understates {estimated} 1." in said(report)
-    everything = said(report, all=True) + report.to_html()
+    assert f"understates {estimated} 1." in brief(report)
+    everything = in_full(report) + report.to_html()
     assert bool(re.search(r"(?i)\brisks?\b", everything)) == (estimated == "the risk")
 
 
@@ -297,7 +301,7 @@ def test_only_a_difference_at_the_same_score_is_a_finding(shift, options):
         frame = pd.concat([frame] * 8)
     report = fairsect.audit(frame, **COLUMNS, meta=GAP, **options)
     assert same_score(report).conclusion == ("gap" if shift else "no_clear_gap")
-    assert ("At the same “s”, no subgroup clearly differs" in said(report)) == (not shift)
+    assert in_order(brief(report), "same “s”", "no subgroup") == (not shift)
 
 
 def test_continuous_points_are_held_equal_unless_the_bands_are_too_coarse():
@@ -331,7 +335,5 @@ def test_compas_as_deciles_and_at_every_cutoff(data_folder):
     report = fairsect.audit(frame, **options, adverse=True, every_cutoff=True, meta=GAP)
     lower = next(found for found in same_score(report).findings if found.side == "lower")
     assert (lower.clear, lower.key["sex"]) == (True, "Female")
-    assert "does not depend" not in said(report)
-    assert "runs from 0.26 to 0.94. On these rows the rule is met at cut-offs 9 and 10." in said(
-        report
-    )
+    assert "does not depend" not in brief(report)
+    assert in_order(brief(report), "0.26 to 0.94", "met", "9 and 10")

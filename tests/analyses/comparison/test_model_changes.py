@@ -83,11 +83,11 @@ def test_many_models_list_the_first_one_s_pairs_and_are_all_ranked():
         ({"metric": "ppv"}, "its own denominator"),
         ({"uncertainty": "exact"}, "uncertainty is set to exact"),
         ({"meta": "threshold=0.1:one-vs-all"}, "this meta-metric"),
-        ({"metric": "brier", "prediction": None, "score": ["old", "new"]}, "not a share"),
+        ({"metric": "brier", "prediction": None, "score": ["old", "new"]}, "not a proportion"),
         ({"soft": True, "prediction": None, "score": ["old", "new"]}, "soft counts"),
     ],
 )
-def test_the_wider_kind_says_so(options, why):
+def test_an_unpaired_interval_says_why(options, why):
     report, found = compared(**options)
     [difference] = found.differences
     # Two intervals at 97.5% hold together as often as one at 95%.

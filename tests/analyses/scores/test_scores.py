@@ -6,14 +6,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from media import brief, in_order
 from samples import GAP, by_key, random_rows, result, scores
 from scipy.special import expit
+from score_answers import answer_of, verdict
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from statistical.coverage.calibration import RiskScenario, replicate_risks
 
 import fairsect
 from fairsect import FairsectError, datasets
+from fairsect.analyses.scores.cutoff_answer import curve_headline
+from fairsect.analyses.scores.cutoff_findings import Dependence, disadvantages
+from fairsect.analyses.scores.findings import CalibrationState
 from fairsect.sources import grouping, kept_rows
 
 COLUMNS = {"sensitive": "g", "score": "s", "label": "y"}
@@ -36,16 +41,11 @@ def people(size=4000, seed=0):
     return frame.assign(w=rng.uniform(0.2, 3, size), h=rng.choice(list("uv"), size))
 
 
-def said(report):
-    return " ".join(report.to_text().split())
-
-
 def test_a_threefold_risk_is_named_and_a_true_one_is_not(run, write):
     path = write(pd.DataFrame(THREEFOLD).to_csv(index=False))
     command = ("audit", path, "--sensitive g --score s --label y --count n")
-    assert run(*command).words.startswith(
-        "For people whose g is B, the model overstates the chance of “y” 3.0 times."
-    )
+    headline = run(*command).words.partition(". ")[0]
+    assert in_order(headline, "g is B", "overstates", "“y”", "3.0 times")
     gap, error, auc = run(*command, "--json -").json["results"]
     a, b = gap["calibration"]["subgroups"]
     assert (a["miscalibrated"], b["miscalibrated"]) == (None, "overstated")
@@ -76,27 +76,29 @@ def test_calibration_follows_its_formula_with_weights_counts_and_missing_values(
 
 def test_a_model_that_is_equally_wrong_for_everyone_is_said_to_be_wrong():
     frame = people().assign(s=lambda f: expit(f.z + 1))
-    assert said(fairsect.audit(frame, **COLUMNS)).startswith(
-        "For people in general, the model overstates the chance of “y” by"
-    )
+    report = fairsect.audit(frame, **COLUMNS)
+    assert verdict(report) == (CalibrationState.OFF_FOR_EVERYONE, {}, "overstated")
+    assert brief(report).startswith(answer_of(report).headline)
     rule = {"metric": "calibration_gap", "meta": GAP, "at_most": 0.1, "rationale": "One meaning."}
     check = fairsect.check(frame, COLUMNS | {"rule": [rule]})
     assert check.verdict == "pass"
-    assert "the model overstates the chance of “y”" in said(check)
+    assert in_order(brief(check), "overstates", "“y”")
 
 
 def test_true_risks_do_not_clear_a_gap_in_something_else():
     frame = people().assign(p=lambda f: (f.g == "a").astype(int))
     options = COLUMNS | {"prediction": "p", "metric": ["calibration_gap", "selection_rate"]}
-    text = said(fairsect.audit(frame, **options, meta=GAP))
-    assert text.index("less often than others") < text.index("For no subgroup does the model")
+    report = fairsect.audit(frame, **options, meta=GAP)
+    text = brief(report)
+    assert verdict(report)[0] is CalibrationState.NO_CLEAR_ERROR
+    assert text.index("less often") < text.index(answer_of(report).headline)
     assert "Nothing here calls for action" not in text
 
 
 def test_no_model_is_chosen_for_being_equally_wrong():
     frame = people().assign(even=0.9, s=lambda f: expit(f.z + 0.5 * (f.g == "b")))
-    text = said(fairsect.audit(frame, **COLUMNS | {"score": ["even", "s"]}, meta=GAP))
-    assert "For people in general, the score “even” overstates the chance of “y” 1.8 times." in text
+    text = brief(fairsect.audit(frame, **COLUMNS | {"score": ["even", "s"]}, meta=GAP))
+    assert in_order(text, "in general", "“even”", "overstates", "1.8 times")
     assert "best choice" not in text
 
 
@@ -223,7 +225,7 @@ def test_auc_of_whole_numbers_is_exact_and_within_one_band_is_in_doubt():
     )
     report = fairsect.audit(fairsect.tabulate(crowded, **COLUMNS, metric="auc"), meta=GAP)
     assert report.results[0].subgroups[0].interval == (0, 1)
-    assert "ROC AUC is taken from bands of the score" in said(report)
+    assert "ROC AUC is taken from bands of the score" in brief(report)
 
 
 def test_auc_from_the_table_on_public_data(data_folder):
@@ -291,18 +293,26 @@ def test_the_curve_agrees_with_an_audit_at_the_same_threshold(scale, typed):
 
 
 @pytest.mark.parametrize(
-    ("for_b", "opening"),
+    ("for_b", "dependence", "word"),
     [
-        (lambda z: z, "At no cut-off tested is a subgroup clearly behind"),
-        (lambda z: z - 1, "The gap is clear at every cut-off tested: people whose g is b got"),
-        (lambda z: np.where(z > 0.3, 0.3 + z / 50, z + 0.02), "The finding depends on the cut-off"),
-        (lambda z: z / 3, "The finding reverses with the cut-off"),
+        (lambda z: z, None, "no cut-off"),
+        (lambda z: z - 1, Dependence.CLEAR_THROUGHOUT, "every cut-off"),
+        (lambda z: np.where(z > 0.3, 0.3 + z / 50, z + 0.02), Dependence.SOMEWHERE, "depends"),
+        (lambda z: z / 3, Dependence.REVERSES, "reverses"),
     ],
 )
-def test_it_says_whether_the_finding_depends_on_the_cutoff(for_b, opening):
+def test_it_says_whether_the_finding_depends_on_the_cutoff(for_b, dependence, word):
     frame = people().assign(s=lambda f: np.where(f.g == "b", for_b(f.z), f.z))
     report = fairsect.audit(frame, sensitive="g", score="s", every_cutoff=True, meta=GAP)
-    assert said(report).startswith(opening)
+    [curve] = report.every_cutoff.curves
+    behind, headline = disadvantages(curve), curve_headline(curve, report)
+    assert (behind[0].dependence if behind else None) is dependence
+    assert ({"g": "b"} in [subgroup.key for subgroup in behind]) == bool(dependence)
+    assert brief(report).startswith(headline)
+    assert word in headline.partition(":")[0]
+    # Where b's scores are bunched, b is ahead at low cut-offs, so another subgroup may be named.
+    if dependence in (Dependence.CLEAR_THROUGHOUT, Dependence.SOMEWHERE):
+        assert "g is b" in headline
 
 
 def test_two_models_cross_where_they_change_places():
@@ -314,7 +324,7 @@ def test_two_models_cross_where_they_change_places():
     first, second = report.every_cutoff.leads
     assert (first.fairer, second.fairer) == ("low", "top")
     assert 0.3 < first.shares[1] < 0.5 < second.shares[0] < 0.7
-    assert said(report).startswith("The models cross: “low” is the fairer with 5% to")
+    assert in_order(brief(report).partition(". ")[0], "cross", "“low”", "5%", "“top”")
 
 
 def test_small_subgroups_are_withheld_from_calibration_and_cutoffs():
