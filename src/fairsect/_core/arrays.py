@@ -63,7 +63,7 @@ def round_half_stably(numbers: Floats) -> Floats:
 
 
 @cache
-def z_above(tail_probability: float) -> float:
+def z_critical(tail_probability: float) -> float:
     """Return the normal critical value z with P(Z > z) = `tail_probability`: 1.96 for 0.025."""
     from scipy.special import ndtri  # Slow to import.
 
@@ -79,7 +79,7 @@ def korn_graubard_factor(df: Floats, alpha: float) -> Floats:
     """
     from scipy.special import stdtrit  # Slow to import.
 
-    factor: Floats = (z_above(alpha / 2) / stdtrit(df, alpha / 2)) ** 2
+    factor: Floats = (z_critical(alpha / 2) / stdtrit(df, alpha / 2)) ** 2
     return factor
 
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairsect._core.arrays import z_above
+from fairsect._core.arrays import z_critical
 from fairsect._core.subgroups import Floats
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.verdict import exceeds
@@ -68,7 +68,7 @@ def _extrapolated_lower_bound(
     power = 1 if meta.is_seminorm else 2
     value, low = value ** (1 / power), low ** (1 / power)
     # The margin is the 1 − α/4 quantile of an absolute error, which leaves α/8 in each tail.
-    margin = (value - low) * z_above(corrected_alpha / 8) / z_above(alpha / 8)
+    margin = (value - low) * z_critical(corrected_alpha / 8) / z_critical(alpha / 8)
     return float(max(value - margin, 0) ** power)
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairsect._core.arrays import ALPHA, divide, z_above
+from fairsect._core.arrays import ALPHA, divide, z_critical
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.meta.box import Interval
@@ -99,7 +99,7 @@ def odds_ratio(counts: Floats, alpha: float = ALPHA) -> tuple[float | None, Inte
     if not sum_r:
         return 0.0, None
     log_variance = (r / sum_r + s / sum_s) @ (p / sum_r + (1 - p) / sum_s) / 2
-    factor = math.exp(z_above(alpha / 2) * math.sqrt(log_variance))
+    factor = math.exp(z_critical(alpha / 2) * math.sqrt(log_variance))
     ratio = sum_r / sum_s
     return ratio, (ratio / factor, ratio * factor)
 

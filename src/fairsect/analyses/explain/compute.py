@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import stdtrit
 
-from fairsect._core.arrays import divide, z_above
+from fairsect._core.arrays import divide, z_critical
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import counted, listing
@@ -149,7 +149,7 @@ def explain_gaps(
                 clear=bool(abs(gap) > critical_gaps[index]) if has_interval else None,
                 parts=_feature_parts(names, parts[index], aucs[index], critical_aucs[index]),
                 rows_explained=int(sample_sizes[index]),
-                sampling_error=float(z_above(options.alpha / 2) * part_errors[index]),
+                sampling_error=float(z_critical(options.alpha / 2) * part_errors[index]),
             )
         )
     return replace(

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairsect._core.arrays import divide, z_above
+from fairsect._core.arrays import divide, z_critical
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.analyses.explain.results import PROXY_AUC
 
@@ -81,7 +81,9 @@ class ProxyTest:
         # The folds' AUCs are correlated. To be conservative, take the correlation to be perfect.
         standard_errors = np.sqrt(variances).mean(axis=0)
         n_tests = MAX_DISCRETISATIONS * n_features * self._n_subgroups
-        critical: Floats = np.maximum(0.5 + z_above(alpha / n_tests) * standard_errors, PROXY_AUC)
+        critical: Floats = np.maximum(
+            0.5 + z_critical(alpha / n_tests) * standard_errors, PROXY_AUC
+        )
         return critical
 
     def _cross_fitted_aucs(self, codes: Indices) -> Floats:

@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairsect._core.arrays import z_above
+from fairsect._core.arrays import z_critical
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.analyses.hiring.results import Category, ClearGap, GuidelineReading, RatioTable
@@ -245,7 +245,7 @@ def _clear_gaps(
     """
     counts = _counts_of(categories)
     # Fisher's test is slow, so it is skipped where z is under half of the critical value.
-    screening_z = max(z_above(level) / 2, 0)
+    screening_z = max(z_critical(level) / 2, 0)
     gaps: list[list[ClearGap]] = [[] for _ in categories]
     for position, higher in enumerate(categories):
         is_comparator = position == reference or (higher.may_be_reference and not higher.is_tiny)

@@ -17,7 +17,7 @@ from itertools import combinations
 import numpy as np
 
 from fairsect._core import progress
-from fairsect._core.arrays import z_above
+from fairsect._core.arrays import z_critical
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import counted
 from fairsect.analyses.search.results import Group, Search, Searched
@@ -169,7 +169,7 @@ def _fold(
     lower indices, so each group is settled before any of its parts.
     """
     index_of = {tuple(group.key.items()): index for index, group in significant.items()}
-    single_limit = z_above(alpha) ** 2  # The critical value of a single one-sided G test.
+    single_limit = z_critical(alpha) ** 2  # The critical value of a single one-sided G test.
 
     def can_fold(narrow: int, broad: int) -> bool:
         if significant[narrow].side != significant[broad].side:

@@ -19,7 +19,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fairsect._core.arrays import z_above
+from fairsect._core.arrays import z_critical
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference.counts import Ends, clopper_pearson
 from fairsect.inference.evidence import Evidence
@@ -98,7 +98,7 @@ def bonett_price_interval(counts: Floats, error: float) -> Ends:
     no change: (n₁₀ − n₀₁ ± z·√(n₁₀ + n₀₁ + 2)) / (n + 2).
     """
     sizes, up, down = counts.sum(axis=(1, 2)) + 2, counts[:, 0, 1], counts[:, 1, 0]
-    margin = z_above(error / 2) * np.sqrt(up + down + 2)
+    margin = z_critical(error / 2) * np.sqrt(up + down + 2)
     return np.maximum((up - down - margin) / sizes, -1), np.minimum((up - down + margin) / sizes, 1)
 
 
@@ -175,7 +175,7 @@ def profile_likelihood_margins(counts: Floats, error: float) -> Ends:
     """
     sizes = counts.sum(axis=(1, 2))
     up, down = counts[:, 0, 1] / sizes, counts[:, 1, 0] / sizes
-    max_divergence = z_above(error) ** 2 / (2 * sizes)
+    max_divergence = z_critical(error) ** 2 / (2 * sizes)
     # The margin below is the margin above with the models swapped.
     return _margin_above(down, up, max_divergence), _margin_above(up, down, max_divergence)
 
@@ -191,7 +191,7 @@ def significantly_higher_pairs(
     if len(models) < 2:
         return
     intervals = {model: _overall_interval(model, alpha / len(models)) for model in models}
-    z = z_above(alpha / math.comb(len(models), 2) / 2)
+    z = z_critical(alpha / math.comb(len(models), 2) / 2)
     highest_first = sorted(models, key=lambda model: -(model.rates.overall or 0))
     for higher, lower in combinations(highest_first, 2):
         pair = ModelPair.in_table(table, higher, lower)

@@ -29,7 +29,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairsect._core.arrays import z_above
+from fairsect._core.arrays import z_critical
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
@@ -153,8 +153,10 @@ def _largest_contrast(scales: Sequence[_Scale], contrasts: Contrasts, error: flo
     The result is the largest, over all c, of the smaller of the two bounds.
     """
     h_value, h_variance, h_covariances = _leading_contrast(scales, contrasts, error)
-    z_change = z_above(0.8 * error)
-    z_excess = z_above(0.1 * error / len(contrasts) / len(scales))  # Each contrast has two signs.
+    z_change = z_critical(0.8 * error)
+    z_excess = z_critical(
+        0.1 * error / len(contrasts) / len(scales)
+    )  # Each contrast has two signs.
 
     bounds = []
     for scale in scales:
@@ -185,7 +187,7 @@ def _leading_contrast(
     """
     values = np.hstack([contrasts.of(scale.values[1]) for scale in scales])
     variances = np.hstack([contrasts.variances(scale.variances[1]) for scale in scales])
-    lower_bounds = np.abs(values) - z_above(error / 4) * np.sqrt(variances)
+    lower_bounds = np.abs(values) - z_critical(error / 4) * np.sqrt(variances)
     best = lower_bounds.argmax(axis=1, keepdims=True)
     # ±1 at the chosen contrast, and 0 at all the others.
     selector = (np.arange(values.shape[1]) == best) * _sign(values)
@@ -223,7 +225,7 @@ def _largest_shortfall(counts: JointCounts, contrasts: Contrasts, error: float) 
     # A rate with no hits may be any fraction of another rate.
     increase = np.where(counts.hits[0].all(axis=1), increase, np.inf)
     errors = np.sqrt(contrasts.variances(scale.variances[1]))
-    margins = z_above(0.1 * error / len(contrasts)) * errors
+    margins = z_critical(0.1 * error / len(contrasts)) * errors
     log_ratios = np.abs(contrasts.of(scale.values[1])) - _sign(increase)[:, None] * margins
     upper: Floats = np.exp(-np.maximum(log_ratios.max(axis=1), 0)) * -np.expm1(-increase)
     return upper
@@ -247,7 +249,7 @@ def _sum_of_gaps(counts: JointCounts, contrasts: Contrasts, error: float) -> Flo
     )
     change = contrasts.of(counts.change)
     midpoint = contrasts.of(counts.hits.mean(axis=0) / counts.sizes)
-    margin = z_above(error / 4) * np.sqrt(contrasts.variances(midpoint_variance))
+    margin = z_critical(error / 4) * np.sqrt(contrasts.variances(midpoint_variance))
     unclipped = 2 * (midpoint * _sign(change) + margin)
     total = np.clip(unclipped, -np.abs(change), np.abs(change)).sum(axis=1)
 
@@ -262,7 +264,7 @@ def _sum_of_gaps(counts: JointCounts, contrasts: Contrasts, error: float) -> Flo
     variance = np.maximum(
         counts.variance_of_sum(observed_coefficients), counts.variance_of_sum(worst_coefficients)
     )
-    upper: Floats = total + z_above(error) * np.sqrt(variance)
+    upper: Floats = total + z_critical(error) * np.sqrt(variance)
     return upper
 
 
@@ -299,7 +301,7 @@ def _mutual_information(counts: JointCounts, shares: Floats, error: float) -> Fl
     second_order = 1 - covariance**2 / variances.prod(axis=0)
     # The second-order term uses n − 1, because the jackknife of a few people is noisier.
     variance = (first_order / sizes + second_order / np.maximum(sizes - 1, 1) ** 2) @ shares**2
-    upper: Floats = first - second + z_above(error) * np.sqrt(variance)
+    upper: Floats = first - second + z_critical(error) * np.sqrt(variance)
     return upper
 
 

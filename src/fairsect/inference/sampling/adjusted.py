@@ -18,7 +18,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairsect._core.arrays import divide, korn_graubard_factor, z_above
+from fairsect._core.arrays import divide, korn_graubard_factor, z_critical
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
@@ -87,7 +87,7 @@ class AdjustedRatesModel(SamplingModel):
         fit = self.rates.fit
         error = alpha / (len(self._values) + 1)
         variance = fit.shares @ self._covariance @ fit.shares * self.pooled_inflation
-        margin = z_above(error / 2) * np.sqrt(variance)
+        margin = z_critical(error / 2) * np.sqrt(variance)
         pooled = self._clip(fit.overall + np.array([[-margin], [margin]]))
         if self.rates.clipped:  # Clipping the subgroups' rates moves their mean.
             pooled = self._clip(pooled + fit.shares @ (self._clip(self._values) - self._values))
@@ -212,7 +212,7 @@ class AdjustedRatesModel(SamplingModel):
         variance = self.cells.per_person(self.cells.variances)
         remaining = np.maximum(self._errors**2 - variance / sizes, 0)
         margins: Floats = np.sqrt(
-            per_unit_variance.max(axis=1) * variance + z_above(alpha / 2) ** 2 * remaining
+            per_unit_variance.max(axis=1) * variance + z_critical(alpha / 2) ** 2 * remaining
         )
         return margins
 
@@ -221,7 +221,7 @@ class AdjustedRatesModel(SamplingModel):
         from scipy.special import stdtrit  # Slow to import.
 
         if self.rates.metric.is_rate:
-            return np.full(len(self._values), z_above(alpha / 2))
+            return np.full(len(self._values), z_critical(alpha / 2))
         df = np.maximum(self.cells.sizes - 1, MIN_DF)
         df = np.minimum(df, max(self.cells.residual_df, 1))
         quantiles: Floats = -stdtrit(df, alpha / 2)

@@ -18,7 +18,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairsect._core.arrays import ALPHA, divide, korn_graubard_factor, round_half_stably, z_above
+from fairsect._core.arrays import ALPHA, divide, korn_graubard_factor, round_half_stably, z_critical
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson
@@ -247,7 +247,7 @@ def calibration_error_intervals(
     from_outcomes = divide(shares * rates * (1 - rates), sizes).max(axis=1)
     gap_spread = divide((shares * gaps**4).sum(axis=1), mean_square) - mean_square
     from_shares = np.maximum(gap_spread, 0) * divide(whole.squared_weight, 4 * whole.weight**2)
-    r = z_above(alpha / 2) * np.sqrt(from_outcomes + from_shares)
+    r = z_critical(alpha / 2) * np.sqrt(from_outcomes + from_shares)
 
     shape, scale = _null_gamma(inflated)
     low_remainder = np.maximum(corrected_mean_square - scale * gammainccinv(shape, alpha / 2), 0)
