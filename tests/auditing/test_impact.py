@@ -9,8 +9,8 @@ from samples import audit, by_key, counts, result
 from scipy import optimize, stats
 
 from fairsect._core.reasons import Why
-from fairsect.inference import two_proportions as ratios
-from fairsect.inference.two_proportions import fisher_p_values
+from fairsect.inference import counts as ratios
+from fairsect.inference.counts import fisher_p_values
 
 
 def table(tallies, attributes=("g",)):

@@ -14,8 +14,8 @@ from sklearn import metrics
 
 import fairsect
 from fairsect import FairsectError
-from fairsect.metrics.means import MeanMetric
 from fairsect.metrics.rates import RATE_METRICS
+from fairsect.metrics.values import MeanMetric
 
 FRAME = random_rows(0, 600)
 OPTIONS = {"sensitive": ["sex", "race"], "prediction": None, "score": "s"}

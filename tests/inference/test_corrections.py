@@ -12,9 +12,9 @@ from scipy import stats
 import fairsect
 from fairsect.inference import draws
 from fairsect.inference.counts import design_effects, effective_counts
-from fairsect.inference.paired.joint_counts import clustered_paired_sizes, weighted_paired_sizes
-from fairsect.inference.paired.rate_changes import bonett_price_interval
-from fairsect.inference.subgroup_tests import unadjusted_p_values
+from fairsect.inference.draws import unadjusted_p_values
+from fairsect.inference.paired.changes import bonett_price_interval
+from fairsect.inference.paired.model_pair import clustered_paired_sizes, weighted_paired_sizes
 
 MEAN_GAP = "mean:one-vs-mean:size"
 DRAWS = 10_000

@@ -25,7 +25,7 @@ from statistical.coverage.rates import Median, Variance
 import fairsect
 from fairsect import meta
 from fairsect._core.reasons import Why
-from fairsect.analyses.advice.feasibility import feasibility
+from fairsect.analyses.advice.compute import feasibility
 from fairsect.inference import draws, evidence
 from fairsect.inference.counts import is_significant
 from fairsect.inference.evidence import Evidence

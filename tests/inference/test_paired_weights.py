@@ -9,7 +9,7 @@ from statistical.coverage.paired import FORMS, PairedScenario, WeightedScenario,
 
 import fairsect
 from fairsect._core.reasons import Why
-from fairsect.inference.paired.joint_counts import max_squared_weights, weighted_paired_sizes
+from fairsect.inference.paired.model_pair import max_squared_weights, weighted_paired_sizes
 
 
 def test_no_rows_have_more_squared_weight_than_the_bound_and_some_reach_it():

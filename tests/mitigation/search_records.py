@@ -1,6 +1,6 @@
 """Helpers that read what the report of a search has decided."""
 
-from fairsect.mitigation.alternatives.findings import outcome_of
+from fairsect.mitigation.alternatives.results import outcome_of
 from fairsect.reporting.documents import Audience
 
 

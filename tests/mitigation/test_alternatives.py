@@ -19,15 +19,16 @@ from xgboost import XGBClassifier
 import fairsect
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, FairLogisticRegression, tradeoff
-from fairsect.mitigation.alternatives.choice import ChoiceRule, default_cost
-from fairsect.mitigation.alternatives.findings import (
+from fairsect.mitigation.alternatives.results import (
+    ChoiceRule,
     KeptBecause,
     Outcome,
+    Trial,
+    default_cost,
     fairer_unchosen_model,
     ruled_out_for_cost,
     why_plain_was_kept,
 )
-from fairsect.mitigation.alternatives.results import Trial
 
 X, Y, A = biased_rows(size=3000)
 TRAIN, TEST = train_test_split(np.arange(len(Y)), test_size=0.3, random_state=0, stratify=Y)

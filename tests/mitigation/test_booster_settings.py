@@ -14,7 +14,7 @@ from sklearn.base import clone
 from fairsect import FairsectError
 from fairsect.datasets import load_adult
 from fairsect.mitigation import FairBoostingClassifier
-from fairsect.mitigation.boosting import lightgbm_settings, xgboost_trees
+from fairsect.mitigation.boosting import lightgbm_trees, xgboost_trees
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*`booster=dart` is deprecated")
 
@@ -217,13 +217,13 @@ def test_settings_are_of_the_last_class_whichever_is_positive(settings):
 
 
 def test_every_setting_that_defines_the_model_is_tried():
-    main_names = lightgbm_settings.MAIN_NAMES
+    main_names = lightgbm_trees.MAIN_NAMES
     tried = {main_names[name] for settings in LIGHTGBM + COLUMN_SAMPLES for name in settings}
     listed = {
         n.split()[0]
         for n in (
-            *lightgbm_settings.APPLIED_BY_FAIR_TRAINING,
-            *lightgbm_settings.APPLIED_BY_LIBRARY,
+            *lightgbm_trees.APPLIED_BY_FAIR_TRAINING,
+            *lightgbm_trees.APPLIED_BY_LIBRARY,
         )
     }
     assert listed - tried == {"forcedsplits_filename", "forcedbins_filename"}
@@ -235,7 +235,7 @@ def test_every_setting_that_defines_the_model_is_tried():
 
 def test_the_aliases_are_lightgbms():
     theirs = lightgbm.basic._ConfigAliases._get_all_param_aliases()
-    ours = lightgbm_settings.MAIN_NAMES
+    ours = lightgbm_trees.MAIN_NAMES
     for main in set(ours.values()) & set(theirs):
         assert {name for name in ours if ours[name] == main} == set(theirs[main])
     # The first two are the estimator's alone, and LightGBM 4.6 lacks the third.

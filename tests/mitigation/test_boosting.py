@@ -25,9 +25,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fairsect
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, fairness_scorer
-from fairsect.mitigation.boosting import cross_fitting
-from fairsect.mitigation.fitted import MissedTargetWarning
-from fairsect.mitigation.performance import ConstantModelWarning
+from fairsect.mitigation.boosting import rounds
+from fairsect.mitigation.fitted import ConstantModelWarning, MissedTargetWarning
 
 MEAN = "mean:one-vs-mean:size"
 X, Y, A = biased_rows(size=2000)
@@ -163,7 +162,7 @@ def test_trees_that_would_memorise_their_rows_are_fair_to_new_ones():
 
 @pytest.mark.parametrize(("depth", "memorises"), [(2, False), (12, True)])
 def test_on_plenty_of_rows_a_pilot_tells_whether_trees_memorise(monkeypatch, depth, memorises):
-    monkeypatch.setattr(cross_fitting, "PLENTY_OF_CLASS_ROWS", 100)
+    monkeypatch.setattr(rounds, "PLENTY_OF_CLASS_ROWS", 100)
     model = fitted(extreme(max_depth=depth, min_child_weight=0, n_estimators=20), at_most=0.05)
     assert model.cross_fitted_ == memorises
 

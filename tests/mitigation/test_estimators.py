@@ -26,7 +26,7 @@ from fairsect.mitigation import (
     fairness_scorer,
     linear,
 )
-from fairsect.mitigation.performance import ConstantModelWarning
+from fairsect.mitigation.fitted import ConstantModelWarning
 
 X, Y, A = biased_rows()
 

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairLogisticRegression, FairThresholds, fairness_scorer, tradeoff
-from fairsect.mitigation.performance import ConstantModelWarning
+from fairsect.mitigation.fitted import ConstantModelWarning
 
 X, Y, A = biased_rows(size=1000)
 SEX = A[["sex"]]

@@ -10,7 +10,7 @@ from search_records import outcome, record_of
 
 from fairsect import FairsectWarning
 from fairsect.mitigation import FairLogisticRegression, tradeoff
-from fairsect.mitigation.alternatives.findings import (
+from fairsect.mitigation.alternatives.results import (
     Outcome,
     fairer_unchosen_model,
     ruled_out_for_levelling_down,

@@ -20,12 +20,12 @@ from xgboost import XGBClassifier
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, FairLogisticRegression, tradeoff
 from fairsect.mitigation.alternatives.answer import MORE_TREES_ADVICE
-from fairsect.mitigation.alternatives.findings import (
+from fairsect.mitigation.alternatives.results import (
     Outcome,
     costs_more_than_allowed,
     more_trees_may_help,
 )
-from fairsect.mitigation.attribute_features import attributes_among
+from fairsect.mitigation.estimator import attributes_among
 from fairsect.mitigation.goal import People
 
 VALUES, Y, A = biased_rows(size=2000)

@@ -8,10 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from fairsect import FairsectError
 from fairsect.mitigation import FairLogisticRegression, FairMLPClassifier, Fairness, tradeoff
-from fairsect.mitigation.fitted import MissedTargetWarning, warn_of_misses
-from fairsect.mitigation.goal import Goal, People
-from fairsect.mitigation.performance import Performance
-from fairsect.mitigation.share import cutoff_for_share, read_share
+from fairsect.mitigation.fitted import MissedTargetWarning, Performance, warn_of_misses
+from fairsect.mitigation.goal import Goal, People, cutoff_for_share, read_share
 
 X, Y, A = biased_rows()
 

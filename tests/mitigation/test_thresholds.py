@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 import fairsect
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairThresholds, fairness_scorer
-from fairsect.mitigation.performance import ConstantModelWarning
+from fairsect.mitigation.fitted import ConstantModelWarning
 
 X, Y, A = biased_rows()
 SCORER = LogisticRegression().fit(X, Y)

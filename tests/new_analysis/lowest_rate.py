@@ -9,10 +9,9 @@ from functools import partial
 from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.provenance import provenance_of
 from fairsect.auditing.settings import read_settings
-from fairsect.options.command_lines import command_line
-from fairsect.options.commands import Command
 from fairsect.options.declarations import DataOptions, FileOptions, RateOptions, ReadOptions
-from fairsect.options.signatures import takes
+from fairsect.options.mechanism import Command
+from fairsect.options.signatures import command_line, takes
 from fairsect.render.answer import Answer
 from fairsect.render.exports import Frame, LongTable, Row
 from fairsect.render.notation import format_percent, subgroup_name

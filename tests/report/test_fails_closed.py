@@ -21,7 +21,7 @@ from fairsect.mitigation.alternatives.report import Point
 from fairsect.render.exports import LongTable
 from fairsect.render.outline import Outline
 from fairsect.reporting.documents import Document, Shareable, Tabular
-from fairsect.table.intake import Intake
+from fairsect.table.design import Intake
 
 BY_G = {"sensitive": "g", "prediction": "p", "count": "n"}
 

@@ -10,7 +10,8 @@ from samples import random_rows
 import fairsect
 from fairsect import FairsectError
 from fairsect.sources import assemble, grouping
-from fairsect.sources.files import batches, reader
+from fairsect.sources.files import reader
+from fairsect.sources.files import reader as batches
 
 FRAME = random_rows(0)
 PARTS = [part for _, part in FRAME.groupby(np.arange(len(FRAME)) % 3)]

@@ -14,7 +14,7 @@ from samples import audit, by_key, result, tallies
 
 import fairsect
 from fairsect import FairsectError
-from fairsect.sources.number_parsing import parse_number
+from fairsect.sources.outcomes import parse_number
 
 SEPARATORS = {"commas": ",", "semicolons": ";", "tabs": "\t"}
 ENGINES = ["pandas", "polars", "arrow", "duckdb", "ibis", "spark"]

@@ -8,9 +8,9 @@ import pytest
 import statsmodels.api as sm
 from sklearn.metrics import roc_auc_score
 
-from fairsect.auditing import conclusion
+from fairsect.auditing import evaluation
 from fairsect.cli import app
-from fairsect.inference.gap_bounds import GapBounds
+from fairsect.inference.subgroup_bounds import GapBounds
 from statistical import commands, contradictions, regression
 from statistical.__main__ import print_table
 from statistical.populations import Population, Sampling, members
@@ -122,7 +122,7 @@ def test_ignoring_an_attribute_and_most_rows_misses_harms(monkeypatch):
 
 
 def test_too_narrow_a_bound_is_below_the_true_gap(monkeypatch):
-    monkeypatch.setattr(conclusion, "gap_bounds", lambda *_: GapBounds(0.1, None))
+    monkeypatch.setattr(evaluation, "gap_bounds", lambda *_: GapBounds(0.1, None))
     monkeypatch.setattr(contradictions, "in_audit", lambda answer: [])  # It would be seen first.
     assert Fault.ABOVE_GAP_ALLOWED in broken_by("audit: harm, 80 people")
 

@@ -12,8 +12,7 @@ from typing import Any
 from fairsect._core.errors import FairsectError, FairsectWarning, naming_options
 from fairsect._core.text import Names, as_tuple
 from fairsect.auditing.distributions import Epsilon, epsilon_over
-from fairsect.auditing.left_out import left_out_anywhere, left_out_note
-from fairsect.auditing.provenance import reading_notes
+from fairsect.auditing.provenance import left_out_anywhere, left_out_note, reading_notes
 from fairsect.auditing.settings import read_settings
 from fairsect.meta import MetaMetric
 from fairsect.metrics.catalogue import read_metrics

@@ -12,16 +12,35 @@ A `Pattern` says whether unequal rates form a few isolated subgroups, blocks, or
 role in the fitted shape.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairsect._core.subgroups import Floats, Indices
-from fairsect.auditing.results import Finding, Pattern, PatternRole
+from fairsect._core.subgroups import Floats, Indices, NamedKey
+from fairsect.auditing.results import (
+    AffectedGroup,
+    Finding,
+    HiddenIntersection,
+    Pattern,
+    PatternRole,
+    plain_number,
+)
+from fairsect.inference.counts import clopper_pearson
+from fairsect.inference.draws import unadjusted_p_values
 from fairsect.inference.evidence import Evidence
+from fairsect.inference.groups import MAX_GROUPS, MarginalGroups
 from fairsect.inference.patterns import PatternFit, fit_shape
+from fairsect.inference.sampling.counts import CountModel
 from fairsect.meta import Difference, OneVsMean
 from fairsect.metrics.metric import Direction, Side
+from fairsect.table.statistics import PEOPLE, WEIGHT
+
+# MERGED from auditing.findings:
+# Choose the subgroups to look at first, and describe the pattern of a disparity.
 
 
 def findings_of(evidence: Evidence, worse: Side | None) -> tuple[Finding, ...]:
@@ -153,3 +172,184 @@ def _roles_by_level(fit: PatternFit, order: Indices) -> Iterator[tuple[str, Indi
         else:
             yield "isolated", members
     yield "unplaced", order[fit.levels[order] < 0]
+
+
+# MERGED from auditing.affected:
+# Find the group in which a disparity affects the most people, and any hidden intersection.
+#
+# A group's *excess* is its gap from the overall rate, on the worse side, times its size. If 200
+# people are approved at 30% and the overall rate is 40%, their excess is 20 people.
+#
+# The candidates are the subgroups, and also the *marginal groups*, which are defined by only
+# some of
+# the attributes (such as all women, in an audit by sex and race). A subgroup is significant if the
+# result's findings say so. A marginal group is compared with everyone else by a G test,
+# Bonferroni-corrected for the number of marginal groups.
+#
+# An intersection is *hidden* if it is significantly worse off, but each of its attributes alone
+# shows
+# little of that gap.
+
+
+# The number of proper subsets of 8 attributes. With more attributes, only the smallest subsets and
+# the full set are tried.
+MAX_ATTRIBUTE_SETS = 254
+# An attribute hides an intersection's gap if it shows at most this fraction of that gap alone.
+_MAX_VISIBLE_FRACTION = 0.25
+# The fraction is larger if the attribute's gap is not significant, even without any correction.
+_MAX_VISIBLE_FRACTION_IF_UNCLEAR = 0.5
+
+
+class PeopleAffected(NamedTuple):
+    """Two fields of a `Result`, and a p-value that its conclusion needs."""
+
+    most_affected: AffectedGroup | None = None
+    hidden_intersection: HiddenIntersection | None = None
+    # The smallest p-value of any marginal group, multiplied by the number of marginal groups.
+    marginal_p_value: float | None = None
+
+
+def people_affected(
+    evidence: Evidence, worse: Side | None, findings: Sequence[Finding]
+) -> PeopleAffected:
+    """Return the most affected group and the largest hidden intersection, where they exist.
+
+    An excess is defined only for a rate, and only if one side is the worse.
+    """
+    rates = evidence.rates
+    if not rates.metric.is_rate or rates.all_classes or len(rates.included) < 2:
+        return PeopleAffected()
+    candidates = _Candidates(evidence, worse, findings)
+    if worse is None:
+        return PeopleAffected(marginal_p_value=candidates.marginal_p_value)
+    return PeopleAffected(
+        candidates.most_affected(), candidates.hidden_intersection(), candidates.marginal_p_value
+    )
+
+
+class _Candidates:
+    """The groups that could be named, each with its gap, excess and significance.
+
+    Every array has one entry for each candidate: first the included subgroups, and then the
+    marginal groups in order of their number of attributes. Adjusted rates cannot be added up, so
+    they have no marginal groups.
+    """
+
+    def __init__(self, evidence: Evidence, worse: Side | None, findings: Sequence[Finding]) -> None:
+        rates, sampling = evidence.rates, evidence.sampling
+        self._evidence = evidence
+        self._n_subgroups = len(rates.included)
+        self._sums = rates.sums[:, rates.included]  # Shaped (measure, candidate, outcome).
+        self._values = rates.profile.rates
+        clear_keys = {
+            tuple(key.values())
+            for finding in findings
+            if finding.clear
+            for key in (finding.key, *finding.also)
+        }
+        self._is_clear = np.array([rates.subgroups.keys[i] in clear_keys for i in rates.included])
+        # Uncorrected p-values. Only those of the marginal groups are used.
+        self._p_values = np.ones(self._n_subgroups)
+        self._marginal_groups: MarginalGroups | None = None
+        self.marginal_p_value: float | None = None
+        depth = _marginal_depth(len(rates.subgroups.attributes), len(rates.subgroups))
+        if isinstance(sampling, CountModel) and depth:
+            self._add_marginal_groups(sampling, depth)
+
+        # A gap is positive on the worse side.
+        self._gaps = (1 if worse == "higher" else -1) * (self._values - (rates.overall or 0))
+        self._people: Floats = self._sums[PEOPLE].sum(axis=-1).round(6)
+        # Sample weights are scaled to add up to the number of people or, with clusters, of rows.
+        total = rates.clustering.rows.sum() if rates.clustering else rates.people.sum()
+        sizes = self._sums[WEIGHT].sum(axis=-1) * total / rates.denominators.sum()
+        self._excess: Floats = (self._gaps * sizes).round(6)
+        # One person's outcome says nothing about a group, however rare that outcome is.
+        self._is_worse_off: NDArray[np.bool_] = (self._excess > 0) & (self._people > 1)
+
+    def _add_marginal_groups(self, sampling: CountModel, depth: int) -> None:
+        """Test the marginal groups of up to `depth` attributes, and append them to the arrays."""
+        groups = self._marginal_groups = MarginalGroups(sampling, depth)
+        p_values = unadjusted_p_values(
+            groups.signed_statistics,
+            sampling.counts_of(groups.sums),
+            sampling.counts_of(groups.everyone),
+        )
+        if len(groups):
+            self.marginal_p_value = float(p_values.min()) * len(groups)
+        is_clear = p_values * len(groups) <= self._evidence.alpha / self._evidence.n_results
+        if sampling.unavailable_reason:
+            is_clear[:] = False
+        weights = groups.sums[WEIGHT]
+        self._sums = np.concatenate([self._sums, groups.sums], axis=1)
+        self._values = np.concatenate([self._values, weights[:, 0] / weights.sum(axis=-1)])
+        self._p_values = np.concatenate([self._p_values, p_values])
+        self._is_clear = np.concatenate([self._is_clear, is_clear])
+
+    def most_affected(self) -> AffectedGroup | None:
+        """Return the group with the largest excess, preferring significant groups.
+
+        A tie goes to the group with fewer people.
+        """
+        order = np.lexsort((self._people, -self._excess, ~self._is_clear))
+        order = order[self._is_worse_off[order]]
+        return self._describe(int(order[0])) if len(order) else None
+
+    def hidden_intersection(self) -> HiddenIntersection | None:
+        """Return the hidden intersection with the largest excess, if there is any."""
+        harmed = np.flatnonzero(self._is_clear & self._is_worse_off)
+        if self._marginal_groups is None or not len(harmed):
+            return None
+        index_of = self._single_attribute_groups()
+        for index in harmed[np.argsort(-self._excess[harmed], kind="stable")].tolist():
+            alone = [index_of[item] for item in self._key(index).items() if item in index_of]
+            is_unclear = self._p_values[alone] > self._evidence.alpha
+            limits = np.where(is_unclear, _MAX_VISIBLE_FRACTION_IF_UNCLEAR, _MAX_VISIBLE_FRACTION)
+            if len(alone) > 1 and (self._gaps[alone] <= limits * self._gaps[index]).all():
+                return HiddenIntersection(self._describe(index), tuple(map(self._describe, alone)))
+        return None
+
+    def _single_attribute_groups(self) -> dict[tuple[str, str | None], int]:
+        """Map each (attribute, value) to the index of the marginal group that it defines alone."""
+        index_of = {}
+        for index in range(self._n_subgroups, len(self._values)):
+            items = list(self._key(index).items())
+            if len(items) > 1:
+                break
+            index_of[items[0]] = index
+        return index_of
+
+    def _key(self, index: int) -> NamedKey:
+        if self._marginal_groups is None or index < self._n_subgroups:
+            return self._evidence.rates.named(index)
+        return self._marginal_groups.key(index - self._n_subgroups)
+
+    def _describe(self, index: int) -> AffectedGroup:
+        """Return one candidate's figures, with a Clopper–Pearson interval where that applies."""
+        evidence, key, sums = self._evidence, self._key(index), self._sums[:, index]
+        rates, sampling = evidence.rates, evidence.sampling
+        is_tested = not sampling.unavailable_reason
+        interval = None
+        if is_tested and evidence.method != "none" and isinstance(sampling, CountModel):
+            lows, highs = clopper_pearson(sampling.counts_of(sums), evidence.alpha)
+            interval = float(lows[0]), float(highs[0])
+        rows = None
+        if rates.clustering:
+            rows = plain_number(rates.clustering.rows[rates.subgroups.where(key)].sum())
+        return AffectedGroup(
+            key=key,
+            excess=plain_number(self._excess[index]),
+            numerator=plain_number(sums[WEIGHT, 0]),
+            denominator=plain_number(sums[WEIGHT].sum()),
+            people=plain_number(self._people[index]),
+            value=float(np.clip(self._values[index], 0, 1)),
+            interval=interval,
+            clear=bool(self._is_clear[index]) if is_tested else None,
+            rows=rows,
+        )
+
+
+def _marginal_depth(n_attributes: int, n_subgroups: int) -> int:
+    """Return the most attributes that a marginal group may have, within the limits on cost."""
+    max_sets = min(MAX_ATTRIBUTE_SETS, MAX_GROUPS // n_subgroups)
+    sets_up_to_size = accumulate(math.comb(n_attributes, size) for size in range(1, n_attributes))
+    return sum(n_sets <= max_sets for n_sets in sets_up_to_size)

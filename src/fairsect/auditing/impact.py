@@ -36,18 +36,18 @@ from fairsect.auditing.results import (
     Subgroup,
     plain_number,
 )
-from fairsect.inference.counts import clopper_pearson
-from fairsect.inference.draws import round_counts
-from fairsect.inference.evidence import Evidence
-from fairsect.inference.missing_data import too_many_missing
-from fairsect.inference.two_proportions import (
+from fairsect.inference.counts import (
     RatesAndEnds,
+    clopper_pearson,
     fisher_p_values,
     ratio_lower_bounds,
     ratio_upper_bounds,
 )
+from fairsect.inference.draws import round_counts
+from fairsect.inference.evidence import Evidence
+from fairsect.inference.missing_data import too_many_missing
 from fairsect.meta.aggregators import tie_indicator
-from fairsect.meta.arrays import ROUNDING
+from fairsect.meta.profile import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import WEIGHT
 

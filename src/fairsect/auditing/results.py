@@ -14,8 +14,8 @@ from typing import ClassVar, Literal
 
 from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import NamedKey
-from fairsect.inference.estimate import Estimate
 from fairsect.inference.patterns import Shape
+from fairsect.inference.verdict import Estimate
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fairsect.analyses.audit.options import COMMAND as AUDIT
 from fairsect.analyses.hiring.options import COMMAND as HIRING
-from fairsect.options.commands import Command
+from fairsect.options.mechanism import Command
 
 DATA = Path(__file__).parent.parent / "data"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fairsect._core.errors import FairsectError
-from fairsect.analyses.advice.drafting import LIMITS
+from fairsect.analyses.advice.compute import LIMITS
 from fairsect.analyses.advice.questions import (
     DISTANCE,
     QUESTIONS,
@@ -26,7 +26,7 @@ from fairsect.meta.part import checked_number
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions
 from fairsect.render.blocks import printable
-from fairsect.sources.layout_rules import read_layout
+from fairsect.sources.layout import read_layout
 
 
 def ask_for_missing_options(options: dict[str, Any], files: list[str] | None) -> dict[str, Any]:

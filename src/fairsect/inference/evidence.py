@@ -27,11 +27,15 @@ import numpy as np
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference import draws
-from fairsect.inference.draws import MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS, quantile
-from fairsect.inference.estimate import Basis, Estimate
+from fairsect.inference.draws import (
+    MAX_SIMULATED_SUBGROUPS,
+    MAX_SIMULATED_TERMS,
+    SubgroupTests,
+    quantile,
+)
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.subgroup_tests import SubgroupTests
+from fairsect.inference.verdict import Basis, Estimate
 from fairsect.meta import MetaMetric, MutualInformation, Profile
 from fairsect.meta.box import Box, Interval
 from fairsect.metrics.disaggregated import Disaggregated

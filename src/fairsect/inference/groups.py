@@ -18,8 +18,8 @@ from numpy.random import Generator
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, NamedKey
 from fairsect.inference import draws
+from fairsect.inference.draws import max_g_statistics, signed_g_statistics
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.subgroup_tests import max_g_statistics, signed_g_statistics
 from fairsect.metrics.clustering import Clustering
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT

@@ -21,7 +21,7 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices, factorize_rows
 from fairsect.inference.draws import DRAWS, MAX_SIMULATED_SUBGROUPS, MAX_SIMULATED_TERMS, Stream
 from fairsect.meta import MetaMetric, Profile
-from fairsect.meta.arrays import ROUNDING
+from fairsect.meta.profile import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.rates import RateMetric
 from fairsect.table.statistics import (

@@ -31,7 +31,7 @@ from fairsect.inference.sampling.adjusted import (
 )
 from fairsect.inference.sampling.counts import PlainCounts
 from fairsect.metrics.adjusted import TwoWayFit, largest_connected_subgroups
-from fairsect.metrics.means import SMALL_SAMPLE_SIZE
+from fairsect.metrics.values import SMALL_SAMPLE_SIZE
 from fairsect.table.statistics import PEOPLE
 
 # The χ² approximation is poor if a subgroup's count of hits has a smaller null variance than this.

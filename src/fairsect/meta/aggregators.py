@@ -20,7 +20,9 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import as_ordered_tuple, counted, number_text
-from fairsect.meta.arrays import (
+from fairsect.meta.contrasts import ScoreForm
+from fairsect.meta.part import AGGREGATE, Part, checked_number, set_frozen_fields
+from fairsect.meta.profile import (
     ROUNDING,
     Array,
     asarray_like,
@@ -31,9 +33,6 @@ from fairsect.meta.arrays import (
     scale,
     zero_where,
 )
-from fairsect.meta.contracts import AGGREGATE
-from fairsect.meta.contrasts import ScoreForm
-from fairsect.meta.part import Part, checked_number, set_frozen_fields
 
 
 class Aggregator(Part, ABC):

@@ -24,12 +24,10 @@ from array_api_compat import is_array_api_obj
 from fairsect._core.arrays import check_same_order
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, NamedKey, Subgroups
-from fairsect.meta.arrays import ROUNDING, Array, asarray_like, namespace, take
 from fairsect.meta.box import Box, Interval
-from fairsect.meta.contracts import EVALUATE, EXACT_BOUNDS
 from fairsect.meta.contrasts import Contrasts, ScoreForm
-from fairsect.meta.part import Part
-from fairsect.meta.profile import Profile
+from fairsect.meta.part import EVALUATE, EXACT_BOUNDS, Part
+from fairsect.meta.profile import ROUNDING, Array, Profile, asarray_like, namespace, take
 
 
 class Extremes(NamedTuple):

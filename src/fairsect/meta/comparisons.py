@@ -17,12 +17,10 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.meta.arrays import Array, namespace, take, weighted_mean
 from fairsect.meta.box import Box
-from fairsect.meta.contracts import BASELINE
 from fairsect.meta.contrasts import Contrasts
-from fairsect.meta.part import Part
-from fairsect.meta.profile import Profile
+from fairsect.meta.part import BASELINE, Part
+from fairsect.meta.profile import Array, Profile, namespace, take, weighted_mean
 
 # The approximate number of gaps that are held in memory at once.
 GAPS_PER_BLOCK = 1 << 17

@@ -22,7 +22,6 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect._core.text import as_tuple
 from fairsect.meta.aggregators import Aggregator, Max, Mergeable
-from fairsect.meta.arrays import Array, asarray_like, namespace, one_where
 from fairsect.meta.base import MetaMetric
 from fairsect.meta.box import Box, Interval, closest_points
 from fairsect.meta.comparisons import (
@@ -38,7 +37,7 @@ from fairsect.meta.comparisons import (
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.gaps import Difference, Gap
 from fairsect.meta.part import Part, set_frozen_fields
-from fairsect.meta.profile import Profile
+from fairsect.meta.profile import Array, Profile, asarray_like, namespace, one_where
 from fairsect.meta.shortcuts import Shortcut, find_shortcut
 from fairsect.meta.weights import Distance, InverseSize, Size, Weight
 

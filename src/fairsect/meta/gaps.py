@@ -8,10 +8,9 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from fairsect.meta.arrays import Array, log, namespace, one_where, same, zero_where
-from fairsect.meta.contracts import BETWEEN
 from fairsect.meta.contrasts import ScoreForm
-from fairsect.meta.part import Part
+from fairsect.meta.part import BETWEEN, Part
+from fairsect.meta.profile import Array, log, namespace, one_where, same, zero_where
 
 
 class Gap(Part, ABC):

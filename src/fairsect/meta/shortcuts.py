@@ -26,8 +26,8 @@ from fairsect.meta.aggregators import (
     Threshold,
     tie_indicator,
 )
-from fairsect.meta.arrays import Array, asarray_like, namespace, power
 from fairsect.meta.gaps import Difference, Gap, LogRatio, Ratio
+from fairsect.meta.profile import Array, asarray_like, namespace, power
 
 
 class Shortcut(ABC):

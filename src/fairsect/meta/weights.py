@@ -17,11 +17,9 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.levels import DEFAULT_RULES
 from fairsect._core.subgroups import Key, Subgroups, describe
 from fairsect._core.text import number_text, quote, suggestion
-from fairsect.meta.arrays import Array, asarray_like
 from fairsect.meta.comparisons import Pairs
-from fairsect.meta.contracts import WEIGH
-from fairsect.meta.part import Part, checked_number, escape, set_frozen_fields, unescape
-from fairsect.meta.profile import Profile
+from fairsect.meta.part import WEIGH, Part, checked_number, escape, set_frozen_fields, unescape
+from fairsect.meta.profile import Array, Profile, asarray_like
 
 
 class Weight(Part, ABC):

@@ -23,13 +23,11 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import quote
 from fairsect.metrics.clustering import Clustering
-from fairsect.metrics.means import Column, MeanMetric
 from fairsect.metrics.metric import Direction
 from fairsect.metrics.risk_sums import RangeSums, RiskSums
-from fairsect.metrics.values import BandMetric, Computed
-from fairsect.table.bands import OFFSET, Bands
+from fairsect.metrics.values import BandMetric, Column, Computed, MeanMetric
 from fairsect.table.design import Design
-from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, WEIGHT
+from fairsect.table.statistics import CLUSTER_MEANS, CLUSTER_RESIDUALS, OFFSET, WEIGHT, Bands
 from fairsect.table.sums import Table
 
 # A smaller mean probability is treated as 0, since a ratio to it could overflow.

@@ -22,12 +22,10 @@ from fairsect.metrics.calibration import (
 )
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.means import MEAN_METRICS, MeanMetric, mean_of
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import FPR, RATE_METRICS, SELECTION_RATE, TPR, RateMetric
-from fairsect.metrics.roc_auc import ROC_AUC
-from fairsect.metrics.row_metrics import FunctionMetric, function_metric, named_functions
-from fairsect.metrics.values import ValueMetric, values_of
+from fairsect.metrics.row_metrics import ROC_AUC, FunctionMetric, function_metric, named_functions
+from fairsect.metrics.values import MEAN_METRICS, MeanMetric, ValueMetric, mean_of, values_of
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 

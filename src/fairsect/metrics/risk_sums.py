@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
 from fairsect._core.subgroups import Floats, Indices, sum_by_bin
-from fairsect.table.bands import OFFSET, Bands
-from fairsect.table.statistics import PEOPLE, SQUARED_WEIGHT, WEIGHT
+from fairsect.table.statistics import OFFSET, PEOPLE, SQUARED_WEIGHT, WEIGHT, Bands
 
 # The lower edges of the ranges before any is split.
 _TENTHS = np.arange(10) / 10

@@ -22,8 +22,8 @@ from sklearn.utils.validation import check_array
 from fairsect._core.errors import FairsectError, FairsectWarning
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import quote
+from fairsect.mitigation.fitted import auc
 from fairsect.mitigation.goal import People
-from fairsect.mitigation.performance import auc
 
 # The methods that give a model's scores, in order of preference.
 SCORE_METHODS = ("predict_proba", "decision_function")

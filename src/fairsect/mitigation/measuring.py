@@ -18,8 +18,8 @@ import numpy as np
 
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Floats, NamedKey
-from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
+from fairsect.inference.verdict import Estimate
 from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.rates import RateMetric

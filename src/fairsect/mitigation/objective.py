@@ -17,12 +17,11 @@ from sklearn.utils.validation import column_or_1d
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect.meta import MetaMetric
-from fairsect.meta.arrays import Array, asarray_like
 from fairsect.meta.part import checked_number
-from fairsect.mitigation.goal import Goal, People, binary_classes
+from fairsect.meta.profile import Array, asarray_like
+from fairsect.mitigation.goal import Goal, People, binary_classes, read_share
 from fairsect.mitigation.measuring import measure
 from fairsect.mitigation.penalty import Penalty, Target, logit_vector
-from fairsect.mitigation.share import read_share
 from fairsect.sources.row_arrays import check_aligned, check_length
 
 

@@ -27,11 +27,10 @@ from scipy.special import expit
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect.meta import MetaMetric, Profile
-from fairsect.meta.arrays import Array, asarray_like, namespace, one_where
 from fairsect.meta.part import checked_number
+from fairsect.meta.profile import Array, asarray_like, namespace, one_where
 from fairsect.metrics.rates import RateMetric
-from fairsect.mitigation.goal import Goal, People, denominator_labels
-from fairsect.mitigation.share import soft_cutoff
+from fairsect.mitigation.goal import Goal, People, denominator_labels, soft_cutoff
 
 Target = Literal["decisions", "probabilities"]
 

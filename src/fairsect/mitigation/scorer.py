@@ -20,11 +20,9 @@ from fairsect._core.text import listing
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
 from fairsect.mitigation.base_model import SCORE_METHODS, positive_scores, raw_output
-from fairsect.mitigation.fitted import SHARE_SLACK
-from fairsect.mitigation.goal import Goal, People, require_labels
+from fairsect.mitigation.fitted import SHARE_SLACK, Performance
+from fairsect.mitigation.goal import Goal, People, cutoff_for_share, read_share, require_labels
 from fairsect.mitigation.measuring import measure
-from fairsect.mitigation.performance import Performance
-from fairsect.mitigation.share import cutoff_for_share, read_share
 from fairsect.sources.row_arrays import check_aligned, check_length
 
 

@@ -35,9 +35,8 @@ from fairsect.mitigation.base_model import (
 )
 from fairsect.mitigation.cutoffs import CutoffSearch, RateCurves, confusions_at, cutoff_grid
 from fairsect.mitigation.estimator import FIT_METADATA
-from fairsect.mitigation.fitted import Fairness, warn_of_excluded
+from fairsect.mitigation.fitted import Fairness, Performance, warn_of_excluded
 from fairsect.mitigation.goal import Goal, People, binary_classes
-from fairsect.mitigation.performance import Performance
 from fairsect.sources.row_arrays import check_aligned, check_length, subgroups_of_rows, take_rows
 from fairsect.sources.source import feature_columns
 

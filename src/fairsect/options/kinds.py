@@ -21,7 +21,7 @@ from typing import (
     get_origin,
 )
 
-from fairsect._core.dates import Cut
+from fairsect._core.text import Cut
 
 if TYPE_CHECKING:
     from fairsect.meta import MetaMetric

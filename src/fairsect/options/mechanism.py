@@ -18,6 +18,10 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 from fairsect.options.kinds import InTable, Option
 
+# MERGED from options.mechanism:
+# How options are declared, and how a caller's arguments become validated options.
+
+
 # Options by name, exactly as a caller or a policy wrote them, without defaults or validation.
 Given = Mapping[str, Any]
 
@@ -98,3 +102,30 @@ class Options:
     def among(cls, given: Given) -> dict[str, Any]:
         """Return the items of `given` that belong to this group, without validating them."""
         return {name: value for name, value in given.items() if name in cls.declared}
+
+
+# MERGED from options.commands:
+# How an analysis describes its command, without importing the command line or NumPy.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """A command that reads files, runs one public function on them, and prints its report.
+
+    An analysis defines one as `COMMAND` in its options.py, and `fairsect.cli.app` lists it.
+
+    Attributes:
+        name: What the user types after `fairsect`.
+        function: The name of the function in the `fairsect` package.
+        options: That function's options. Each but `data` becomes a flag.
+        help: What the command does, for `--help`.
+        files_help: What its files are, for `--help`.
+        exits_with_verdict: Whether the report's `verdict` sets the exit status.
+    """
+
+    name: str
+    function: str
+    options: type[Options]
+    help: str
+    files_help: str = "As for audit."
+    exits_with_verdict: bool = False

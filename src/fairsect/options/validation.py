@@ -16,9 +16,11 @@ import numpy as np
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
-from fairsect._core.dates import PERIODS, Cut, Period
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.text import (
+    PERIODS,
+    Cut,
+    Period,
     as_ordered_tuple,
     as_text,
     as_tuple,

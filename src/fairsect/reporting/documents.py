@@ -46,8 +46,12 @@ from fairsect.render.outline import (
     Outline,
     blocks_of,
 )
-from fairsect.reporting.alerts import backward_decisions_warning, unequal_shares_warning
-from fairsect.reporting.provenance import data_and_method, page_subtitle
+from fairsect.reporting.provenance import (
+    backward_decisions_warning,
+    data_and_method,
+    page_subtitle,
+    unequal_shares_warning,
+)
 from fairsect.reporting.redaction import Redactor
 from fairsect.table.sums import Table
 

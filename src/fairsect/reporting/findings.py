@@ -14,7 +14,7 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.left_out import fewest_rows_lost, left_out_totals
+from fairsect.auditing.provenance import fewest_rows_lost, left_out_totals
 from fairsect.auditing.results import (
     AffectedGroup,
     Finding,

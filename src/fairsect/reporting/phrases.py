@@ -17,7 +17,7 @@ from fairsect.auditing.base_report import Provenance, UserWording
 from fairsect.auditing.direction import OutcomeDirection
 from fairsect.metrics.metric import Metric, Scope, Side, Topic
 from fairsect.metrics.rates import SELECTION_RATE, RateMetric
-from fairsect.metrics.roc_auc import ROC_AUC
+from fairsect.metrics.row_metrics import ROC_AUC
 from fairsect.render.answer import KeyPoint, capitalised, sentence
 from fairsect.render.notation import format_count, join_words, key_conditions, subgroup_name
 from fairsect.render.outline import RenderOptions

@@ -21,7 +21,7 @@ from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Indices, NamedKey
 from fairsect.auditing.base_report import Provenance, UsageCounts
 from fairsect.auditing.impact import MIN_PEOPLE
-from fairsect.auditing.left_out import left_out_totals
+from fairsect.auditing.provenance import left_out_totals
 from fairsect.auditing.results import Withheld
 from fairsect.metrics.disaggregated import strata
 from fairsect.metrics.metric import Metric, Scope

@@ -33,8 +33,8 @@ from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import RateMetric
 from fairsect.metrics.values import ValueMetric, values_of
 from fairsect.sources.outcomes import is_standard_binary
+from fairsect.table.design import Intake, Meaning
 from fairsect.table.emptying import Mask, emptied, with_classes
-from fairsect.table.intake import Intake, Meaning
 from fairsect.table.poolable_cells import (
     can_hide_in_pooling,
     exposed_by_pooling,

@@ -19,11 +19,10 @@ from numpy.typing import NDArray
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Key, Subgroups, factorize, sum_by_bin
 from fairsect._core.text import listing, natural_order, quote
-from fairsect.sources.cells import Cells, Texts
+from fairsect.sources.grouping import Cells, Texts
 from fairsect.sources.layout import Layout
 from fairsect.sources.scan import Scan
-from fairsect.table.design import ONE_CLASS, check_size
-from fairsect.table.intake import Intake, Meaning
+from fairsect.table.design import ONE_CLASS, Intake, Meaning, check_size
 from fairsect.table.statistics import (
     CONFUSION,
     INCOMPLETE,

@@ -8,23 +8,109 @@ Many expressions start with a cheap test for the commonest cells. A streaming en
 other branch of a `when` only for the remaining rows, which skips most of the regular expressions.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import narwhals as nw
 import numpy as np
 from narwhals.dtypes import DType
 
+from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import LevelRules
-from fairsect._core.text import SPACES
-from fairsect.sources.missing_values import MISSING_WORDS
-from fairsect.sources.number_parsing import (
+from fairsect._core.subgroups import factorize
+from fairsect._core.text import DATE_LENGTH, SPACES, YEAR_LAST, Period, listing, quote
+from fairsect.sources.layout import Layout
+from fairsect.sources.outcomes import (
     AMBIGUOUS_PATTERN,
     MINUS,
     NUMBER_PATTERNS,
     PADDING_PATTERNS,
     MarkUse,
+    parse_number,
 )
+
+# MERGED from sources.missing_values:
+# The words that stand for a missing label, prediction or number, such as "NA" and "#N/A".
+#
+# These words do not apply to an attribute that is read as categories, where "NA" may be North
+# America. Such a value is missing only if its cell is empty or `unknown` names it: see
+# `LevelRules`.
+
+
+# In lower case.
+MISSING_WORDS = frozenset(
+    {
+        *("", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "none", "<nil>"),
+        *("null", "(null)", "<null>", "[null]", "\\n", "undefined", "missing", "(blank)"),
+        # Spreadsheets' errors, in English and then in other common languages.
+        *("#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
+        *("#error!", "#nv", "#wert!", "#bezug!", "#valeur!", "#n/d", "#¡valor!", "#valor!", "#n/b"),
+    }
+)
+# Among numbers a dash may be an accountant's zero, so a dash is missing only among classes.
+_DASHES = frozenset({"-", "--", "\u2013", "\u2014"})
+# The words that usually mean missing, but may also be the name of a class.
+_POSSIBLE_CLASSES = _DASHES | {"none", "missing", "undefined"}
+_USUAL_POSITIVES = frozenset({"1", "true", "yes", "y"})
+
+
+def is_missing_word(value: str | None, words: frozenset[str] = MISSING_WORDS) -> bool:
+    """Whether a value is None, empty, or one of the words for missing, in any letter case."""
+    return (value or "").lower() in words
+
+
+def missing_words_for_classes(layout: Layout) -> frozenset[str]:
+    """The words that mean missing in a column of labels or predictions.
+
+    A word is a class instead if the user named it as positive, if it is a dash and "+" is the
+    positive value, or if it is like "None" beside "Mild" and "Severe" in a multiclass audit.
+    """
+    positives = _named_positives(layout)
+    words = (MISSING_WORDS | _DASHES) - positives
+    if layout.multiclass:
+        words -= _POSSIBLE_CLASSES
+    elif "+" in positives:
+        words -= _DASHES
+    return words | {""}
+
+
+def read_classes(column: str, values: Sequence[str | None], layout: Layout) -> list[str | None]:
+    """The values of a label or prediction column, with None in place of the missing words."""
+    distinct, words = set(values), missing_words_for_classes(layout)
+    missing = {value for value in distinct if is_missing_word(value, words)}
+    if any(missing):
+        _check_negative_class_is_not_lost(column, distinct, layout)
+    return [None if value in missing else value for value in values]
+
+
+def _check_negative_class_is_not_lost(
+    column: str, values: Iterable[str | None], layout: Layout
+) -> None:
+    """Refuse a column of only "Flagged" and "None", where "None" may be negative or missing."""
+    missing_words = missing_words_for_classes(layout)
+    spelling_of = {value.lower(): value for value in values if value}
+    classes = spelling_of.keys() - missing_words
+    suspects = spelling_of.keys() & missing_words & _POSSIBLE_CLASSES
+    if all(value in _USUAL_POSITIVES or parse_number(value) is not None for value in classes):
+        suspects &= _DASHES  # Beside 1 or True, "None" is a program's word for missing.
+    if suspects and classes and classes <= (_named_positives(layout) or _USUAL_POSITIVES):
+        word = quote(spelling_of[min(suspects)])
+        positives = sorted(spelling_of[name] for name in classes)
+        raise FairsectError(
+            f"column {quote(column)} holds no class but the positive {listing(positives)}, "
+            f"so {word} may mean negative or missing.",
+            f"write 'no' in place of {word} if it is negative, or else leave those cells empty.",
+        )
+
+
+def _named_positives(layout: Layout) -> set[str]:
+    return {value.lower() for value in layout.positive + layout.label_positive}
+
+
+# MERGED from sources.expressions:
+# How one column's cells are read inside a query, in the same way by every engine.
+
 
 # Above this, a float no longer holds every whole number.
 MAX_EXACT_INTEGER = 2.0**53
@@ -238,3 +324,103 @@ def _balanced_sum(terms: Sequence[nw.Expr]) -> nw.Expr:
         return terms[0]
     half = len(terms) // 2
     return _balanced_sum(terms[:half]) + _balanced_sum(terms[half:])
+
+
+# MERGED from sources.periods:
+# Cutting a column of dates into days, ISO weeks, months, quarters or years.
+#
+# The engine groups the rows by day or by month (`date_key`), and Python names the period of the few
+# keys that come back (`period_names`). As in `where`, a timestamp falls on the date that its cell
+# shows, in the cell's own time zone.
+
+
+# These patterns match only the days that the calendar has, since the engine does not parse them.
+_YEAR = "[1-9][0-9]{3}"
+_MONTH = "(?:0[1-9]|1[0-2])"
+_MONTH_AND_DAY = (
+    f"{_MONTH}-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+)
+_MULTIPLE_OF_FOUR = "(?:0[48]|[2468][048]|[13579][26])"
+_LEAP_YEAR = f"[1-9][0-9]{_MULTIPLE_OF_FOUR}|(?:[2468][048]|[13579][26])00"
+_REAL_DAY = f"^(?:{_YEAR}-(?:{_MONTH_AND_DAY})|(?:{_LEAP_YEAR})-02-29)(?:$|[ T])"
+_WHOLE_MONTH = f"^{_YEAR}-{_MONTH}$"
+
+_NAME_FORMATS: dict[Period, str] = {
+    "day": "{day:%Y-%m-%d}",
+    "week": "{day:%G-W%V}",
+    "month": "{day:%Y-%m}",
+    "quarter": "{day:%Y}-Q{quarter}",
+    "year": "{day:%Y}",
+}
+
+
+def date_key(field: Field, period: Period) -> nw.Expr:
+    """The key that the engine groups by: the day, or the month if that is fine enough.
+
+    A typed date gives an integer such as 20260301, since writing timestamps as text is slow. Text
+    gives "2026-03-01" or "2026-03". A cell that is not a date gives 0 or "".
+    """
+    is_date = _is_date(field, period)
+    if _has_date_type(field):
+        parts = field.raw.dt.year(), field.raw.dt.month(), field.raw.dt.day()
+        year, month, day = (part.fill_null(0).cast(nw.Int64) for part in parts)
+        key = year * 10_000 + month * 100 + (day if _needs_days(period) else 1)
+        return nw.when(is_date).then(key).otherwise(0)
+    length = DATE_LENGTH if _needs_days(period) else len("2026-03")
+    return nw.when(is_date).then(field.text.str.slice(0, length)).otherwise(nw.lit(""))
+
+
+def period_names(keys: Sequence[object], period: Period) -> list[str | None]:
+    """The name of the period of each `date_key`, such as "2026-Q1". Names sort in time order."""
+    codes, distinct = factorize(keys)
+    names = [_period_name(key, period) for key in distinct]
+    return [names[code] for code in codes.tolist()]
+
+
+def date_checks(field: Field, period: Period) -> Iterator[tuple[nw.Expr, str, str]]:
+    """For each kind of cell that cannot be cut: a flag for its rows, the problem and the hint."""
+
+    def unless_date(flag: nw.Expr) -> nw.Expr:
+        return nw.when(_is_date(field, period)).then(False).otherwise(flag)
+
+    if _has_date_type(field):
+        has_value = ~field.raw.is_null()
+    else:
+        has_value = ~field.is_missing
+        yield (
+            unless_date(field.text.str.contains(YEAR_LAST)),
+            "holds a date in a form that may have the day or the month first, such as {example},",
+            "write the dates with the year first, as in 2026-03-04, or parse them in a data frame.",
+        )
+    yield (
+        unless_date(has_value),
+        f"cannot be cut by {period}: it holds a value that is not a date of the form "
+        "2026-03-04, such as {example},",
+        "write the dates as in 2026-03-04; in a spreadsheet, format the cells as dates. "
+        f"If the value means that the date is not known, name it with {option_name('unknown')}.",
+    )
+
+
+def _period_name(key: object, period: Period) -> str | None:
+    if not key:
+        return None
+    digits = str(key).replace("-", "")[: len("20260301")]
+    if len(digits) == len("202603"):
+        digits += "01"
+    day = date.fromisoformat(digits)
+    return _NAME_FORMATS[period].format(day=day, quarter=(day.month + 2) // 3)
+
+
+def _needs_days(period: Period) -> bool:
+    return period in ("day", "week")
+
+
+def _has_date_type(field: Field) -> bool:
+    return field.dtype in (nw.Date, nw.Datetime)
+
+
+def _is_date(field: Field, period: Period) -> nw.Expr:
+    if _has_date_type(field):
+        return field.raw.dt.year().fill_null(0).is_between(1000, 9999)
+    pattern = _REAL_DAY if _needs_days(period) else f"{_REAL_DAY}|{_WHOLE_MONTH}"
+    return field.text.str.contains(pattern)

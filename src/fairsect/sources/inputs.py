@@ -14,11 +14,10 @@ from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ReadOptions, ScoreOptions
 from fairsect.options.mechanism import Given
 from fairsect.sources.files.paths import File, check_no_copies, expand_paths
-from fairsect.sources.kept_rows import max_rows_to_keep
-from fairsect.sources.layout import Layout
-from fairsect.sources.layout_rules import read_layout
+from fairsect.sources.layout import Layout, read_layout
 from fairsect.sources.outcomes import check_classes_spelled_alike
 from fairsect.sources.renaming import rename_saved_table
+from fairsect.sources.scan import max_rows_to_keep
 from fairsect.sources.tabulate import read_table, read_with_calibration
 from fairsect.table.design import Design
 from fairsect.table.storage import load_table

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from fairsect._core.dates import looks_like_date
 from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.levels import (
     LevelRules,
@@ -22,8 +21,8 @@ from fairsect._core.levels import (
     split_at_attribute,
 )
 from fairsect._core.subgroups import Subgroups
-from fairsect._core.text import as_tuple, counted, listing, natural_order, quote
-from fairsect.sources.number_parsing import finite_number
+from fairsect._core.text import as_tuple, counted, listing, looks_like_date, natural_order, quote
+from fairsect.sources.outcomes import finite_number
 from fairsect.table.design import Design
 from fairsect.table.sums import Table, merge
 

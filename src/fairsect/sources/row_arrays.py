@@ -14,9 +14,9 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.levels import CASE_SENSITIVE_RULES, DEFAULT_RULES
 from fairsect._core.subgroups import Floats, Indices, Subgroups, factorize_rows
 from fairsect._core.text import as_text, counted
-from fairsect.sources.attributes import check_not_continuous
 from fairsect.sources.outcomes import OutcomeColumn, resolve_positives
 from fairsect.sources.source import feature_columns, paired_columns
+from fairsect.sources.tabulate import check_not_continuous
 
 
 def subgroups_of_rows(features: Any, *, check: bool = True) -> tuple[Indices, Subgroups]:

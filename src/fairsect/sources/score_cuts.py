@@ -23,9 +23,9 @@ from numpy.typing import NDArray
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import quote, snap_to_decimal
-from fairsect.sources.cells import ValueTexts, merge_value_texts
-from fairsect.sources.coded_rows import SUBGROUP, CodedAttributes, SubgroupCodes
+from fairsect.sources.clusters import SUBGROUP, CodedAttributes, SubgroupCodes
 from fairsect.sources.files.paths import File
+from fairsect.sources.grouping import ValueTexts, merge_value_texts
 from fairsect.sources.layout import Layout, ScoreCut
 from fairsect.sources.plan import Plan
 from fairsect.sources.reopening import data_changed_error, reopen

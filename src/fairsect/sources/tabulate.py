@@ -9,33 +9,43 @@ nothing else. Further passes are made only for:
 - a calibration check beside regression metrics, once the main pass shows that the label is binary.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from fairsect._core.errors import FairsectError, option_name
+from fairsect._core.errors import FairsectError, option_name, option_with
 from fairsect._core.subgroups import Subgroups
-from fairsect._core.text import listing
+from fairsect._core.text import (
+    counted,
+    date_binning_hint,
+    listing,
+    looks_like_date,
+    number_text,
+    quote,
+)
 from fairsect.sources.assemble import assemble_tables
-from fairsect.sources.attributes import check_not_continuous
-from fairsect.sources.cells import ValueTexts
 from fairsect.sources.clusters import with_cluster_sums
+from fairsect.sources.expressions import is_missing_word
 from fairsect.sources.files.paths import File, check_no_copies
-from fairsect.sources.kept_rows import join_kept_rows
-from fairsect.sources.layout import Layout
-from fairsect.sources.layout_rules import drop_impossible_calibration, with_mean_score_only
-from fairsect.sources.outcomes import OutcomeColumn, check_not_scores, resolve_positives
+from fairsect.sources.grouping import ValueTexts
+from fairsect.sources.layout import Layout, drop_impossible_calibration, with_mean_score_only
+from fairsect.sources.outcomes import (
+    OutcomeColumn,
+    check_not_scores,
+    finite_number,
+    resolve_positives,
+)
 from fairsect.sources.renaming import apply_renames
 from fairsect.sources.reopening import readable_twice
-from fairsect.sources.scan import Scan, scan_source
+from fairsect.sources.scan import Scan, join_kept_rows, scan_source
 from fairsect.sources.score_cuts import Exclusion, with_quantile_cuts
 from fairsect.sources.source import Source, array_source, frame_source
 from fairsect.sources.totals import RowGroups, check_no_named_totals
 from fairsect.sources.where import Selection, check_selections, select_rows
+from fairsect.table.design import Meaning
 from fairsect.table.emptying import Mask
-from fairsect.table.intake import Meaning
 from fairsect.table.poolable_cells import can_hide_in_pooling, exposed_by_pooling
 from fairsect.table.statistics import (
     CLUSTER_RESIDUALS,
@@ -47,6 +57,76 @@ from fairsect.table.statistics import (
     WEIGHT,
 )
 from fairsect.table.sums import Table, merge
+
+# MERGED from sources.attributes:
+# Refusing a sensitive attribute that is a measurement, such as an age, rather than a category.
+#
+# Every distinct value becomes a subgroup, so a continuous attribute would give many tiny subgroups
+# and a meaningless audit. The user must cut it with `bin`, or declare it `categorical`.
+
+
+MAX_NUMERIC_LEVELS = 20
+
+
+def check_not_continuous(name: str, people_by_value: Mapping[str, float]) -> str | None:
+    """Refuse an attribute of many dates, or of numbers that look like measurements.
+
+    Numbers look like measurements if there are more than `MAX_NUMERIC_LEVELS` and they are not
+    codes counted from 0 or 1. They also do if no two people share a number, and the numbers are
+    many or have fractions.
+
+    Returns:
+        A note for the report if many numbers were accepted as codes, and otherwise None.
+    """
+    _check_not_dates(name, people_by_value)
+    people_by_number: dict[float, float] = {}
+    for value, people in people_by_value.items():
+        number = finite_number(value)
+        if number is not None:
+            people_by_number[number] = people_by_number.get(number, 0) + people
+        elif not is_missing_word(value):
+            return None
+    numbers = sorted(people_by_number)
+    if len(numbers) < 3:
+        return None
+
+    are_many = len(numbers) > MAX_NUMERIC_LEVELS
+    are_whole = all(number.is_integer() for number in numbers)
+    # Categories are often numbered from 0 or 1, with few numbers unused.
+    are_codes = are_whole and numbers[0] in (0, 1) and numbers[-1] <= 2 * len(numbers)
+    are_unique = max(people_by_number.values()) <= 1
+    if (are_many and not are_codes) or (are_unique and (are_many or not are_whole)):
+        tertiles = dict.fromkeys(number_text(numbers[len(numbers) * i // 3]) for i in (1, 2))
+        example = option_with("bin", f"{name}={','.join(tertiles)}")
+        raise FairsectError(
+            f"attribute {quote(name)} looks continuous: it holds "
+            f"{counted(len(numbers), 'number')} from {numbers[0]:g} to {numbers[-1]:g}.",
+            f"cut it into bands, as in {example}, "
+            f"or keep each value apart with {option_with('categorical', name)}.",
+        )
+    if are_many:
+        return (
+            f"{quote(name)} holds {len(numbers):,} numbers. If it is a quantity, cut it with --bin."
+        )
+    return None
+
+
+def _check_not_dates(name: str, values: Collection[str]) -> None:
+    """Refuse a column of many dates. A few, such as three hiring rounds' days, are categories."""
+    if len(values) <= MAX_NUMERIC_LEVELS:
+        return
+    dates = sum(map(looks_like_date, values))
+    if dates > max(MAX_NUMERIC_LEVELS, len(values) / 2):
+        raise FairsectError(
+            f"column {quote(name)} holds {dates:,} dates, and each would be a group of its own.",
+            f"{date_binning_hint(name)}, "
+            f"or keep each date apart with {option_with('categorical', name)}.",
+        )
+
+
+# MERGED from sources.tabulate:
+# Reading one or several sources into one table of sums. This module orders the passes.
+
 
 # Each source that has rows, with what the main pass made of its raw values.
 ScannedSources = list[tuple[File | Source, ValueTexts]]
@@ -226,7 +306,7 @@ def _scan_in_batches(
     """For each part, its result if it could share a query with other small files, or else None."""
     if sum(isinstance(part, File) for part in parts) < 2:
         return [None] * len(parts)
-    from fairsect.sources.files.batches import scan_small_files  # DuckDB is slow to import.
+    from fairsect.sources.files.reader import scan_small_files  # DuckDB is slow to import.
 
     return scan_small_files(parts, layout)
 

@@ -26,13 +26,22 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.dates import DATE_LENGTH, ISO_DATE
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.levels import RenameMatch
-from fairsect._core.text import TRUTH_VALUES, as_text, counted, fold, listing, quote, suggestion
+from fairsect._core.text import (
+    DATE_LENGTH,
+    ISO_DATE,
+    TRUTH_VALUES,
+    as_text,
+    counted,
+    fold,
+    listing,
+    quote,
+    suggestion,
+)
 from fairsect.sources.expressions import MAX_EXACT_INTEGER, Field, is_among
 from fairsect.sources.layout import Layout, RowCondition, is_date
-from fairsect.sources.number_parsing import finite_number, parse_number
+from fairsect.sources.outcomes import finite_number, parse_number
 from fairsect.sources.plan import Plan
 from fairsect.sources.scan import raise_if_flagged
 from fairsect.sources.source import FILE, Frame, MustBeReadAloneError, Source

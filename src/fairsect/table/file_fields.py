@@ -9,8 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 
 from fairsect._core.subgroups import Key
-from fairsect.table.design import Design
-from fairsect.table.intake import Intake
+from fairsect.table.design import Design, Intake
 
 _STRICT = ConfigDict(allow_inf_nan=False, extra="forbid", defer_build=True)
 

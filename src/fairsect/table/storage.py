@@ -17,15 +17,16 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.saving import StrPath, write_atomically
 from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import quote
-from fairsect.table.bands import OFFSET, Bands
 from fairsect.table.design import axis_lengths
 from fairsect.table.statistics import (
     CLUSTER_PEOPLE,
     CONFUSION,
     INCOMPLETE,
     MEAN_MOMENTS,
+    OFFSET,
     STATISTICS,
     TOTALS,
+    Bands,
     Joint,
 )
 from fairsect.table.sums import Table, merge

@@ -25,17 +25,17 @@ from fairsect._core.arrays import strip_summation_error
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect._core.text import Names, as_tuple, find_position, fold, listing, natural_order, quote
-from fairsect.table.bands import Bands
 from fairsect.table.design import (
     ONE_CLASS,
     Design,
+    Intake,
+    add_intakes,
     at_first_subgroups,
     axis_lengths,
     check_levels,
     check_size,
     levels_for,
 )
-from fairsect.table.intake import Intake, add_intakes
 from fairsect.table.statistics import (
     CLUSTER_PEOPLE,
     CLUSTER_RESIDUALS,
@@ -51,6 +51,7 @@ from fairsect.table.statistics import (
     STATISTICS,
     TOTALS,
     WITH_ANY_ROW,
+    Bands,
     Joint,
     Rows,
     Statistic,

@@ -3,7 +3,7 @@
 from media import brief, in_full
 
 from fairsect.analyses.audit.answer import result_answer
-from fairsect.analyses.audit.findings import conclusion_of, summary_results
+from fairsect.analyses.audit.results import conclusion_of, summary_results
 from fairsect.render.outline import TEXT_SUMMARY
 
 

@@ -10,7 +10,7 @@ from samples import GAP, WORKED_KEYS, counts
 from scipy.stats import binomtest, chi2_contingency, fisher_exact
 
 import fairsect
-from fairsect.analyses.audit.findings import ConclusionKind, ScoreReading, reading_of
+from fairsect.analyses.audit.results import ConclusionKind, ScoreReading, reading_of
 from fairsect.reporting.sentences import NOT_RULED_OUT
 
 pytestmark = pytest.mark.usefixtures("without_charts")

@@ -7,7 +7,7 @@ from media import cards
 from scipy.special import expit
 
 import fairsect
-from fairsect.analyses.audit.findings import choose_emphasis
+from fairsect.analyses.audit.results import choose_emphasis
 
 pytestmark = pytest.mark.usefixtures("without_charts")
 

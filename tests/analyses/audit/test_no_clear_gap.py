@@ -11,9 +11,7 @@ from samples import GAP, counts
 from scipy import stats
 
 import fairsect
-from fairsect.analyses.audit.findings import (
-    ConclusionKind,
-)
+from fairsect.analyses.audit.results import ConclusionKind
 from fairsect.reporting.sentences import NOT_RULED_OUT
 
 pytestmark = pytest.mark.usefixtures("without_charts")

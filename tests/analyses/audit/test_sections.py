@@ -5,7 +5,7 @@ from media import every_medium
 from samples import GAP, counts
 
 import fairsect
-from fairsect.analyses.audit.result_sections import for_each_result, result_section
+from fairsect.analyses.audit.sections import for_each_result, result_section
 from fairsect.render import blocks, html, terminal
 from fairsect.render.blocks import Chart, Paragraph, Span, TextRow, TextTable
 from fairsect.render.outline import Outline, section

@@ -7,9 +7,7 @@ from audit_answers import answer_of, kind_of, point
 from media import brief, in_full, in_order, words_of
 
 import fairsect
-from fairsect.analyses.audit.findings import (
-    ConclusionKind,
-)
+from fairsect.analyses.audit.results import ConclusionKind
 
 
 def table(*rows, columns="g y p n"):

@@ -6,11 +6,7 @@ import pytest
 from media import brief, first_screen, in_full, in_order, words_of
 
 import fairsect
-from fairsect.analyses.audit.findings import (
-    ConclusionKind,
-    conclusion_of,
-    largest_loss_to_min_size,
-)
+from fairsect.analyses.audit.results import ConclusionKind, conclusion_of, largest_loss_to_min_size
 
 
 def counts(*cells):

@@ -3,8 +3,7 @@
 from media import brief
 
 from fairsect.analyses.comparison.answer import models_answer
-from fairsect.analyses.comparison.baseline import baseline_advice
-from fairsect.analyses.comparison.findings import decide, pooled_view
+from fairsect.analyses.comparison.findings import baseline_advice, decide, pooled_view
 from fairsect.render.outline import TEXT_SUMMARY
 
 

@@ -7,7 +7,7 @@ from model_answers import answer_of, change
 from statistical.coverage.pooled import PooledPairScenario, PooledScenario, replicate_pooled_pair
 
 import fairsect
-from fairsect.analyses.comparison.baseline import ChangeKind
+from fairsect.analyses.comparison.findings import ChangeKind
 
 OPTIONS = {"sensitive": "sex", "control": "job", "prediction": ["old", "new"], "count": "n"}
 GAP = "max:one-vs-all"

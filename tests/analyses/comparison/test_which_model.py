@@ -9,9 +9,8 @@ from samples import GAP
 
 import fairsect
 from fairsect import charts
-from fairsect.analyses.comparison.baseline import BaselineAdvice, ChangeKind
 from fairsect.analyses.comparison.choice import ChoiceAdvice, ChoiceKind, choice_advice
-from fairsect.analyses.comparison.findings import IncompleteModels
+from fairsect.analyses.comparison.findings import BaselineAdvice, ChangeKind, IncompleteModels
 
 pytestmark = pytest.mark.usefixtures("without_charts")
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fairsect
 from fairsect import FairsectError
-from fairsect.analyses.explain.findings import GapBound, GapKind, ProxyKind, findings_of
+from fairsect.analyses.explain.answer import GapBound, GapKind, ProxyKind, findings_of
 
 GROUPS = np.repeat(["low", "middle", "high"], 400)
 

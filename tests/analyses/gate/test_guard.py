@@ -17,7 +17,7 @@ import fairsect
 from fairsect import FairsectError
 from fairsect._core.reasons import Why
 from fairsect.cli import main
-from fairsect.inference.paired.rate_changes import profile_likelihood_margins
+from fairsect.inference.paired.changes import profile_likelihood_margins
 
 FEW = {"sex": "F", "race": "c"}
 SIZES = {"a": 12_000, "b": 6000, "c": 160}

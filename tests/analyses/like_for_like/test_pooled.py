@@ -14,7 +14,7 @@ from strata_samples import BERKELEY, COLUMNS, JOBS, as_counts, as_frame, people_
 
 import fairsect
 from fairsect._core.reasons import Why
-from fairsect.analyses.audit.findings import ConclusionKind, conclusion_of
+from fairsect.analyses.audit.results import ConclusionKind, conclusion_of
 from fairsect.analyses.like_for_like.results import ControlEffect
 
 

@@ -17,9 +17,8 @@ from statistical.coverage.calibration import RiskScenario, replicate_risks
 import fairsect
 from fairsect import FairsectError, datasets
 from fairsect.analyses.scores.cutoff_answer import curve_headline
-from fairsect.analyses.scores.cutoff_findings import Dependence, disadvantages
-from fairsect.analyses.scores.findings import CalibrationState
-from fairsect.sources import grouping, kept_rows
+from fairsect.analyses.scores.findings import CalibrationState, Dependence, disadvantages
+from fairsect.sources import grouping, scan
 
 COLUMNS = {"sensitive": "g", "score": "s", "label": "y"}
 QUICK = {"meta": GAP, "uncertainty": "none"}
@@ -247,7 +246,7 @@ def test_auc_is_exact_while_the_rows_can_be_kept(monkeypatch):
 
     assert auc(frame).overall == pytest.approx(roc_auc_score(frame.y, frame.s), abs=1e-11)
     with monkeypatch.context() as patched:
-        patched.setattr(kept_rows, "MAX_ROWS", 400)
+        patched.setattr(scan, "MAX_ROWS", 400)
         banded = auc([frame[:300], frame[300:]])
     assert banded.error_bound > 0
     assert by_key(banded)["c"] is None

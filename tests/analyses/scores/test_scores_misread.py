@@ -7,8 +7,12 @@ from media import brief, in_order
 from score_answers import answer_of, next_step, verdict
 
 import fairsect
-from fairsect.analyses.scores.cutoff_findings import Dependence, disadvantages
-from fairsect.analyses.scores.findings import CalibrationAdvice, CalibrationState
+from fairsect.analyses.scores.findings import (
+    CalibrationAdvice,
+    CalibrationState,
+    Dependence,
+    disadvantages,
+)
 
 
 @pytest.fixture(scope="module")

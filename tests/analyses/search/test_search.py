@@ -10,7 +10,7 @@ from scipy import stats
 
 import fairsect
 from fairsect import FairsectError
-from fairsect.analyses.search.findings import ConclusionKind, conclusion_of
+from fairsect.analyses.search.results import ConclusionKind, conclusion_of
 from fairsect.inference import groups
 
 KEYS = list(itertools.product("FM", "ABCD", "yo"))

@@ -15,7 +15,7 @@ import pandas as pd
 
 import fairsect
 from fairsect.datasets import load_adult
-from fairsect.inference.sample_size import least_growth
+from fairsect.inference.limits import least_growth
 from statistical.coverage.promises import ErrorRate
 from statistical.coverage.runner import Runner
 

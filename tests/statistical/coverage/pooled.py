@@ -19,9 +19,8 @@ from fairsect.inference.paired import ModelPair, score_change
 from fairsect.inference.stratified_tests import heterogeneity, pooled_test
 from fairsect.metrics.adjusted import Adjusted, TwoWayFit, adjust_for_strata
 from fairsect.metrics.confusion_sums import Rates, rates_of
-from fairsect.metrics.means import mean_of
 from fairsect.metrics.rates import SELECTION_RATE
-from fairsect.metrics.values import Values
+from fairsect.metrics.values import Values, mean_of
 from statistical.coverage.paired import joint_chances
 from statistical.coverage.promises import ErrorRate
 from statistical.coverage.runner import Runner

@@ -22,7 +22,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import describe
 from fairsect._core.text import counted, natural_order
-from fairsect.analyses.audit.findings import group_level_scores
+from fairsect.analyses.audit.results import group_level_scores
 from fairsect.auditing.results import Result, Score, Subgroup
 from fairsect.metrics.metric import Metric
 from fairsect.render import notation

@@ -13,7 +13,7 @@ from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.compute import compared_models, comparisons_of, rankings_of
 from fairsect.analyses.like_for_like.compute import pooled_evaluations
 from fairsect.analyses.like_for_like.results import PooledResult
-from fairsect.analyses.scores.checks import score_checks, with_calibrations
+from fairsect.analyses.scores.compute import score_checks, with_calibrations
 from fairsect.analyses.scores.cutoffs import every_cutoff
 from fairsect.auditing.evaluation import Evaluation, evaluations_of
 from fairsect.auditing.provenance import provenance_of

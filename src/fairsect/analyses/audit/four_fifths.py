@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.results import ImpactReference, Result, SelectedSubgroup, Subset
-from fairsect.meta.arrays import ROUNDING
+from fairsect.meta.profile import ROUNDING
 from fairsect.render.notation import (
     count_people,
     format_p_value,

@@ -1,7 +1,7 @@
 """The options of `fairsect.audit`, and its command."""
 
-from fairsect.options.commands import Command
 from fairsect.options.declarations import AuditedOptions, CutoffOptions
+from fairsect.options.mechanism import Command
 
 
 class AuditCall(CutoffOptions, AuditedOptions):

@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from fairsect._core.text import counted
-from fairsect.analyses.audit.findings import ScoreReading, reading_of, summary_results
-from fairsect.analyses.audit.result_sections import result_section
-from fairsect.analyses.audit.results import Audit
+from fairsect.analyses.audit.results import Audit, ScoreReading, reading_of, summary_results
+from fairsect.analyses.audit.sections import result_section
+from fairsect.analyses.comparison.choice import fairness_leads, is_untested
 from fairsect.analyses.comparison.findings import (
     compares_models,
     shares_metric_with_other_models,
 )
-from fairsect.analyses.comparison.leads import fairness_leads, is_untested
 from fairsect.analyses.comparison.results import ModelComparison, rankings_in, scores_by_model
 from fairsect.auditing.results import Result, Score
 from fairsect.metrics.metric import Metric
@@ -40,8 +39,7 @@ from fairsect.render.notation import (
     subgroup_name,
 )
 from fairsect.render.outline import RenderOptions, section
-from fairsect.reporting.measures import measure_of
-from fairsect.reporting.sentences import score_driver_sentences, wide_interval_sentences
+from fairsect.reporting.sentences import measure_of, score_driver_sentences, wide_interval_sentences
 
 # The word beside a score. It must be short, since three results share a line of 80 columns.
 _READING_WORDS = {

@@ -9,31 +9,38 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fairsect._core.text import counted
-from fairsect.analyses.comparison.baseline import BaselineComparison
 from fairsect.analyses.comparison.baseline_answer import word_baseline_comparison
-from fairsect.analyses.comparison.choice import CalibrationConflict, ModelChoice
-from fairsect.analyses.comparison.choice_answer import word_choice, word_conflict
+from fairsect.analyses.comparison.choice import (
+    CalibrationConflict,
+    ModelChoice,
+    four_fifths_by_model,
+    is_untested,
+)
+from fairsect.analyses.comparison.choice_answer import (
+    MAX_MODELS_NAMED,
+    WordedDecision,
+    word_choice,
+    word_conflict,
+)
 from fairsect.analyses.comparison.findings import (
+    BaselineComparison,
     IncompleteModels,
     advised_meta,
     count_strata_with_leads,
     decide,
 )
-from fairsect.analyses.comparison.leads import four_fifths_by_model, is_untested
 from fairsect.analyses.comparison.results import (
     ComparisonAudit,
     ModelComparison,
     results_by_model,
     scores_by_model,
 )
-from fairsect.analyses.comparison.shared_points import MAX_MODELS_NAMED, WordedDecision
 from fairsect.auditing.results import Result
 from fairsect.metrics.rates import SELECTION_RATE
 from fairsect.render.answer import Answer, KeyPoint, join_sentences, sentence
 from fairsect.render.notation import join_at_most, join_words
 from fairsect.render.outline import RenderOptions
 from fairsect.reporting.findings import clear_most_affected, first_adverse_impact, standouts
-from fairsect.reporting.measures import measure_of
 from fairsect.reporting.phrases import (
     Phrases,
     among_clause,
@@ -45,6 +52,7 @@ from fairsect.reporting.sentences import (
     FOUR_FIFTHS_REQUIREMENT,
     assumed_direction,
     excess_phrase,
+    measure_of,
     omitted_subgroup_sentences,
 )
 

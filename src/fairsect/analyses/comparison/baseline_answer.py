@@ -7,25 +7,8 @@ and the subgroups that gain and lose. `baseline` decides the kinds and the next 
 from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted
-from fairsect.analyses.comparison.baseline import (
-    AgainstBaseline,
-    BaselineAdvice,
-    BaselineComparison,
-    ChangeKind,
-    baseline_advice,
-    is_lost_to_correction,
-)
-from fairsect.analyses.comparison.findings import advised_meta, levelling_down_to_mention
-from fairsect.analyses.comparison.leads import is_untested
-from fairsect.analyses.comparison.results import (
-    ComparisonAudit,
-    ModelComparison,
-    ScoreDifference,
-    SubgroupChange,
-    SubgroupChanges,
-    scores_by_model,
-)
-from fairsect.analyses.comparison.shared_points import (
+from fairsect.analyses.comparison.choice import is_untested
+from fairsect.analyses.comparison.choice_answer import (
     DO_NOT_CHOOSE,
     WordedDecision,
     all_breach_clause,
@@ -34,12 +17,30 @@ from fairsect.analyses.comparison.shared_points import (
     state_the_direction,
     subgroups_behind,
 )
+from fairsect.analyses.comparison.findings import (
+    AgainstBaseline,
+    BaselineAdvice,
+    BaselineComparison,
+    ChangeKind,
+    advised_meta,
+    baseline_advice,
+    is_lost_to_correction,
+    levelling_down_to_mention,
+)
+from fairsect.analyses.comparison.results import (
+    ComparisonAudit,
+    ModelComparison,
+    ScoreDifference,
+    SubgroupChange,
+    SubgroupChanges,
+    scores_by_model,
+)
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
 from fairsect.render.notation import format_gap, join_at_most, join_words, subgroup_name
 from fairsect.render.outline import RenderOptions
-from fairsect.reporting.measures import Measure, measure_of
 from fairsect.reporting.phrases import phrases_for
+from fairsect.reporting.sentences import Measure, measure_of
 
 _MAX_MODELS_NAMED = 4
 

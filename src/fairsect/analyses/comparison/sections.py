@@ -5,34 +5,46 @@ under the 80% rule, and its score. The audit's outline places these sections.
 """
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from string import ascii_uppercase
 
+from fairsect._core.text import counted
 from fairsect.analyses.comparison.answer import (
     MAX_COMPARISONS_IN_SUMMARY,
     models_answer,
     strata_answer,
     strata_note,
 )
+from fairsect.analyses.comparison.baseline_answer import subgroup_change_points, unpaired_sentences
+from fairsect.analyses.comparison.choice import FairnessLead, fairness_leads, four_fifths_by_model
 from fairsect.analyses.comparison.findings import (
     advised_meta,
     compares_models,
     is_about_calibration,
     pooled_view,
 )
-from fairsect.analyses.comparison.leads import four_fifths_by_model
 from fairsect.analyses.comparison.results import (
     ComparisonAudit,
     ModelComparison,
+    Preference,
+    Ranking,
+    Reversal,
+    ScoreDifference,
+    rankings_in,
     results_by_model,
     scores_by_model,
 )
-from fairsect.auditing.results import Finding, Result
-from fairsect.render.answer import capitalised
+from fairsect.auditing.results import Finding, Result, Score
+from fairsect.render.answer import capitalised, interval_header, join_sentences
 from fairsect.render.blocks import (
     Block,
     Blocks,
     Bullets,
     Card,
+    Chart,
+    Fold,
     Heading,
     Paragraph,
     Span,
@@ -40,11 +52,24 @@ from fairsect.render.blocks import (
     TextTable,
     Words,
 )
-from fairsect.render.notation import format_percent, format_value, subgroup_name
-from fairsect.render.outline import RenderOptions, section
+from fairsect.render.notation import (
+    format_change,
+    format_number,
+    format_percent,
+    format_score_interval,
+    format_value,
+    join_words,
+    subgroup_name,
+    topic_title,
+)
+from fairsect.render.outline import APPENDIX, MOST_RESULTS_ON_A_PAGE, RenderOptions, section
 from fairsect.reporting.findings import FourFifthsStatus, clear_findings
-from fairsect.reporting.measures import measure_of
 from fairsect.reporting.phrases import phrases_for
+from fairsect.reporting.sentences import measure_of
+
+# MERGED from analyses.comparison.sections:
+# Lay out the summary of several models: the answer's card, with its table of the models.
+
 
 _STATUS_CELLS: dict[FourFifthsStatus, Words] = {
     "breach": Span("breach", "flag"),
@@ -156,3 +181,290 @@ def _standout_cell(result: Result) -> str:
     if group and group.clear:
         return f"{subgroup_name(group.key)} at {format_percent(group.value)}"
     return "" if result.is_all_classes else _NO_GROUP_CELLS[result.conclusion]
+
+
+# MERGED from analyses.comparison.detail_sections:
+# Lay out the details of each comparison of models, for the full text and a page's appendix.
+#
+# Each comparison says whether the meta-metrics agree on a winner, and then gives the differences in
+# score, the ranks, and the pairs of models that the meta-metrics reverse. Text shows the ranks, the
+# bootstrap and Kendall's τ in grids, where a letter stands for each meta-metric. A page has charts.
+
+
+# How many meta-metrics fit side by side in a grid.
+_MAX_GRID_COLUMNS = 8
+
+
+def _intro(audit: ComparisonAudit) -> Blocks:
+    yield Paragraph(
+        "Which model looks fairest can depend on the meta-metric. A model that gives everyone the "
+        "same decision would rank first under all of them, so read the ranks together with the "
+        "accuracy."
+    )
+
+
+@section("The models in detail", intro=_intro)
+def model_details(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
+    """A fold for each comparison."""
+    shown = audit.comparisons[: options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE)]
+    for index, comparison in enumerate(shown):
+        blocks: list[Block] = []
+        if agreement := join_sentences(_agreement_sentences(comparison)):
+            blocks.append(Paragraph(agreement))
+        if options.is_page:
+            blocks += _details_on_a_page(audit, comparison)
+        else:
+            blocks += _details_in_text(audit, comparison, options)
+        title = f"{topic_title(comparison)}: the models compared"
+        yield Fold(title, blocks, open=index == 0, major=True)
+    yield from map(Paragraph, options.more(shown, audit.comparisons))
+
+
+def _agreement_sentences(comparison: ModelComparison) -> Iterator[str]:
+    """Whether the meta-metrics agree on a winner, and whether small subgroups decide that."""
+    n_scored = len(comparison.accuracy) - len(comparison.unscored)
+    if n_scored < 2:
+        return
+    # The winners under each meta-metric that does not tie all the models.
+    first_places = [models for models in comparison.winners.values() if 0 < len(models) < n_scored]
+    wins = Counter(model for models in first_places for model in models)
+    if not first_places:
+        yield "The models tie under every meta-metric."
+    elif comparison.unbeaten:
+        names = join_words(comparison.unbeaten)
+        if len(comparison.unbeaten) == 1:
+            claim = f"{names} ranks first, and is never beaten."
+        else:
+            claim = f"{names} share first place, and are never beaten."
+        yield f"The meta-metrics agree: {claim}" if len(comparison.winners) > 1 else claim
+    else:
+        tally = join_words([f"{model} under {count}" for model, count in wins.most_common()])
+        yield (
+            "The meta-metrics disagree on the fairest model. First place, alone or shared, goes "
+            f"to {tally}. Every model is beaten under some meta-metric."
+        )
+    if constant := [model for model in comparison.constant if model in wins]:
+        win = "wins" if len(constant) == 1 else "win"
+        yield f"But {join_words(constant)} {win} only by giving everyone the same decision."
+
+    if change := next((winners for winners in comparison.by_min_size if winners.changed), None):
+        metas = counted(len(change.changed), "meta-metric")
+        yield (
+            f"Scoring only subgroups of {change.min_size} or more changes the winner under {metas}."
+        )
+    elif comparison.by_min_size:
+        sizes = join_words([str(winners.min_size) for winners in comparison.by_min_size], "or")
+        yield f"No winner changes if only subgroups of at least {sizes} people are scored."
+
+
+def _details_in_text(
+    audit: ComparisonAudit, comparison: ModelComparison, options: RenderOptions
+) -> Blocks:
+    rankings, models = rankings_in(audit, comparison), list(comparison.accuracy)
+    letters = {ranking.meta: _letter(index) for index, ranking in enumerate(rankings)}
+    differences = list(_differences(audit, comparison, options))
+    yield from differences
+    yield _score_ranges(audit, comparison, options, attached=not differences)
+
+    ranks = {}
+    for model in models:
+        cells = [str(ranking.ranks[model] or "-") for ranking in rankings]
+        ranks[model] = [*accuracy_cells(comparison, model), *cells]
+    yield from _grid(["rank (1 is fairest)", "accuracy", "selected"], list(letters.values()), ranks)
+
+    if share_first := comparison.share_first:
+        shares = {
+            model: [format_percent(by_model[model]) for by_model in share_first.values()]
+            for model in models
+        }
+        yield from _grid(["first in resamples"], [letters[meta] for meta in share_first], shares)
+    elif comparison.share_first_undefined and audit.uncertainty != "none":
+        text = f"The rows were not resampled: {comparison.share_first_undefined}."
+        yield Paragraph(text, attached=True)
+
+    # A meta-metric that ties all the models has no τ, even with itself.
+    if sum(row[meta] is not None for meta, row in comparison.kendall_tau.items()) > 1:
+        taus = {
+            letters[meta]: ["-" if tau is None else f"{tau:.2f}" for tau in row.values()]
+            for meta, row in comparison.kendall_tau.items()
+        }
+        yield from _grid(["Kendall's tau"], list(letters.values()), taus)
+
+    yield from _reversals(comparison, options)
+    for at_size in comparison.by_min_size:
+        if at_size.changed:
+            winners = "; ".join(
+                f"{letters[meta]} {join_words(at_size.winners[meta])}" for meta in at_size.changed
+            )
+            text = f"With --min-size {at_size.min_size}, the new winners are: {winners}."
+            yield Paragraph(text, attached=True)
+
+
+def _details_on_a_page(audit: ComparisonAudit, comparison: ModelComparison) -> Blocks:
+    # Matplotlib is slow to import, and only a page needs it.
+    from fairsect.analyses.comparison.charts import accuracy_against_fairness, model_ranks
+
+    yield from _differences(audit, comparison, APPENDIX)
+    yield Chart(
+        partial(model_ranks, audit, comparison),
+        "Each line is a model. Where two lines cross, two meta-metrics disagree about which is "
+        "fairer. Models that tie stand close together.",
+    )
+    order = "Under each meta-metric are the models, from fairest to least fair, with their scores."
+    yield Paragraph(Span(order, "soft"))
+    yield _score_ranges(audit, comparison, APPENDIX, attached=True)
+    yield from _reversals(comparison, APPENDIX)
+    if any(accuracy is not None for accuracy in comparison.accuracy.values()):
+        yield Heading("Accuracy against fairness", minor=True)
+        yield Chart(
+            partial(accuracy_against_fairness, audit, comparison),
+            f"The best corner is the top left. Each line is the {interval_header(audit)} of a "
+            "model's score. Two models may clearly differ on the same rows even where their lines "
+            "overlap.",
+        )
+    yield from _advised_scores(audit, comparison)
+
+
+def _advised_scores(audit: ComparisonAudit, comparison: ModelComparison) -> Blocks:
+    """Each model's score under the meta-metric that the decision rests on, with its interval."""
+    meta = advised_meta(audit, comparison)
+    share_first = comparison.share_first.get(meta, {})
+    legend = [f"Under {meta}."]
+    if share_first:
+        legend.append(
+            "The last column is how often the model ranks first when the people are drawn again at "
+            "random."
+        )
+    yield Paragraph(Span(join_sentences(legend), "soft"))
+    rows = []
+    for model, score in scores_by_model(audit, comparison, meta).items():
+        cells = [
+            model,
+            *accuracy_cells(comparison, model),
+            format_number(score.value),
+            format_score_interval(score.interval),
+            format_percent(share_first[model]) if share_first else "",
+        ]
+        rows.append(TextRow(cells))
+    headers = ["model", "accuracy", "selected", "score", interval_header(audit), "first"]
+    yield TextTable(headers, rows)
+
+
+def _differences(
+    audit: ComparisonAudit, comparison: ModelComparison, options: RenderOptions
+) -> Blocks:
+    """For each listed pair, a table of the differences in score, and who gains and loses."""
+    pairs = comparison.subgroup_changes
+    # Without a baseline, the pairs of three or more models are too many for a page.
+    if len(pairs) > 1 and comparison.baseline is None and not options.is_full_text:
+        return
+    leads = {(lead.meta, lead.fairer, lead.than): lead for lead in fairness_leads([comparison])}
+    shown = pairs[: options.row_limit(appendix=20)]
+    for index, pair in enumerate(shown):
+        differences = [
+            difference
+            for difference in comparison.differences
+            if (difference.model, difference.baseline) == (pair.model, pair.baseline)
+        ]
+        title = f"{pair.model} minus {pair.baseline}"
+        headers = [title, "difference", interval_header(audit), "clearly"]
+        rows = [_difference_row(difference, leads) for difference in differences]
+        yield TextTable(headers, rows, attached=index == 0)
+        points = subgroup_change_points(pair, comparison.base_metric, options)
+        notes = [f"{point.label}: {point.text}" for point in points]
+        notes += unpaired_sentences(differences)
+        if notes:
+            yield Paragraph(join_sentences(notes), attached=True)
+    if len(pairs) > 1 and audit.uncertainty != "none":
+        notes = ["The intervals allow for the number of pairs.", *options.more(shown, pairs)]
+        yield Paragraph(Span(join_sentences(notes), "soft"), attached=True)
+
+
+def _difference_row(
+    difference: ScoreDifference, leads: Mapping[tuple[str, str, str], FairnessLead]
+) -> TextRow:
+    """One difference and its verdict. The `leads` are by (meta-metric, fairer, less fair)."""
+    verdict: Words = ""
+    if lead := leads.get((difference.meta, difference.baseline, difference.model)):
+        verdict = "less even" if lead.levels_down else Span("less fair", "flag")
+    elif lead := leads.get((difference.meta, difference.model, difference.baseline)):
+        verdict = "more even" if lead.levels_down else "fairer"
+    value, interval = format_change(difference.value), format_score_interval(difference.interval)
+    return TextRow([difference.meta, value, interval, verdict])
+
+
+def _score_ranges(
+    audit: ComparisonAudit, comparison: ModelComparison, options: RenderOptions, *, attached: bool
+) -> TextTable:
+    """Each meta-metric's best and worst score, with its letter or, on a page, its ranking."""
+    rows = []
+    for index, ranking in enumerate(rankings_in(audit, comparison)):
+        scores = scores_by_model(audit, comparison, ranking.meta)
+        values = [score.value for score in scores.values() if score.value is not None]
+        ends = [format_number(min(values, default=None)), format_number(max(values, default=None))]
+        if options.is_page:
+            rows.append(TextRow([ranking.meta, *ends], _fairest_first(ranking, scores)))
+        else:
+            rows.append(TextRow([f"{_letter(index)}  {ranking.meta}", *ends]))
+    return TextTable(["meta-metric", "best score", "worst score"], rows, attached=attached)
+
+
+def _fairest_first(ranking: Ranking, scores: Mapping[str, Score]) -> Words:
+    """The ranked models with their scores, spaced so that lines break only between models."""
+    spans = []
+    for rank, model in sorted((rank, model) for model, rank in ranking.ranks.items() if rank):
+        text = f"{rank}.\N{NBSP}{model}\N{NBSP}({format_number(scores[model].value)})\N{EN SPACE}"
+        spans.append(Span(text, "strong" if rank == 1 else None))
+    return spans
+
+
+def _reversals(comparison: ModelComparison, options: RenderOptions) -> Blocks:
+    """The reversed pairs. Those between winners come first, since they bear on the choice."""
+    if not comparison.reversals:
+        return
+    wins = Counter(model for models in comparison.winners.values() for model in models)
+
+    def wins_of_both(reversal: Reversal) -> list[int]:
+        return sorted([wins[reversal.first.model], wins[reversal.second.model]])
+
+    reversals = sorted(comparison.reversals, key=wins_of_both, reverse=True)
+    shown = reversals[: options.row_limit(appendix=200)]
+    items = [
+        f"{_preference_clause(reversal.first, reversal.second.model)}; "
+        f"{_preference_clause(reversal.second, reversal.first.model)}."
+        for reversal in shown
+    ]
+    title = f"The meta-metrics reverse {counted(len(reversals), 'pair')} of models"
+    yield Fold(title, [Bullets([*items, *options.more(shown, reversals)])])
+
+
+def _preference_clause(preference: Preference, rival: str) -> str:
+    strongest, *others = preference.metas
+    metas = f"{strongest} (and {len(others)} more)" if others else strongest
+    if not preference.because_of:
+        return f"{preference.model} is fairer under {metas}"
+    subgroups = join_words([subgroup_name(key) for key in preference.because_of])
+    return (
+        f"{preference.model} is fairer under {metas}, where most of {rival}'s gap falls on "
+        f"{subgroups}"
+    )
+
+
+def _grid(fixed: Sequence[str], letters: Sequence[str], rows: Mapping[str, list[str]]) -> Blocks:
+    """A table with a column for each letter, split into several if they do not fit side by side.
+
+    Args:
+        fixed: The headers of the first columns, which every part repeats.
+        letters: The headers of the other columns.
+        rows: The cells after the first column, by the text of the first column.
+    """
+    lines = [[*fixed, *letters], *([name, *cells] for name, cells in rows.items())]
+    for start in range(len(fixed), len(fixed) + len(letters), _MAX_GRID_COLUMNS):
+        part = [line[: len(fixed)] + line[start : start + _MAX_GRID_COLUMNS] for line in lines]
+        yield TextTable(part[0], [TextRow(line) for line in part[1:]])
+
+
+def _letter(index: int) -> str:
+    """A meta-metric's short name: A to Z, then A1 to Z1, and so on."""
+    cycle, position = divmod(index, len(ascii_uppercase))
+    return f"{ascii_uppercase[position]}{cycle}" if cycle else ascii_uppercase[position]

@@ -13,12 +13,19 @@ from functools import cached_property
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.analyses.gate import reasons
-from fairsect.analyses.gate.findings import gap_may_be_new, result_of
-from fairsect.analyses.gate.results import Case, Check, FailingGroup, RuleVerdict, SubgroupVerdict
-from fairsect.analyses.like_for_like import answer as like_for_like_answer
+from fairsect.analyses.gate.results import (
+    Case,
+    Check,
+    FailingGroup,
+    RuleVerdict,
+    SubgroupVerdict,
+    gap_may_be_new,
+    result_of,
+)
+from fairsect.analyses.like_for_like import answer
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.auditing.results import Result, Score
-from fairsect.inference.sample_size import MAX_GROWTH
+from fairsect.inference.limits import MAX_GROWTH
 from fairsect.inference.verdict import Verdict, verdict_within
 from fairsect.meta.box import Interval
 from fairsect.render.answer import KeyPoint, join_sentences, sentence, with_confidence
@@ -31,8 +38,8 @@ from fairsect.render.notation import (
 )
 from fairsect.render.outline import RenderOptions
 from fairsect.reporting.findings import clear_findings, clear_most_affected
-from fairsect.reporting.measures import Measure, measure_of
 from fairsect.reporting.phrases import phrases_for
+from fairsect.reporting.sentences import Measure, measure_of
 from fairsect.reporting.withheld import verdict_coverage_note
 
 GAP_IS_ALLOWED = "The rule passes since it allows a gap of that size."
@@ -284,7 +291,7 @@ class CaseAnswer(ABC):
         if case.levels_down:
             yield sentence(reasons.LEVELS_DOWN)
         if isinstance(result, PooledResult):
-            yield from like_for_like_answer.caveats(result, join_words(self.check.control))
+            yield from answer.caveats(result, join_words(self.check.control))
         for clause in reasons.coverage_clauses(case, options.listed):
             yield sentence(clause)
         if result.withheld and self.verdict != "pass" and not case.verdict_shown:

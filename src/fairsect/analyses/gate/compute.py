@@ -22,7 +22,7 @@ from fairsect.analyses.gate.rules.base import Rule, RuleInputs
 from fairsect.analyses.like_for_like.compute import for_meta_metrics, pooled_evaluations
 from fairsect.auditing.evaluation import Evaluation, evaluations_of
 from fairsect.auditing.settings import Settings, model_names, read_settings
-from fairsect.inference.sample_size import min_sizes_to_try
+from fairsect.inference.limits import min_sizes_to_try
 from fairsect.inference.verdict import worst
 from fairsect.meta import meta_metric
 from fairsect.options.mechanism import Given

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
-from fairsect.options.commands import Command
 from fairsect.options.declarations import AuditedOptions, MarkdownOptions
 from fairsect.options.kinds import Unchecked
-from fairsect.options.mechanism import option
+from fairsect.options.mechanism import Command, option
 
 
 class CheckCall(MarkdownOptions, AuditedOptions):

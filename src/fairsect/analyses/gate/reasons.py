@@ -20,7 +20,6 @@ from typing import assert_never
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted, quote
-from fairsect.analyses.gate.findings import distinct_harms
 from fairsect.analyses.gate.results import (
     Case,
     FailingGroup,
@@ -31,16 +30,17 @@ from fairsect.analyses.gate.results import (
     ObstacleCode,
     RangeTest,
     Remedy,
+    distinct_harms,
 )
-from fairsect.auditing.left_out import describe_left_out
+from fairsect.auditing.provenance import describe_left_out
 from fairsect.inference.missing_data import MAX_MISSING_SHARE
 from fairsect.inference.verdict import Verdict, beside, estimate_clause, interval_clause, worst
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import sentence
 from fairsect.render.notation import count_people, format_gap, format_value, subgroup_name
 from fairsect.render.outline import RenderOptions
-from fairsect.reporting.measures import Measure
 from fairsect.reporting.phrases import Phrases
+from fairsect.reporting.sentences import Measure
 from fairsect.reporting.withheld import reason_among_the_shown
 
 # A function that joins names into one phrase, and cuts a long list.

@@ -7,7 +7,6 @@ groups: what to audit, how to read the export, what the summary discloses, and w
 
 from typing import Any, Literal
 
-from fairsect.options.commands import Command
 from fairsect.options.declarations import (
     COLUMNS,
     OUTPUT,
@@ -39,7 +38,7 @@ from fairsect.options.kinds import (
     ValuesOrBlank,
     Whole,
 )
-from fairsect.options.mechanism import Options, option, same_as
+from fairsect.options.mechanism import Command, Options, option, same_as
 
 
 class HiringFiles(JsonOptions):

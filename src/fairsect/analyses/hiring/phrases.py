@@ -9,7 +9,7 @@ from datetime import date
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import listing, number_text, snap_to_decimal
-from fairsect.analyses.hiring.eeo1 import RACES, SEXES, eeo1_category
+from fairsect.analyses.hiring.categories import RACES, SEXES, eeo1_category
 from fairsect.analyses.hiring.results import (
     Assessment,
     BlankEffect,

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted, listing, split_renaming
 from fairsect._core.version import VERSION
+from fairsect.analyses.hiring.cell_suppression import public_minimum
 from fairsect.analyses.hiring.phrases import (
     NO_LEGAL_ADVICE,
     assessment_title,
@@ -39,7 +40,6 @@ from fairsect.analyses.hiring.results import (
     HiringAudit,
     ImpactTable,
 )
-from fairsect.analyses.hiring.summary_suppression import public_minimum
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.render.answer import capitalised, join_sentences, with_full_stop
 from fairsect.render.blocks import (

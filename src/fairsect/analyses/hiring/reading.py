@@ -24,6 +24,7 @@ from fairsect.analyses.hiring.assessments import (
     AssessmentCounts,
     Mask,
     Stage,
+    check_not_reversed,
     count_classes,
     count_scores,
     count_statuses,
@@ -32,13 +33,11 @@ from fairsect.analyses.hiring.assessments import (
 from fairsect.analyses.hiring.compute import RecountScores, compute_audit
 from fairsect.analyses.hiring.options import ExportOptions, HiringCall
 from fairsect.analyses.hiring.results import Assessment, HiringAudit
-from fairsect.analyses.hiring.statuses import check_not_reversed
 from fairsect.auditing.direction import connotation_of, split_into_words
 from fairsect.options.mechanism import Given
 from fairsect.sources.files.paths import File
 from fairsect.sources.inputs import Input
-from fairsect.sources.layout import Layout
-from fairsect.sources.layout_rules import read_layout
+from fairsect.sources.layout import Layout, read_layout
 from fairsect.sources.renaming import unmatched_renames
 from fairsect.sources.reopening import readable_twice
 from fairsect.sources.tabulate import read_table, read_table_cut_without

@@ -23,7 +23,7 @@ from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.reasons import Why
 from fairsect._core.text import quote
 from fairsect.analyses.hiring import findings
-from fairsect.analyses.hiring.complementary import DisclosureGraph, RowId, row_id
+from fairsect.analyses.hiring.cell_suppression import DisclosureGraph, RowId, row_id
 from fairsect.analyses.hiring.findings import Disparity, Verdict
 from fairsect.analyses.hiring.impact_tables import lowest_ratio_bound, withheld_category
 from fairsect.analyses.hiring.phrases import category_name

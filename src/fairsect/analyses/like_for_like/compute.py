@@ -20,21 +20,24 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key
-from fairsect.analyses.like_for_like.findings import disagreement_of, explained_gap
-from fairsect.analyses.like_for_like.results import AdjustedScore, AdjustedSubgroup, PooledResult
-from fairsect.auditing.affected import people_affected
+from fairsect.analyses.like_for_like.results import (
+    AdjustedScore,
+    AdjustedSubgroup,
+    PooledResult,
+    disagreement_of,
+    explained_gap,
+)
 from fairsect.auditing.calibration import calibration_of
-from fairsect.auditing.conclusion import with_conclusion
-from fairsect.auditing.evaluation import Evaluation
-from fairsect.auditing.findings import findings_of, other_end_of
-from fairsect.auditing.left_out import left_out_of
+from fairsect.auditing.evaluation import Evaluation, with_conclusion
+from fairsect.auditing.findings import findings_of, other_end_of, people_affected
+from fairsect.auditing.provenance import left_out_of
 from fairsect.auditing.results import Score, plain_number
 from fairsect.auditing.scores import score_of
 from fairsect.auditing.settings import Settings
-from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.stratified_tests import pooled_test
+from fairsect.inference.verdict import Estimate
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
 from fairsect.metrics.adjusted import Adjusted, adjust_for_strata

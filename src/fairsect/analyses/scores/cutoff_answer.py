@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from fairsect._core.text import number_text
-from fairsect.analyses.scores.cutoff_findings import (
+from fairsect.analyses.scores.compute import score_range_name
+from fairsect.analyses.scores.findings import (
     Dependence,
     Disadvantage,
     disadvantages,
@@ -19,20 +20,19 @@ from fairsect.analyses.scores.cutoff_findings import (
     meets_four_fifths,
     points_with_ratios,
 )
-from fairsect.analyses.scores.points import score_range_name
 from fairsect.analyses.scores.results import CutoffCurve, CutoffPoint, EveryCutoff, Lead, ScoreAudit
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.meta.box import Interval
 from fairsect.render.answer import Answer, KeyPoint, join_sentences
 from fairsect.render.notation import format_ratio, join_words, subgroup_name
 from fairsect.render.outline import RenderOptions
-from fairsect.reporting.measures import measure_named
 from fairsect.reporting.phrases import (
     among_clause,
     direction_sentence,
     disparity_clause,
     phrases_for,
 )
+from fairsect.reporting.sentences import measure_named
 
 _MAX_CURVES_IN_SUMMARY = 4
 # With more ranges of the share selected, or of the cut-offs, a sentence gives only their extent.

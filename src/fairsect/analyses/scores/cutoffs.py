@@ -43,16 +43,17 @@ from fairsect.metrics.confusion_sums import Rates, rates_of
 from fairsect.metrics.disaggregated import find_reference, sensitive_subgroups
 from fairsect.metrics.metric import Side
 from fairsect.metrics.rates import SELECTION_RATE, RateMetric
-from fairsect.table.bands import OFFSET, Bands
 from fairsect.table.statistics import (
     INCOMPLETE,
     MISSING,
     NEGATIVE,
+    OFFSET,
     PARTIAL_CONFUSION,
     PARTIAL_TOTALS,
     POSITIVE,
     TOTALS,
     WEIGHT,
+    Bands,
 )
 from fairsect.table.sums import Table
 

@@ -16,19 +16,20 @@ from fairsect.analyses.scores.calibration_answer import (
     calibration_note,
     estimated_quantity,
     format_observed_over_expected,
+    same_score_answer,
+    same_score_note,
     unchecked_notes,
 )
+from fairsect.analyses.scores.compute import score_range_name
 from fairsect.analyses.scores.cutoff_answer import curve_headline, curve_points, cutoff_answer
-from fairsect.analyses.scores.cutoff_findings import main_curves
 from fairsect.analyses.scores.findings import (
     ModelCalibration,
     calibrations,
     has_decisions,
+    main_curves,
     outcomes_by_score,
     overall_aucs,
 )
-from fairsect.analyses.scores.points import score_range_name
-from fairsect.analyses.scores.points_answer import same_score_answer, same_score_note
 from fairsect.analyses.scores.results import (
     CutoffCurve,
     CutoffPoint,
@@ -60,8 +61,8 @@ from fairsect.render.notation import (
 )
 from fairsect.render.outline import MOST_RESULTS_ON_A_PAGE, RenderOptions, section
 from fairsect.reporting.findings import clear_findings
-from fairsect.reporting.measures import measure_named
 from fairsect.reporting.phrases import phrases_for
+from fairsect.reporting.sentences import measure_named
 
 _EVERYONE = "(everyone)"
 _MAX_SUBGROUP_COLUMNS = 3

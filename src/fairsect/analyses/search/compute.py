@@ -21,18 +21,17 @@ from fairsect._core.arrays import z_critical
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect._core.text import counted
 from fairsect.analyses.search.results import Group, Search, Searched
-from fairsect.auditing.conclusion import not_ruled_out
+from fairsect.auditing.evaluation import not_ruled_out
 from fairsect.auditing.findings import findings_of
-from fairsect.auditing.left_out import left_out_of
-from fairsect.auditing.provenance import provenance_of
+from fairsect.auditing.provenance import left_out_of, provenance_of
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference import draws
 from fairsect.inference.counts import clopper_pearson
+from fairsect.inference.draws import signed_g_statistics
 from fairsect.inference.groups import MarginalGroups
 from fairsect.inference.sampling import count_model
-from fairsect.inference.subgroup_tests import signed_g_statistics
-from fairsect.meta.arrays import ROUNDING
+from fairsect.meta.profile import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Side
 from fairsect.table.statistics import PEOPLE, WEIGHT

@@ -1,9 +1,8 @@
 """The options of `fairsect.search`, and its command."""
 
-from fairsect.options.commands import Command
 from fairsect.options.declarations import DataOptions, FileOptions, RateOptions, ReadOptions
 from fairsect.options.kinds import Whole
-from fairsect.options.mechanism import option
+from fairsect.options.mechanism import Command, option
 
 
 class SearchCall(FileOptions, RateOptions, ReadOptions, DataOptions):

@@ -3,28 +3,84 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from fairsect.analyses.search.answer import answer_card, every_group, groups_found
 from fairsect.analyses.search.compute import search_table
-from fairsect.analyses.search.exports import search_long_table
 from fairsect.analyses.search.options import SearchCall
 from fairsect.analyses.search.results import Search
-from fairsect.analyses.search.sections import answer_card, every_group, groups_found
-from fairsect.analyses.search.suppression import SearchRedactor
 from fairsect.auditing.settings import read_settings
 from fairsect.metrics.catalogue import require_rate
-from fairsect.options.command_lines import command_line
 from fairsect.options.mechanism import Given
-from fairsect.options.signatures import takes
-from fairsect.render.exports import LongTable
+from fairsect.options.signatures import command_line, takes
+from fairsect.render.exports import LongTable, Row, figures_of, value_and_interval
 from fairsect.render.outline import Outline
-from fairsect.reporting.alerts import (
+from fairsect.reporting.documents import Outputs, Tabular
+from fairsect.reporting.long_table import key_name, rate_figures, scope_frame, scope_path, scope_row
+from fairsect.reporting.provenance import (
     backward_decisions_warning,
+    closing_note,
+    data_and_method,
+    how_it_was_made,
     unequal_shares_warning,
     unknown_direction_warning,
+    user_title,
 )
-from fairsect.reporting.documents import Outputs, Tabular
-from fairsect.reporting.provenance import closing_note, data_and_method, how_it_was_made, user_title
+from fairsect.reporting.redaction import Redactor, WithheldTally
 from fairsect.reporting.withheld import pooled_only_notice, withheld_warning
 from fairsect.sources.inputs import Input
+
+# MERGED from analyses.search.exports:
+# A search's long table, from which its data frames and `to_metrics()` are made.
+#
+# The table has one row for the number of groups found, and one row for each group that is listed.
+# Groups that are folded under another are only in the JSON.
+
+
+# Stands for an attribute that a group does not fix. None would mean that its value is missing.
+_ANY_VALUE = "(any)"
+
+
+def search_long_table(search: Search) -> LongTable:
+    """Return all of a search's figures. Its one frame has a row for each of the "groups"."""
+    rows = [Row("summaries", {"groups_found": len(search.groups)}, tracked=["groups_found"])]
+    unfixed = dict.fromkeys(search.sensitive, _ANY_VALUE)
+    rows += (
+        scope_row(
+            "groups",
+            group,
+            figures_of(group),
+            key={**unfixed, **group.key},
+            path=(*scope_path(group), key_name(group.key)),
+            tracked=value_and_interval(group),
+        )
+        for group in search.groups
+    )
+    figures = (*rate_figures(search), "rest", "worse_off", "p_value")
+    frame = scope_frame(search, figures, attributes=(*search.control, *search.sensitive))
+    return LongTable({"groups": frame}, rows)
+
+
+# MERGED from analyses.search.suppression:
+# Small-cell suppression for a search.
+#
+# The search is run again on a table without the small subgroups, so that no group's figures can
+# reveal theirs. `reporting.redaction.Redactor` does that work. This module only records, in each
+# set
+# of rates that was searched, which subgroups were withheld.
+
+
+class SearchRedactor(Redactor[Search]):
+    """Marks each set of rates that was searched with the subgroups withheld from it."""
+
+    lists_withheld_keys = True
+    names_withheld_subgroups = True
+
+    def mark_results(self, result: Search, tally: WithheldTally) -> Search:
+        searched = (replace(rates, withheld=tally.for_scope(rates)) for rates in result.searched)
+        return replace(result, searched=tuple(searched))
+
+
+# MERGED from analyses.search.report:
+# The public function `fairsect.search`, the report that it returns, and that report's outline.
 
 
 def _details(search: Search) -> str:

@@ -34,7 +34,7 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends
-from fairsect.inference.paired.joint_counts import JointCounts
+from fairsect.inference.paired.model_pair import JointCounts
 from fairsect.meta import MetaMetric, Profile
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 

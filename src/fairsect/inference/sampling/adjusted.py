@@ -23,14 +23,13 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson, effective_counts, is_significant
-from fairsect.inference.draws import Stream
+from fairsect.inference.draws import Stream, SubgroupTests
 from fairsect.inference.mantel_haenszel import ChiSquared, whitening
 from fairsect.inference.sampling.model import SamplingModel
-from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.means import SMALL_SAMPLE_SIZE
+from fairsect.metrics.values import SMALL_SAMPLE_SIZE
 from fairsect.table.statistics import SQUARED_WEIGHT, WEIGHT
 
 # A small subgroup borrows variance information from the others, so it has at least these degrees

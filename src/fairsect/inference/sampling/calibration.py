@@ -22,9 +22,8 @@ from fairsect._core.arrays import ALPHA, divide, korn_graubard_factor, round_hal
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson
-from fairsect.inference.draws import Stream
+from fairsect.inference.draws import Stream, SubgroupTests
 from fairsect.inference.sampling.model import NormalMeans
-from fairsect.inference.subgroup_tests import SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.calibration import MIN_MEAN_SCORE, ObservedOverExpected
 from fairsect.metrics.clustering import Clustering, moderate_variances

@@ -24,9 +24,15 @@ from fairsect.inference.counts import (
     is_significant,
     simultaneous_box,
 )
-from fairsect.inference.draws import DRAWS, Sampler, Stream
+from fairsect.inference.draws import (
+    DRAWS,
+    Sampler,
+    Stream,
+    SubgroupTests,
+    max_t_tests,
+    signed_g_statistics,
+)
 from fairsect.inference.sampling.model import SamplingModel
-from fairsect.inference.subgroup_tests import SubgroupTests, max_t_tests, signed_g_statistics
 from fairsect.meta import MutualInformation, Profile
 from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated

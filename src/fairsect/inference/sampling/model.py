@@ -14,8 +14,7 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, is_significant
-from fairsect.inference.draws import Stream
-from fairsect.inference.subgroup_tests import SubgroupTests
+from fairsect.inference.draws import Stream, SubgroupTests
 from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.values import Values

@@ -15,14 +15,13 @@ import numpy as np
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import number_text
 from fairsect.meta.aggregators import tie_indicator
-from fairsect.meta.arrays import Array, namespace
 from fairsect.meta.base import Extremes, MetaMetric
 from fairsect.meta.box import Box, Interval
 from fairsect.meta.comparisons import OneVsAll
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.gaps import LogRatio
 from fairsect.meta.part import checked_number, set_frozen_fields
-from fairsect.meta.profile import Profile
+from fairsect.meta.profile import Array, Profile, namespace
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairsect._core.subgroups import Floats
-from fairsect.meta.arrays import Array, log, namespace, same, zero_where
 from fairsect.meta.base import MetaMetric
 from fairsect.meta.box import Box, Interval, closest_points
 from fairsect.meta.contrasts import ScoreForm
-from fairsect.meta.profile import Profile
+from fairsect.meta.profile import Array, Profile, log, namespace, same, zero_where
 
 
 @dataclass(frozen=True)

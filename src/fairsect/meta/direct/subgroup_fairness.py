@@ -21,12 +21,11 @@ import numpy as np
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.subgroups import Floats, Indices, Subgroups, sum_by_bin
 from fairsect._core.text import as_text, quote
-from fairsect.meta.arrays import Array, asarray_like, namespace, same, take, zero_where
 from fairsect.meta.base import GroupValue, MetaMetric
 from fairsect.meta.box import Box, Interval
 from fairsect.meta.contrasts import Contrasts, ScoreForm
 from fairsect.meta.part import escape, set_frozen_fields, unescape
-from fairsect.meta.profile import Profile
+from fairsect.meta.profile import Array, Profile, asarray_like, namespace, same, take, zero_where
 
 # The cost doubles with each attribute, since n attributes give 2^n − 1 families of groups.
 MAX_ATTRIBUTES = 12

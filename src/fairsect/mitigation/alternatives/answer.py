@@ -9,12 +9,11 @@ any limit, and the rule that made the choice. `findings` decides which of these 
 from collections.abc import Iterator, Sequence
 
 from fairsect._core.text import counted, quote
-from fairsect.analyses.comparison.shared_points import subgroups_behind
+from fairsect.analyses.comparison.choice_answer import subgroups_behind
 from fairsect.auditing.impact import is_below_four_fifths
 from fairsect.meta.box import Interval
-from fairsect.mitigation.alternatives import findings
-from fairsect.mitigation.alternatives.findings import KeptBecause, Outcome
-from fairsect.mitigation.alternatives.results import Alternatives, Candidate
+from fairsect.mitigation.alternatives import results
+from fairsect.mitigation.alternatives.results import Alternatives, Candidate, KeptBecause, Outcome
 from fairsect.render.answer import (
     Answer,
     KeyPoint,
@@ -48,7 +47,7 @@ _SMALLEST_PRINTED_LOSS = 0.05
 
 def search_answer(record: Alternatives, options: RenderOptions) -> Answer:
     """Return the answer that opens the report of a search."""
-    outcome = findings.outcome_of(record)
+    outcome = results.outcome_of(record)
     points = [*_evidence(record, options), *_choice_points(record)]
     return Answer(_headline(outcome, record), points, tone=_tone(outcome, record))
 
@@ -122,7 +121,7 @@ def _missed_limit_clause(record: Alternatives) -> str:
 
 def _plain_kept_headline(record: Alternatives) -> str:
     """Say why the plain model was kept. Without a limit, warn if it has a gap all the same."""
-    match findings.why_plain_was_kept(record):
+    match results.why_plain_was_kept(record):
         case KeptBecause.MOST_ACCURATE:
             return "The plain model was kept, as the most accurate that qualified."
         case KeptBecause.GAPS_WITHIN_CHANCE:
@@ -135,7 +134,7 @@ def _plain_kept_headline(record: Alternatives) -> str:
                 f"The plain model was kept: on the {rows} rows, no useful model was fairer at the "
                 "cost allowed."
             )
-    if metrics := [result.base_metric.words for result in findings.results_with_a_gap(record)]:
+    if metrics := [result.base_metric.words for result in results.results_with_a_gap(record)]:
         return f"{kept} But the reporting rows show a clear gap in the {join_words(metrics)}."
     return kept
 
@@ -167,7 +166,7 @@ def _choice_points(record: Alternatives) -> Iterator[KeyPoint]:
     """Describe the choice: the models passed over, the verdict on any limit, and the rule."""
     if ruled_out := join_sentences(_ruled_out_sentences(record)):
         yield KeyPoint("Ruled out", ruled_out)
-    if other := findings.fairer_unchosen_model(record):
+    if other := results.fairer_unchosen_model(record):
         yield KeyPoint(
             "Not chosen",
             f"On the reporting rows, the model “{other.name}” has clearly smaller gaps: it scores "
@@ -177,7 +176,7 @@ def _choice_points(record: Alternatives) -> Iterator[KeyPoint]:
     if record.at_most is not None:
         label = f"The limit of {record.at_most:g} ({record.verdict})"
         yield KeyPoint(label, f"{capitalised(record.reason)}.")
-    if findings.more_trees_may_help(record):
+    if results.more_trees_may_help(record):
         yield KeyPoint("What may help", MORE_TREES_ADVICE)
     if record.withheld:
         rows = counted(record.withheld.rows_left_out, "reporting row")
@@ -233,7 +232,7 @@ def _cost_sentences(record: Alternatives, best: Candidate) -> Iterator[str]:
     if best.accuracy_change_interval:
         low, high = best.accuracy_change_interval
         accuracy += f" (a change of {100 * low:+.1f} to {100 * high:+.1f} points)"
-    if findings.costs_more_than_allowed(record, best):
+    if results.costs_more_than_allowed(record, best):
         yield f"{accuracy}, a greater loss than the rule allowed on the choosing rows."
     else:
         yield f"{accuracy}."
@@ -248,7 +247,7 @@ def _cost_sentences(record: Alternatives, best: Candidate) -> Iterator[str]:
 
 def _subgroup_change_sentences(record: Alternatives) -> Iterator[str]:
     """Name the subgroups whose rates change significantly, and any with new adverse impact."""
-    for comparison in findings.searched_comparisons(record):
+    for comparison in results.searched_comparisons(record):
         metric = comparison.base_metric.words
         for changes in comparison.subgroup_changes:
             by_side = {
@@ -268,7 +267,7 @@ def _subgroup_change_sentences(record: Alternatives) -> Iterator[str]:
     newly_affected = [
         f"{subgroup_name(impact.key)} "
         f"({format_ratio(impact.plain_ratio)} to {format_ratio(impact.chosen_ratio)})"
-        for impact in findings.new_adverse_impacts(record)
+        for impact in results.new_adverse_impacts(record)
     ]
     if newly_affected:
         listed = join_at_most(newly_affected, _MAX_NAMED)
@@ -297,10 +296,10 @@ def _direction_caveat(record: Alternatives) -> str:
 
 def _ruled_out_sentences(record: Alternatives) -> Iterator[str]:
     """Name the models that met the rule's limits on the choosing rows, yet were ruled out."""
-    if candidates := findings.ruled_out_for_levelling_down(record):
+    if candidates := results.ruled_out_for_levelling_down(record):
         names = join_at_most(quoted_names(candidates), _MAX_NAMED)
         yield f"For narrowing the gaps mostly by making people worse off: {names}."
-    if candidates := findings.ruled_out_for_cost(record):
+    if candidates := results.ruled_out_for_cost(record):
         names = join_at_most(quoted_names(candidates), _MAX_NAMED)
         yield f"For clearly costing more accuracy than allowed, on the reporting rows: {names}."
 
@@ -316,7 +315,7 @@ def _rule_sentences(record: Alternatives) -> str:
         conditions.append(f"costs at most {cost} {unit} of accuracy")
     goal = "fairest" if record.at_most is None else "most accurate"
     rule = f"Choose the {goal} that {join_words(conditions)}"
-    if findings.plain_is_within_chance(record):
+    if results.plain_is_within_chance(record):
         rule += ", if the plain model has a clear gap"
 
     if not record.rows.choosing:

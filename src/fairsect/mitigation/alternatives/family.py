@@ -19,15 +19,13 @@ from sklearn.pipeline import Pipeline
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
-from fairsect.analyses.explain.pipelines import feature_names, split_pipeline, transform_and_trace
+from fairsect.analyses.explain.features import feature_names, split_pipeline, transform_and_trace
 from fairsect.meta.part import checked_number
-from fairsect.mitigation.attribute_features import attributes_among
 from fairsect.mitigation.base_model import fit_on
 from fairsect.mitigation.boosting.boosted import FairBoostingClassifier
-from fairsect.mitigation.estimator import FairClassifier
-from fairsect.mitigation.fitted import MissedTargetWarning
+from fairsect.mitigation.estimator import FairClassifier, attributes_among
+from fairsect.mitigation.fitted import ConstantModelWarning, MissedTargetWarning
 from fairsect.mitigation.goal import People
-from fairsect.mitigation.performance import ConstantModelWarning
 from fairsect.sources.row_arrays import take_rows
 
 DEFAULT_STRENGTHS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)

@@ -29,17 +29,14 @@ from fairsect.auditing.impact import MIN_PEOPLE, ratios_of
 from fairsect.inference.counts import clopper_pearson, effective_counts
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.paired import Change, ModelPair, score_change, score_changes
-from fairsect.inference.paired.rate_changes import (
-    bonett_price_interval,
-    is_levelling_down,
-)
+from fairsect.inference.paired.changes import bonett_price_interval, is_levelling_down
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
 from fairsect.metrics.rates import ACCURACY, SELECTION_RATE, RateMetric
 from fairsect.mitigation.alternatives.results import Trial
+from fairsect.mitigation.fitted import Performance, auc
 from fairsect.mitigation.goal import Goal, People
 from fairsect.mitigation.measuring import Measurement, measure, subgroup_rates
-from fairsect.mitigation.performance import Performance, auc
 from fairsect.options.declarations import ScoreOptions
 from fairsect.table.statistics import MEASURES
 

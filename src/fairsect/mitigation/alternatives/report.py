@@ -5,26 +5,262 @@ output (text, HTML, JSON, the chart) is made from the `Alternatives` record that
 after small subgroups have been withheld for that audience.
 """
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
-from fairsect._core.subgroups import describe
+import numpy as np
+from numpy.typing import NDArray
+
+from fairsect._core.allowlist import carry_over
+from fairsect._core.errors import FairsectError
+from fairsect._core.subgroups import Floats, describe
 from fairsect._core.text import as_text, counted, listing
 from fairsect._core.version import VERSION
 from fairsect.analyses.audit.report import Report
 from fairsect.auditing.results import Withheld
-from fairsect.inference.verdict import Judgement, Verdict
-from fairsect.mitigation.alternatives.choice import ChoiceRule
-from fairsect.mitigation.alternatives.held_out import HeldOut
-from fairsect.mitigation.alternatives.points import Point, pareto_frontier, rank_points
-from fairsect.mitigation.alternatives.results import Alternatives, RowsUsed
+from fairsect.inference.verdict import Estimate, Judgement, Verdict, judge
+from fairsect.mitigation.alternatives.held_out import Decisions, HeldOut
+from fairsect.mitigation.alternatives.results import (
+    Alternatives,
+    Candidate,
+    ChoiceRule,
+    RowsUsed,
+    Standing,
+    Trial,
+)
 from fairsect.mitigation.alternatives.sections import OUTLINE, TITLE, subtitle
-from fairsect.mitigation.alternatives.suppression import withhold_small_subgroups
+from fairsect.mitigation.goal import People
+from fairsect.mitigation.measuring import Measurement
 from fairsect.render.blocks import Words
 from fairsect.render.exports import Frame, LongTable, Row
 from fairsect.reporting.documents import Audience, Shareable
 from fairsect.reporting.withheld import CHOOSING_ROWS, reason_among_the_shown, withheld_note
+
+# MERGED from mitigation.alternatives.points:
+# `Point`, a candidate together with its fitted model, and the ranking of a search's points.
+#
+# A candidate's figures are declared once, in `Candidate`. `Point` extends that class with what must
+# never be published: the model, and its output for each reporting row. The JSON record and the data
+# frame are both views of a point.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Point(Candidate):
+    """One setting's fitted model, with its figures on the reporting rows."""
+
+    model: Any
+    # The score of the predicted probabilities. A booster has no probabilities, and so has None.
+    probabilities: Measurement | None
+    # The model's decision and score for each reporting row.
+    row_decisions: Decisions = field(repr=False)
+    row_scores: Floats = field(repr=False)
+    # `choosing`, measured without the small subgroups that a published record withholds.
+    choosing_shown: Trial | None = field(default=None, repr=False)
+
+    # On a point, these are NaN when they are undefined. The record has None.
+    score: Measurement
+    recall: float
+    auc: float
+
+    # These depend on the other points. `rank_points` sets them.
+    standing: Standing | None = None
+    verdict: Verdict | None = None
+    on_frontier: bool = False
+    same_as: str | None = None
+
+    @property
+    def decisions(self) -> Measurement:
+        """The fairness score of the model's decisions, as opposed to its `probabilities`."""
+        return self.score
+
+    @cached_property
+    def trial(self) -> Trial:
+        """The figures to choose by: from the choosing rows, or else from the reporting rows."""
+        if self.choosing is not None:
+            return self.choosing
+        return Trial(
+            accuracy=self.accuracy,
+            selected=self.selected,
+            score=None if self.score.undefined else self.score.value,
+            decides_nothing=bool(self.decides_nothing),
+            levels_down=self.levels_down,
+        )
+
+    def judge(self, at_most: float | None, doubt: str | None = None) -> Judgement:
+        """Judge the score against a limit, as a gate would. A `doubt` prevents a pass."""
+        if at_most is None:
+            return Judgement("inconclusive", "no limit was given")
+        return judge(at_most, self.score, decides_nothing=self.decides_nothing, doubt=doubt)
+
+    def as_candidate(self) -> Candidate:
+        """Return the publishable fields alone, in the types of the JSON record."""
+        score = Estimate(**_values_of(Estimate, self.score))
+        return replace(
+            Candidate(**_values_of(Candidate, self)),
+            strength=None if self.strength is None else float(self.strength),
+            limit=None if self.limit is None else float(self.limit),
+            recall=None if math.isnan(self.recall) else self.recall,
+            auc=None if math.isnan(self.auc) else self.auc,
+            score=replace(score, value=None) if score.undefined else score,
+        )
+
+    def as_row(self) -> dict[str, Any]:
+        """Return the point's row of `Tradeoff.to_pandas`."""
+        row: dict[str, Any] = {}
+        if self.strength is None:
+            row["limit"] = self.limit
+        else:
+            row["strength"] = self.strength
+        row.update(accuracy=self.accuracy, selected=self.selected, recall=self.recall, auc=self.auc)
+        row["decisions"] = self.score.value
+        row["low"], row["high"] = self.score.interval or (None, None)
+        row["noise_floor"] = self.score.noise_floor
+        if self.probabilities:
+            row["probabilities"] = self.probabilities.value
+        row["on_frontier"] = self.on_frontier
+        row["change"] = self.change.value if self.change else None
+        change_interval = self.change.interval if self.change else None
+        row["change_low"], row["change_high"] = change_interval or (None, None)
+        row.update(lowest_impact_ratio=self.lowest_impact_ratio, standing=self.standing)
+        if self.verdict is not None:
+            row["verdict"] = self.verdict
+        return row
+
+
+def rank_points(plain: Point, points: Sequence[Point], rule: ChoiceRule) -> dict[Point, Point]:
+    """Map the plain point and each other point to a copy that holds its place in the ranking.
+
+    `points` are the settings that the user asked for, which may or may not include the plain one.
+    """
+    contenders = list(points)
+    if rule.at_most is None:
+        # With no limit to meet, keeping the plain model is always an option.
+        contenders = list(dict.fromkeys([plain, *points]))
+    trials = [point.trial for point in contenders]
+    vetoes = [rule.veto(point.levels_down, point.accuracy_change_interval) for point in contenders]
+    standings = dict(zip(contenders, rule.standings(trials, plain.trial, vetoes), strict=True))
+
+    ranked = {}
+    for point, compared in compare_points(plain, points).items():
+        verdict = None if rule.at_most is None else point.judge(rule.at_most).verdict
+        ranked[point] = replace(compared, standing=standings.get(point), verdict=verdict)
+    return ranked
+
+
+def compare_points(plain: Point, points: Sequence[Point]) -> dict[Point, Point]:
+    """Map the plain point and each other point to a copy with `on_frontier` and `same_as` set."""
+    all_points = list(dict.fromkeys([plain, *points]))
+    frontier = pareto_frontier(points)
+    compared = {}
+    for index, point in enumerate(all_points):
+        identical = (
+            earlier.name
+            for earlier in all_points[:index]
+            if np.array_equal(earlier.row_scores, point.row_scores)
+        )
+        compared[point] = replace(
+            point, on_frontier=point in frontier, same_as=next(identical, None)
+        )
+    return compared
+
+
+def pareto_frontier(points: Iterable[Point]) -> tuple[Point, ...]:
+    """Return the points that are more accurate than every fairer point, fairest first."""
+    scored = [point for point in points if not point.score.undefined]
+    frontier: list[Point] = []
+    for point in sorted(scored, key=lambda point: (point.score.value, -point.accuracy)):
+        if not frontier or point.accuracy > frontier[-1].accuracy:
+            frontier.append(point)
+    return tuple(frontier)
+
+
+def _values_of(base: type, instance: object) -> dict[str, Any]:
+    """Return the values of only those fields that the dataclass `base` declares."""
+    return {declared.name: getattr(instance, declared.name) for declared in fields(base)}
+
+
+# MERGED from mitigation.alternatives.suppression:
+# Small-cell suppression for the record of a search.
+#
+# Overall figures such as accuracy would let a reader work out a withheld subgroup's figures by
+# subtraction. So each point is measured again on the reporting rows that remain without the small
+# subgroups. The standings and the verdicts are not recomputed: they still rest on all the rows.
+
+
+# The fields of a `Point` that are always copied. They hold no subgroup's figures.
+_SETTING_FIELDS = "name strength limit model limit_met choosing_shown standing verdict"
+# The fields that are copied only if no subgroup of the reporting rows is small.
+_MEASURED_FIELDS = """
+    accuracy accuracy_interval accuracy_change accuracy_change_interval score change probabilities
+    selected recall auc lowest_impact_ratio decides_nothing levels_down row_decisions row_scores
+    on_frontier same_as notes
+"""
+
+
+def withhold_small_subgroups(
+    plain: Point, points: Sequence[Point], reporting: HeldOut, below: int
+) -> tuple[dict[Point, Point], Withheld | None]:
+    """Withhold the subgroups of fewer than `below` people.
+
+    Returns:
+        A map from each point, the plain one first, to its publishable copy. Then a summary of what
+        was withheld from the reporting rows, or None if nothing was.
+    """
+    shown = {point: point for point in (plain, *points)}
+    if not below:
+        return shown, None
+
+    is_small = reporting.small_subgroups(below, [point.row_decisions for point in shown])
+    if not is_small.any():
+        # The choosing rows may still have small subgroups.
+        allowed = f"{_SETTING_FIELDS} {_MEASURED_FIELDS}"
+        for point in shown:
+            shown[point] = carry_over(point, allowed, choosing=point.choosing_shown)
+        return shown, None
+
+    remaining, rows = reporting.without(is_small)
+    if not len(rows):
+        raise FairsectError(
+            f"every subgroup's figures rest on fewer than {below:,} reporting rows.",
+            "give more rows, or a lower hide_below.",
+        )
+    for point in shown:
+        figures = remaining.figures(
+            point.row_decisions[rows],
+            point.row_scores[rows],
+            plain=None if point is plain else plain.row_decisions[rows],
+            scores_are_probabilities=point.probabilities is not None,
+        )
+        shown[point] = carry_over(
+            point,
+            _SETTING_FIELDS,
+            **figures,
+            choosing=point.choosing_shown,
+            notes=(),  # A note gives a score on the training rows, which a few people could set.
+            on_frontier=False,
+            same_as=None,
+        )
+    compared = compare_points(shown[plain], [shown[point] for point in points])
+    shown = {point: compared[measured] for point, measured in shown.items()}
+    return shown, _summarise(reporting.people, is_small, below)
+
+
+def _summarise(people: People, is_small: NDArray[np.bool_], below: int) -> Withheld:
+    """Say which subgroups were withheld, and how many rows they have."""
+    sizes = np.bincount(people.subgroup_of, minlength=len(is_small))
+    keys = tuple(map(people.subgroups.named, np.flatnonzero(is_small).tolist()))
+    # These subgroups are large enough overall, but one of their rates has a small denominator.
+    only_a_rate = np.flatnonzero(is_small & (sizes >= below)).tolist()
+    partly_small = tuple(map(people.subgroups.named, only_a_rate))
+    n_rows = int(sizes[is_small].sum())
+    return Withheld(below, len(keys), n_rows, n_rows / int(sizes.sum()), keys, partly_small)
+
+
+# MERGED from mitigation.alternatives.report:
+# `Tradeoff`, the result of a search for a fairer model.
 
 
 @dataclass(frozen=True)

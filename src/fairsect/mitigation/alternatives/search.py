@@ -28,7 +28,6 @@ from fairsect._core.text import as_text
 from fairsect.auditing.direction import infer_class_direction
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.part import checked_number
-from fairsect.mitigation.alternatives.choice import default_cost
 from fairsect.mitigation.alternatives.family import (
     ModelFamily,
     Setting,
@@ -37,13 +36,11 @@ from fairsect.mitigation.alternatives.family import (
     features_of,
 )
 from fairsect.mitigation.alternatives.held_out import HeldOut, Label
-from fairsect.mitigation.alternatives.points import Point
-from fairsect.mitigation.alternatives.report import Setup, Tradeoff
-from fairsect.mitigation.alternatives.results import LEVELS_DOWN, RowsUsed, Trial
+from fairsect.mitigation.alternatives.report import Point, Setup, Tradeoff
+from fairsect.mitigation.alternatives.results import LEVELS_DOWN, RowsUsed, Trial, default_cost
 from fairsect.mitigation.base_model import positive_scores, raw_output
 from fairsect.mitigation.estimator import require_attributes
-from fairsect.mitigation.goal import Goal, People, binary_classes
-from fairsect.mitigation.share import read_share
+from fairsect.mitigation.goal import Goal, People, binary_classes, read_share
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.sources.row_arrays import check_aligned, check_length, default_positives, take_rows
 

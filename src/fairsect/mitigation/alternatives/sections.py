@@ -17,8 +17,11 @@ from fairsect.mitigation.alternatives.answer import (
     quoted_names,
     search_answer,
 )
-from fairsect.mitigation.alternatives.findings import training_missed_a_limit
-from fairsect.mitigation.alternatives.results import Alternatives, Candidate
+from fairsect.mitigation.alternatives.results import (
+    Alternatives,
+    Candidate,
+    training_missed_a_limit,
+)
 from fairsect.render.answer import capitalised, interval_header, join_sentences, sentence
 from fairsect.render.blocks import (
     Blocks,

@@ -20,17 +20,18 @@ from fairsect._core.subgroups import Floats
 from fairsect._core.text import listing, whole_number
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
-from fairsect.mitigation.attribute_features import warn_of_attributes
-from fairsect.mitigation.boosting.costs import Costs, large_enough_cells
-from fairsect.mitigation.boosting.library import FittedBooster, Library
-from fairsect.mitigation.boosting.loss import LogLoss
-from fairsect.mitigation.boosting.rounds import ANY_SHARE, BoostingResult, fit_within_limit
-from fairsect.mitigation.estimator import FairClassifier, require_attributes
-from fairsect.mitigation.fitted import Fairness, warn_of_excluded, warn_of_misses
-from fairsect.mitigation.goal import Goal, People
+from fairsect.mitigation.boosting.library import FittedBooster, Library, LogLoss
+from fairsect.mitigation.boosting.rounds import (
+    ANY_SHARE,
+    BoostingResult,
+    Costs,
+    fit_within_limit,
+    large_enough_cells,
+)
+from fairsect.mitigation.estimator import FairClassifier, require_attributes, warn_of_attributes
+from fairsect.mitigation.fitted import Fairness, Performance, warn_of_excluded, warn_of_misses
+from fairsect.mitigation.goal import Goal, People, cutoff_for_share_range, read_share
 from fairsect.mitigation.objective import require_score
-from fairsect.mitigation.performance import Performance
-from fairsect.mitigation.share import cutoff_for_share_range, read_share
 from fairsect.sources.row_arrays import check_aligned, check_length, take_rows
 
 # The default `min_size` for a score that one small subgroup could determine, such as a maximum.

@@ -31,13 +31,13 @@ from fairsect._core.arrays import divide
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.analyses.gate.results import Guard, NewHarm, UnjudgedGroup
-from fairsect.auditing.affected import MAX_ATTRIBUTE_SETS
+from fairsect.auditing.findings import MAX_ATTRIBUTE_SETS
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.groups import MAX_GROUPS
 from fairsect.inference.paired import ModelPair
-from fairsect.inference.paired.rate_changes import GapChanges, gap_changes
+from fairsect.inference.paired.changes import GapChanges, gap_changes
 from fairsect.inference.verdict import exceeds
 from fairsect.metrics.adjusted import Adjusted, adjust_for_strata, possible_sums
 from fairsect.metrics.catalogue import measure

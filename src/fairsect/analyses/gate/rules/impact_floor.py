@@ -29,16 +29,17 @@ from fairsect.analyses.gate.results import (
 from fairsect.analyses.gate.rules.base import (
     Rule,
     RuleInputs,
+    choose_remedy,
+    coverage_obstacle,
     judge_against_limit,
+    left_out_rows,
     with_subgroup_verdicts,
 )
-from fairsect.analyses.gate.rules.obstacles import choose_remedy, coverage_obstacle, left_out_rows
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.impact import ImpactRatios, ratios_of
-from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.sample_size import growth_needed
-from fairsect.inference.verdict import Verdict, verdict_of
+from fairsect.inference.limits import growth_needed
+from fairsect.inference.verdict import Estimate, Verdict, verdict_of
 from fairsect.meta.box import Interval
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.metric import Metric

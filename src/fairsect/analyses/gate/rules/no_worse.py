@@ -23,7 +23,6 @@ from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, fi
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import find_position, listing, matching_positions, quote
 from fairsect.analyses.gate.case_answer import ScoreCaseAnswer
-from fairsect.analyses.gate.findings import result_of
 from fairsect.analyses.gate.reasons import guard_requirement
 from fairsect.analyses.gate.results import (
     Case,
@@ -34,30 +33,33 @@ from fairsect.analyses.gate.results import (
     ObstacleCode,
     Remedy,
     SubgroupVerdict,
+    result_of,
 )
-from fairsect.analyses.gate.rules.base import Rule, RuleInputs, judge_against_limit
-from fairsect.analyses.gate.rules.guard import GroupRates, run_guard
-from fairsect.analyses.gate.rules.obstacles import (
+from fairsect.analyses.gate.rules.base import (
+    Rule,
+    RuleInputs,
     choose_remedy,
+    judge_against_limit,
     left_out_rows,
     missing_data_obstacle,
     missing_values_are_needed,
     vacuous_score_obstacle,
 )
+from fairsect.analyses.gate.rules.guard import GroupRates, run_guard
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import LeftOut, Result, plain_number
+from fairsect.inference.limits import least_growth
 from fairsect.inference.missing_data import (
     best_case_score,
     subgroups_with_missing_rows,
     worst_case_score,
 )
 from fairsect.inference.paired import Change, ModelPair, score_change
-from fairsect.inference.paired.changes import missing_data_widening
-from fairsect.inference.paired.rate_changes import (
+from fairsect.inference.paired.changes import (
     is_levelling_down,
+    missing_data_widening,
     significant_rate_changes,
 )
-from fairsect.inference.sample_size import least_growth
 from fairsect.inference.verdict import exceeds, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval

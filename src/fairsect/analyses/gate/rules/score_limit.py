@@ -20,25 +20,21 @@ from fairsect.analyses.gate.results import Case, FailingGroup, LimitTest, Subgro
 from fairsect.analyses.gate.rules.base import (
     Rule,
     RuleInputs,
-    judge_against_limit,
-    with_subgroup_verdicts,
-)
-from fairsect.analyses.gate.rules.obstacles import (
     choose_remedy,
+    judge_against_limit,
     left_out_rows,
     missing_data_obstacle,
     missing_values_are_needed,
     vacuous_score_obstacle,
+    with_subgroup_verdicts,
 )
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import Score, plain_number
-from fairsect.inference.estimate import Estimate
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.failures import corrected_lower_bound, failing_subgroups
+from fairsect.inference.limits import corrected_lower_bound, failing_subgroups, growth_needed
 from fairsect.inference.missing_data import worst_case_score
-from fairsect.inference.sample_size import growth_needed
 from fairsect.inference.subgroup_bounds import SubgroupScores, subgroup_scores
-from fairsect.inference.verdict import Verdict, exceeds, verdict_of
+from fairsect.inference.verdict import Estimate, Verdict, exceeds, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval
 from fairsect.render.notation import format_value, subgroup_name

@@ -31,19 +31,20 @@ from fairsect.analyses.gate.results import (
     RangeTest,
     SubgroupVerdict,
 )
-from fairsect.analyses.gate.rules.base import Rule, RuleInputs, with_subgroup_verdicts
-from fairsect.analyses.gate.rules.obstacles import (
+from fairsect.analyses.gate.rules.base import (
+    Rule,
+    RuleInputs,
     choose_remedy,
     coverage_obstacle,
     excluded_subgroups,
     left_out_rows,
+    with_subgroup_verdicts,
 )
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.inference.counts import Ends
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.failures import fail_alpha
+from fairsect.inference.limits import fail_alpha, growth_needed
 from fairsect.inference.missing_data import subgroups_with_missing_rows, too_many_missing
-from fairsect.inference.sample_size import growth_needed
 from fairsect.inference.subgroup_bounds import value_intervals, worst_case_value_intervals
 from fairsect.inference.verdict import Verdict, verdict_within, worst
 from fairsect.meta.box import Interval
