@@ -232,7 +232,7 @@ def ratios_of(
     if adverse is None:
         return Why.NO_DIRECTION()
     if len(rates.included) < 2:
-        return rates.too_few
+        return rates.too_few_subgroups_reason
     is_named = rates.reference is not None
     candidates = _reference_candidates(rates)
     if not len(candidates):

@@ -197,7 +197,7 @@ class Evidence:
         clustered counts it is a parametric bootstrap.
         """
         if len(self.rates.included) < 2:
-            return None, self.rates.too_few
+            return None, self.rates.too_few_subgroups_reason
         if reason := self.sampling.why_no_exact_test(drawing=self.method != "none"):
             return None, reason
         information = MutualInformation()

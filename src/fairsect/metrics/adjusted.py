@@ -234,7 +234,7 @@ class Adjusted(Disaggregated):
         return reasons
 
     @property
-    def too_few(self) -> str:
+    def too_few_subgroups_reason(self) -> str:
         if self.why_not_pooled:
             return self.why_not_pooled
         if len(self._large_enough) >= 2:

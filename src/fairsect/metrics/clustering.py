@@ -119,7 +119,7 @@ class Clustering:
         return float(min(self.moments[_COARSEST, :, 0, _COUNT].sum(), self.people.sum()))
 
     @property
-    def too_few(self) -> str | None:
+    def too_few_clusters_reason(self) -> str | None:
         """The reason why no interval can be given if there are too few clusters, or else None."""
         return Why.TOO_FEW_CLUSTERS(least=MIN_CLUSTERS) if self.everyone < MIN_CLUSTERS else None
 
@@ -175,7 +175,7 @@ class Clustering:
 
         A multiclass distribution gets the smallest size over its classes.
         """
-        if self.too_few:
+        if self.too_few_clusters_reason:
             return np.full(len(self.rows), _NEGLIGIBLE_SIZE)
         row_sizes = self.row_kish_sizes[:, None]
         cluster_sizes = self.cluster_kish_sizes[:, None]

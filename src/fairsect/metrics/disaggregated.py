@@ -310,7 +310,7 @@ class Disaggregated(ABC):
     def why_unscored(self, meta: MetaMetric) -> str | None:
         """Return why the meta-metric cannot be evaluated on these values, or None if it can."""
         if len(self.included) < 2:
-            return self.too_few
+            return self.too_few_subgroups_reason
         if meta.needs_reference and self.profile.reference is None:
             return Why.NO_REFERENCE()
         if self.withheld is not None and self.withheld.any():
@@ -322,7 +322,7 @@ class Disaggregated(ABC):
         return None
 
     @property
-    def too_few(self) -> str:
+    def too_few_subgroups_reason(self) -> str:
         """The reason to report when fewer than two subgroups are included."""
         if self.unjudged:
             return self.unjudged

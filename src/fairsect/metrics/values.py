@@ -478,7 +478,7 @@ def _clustered_means(clustering: Clustering) -> Computed:
     clusters, mm, ym, yy = clustering.moments[-1, :, 0].T
     totals = np.stack([clusters, clustering.row_sums[WEIGHT, :, 0], mm])
     result = _weighted_means(totals, np.stack([clustering.numerators[:, 0], ym, yy]))
-    if result.errors is None or clustering.too_few:
+    if result.errors is None or clustering.too_few_clusters_reason:
         return replace(result, errors=None, df=None, clustering=clustering)
     errors = result.errors * math.sqrt(clustering.gap_inflation)
     return replace(result, errors=errors, clustering=clustering)

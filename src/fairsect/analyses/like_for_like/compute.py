@@ -145,7 +145,7 @@ def pooled_result(
         calibration=calibration,
         most_affected=people_affected(evidence, worse, findings).most_affected,
         other_end=other_end_of(evidence, worse),
-        undefined=None if has_fit else rates.too_few,
+        undefined=None if has_fit else rates.too_few_subgroups_reason,
         strata=len(rates.strata),
         strata_compared=int(np.sum((rates.fit.weights > 0).sum(axis=1) > 1)) if has_fit else 0,
         test=test,

@@ -211,7 +211,11 @@ class _Sweep:
         if not self.rates:
             untested = Why.ONE_SCORE()
         elif not shares:
-            untested = Why.CLUSTERS_BY_BAND() if self.is_clustered else self.rates[0].too_few
+            untested = (
+                Why.CLUSTERS_BY_BAND()
+                if self.is_clustered
+                else self.rates[0].too_few_subgroups_reason
+            )
         return CutoffCurve(
             model=self.score,
             metric=self.metric.name,

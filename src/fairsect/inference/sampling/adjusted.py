@@ -60,7 +60,7 @@ class AdjustedRatesModel(SamplingModel):
     @property
     def unavailable_reason(self) -> str | None:
         if not len(self.rates.included):
-            return self.rates.too_few
+            return self.rates.too_few_subgroups_reason
         if reason := super().unavailable_reason:
             return reason
         variance_is_estimable = self.rates.metric.is_rate or self.cells.residual_df >= 1

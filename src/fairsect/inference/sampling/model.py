@@ -38,7 +38,7 @@ class SamplingModel(ABC):
     @property
     def unavailable_reason(self) -> str | None:
         """Why the sampling error cannot be estimated, or None if it can."""
-        return self.rates.clustering.too_few if self.rates.clustering else None
+        return self.rates.clustering.too_few_clusters_reason if self.rates.clustering else None
 
     @property
     def independent(self) -> bool:

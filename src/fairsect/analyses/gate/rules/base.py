@@ -151,7 +151,7 @@ def choose_remedy(
         return Remedy.FIND_OUTCOMES
     if isinstance(rates, Adjusted) and rates.people_unadjusted and not needs_missing_values:
         return Remedy.COARSER_CONTROLS
-    if rates.clustering and rates.clustering.too_few:
+    if rates.clustering and rates.clustering.too_few_clusters_reason:
         return Remedy.MORE_CLUSTERS
     if needs_missing_values:
         return Remedy.SUPPLY_VALUES
