@@ -131,8 +131,8 @@ class ImpactRatios:
         evidence, rates = self.evidence, self.evidence.rates
         if rates.left_out is None or rates.left_out.possible is None:
             return (0, 0) if too_many_missing(rates) else (np.inf, np.inf)
-        worst = evidence.for_rates(rates.completed(1 - self.outcome))
-        best = evidence.for_rates(rates.completed(self.outcome))
+        worst = evidence.for_rates(rates.with_left_out_as(1 - self.outcome))
+        best = evidence.for_rates(rates.with_left_out_as(self.outcome))
         # With their left-out rows, more subgroups may be included, and may be the reference.
         positions = np.searchsorted(best.rates.included, rates.included)
         candidates = np.union1d(positions[self.candidates], _reference_candidates(best.rates))

@@ -230,7 +230,7 @@ def _completions(rates: Disaggregated, meta: MetaMetric, alpha: float) -> _Compl
         observed_shares = 1 / growth
     else:
         extremes = [
-            _rates_and_intervals(rates.completed(outcome), full.included, alpha)
+            _rates_and_intervals(rates.with_left_out_as(outcome), full.included, alpha)
             for outcome in range(n_outcomes)
         ]
         rate_ranges = _envelope([points for points, _ in extremes])

@@ -312,8 +312,8 @@ def worst_case_value_intervals(evidence: Evidence) -> Ends | None:
         lows, highs = np.clip([lows + shifts.low[:, 0], highs + shifts.high[:, 0]], *rates.span)
         return lows, highs
     # A rate is lowest if none of its left-out rows were hits, and highest if all were.
-    lowest = _intervals_of_all_subgroups(evidence.for_rates(rates.completed(1)), alpha)[0]
-    highest = _intervals_of_all_subgroups(evidence.for_rates(rates.completed(0)), alpha)[1]
+    lowest = _intervals_of_all_subgroups(evidence.for_rates(rates.with_left_out_as(1)), alpha)[0]
+    highest = _intervals_of_all_subgroups(evidence.for_rates(rates.with_left_out_as(0)), alpha)[1]
     return np.minimum(lows, lowest[rates.included]), np.maximum(highs, highest[rates.included])
 
 
@@ -366,7 +366,7 @@ def _if_left_out_rows_had(outcome: int, evidence: Evidence, meta: MetaMetric) ->
     Those rows may bring further subgroups above `min_size`. Such subgroups count toward the rest,
     but the result covers only the subgroups that are included in `evidence`.
     """
-    completed = evidence.for_rates(evidence.rates.completed(outcome))
+    completed = evidence.for_rates(evidence.rates.with_left_out_as(outcome))
     terms = decompose_by_subgroup(meta, completed.rates.profile)
     assert terms is not None
     places = np.searchsorted(completed.rates.included, evidence.rates.included)

@@ -200,7 +200,7 @@ class Disaggregated(ABC):
         people, weight, squares = self.sums[[PEOPLE, WEIGHT, SQUARED_WEIGHT]].sum(axis=(1, 2))
         return not math.isclose(weight * weight, people * squares, rel_tol=1e-12)
 
-    def completed(self, outcome: int) -> Self:
+    def with_left_out_as(self, outcome: int) -> Self:
         """Return the rates if every left-out row that could have had this outcome did have it.
 
         This gives one end of the worst-case (Manski) bounds for missing data. The rates are
