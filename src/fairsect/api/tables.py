@@ -185,7 +185,7 @@ def score(
     meta_metric = settings.metas[0]
     values = []
     for rates in every_rates:
-        if not rates.takes(meta_metric):
+        if not rates.supports(meta_metric):
             continue
         value, undefined = rates.score(meta_metric)
         if value is None:

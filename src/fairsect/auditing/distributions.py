@@ -59,7 +59,7 @@ def epsilon_over(
         (position, score_of(Evidence(rates, "none"), meta))
         for position, table in enumerate(tables)
         for rates in settings.rates(table)
-        if rates.model == chosen and rates.takes(meta)
+        if rates.model == chosen and rates.supports(meta)
     ]
     by_subgroup: dict[Key, float] = {}
     for position, score in scores:

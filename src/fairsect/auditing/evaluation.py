@@ -252,7 +252,7 @@ def evaluations_of(table: Table, settings: Settings) -> Iterator[Evaluation]:
         ]
         results = _results_of_batch(evidences, settings, for_amplification, has_complete_rows)
         for evidence, result in zip(evidences, results, strict=True):
-            metas = list(filter(evidence.rates.takes, settings.metas_for(evidence.rates.metric)))
+            metas = list(filter(evidence.rates.supports, settings.metas_for(evidence.rates.metric)))
             simultaneous = _bonferroni_scores(evidence, metas, result, n_models[result.metric])
             yield Evaluation(evidence.rates, result, metas, simultaneous)
 

@@ -82,7 +82,7 @@ def scores_of(
     amplification_of = dict(zip(evidences, amplification_rates, strict=False))
     scores: dict[Evidence, list[Score]] = {evidence: [] for evidence in evidences}
     for meta in metas:
-        applicable = [evidence for evidence in evidences if evidence.rates.takes(meta)]
+        applicable = [evidence for evidence in evidences if evidence.rates.supports(meta)]
         batch = _score_batch(applicable, meta, amplification_of, brief=brief)
         for evidence, score in zip(applicable, batch, strict=True):
             scores[evidence].append(score)

@@ -312,7 +312,7 @@ class Adjusted(Disaggregated):
         needs_clipping = any(math.isfinite(meta.span[0]) for meta in metas)
         return self.within_span if needs_clipping and not self.clipped else self
 
-    def takes(self, meta: MetaMetric) -> bool:
+    def supports(self, meta: MetaMetric) -> bool:
         """Return True. Classes are adjusted one at a time, so every meta-metric applies to each."""
         return True
 

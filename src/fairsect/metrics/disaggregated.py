@@ -285,7 +285,7 @@ class Disaggregated(ABC):
         """Return the values in the form that these meta-metrics need. See `Adjusted`."""
         return self
 
-    def takes(self, meta: MetaMetric) -> bool:
+    def supports(self, meta: MetaMetric) -> bool:
         """Return whether a meta-metric applies to these values.
 
         In a multiclass problem, a direct meta-metric such as mutual information applies to the

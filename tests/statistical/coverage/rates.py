@@ -185,7 +185,7 @@ def replicate(
         true_profile = replace(rates.profile, shares=scenario.shares[:, outcomes])
         counts = rng.multinomial(people, rates.shares, (BOOTSTRAP_DRAWS, len(people)))
         resampled = replace(rates.profile, shares=(counts / people[:, None])[..., outcomes])
-        for metric in filter(rates.takes, meta_metrics):
+        for metric in filter(rates.supports, meta_metrics):
             if rates.all_classes and metric == Variance():
                 continue
             # Smoothed ε is an estimate of plain ε.

@@ -76,7 +76,7 @@ def feasibility(evidences: Iterable[Evidence], meta: MetaMetric, limit: float) -
     simulations = []
     for evidence in evidences:
         rates = evidence.rates
-        if not rates.takes(meta):
+        if not rates.supports(meta):
             continue
         _, why_no_score = rates.score(meta)
         if undefined := why_no_score or evidence.sampling.unavailable_reason:

@@ -233,7 +233,7 @@ class NoWorse(Rule):
             pooled = bool(self.pooled)
             groups = GroupRates(inputs.table, self.metrics, inputs.settings, pooled=pooled)
         for candidate in inputs.evaluations:
-            if not candidate.rates.takes(self.meta):
+            if not candidate.rates.supports(self.meta):
                 continue
             baseline = baselines[candidate.result.topic_key]
             case = self._judge_difference(candidate, baseline, inputs)
