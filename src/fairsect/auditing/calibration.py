@@ -159,10 +159,10 @@ def _check_groups(
     `share_of_alpha`. If `alpha` is None, there are no tests or intervals.
     """
     calibration_errors = np.sqrt(np.maximum(bins.squared_error, 0))
-    expected, observed = bins.whole.mean_scores, bins.whole.observed_rates
+    expected, observed = bins.totals.mean_scores, bins.totals.observed_rates
 
     # A group of n people gets a curve of at most √n / 2 points.
-    point_sizes = np.maximum(2 * np.sqrt(bins.whole.people), min_point_size)
+    point_sizes = np.maximum(2 * np.sqrt(bins.totals.people), min_point_size)
     points = bins.regrouped(merge_small_bins(bins.people, point_sizes))
     is_shown = (points.people >= min_point_size) & (points.weight > 0)
     effective_points = points
@@ -176,7 +176,7 @@ def _check_groups(
         verdicts = _test_groups(
             bins, effective_points, is_shown, clustering, alpha * share_of_alpha
         )
-        rate_bounds = _outcome_rate_bounds(bins.whole, alpha, clustering)
+        rate_bounds = _outcome_rate_bounds(bins.totals, alpha, clustering)
         ratio_intervals = _as_intervals(*divide(rate_bounds, expected))
         error_intervals = _as_intervals(*calibration_error_intervals(bins, alpha, clustering))
 
@@ -216,13 +216,13 @@ def _test_groups(
     alpha: float,
 ) -> list[Miscalibration | None]:
     """Run the module's three tests on each group. `alpha` is the total for one group."""
-    lows, highs = _outcome_rate_bounds(bins.whole, alpha * _MEAN_TEST_SHARE, clustering)
+    lows, highs = _outcome_rate_bounds(bins.totals, alpha * _MEAN_TEST_SHARE, clustering)
     # The test uses only the interval's lower end, whose error is half of the interval's.
     error_lows, _ = calibration_error_intervals(bins, 2 * alpha * _ERROR_TEST_SHARE, clustering)
     has_wrong_point = _has_miscalibrated_point(points, is_tested_point, alpha * _POINT_TESTS_SHARE)
 
     verdicts: list[Miscalibration | None] = []
-    for index, expected in enumerate(bins.whole.mean_scores):
+    for index, expected in enumerate(bins.totals.mean_scores):
         if highs[index] < expected:
             verdicts.append("overstated")
         elif lows[index] > expected:

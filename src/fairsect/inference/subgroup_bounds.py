@@ -303,7 +303,9 @@ def worst_case_value_intervals(evidence: Evidence) -> Ends | None:
         return lows, highs
     if isinstance(rates, Values) and rates.risks and isinstance(rates.metric, ObservedOverExpected):
         # At worst, a left-out row adds its whole weight to E and none to O, or the reverse.
-        left_out = divide(rates.left_out.totals[WEIGHT], rates.risks.whole.expected)[rates.included]
+        left_out = divide(rates.left_out.totals[WEIGHT], rates.risks.totals.expected)[
+            rates.included
+        ]
         return lows / (1 + left_out), highs + left_out
     if rates.left_out.possible is None:
         return None

@@ -75,7 +75,7 @@ class MeanCalibration(CalibrationMetric):
                     table.design,
                     members,
                     moments=moments[:, :, None],
-                    numerators=(risks.whole.expected - risks.whole.observed)[:, None],
+                    numerators=(risks.totals.expected - risks.totals.observed)[:, None],
                     row_sums=totals[:, members, None],
                 )
             yield replace(self.values(risks), clustering=clustering, risks=risks)
@@ -92,10 +92,10 @@ class CalibrationGap(MeanCalibration):
     formula = "mean of probability − label"
 
     def values(self, risks: RiskSums) -> Computed:
-        sums = risks.whole
+        sums = risks.totals
         return Computed(
             values=_nan_if_empty(sums.gaps, risks),
-            everyone=_nan_if_empty(risks.everyone.whole.gaps, risks.everyone).item(),
+            everyone=_nan_if_empty(risks.everyone.totals.gaps, risks.everyone).item(),
             undefined=(None,) * len(sums.weight),
             mean_moments=np.stack([sums.squared_weight, sums.errors, sums.squared_errors]),
         )
@@ -124,7 +124,7 @@ class ObservedOverExpected(MeanCalibration):
 
     def values(self, risks: RiskSums) -> Computed:
         ratios = _observed_over_expected(risks)
-        expects_no_outcome = np.isnan(ratios) & (risks.whole.weight > 0)
+        expects_no_outcome = np.isnan(ratios) & (risks.totals.weight > 0)
         return Computed(
             values=ratios,
             everyone=_observed_over_expected(risks.everyone).item(),
@@ -232,7 +232,7 @@ def residual_moments(table: Table, score: str) -> Floats | None:
 
 def _observed_over_expected(risks: RangeSums) -> Floats:
     """Return O / E for each subgroup, or NaN where E is 0."""
-    sums = risks.whole
+    sums = risks.totals
     mean_scores = np.where(sums.mean_scores > MIN_MEAN_SCORE, sums.mean_scores, np.nan)
     return sums.observed_rates / mean_scores
 
@@ -243,4 +243,4 @@ def _calibration_errors(risks: RangeSums) -> Floats:
 
 
 def _nan_if_empty(values: Floats, risks: RangeSums) -> Floats:
-    return np.where(risks.whole.weight > 0, values, np.nan)
+    return np.where(risks.totals.weight > 0, values, np.nan)

@@ -54,7 +54,7 @@ class RangeSums:
     squared_errors: Floats
 
     @cached_property
-    def whole(self) -> "RangeSums":
+    def totals(self) -> "RangeSums":
         """The totals over all the ranges, in which each array is shaped (subgroup,)."""
         return self._map(lambda sums: sums.sum(axis=1))
 
@@ -90,7 +90,7 @@ class RangeSums:
         for calibrated scores, and it can be negative.
         """
         terms = self.weight * self.gaps**2 - divide(self.variance, self.weight)
-        return divide(terms.sum(axis=1), self.whole.weight)
+        return divide(terms.sum(axis=1), self.totals.weight)
 
     def regrouped(self, places: Indices) -> "RangeSums":
         """Return the sums with ranges joined. `places[g, r]` is the new index of g's range r."""

@@ -60,7 +60,7 @@ class OutcomeRateModel(NormalMeans):
 
     def __init__(self, rates: Values) -> None:
         assert rates.risks is not None
-        self._risks = rates.risks.whole
+        self._risks = rates.risks.totals
         self._counts = effective_outcome_counts(self._risks, ALPHA, rates.clustering)
         self._intercepts, self._slopes = self._coefficients(self._risks.mean_scores)
         # Two pseudo-observations of each outcome keep the error above 0 if nobody has the outcome.
@@ -160,7 +160,7 @@ class CalibrationErrorModel(NormalMeans):
         shape = (draws.affordable_draws(sizes.size), *sizes.shape)
         rates = Stream.NULL(seed).binomial(sizes.astype(np.int64), scores, shape) / sizes
         debiased = (scores - rates + pooled_error) ** 2 - scores * (1 - scores) / sizes
-        bin_shares = divide(risks.weight, risks.whole.weight[:, None])
+        bin_shares = divide(risks.weight, risks.totals.weight[:, None])
         errors: Floats = np.sqrt(np.maximum((bin_shares * debiased).sum(axis=-1, keepdims=True), 0))
         return errors
 
@@ -233,7 +233,7 @@ def calibration_error_intervals(
     from scipy.special import gammainccinv, gammaincinv  # Slow to import.
 
     inflated = risks.inflated(bin_design_effects(risks, clustering)) if clustering else risks
-    whole = inflated.whole
+    whole = inflated.totals
     shares = divide(risks.weight, whole.weight[:, None])
     sizes = divide(risks.weight**2, inflated.squared_weight)
     gaps = np.abs(risks.gaps)
@@ -267,7 +267,7 @@ def bin_design_effects(risks: RangeSums, clustering: Clustering) -> Floats:
     """
     from scipy.special import chdtri  # Slow to import.
 
-    whole = risks.whole
+    whole = risks.totals
     clusters, sum_mm = clustering.moments[-1, :, 0, :2].T
     between, pseudo = _cluster_residuals(whole, clustering)
     between *= clusters / chdtri(np.maximum(clusters - 1, 1), 1 - ALPHA)
@@ -290,10 +290,10 @@ def max_cluster_squared_weights(risks: RangeSums, clustering: Clustering) -> Flo
     - x ≤ (Σmᵣ)².
     """
     clusters, sum_mm = clustering.moments[-1, :, 0, :2].T[..., None]
-    mean = divide(risks.whole.weight[:, None], clusters)
+    mean = divide(risks.totals.weight[:, None], clusters)
     spread = np.maximum(sum_mm - clusters * mean**2, 0)
     by_spread = (np.sqrt(spread) + np.sqrt(spread + 4 * mean * risks.weight)) ** 2 / 4
-    by_pairs = risks.squared_weight + np.maximum(sum_mm - risks.whole.squared_weight[:, None], 0)
+    by_pairs = risks.squared_weight + np.maximum(sum_mm - risks.totals.squared_weight[:, None], 0)
     bound: Floats = np.minimum(np.minimum(by_spread, by_pairs), risks.weight**2)
     return bound
 
@@ -343,7 +343,7 @@ def _null_gamma(risks: RangeSums) -> tuple[Floats, Floats]:
     approximation). A bin whose gap has variance v and fourth cumulant κ₄ has a squared gap with
     mean v and variance 2v² + κ₄.
     """
-    shares = divide(risks.weight, risks.whole.weight[:, None])
+    shares = divide(risks.weight, risks.totals.weight[:, None])
     sizes = divide(risks.weight**2, risks.squared_weight)
     gap_variances, scores = divide(risks.variance, risks.weight**2), risks.mean_scores
     fourth_cumulants = divide(gap_variances * (1 - 6 * scores * (1 - scores)), sizes**2)
