@@ -48,7 +48,6 @@ class _PublishedFile:
     """
 
     home: str
-    # The publisher's name for the file, and any other that a copy may have.
     names: tuple[str, ...]
     sha256: str
     rows: int

@@ -9,6 +9,8 @@ to read, which also carries a `Why` code. Programs must test the code and never 
 
 from enum import Enum
 
+from fairsect._core.errors import FairsectError
+
 
 class Reason(str):
     """The text of a reason, with its code as an attribute. JSON holds only the text."""
@@ -49,6 +51,9 @@ class Why(Enum):
     NO_PROBABILITIES = "it needs outcome probabilities, and {metric} has none"
     NEGATIVE_VALUE = "a value is negative, so only differences can be taken"
     BOTH_INFINITE = "ε is infinite for both the predictions and the labels"
+
+    # A meta-metric raised an error for these subgroups. See `refusal_reason`.
+    META_REFUSED = "{problem}"
 
     # Why the rates are not adjusted for the controls, or have no estimate of their variance.
     NOTHING_SHARED = "no stratum holds two subgroups that take part, so no comparison is possible"
@@ -129,3 +134,12 @@ class Why(Enum):
     def explains(self, reason: str | None) -> bool:
         """Whether `reason` has this code. Plain text, such as that read from JSON, has no code."""
         return isinstance(reason, Reason) and reason.code is self
+
+
+def refusal_reason(error: FairsectError) -> Reason:
+    """Return the error that a meta-metric raised as the reason why its score is undefined.
+
+    The error may come from a user's own part, so only its text can say what went wrong. An error's
+    problem ends with a full stop, whereas a reason is a clause.
+    """
+    return Why.META_REFUSED(problem=error.problem.rstrip("."))

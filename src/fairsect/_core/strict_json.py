@@ -13,7 +13,8 @@ import math
 from dataclasses import field, fields, is_dataclass
 from typing import Any
 
-# The version of the JSON's layout, which every report starts with.
+# The version of the JSON's layout, which every report starts with. Within one version, keys may be
+# added but never removed or changed.
 SCHEMA = 1
 
 # Keys of a field's metadata.

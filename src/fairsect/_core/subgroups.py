@@ -4,8 +4,7 @@ A *subgroup* is an observed combination of the values of some attributes, and it
 of those values, such as ("Female", "Asian"). `Subgroups` holds the keys in a fixed order, which is
 the order of the subgroup axis in every array of sums or rates.
 
-The module also has the functions that turn values into integer codes and sum by code, that
-recognise values such as "Unknown", and that write a key as text.
+The module also turns values into integer codes, sums by code, and writes a key as text.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence

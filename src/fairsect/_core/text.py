@@ -4,6 +4,8 @@
 - **Comparing** spellings, from the strictest form to the loosest: `normalise_text`, `fold`,
   `lookalike_form`. The rules for the levels of an attribute, in `levels.py`, are built on these.
 - **Looking up** a name in any spelling: `matching_positions`, `find_position`, `suggestion`.
+- **Recognising** dates. A column must hold ISO 8601 dates, such as 2026-03-01, to be binned by
+  period. `looks_like_date` detects other formats, so that a message can point them out.
 - **Writing** values into messages: `quote`, `listing`, `counted`.
 - **Parsing** the values of options: `as_tuple` and the functions after it.
 """
@@ -21,10 +23,6 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name, option_with
 
-# MERGED from _core.text:
-# Helpers for the text of values, names and options.
-
-
 # The type of an option that takes one name, several names or none.
 Names = str | Iterable[str] | None
 
@@ -36,6 +34,22 @@ TRUTH_VALUES = {"true": "1", "false": "0"}
 _INTEGER_WITH_DECIMALS = re.compile(r"(-?[0-9]+)\.0+")
 _TIMESTAMP = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}")
 _LEADING_NUMBER = re.compile(r"(<|>=)?(-?[0-9]+(?:\.[0-9]+)?)")
+
+Period = Literal["day", "week", "month", "quarter", "year"]
+PERIODS: tuple[Period, ...] = get_args(Period)
+# How the option `bin` divides a column: numbers at the given edges, or dates by a period.
+Cut = tuple[float, ...] | Period
+
+# `ISO_DATE` and `YEAR_LAST` also run inside the data engines, so they use only syntax that all
+# the engines support. A time may follow the date.
+ISO_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[ T])"
+YEAR_LAST = "^[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}(?:$|[ T])"
+DATE_LENGTH = len("2026-03-01")
+_MONTH_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_OTHER_DATE_FORMS = (
+    "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}(?:$|[ T])",
+    rf"(?i)^(?:[0-9]{{1,2}}[- ]{_MONTH_NAME}|{_MONTH_NAME} [0-9]{{1,2}}),?[- ][0-9]{{2,4}}\b",
+)
 
 
 def as_text(value: object) -> str | None:
@@ -158,6 +172,17 @@ def suggestion(name: str, choices: Iterable[str], otherwise: str = "") -> str:
     return f"choose from {listing(by_folded.values(), most=20)}. {otherwise}".rstrip()
 
 
+def looks_like_date(value: object) -> bool:
+    """Whether a value is written as a date, such as "1/3/2026", "2026.3.1" or "1 Mar 2026"."""
+    return any(re.match(pattern, str(value)) for pattern in (YEAR_LAST, *_OTHER_DATE_FORMS))
+
+
+def date_binning_hint(column: str) -> str:
+    """Return the hint that suggests binning a column that has too many distinct dates."""
+    example = option_with("bin", f"{column}=month")
+    return f"cut it into periods, as in {example} (or day, week, quarter or year)"
+
+
 def quote(text: str, longest: int = 200) -> str:
     """Return text in quotes, with control characters escaped, cut after `longest` characters."""
     return repr(text if len(text) <= longest else text[:longest] + "...")
@@ -242,39 +267,3 @@ def whole_number(value: Any, option: str, least: int = 0) -> int:
             f"{option} cannot be {value!r}.", f"give a whole number, {least} or more."
         )
     return int(value)
-
-
-# MERGED from _core.dates:
-# Patterns that recognise dates written as text, and the periods that dates can be binned by.
-#
-# A column must hold ISO 8601 dates, such as 2026-03-01, to be binned. The other patterns detect
-# dates
-# in other formats, so that an error or a warning can point them out.
-
-
-Period = Literal["day", "week", "month", "quarter", "year"]
-PERIODS: tuple[Period, ...] = get_args(Period)
-# How the option `bin` divides a column: numbers at the given edges, or dates by a period.
-Cut = tuple[float, ...] | Period
-
-# The two public patterns also run inside the data engines, so they use only syntax that all the
-# engines support. A time may follow the date.
-ISO_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[ T])"
-YEAR_LAST = "^[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}(?:$|[ T])"
-DATE_LENGTH = len("2026-03-01")
-_MONTH_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_OTHER_FORMS = (
-    "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}(?:$|[ T])",
-    rf"(?i)^(?:[0-9]{{1,2}}[- ]{_MONTH_NAME}|{_MONTH_NAME} [0-9]{{1,2}}),?[- ][0-9]{{2,4}}\b",
-)
-
-
-def looks_like_date(value: object) -> bool:
-    """Whether a value is written as a date, such as "1/3/2026", "2026.3.1" or "1 Mar 2026"."""
-    return any(re.match(pattern, str(value)) for pattern in (YEAR_LAST, *_OTHER_FORMS))
-
-
-def date_binning_hint(column: str) -> str:
-    """Return the hint that suggests binning a column that has too many distinct dates."""
-    example = option_with("bin", f"{column}=month")
-    return f"cut it into periods, as in {example} (or day, week, quarter or year)"

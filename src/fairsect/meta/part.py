@@ -1,7 +1,12 @@
-"""The base class of meta-metrics and of their parts, with helpers for their arguments.
+"""`Part`, the base class of meta-metrics and of their parts, and the checks on a user's parts.
 
 `Part` gives each aggregator, comparison, gap, weight and meta-metric a canonical name, such as
 `threshold=0.1`. It also declares the mathematical properties that confidence intervals rely on.
+
+Confidence intervals score many simulated profiles in one batch. A user's method that was written
+for a single profile may then return an array of the wrong shape, which NumPy could silently
+broadcast into a wrong score. `Part` therefore wraps each such method in its `Contract`, which
+raises an error that names the method and says how to fix it. Built-in parts are not wrapped.
 """
 
 import dataclasses
@@ -22,18 +27,81 @@ from fairsect._core.subgroups import Subgroups
 from fairsect._core.text import number_text, quote
 from fairsect.meta.profile import Array
 
-# MERGED from meta.contracts:
-# Checks on the shapes that the methods of a user-defined part return.
-#
-# Confidence intervals score many simulated profiles in one batch. A method that was written for a
-# single profile may then return an array of the wrong shape, which NumPy could silently broadcast
-# into a wrong score. `Part` therefore wraps each such method of a user's subclass in its
-# `Contract`,
-# which raises an error that names the method and says how to fix it. Built-in parts are not
-# wrapped.
+# Properties of a formula, on which the validity of intervals depends. A subclass may change the
+# formula, so these are never inherited: each is False unless the class itself sets it.
+_NOT_INHERITED = ("has_exact_bounds", "is_seminorm", "is_symmetric", "can_tighten", "has_form")
 
 
-Shape = tuple[int, ...]
+class Part:
+    """An immutable meta-metric, or an immutable component of a meta-metric.
+
+    A part is named after its class and its dataclass fields, unless the class defines `name`. For
+    example, `TrimmedMean(0.1)` is named `trimmed-mean=0.1`.
+    """
+
+    # The contracts of the methods that a user's subclass implements.
+    _CONTRACTS: ClassVar[tuple["Contract", ...]] = ()
+
+    def __init_subclass__(cls, **options: object) -> None:
+        """Reset the properties that are not inherited, and add shape checks to a user's class."""
+        super().__init_subclass__(**options)
+        for name in _NOT_INHERITED:
+            if name not in vars(cls):
+                setattr(cls, name, False)
+        if cls.__module__.startswith("fairsect."):
+            return
+        for contract in cls._CONTRACTS:
+            method = vars(cls).get(contract.method)
+            if inspect.isfunction(method):
+                setattr(cls, contract.method, contract.wrap(method))
+
+    @property
+    def has_exact_bounds(self) -> bool:
+        """Whether guaranteed bounds on the score can be derived from the rates' intervals.
+
+        Otherwise the bounds are found by trying points, which is approximate. To set this:
+
+        - an aggregator must never decrease when a gap increases;
+        - a gap must never decrease when its two rates move apart;
+        - a weight must not depend on the rates;
+        - a meta-metric must implement `exact_bounds`.
+        """
+        return False
+
+    @property
+    def is_seminorm(self) -> bool:
+        """Whether the score is a seminorm, and so satisfies the triangle inequality.
+
+        Then |score(estimate) − score(truth)| ≤ score(estimate − truth), so the error of the score
+        can be bounded by scoring simulated sampling errors.
+        """
+        return False
+
+    @property
+    def has_form(self) -> bool:
+        """Whether the part's `form` is valid or, for a comparison, its `contrasts` are."""
+        return False
+
+    @property
+    def name(self) -> str:
+        """The canonical name, as it is written in a meta-metric's name."""
+        hyphenated = re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
+        values: tuple[object, ...] = ()
+        if dataclasses.is_dataclass(self):
+            values = dataclasses.astuple(self)
+        if not values:
+            return hyphenated
+        arguments = [
+            number_text(value) if isinstance(value, int | float) else escape(str(value))
+            for value in values
+        ]
+        return f"{hyphenated}={','.join(arguments)}"
+
+    def check(self, subgroups: Subgroups) -> None:
+        """Raise an error if the part refers to an attribute or subgroup that is not in the data."""
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True)
@@ -49,7 +117,7 @@ class Contract:
     """
 
     method: str
-    shapes: Callable[..., list[Shape]]
+    shapes: Callable[..., list[tuple[int, ...]]]
     returns: str
     hint: str
 
@@ -127,87 +195,6 @@ WEIGH = Contract(
     "a weight for each gap",
     "turn a value for each subgroup into one for each gap with pairs.product(values).",
 )
-
-
-# MERGED from meta.part:
-# The base class of meta-metrics and of their parts, with helpers for their arguments.
-
-
-# Properties of a formula, on which the validity of intervals depends. A subclass may change the
-# formula, so these are never inherited: each is False unless the class itself sets it.
-_NOT_INHERITED = ("has_exact_bounds", "is_seminorm", "is_symmetric", "can_tighten", "has_form")
-
-
-class Part:
-    """An immutable meta-metric, or an immutable component of a meta-metric.
-
-    A part is named after its class and its dataclass fields, unless the class defines `name`. For
-    example, `TrimmedMean(0.1)` is named `trimmed-mean=0.1`.
-    """
-
-    # The contracts of the methods that a user's subclass implements.
-    _CONTRACTS: ClassVar[tuple[Contract, ...]] = ()
-
-    def __init_subclass__(cls, **options: object) -> None:
-        """Reset the properties that are not inherited, and add shape checks to a user's class."""
-        super().__init_subclass__(**options)
-        for name in _NOT_INHERITED:
-            if name not in vars(cls):
-                setattr(cls, name, False)
-        if cls.__module__.startswith("fairsect."):
-            return
-        for contract in cls._CONTRACTS:
-            method = vars(cls).get(contract.method)
-            if inspect.isfunction(method):
-                setattr(cls, contract.method, contract.wrap(method))
-
-    @property
-    def has_exact_bounds(self) -> bool:
-        """Whether guaranteed bounds on the score can be derived from the rates' intervals.
-
-        Otherwise the bounds are found by trying points, which is approximate. To set this:
-
-        - an aggregator must never decrease when a gap increases;
-        - a gap must never decrease when its two rates move apart;
-        - a weight must not depend on the rates;
-        - a meta-metric must implement `exact_bounds`.
-        """
-        return False
-
-    @property
-    def is_seminorm(self) -> bool:
-        """Whether the score is a seminorm, and so satisfies the triangle inequality.
-
-        Then |score(estimate) − score(truth)| ≤ score(estimate − truth), so the error of the score
-        can be bounded by scoring simulated sampling errors.
-        """
-        return False
-
-    @property
-    def has_form(self) -> bool:
-        """Whether the part's `form` is valid or, for a comparison, its `contrasts` are."""
-        return False
-
-    @property
-    def name(self) -> str:
-        """The canonical name, as it is written in a meta-metric's name."""
-        hyphenated = re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
-        values: tuple[object, ...] = ()
-        if dataclasses.is_dataclass(self):
-            values = dataclasses.astuple(self)
-        if not values:
-            return hyphenated
-        arguments = [
-            number_text(value) if isinstance(value, int | float) else escape(str(value))
-            for value in values
-        ]
-        return f"{hyphenated}={','.join(arguments)}"
-
-    def check(self, subgroups: Subgroups) -> None:
-        """Raise an error if the part refers to an attribute or subgroup that is not in the data."""
-
-    def __str__(self) -> str:
-        return self.name
 
 
 def escape(text: str | None) -> str:

@@ -148,19 +148,15 @@ def rates_of(
                         model=model,
                         metric=metric,
                         stratum=stratum,
-                        class_=counts.class_,
-                        all_classes=counts.all_classes,
                         outcomes=table.classes if counts.all_classes else metric.outcomes,
                         subgroups=subgroups,
-                        sums=counts.sums,
                         weighted=design.weighted,
                         soft=model in design.soft_models and metric.reads_decisions,
                         min_size=min_size,
                         reference=reference,
                         members=members,
-                        left_out=counts.left_out,
-                        unjudged=counts.unjudged,
                         withheld=source.withheld_among(members, counts.class_),
+                        **vars(counts),
                     )
                     yield _with_design_effects(rates, source, alpha) if design.cluster else rates
 

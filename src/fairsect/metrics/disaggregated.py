@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.reasons import Why
+from fairsect._core.reasons import Why, refusal_reason
 from fairsect._core.subgroups import Floats, Indices, Key, NamedKey, Subgroups, describe
 from fairsect._core.text import as_text, counted, listing, quote
 from fairsect.meta import MetaMetric, Profile
@@ -318,7 +318,7 @@ class Disaggregated(ABC):
             try:
                 meta.evaluate(self.profile)
             except FairsectError as error:
-                return error.problem.rstrip(".")
+                return refusal_reason(error)
         return None
 
     @property

@@ -2,7 +2,8 @@
 
 A rate is numerator / (numerator + rest), where both parts are sums of cells. TPR, for example, has
 the numerator TP and the rest FN. A rate's formula, the columns that it needs and its treatment of
-missing values all follow from those cells. To add a rate, put it in `RATE_METRICS`.
+missing values all follow from those cells. To add a rate, put it in `RATE_METRICS`. To work
+with clusters, the rate or its complement must also be in `CLUSTERED_RATES`.
 
 The functions at the end detect decisions on which rates would mislead: a model that gives everyone
 the same decision, and labels that are observed after only one of the decisions.

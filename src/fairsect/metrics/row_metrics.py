@@ -1,8 +1,15 @@
-"""A user's function as a base metric, such as one from `sklearn.metrics`.
+"""The two base metrics that read individual rows: a user's function, and ROC AUC.
 
-The function is called as `function(y_true, y_pred)` once for each subgroup, and once for the whole
-stratum. It therefore needs the rows in memory (`Table.rows`), and it has no standard errors. If the
-function fails on a subgroup, that subgroup's value is undefined and the error is the reason.
+A **user's function**, such as one from `sklearn.metrics`, is called as `function(y_true, y_pred)`
+once for each subgroup, and once for the whole stratum. It needs the rows in memory (`Table.rows`),
+and it has no standard errors. If the function fails on a subgroup, that subgroup's value is
+undefined and the error is the reason.
+
+**ROC AUC** is computed as the Mann–Whitney statistic: the weighted share of (positive, negative)
+pairs in which the positive has the higher score, with ties counted as ½. Its standard error is that
+of Hanley and McNeil (1982). If the table has the rows, the AUC is exact. Otherwise it comes from
+the sums by score bin. Pairs from different bins are still ordered exactly, but the order within a
+bin has to be estimated, so the result then includes a bound on that error.
 """
 
 import math
@@ -38,14 +45,12 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table
 
-# MERGED from metrics.row_metrics:
-# A user's function as a base metric, such as one from `sklearn.metrics`.
-
-
 # Where a metric is undefined, scikit-learn gives a warning like these and then returns 0.
 _UNDEFINED_WARNING = ".*(ill-defined|not well-defined|not defined)"
 # A reason quotes at most this many characters of the function's error.
 _MAX_ERROR_LENGTH = 120
+# An AUC's t interval has as many degrees of freedom as there are people, but at least this many.
+_MIN_DF = 5
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ class FunctionMetric(ValueMetric):
         return list(_rows(table).outputs)
 
     def totals(self, table: Table, model: str) -> tuple[Floats, Floats]:
-        return totals_of_rows(table, model)
+        return _totals_of_rows(table, model)
 
     def compute(
         self, table: Table, model: str, totals: Floats, strata: Sequence[Indices]
@@ -159,49 +164,6 @@ def named_functions(functions: Mapping[object, object]) -> Iterator[FunctionMetr
         yield function_metric(function, name)
 
 
-def totals_of_rows(table: Table, model: str) -> tuple[Floats, Floats]:
-    """Return the totals of the rows that have a label and this model's output, and of the others.
-
-    Both are shaped (measure, subgroup). The second has ROWS as an extra measure.
-    """
-    rows = _rows(table).of(model)
-    count = len(table.subgroups)
-    # The measures PEOPLE, WEIGHT and SQUARED_WEIGHT are the weight to the powers 0, 1 and 2.
-    used = np.array(
-        [
-            np.bincount(rows.subgroups, rows.counts * rows.weights**power, count)
-            for power in MEASURES
-        ],
-        float,
-    )
-    left_out = np.empty((ROWS + 1, count))
-    left_out[:ROWS] = np.maximum(table[TOTALS] + table[PARTIAL_TOTALS][:ROWS] - used, 0)
-    incomplete_but_used = np.bincount(rows.subgroups, ~rows.complete, count)
-    left_out[ROWS] = table[INCOMPLETE][:, 0] - incomplete_but_used
-    return used, left_out
-
-
-def _rows(table: Table) -> Rows:
-    assert table.rows is not None
-    return table.rows
-
-
-# MERGED from metrics.roc_auc:
-# The area under the ROC curve for each subgroup, with the Hanley–McNeil standard error.
-#
-# The AUC is computed as the Mann–Whitney statistic: the weighted share of (positive, negative)
-# pairs
-# in which the positive has the higher score, with ties counted as ½.
-#
-# If the table has the rows, the AUC is exact. Otherwise it comes from the sums by score bin. Pairs
-# from different bins are still ordered exactly, but the order within a bin has to be estimated, so
-# the result then includes a bound on that error.
-
-
-# The t interval has as many degrees of freedom as there are people, but at least this many.
-_MIN_DF = 5
-
-
 @dataclass(frozen=True)
 class RocAuc(BandMetric):
     """The probability that a random positive has a higher score than a random negative."""
@@ -211,7 +173,7 @@ class RocAuc(BandMetric):
     prefers_rows = True
 
     def totals(self, table: Table, model: str) -> tuple[Floats, Floats]:
-        return totals_of_rows(table, model) if table.rows else super().totals(table, model)
+        return _totals_of_rows(table, model) if table.rows else super().totals(table, model)
 
     def compute(
         self, table: Table, model: str, totals: Floats, strata: Sequence[Indices]
@@ -240,6 +202,33 @@ ROC_AUC = RocAuc(
     span=(0, 1),
     better=Direction.HIGHER,
 )
+
+
+def _totals_of_rows(table: Table, model: str) -> tuple[Floats, Floats]:
+    """Return the totals of the rows that have a label and this model's output, and of the others.
+
+    Both are shaped (measure, subgroup). The second has ROWS as an extra measure.
+    """
+    rows = _rows(table).of(model)
+    count = len(table.subgroups)
+    # The measures PEOPLE, WEIGHT and SQUARED_WEIGHT are the weight to the powers 0, 1 and 2.
+    used = np.array(
+        [
+            np.bincount(rows.subgroups, rows.counts * rows.weights**power, count)
+            for power in MEASURES
+        ],
+        float,
+    )
+    left_out = np.empty((ROWS + 1, count))
+    left_out[:ROWS] = np.maximum(table[TOTALS] + table[PARTIAL_TOTALS][:ROWS] - used, 0)
+    incomplete_but_used = np.bincount(rows.subgroups, ~rows.complete, count)
+    left_out[ROWS] = table[INCOMPLETE][:, 0] - incomplete_but_used
+    return used, left_out
+
+
+def _rows(table: Table) -> Rows:
+    assert table.rows is not None
+    return table.rows
 
 
 class _Estimates(NamedTuple):

@@ -1,8 +1,13 @@
-"""The subgroups' values under a base metric that is not a rate, such as a mean or ROC AUC.
+"""The subgroups' values under a base metric that is not a rate, and the metrics that are means.
 
 A `ValueMetric` computes the values, and their standard errors where it can, one stratum at a time.
 `values_of` combines those with the sample sizes into `Values`, the counterpart of `Rates`.
 `BandMetric` is the base class of the metrics that are computed from the sums by score bin.
+
+A `MeanMetric`, such as the mean score or the Brier score, gives every row a value v, and a subgroup
+the weighted mean Σwv / Σw. The table stores Σwv, Σw²v and Σw²v², which also give the standard error
+for a Student's t interval. To add a mean, write the function that gives a row's value, and put a
+`MeanMetric` in `MEAN_METRICS`.
 """
 
 import math
@@ -37,8 +42,17 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table
 
-# MERGED from metrics.values:
-# The subgroups' values under a base metric that is not a rate, such as a mean or ROC AUC.
+# A Narwhals expression, which is evaluated by the engine that holds the rows.
+Column = Any
+
+# With a smaller effective sample size, a subgroup's sample variance is too often far too small.
+SMALL_SAMPLE_SIZE = 30
+# A small subgroup borrows the pooled variance, and with it up to this many degrees of freedom.
+_BORROWED_DF = 5
+# The rounding error in a sum of squared deviations, as a share of the raw sum of squares.
+_RELATIVE_ROUNDING = 1e-14
+# The log loss keeps probabilities this far from 0 and from 1.
+_MACHINE_EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +90,7 @@ class ValueMetric(Metric):
     @property
     def why_no_errors(self) -> str:
         """The reason to report if `compute` gives no standard errors."""
-        return "no subgroup has two people, to show how the values vary"
+        return "there are too few people to estimate the variance within a subgroup"
 
     def refusals(
         self, *, outputs: bool, scores: bool, label: bool, multiclass: bool
@@ -239,27 +253,6 @@ def values_of(
             if clustering := computed.clustering:
                 values = values.with_clustering(table, clustering, clustering.counted_sums)
             yield values
-
-
-# MERGED from metrics.means:
-# Mean metrics, such as the mean score and the Brier score, with their standard errors.
-#
-# Every row has a value v, and a subgroup's metric is the weighted mean Σwv / Σw. The table stores
-# Σwv, Σw²v and Σw²v², which also give the standard error for a Student's t interval. To add a mean,
-# write the function that gives a row's value, and put a `MeanMetric` in `MEAN_METRICS`.
-
-
-# A Narwhals expression, which is evaluated by the engine that holds the rows.
-Column = Any
-
-# With a smaller effective sample size, a subgroup's sample variance is too often far too small.
-SMALL_SAMPLE_SIZE = 30
-# A small subgroup borrows the pooled variance, and with it up to this many degrees of freedom.
-_BORROWED_DF = 5
-# The rounding error in a sum of squared deviations, as a share of the raw sum of squares.
-_RELATIVE_ROUNDING = 1e-14
-# The log loss keeps probabilities this far from 0 and from 1.
-_MACHINE_EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True, kw_only=True)

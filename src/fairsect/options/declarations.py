@@ -2,7 +2,8 @@
 
 Every class here is a group of options (see `mechanism`). An analysis combines the groups that it
 takes, and adds any options of its own, in its folder. The help texts appear both in `--help` and in
-the docstrings of the Python functions.
+the docstrings of the Python functions. A field of `ReadOptions` or `ScoreOptions` also becomes a
+key of a policy, and the program reads it from a `Layout` or from `Settings`.
 
 The order of a class's bases sets the order of its options: the options of the last base come first,
 and the class's own options come last.

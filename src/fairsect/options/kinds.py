@@ -21,9 +21,9 @@ from typing import (
     get_origin,
 )
 
-from fairsect._core.text import Cut
-
+# Both modules load NumPy, which `--help` avoids.
 if TYPE_CHECKING:
+    from fairsect._core.text import Cut
     from fairsect.meta import MetaMetric
 
 Accepted = TypeVar("Accepted")
@@ -225,7 +225,7 @@ class Conditions(Kind[_Texts, tuple[str, ...]]):
     metavar = "TEST"
 
 
-class EdgesByColumn(Kind[Mapping[str, Iterable[float] | str] | _Texts, Mapping[str, Cut]]):
+class EdgesByColumn(Kind[Mapping[str, Iterable[float] | str] | _Texts, Mapping[str, "Cut"]]):
     """For each column to bin, its rising edges or a period such as `month`."""
 
     parsed = list[str]

@@ -9,7 +9,8 @@ assigned the result of `option`:
     SearchOptions.read({"depth": 2}).depth  # 2
 
 Groups are combined by inheritance. The signatures of the Python functions, the flags of the command
-line and the keys of a policy are all generated from `Options.declared`.
+line and the keys of a policy are all generated from `Options.declared`. An analysis also
+describes its command with a `Command`, and so needs no import of the command line.
 """
 
 from collections.abc import Mapping
@@ -17,10 +18,6 @@ from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
 from fairsect.options.kinds import InTable, Option
-
-# MERGED from options.mechanism:
-# How options are declared, and how a caller's arguments become validated options.
-
 
 # Options by name, exactly as a caller or a policy wrote them, without defaults or validation.
 Given = Mapping[str, Any]
@@ -102,10 +99,6 @@ class Options:
     def among(cls, given: Given) -> dict[str, Any]:
         """Return the items of `given` that belong to this group, without validating them."""
         return {name: value for name, value in given.items() if name in cls.declared}
-
-
-# MERGED from options.commands:
-# How an analysis describes its command, without importing the command line or NumPy.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,6 @@
-"""Giving a public function the signature and the documentation of its declared options.
+"""A public function's call: the signature that accepts it, and the command line that repeats it.
+
+Both are generated from the function's declared options.
 
     @takes(AuditCall)
     def audit(call: AuditCall, given: Given) -> Report: ...
@@ -6,6 +8,10 @@
 Callers, `help` and type checkers see `audit(data, *, sensitive=None, ...)`. The function's body
 receives the options twice: validated and with their defaults in `call`, and as the caller wrote
 them in `given`.
+
+`command_line` writes the options of a call, from Python or from a shell, as the flags that give the
+same result. A report records that command. `without_folders` and `files_in` prepare it for a page
+that will be shared.
 """
 
 import inspect
@@ -29,13 +35,14 @@ from fairsect.options.kinds import Option
 from fairsect.options.mechanism import Given, Options
 from fairsect.options.validation import validated
 
-# MERGED from options.signatures:
-# Giving a public function the signature and the documentation of its declared options.
-
-
 P = ParamSpec("P")
 Call = TypeVar("Call", bound=Options)
 Returned = TypeVar("Returned")
+
+# In a command line, this stands for data that was not a file, such as a data frame.
+PLACEHOLDER = "YOUR-DATA.csv"
+# The data is given without a flag, and where a report was written does not affect its content.
+_NOT_FLAGS = {"data", *FileOptions.declared, *MarkdownOptions.declared}
 
 
 def takes(
@@ -76,6 +83,45 @@ def repeatable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: repeatable(item) for name, item in value.items()}
     return list(value) if isinstance(value, Iterator) else value
+
+
+def command_line(name: str, call: Options, given: Given) -> str:
+    """Return the command that repeats a call, quoted for a POSIX shell.
+
+    Args:
+        name: The command's name, such as "audit".
+        call: The validated options, whose declarations set the order of the flags.
+        given: The options as the caller wrote them. Only these become flags.
+    """
+    data = given["data"]
+    parts = data if isinstance(data, list | tuple) else [data]
+    files = [
+        _as_argument(os.fspath(part)) if isinstance(part, str | os.PathLike) else PLACEHOLDER
+        for part in parts
+    ]
+    words = ["fairsect", name, *dict.fromkeys(files)]
+    for option in call.declared.values():
+        if option.name not in _NOT_FLAGS:
+            words += _flag_words(option, given.get(option.name))
+    return shlex.join(words)
+
+
+def without_folders(command: str) -> str:
+    """Return the command with only the names of its files, since a path may reveal its user."""
+    words = shlex.split(command)
+    file_positions = range(2, 2 + len(_file_arguments(words)))
+    for position, word in enumerate(words):
+        if position in file_positions or words[position - 1] == "--policy":
+            words[position] = _file_name(word)
+        elif word.startswith("--policy="):
+            words[position] = f"--policy={_file_name(word.removeprefix('--policy='))}"
+    return shlex.join(words)
+
+
+def files_in(command: str) -> list[str]:
+    """Return the names of the files that a command reads, without their folders."""
+    arguments = _file_arguments(shlex.split(command))
+    return [_file_name(path) for path in arguments if path not in (PLACEHOLDER, "-")]
 
 
 def _given_options(
@@ -121,58 +167,6 @@ def _args_entry(option: Option) -> str:
         sentences.append("May be a list.")
     text = " ".join(sentences)
     return textwrap.fill(text, 96, initial_indent=" " * 4, subsequent_indent=" " * 8) + "\n"
-
-
-# MERGED from options.command_lines:
-# The command line that repeats a call, which a report records and its page shows.
-#
-# `command_line` writes the options of a call, from Python or from a shell, as the flags that give
-# the same result. The other two public functions prepare that command for a page that is handed on.
-
-
-# Stands for data that was no file, such as a frame.
-PLACEHOLDER = "YOUR-DATA.csv"
-# The data is given without a flag, and where a report was written does not affect its content.
-_NOT_FLAGS = {"data", *FileOptions.declared, *MarkdownOptions.declared}
-
-
-def command_line(name: str, call: Options, given: Given) -> str:
-    """Return the command that repeats a call, quoted for a POSIX shell.
-
-    Args:
-        name: The command's name, such as "audit".
-        call: The validated options, whose declarations set the order of the flags.
-        given: The options as the caller wrote them. Only these become flags.
-    """
-    data = given["data"]
-    parts = data if isinstance(data, list | tuple) else [data]
-    files = [
-        _as_argument(os.fspath(part)) if isinstance(part, str | os.PathLike) else PLACEHOLDER
-        for part in parts
-    ]
-    words = ["fairsect", name, *dict.fromkeys(files)]
-    for option in call.declared.values():
-        if option.name not in _NOT_FLAGS:
-            words += _flag_words(option, given.get(option.name))
-    return shlex.join(words)
-
-
-def without_folders(command: str) -> str:
-    """Return the command with only the names of its files, since a path may reveal its user."""
-    words = shlex.split(command)
-    file_positions = range(2, 2 + len(_file_arguments(words)))
-    for position, word in enumerate(words):
-        if position in file_positions or words[position - 1] == "--policy":
-            words[position] = _file_name(word)
-        elif word.startswith("--policy="):
-            words[position] = f"--policy={_file_name(word.removeprefix('--policy='))}"
-    return shlex.join(words)
-
-
-def files_in(command: str) -> list[str]:
-    """Return the names of the files that a command reads, without their folders."""
-    arguments = _file_arguments(shlex.split(command))
-    return [_file_name(path) for path in arguments if path not in (PLACEHOLDER, "-")]
 
 
 def _file_arguments(words: list[str]) -> list[str]:

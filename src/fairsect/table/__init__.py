@@ -1,8 +1,8 @@
 """The table of sums, which is all that an audit keeps of the rows.
 
 - `sums` defines `Table`, and how tables are added, rolled up and hashed.
-- `statistics` and `bands` declare the sums that a table holds.
-- `design` describes the columns and settings behind the sums, and `intake` records what was read.
+- `statistics` declares the sums that a table holds.
+- `design` records the columns and settings behind the sums, and what was read.
 - `storage` saves and loads a table, using the schema in `file_fields`.
 - `emptying` and `poolable_cells` support small-cell suppression.
 """

@@ -23,7 +23,7 @@ class StoredJoint(BaseModel):
 
 
 class StoredBands(BaseModel):
-    """The arrays of a `fairsect.table.bands.Bands`."""
+    """The arrays of a `fairsect.table.statistics.Bands`."""
 
     model_config = _STRICT
     subgroups: list[NonNegativeInt]

@@ -8,8 +8,18 @@ A row is *complete* if it has every label, prediction and number that the table 
 rows are summed separately, in the PARTIAL statistics, so that a base metric can still use those of
 them that have the values which it needs.
 
-Two kinds of data do not fit a dense array, and have classes here: `Joint`, the joint counts of
-several models' decisions, and `Rows`. The sums by score bin are in `bands`.
+Three kinds of data do not fit a dense array, and have a class each:
+
+- `Joint` holds the joint counts of several models' decisions.
+- `Rows` holds the rows themselves, for a metric that needs more than sums.
+- `Bands` holds the sums by narrow bin of a score, from which calibration, ROC AUC and the decisions
+  at any threshold are computed. Most bins of a subgroup are empty, so the storage is sparse.
+
+The code calls those score bins *bands*. They do not depend on the data, so tables can be added. A
+band starts at a round decimal, its *edge*, and extends up to the next edge. Bands get narrower
+toward 0 and toward 1:
+
+    … 0.0011  0.0012 … 0.099  0.1  0.11 … 0.9  0.901 … 0.99  0.9901 … 1  1.01 … 849  850 …
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,10 +32,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.subgroups import Floats, Indices, factorize_rows, sum_by_bin
-
-# MERGED from table.statistics:
-# The sums that a table holds: the name, the axes and the index constants of each array.
-
 
 # The "measure" axis, which comes first in most statistics: the number of people, Σw and Σw². Each
 # index is also the power of the sample weight w that is summed.
@@ -45,6 +51,25 @@ WITH_ANY_ROW, WITH_COMPLETE_ROW, WITH_INCOMPLETE_ROW = range(3)
 
 # With more models, the number of combinations of their decisions would grow with the rows.
 MAX_JOINT_MODELS = 8
+
+# The last row of `Bands.sums`: Σw·(score − edge), which gives the mean score within a band.
+OFFSET = ROWS + 1
+
+# Scores are clipped to plus or minus this value.
+LARGEST_SCORE = 1e40
+# The edge of the band for missing scores, which sorts before all the others.
+NO_SCORE = -1e41
+# Bands stop getting narrower at these distances from 0 and from 1.
+FINEST_NEAR_0 = 2e-300
+FINEST_NEAR_1 = 2e-15
+# An edge's distance from 0 or 1 has one significant digit, and gains another at each of these
+# powers of ten. With finer bands, summing them would take over twice as long as a plain audit.
+MORE_DIGITS_FROM = (-9, 0)
+
+# Scores count as faulty probabilities if none is further outside 0 to 1 than this…
+_ROUNDING_MARGIN = 0.01
+# …or if at most this many are outside for every score that is strictly between 0 and 1.
+_MAX_STRAY_RATIO = 0.25
 
 # The axes whose lengths depend on the table. See `fairsect.table.design.axis_lengths`.
 Axis = Literal["model", "pair", "mean", "score", "subgroup", "class", "level"]
@@ -252,38 +277,6 @@ class Rows:
             counts=self.counts[mask],
             complete=self.complete[mask],
         )
-
-
-# MERGED from table.bands:
-# Sums by narrow bin of a score, from which calibration, ROC AUC and thresholds are computed.
-#
-# The code calls these score bins *bands*. They do not depend on the data, so tables can be added. A
-# band starts at a round decimal, its *edge*, and extends up to the next edge. Bands get narrower
-# toward 0 and toward 1:
-#
-#     … 0.0011  0.0012 … 0.099  0.1  0.11 … 0.9  0.901 … 0.99  0.9901 … 1  1.01 … 849  850 …
-#
-# Most combinations of subgroup and band are empty, so `Bands` is a sparse list of cells.
-
-
-# The last row of `Bands.sums`: Σw·(score − edge), which gives the mean score within a band.
-OFFSET = ROWS + 1
-
-# Scores are clipped to plus or minus this value.
-LARGEST_SCORE = 1e40
-# The edge of the band for missing scores, which sorts before all the others.
-NO_SCORE = -1e41
-# Bands stop getting narrower at these distances from 0 and from 1.
-FINEST_NEAR_0 = 2e-300
-FINEST_NEAR_1 = 2e-15
-# An edge's distance from 0 or 1 has one significant digit, and gains another at each of these
-# powers of ten. With finer bands, summing them would take over twice as long as a plain audit.
-MORE_DIGITS_FROM = (-9, 0)
-
-# Scores count as faulty probabilities if none is further outside 0 to 1 than this…
-_ROUNDING_MARGIN = 0.01
-# …or if at most this many are outside for every score that is strictly between 0 and 1.
-_MAX_STRAY_RATIO = 0.25
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,8 @@
 """Saving and loading a table of sums as versioned JSON.
 
-Every later release must be able to open a saved table. To change the format, raise `VERSION` and
-add a function to `_MIGRATIONS`. The schema is in `file_fields`, which is imported only when it is
-needed, because pydantic is slow to import.
+Every later release must be able to open a saved table. To change the format, raise `VERSION`, add a
+function to `_MIGRATIONS`, and add a file of the new version to tests/stored/. The schema is in
+`file_fields`, which is imported only when it is needed, because pydantic is slow to import.
 """
 
 import json

@@ -1,7 +1,9 @@
 """The direct meta-metrics, which are computed from each subgroup's distribution of outcomes.
 
 To add a direct meta-metric, add a module to this folder. `meta_metric` finds its class
-automatically, provided that the class can be constructed without arguments.
+automatically, provided that the class can be constructed without arguments. The class needs
+`evaluate` and a `description`. For an exact interval, add `exact_bounds` and `has_exact_bounds`.
+For a paired interval between two models, add `form`, `contrasts` and `has_form`.
 """
 
 import inspect

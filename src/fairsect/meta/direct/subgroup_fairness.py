@@ -53,7 +53,6 @@ class Family:
 
     members: Indices
     bounds: Indices
-    # What defines them: the positions of the attributes that they fix, or one group's conditions.
     fixed: tuple[int, ...] = ()
     conditions: tuple[Condition, ...] = ()
 
