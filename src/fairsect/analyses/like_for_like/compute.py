@@ -19,6 +19,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairsect._core.errors import FairsectError
+from fairsect._core.reasons import refusal_reason
 from fairsect._core.subgroups import Key
 from fairsect.analyses.like_for_like.results import (
     AdjustedScore,
@@ -226,7 +227,7 @@ def _score(evidence: Evidence, meta: MetaMetric, rates: Adjusted) -> AdjustedSco
         score = score_of(evidence, meta)
     except FairsectError as error:
         # OWA weights that fit each stratum's subgroups may not fit all the subgroups together.
-        score = Score(meta.name, meta.description, None, error.problem.rstrip("."))
+        score = Score(meta.name, meta.description, None, refusal_reason(error))
     raw_rates = rates.raw_values[rates.included]
     if score.value is None or (raw_rates < meta.span[0]).any():
         return AdjustedScore(**vars(score), raw_value=None)
