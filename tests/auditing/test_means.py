@@ -126,6 +126,15 @@ def test_values_that_do_not_vary_still_have_an_error():
     assert (result.findings[0].clear, result.scores[0].interval[0]) == (False, 0)
 
 
+def test_two_people_of_unequal_weight_give_no_variance_and_a_true_reason():
+    # Kish's size of A is 10² / (1² + 9²) = 1.22, which leaves under one degree of freedom.
+    data = {"g": list("AAB"), "p": [1, 2, 4], "w": [1, 9, 1]}
+    options = {"label": None, "metric": "mean_score", "uncertainty": "auto", "weight": "w"}
+    [score] = audit(data, **options).results[0].scores
+    assert score.interval is None
+    assert "too few people" in score.interval_note
+
+
 def test_a_large_offset_never_narrows_an_interval():
     def width(offset):
         frame = FRAME.assign(s=FRAME.s + offset)

@@ -12,6 +12,7 @@ from samples import GAP, counts, result
 
 import fairsect
 from fairsect import FairsectError, charts
+from fairsect._core.reasons import Why
 from fairsect.analyses.audit import compute
 from fairsect.analyses.audit import report as audit_report
 
@@ -231,6 +232,7 @@ def test_weights_for_every_subgroup_leave_a_score_undefined_and_the_page_whole()
     options = BY_G | {"meta": "owa=0.5,0.3,0.2:one-vs-mean"}
     [score] = result(fairsect.audit(frame, **options, hide_below=5)).scores
     assert score.value is None
+    assert Why.META_REFUSED.explains(score.undefined)
     assert "3 weights" in score.undefined
 
 

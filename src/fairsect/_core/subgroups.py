@@ -27,6 +27,7 @@ from fairsect._core.text import (
 H = TypeVar("H", bound=Hashable)
 Indices = NDArray[np.intp]
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 # A subgroup's value for each attribute, by position or by the attribute's name.
 Key = tuple[str | None, ...]
 NamedKey = dict[str, str | None]
@@ -172,7 +173,7 @@ class Subgroups:
         """The cache of `partition`, since every metric and simulation needs the same partitions."""
         return {}
 
-    def where(self, values: Mapping[str, str | None]) -> NDArray[np.bool_]:
+    def where(self, values: Mapping[str, str | None]) -> Mask:
         """Return a mask of the subgroups that have all these attribute values, in any spelling."""
         selected = np.ones(len(self), bool)
         for attribute, value in values.items():

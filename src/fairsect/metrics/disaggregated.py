@@ -16,12 +16,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
 from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.reasons import Why, refusal_reason
-from fairsect._core.subgroups import Floats, Indices, Key, NamedKey, Subgroups, describe
+from fairsect._core.subgroups import Floats, Indices, Key, Mask, NamedKey, Subgroups, describe
 from fairsect._core.text import as_text, counted, listing, quote
 from fairsect.meta import MetaMetric, Profile
 from fairsect.metrics.clustering import Clustering
@@ -127,7 +126,7 @@ class Disaggregated(ABC):
     unjudged: str | None = None
     clustering: Clustering | None = None
     error_bounds: Floats | None = None
-    withheld: NDArray[np.bool_] | None = None
+    withheld: Mask | None = None
 
     @property
     def scope_fields(self) -> tuple[str, str, NamedKey, str | None, Metric]:
@@ -232,7 +231,7 @@ class Disaggregated(ABC):
         """The indices of the subgroups that are included in the scores."""
         return np.flatnonzero([reason is None for reason in self.excluded])
 
-    def is_too_small(self, people: Floats) -> NDArray[np.bool_]:
+    def is_too_small(self, people: Floats) -> Mask:
         """Return a mask of the counts that are below `min_size`."""
         # The default of 1 excludes nobody, not even a subgroup whose soft count is a fraction.
         return people < (self.min_size if self.min_size > 1 else 0)
@@ -245,7 +244,7 @@ class Disaggregated(ABC):
         if (has_people & (self.denominators > 0) & ~too_small).all():
             return reasons
 
-        def exclude(mask: NDArray[np.bool_], reason: str) -> None:
+        def exclude(mask: Mask, reason: str) -> None:
             for index in np.flatnonzero(mask).tolist():
                 reasons[index] = reason
 

@@ -12,10 +12,9 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
-from fairsect._core.subgroups import Floats, Indices, sum_by_bin
+from fairsect._core.subgroups import Floats, Indices, Mask, sum_by_bin
 from fairsect.table.statistics import OFFSET, PEOPLE, SQUARED_WEIGHT, WEIGHT, Bands
 
 # The lower edges of the ranges before any is split.
@@ -100,7 +99,7 @@ class RangeSums:
             lambda sums: sum_by_bin(flat_places, sums.ravel(), sums.size).reshape(sums.shape)
         )
 
-    def take(self, subgroups: Indices | NDArray[np.bool_]) -> "RangeSums":
+    def take(self, subgroups: Indices | Mask) -> "RangeSums":
         """Return the sums of these subgroups only."""
         return self._map(lambda sums: sums[subgroups])
 

@@ -18,7 +18,7 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Indices, NamedKey
+from fairsect._core.subgroups import Indices, Mask, NamedKey
 from fairsect.auditing.base_report import Provenance, UsageCounts
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.provenance import left_out_totals
@@ -37,7 +37,6 @@ from fairsect.reporting.withheld import (
     pooled_only_note,
     withheld_note,
 )
-from fairsect.table.emptying import Mask
 from fairsect.table.statistics import CLUSTER_PEOPLE, WITH_ANY_ROW
 from fairsect.table.sums import Table
 

@@ -25,7 +25,7 @@ import numpy as np
 
 from fairsect._core.allowlist import carry_over
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Floats
+from fairsect._core.subgroups import Floats, Mask
 from fairsect._core.text import as_tuple
 from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.metrics.confusion_sums import rates_of
@@ -34,14 +34,15 @@ from fairsect.metrics.rates import RateMetric
 from fairsect.metrics.values import ValueMetric, values_of
 from fairsect.sources.outcomes import is_standard_binary
 from fairsect.table.design import Intake, Meaning
-from fairsect.table.emptying import Mask, emptied, with_classes
-from fairsect.table.poolable_cells import (
-    can_hide_in_pooling,
-    exposed_by_pooling,
-    strata_and_subgroups,
-)
 from fairsect.table.statistics import NEGATIVE, PEOPLE, POSITIVE
 from fairsect.table.sums import Table
+from fairsect.table.suppression import (
+    can_hide_in_pooling,
+    emptied,
+    exposed_by_pooling,
+    strata_and_subgroups,
+    with_classes,
+)
 
 # The only class of a multiclass table in which nobody is left.
 _NO_CLASS = ("(withheld)",)
@@ -94,7 +95,7 @@ def without_exposed_cells(table: Table, metrics: Sequence[Metric], below: int) -
     """Return the table for a report of pooled figures only, or None if no such table is safe.
 
     Small cells stay in this table, unless they are exposed: that is, unless their figures could be
-    worked out from the pooled ones (see `table.poolable_cells`). A cell that one metric exposes is
+    worked out from the pooled ones (see `table.suppression`). A cell that one metric exposes is
     left out of all, or else the difference between two metrics would be that cell's figure.
     Removing a cell can expose others, so the search repeats until it finds no more.
     """

@@ -16,7 +16,7 @@ from itertools import compress
 from typing import Any
 
 from fairsect._core.errors import FairsectError, option_name, option_with
-from fairsect._core.subgroups import Subgroups
+from fairsect._core.subgroups import Mask, Subgroups
 from fairsect._core.text import (
     counted,
     date_binning_hint,
@@ -45,8 +45,6 @@ from fairsect.sources.source import Source, array_source, frame_source
 from fairsect.sources.totals import RowGroups, check_no_named_totals
 from fairsect.sources.where import Selection, check_selections, select_rows
 from fairsect.table.design import Meaning
-from fairsect.table.emptying import Mask
-from fairsect.table.poolable_cells import can_hide_in_pooling, exposed_by_pooling
 from fairsect.table.statistics import (
     CLUSTER_RESIDUALS,
     MEAN_MOMENTS,
@@ -57,6 +55,7 @@ from fairsect.table.statistics import (
     WEIGHT,
 )
 from fairsect.table.sums import Table, merge
+from fairsect.table.suppression import can_hide_in_pooling, exposed_by_pooling
 
 # MERGED from sources.attributes:
 # Refusing a sensitive attribute that is a measurement, such as an age, rather than a category.

@@ -4,5 +4,5 @@
 - `statistics` declares the sums that a table holds.
 - `design` records the columns and settings behind the sums, and what was read.
 - `storage` saves and loads a table, using the schema in `file_fields`.
-- `emptying` and `poolable_cells` support small-cell suppression.
+- `suppression` empties small cells, and finds those that pooled figures would reveal.
 """

@@ -31,7 +31,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairsect._core.subgroups import Floats, Indices, factorize_rows, sum_by_bin
+from fairsect._core.subgroups import Floats, Indices, Mask, factorize_rows, sum_by_bin
 
 # The "measure" axis, which comes first in most statistics: the number of people, Σw and Σw². Each
 # index is also the power of the sample weight w that is summed.
@@ -244,19 +244,19 @@ class Rows:
 
     subgroups: Indices
     labels: NDArray[Any]
-    positive: NDArray[np.bool_]
+    positive: Mask
     weights: Floats
     weighted: bool
     counts: Indices
-    complete: NDArray[np.bool_]
-    known: Mapping[str, NDArray[np.bool_]]
+    complete: Mask
+    known: Mapping[str, Mask]
     outputs: Mapping[str, NDArray[Any]]
 
     def of(self, model: str) -> "Rows":
         """Return the rows that have this model's output, which line up with `outputs[model]`."""
         return self._masked(self.known[model])
 
-    def take(self, mask: NDArray[np.bool_]) -> "Rows":
+    def take(self, mask: Mask) -> "Rows":
         """Return only these rows, with every model's outputs for them."""
         return replace(
             self._masked(mask),
@@ -266,7 +266,7 @@ class Rows:
             },
         )
 
-    def _masked(self, mask: NDArray[np.bool_]) -> "Rows":
+    def _masked(self, mask: Mask) -> "Rows":
         """Apply a mask to every array except `known` and `outputs`."""
         return replace(
             self,
@@ -329,7 +329,7 @@ class Bands:
         """Return the cells with each subgroup index i replaced by `subgroups[i]`, unsorted."""
         return Bands(subgroups[self.subgroups], self.edges, self.labels, self.sums)
 
-    def take(self, cells: NDArray[np.bool_] | slice) -> "Bands":
+    def take(self, cells: Mask | slice) -> "Bands":
         """Return only these cells."""
         return Bands(
             self.subgroups[cells], self.edges[cells], self.labels[cells], self.sums[:, cells]
@@ -349,7 +349,7 @@ class Bands:
         return np.array(sums, float)
 
     @property
-    def has_score(self) -> NDArray[np.bool_]:
+    def has_score(self) -> Mask:
         """A mask of the cells whose score is not missing."""
         return self.edges > NO_SCORE
 

@@ -19,11 +19,10 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairsect._core.arrays import strip_summation_error
 from fairsect._core.errors import FairsectError, option_name
-from fairsect._core.subgroups import Floats, Indices, Subgroups
+from fairsect._core.subgroups import Floats, Indices, Mask, Subgroups
 from fairsect._core.text import Names, as_tuple, find_position, fold, listing, natural_order, quote
 from fairsect.table.design import (
     ONE_CLASS,
@@ -98,7 +97,7 @@ class Table:
     # The remaining fields are only for small-cell suppression.
 
     # A mask of the cells that were emptied, shaped (subgroup, class).
-    withheld: NDArray[np.bool_] | None = None
+    withheld: Mask | None = None
     # This table lacks every cell that any base metric withholds. For each metric's name, here is
     # the table that lacks only the cells which that metric withholds.
     by_metric: Mapping[str, "Table"] = field(default_factory=dict)
@@ -158,7 +157,7 @@ class Table:
         """Return the table that a base metric may read. Without suppression, that is this table."""
         return self.by_metric.get(name, self)
 
-    def withheld_among(self, members: Indices, class_: str | None) -> NDArray[np.bool_]:
+    def withheld_among(self, members: Indices, class_: str | None) -> Mask:
         """Return which of these subgroups were emptied in the given class, or in any if None."""
         if self.withheld is None:
             return np.zeros(len(members), bool)
@@ -509,9 +508,7 @@ def _with_attributes(table: Table, sensitive: tuple[str, ...], control: tuple[st
     )
 
 
-def _wholly_withheld(
-    table: Table, withheld: NDArray[np.bool_], groups: Subgroups
-) -> NDArray[np.bool_]:
+def _wholly_withheld(table: Table, withheld: Mask, groups: Subgroups) -> Mask:
     """Return a mask, shaped (group, class), of the groups in which everyone was withheld.
 
     Each of the table's keys is the key of one group. `withheld` is shaped (subgroup, class).
