@@ -203,7 +203,9 @@ def with_subsets(
     eligible = {
         evidence: result
         for evidence, result in zip(evidences, results, strict=True)
-        if max_size and evidence.rates.metric.is_rate and not evidence.rates.direct_is_elsewhere
+        if max_size
+        and evidence.rates.metric.is_rate
+        and not evidence.rates.is_one_class_of_distribution
     }
     attributes = evidences[0].rates.subgroups.attributes
     subsets: dict[Evidence, list[Subset]] = {evidence: [] for evidence in evidences}

@@ -292,10 +292,10 @@ class Disaggregated(ABC):
         """
         if self.all_classes:
             return meta.direct
-        return not (meta.direct and self.direct_is_elsewhere)
+        return not (meta.direct and self.is_one_class_of_distribution)
 
     @property
-    def direct_is_elsewhere(self) -> bool:
+    def is_one_class_of_distribution(self) -> bool:
         """Whether this is one class of a distribution that direct meta-metrics score as a whole."""
         return self.class_ is not None and self.metric.is_distribution
 

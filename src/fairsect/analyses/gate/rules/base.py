@@ -96,7 +96,7 @@ def vacuous_score_obstacle(
     """
     if obstacle := coverage_obstacle(rates):
         return obstacle
-    if meta.is_quadratic and rates.direct_is_elsewhere:
+    if meta.is_quadratic and rates.is_one_class_of_distribution:
         return Obstacle(ObstacleCode.POOLED_BY_CLASS)
     is_too_high = limit >= 1 if is_margin else limit > 1
     if is_too_high and cannot_exceed_one(rates, meta):
