@@ -84,7 +84,7 @@ def calibration_of(
         overall_clustering = rates.clustering.rolled_up((), lambda sums: sums.sum(1, keepdims=True))
     [overall] = _check_groups(
         keys=[{}],
-        people=np.array([rates.everyone_counted]),
+        people=np.array([rates.total_people]),
         people_left_out=people_left_out.sum(keepdims=True),
         bins=rates.risks.everyone,
         clustering=overall_clustering,

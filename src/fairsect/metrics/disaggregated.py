@@ -182,7 +182,7 @@ class Disaggregated(ABC):
         return people
 
     @property
-    def everyone_counted(self) -> float:
+    def total_people(self) -> float:
         """The number of people in all denominators. A cluster in several subgroups counts once."""
         return self.clustering.everyone if self.clustering else float(self.people.sum().round(6))
 

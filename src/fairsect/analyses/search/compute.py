@@ -60,7 +60,7 @@ def search_table(table: Table, settings: Settings, depth: int) -> Search:
             overall=rates.overall,
             tried=0 if groups is None else len(groups),
             left_out=left_out_of(rates),
-            people=plain_number(rates.everyone_counted),
+            people=plain_number(rates.total_people),
         )
         if rates.unjudged:
             notes.append(f"Error rates cannot be judged, because {rates.unjudged}.")
