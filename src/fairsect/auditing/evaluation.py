@@ -368,7 +368,7 @@ def accuracy_of(table: Table, rates: Disaggregated) -> float | None:
     design = table.design
     if rates.model not in design.models:
         return None
-    sums = table.confusion(rates.model, rates.places_in_table)
+    sums = table.confusion(rates.model, rates.table_indices)
     if not design.multiclass and unlabelled_decision(sums[PEOPLE, :, 0]) is not None:
         return None
     # One-against-the-rest confusion matrices, shaped (class, label, decision).
@@ -388,6 +388,6 @@ def share_selected(table: Table, rates: Disaggregated) -> float | None:
     if rates.model not in table.design.models or (table.design.multiclass and rates.class_ is None):
         return None
     class_index = 0 if rates.class_ is None else table.classes.index(rates.class_)
-    sums = table.for_metric(SELECTION_RATE.name).confusion(rates.model, rates.places_in_table)
+    sums = table.for_metric(SELECTION_RATE.name).confusion(rates.model, rates.table_indices)
     by_decision = sums[WEIGHT, :, class_index, :, :MISSING].sum(axis=(0, 1))
     return float(by_decision[POSITIVE] / by_decision.sum()) if by_decision.any() else None

@@ -157,7 +157,7 @@ class Adjusted(Disaggregated):
     raw: Disaggregated | None = None
 
     @property
-    def places_in_table(self) -> Indices:
+    def table_indices(self) -> Indices:
         return np.concatenate([stratum.members for stratum in self.strata])
 
     def worse(self, *, adverse: bool | None) -> Side | None:

@@ -134,7 +134,7 @@ class Disaggregated(ABC):
         return self.model, self.metric.name, self.stratum, self.class_, self.metric.for_results()
 
     @property
-    def places_in_table(self) -> Indices:
+    def table_indices(self) -> Indices:
         """The indices of all the table's subgroups that these values were computed from."""
         return self.members
 

@@ -347,7 +347,7 @@ def _compare(
         constant=tuple(
             rates.model
             for rates in every_rates
-            if constant_decision(table, rates.model, rates.places_in_table)
+            if constant_decision(table, rates.model, rates.table_indices)
         ),
         unscored=tuple(compress(models, np.asarray(is_undefined.all(axis=0)))),
         incomplete=_incomplete_models(table, every_rates),
@@ -458,7 +458,7 @@ def _missing_and_total(table: Table, rates: Disaggregated) -> Floats:
     if not rates.metric.is_rate:
         return np.stack([rates.people_left_out, rates.people + rates.people_left_out])
     # A rate's left-out rows also depend on the labels, so this counts missing decisions instead.
-    by_decision = table.confusion(rates.model, rates.places_in_table)[PEOPLE, :, 0].sum(axis=1)
+    by_decision = table.confusion(rates.model, rates.table_indices)[PEOPLE, :, 0].sum(axis=1)
     return np.stack([by_decision[:, MISSING], by_decision.sum(axis=1)])
 
 
