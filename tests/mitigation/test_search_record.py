@@ -19,7 +19,7 @@ from xgboost import XGBClassifier
 
 from fairsect import FairsectError, FairsectWarning
 from fairsect.mitigation import FairBoostingClassifier, FairLogisticRegression, tradeoff
-from fairsect.mitigation.alternatives.answer import MORE_TREES_ADVICE
+from fairsect.mitigation.alternatives.answer import MORE_TREES_ADVICE, search_answer
 from fairsect.mitigation.alternatives.results import (
     Outcome,
     costs_more_than_allowed,
@@ -27,6 +27,7 @@ from fairsect.mitigation.alternatives.results import (
 )
 from fairsect.mitigation.estimator import attributes_among
 from fairsect.mitigation.goal import People
+from fairsect.render.outline import FULL_TEXT
 
 VALUES, Y, A = biased_rows(size=2000)
 X = pd.DataFrame(VALUES, columns=["merit", "years in post", "hours", "postcode"])
@@ -174,3 +175,11 @@ def test_weights_keep_the_paired_interval():
     error = np.linalg.norm(shares * (gained - shares @ gained))
     sandwich = shares @ gained + np.array([-1.96, 1.96]) * error
     assert found.points[1].accuracy_change_interval == pytest.approx(sandwich, abs=0.004)
+
+
+@pytest.mark.parametrize(("change", "has_cost"), [(-0.0003, True), (0.0, False)])
+def test_a_loss_of_accuracy_that_rounds_to_zero_is_still_a_cost(change, has_cost):
+    record = record_of(search(strengths=[0, 0.5], cost_at_most=0.5))
+    chosen = replace(record.best, accuracy_change=change)
+    headline = search_answer(replace(record, candidates=(record.plain, chosen)), FULL_TEXT).headline
+    assert ("under 0.1 points" in headline, "no loss" in headline) == (has_cost, not has_cost)

@@ -11,6 +11,9 @@ neural classifiers share:
 
 Training works with logits of the positive class, and scikit-learn with logits of `classes_[1]`.
 `sign` converts either to the other: it is 1 if those are the same class, and otherwise −1.
+
+`attributes_among` detects sensitive attributes among the features, which would let a model treat
+people differently by an attribute. The law forbids that in some fields.
 """
 
 import warnings
@@ -33,13 +36,13 @@ from fairsect._core.subgroups import Floats, Indices
 from fairsect._core.text import listing
 from fairsect.analyses.explain.contributions import column_names
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked_number
 from fairsect.mitigation.fitted import Fairness, Performance, warn_of_misses
 from fairsect.mitigation.goal import (
     Goal,
     People,
     binary_classes,
     cutoff_for_share_range,
+    non_negative,
     read_share,
     share_above_zero,
 )
@@ -47,118 +50,16 @@ from fairsect.mitigation.objective import FairObjective, require_score
 from fairsect.mitigation.penalty import Penalty, Target
 from fairsect.sources.row_arrays import check_aligned
 
-# MERGED from mitigation.attribute_features:
-# Detect sensitive attributes among a model's features.
-#
-# A model that has an attribute as a feature can treat people differently by that attribute, which
-# the law forbids in some fields. An attribute counts as a feature in two cases:
-#
-# - A column has the attribute's name, ignoring case.
-# - A column is functionally dependent on the attribute: it is constant within each level, but not
-#   constant overall. This finds a renamed copy, a recoding and one-hot columns.
-#
-# Columns that are merely correlated with an attribute (proxies) are not detected.
-
-
-# Columns are first tested on about this many rows. Few pass, so all of X seldom has to be read.
+# The search for attributes among the features first tests about this many rows. Few columns pass,
+# so all of X seldom has to be read.
 SCREENING_ROWS = 500
 # A dependence that rests on fewer rows than this could be chance.
 MIN_ROWS = 10
 
-
-def attributes_among(X: Any, people: People, columns: Indices | None = None) -> tuple[str, ...]:
-    """Return the names of the attributes that are among these columns of X, by default all."""
-    names, table = column_names(X) or [], _as_table(X)
-    if columns is None:
-        columns = np.arange(table.shape[1])
-    # A frame's default column names are only positions, so they are not compared.
-    feature_names = {
-        names[column].casefold() for column in columns if names and not names[column].isdigit()
-    }
-    attributes = []
-    for position, attribute in enumerate(people.subgroups.attributes):
-        levels = np.array([key[position] for key in people.subgroups.keys], object)
-        codes = pd.factorize(levels)[0][people.subgroup_of]
-        if attribute.casefold() in feature_names or _determines_a_column(codes, table, columns):
-            attributes.append(attribute)
-    return tuple(attributes)
-
-
-def warn_of_attributes(X: Any, people: People) -> None:
-    """Warn if any sensitive attribute is among the features."""
-    if attributes := attributes_among(X, people):
-        message = (
-            f"X holds the sensitive {listing(attributes)}, so the model may treat people "
-            "differently by that, which the law forbids in some fields. Fair training needs the "
-            "attributes only as sensitive_features: leave them out of X."
-        )
-        warnings.warn(message, FairsectWarning, stacklevel=3)
-
-
-def _determines_a_column(codes: Indices, table: Any, columns: Indices) -> bool:
-    """Return whether any of these columns is a non-constant function of the attribute.
-
-    `codes` holds each row's level of the attribute. Rows with a missing level (−1) are ignored.
-    """
-    known = np.flatnonzero(codes >= 0)
-    n_levels = codes.max() + 1
-    # The first row of a level can take any value, so only the other rows are evidence.
-    if len(known) - n_levels < MIN_ROWS:
-        return False
-    screening_rows = known[:: max(len(known) // SCREENING_ROWS, 1)]
-    for rows in (screening_rows, known):
-        values = _comparable_values(table, rows, columns)
-        _, first_of_level, level_of = np.unique(codes[rows], return_index=True, return_inverse=True)
-        is_determined = _count_mismatches(values, first_of_level[level_of]) == 0
-        columns = columns[is_determined]
-        if not len(columns):
-            return False
-    # A constant column is determined by anything, so enough rows must match the first row's value
-    # and enough must differ from it.
-    differing = _count_mismatches(values, np.zeros(len(known), np.intp))[is_determined]
-    return bool((np.minimum(differing, len(known) - differing) >= MIN_ROWS).any())
-
-
-def _count_mismatches(values: Any, partners: Indices) -> Any:
-    """For each column of `values`, count the rows i that differ from row partners[i]."""
-    return np.ravel((values != values[partners]).sum(axis=0))
-
-
-def _as_table(X: Any) -> Any:
-    """Return X as a CSR array, a pandas frame or a two-dimensional NumPy array."""
-    if sparse.issparse(X):
-        return sparse.csr_array(X)
-    if isinstance(X, pd.DataFrame):
-        return X
-    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-        return pd.DataFrame({column.name: column.to_numpy() for column in frame.iter_columns()})
-    table = np.asarray(X) if hasattr(X, "shape") else np.array(X, object)
-    return table.reshape(len(table), -1)
-
-
-def _comparable_values(table: Any, rows: Indices, columns: Indices) -> Any:
-    """Return these rows and columns as numbers, which are equal where the original values are."""
-    if sparse.issparse(table):
-        return table[:, columns][rows]
-    is_frame = isinstance(table, pd.DataFrame)
-    values = table.iloc[rows, columns] if is_frame else table[np.ix_(rows, columns)]
-    if not is_frame and values.dtype.kind in "biuf":
-        return values
-    # A pipeline may take columns of lists or mappings, which cannot be factorised. Such a column
-    # keeps these initial codes, which differ in every row.
-    codes = np.repeat(np.arange(len(rows))[:, None], len(columns), axis=1)
-    for position, (_, column) in enumerate(pd.DataFrame(values).items()):
-        with suppress(TypeError):
-            codes[:, position] = pd.factorize(column)[0]
-    return codes
-
-
-# MERGED from mitigation.estimator:
-# The scikit-learn base classes of the in-processing classifiers.
-
-
 # The arguments that `fit` requests from scikit-learn's metadata routing.
 FIT_METADATA = {"sensitive_features": True, "sample_weight": True}
+# Features of any other type are converted to the first of these.
+DTYPES = [np.float64, np.float32]
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -213,16 +114,6 @@ class FairClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return people, 1.0 if positive == self.classes_[1] else -1.0
 
 
-def require_attributes(sensitive_features: Any, needed_by: str) -> None:
-    """Raise an error if `sensitive_features` was not given. `needed_by` names what needs it."""
-    if sensitive_features is None:
-        raise FairsectError(
-            f"{needed_by} needs sensitive_features, or the model would not be made fair.",
-            "pass them to fit. In a Pipeline or a search, turn on metadata routing with "
-            "sklearn.set_config(enable_metadata_routing=True).",
-        )
-
-
 class PenalisedClassifier(FairClassifier):
     """A classifier that minimises a `FairObjective`. Subclasses supply the model and optimiser."""
 
@@ -259,14 +150,10 @@ class PenalisedClassifier(FairClassifier):
             ConvergenceWarning: The fit ran out of steps.
         """
         goal = Goal.read(self.metric, self.meta, self.reference)
-        strength = checked_number(
-            self.strength, lambda value: value >= 0, "strength", "of 0 or more"
-        )
+        strength = non_negative(self.strength, "strength")
         requested_share = read_share(self.selection_share)
         check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
-        X, y = validate_data(
-            self, X, y, accept_sparse=self._accept_sparse, dtype=[np.float64, np.float32]
-        )
+        X, y = validate_data(self, X, y, accept_sparse=self._accept_sparse, dtype=DTYPES)
         people, sign = self._read_rows(goal, y, sample_weight, sensitive_features)
         if strength:
             require_attributes(sensitive_features, "a strength above 0")
@@ -327,8 +214,8 @@ class PenalisedClassifier(FairClassifier):
             One logit for each row.
         """
         check_is_fitted(self)
-        accepted = {"accept_sparse": self._accept_sparse, "dtype": [np.float64, np.float32]}
-        return self._logits(validate_data(self, X, reset=False, **accepted))
+        X = validate_data(self, X, reset=False, accept_sparse=self._accept_sparse, dtype=DTYPES)
+        return self._logits(X)
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability. The penalty can bias it: see `fairness_.calibration_gap`.
@@ -388,3 +275,109 @@ class PenalisedClassifier(FairClassifier):
     @abstractmethod
     def _logits(self, X: Any) -> Floats:
         """Return the logits of `classes_[1]` for validated features, shaped (row,)."""
+
+
+def require_attributes(sensitive_features: Any, needed_by: str) -> None:
+    """Raise an error if `sensitive_features` was not given. `needed_by` names what needs it."""
+    if sensitive_features is None:
+        raise FairsectError(
+            f"{needed_by} needs sensitive_features, or the model would not be made fair.",
+            "pass them to fit. In a Pipeline or a search, turn on metadata routing with "
+            "sklearn.set_config(enable_metadata_routing=True).",
+        )
+
+
+def warn_of_attributes(X: Any, people: People) -> None:
+    """Warn if any sensitive attribute is among the features."""
+    if attributes := attributes_among(X, people):
+        message = (
+            f"X holds the sensitive {listing(attributes)}, so the model may treat people "
+            "differently by that, which the law forbids in some fields. Fair training needs the "
+            "attributes only as sensitive_features: leave them out of X."
+        )
+        warnings.warn(message, FairsectWarning, stacklevel=3)
+
+
+def attributes_among(X: Any, people: People, columns: Indices | None = None) -> tuple[str, ...]:
+    """Return the names of the attributes that are among these columns of X, by default all.
+
+    An attribute counts as a feature in two cases:
+
+    - A column has the attribute's name, ignoring case.
+    - A column is functionally dependent on the attribute: it is constant within each level, but not
+      constant overall. This finds a renamed copy, a recoding and one-hot columns.
+
+    Columns that are merely correlated with an attribute (proxies) are not detected.
+    """
+    names, table = column_names(X) or [], _as_table(X)
+    if columns is None:
+        columns = np.arange(table.shape[1])
+    # A frame's default column names are only positions, so they are not compared.
+    feature_names = {
+        names[column].casefold() for column in columns if names and not names[column].isdigit()
+    }
+    attributes = []
+    for position, attribute in enumerate(people.subgroups.attributes):
+        levels = np.array([key[position] for key in people.subgroups.keys], object)
+        codes = pd.factorize(levels)[0][people.subgroup_of]
+        if attribute.casefold() in feature_names or _determines_a_column(codes, table, columns):
+            attributes.append(attribute)
+    return tuple(attributes)
+
+
+def _determines_a_column(codes: Indices, table: Any, columns: Indices) -> bool:
+    """Return whether any of these columns is a non-constant function of the attribute.
+
+    `codes` holds each row's level of the attribute. Rows with a missing level (−1) are ignored.
+    """
+    known = np.flatnonzero(codes >= 0)
+    n_levels = codes.max() + 1
+    # The first row of a level can take any value, so only the other rows are evidence.
+    if len(known) - n_levels < MIN_ROWS:
+        return False
+    screening_rows = known[:: max(len(known) // SCREENING_ROWS, 1)]
+    for rows in (screening_rows, known):
+        values = _comparable_values(table, rows, columns)
+        _, first_of_level, level_of = np.unique(codes[rows], return_index=True, return_inverse=True)
+        is_determined = _count_mismatches(values, first_of_level[level_of]) == 0
+        columns = columns[is_determined]
+        if not len(columns):
+            return False
+    # A constant column is determined by anything, so enough rows must match the first row's value
+    # and enough must differ from it.
+    differing = _count_mismatches(values, np.zeros(len(known), np.intp))[is_determined]
+    return bool((np.minimum(differing, len(known) - differing) >= MIN_ROWS).any())
+
+
+def _count_mismatches(values: Any, partners: Indices) -> Any:
+    """For each column of `values`, count the rows i that differ from row partners[i]."""
+    return np.ravel((values != values[partners]).sum(axis=0))
+
+
+def _as_table(X: Any) -> Any:
+    """Return X as a CSR array, a pandas frame or a two-dimensional NumPy array."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X)
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        return pd.DataFrame({column.name: column.to_numpy() for column in frame.iter_columns()})
+    table = np.asarray(X) if hasattr(X, "shape") else np.array(X, object)
+    return table.reshape(len(table), -1)
+
+
+def _comparable_values(table: Any, rows: Indices, columns: Indices) -> Any:
+    """Return these rows and columns as numbers, which are equal where the original values are."""
+    if sparse.issparse(table):
+        return table[:, columns][rows]
+    is_frame = isinstance(table, pd.DataFrame)
+    values = table.iloc[rows, columns] if is_frame else table[np.ix_(rows, columns)]
+    if not is_frame and values.dtype.kind in "biuf":
+        return values
+    # A pipeline may take columns of lists or mappings, which cannot be factorised. Such a column
+    # keeps these initial codes, which differ in every row.
+    codes = np.repeat(np.arange(len(rows))[:, None], len(columns), axis=1)
+    for position, (_, column) in enumerate(pd.DataFrame(values).items()):
+        with suppress(TypeError):
+            codes[:, position] = pd.factorize(column)[0]
+    return codes

@@ -1,8 +1,14 @@
-"""Logistic regression with an L2 penalty and a fairness penalty, fitted without torch.
+"""Logistic regression with an L2 penalty and a fairness penalty, fitted by L-BFGS without torch.
 
-The fit runs L-BFGS (`lbfgs.py`) twice. The first run solves ordinary L2-regularised logistic
-regression. The second adds the fairness penalty, which is not convex, and starts from that
-solution. Both runs are preconditioned by the Hessian of the ordinary loss.
+L-BFGS runs twice. The first run solves ordinary L2-regularised logistic regression. The second adds
+the fairness penalty, which is not convex, and starts from that solution. Both runs are
+preconditioned by the Hessian of the ordinary loss.
+
+The optimiser is written here because the penalty has kinks, from its maxima and absolute values.
+SciPy's L-BFGS requires the strong Wolfe condition, which need not be attainable at a kink, and so
+stops early. With the weak Wolfe condition, BFGS keeps making progress along the kink: see Lewis and
+Overton (2013), "Nonsmooth optimization via quasi-Newton methods". The optimiser's points, steps and
+gradients are all shaped (parameter,).
 """
 
 from collections import deque
@@ -17,24 +23,10 @@ from scipy.special import expit
 from fairsect._core.subgroups import Floats, factorize_rows, sum_by_bin
 from fairsect._core.text import whole_number
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked_number
 from fairsect.mitigation.estimator import PenalisedClassifier
-from fairsect.mitigation.goal import People
+from fairsect.mitigation.goal import People, above_zero
 from fairsect.mitigation.objective import FairObjective
 from fairsect.mitigation.penalty import Target
-
-# MERGED from mitigation.lbfgs:
-# Preconditioned L-BFGS with a weak Wolfe line search, for objectives that are not smooth.
-#
-# The fairness penalty has kinks, because it is built from maxima and absolute values. SciPy's
-# L-BFGS
-# requires the strong Wolfe condition, which cannot hold at a kink, and so stops early. With the
-# weak
-# Wolfe condition, BFGS keeps making progress along the kink: see Lewis and Overton (2013),
-# "Nonsmooth optimization via quasi-Newton methods".
-#
-# Points, steps and gradients are all shaped (parameter,).
-
 
 ValueAndGradient = Callable[[Floats], tuple[float, Floats]]
 # Multiplies a vector by a fixed approximation of the inverse Hessian.
@@ -42,6 +34,7 @@ Preconditioner = Callable[[Floats], Floats]
 # Curvature pairs (s, y), oldest first: a step, and the change in the gradient over that step.
 History = deque[tuple[Floats, Floats]]
 
+# The number of curvature pairs that L-BFGS remembers.
 HISTORY_SIZE = 100
 # Convergence is judged over this many steps, because a single step along a kink can gain little.
 CONVERGENCE_WINDOW = 10
@@ -49,95 +42,6 @@ MAX_LINE_SEARCH_TRIALS = 30
 # The constants c₁ and c₂ of the Wolfe conditions.
 SUFFICIENT_DECREASE = 1e-4
 CURVATURE = 0.9
-
-
-class Minimum(NamedTuple):
-    point: Floats
-    iterations: int
-    converged: bool
-
-
-def minimise(
-    objective: ValueAndGradient,
-    point: Floats,
-    precondition: Preconditioner,
-    max_iterations: int,
-    tolerance: float,
-) -> Minimum:
-    """Minimise `objective`, starting from `point`.
-
-    The search has converged when the line search finds no lower point, or when the last
-    CONVERGENCE_WINDOW steps together lowered the objective by less than `tolerance`.
-    """
-    value, gradient = objective(point)
-    history: History = deque(maxlen=HISTORY_SIZE)
-    recent_values = deque([value], maxlen=CONVERGENCE_WINDOW + 1)
-    for iteration in range(1, max_iterations + 1):
-        direction = _search_direction(gradient, history, precondition)
-        accepted = _weak_wolfe_search(objective, point, value, gradient, direction)
-        if accepted is None:
-            return Minimum(point, iteration, converged=True)
-        step, value, new_gradient = accepted
-        gradient_change = new_gradient - gradient
-        # Only a pair with positive curvature keeps the Hessian estimate positive definite.
-        if step @ gradient_change > 0:
-            history.append((step, gradient_change))
-        point, gradient = point + step, new_gradient
-        recent_values.append(value)
-        if len(recent_values) > CONVERGENCE_WINDOW and recent_values[0] - value < tolerance:
-            return Minimum(point, iteration, converged=True)
-    return Minimum(point, max_iterations, converged=False)
-
-
-def _search_direction(gradient: Floats, history: History, precondition: Preconditioner) -> Floats:
-    """Return −H·gradient by the two-loop recursion (Nocedal and Wright, Algorithm 7.4).
-
-    H is the L-BFGS estimate of the inverse Hessian, with the preconditioner as its initial matrix.
-    """
-    alphas = []
-    for step, change in reversed(history):
-        alpha = step @ gradient / (step @ change)
-        gradient = gradient - alpha * change
-        alphas.append(alpha)
-    direction = precondition(gradient)
-    for (step, change), alpha in zip(history, reversed(alphas), strict=True):
-        beta = change @ direction / (step @ change)
-        direction = direction + (alpha - beta) * step
-    return -direction
-
-
-def _weak_wolfe_search(
-    objective: ValueAndGradient, point: Floats, value: float, gradient: Floats, direction: Floats
-) -> tuple[Floats, float, Floats] | None:
-    """Find a step length t by doubling and then bisection, for a direction d from the point x.
-
-    The step must meet the Armijo condition, f(x + t·d) < f(x) + c₁·t·∇f(x)·d. The search ends
-    early once the step also meets the weak Wolfe condition, ∇f(x + t·d)·d ≥ c₂·∇f(x)·d.
-
-    Returns:
-        The step t·d, and the value and gradient at its end. None if no step meets Armijo's.
-    """
-    slope = gradient @ direction
-    if not slope < -1e-15:
-        return None
-    lower, upper, length = 0.0, np.inf, 1.0
-    accepted = None
-    for _ in range(MAX_LINE_SEARCH_TRIALS):
-        new_value, new_gradient = objective(point + length * direction)
-        if new_value < value + SUFFICIENT_DECREASE * length * slope:
-            lower = length
-            accepted = (length * direction, new_value, new_gradient)
-            if new_gradient @ direction >= CURVATURE * slope:
-                break
-        else:
-            upper = length
-        length = 2 * length if upper == np.inf else (lower + upper) / 2
-    return accepted
-
-
-# MERGED from mitigation.linear:
-# Logistic regression with an L2 penalty and a fairness penalty, fitted without torch.
-
 
 # With more features than this, the preconditioner is the Hessian's diagonal alone.
 MAX_DENSE_FEATURES = 1500
@@ -226,7 +130,7 @@ class FairLogisticRegression(PenalisedClassifier):
     def _train(self, X: Any, objective: FairObjective, sign: float) -> str | None:
         X, people = _merge_duplicate_rows(X.astype(np.float64, copy=False), objective.people)
         # scikit-learn's C applies to the summed loss, and this objective is the mean loss.
-        ridge = 1 / checked_number(self.C, lambda c: c > 0, "C", "above 0") / people.weights.sum()
+        ridge = 1 / above_zero(self.C, "C") / people.weights.sum()
         max_iter = whole_number(self.max_iter, "max_iter", least=1)
         plain = _RidgeObjective(X, replace(objective, people=people, strength=0.0), ridge)
         # The plain loss is smooth and convex, so it is cheap to solve precisely.
@@ -240,7 +144,7 @@ class FairLogisticRegression(PenalisedClassifier):
         self.n_iter_ = 0
         for stage, tolerance in stages:
             preconditioner = plain.preconditioner(parameters)
-            minimum = minimise(stage, parameters, preconditioner, max_iter, tolerance)
+            minimum = _lbfgs(stage, parameters, preconditioner, max_iter, tolerance)
             parameters = minimum.point
             self.n_iter_ += minimum.iterations
         self.coef_ = sign * parameters[None, :-1]
@@ -310,3 +214,87 @@ class _RidgeObjective:
         hessian = np.block([[gram, intercept_column], [intercept_column.T, curvatures.sum()]])
         cholesky = linalg.cho_factor(hessian + np.diag(ridge + 1e-10 * hessian.diagonal()))
         return lambda gradient: linalg.cho_solve(cholesky, gradient)
+
+
+class _Minimum(NamedTuple):
+    point: Floats
+    iterations: int
+    converged: bool
+
+
+def _lbfgs(
+    objective: ValueAndGradient,
+    point: Floats,
+    precondition: Preconditioner,
+    max_iterations: int,
+    tolerance: float,
+) -> _Minimum:
+    """Minimise `objective` by preconditioned L-BFGS, starting from `point`.
+
+    The search has converged when the line search finds no lower point, or when the last
+    CONVERGENCE_WINDOW steps together lowered the objective by less than `tolerance`.
+    """
+    value, gradient = objective(point)
+    history: History = deque(maxlen=HISTORY_SIZE)
+    recent_values = deque([value], maxlen=CONVERGENCE_WINDOW + 1)
+    for iteration in range(1, max_iterations + 1):
+        direction = _search_direction(gradient, history, precondition)
+        accepted = _weak_wolfe_search(objective, point, value, gradient, direction)
+        if accepted is None:
+            return _Minimum(point, iteration, converged=True)
+        step, value, new_gradient = accepted
+        gradient_change = new_gradient - gradient
+        # Only a pair with positive curvature keeps the Hessian estimate positive definite.
+        if step @ gradient_change > 0:
+            history.append((step, gradient_change))
+        point, gradient = point + step, new_gradient
+        recent_values.append(value)
+        if len(recent_values) > CONVERGENCE_WINDOW and recent_values[0] - value < tolerance:
+            return _Minimum(point, iteration, converged=True)
+    return _Minimum(point, max_iterations, converged=False)
+
+
+def _search_direction(gradient: Floats, history: History, precondition: Preconditioner) -> Floats:
+    """Return −H·gradient by the two-loop recursion (Nocedal and Wright, Algorithm 7.4).
+
+    H is the L-BFGS estimate of the inverse Hessian, with the preconditioner as its initial matrix.
+    """
+    alphas = []
+    for step, change in reversed(history):
+        alpha = step @ gradient / (step @ change)
+        gradient = gradient - alpha * change
+        alphas.append(alpha)
+    direction = precondition(gradient)
+    for (step, change), alpha in zip(history, reversed(alphas), strict=True):
+        beta = change @ direction / (step @ change)
+        direction = direction + (alpha - beta) * step
+    return -direction
+
+
+def _weak_wolfe_search(
+    objective: ValueAndGradient, point: Floats, value: float, gradient: Floats, direction: Floats
+) -> tuple[Floats, float, Floats] | None:
+    """Find a step length t by doubling and then bisection, for a direction d from the point x.
+
+    The step must meet the Armijo condition, f(x + t·d) < f(x) + c₁·t·∇f(x)·d. The search ends
+    early once the step also meets the weak Wolfe condition, ∇f(x + t·d)·d ≥ c₂·∇f(x)·d.
+
+    Returns:
+        The step t·d, and the value and gradient at its end. None if no step meets Armijo's.
+    """
+    slope = gradient @ direction
+    if not slope < -1e-15:
+        return None
+    lower, upper, length = 0.0, np.inf, 1.0
+    accepted = None
+    for _ in range(MAX_LINE_SEARCH_TRIALS):
+        new_value, new_gradient = objective(point + length * direction)
+        if new_value < value + SUFFICIENT_DECREASE * length * slope:
+            lower = length
+            accepted = (length * direction, new_value, new_gradient)
+            if new_gradient @ direction >= CURVATURE * slope:
+                break
+        else:
+            upper = length
+        length = 2 * length if upper == np.inf else (lower + upper) / 2
+    return accepted

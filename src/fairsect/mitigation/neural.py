@@ -15,6 +15,7 @@ from fairsect._core.text import as_ordered_tuple, whole_number
 from fairsect.meta import MetaMetric
 from fairsect.meta.part import checked_number
 from fairsect.mitigation.estimator import PenalisedClassifier
+from fairsect.mitigation.goal import above_zero, non_negative
 from fairsect.mitigation.objective import FairObjective
 from fairsect.mitigation.penalty import Target
 
@@ -128,10 +129,8 @@ class FairMLPClassifier(PenalisedClassifier):
         hyperparameters = Hyperparameters(
             hidden_layer_sizes=[whole_number(size, "a layer's size", 1) for size in layer_sizes],
             batch_size=whole_number(self.batch_size, "batch_size", 1),
-            learning_rate=checked_number(
-                self.learning_rate, lambda r: r > 0, "learning_rate", "above 0"
-            ),
-            weight_decay=checked_number(self.alpha, lambda a: a >= 0, "alpha", "of 0 or more"),
+            learning_rate=above_zero(self.learning_rate, "learning_rate"),
+            weight_decay=non_negative(self.alpha, "alpha"),
             warmup_epochs=whole_number(self.warmup_epochs, "warmup_epochs"),
             max_epochs=whole_number(self.max_epochs, "max_epochs", 1),
             validation_fraction=checked_number(

@@ -17,9 +17,8 @@ from sklearn.utils.validation import column_or_1d
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices, Subgroups
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked_number
 from fairsect.meta.profile import Array, asarray_like
-from fairsect.mitigation.goal import Goal, People, binary_classes, read_share
+from fairsect.mitigation.goal import Goal, People, binary_classes, non_negative, read_share
 from fairsect.mitigation.measuring import measure
 from fairsect.mitigation.penalty import Penalty, Target, logit_vector
 from fairsect.sources.row_arrays import check_aligned, check_length
@@ -74,7 +73,7 @@ def fair_objective(
         (0.0, 0.693)
     """
     goal = Goal.read(metric, meta, reference)
-    strength = checked_number(strength, lambda s: s >= 0, "strength", "of 0 or more")
+    strength = non_negative(strength, "strength")
     check_aligned(sensitive_features, y=y, sample_weight=sample_weight)
     y = column_or_1d(y)
     positive = goal.positive_class(binary_classes(y), pos_label, guess=False)

@@ -27,10 +27,9 @@ from scipy.special import expit
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Subgroups
 from fairsect.meta import MetaMetric, Profile
-from fairsect.meta.part import checked_number
 from fairsect.meta.profile import Array, asarray_like, namespace, one_where
 from fairsect.metrics.rates import RateMetric
-from fairsect.mitigation.goal import Goal, People, denominator_labels, soft_cutoff
+from fairsect.mitigation.goal import Goal, People, denominator_labels, non_negative, soft_cutoff
 
 Target = Literal["decisions", "probabilities"]
 
@@ -88,7 +87,7 @@ class Penalty:
                 f"target cannot be {target!r}.", "give 'decisions' or 'probabilities'."
             )
         meta, smoothing = goal.meta.relaxed().unsmoothed()
-        tolerance = checked_number(tolerance, lambda value: value >= 0, "tolerance", "of 0 or more")
+        tolerance = non_negative(tolerance, "tolerance")
         # A model of strength 0 may be fitted without any attribute.
         key = goal.reference_in(subgroups) if subgroups.attributes else None
         return cls(

@@ -36,7 +36,7 @@ from fairsect.mitigation.base_model import (
 from fairsect.mitigation.cutoffs import CutoffSearch, RateCurves, confusions_at, cutoff_grid
 from fairsect.mitigation.estimator import FIT_METADATA
 from fairsect.mitigation.fitted import Fairness, Performance, warn_of_excluded
-from fairsect.mitigation.goal import Goal, People, binary_classes
+from fairsect.mitigation.goal import Goal, People, binary_classes, non_negative
 from fairsect.sources.row_arrays import check_aligned, check_length, subgroups_of_rows, take_rows
 from fairsect.sources.source import feature_columns
 
@@ -154,10 +154,8 @@ class FairThresholds(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 learned from these rows, or the cut-offs make the model much less useful.
         """
         goal = Goal.read(self.metric, self.meta, self.reference)
-        limit = checked_number(self.at_most, lambda value: value >= 0, "at_most", "of 0 or more")
-        shrinkage = checked_number(
-            self.shrinkage, lambda value: value >= 0, "shrinkage", "of 0 or more"
-        )
+        limit = non_negative(self.at_most, "at_most")
+        shrinkage = non_negative(self.shrinkage, "shrinkage")
         min_size = whole_number(self.min_size, "min_size")
         if self.objective not in ("accuracy", "balanced_accuracy"):
             raise FairsectError(

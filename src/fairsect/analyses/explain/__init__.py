@@ -2,11 +2,9 @@
 
 The modules, in the order in which the data passes through them:
 
-- `features` reads the user's model. It uses `pipelines` to trace the model's columns back to the
-  user's features, and `contributions` for each column's contribution to each row's score.
-- `compute` decomposes the gaps. It uses `row_sample` to limit the cost of TreeSHAP, and `proxies`
-  to test which features reveal a subgroup. `results` holds the outcome.
-- `suppression` repeats the computation without the subgroups that are too small to show.
-- `findings` decides what the report says, `answer` words it, and `sections`, `charts` and
-  `exports` lay it out. `report` has the public function and its report class.
+- `contributions` gets each input column's additive contribution to each row's score.
+- `features` reads the user's model, and traces its columns back to the user's features.
+- `compute` decomposes the gaps, and tests the features as proxies. `results` holds the outcome.
+- `answer` decides what the report says and words it, and `sections` and `charts` lay it out.
+- `report` has the public function and its report class.
 """

@@ -1,10 +1,11 @@
-"""Word an explanation's `Findings` as an `Answer`, and format its gaps and parts.
+"""Decide what an explanation's report says, and word it as an `Answer`.
 
-The headline names the leading subgroup, and the feature with the largest part of its gap. The
-points give the size of the gap, its largest parts, and the possible proxies. The last point says
-either how large a gap remains possible, or what was assumed about whether a high score is good.
+`findings_of` decides what to say of the subgroup that the report opens with: whether its gap is
+significant, which features' parts to name, and what the proxy tests show. If no gap is significant,
+it also bounds the gaps that remain possible, since finding nothing is not an all-clear.
 
-The tables and the chart use `ScoreFormat` and `shortened_parts` too, so that all three agree.
+`explanation_answer` words those findings. The tables and the chart use its `ScoreFormat` and
+`shortened_parts` too, so that all three agree.
 """
 
 import math
@@ -20,20 +21,19 @@ from fairsect.auditing.evaluation import large_subgroups
 from fairsect.render.answer import Answer, KeyPoint, interval_header, join_sentences
 from fairsect.render.notation import count_people, join_at_most, join_words, subgroup_name
 
-# MERGED from analyses.explain.findings:
-# The decisions behind an explanation's report. `answer` and `sections` only word and lay them out.
-#
-# `findings_of` decides what to say of the subgroup that the report opens with: whether its gap is
-# significant, which features' parts to name, and what the proxy tests show. If no gap is
-# significant,
-# it also bounds the gaps that remain possible, since finding nothing is not an all-clear.
-
-
 # The answer names at most this many features in one sentence.
 MAX_NAMED_FEATURES = 3
 _MAX_DECIMALS = 8
 # For a larger gap in log-odds, the odds ratio is too extreme to be worth printing.
 _MAX_GAP_FOR_ODDS_RATIO = 5
+
+# Each of these completes the phrase "0.5 lower, in ...".
+_UNITS: dict[Scale, str] = {
+    "log-odds": "log-odds",
+    "margin": "the model's raw score",
+    "prediction": "the model's prediction",
+    "as given": "the units of the contributions",
+}
 
 
 class GapKind(Enum):
@@ -96,12 +96,46 @@ class Findings:
         return max(self.subgroup.parts, key=lambda part: part.value * gap)
 
 
+class ScoreFormat:
+    """Formats one report's gaps and parts, all with the same number of decimals."""
+
+    def __init__(self, explanation: Explanation) -> None:
+        self.unit = _UNITS[explanation.scale]
+        self._decimals = _display_decimals(explanation)
+
+    def unsigned(self, value: float) -> str:
+        """The absolute value, as in "1.07"."""
+        return f"{abs(value):,.{self._decimals}f}"
+
+    def signed(self, value: float) -> str:
+        """The value with its sign, as in "+1.07". A value that rounds to 0 has no sign."""
+        if not round(value, self._decimals):
+            return self.unsigned(0)
+        return f"{value:+,.{self._decimals}f}"
+
+    def interval(self, subgroup: SubgroupGap) -> str:
+        """The interval of a subgroup's gap, as in "-1.12 to -1.02", or "" if it has none."""
+        return " to ".join(map(self.signed, subgroup.interval or ()))
+
+
+def explanation_answer(explanation: Explanation) -> Answer:
+    """Return the answer that opens an explanation's report."""
+    findings = findings_of(explanation)
+    if findings is None:
+        return Answer("The subgroups are too small to show a gap between any two.")
+    return Answer(
+        _headline(findings, explanation),
+        list(_points(findings, explanation)),
+        tone="alert" if findings.kind is GapKind.SIGNIFICANT else None,
+    )
+
+
 def findings_of(explanation: Explanation) -> Findings | None:
     """Decide what the answer says, or return None if every subgroup is withheld."""
     subgroup = explanation.leading
     if subgroup is None:
         return None
-    gap, decimals = subgroup.gap or 0, display_decimals(explanation)
+    gap, decimals = subgroup.gap or 0, _display_decimals(explanation)
 
     if subgroup.clear:
         kind = GapKind.SIGNIFICANT
@@ -128,7 +162,18 @@ def findings_of(explanation: Explanation) -> Findings | None:
     )
 
 
-def display_decimals(explanation: Explanation) -> int:
+def shortened_parts(subgroup: SubgroupGap, limit: int | None) -> Sequence[FeaturePart]:
+    """Return the `limit` largest parts and the sum of the rest, which still add up to the gap."""
+    # A single part over the limit takes no more room than a row for the rest would.
+    if limit is None or len(subgroup.parts) <= limit + 1:
+        return subgroup.parts
+    rest = subgroup.parts[limit:]
+    name = f"({counted(len(rest), 'other feature')})"
+    total = math.fsum(part.value for part in rest)
+    return [*subgroup.parts[:limit], FeaturePart(name, total, reveals=None, possible_proxy=None)]
+
+
+def _display_decimals(explanation: Explanation) -> int:
     """Return the number of decimals for all of a report's scores, which have no fixed range.
 
     It gives three significant digits to the report's largest gap or part.
@@ -154,64 +199,6 @@ def _gap_bound(explanation: Explanation) -> GapBound:
     covered = [with_interval[index] for index in large_subgroups(people, explanation.rows)]
     ends = [abs(end) for subgroup in covered for end in subgroup.interval or ()]
     return GapBound(max(ends, default=None), len(explanation.subgroups) - len(covered))
-
-
-# MERGED from analyses.explain.answer:
-# Word an explanation's `Findings` as an `Answer`, and format its gaps and parts.
-
-
-# Each of these completes the phrase "0.5 lower, in ...".
-_UNITS: dict[Scale, str] = {
-    "log-odds": "log-odds",
-    "margin": "the model's raw score",
-    "prediction": "the model's prediction",
-    "as given": "the units of the contributions",
-}
-
-
-class ScoreFormat:
-    """Formats one report's gaps and parts, all with the same number of decimals."""
-
-    def __init__(self, explanation: Explanation) -> None:
-        self.unit = _UNITS[explanation.scale]
-        self._decimals = display_decimals(explanation)
-
-    def unsigned(self, value: float) -> str:
-        """The absolute value, as in "1.07"."""
-        return f"{abs(value):,.{self._decimals}f}"
-
-    def signed(self, value: float) -> str:
-        """The value with its sign, as in "+1.07". A value that rounds to 0 has no sign."""
-        if not round(value, self._decimals):
-            return self.unsigned(0)
-        return f"{value:+,.{self._decimals}f}"
-
-    def interval(self, subgroup: SubgroupGap) -> str:
-        """The interval of a subgroup's gap, as in "-1.12 to -1.02", or "" if it has none."""
-        return " to ".join(map(self.signed, subgroup.interval or ()))
-
-
-def shortened_parts(subgroup: SubgroupGap, limit: int | None) -> Sequence[FeaturePart]:
-    """Return the `limit` largest parts and the sum of the rest, which still add up to the gap."""
-    # A single part over the limit takes no more room than a row for the rest would.
-    if limit is None or len(subgroup.parts) <= limit + 1:
-        return subgroup.parts
-    rest = subgroup.parts[limit:]
-    name = f"({counted(len(rest), 'other feature')})"
-    total = math.fsum(part.value for part in rest)
-    return [*subgroup.parts[:limit], FeaturePart(name, total, reveals=None, possible_proxy=None)]
-
-
-def explanation_answer(explanation: Explanation) -> Answer:
-    """Return the answer that opens an explanation's report."""
-    findings = findings_of(explanation)
-    if findings is None:
-        return Answer("The subgroups are too small to show a gap between any two.")
-    return Answer(
-        _headline(findings, explanation),
-        list(_points(findings, explanation)),
-        tone="alert" if findings.kind is GapKind.SIGNIFICANT else None,
-    )
 
 
 def _headline(findings: Findings, explanation: Explanation) -> str:
@@ -285,11 +272,12 @@ def _proxy_sentence(findings: Findings) -> str:
 
 def _bound_sentences(bound: GapBound, scores: ScoreFormat) -> Iterator[str]:
     """Say how large a gap remains possible, and how many subgroups that bound leaves out."""
-    if bound.largest_gap is not None:
-        size = scores.unsigned(bound.largest_gap)
-        yield f"Gaps of up to {size} remain possible, in {scores.unit}."
+    if bound.largest_gap is None:
+        yield "No gap has an interval, so gaps of any size remain possible."
+        return
+    yield f"Gaps of up to {scores.unsigned(bound.largest_gap)} remain possible, in {scores.unit}."
     if bound.n_uncovered:
-        yield f"Nothing can be said of {counted(bound.n_uncovered, 'small subgroup')}."
+        yield f"That bound does not cover {counted(bound.n_uncovered, 'small subgroup')}."
 
 
 def _direction_sentences(explanation: Explanation, scores: ScoreFormat) -> Iterator[str]:

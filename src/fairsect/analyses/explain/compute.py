@@ -8,13 +8,14 @@ values, or values that the user gave). Taking weighted means, for a subgroup g a
 
 For a linear model, a part is the coefficient times the gap in the feature's mean, as in the
 explained component of an Oaxaca-Blinder decomposition. Each gap gets a Student's t interval and a
-Bonferroni-corrected test. Each feature is also tested as a proxy for each subgroup (see `proxies`).
+Bonferroni-corrected test. TreeSHAP is slow, so its parts are estimated from a stratified sample
+(`RowSample`). Each feature is also tested as a proxy for each subgroup (`ProxyTest`).
 
 `score_rows` reads and checks the user's inputs, and `explain_gaps` does the decomposition. They are
-separate so that `suppression` can decompose a subset of the rows without scoring them again.
+separate so that `withheld_explanation` can decompose some of the rows without scoring them again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -26,7 +27,7 @@ from scipy.special import stdtrit
 
 from fairsect._core.arrays import divide, z_critical
 from fairsect._core.errors import FairsectError
-from fairsect._core.subgroups import Floats, Indices, Subgroups
+from fairsect._core.subgroups import Floats, Indices, NamedKey, Subgroups
 from fairsect._core.text import counted, listing
 from fairsect.analyses.explain.contributions import (
     GIVE_CONTRIBUTIONS_HINT,
@@ -36,42 +37,212 @@ from fairsect.analyses.explain.contributions import (
 from fairsect.analyses.explain.features import Features, read_model
 from fairsect.analyses.explain.results import PROXY_AUC, Explanation, FeaturePart, SubgroupGap
 from fairsect.auditing.direction import infer_class_direction
+from fairsect.auditing.results import Withheld
 from fairsect.options.declarations import ScoreOptions
+from fairsect.reporting.withheld import withheld_note
 from fairsect.sources.row_arrays import check_aligned, check_length, read_weights, subgroups_of_rows
 
-# MERGED from analyses.explain.row_sample:
-# Sample the rows whose TreeSHAP values are computed, since all the rows would take too long.
-#
-# The design is stratified by subgroup. Within a subgroup it is a systematic sample from the rows in
-# order of score, with probability proportional to weight. Every row's score is known, so the sample
-# is then calibrated to reproduce the subgroup's exact mean score. As a result the gaps have no
-# sampling error, and only their split among the features does.
-
-
-# A subgroup that has this many rows gets at least this many, even if the total passes `max_rows`.
+# A sample takes at least this many rows from each subgroup that has them, even beyond `max_rows`.
 MIN_ROWS_PER_SUBGROUP = 30
 
+# The settings of `ProxyTest`.
+N_FOLDS = 2
+N_QUANTILE_BINS = 16
+# Categories rarer than this many others are pooled.
+MAX_CATEGORIES = 2000
+# The weight of the prior in the target encoding, in rows.
+SMOOTHING_ROWS = 10
+# A numeric feature is also tried as categories if it has this many rows per distinct value.
+MIN_ROWS_PER_CATEGORY = 10
+# A feature is tried as bins, as categories, or as both. The correction allows for both.
+MAX_DISCRETISATIONS = 2
 
-def allocate_sample(subgroup_sizes: Indices, max_rows: int | None) -> Indices:
-    """Return how many rows to draw from each subgroup, shaped (subgroup,).
+MAX_SUBGROUPS = 1000
+# The limit on subgroups times features.
+MAX_PARTS = 1_000_000
+# With more features than this, only the features with the largest parts are tested as proxies.
+MAX_PROXY_TESTS = 200
+# A gap below this fraction of the largest score is rounding error, and is never significant.
+_ROUNDING_TOLERANCE = 1e-6
 
-    Half of `max_rows` is split equally among the subgroups. The rest is split in proportion to the
-    square root of each subgroup's remaining rows (a square-root allocation), because the overall
-    mean depends mostly on the large subgroups. With `max_rows=None`, every row is used.
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """The user's rows, each with its score, its contributions, its subgroup and its weight.
+
+    `included` holds the positions of the rows to explain. It never has a row of weight 0.
     """
-    if max_rows is None or subgroup_sizes.sum() <= max_rows:
-        return subgroup_sizes
-    equal_share = max(max_rows // (2 * len(subgroup_sizes)), MIN_ROWS_PER_SUBGROUP)
-    base = np.minimum(subgroup_sizes, equal_share)
-    roots = np.sqrt(subgroup_sizes - base)
-    extra = max(max_rows - base.sum(), 0) * roots / (roots.sum() or 1)
-    sample_sizes: Indices = np.minimum(subgroup_sizes, base + extra.astype(np.intp))
-    return sample_sizes
+
+    contributions: Contributions
+    features: Features
+    subgroups: Subgroups
+    subgroup_of_row: Indices
+    weights: Floats
+    included: Indices
+
+    @property
+    def people(self) -> Indices:
+        """The number of included rows in each subgroup."""
+        return np.bincount(self.subgroup_of_row[self.included], minlength=len(self.subgroups))
+
+    def without(self, is_dropped: NDArray[np.bool_]) -> Self:
+        """Return a copy that excludes the rows of the subgroups marked in `is_dropped`."""
+        is_kept = ~is_dropped[self.subgroup_of_row[self.included]]
+        return replace(self, included=self.included[is_kept])
+
+
+def score_rows(
+    model: Any,
+    X: Any,
+    sensitive_features: Any,
+    *,
+    contributions: Any,
+    sample_weight: Any,
+    pos_label: object,
+) -> ScoredRows:
+    """Check the arguments of `fairsect.explain`, and score every row."""
+    # The user may pass the contributions in place of the model.
+    maybe_table = model if contributions is None else contributions
+    check_aligned(sensitive_features, X=X, sample_weight=sample_weight, contributions=maybe_table)
+    subgroup_of_row, subgroups = subgroups_of_rows(sensitive_features)
+    weights = read_weights(sample_weight, len(subgroup_of_row))
+    included = np.flatnonzero(weights)
+    n_subgroups = len(np.unique(subgroup_of_row[included]))
+    if n_subgroups < 2:
+        raise FairsectError(
+            "there is only one subgroup, and so no gap.", "check sensitive_features."
+        )
+    if n_subgroups > MAX_SUBGROUPS:
+        raise FairsectError(
+            f"there are {n_subgroups:,} subgroups, and explain takes at most {MAX_SUBGROUPS:,}.",
+            "give fewer attributes, or merge their rare values.",
+        )
+
+    row_contributions, features = read_model(model, X, contributions, pos_label)
+    check_length("sensitive_features", len(subgroup_of_row), len(row_contributions.scores))
+    if n_invalid := int((~np.isfinite(row_contributions.scores)).sum()):
+        raise FairsectError(
+            f"a score or a contribution is missing or infinite in {counted(n_invalid, 'row')}.",
+            "give only the rows that the model can score.",
+        )
+    if n_subgroups * len(features.names) > MAX_PARTS:
+        raise FairsectError(
+            f"{len(features.names):,} features in {n_subgroups:,} subgroups make more than "
+            f"{MAX_PARTS:,} parts.",
+            "give fewer attributes, or contributions that are summed into fewer features.",
+        )
+    return ScoredRows(row_contributions, features, subgroups, subgroup_of_row, weights, included)
+
+
+def explain_gaps(
+    scored: ScoredRows, *, max_rows: int | None, options: ScoreOptions, weighted: bool
+) -> Explanation:
+    """Decompose the gap of every subgroup that has included rows, and test the gaps and proxies."""
+    explanation = _explanation_without_figures(scored, options, weighted=weighted)
+    included = scored.included
+    if not len(included):
+        return explanation
+
+    # From here on, the subgroups are numbered among those that have included rows.
+    present, subgroup_of_row = np.unique(scored.subgroup_of_row[included], return_inverse=True)
+    subgroups, people = scored.subgroups.take(present), scored.people[present]
+    scores, weights = scored.contributions.scores[included], scored.weights[included]
+    rng = np.random.default_rng(options.seed)
+
+    # Only TreeSHAP is slow enough to need a sample.
+    is_sampled = scored.contributions.attribution == "TreeSHAP"
+    sample_sizes = _allocate_sample(people, max_rows if is_sampled else None)
+    sorted_rows = included[np.argsort(subgroup_of_row, kind="stable")]
+    rows_by_subgroup = np.split(sorted_rows, people.cumsum()[:-1])
+    samples = [
+        RowSample.draw(rows, scored.contributions.scores, scored.weights, size, rng)
+        for rows, size in zip(rows_by_subgroup, sample_sizes.tolist(), strict=True)
+    ]
+
+    subgroup_shares = np.bincount(subgroup_of_row, weights) / weights.sum()
+    parts, part_errors = _decompose(scored, samples, subgroup_shares)
+    gaps = parts.sum(axis=1)
+    overall = float(np.average(scores, weights=weights))
+    margins, critical_gaps = _t_margins(scores, subgroup_of_row, weights, options.alpha)
+
+    names = scored.features.names
+    proxy_test = ProxyTest(subgroup_of_row, weights, rng)
+    aucs = _proxy_aucs(scored, parts, proxy_test)
+    critical_aucs = proxy_test.critical_aucs(len(names), options.alpha)
+
+    subgroup_gaps = []
+    for index in range(len(subgroups)):
+        gap, margin = float(gaps[index]), float(margins[index])
+        has_interval = np.isfinite(margin)
+        subgroup_gaps.append(
+            SubgroupGap(
+                key=subgroups.named(index),
+                people=int(people[index]),
+                score=overall + gap,
+                gap=gap,
+                interval=(gap - margin, gap + margin) if has_interval else None,
+                clear=bool(abs(gap) > critical_gaps[index]) if has_interval else None,
+                parts=_feature_parts(names, parts[index], aucs[index], critical_aucs[index]),
+                rows_explained=int(sample_sizes[index]),
+                sampling_error=float(z_critical(options.alpha / 2) * part_errors[index]),
+            )
+        )
+    return replace(
+        explanation,
+        rows_explained=int(sample_sizes.sum()),
+        overall=overall,
+        subgroups=tuple(subgroup_gaps),
+    )
+
+
+def withheld_explanation(
+    explain: Callable[[ScoredRows], Explanation], scored: ScoredRows, below: int
+) -> Explanation | None:
+    """Run `explain` without the subgroups of fewer than `below` people, and list those as withheld.
+
+    Blanking the small subgroups would not be enough. The subgroups' gaps, weighted by size, sum to
+    0, so a blanked gap could be recovered from the others. After recomputing, no figure depends on
+    the withheld people. Only their subgroups' keys and their total head count are added afterwards.
+
+    Returns None if no subgroup is that small.
+    """
+    people = scored.people
+    is_present = people > 0
+    is_small = is_present & (people < below)
+    if not is_small.any():
+        return None
+    # A single large subgroup could only be compared with the withheld people, so it goes too.
+    is_withheld = is_small if np.count_nonzero(people >= below) >= 2 else is_present
+
+    def keys(is_selected: NDArray[np.bool_]) -> tuple[NamedKey, ...]:
+        return tuple(map(scored.subgroups.named, np.flatnonzero(is_selected).tolist()))
+
+    withheld = Withheld(
+        below,
+        subgroups=int(is_withheld.sum()),
+        rows_left_out=int(people[is_withheld].sum()),
+        share=float(people[is_withheld].sum() / people.sum()),
+        keys=keys(is_withheld),
+        partly=keys(is_withheld & ~is_small),
+    )
+    explanation = explain(scored.without(is_withheld))
+    shown = {tuple(subgroup.key.values()): subgroup for subgroup in explanation.subgroups}
+    subgroups = tuple(
+        shown.get(tuple(key.values())) or SubgroupGap(key, withheld=True)
+        for key in keys(is_present)
+    )
+    note = f"{withheld_note(withheld, names=False)} Everyone's mean is that of the others."
+    notes = (note, *explanation.notes)
+    return replace(explanation, subgroups=subgroups, notes=notes, withheld=withheld)
 
 
 @dataclass(frozen=True, eq=False)
 class RowSample:
     """A weighted sample of one subgroup's rows, whose mean score equals the whole subgroup's.
+
+    It is a systematic sample from the rows in order of score, with probability proportional to
+    weight. Every row's score is known, so the sample is then calibrated to the subgroup's exact
+    mean score. As a result a gap has no sampling error. Only its split among the features does.
 
     Attributes:
         rows: Positions in the data. Unless the sample is the whole subgroup, these are the
@@ -134,36 +305,37 @@ class RowSample:
         return variances
 
 
-# MERGED from analyses.explain.proxies:
-# Test whether a single feature is a proxy for a subgroup, by its cross-fitted ROC AUC.
-#
-# The AUC measures how well the feature alone separates the subgroup from everyone else:
-#
-# 1. The feature is made discrete, as quantile bins or as categories.
-# 2. The rows are split into two folds, stratified by subgroup.
-# 3. In each fold, every value of the feature is target-encoded: it gets the subgroup's share among
-#    the rows with that value, smoothed towards the subgroup's share of the fold.
-# 4. Each fold is ranked by the other fold's encoding, and the two AUCs are averaged.
-#
-# Cross-fitting gives a feature of pure noise an AUC of about 0.5, however many values it takes. The
-# feature is a possible proxy if its AUC is at least `PROXY_AUC` and is also significant in a
-# one-sided Mann-Whitney test, with a Bonferroni correction.
+def _allocate_sample(subgroup_sizes: Indices, max_rows: int | None) -> Indices:
+    """Return how many rows to draw from each subgroup, shaped (subgroup,).
 
-
-N_FOLDS = 2
-N_QUANTILE_BINS = 16
-# Categories rarer than this many others are pooled.
-MAX_CATEGORIES = 2000
-# The weight of the prior in the target encoding, in rows.
-SMOOTHING_ROWS = 10
-# A numeric feature is also tried as categories if it has this many rows per distinct value.
-MIN_ROWS_PER_CATEGORY = 10
-# A feature is tried as bins, as categories, or as both. The correction allows for both.
-MAX_DISCRETISATIONS = 2
+    Half of `max_rows` is split equally among the subgroups. The rest is split in proportion to the
+    square root of each subgroup's remaining rows (a square-root allocation), because the overall
+    mean depends mostly on the large subgroups. With `max_rows=None`, every row is used.
+    """
+    if max_rows is None or subgroup_sizes.sum() <= max_rows:
+        return subgroup_sizes
+    equal_share = max(max_rows // (2 * len(subgroup_sizes)), MIN_ROWS_PER_SUBGROUP)
+    base = np.minimum(subgroup_sizes, equal_share)
+    roots = np.sqrt(subgroup_sizes - base)
+    extra = max(max_rows - base.sum(), 0) * roots / (roots.sum() or 1)
+    sample_sizes: Indices = np.minimum(subgroup_sizes, base + extra.astype(np.intp))
+    return sample_sizes
 
 
 class ProxyTest:
-    """One random split of the rows into folds, on which any number of features can be tested.
+    """One random split of the rows into folds, on which features are tested as proxies.
+
+    A feature's cross-fitted ROC AUC measures how well it alone separates a subgroup from the rest:
+
+    1. The feature is made discrete, as quantile bins or as categories.
+    2. The rows are split into two folds, stratified by subgroup.
+    3. In each fold, every value of the feature is target-encoded: it gets the subgroup's share
+       among the rows with that value, smoothed towards the subgroup's share of the fold.
+    4. Each fold is ranked by the other fold's encoding, and the two AUCs are averaged.
+
+    Cross-fitting gives a feature of pure noise an AUC of about 0.5, however many values it takes.
+    The feature is a possible proxy if its AUC is at least `PROXY_AUC` and is also significant in a
+    one-sided Mann-Whitney test, with a Bonferroni correction.
 
     Args:
         subgroup_of_row: Each row's subgroup, numbered from 0 without gaps, shaped (row,).
@@ -282,130 +454,6 @@ def _discretisations(values: Any) -> Iterator[Indices]:
         is_common = counts > np.sort(counts)[:-MAX_CATEGORIES].max(initial=0)
         category_of_code = np.where(is_common, is_common.cumsum(), 0)
         yield category_of_code[codes]
-
-
-# MERGED from analyses.explain.compute:
-# Decompose each subgroup's gap in mean score into one additive part per feature.
-
-
-MAX_SUBGROUPS = 1000
-# The limit on subgroups times features.
-MAX_PARTS = 1_000_000
-# With more features than this, only the features with the largest parts are tested as proxies.
-MAX_PROXY_TESTS = 200
-# A gap below this fraction of the largest score is rounding error, and is never significant.
-_ROUNDING_TOLERANCE = 1e-6
-
-
-@dataclass(frozen=True, eq=False)
-class ScoredRows:
-    """The user's rows, each with its score, its contributions, its subgroup and its weight.
-
-    `included` holds the positions of the rows to explain. It never has a row of weight 0.
-    """
-
-    contributions: Contributions
-    features: Features
-    subgroups: Subgroups
-    subgroup_of_row: Indices
-    weights: Floats
-    included: Indices
-
-    @property
-    def people(self) -> Indices:
-        """The number of included rows in each subgroup."""
-        return np.bincount(self.subgroup_of_row[self.included], minlength=len(self.subgroups))
-
-    def without(self, is_dropped: NDArray[np.bool_]) -> Self:
-        """Return a copy that excludes the rows of the subgroups marked in `is_dropped`."""
-        is_kept = ~is_dropped[self.subgroup_of_row[self.included]]
-        return replace(self, included=self.included[is_kept])
-
-
-def score_rows(
-    model: Any,
-    X: Any,
-    sensitive_features: Any,
-    *,
-    contributions: Any,
-    sample_weight: Any,
-    pos_label: object,
-) -> ScoredRows:
-    """Check the arguments of `fairsect.explain`, and score every row."""
-    # The user may pass the contributions in place of the model.
-    maybe_table = model if contributions is None else contributions
-    check_aligned(sensitive_features, X=X, sample_weight=sample_weight, contributions=maybe_table)
-    subgroup_of_row, subgroups = subgroups_of_rows(sensitive_features)
-    weights = read_weights(sample_weight, len(subgroup_of_row))
-    included = np.flatnonzero(weights)
-    n_subgroups = len(np.unique(subgroup_of_row[included]))
-    _check_subgroup_count(n_subgroups)
-
-    row_contributions, features = read_model(model, X, contributions, pos_label)
-    _check_scores(row_contributions.scores, len(subgroup_of_row))
-    _check_part_count(len(features.names), n_subgroups)
-    return ScoredRows(row_contributions, features, subgroups, subgroup_of_row, weights, included)
-
-
-def explain_gaps(
-    scored: ScoredRows, *, max_rows: int | None, options: ScoreOptions, weighted: bool
-) -> Explanation:
-    """Decompose the gap of every subgroup that has included rows, and test the gaps and proxies."""
-    explanation = _explanation_without_figures(scored, options, weighted=weighted)
-    included = scored.included
-    if not len(included):
-        return explanation
-
-    # From here on, the subgroups are numbered among those that have included rows.
-    present, subgroup_of_row = np.unique(scored.subgroup_of_row[included], return_inverse=True)
-    subgroups, people = scored.subgroups.take(present), scored.people[present]
-    scores, weights = scored.contributions.scores[included], scored.weights[included]
-    rng = np.random.default_rng(options.seed)
-
-    # Only TreeSHAP is slow enough to need a sample.
-    is_sampled = scored.contributions.attribution == "TreeSHAP"
-    sample_sizes = allocate_sample(people, max_rows if is_sampled else None)
-    sorted_rows = included[np.argsort(subgroup_of_row, kind="stable")]
-    rows_by_subgroup = np.split(sorted_rows, people.cumsum()[:-1])
-    samples = [
-        RowSample.draw(rows, scored.contributions.scores, scored.weights, size, rng)
-        for rows, size in zip(rows_by_subgroup, sample_sizes.tolist(), strict=True)
-    ]
-
-    subgroup_shares = np.bincount(subgroup_of_row, weights) / weights.sum()
-    parts, part_errors = _decompose(scored, samples, subgroup_shares)
-    gaps = parts.sum(axis=1)
-    overall = float(np.average(scores, weights=weights))
-    margins, critical_gaps = _t_margins(scores, subgroup_of_row, weights, options.alpha)
-
-    names = scored.features.names
-    proxy_test = ProxyTest(subgroup_of_row, weights, rng)
-    aucs = _proxy_aucs(scored, parts, proxy_test)
-    critical_aucs = proxy_test.critical_aucs(len(names), options.alpha)
-
-    subgroup_gaps = []
-    for index in range(len(subgroups)):
-        gap, margin = float(gaps[index]), float(margins[index])
-        has_interval = np.isfinite(margin)
-        subgroup_gaps.append(
-            SubgroupGap(
-                key=subgroups.named(index),
-                people=int(people[index]),
-                score=overall + gap,
-                gap=gap,
-                interval=(gap - margin, gap + margin) if has_interval else None,
-                clear=bool(abs(gap) > critical_gaps[index]) if has_interval else None,
-                parts=_feature_parts(names, parts[index], aucs[index], critical_aucs[index]),
-                rows_explained=int(sample_sizes[index]),
-                sampling_error=float(z_critical(options.alpha / 2) * part_errors[index]),
-            )
-        )
-    return replace(
-        explanation,
-        rows_explained=int(sample_sizes.sum()),
-        overall=overall,
-        subgroups=tuple(subgroup_gaps),
-    )
 
 
 def _decompose(
@@ -548,33 +596,3 @@ def _notes(scored: ScoredRows) -> Iterator[str]:
         yield f"Not tested as proxies, because X has no column for them: {listing(untested, 3)}."
     if len(features.names) > MAX_PROXY_TESTS:
         yield f"Only the {MAX_PROXY_TESTS} features with the largest parts were tested as proxies."
-
-
-def _check_subgroup_count(n_subgroups: int) -> None:
-    if n_subgroups < 2:
-        raise FairsectError(
-            "there is only one subgroup, and so no gap.", "check sensitive_features."
-        )
-    if n_subgroups > MAX_SUBGROUPS:
-        raise FairsectError(
-            f"there are {n_subgroups:,} subgroups, and explain takes at most {MAX_SUBGROUPS:,}.",
-            "give fewer attributes, or merge their rare values.",
-        )
-
-
-def _check_scores(scores: Floats, n_rows: int) -> None:
-    check_length("sensitive_features", n_rows, len(scores))
-    if n_invalid := int((~np.isfinite(scores)).sum()):
-        raise FairsectError(
-            f"a score or a contribution is missing or infinite in {counted(n_invalid, 'row')}.",
-            "give only the rows that the model can score.",
-        )
-
-
-def _check_part_count(n_features: int, n_subgroups: int) -> None:
-    if n_subgroups * n_features > MAX_PARTS:
-        raise FairsectError(
-            f"{n_features:,} features in {n_subgroups:,} subgroups make more than "
-            f"{MAX_PARTS:,} parts.",
-            "give fewer attributes, or contributions that are summed into fewer features.",
-        )

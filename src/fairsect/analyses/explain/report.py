@@ -5,35 +5,20 @@ contributions (linear terms, TreeSHAP values, or the user's own). `ExplainReport
 formats to that result.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fairsect._core.saving import StrPath
-from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import whole_number
-from fairsect.analyses.explain.compute import ScoredRows
-from fairsect.analyses.explain.results import Explanation, SubgroupGap
+from fairsect.analyses.explain.results import Explanation
 from fairsect.analyses.explain.sections import OUTLINE, TITLE, subtitle
-from fairsect.auditing.results import Withheld
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.render.blocks import Words
 from fairsect.render.exports import Frame, LongTable, Row, figures_of
 from fairsect.reporting.documents import Audience, Outputs, Shareable
-from fairsect.reporting.withheld import withheld_note
 
-# MERGED from analyses.explain.exports:
-# An explanation as a long table, from which `to_pandas` and `to_csv` take their rows.
-#
-# The table has two frames. "parts" has one row per subgroup and feature, with that feature's
-# part of
-# the gap and its proxy test. "subgroups" has one row per subgroup, with its gap and interval.
-
-
+# The columns of the frames of "parts" and of "subgroups".
 _PART_FIGURES = ("feature", "value", "reveals", "possible_proxy", "people", "gap", "withheld")
 _SUBGROUP_FIGURES = (
     "people",
@@ -46,72 +31,6 @@ _SUBGROUP_FIGURES = (
     "sampling_error",
     "withheld",
 )
-
-
-def explanation_long_table(explanation: Explanation) -> LongTable:
-    """Return all of an explanation's figures, for frames of "parts" and of "subgroups"."""
-    rows = []
-    for subgroup in explanation.subgroups:
-        figures = figures_of(subgroup)
-        rows.append(Row("subgroups", figures, subgroup.key))
-        rows += (Row("parts", vars(part) | figures, subgroup.key) for part in subgroup.parts)
-        if not subgroup.parts:  # A withheld subgroup has no parts, but must not disappear.
-            rows.append(Row("parts", figures, subgroup.key))
-    frames = {
-        "parts": Frame(attributes=explanation.sensitive, figures=_PART_FIGURES),
-        "subgroups": Frame(attributes=explanation.sensitive, figures=_SUBGROUP_FIGURES),
-    }
-    return LongTable(frames, rows)
-
-
-# MERGED from analyses.explain.suppression:
-# Small-cell suppression for an explanation: compute it again without the small subgroups' rows.
-#
-# Blanking the small subgroups would not be enough. The subgroups' gaps, weighted by size, sum to 0,
-# so a blanked gap could be recovered from the others. After recomputing, no figure depends on the
-# withheld people. Only their subgroups' keys and their total head count are added afterwards.
-
-
-def withheld_explanation(
-    explain: Callable[[ScoredRows], Explanation], scored: ScoredRows, below: int
-) -> Explanation | None:
-    """Run `explain` without the subgroups of fewer than `below` people, and list those as withheld.
-
-    Returns None if no subgroup is that small.
-    """
-    people = scored.people
-    is_present = people > 0
-    is_small = is_present & (people < below)
-    if not is_small.any():
-        return None
-    # A single large subgroup could only be compared with the withheld people, so it goes too.
-    is_withheld = is_small if np.count_nonzero(people >= below) >= 2 else is_present
-
-    def keys(is_selected: NDArray[np.bool_]) -> tuple[NamedKey, ...]:
-        return tuple(map(scored.subgroups.named, np.flatnonzero(is_selected).tolist()))
-
-    withheld = Withheld(
-        below,
-        subgroups=int(is_withheld.sum()),
-        rows_left_out=int(people[is_withheld].sum()),
-        share=float(people[is_withheld].sum() / people.sum()),
-        keys=keys(is_withheld),
-        partly=keys(is_withheld & ~is_small),
-    )
-    explanation = explain(scored.without(is_withheld))
-    shown = {tuple(subgroup.key.values()): subgroup for subgroup in explanation.subgroups}
-    subgroups = tuple(
-        shown.get(tuple(key.values())) or SubgroupGap(key, withheld=True)
-        for key in keys(is_present)
-    )
-    note = f"{withheld_note(withheld, names=False)} Everyone's mean is that of the others."
-    notes = (note, *explanation.notes)
-    return replace(explanation, subgroups=subgroups, notes=notes, withheld=withheld)
-
-
-# MERGED from analyses.explain.report:
-# `fairsect.explain` and its report: where the gaps in a model's mean score come from.
-
 
 # The default sample size for TreeSHAP, which takes about a second on this many rows and 100 trees.
 MAX_ROWS = 2000
@@ -144,7 +63,19 @@ class ExplainReport(Shareable, Explanation):
         return TITLE, subtitle(replace(content, rows=self.rows))
 
     def _long_table(self) -> LongTable:
-        return explanation_long_table(self)
+        """Return a row for each subgroup, and a row for each feature's part of its gap."""
+        rows = []
+        for subgroup in self.subgroups:
+            figures = figures_of(subgroup)
+            rows.append(Row("subgroups", figures, subgroup.key))
+            rows += (Row("parts", vars(part) | figures, subgroup.key) for part in subgroup.parts)
+            if not subgroup.parts:  # A withheld subgroup has no parts, but must not disappear.
+                rows.append(Row("parts", figures, subgroup.key))
+        frames = {
+            "parts": Frame(attributes=self.sensitive, figures=_PART_FIGURES),
+            "subgroups": Frame(attributes=self.sensitive, figures=_SUBGROUP_FIGURES),
+        }
+        return LongTable(frames, rows)
 
 
 def explain(
@@ -215,7 +146,7 @@ def explain(
         (-2.0, 'hours', -2.0)
     """
     # These load scikit-learn, which is slow to import.
-    from fairsect.analyses.explain.compute import explain_gaps, score_rows
+    from fairsect.analyses.explain.compute import explain_gaps, score_rows, withheld_explanation
 
     options = ScoreOptions.read(
         {

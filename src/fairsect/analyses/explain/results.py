@@ -1,7 +1,7 @@
 """The result of `fairsect.explain`: each subgroup's gap in mean score, and the features' parts.
 
 An `Explanation` has one `SubgroupGap` per subgroup, which has one `FeaturePart` per feature. Their
-fields are the keys of the JSON, which docs/explain-reference.md describes. `compute` fills them in.
+fields are the keys of the JSON, which docs/explain.md describes. `compute` fills them in.
 """
 
 import math

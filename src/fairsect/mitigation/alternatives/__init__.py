@@ -3,9 +3,7 @@
 - `search`: `tradeoff`, which splits the rows, and fits and measures every candidate.
 - `family`: the user's estimator, as a family of models with one fairness setting.
 - `held_out`: measures a model on held-out rows, with the audit's statistics.
-- `choice`: the rule that chooses among the candidates.
-- `results` and `points`: the record of the search, and a candidate with its fitted model.
-- `suppression`: measures the candidates again without small subgroups, for publication.
-- `report`: the `Tradeoff` result.
-- `findings`, `answer`, `sections` and `charts`: what its report says, in what words and layout.
+- `results`: the record of the search, the rule that chooses a candidate, and the outcome.
+- `report`: the `Tradeoff` result, which ranks the fitted models and withholds small subgroups.
+- `answer`, `sections` and `charts`: the words and the layout of its report.
 """

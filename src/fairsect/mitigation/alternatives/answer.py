@@ -3,7 +3,7 @@
 The headline says whether an alternative was found, and at what cost in accuracy. The points then
 compare the chosen model with the plain one on the reporting rows: the fairness score, the accuracy,
 and the subgroups that gain or lose. They end with the models that were passed over, the verdict on
-any limit, and the rule that made the choice. `findings` decides which of these apply.
+any limit, and the rule that made the choice. `results` decides which of these apply.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,12 +43,14 @@ MORE_TREES_ADVICE = (
 _MAX_NAMED = 3
 # A smaller loss of accuracy, in percentage points, would be printed as 0.0.
 _SMALLEST_PRINTED_LOSS = 0.05
+# Two weighted accuracies that are equal can differ by up to this many percentage points.
+_ROUNDING_ERROR = 1e-9
 
 
 def search_answer(record: Alternatives, options: RenderOptions) -> Answer:
     """Return the answer that opens the report of a search."""
     outcome = results.outcome_of(record)
-    points = [*_evidence(record, options), *_choice_points(record)]
+    points = [*_model_points(record, options), *_choice_points(record)]
     return Answer(_headline(outcome, record), points, tone=_tone(outcome, record))
 
 
@@ -110,6 +112,8 @@ def _cost_clause(best: Candidate) -> str:
     loss = -100 * (best.accuracy_change or 0)
     if loss >= _SMALLEST_PRINTED_LOSS:
         return f"at a cost of {loss:.1f} points of accuracy"
+    if loss > _ROUNDING_ERROR:
+        return "at a cost of under 0.1 points of accuracy"
     return "with no loss of accuracy seen"
 
 
@@ -139,7 +143,7 @@ def _plain_kept_headline(record: Alternatives) -> str:
     return kept
 
 
-def _evidence(record: Alternatives, options: RenderOptions) -> Iterator[KeyPoint]:
+def _model_points(record: Alternatives, options: RenderOptions) -> Iterator[KeyPoint]:
     """Describe the chosen model on the reporting rows, or else the plain one."""
     if record.sensitive_in_features:
         yield KeyPoint(

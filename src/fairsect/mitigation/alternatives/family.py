@@ -20,12 +20,11 @@ from sklearn.pipeline import Pipeline
 from fairsect._core.errors import FairsectError
 from fairsect._core.text import as_tuple
 from fairsect.analyses.explain.features import feature_names, split_pipeline, transform_and_trace
-from fairsect.meta.part import checked_number
 from fairsect.mitigation.base_model import fit_on
 from fairsect.mitigation.boosting.boosted import FairBoostingClassifier
 from fairsect.mitigation.estimator import FairClassifier, attributes_among
 from fairsect.mitigation.fitted import ConstantModelWarning, MissedTargetWarning
-from fairsect.mitigation.goal import People
+from fairsect.mitigation.goal import People, non_negative
 from fairsect.sources.row_arrays import take_rows
 
 DEFAULT_STRENGTHS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
@@ -119,7 +118,7 @@ class ModelFamily:
             raise FairsectError(f"there are no {name} to try.", "give some, as in [0.01, 0.1].")
         for setting in settings:
             if not (self.is_boosted and setting is None):
-                checked_number(setting, lambda x: x >= 0, f"one of the {name}", "of 0 or more")
+                non_negative(setting, f"one of the {name}")
         if self.is_boosted:
             settings = (None, *settings)
         return tuple(dict.fromkeys(settings))

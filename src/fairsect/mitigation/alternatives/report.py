@@ -1,4 +1,7 @@
-"""`Tradeoff`, the result of a search for a fairer model.
+"""`Tradeoff`, the result of a search for a fairer model, and `Point`, one of its fitted models.
+
+A candidate's figures are declared once, in `Candidate`. `Point` extends that class with what must
+never be published: the model, and its output for each reporting row.
 
 A `Tradeoff` ranks its points when it is created, and takes its verdict from the chosen point. Every
 output (text, HTML, JSON, the chart) is made from the `Alternatives` record that `_record` builds,
@@ -39,12 +42,14 @@ from fairsect.render.exports import Frame, LongTable, Row
 from fairsect.reporting.documents import Audience, Shareable
 from fairsect.reporting.withheld import CHOOSING_ROWS, reason_among_the_shown, withheld_note
 
-# MERGED from mitigation.alternatives.points:
-# `Point`, a candidate together with its fitted model, and the ranking of a search's points.
-#
-# A candidate's figures are declared once, in `Candidate`. `Point` extends that class with what must
-# never be published: the model, and its output for each reporting row. The JSON record and the data
-# frame are both views of a point.
+# The fields of a `Point` that are always copied. They hold no subgroup's figures.
+_SETTING_FIELDS = "name strength limit model limit_met choosing_shown standing verdict"
+# The fields that are copied only if no subgroup of the reporting rows is small.
+_MEASURED_FIELDS = """
+    accuracy accuracy_interval accuracy_change accuracy_change_interval score change probabilities
+    selected recall auc lowest_impact_ratio decides_nothing levels_down row_decisions row_scores
+    on_frontier same_as notes
+"""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,7 +70,7 @@ class Point(Candidate):
     recall: float
     auc: float
 
-    # These depend on the other points. `rank_points` sets them.
+    # These depend on the other points. `_rank_points` sets them.
     standing: Standing | None = None
     verdict: Verdict | None = None
     on_frontier: bool = False
@@ -130,139 +135,6 @@ class Point(Candidate):
         return row
 
 
-def rank_points(plain: Point, points: Sequence[Point], rule: ChoiceRule) -> dict[Point, Point]:
-    """Map the plain point and each other point to a copy that holds its place in the ranking.
-
-    `points` are the settings that the user asked for, which may or may not include the plain one.
-    """
-    contenders = list(points)
-    if rule.at_most is None:
-        # With no limit to meet, keeping the plain model is always an option.
-        contenders = list(dict.fromkeys([plain, *points]))
-    trials = [point.trial for point in contenders]
-    vetoes = [rule.veto(point.levels_down, point.accuracy_change_interval) for point in contenders]
-    standings = dict(zip(contenders, rule.standings(trials, plain.trial, vetoes), strict=True))
-
-    ranked = {}
-    for point, compared in compare_points(plain, points).items():
-        verdict = None if rule.at_most is None else point.judge(rule.at_most).verdict
-        ranked[point] = replace(compared, standing=standings.get(point), verdict=verdict)
-    return ranked
-
-
-def compare_points(plain: Point, points: Sequence[Point]) -> dict[Point, Point]:
-    """Map the plain point and each other point to a copy with `on_frontier` and `same_as` set."""
-    all_points = list(dict.fromkeys([plain, *points]))
-    frontier = pareto_frontier(points)
-    compared = {}
-    for index, point in enumerate(all_points):
-        identical = (
-            earlier.name
-            for earlier in all_points[:index]
-            if np.array_equal(earlier.row_scores, point.row_scores)
-        )
-        compared[point] = replace(
-            point, on_frontier=point in frontier, same_as=next(identical, None)
-        )
-    return compared
-
-
-def pareto_frontier(points: Iterable[Point]) -> tuple[Point, ...]:
-    """Return the points that are more accurate than every fairer point, fairest first."""
-    scored = [point for point in points if not point.score.undefined]
-    frontier: list[Point] = []
-    for point in sorted(scored, key=lambda point: (point.score.value, -point.accuracy)):
-        if not frontier or point.accuracy > frontier[-1].accuracy:
-            frontier.append(point)
-    return tuple(frontier)
-
-
-def _values_of(base: type, instance: object) -> dict[str, Any]:
-    """Return the values of only those fields that the dataclass `base` declares."""
-    return {declared.name: getattr(instance, declared.name) for declared in fields(base)}
-
-
-# MERGED from mitigation.alternatives.suppression:
-# Small-cell suppression for the record of a search.
-#
-# Overall figures such as accuracy would let a reader work out a withheld subgroup's figures by
-# subtraction. So each point is measured again on the reporting rows that remain without the small
-# subgroups. The standings and the verdicts are not recomputed: they still rest on all the rows.
-
-
-# The fields of a `Point` that are always copied. They hold no subgroup's figures.
-_SETTING_FIELDS = "name strength limit model limit_met choosing_shown standing verdict"
-# The fields that are copied only if no subgroup of the reporting rows is small.
-_MEASURED_FIELDS = """
-    accuracy accuracy_interval accuracy_change accuracy_change_interval score change probabilities
-    selected recall auc lowest_impact_ratio decides_nothing levels_down row_decisions row_scores
-    on_frontier same_as notes
-"""
-
-
-def withhold_small_subgroups(
-    plain: Point, points: Sequence[Point], reporting: HeldOut, below: int
-) -> tuple[dict[Point, Point], Withheld | None]:
-    """Withhold the subgroups of fewer than `below` people.
-
-    Returns:
-        A map from each point, the plain one first, to its publishable copy. Then a summary of what
-        was withheld from the reporting rows, or None if nothing was.
-    """
-    shown = {point: point for point in (plain, *points)}
-    if not below:
-        return shown, None
-
-    is_small = reporting.small_subgroups(below, [point.row_decisions for point in shown])
-    if not is_small.any():
-        # The choosing rows may still have small subgroups.
-        allowed = f"{_SETTING_FIELDS} {_MEASURED_FIELDS}"
-        for point in shown:
-            shown[point] = carry_over(point, allowed, choosing=point.choosing_shown)
-        return shown, None
-
-    remaining, rows = reporting.without(is_small)
-    if not len(rows):
-        raise FairsectError(
-            f"every subgroup's figures rest on fewer than {below:,} reporting rows.",
-            "give more rows, or a lower hide_below.",
-        )
-    for point in shown:
-        figures = remaining.figures(
-            point.row_decisions[rows],
-            point.row_scores[rows],
-            plain=None if point is plain else plain.row_decisions[rows],
-            scores_are_probabilities=point.probabilities is not None,
-        )
-        shown[point] = carry_over(
-            point,
-            _SETTING_FIELDS,
-            **figures,
-            choosing=point.choosing_shown,
-            notes=(),  # A note gives a score on the training rows, which a few people could set.
-            on_frontier=False,
-            same_as=None,
-        )
-    compared = compare_points(shown[plain], [shown[point] for point in points])
-    shown = {point: compared[measured] for point, measured in shown.items()}
-    return shown, _summarise(reporting.people, is_small, below)
-
-
-def _summarise(people: People, is_small: NDArray[np.bool_], below: int) -> Withheld:
-    """Say which subgroups were withheld, and how many rows they have."""
-    sizes = np.bincount(people.subgroup_of, minlength=len(is_small))
-    keys = tuple(map(people.subgroups.named, np.flatnonzero(is_small).tolist()))
-    # These subgroups are large enough overall, but one of their rates has a small denominator.
-    only_a_rate = np.flatnonzero(is_small & (sizes >= below)).tolist()
-    partly_small = tuple(map(people.subgroups.named, only_a_rate))
-    n_rows = int(sizes[is_small].sum())
-    return Withheld(below, len(keys), n_rows, n_rows / int(sizes.sum()), keys, partly_small)
-
-
-# MERGED from mitigation.alternatives.report:
-# `Tradeoff`, the result of a search for a fairer model.
-
-
 @dataclass(frozen=True)
 class Setup:
     """How the search was run. These fields are copied to the fields of `Alternatives`."""
@@ -315,14 +187,14 @@ class Tradeoff(Shareable):
 
     def __post_init__(self) -> None:
         """Rank the points, so that their standings always follow from this result's limits."""
-        ranked = rank_points(self.plain, self.points, ChoiceRule(self.at_most, self.cost_at_most))
+        ranked = _rank_points(self.plain, self.points, ChoiceRule(self.at_most, self.cost_at_most))
         object.__setattr__(self, "points", tuple(ranked[point] for point in self.points))
         object.__setattr__(self, "plain", ranked[self.plain])
 
     @property
     def frontier(self) -> tuple[Point, ...]:
         """The Pareto frontier of score and accuracy, from the fairest to the most accurate."""
-        return pareto_frontier(self.points)
+        return _pareto_frontier(self.points)
 
     @property
     def best(self) -> Point | None:
@@ -408,7 +280,7 @@ class Tradeoff(Shareable):
 
     def _points_shown(self, audience: Audience) -> tuple[dict[Point, Point], Withheld | None]:
         below = self._reporting.withheld_below(audience.value)
-        return withhold_small_subgroups(self.plain, self.points, self._reporting, below)
+        return _withhold_small_subgroups(self.plain, self.points, self._reporting, below)
 
     def _content(self, audience: Audience) -> Alternatives:
         return self._callers_record if audience is Audience.CALLER else self._record(audience)
@@ -464,3 +336,118 @@ class Tradeoff(Shareable):
         shown, _ = self._points_shown(Audience.CALLER)
         rows = [Row("points", shown[point].as_row()) for point in self.points]
         return LongTable({"points": Frame(figures=list(rows[0].figures))}, rows)
+
+
+def _rank_points(plain: Point, points: Sequence[Point], rule: ChoiceRule) -> dict[Point, Point]:
+    """Map the plain point and each other point to a copy that holds its place in the ranking.
+
+    `points` are the settings that the user asked for, which may or may not include the plain one.
+    """
+    contenders = list(points)
+    if rule.at_most is None:
+        # With no limit to meet, keeping the plain model is always an option.
+        contenders = list(dict.fromkeys([plain, *points]))
+    trials = [point.trial for point in contenders]
+    vetoes = [rule.veto(point.levels_down, point.accuracy_change_interval) for point in contenders]
+    standings = dict(zip(contenders, rule.standings(trials, plain.trial, vetoes), strict=True))
+
+    ranked = {}
+    for point, compared in _compare_points(plain, points).items():
+        verdict = None if rule.at_most is None else point.judge(rule.at_most).verdict
+        ranked[point] = replace(compared, standing=standings.get(point), verdict=verdict)
+    return ranked
+
+
+def _compare_points(plain: Point, points: Sequence[Point]) -> dict[Point, Point]:
+    """Map the plain point and each other point to a copy with `on_frontier` and `same_as` set."""
+    all_points = list(dict.fromkeys([plain, *points]))
+    frontier = _pareto_frontier(points)
+    compared = {}
+    for index, point in enumerate(all_points):
+        identical = (
+            earlier.name
+            for earlier in all_points[:index]
+            if np.array_equal(earlier.row_scores, point.row_scores)
+        )
+        compared[point] = replace(
+            point, on_frontier=point in frontier, same_as=next(identical, None)
+        )
+    return compared
+
+
+def _pareto_frontier(points: Iterable[Point]) -> tuple[Point, ...]:
+    """Return the points that are more accurate than every fairer point, fairest first."""
+    scored = [point for point in points if not point.score.undefined]
+    frontier: list[Point] = []
+    for point in sorted(scored, key=lambda point: (point.score.value, -point.accuracy)):
+        if not frontier or point.accuracy > frontier[-1].accuracy:
+            frontier.append(point)
+    return tuple(frontier)
+
+
+def _values_of(base: type, instance: object) -> dict[str, Any]:
+    """Return the values of only those fields that the dataclass `base` declares."""
+    return {declared.name: getattr(instance, declared.name) for declared in fields(base)}
+
+
+def _withhold_small_subgroups(
+    plain: Point, points: Sequence[Point], reporting: HeldOut, below: int
+) -> tuple[dict[Point, Point], Withheld | None]:
+    """Withhold the subgroups of fewer than `below` people (small-cell suppression).
+
+    Overall figures such as accuracy would reveal a withheld subgroup's figures by subtraction. So
+    each point is measured again on the reporting rows that remain without the small subgroups. The
+    standings and the verdicts are not recomputed: they still rest on all the rows.
+
+    Returns:
+        A map from each point, the plain one first, to its publishable copy. Then a summary of what
+        was withheld from the reporting rows, or None if nothing was.
+    """
+    shown = {point: point for point in (plain, *points)}
+    if not below:
+        return shown, None
+
+    is_small = reporting.small_subgroups(below, [point.row_decisions for point in shown])
+    if not is_small.any():
+        # The choosing rows may still have small subgroups.
+        allowed = f"{_SETTING_FIELDS} {_MEASURED_FIELDS}"
+        for point in shown:
+            shown[point] = carry_over(point, allowed, choosing=point.choosing_shown)
+        return shown, None
+
+    remaining, rows = reporting.without(is_small)
+    if not len(rows):
+        raise FairsectError(
+            f"every subgroup's figures rest on fewer than {below:,} reporting rows.",
+            "give more rows, or a lower hide_below.",
+        )
+    for point in shown:
+        figures = remaining.figures(
+            point.row_decisions[rows],
+            point.row_scores[rows],
+            plain=None if point is plain else plain.row_decisions[rows],
+            scores_are_probabilities=point.probabilities is not None,
+        )
+        shown[point] = carry_over(
+            point,
+            _SETTING_FIELDS,
+            **figures,
+            choosing=point.choosing_shown,
+            notes=(),  # A note gives a score on the training rows, which a few people could set.
+            on_frontier=False,
+            same_as=None,
+        )
+    compared = _compare_points(shown[plain], [shown[point] for point in points])
+    shown = {point: compared[measured] for point, measured in shown.items()}
+    return shown, _withheld_summary(reporting.people, is_small, below)
+
+
+def _withheld_summary(people: People, is_small: NDArray[np.bool_], below: int) -> Withheld:
+    """Return the record of which subgroups were withheld, and how many rows they have."""
+    sizes = np.bincount(people.subgroup_of, minlength=len(is_small))
+    keys = tuple(map(people.subgroups.named, np.flatnonzero(is_small).tolist()))
+    # These subgroups are large enough overall, but one of their rates has a small denominator.
+    only_a_rate = np.flatnonzero(is_small & (sizes >= below)).tolist()
+    partly_small = tuple(map(people.subgroups.named, only_a_rate))
+    n_rows = int(sizes[is_small].sum())
+    return Withheld(below, len(keys), n_rows, n_rows / int(sizes.sum()), keys, partly_small)

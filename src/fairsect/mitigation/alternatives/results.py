@@ -1,9 +1,15 @@
-"""The record of a search for a fairer model. The fields of these classes are the keys of its JSON.
+"""The record of a search for a fairer model, and the decisions that are made from it.
 
 The *plain* model is the user's model, trained without regard to fairness. A *candidate* is that
 model at one fairness setting. Each candidate is fitted twice. Its first fit is a `Trial`, measured
 on the *choosing rows* and used to choose. Its final fit is a `Candidate`, measured on the separate
 *reporting rows*, so that the reported figures are not biased by the ranking.
+
+- `Alternatives` is the record. Its fields, and those of the classes within it, are the JSON's keys.
+- `ChoiceRule` chooses one candidate, from its accuracy and its fairness score.
+- `outcome_of` decides what the reporting rows show about that choice, and `why_plain_was_kept`
+  gives the reason if the choice fell on the plain model.
+- The remaining functions select the models, subgroups and metrics that the answer names.
 """
 
 import math
@@ -22,10 +28,6 @@ from fairsect.inference.verdict import Estimate, Verdict, exceeds
 from fairsect.meta.box import Interval
 from fairsect.reporting.findings import adversely_affected
 
-# MERGED from mitigation.alternatives.results:
-# The record of a search for a fairer model. The fields of these classes are the keys of its JSON.
-
-
 # Why a candidate was or was not chosen. A "less accurate" or "less fair" candidate qualified, but
 # lost. A "ruled out" candidate won on the choosing rows, but was vetoed on the reporting rows.
 Standing = Literal[
@@ -42,6 +44,11 @@ Standing = Literal[
     "ruled out: too costly",
 ]
 LEVELS_DOWN: frozenset[Standing] = frozenset({"levels down", "ruled out: levels down"})
+
+# The default accuracy cost is the smaller of an absolute amount and a fraction of the plain model's
+# lead over random selection. The second matters for a rare class, where that lead is small.
+DEFAULT_COST = 0.01
+FRACTION_OF_LEAD = 0.1
 
 
 @dataclass(frozen=True)
@@ -194,25 +201,15 @@ class Alternatives:
         return None
 
 
-# MERGED from mitigation.alternatives.choice:
-# The rule that chooses one candidate, from its accuracy and its fairness score.
-#
-# With a limit on the score, the rule takes the most accurate candidate within the limit. Without a
-# limit, it takes the fairest. In both cases a candidate may cost no more accuracy than is allowed,
-# and may not level down. Candidates are ranked on the choosing rows. The reporting rows can only
-# veto
-# a candidate, in which case the next in rank is chosen.
-
-
-# The default accuracy cost is the smaller of an absolute amount and a fraction of the plain model's
-# lead over random selection. The second matters for a rare class, where that lead is small.
-DEFAULT_COST = 0.01
-FRACTION_OF_LEAD = 0.1
-
-
 @dataclass(frozen=True)
 class ChoiceRule:
-    """A limit on the fairness score and a limit on the loss of accuracy. Either may be None."""
+    """A limit on the fairness score and a limit on the loss of accuracy. Either may be None.
+
+    With a limit on the score, the rule takes the most accurate candidate within that limit. Without
+    one, it takes the fairest. In both cases a candidate may cost no more accuracy than is allowed,
+    and may not level down. Candidates are ranked on the choosing rows. The reporting rows can only
+    veto a candidate, in which case the next in rank is chosen.
+    """
 
     at_most: float | None
     cost_at_most: float | None
@@ -287,17 +284,6 @@ def default_cost(plain: Trial, base_rate: float) -> float:
     random_accuracy = plain.selected * base_rate + (1 - plain.selected) * (1 - base_rate)
     lead = max(plain.accuracy - random_accuracy, 0)
     return float(f"{min(DEFAULT_COST, FRACTION_OF_LEAD * lead):.2g}")
-
-
-# MERGED from mitigation.alternatives.findings:
-# The decisions behind the report of a search. `answer` and `sections` only word and lay them out.
-#
-# `choice` has already chosen a candidate, on the choosing rows. This module decides what the
-# reporting rows show about that choice:
-#
-# - `outcome_of` decides the headline: whether a less discriminatory alternative was found.
-# - `why_plain_was_kept` gives the reason if the choice fell on the plain model.
-# - The other functions select the models, subgroups and metrics that the answer names.
 
 
 class Outcome(Enum):

@@ -40,7 +40,7 @@ from fairsect.mitigation.alternatives.report import Point, Setup, Tradeoff
 from fairsect.mitigation.alternatives.results import LEVELS_DOWN, RowsUsed, Trial, default_cost
 from fairsect.mitigation.base_model import positive_scores, raw_output
 from fairsect.mitigation.estimator import require_attributes
-from fairsect.mitigation.goal import Goal, People, binary_classes, read_share
+from fairsect.mitigation.goal import Goal, People, binary_classes, non_negative, read_share
 from fairsect.options.declarations import PAGE_HIDE_BELOW, ScoreOptions
 from fairsect.sources.row_arrays import check_aligned, check_length, default_positives, take_rows
 
@@ -137,7 +137,13 @@ def tradeoff(
     settings = family.settings(strengths, limits)
     goal = Goal.read(classifier.metric, meta or classifier.meta, classifier.reference)
     share = read_share(classifier.selection_share)
-    at_most, cost_at_most = _read_limits(at_most, cost_at_most)
+    if at_most is not None:
+        at_most = non_negative(at_most, "at_most")
+    if cost_at_most is not None:
+        expected = "from 0 to below 1, such as 0.01 for one point"
+        cost_at_most = checked_number(
+            cost_at_most, lambda cost: 0 <= cost < 1, "cost_at_most", expected
+        )
     options = ScoreOptions.read(
         {
             "confidence": confidence,
@@ -243,20 +249,6 @@ class _Rows:
         return np.asarray(model.predict(self.X) == self.positive)
 
 
-def _read_limits(
-    at_most: float | None, cost_at_most: float | None
-) -> tuple[float | None, float | None]:
-    """Validate the limit on the score, and the limit on the loss of accuracy."""
-    if at_most is not None:
-        at_most = checked_number(at_most, lambda limit: limit >= 0, "at_most", "of 0 or more")
-    if cost_at_most is not None:
-        expected = "from 0 to below 1, such as 0.01 for one point"
-        cost_at_most = checked_number(
-            cost_at_most, lambda cost: 0 <= cost < 1, "cost_at_most", expected
-        )
-    return at_most, cost_at_most
-
-
 def _run_trials(
     family: ModelFamily,
     settings: tuple[Setting, ...] | None,
@@ -340,11 +332,9 @@ def _fit_point(
 
 def _warn_that_none_qualified(result: Tradeoff, setting_name: str) -> None:
     target = f"{result.measured} down to {result.at_most:g} on the held-out rows"
-    if result.cost_at_most is None:
-        message = f"No {setting_name} brought {target}."
-    else:
-        cost = result.cost_at_most
-        message = f"No {setting_name} brought {target}, at a cost of at most {cost:g}."
+    if result.cost_at_most is not None:
+        target += f", at a cost of at most {result.cost_at_most:g}"
+    message = f"No {setting_name} brought {target}."
     if any(point.standing in LEVELS_DOWN for point in result.points):
         message += " Models that get there by making people worse off do not count."
     warnings.warn(message, FairsectWarning, stacklevel=3)

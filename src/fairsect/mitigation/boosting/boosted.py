@@ -19,7 +19,6 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats
 from fairsect._core.text import listing, whole_number
 from fairsect.meta import MetaMetric
-from fairsect.meta.part import checked_number
 from fairsect.mitigation.boosting.library import FittedBooster, Library, LogLoss
 from fairsect.mitigation.boosting.rounds import (
     ANY_SHARE,
@@ -28,9 +27,14 @@ from fairsect.mitigation.boosting.rounds import (
     fit_within_limit,
     large_enough_cells,
 )
-from fairsect.mitigation.estimator import FairClassifier, require_attributes, warn_of_attributes
+from fairsect.mitigation.estimator import (
+    DTYPES,
+    FairClassifier,
+    require_attributes,
+    warn_of_attributes,
+)
 from fairsect.mitigation.fitted import Fairness, Performance, warn_of_excluded, warn_of_misses
-from fairsect.mitigation.goal import Goal, People, cutoff_for_share_range, read_share
+from fairsect.mitigation.goal import Goal, People, cutoff_for_share_range, non_negative, read_share
 from fairsect.mitigation.objective import require_score
 from fairsect.sources.row_arrays import check_aligned, check_length, take_rows
 
@@ -146,7 +150,7 @@ class FairBoostingClassifier(FairClassifier):
         goal = Goal.read(self.metric, self.meta, self.reference)
         share, limit = read_share(self.selection_share), self.at_most
         if limit is not None:
-            limit = checked_number(limit, lambda value: value >= 0, "at_most", "of 0 or more")
+            limit = non_negative(limit, "at_most")
         soft_costs = _read_switch(self.soft_costs, "soft_costs")
         cross_fit = _read_switch(self.cross_fit, "cross_fit")
         check_aligned(sensitive_features, X=X, y=y, sample_weight=sample_weight)
@@ -256,8 +260,9 @@ class FairBoostingClassifier(FairClassifier):
                 )
             features = X
         else:
-            accepted = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-            features = check_array(X, ensure_all_finite="allow-nan", estimator=self, **accepted)
+            features = check_array(
+                X, accept_sparse="csr", dtype=DTYPES, ensure_all_finite="allow-nan", estimator=self
+            )
             if sparse.issparse(features):
                 features = sparse.csr_matrix(features)  # LightGBM rejects sparse arrays.
         validate_data(self, X, skip_check_array=True, **options)

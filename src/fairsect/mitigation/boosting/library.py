@@ -1,14 +1,17 @@
-"""The interface between fair training and a boosting library.
+"""The interface between fair training and a boosting library, and the loss that they minimise.
 
 Fair training computes its own gradients and runs its own loop, so it needs more than the library's
 `fit`. `Library` reads the user's estimator and provides those operations, and `Ensemble` is a
 booster that grows one round at a time. `lightgbm_trees` and `xgboost_trees` implement both.
+`LogLoss` reproduces the libraries' built-in binary objective, with its class weights and its
+initial score, and runs plain Newton boosting on it.
 
 Every setting of the user's estimator is either obeyed or refused. The errors that refuse a setting
 are built here, so that both libraries word them alike.
 
-A *margin* is a booster's raw score. In this interface it is the logit of the second class, in
-sorted order. Margins, gradients, labels and weights are shaped (row,).
+A *margin* is a booster's raw score, which is a logit. For `Library` and `Ensemble` it is the logit
+of the second class in sorted order, and for `LogLoss` the logit of the positive class.
+`LogLoss.sign` converts between them. Margins, gradients, labels and weights are shaped (row,).
 """
 
 from abc import ABC, abstractmethod
@@ -24,12 +27,7 @@ from scipy.special import logit
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Floats, Indices
-from fairsect.meta.part import checked_number
 from fairsect.mitigation.goal import People
-
-# MERGED from mitigation.boosting.library:
-# The interface between fair training and a boosting library.
-
 
 # The multiclass booster that predicts each row's subgroup is too small to memorise rows.
 MEMBERSHIP_ROUNDS = 16
@@ -40,6 +38,9 @@ MEMBERSHIP_LEAF_ROWS = 50
 # Reasons for `unsupported_setting` that apply to both libraries.
 NO_EARLY_STOPPING = "fair training has no validation rows, and takes its rounds from n_estimators"
 NOT_BOOSTED_TREES = "fair training adds trees one round after another"
+
+# Both libraries take gradients in single precision.
+Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,51 +149,6 @@ class Library(ABC):
         """Return an ordinary booster's raw scores."""
 
 
-def positive_setting(value: object, name: str) -> float:
-    """Validate a setting that must be above 0. Both libraries also accept numbers as text."""
-    return checked_number(value, lambda number: number > 0, name, "above 0")
-
-
-def unsupported_objective(objective: object, default: str) -> FairsectError:
-    """Return the error for an estimator whose objective is not the binary log loss."""
-    name = getattr(objective, "__name__", objective)
-    return FairsectError(
-        f"the estimator has an objective of its own, {name!r}, which fair training would replace.",
-        f"leave objective at its default, {default!r}.",
-    )
-
-
-def unsupported_setting(setting: str, reason: str) -> FairsectError:
-    """Return the error for a setting that fair training is known not to obey."""
-    return FairsectError(
-        f"the estimator cannot have {setting}: {reason}.", "leave that setting out."
-    )
-
-
-def unknown_setting(name: str, library: str) -> FairsectError:
-    """Return the error for a setting that is on none of the adapter's lists."""
-    return FairsectError(
-        f"the estimator cannot have {name}: it is not among the settings of {library} that fair "
-        "training is known to obey.",
-        "check its spelling, or leave it out.",
-    )
-
-
-# MERGED from mitigation.boosting.loss:
-# The weighted log loss that the user's estimator would minimise, and plain boosting on it.
-#
-# Fair training supplies its own gradients to LightGBM or XGBoost, so it must reproduce their
-# built-in
-# binary objective, with its class weights and its initial score.
-#
-# A *margin* is a booster's raw score, which is a logit. In this module margins are logits of the
-# positive class. The libraries use logits of the second class, and `LogLoss.sign` converts.
-
-
-# Both libraries take gradients in single precision.
-Singles = NDArray[np.float32]
-
-
 @dataclass(frozen=True, eq=False)
 class LogLoss:
     """The weighted mean of log(1 + exp(m)) − t·m, for margins m and targets t shaped (row,).
@@ -299,3 +255,28 @@ def sigmoid(logits: Floats) -> Singles:
     """Return the sigmoid in single precision. SciPy's would take as long as growing the trees."""
     probabilities: Singles = 0.5 + 0.5 * np.tanh(0.5 * logits.astype(np.float32))
     return probabilities
+
+
+def unsupported_objective(objective: object, default: str) -> FairsectError:
+    """Return the error for an estimator whose objective is not the binary log loss."""
+    name = getattr(objective, "__name__", objective)
+    return FairsectError(
+        f"the estimator has an objective of its own, {name!r}, which fair training would replace.",
+        f"leave objective at its default, {default!r}.",
+    )
+
+
+def unsupported_setting(setting: str, reason: str) -> FairsectError:
+    """Return the error for a setting that fair training is known not to obey."""
+    return FairsectError(
+        f"the estimator cannot have {setting}: {reason}.", "leave that setting out."
+    )
+
+
+def unknown_setting(name: str, library: str) -> FairsectError:
+    """Return the error for a setting that is on none of the adapter's lists."""
+    return FairsectError(
+        f"the estimator cannot have {name}: it is not among the settings of {library} that fair "
+        "training is known to obey.",
+        "check its spelling, or leave it out.",
+    )

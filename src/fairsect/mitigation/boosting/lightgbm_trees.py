@@ -1,8 +1,11 @@
 """The adapter that lets fair training drive LightGBM.
 
-`LightGBM` applies the settings that `lightgbm_settings.py` reads. `LightGBMEnsemble` grows a
-booster from custom gradients, and `DartEnsemble` does so with dropout.
-`library.py` documents their methods.
+`LightGBM` applies an `LGBMClassifier`'s settings. `LightGBMEnsemble` grows a booster from custom
+gradients, and `DartEnsemble` does so with dropout. `library.py` documents their methods.
+
+`_read_settings` reads the settings as LightGBM itself would, with their many aliases and values
+written as text. The tables of settings are an allowlist: a setting that is not listed is refused,
+because fair training might silently ignore it.
 
 Two features of LightGBM shape the code. A model has no intercept, so the initial margin and the
 cut-off are added to every leaf of the first tree. And a model trained on custom gradients has no
@@ -32,19 +35,11 @@ from fairsect.mitigation.boosting.library import (
     Ensemble,
     FittedBooster,
     Library,
-    positive_setting,
     unknown_setting,
     unsupported_objective,
     unsupported_setting,
 )
-
-# MERGED from mitigation.boosting.lightgbm_settings:
-# Read an `LGBMClassifier`'s settings as LightGBM itself would, and refuse unsupported ones.
-#
-# LightGBM accepts many aliases for one setting, and values written as text. This module resolves
-# both. The tables below are an allow-list: a setting that is not listed is refused, because fair
-# training might silently ignore it.
-
+from fairsect.mitigation.goal import above_zero
 
 # Each entry is a setting's main name and then its aliases.
 # These act through the objective or the training loop, so fair training applies them itself.
@@ -134,120 +129,6 @@ MAIN_NAMES = {
 }
 
 
-def read_settings(estimator: Any) -> dict[str, Any]:
-    """Return the settings that would take effect, under their main names.
-
-    Raises:
-        FairsectError: A setting is unknown, or an alias would silently override its value.
-    """
-    defaults = lightgbm.LGBMClassifier().get_params()
-    params = {name: value for name, value in estimator.get_params().items() if value is not None}
-    settings: dict[str, Any] = {}
-    winning_alias: dict[str, str] = {}
-    for name in sorted(params, key=_precedence):
-        main, value = MAIN_NAMES.get(name), params[name]
-        if main is None:
-            is_default = name in defaults and str(value) == str(defaults[name])
-            if not is_default and name not in OBSOLETE:
-                raise unknown_setting(name, "LightGBM")
-        elif main not in settings:
-            settings[main], winning_alias[main] = value, name
-        elif name not in defaults and str(value) != str(settings[main]) and _affects_model(main):
-            raise FairsectError(
-                f"the estimator has {name}={value!r}, which LightGBM ignores in favour of "
-                f"{winning_alias[main]}={settings[main]!r}.",
-                f"leave {name} out, and give the value that you want as {winning_alias[main]}.",
-            )
-    _check_settings(settings)
-    return settings
-
-
-def is_on(settings: dict[str, Any], name: str, *, default: bool = False) -> bool:
-    """Read a Boolean setting as LightGBM does, by its text, so that the string 'false' is false."""
-    text = str(settings.get(name, default)).lower()
-    if text not in ("true", "+", "false", "-"):
-        raise unsupported_setting(f"{name}={settings[name]!r}", "LightGBM takes only true or false")
-    return text in ("true", "+")
-
-
-def boosting_type(params: dict[str, Any]) -> str:
-    """Return the kind of boosting, such as "gbdt" or "dart"."""
-    return str(params.get("boosting", "gbdt")).lower()
-
-
-def read_categorical(columns: Any) -> Any:
-    """Parse `categorical_feature` into either "auto" or a list of column positions or names."""
-    if not isinstance(columns, str):
-        return np.atleast_1d(np.array(columns, object)).tolist()
-    if columns == "auto":
-        return columns
-    names = columns.removeprefix("name:").split(",")
-    return [int(name) if name.strip().isdigit() else name for name in names if name]
-
-
-def read_seed(seed: Any) -> Any:
-    """Return the seed. From a generator, draw it as LightGBM would, but on a copy."""
-    if isinstance(seed, np.random.RandomState):
-        return copy.deepcopy(seed).randint(np.iinfo(np.int32).max)
-    if isinstance(seed, np.random.Generator):
-        return int(copy.deepcopy(seed).integers(np.iinfo(np.int32).max))
-    return seed
-
-
-def read_threads(n_jobs: Any) -> int:
-    """Convert `n_jobs` to `num_threads`. As in joblib, −2 means all the cores but one.
-
-    0 and −1 are passed on, because LightGBM takes both to mean all the cores.
-    """
-    threads = int(n_jobs)
-    return max((os.cpu_count() or 1) + 1 + threads, 1) if threads < -1 else threads
-
-
-def _check_settings(params: dict[str, Any]) -> None:
-    """Raise an error for a known setting whose value fair training cannot obey."""
-
-    def number(name: str, default: float) -> float:
-        return checked_number(params.get(name, default), math.isfinite, name, "that is finite")
-
-    if (objective := params.get("objective", "binary")) != "binary":
-        raise unsupported_objective(objective, "binary")
-    if number("num_class", 1) != 1:
-        raise unsupported_setting(
-            f"num_class={params['num_class']}", "a binary booster has one output"
-        )
-    if boosting_type(params) in ("rf", "random_forest"):
-        raise unsupported_setting("boosting_type='rf'", library.NOT_BOOSTED_TREES)
-    if number("early_stopping_round", 0) > 0:
-        raise unsupported_setting("early stopping", library.NO_EARLY_STOPPING)
-    for name in ("pos_bagging_fraction", "neg_bagging_fraction"):
-        if number(name, 1) != 1:
-            raise unsupported_setting(
-                name, "LightGBM samples by class only under its own objective, not a fair one"
-            )
-    has_intercept = is_on(params, "boost_from_average", default=True)
-    if boosting_type(params) == "dart" and is_on(params, "linear_tree") and has_intercept:
-        raise unsupported_setting(
-            "linear_tree with dart", "fair training cannot add the intercept to a linear tree"
-        )
-
-
-def _precedence(name: str) -> tuple[bool, bool, int, str]:
-    """Return a sort key that puts first the alias that LightGBM would obey.
-
-    The main name wins, and then the shortest alias. The constructor's `objective` and
-    `n_estimators` are the exceptions: any other alias overrides them.
-    """
-    return name in ("objective", "n_estimators"), name != MAIN_NAMES.get(name), len(name), name
-
-
-def _affects_model(main: str) -> bool:
-    return all(names.split()[0] != main for names in RUNTIME_SETTINGS)
-
-
-# MERGED from mitigation.boosting.lightgbm_trees:
-# The adapter that lets fair training drive LightGBM.
-
-
 class LightGBM(Library):
     """LightGBM, configured with the settings of an `LGBMClassifier`."""
 
@@ -256,32 +137,30 @@ class LightGBM(Library):
 
     def __init__(self, estimator: Any) -> None:
         self._estimator = estimator
-        params = read_settings(estimator)
+        params = _read_settings(estimator)
         self.rounds = whole_number(params.pop("num_iterations", None), "n_estimators", least=1)
-        self.learning_rate = positive_setting(params.pop("learning_rate", 0.1), "learning_rate")
-        self.drops_trees = boosting_type(params) == "dart"
+        self.learning_rate = above_zero(params.pop("learning_rate", 0.1), "learning_rate")
+        self.drops_trees = _boosting_type(params) == "dart"
         self._class_weight = params.pop("class_weight", None)
-        self._is_unbalanced = is_on(params, "is_unbalance")
-        self._scale_pos_weight = positive_setting(
-            params.get("scale_pos_weight", 1), "scale_pos_weight"
-        )
+        self._is_unbalanced = _is_on(params, "is_unbalance")
+        self._scale_pos_weight = above_zero(params.get("scale_pos_weight", 1), "scale_pos_weight")
         if self._is_unbalanced and self._scale_pos_weight != 1:
             raise unsupported_setting(
                 "scale_pos_weight with is_unbalance", "LightGBM takes only one"
             )
         # A logit is this many times LightGBM's raw score.
-        self._sigmoid = positive_setting(params.get("sigmoid", 1), "sigmoid")
-        self._starts_at_average = is_on(params, "boost_from_average", default=True)
-        self._categorical = read_categorical(params.pop("categorical_feature", "auto"))
+        self._sigmoid = above_zero(params.get("sigmoid", 1), "sigmoid")
+        self._starts_at_average = _is_on(params, "boost_from_average", default=True)
+        self._categorical = _read_categorical(params.pop("categorical_feature", "auto"))
         self._monotone = params.get("monotone_constraints", ())
         params.pop("importance_type", None)
         if "seed" in params:
-            params["seed"] = read_seed(params["seed"])
+            params["seed"] = _read_seed(params["seed"])
         # By default LightGBM times two histogram layouts and keeps the faster, which is not
         # reproducible. `_machine` holds the settings that make every fit quiet and repeatable.
-        layout = {} if is_on(params, "force_col_wise") else {"force_row_wise": True}
+        layout = {} if _is_on(params, "force_col_wise") else {"force_row_wise": True}
         self._machine = {"verbosity": -1, "deterministic": True, "metric": "None", **layout}
-        threads = {"num_threads": read_threads(params.get("num_threads", 0))}
+        threads = {"num_threads": _read_threads(params.get("num_threads", 0))}
         self._machine |= threads
         self._params = self._machine | params | threads | {"objective": "none", "metric": "None"}
 
@@ -475,6 +354,116 @@ class DartEnsemble(LightGBMEnsemble):
         threads = self._booster.params["num_threads"]
         scores = self._booster.predict(self._X, raw_score=True, num_threads=threads)
         return self._sigmoid * np.asarray(scores, np.float64)
+
+
+def _read_settings(estimator: Any) -> dict[str, Any]:
+    """Return the settings that would take effect, under their main names.
+
+    Raises:
+        FairsectError: A setting is unknown, or an alias would silently override its value.
+    """
+    defaults = lightgbm.LGBMClassifier().get_params()
+    params = {name: value for name, value in estimator.get_params().items() if value is not None}
+    settings: dict[str, Any] = {}
+    winning_alias: dict[str, str] = {}
+    for name in sorted(params, key=_precedence):
+        main, value = MAIN_NAMES.get(name), params[name]
+        if main is None:
+            is_default = name in defaults and str(value) == str(defaults[name])
+            if not is_default and name not in OBSOLETE:
+                raise unknown_setting(name, "LightGBM")
+        elif main not in settings:
+            settings[main], winning_alias[main] = value, name
+        elif name not in defaults and str(value) != str(settings[main]) and _affects_model(main):
+            raise FairsectError(
+                f"the estimator has {name}={value!r}, which LightGBM ignores in favour of "
+                f"{winning_alias[main]}={settings[main]!r}.",
+                f"leave {name} out, and give the value that you want as {winning_alias[main]}.",
+            )
+    _check_settings(settings)
+    return settings
+
+
+def _is_on(settings: dict[str, Any], name: str, *, default: bool = False) -> bool:
+    """Read a Boolean setting as LightGBM does, by its text, so that the string 'false' is false."""
+    text = str(settings.get(name, default)).lower()
+    if text not in ("true", "+", "false", "-"):
+        raise unsupported_setting(f"{name}={settings[name]!r}", "LightGBM takes only true or false")
+    return text in ("true", "+")
+
+
+def _boosting_type(params: dict[str, Any]) -> str:
+    """Return the kind of boosting, such as "gbdt" or "dart"."""
+    return str(params.get("boosting", "gbdt")).lower()
+
+
+def _read_categorical(columns: Any) -> Any:
+    """Parse `categorical_feature` into either "auto" or a list of column positions or names."""
+    if not isinstance(columns, str):
+        return np.atleast_1d(np.array(columns, object)).tolist()
+    if columns == "auto":
+        return columns
+    names = columns.removeprefix("name:").split(",")
+    return [int(name) if name.strip().isdigit() else name for name in names if name]
+
+
+def _read_seed(seed: Any) -> Any:
+    """Return the seed. From a generator, draw it as LightGBM would, but on a copy."""
+    if isinstance(seed, np.random.RandomState):
+        return copy.deepcopy(seed).randint(np.iinfo(np.int32).max)
+    if isinstance(seed, np.random.Generator):
+        return int(copy.deepcopy(seed).integers(np.iinfo(np.int32).max))
+    return seed
+
+
+def _read_threads(n_jobs: Any) -> int:
+    """Convert `n_jobs` to `num_threads`. As in joblib, −2 means all the cores but one.
+
+    0 and −1 are passed on, because LightGBM takes both to mean all the cores.
+    """
+    threads = int(n_jobs)
+    return max((os.cpu_count() or 1) + 1 + threads, 1) if threads < -1 else threads
+
+
+def _check_settings(params: dict[str, Any]) -> None:
+    """Raise an error for a known setting whose value fair training cannot obey."""
+
+    def number(name: str, default: float) -> float:
+        return checked_number(params.get(name, default), math.isfinite, name, "that is finite")
+
+    if (objective := params.get("objective", "binary")) != "binary":
+        raise unsupported_objective(objective, "binary")
+    if number("num_class", 1) != 1:
+        raise unsupported_setting(
+            f"num_class={params['num_class']}", "a binary booster has one output"
+        )
+    if _boosting_type(params) in ("rf", "random_forest"):
+        raise unsupported_setting("boosting_type='rf'", library.NOT_BOOSTED_TREES)
+    if number("early_stopping_round", 0) > 0:
+        raise unsupported_setting("early stopping", library.NO_EARLY_STOPPING)
+    for name in ("pos_bagging_fraction", "neg_bagging_fraction"):
+        if number(name, 1) != 1:
+            raise unsupported_setting(
+                name, "LightGBM samples by class only under its own objective, not a fair one"
+            )
+    has_intercept = _is_on(params, "boost_from_average", default=True)
+    if _boosting_type(params) == "dart" and _is_on(params, "linear_tree") and has_intercept:
+        raise unsupported_setting(
+            "linear_tree with dart", "fair training cannot add the intercept to a linear tree"
+        )
+
+
+def _precedence(name: str) -> tuple[bool, bool, int, str]:
+    """Return a sort key that puts first the alias that LightGBM would obey.
+
+    The main name wins, and then the shortest alias. The constructor's `objective` and
+    `n_estimators` are the exceptions: any other alias overrides them.
+    """
+    return name in ("objective", "n_estimators"), name != MAIN_NAMES.get(name), len(name), name
+
+
+def _affects_model(main: str) -> bool:
+    return all(names.split()[0] != main for names in RUNTIME_SETTINGS)
 
 
 def _column_names(named_or_numbered: Iterable[Any], columns: Iterable[Any]) -> set[Any]:

@@ -1,11 +1,17 @@
 """The training loop of fair boosting: Newton boosting on the log loss plus costs of selection.
 
-Each round does four things:
+`fit_within_limit` is the entry point. It first estimates how the plain model would behave on new
+rows (`_estimate_plain_model`). Then each round does four things:
 
 1. It adds each row's cost of being selected to the gradient of the log loss.
 2. It grows trees on that gradient.
 3. It moves the cut-off, if necessary, to hold the share selected.
-4. It scores the resulting decisions, and updates the costs (see `costs.py`).
+4. It scores the resulting decisions, and updates the costs.
+
+`Costs` keeps one cost for each *cell*, which is one subgroup and one label. The costs play the part
+of Lagrange multipliers, and their update is a heuristic akin to dual ascent. Their unit is the
+logit: a cost of 1 has about the effect of raising that cell's cut-off by 1. `Membership` optionally
+spreads the cells' costs over the rows by predicted subgroup.
 
 A hard decision has no gradient, so a row counts as selected by s = sigmoid(k·(margin − cut-off)),
 where k is the sharpness. A cost's gradient is proportional to s·(1 − s). It therefore moves the
@@ -41,17 +47,6 @@ from fairsect.mitigation.measuring import measure_evidence, subgroup_rates
 from fairsect.mitigation.penalty import Penalty
 from fairsect.table.statistics import WEIGHT
 
-# MERGED from mitigation.boosting.costs:
-# The costs of selection that push a booster's decisions toward the fairness limit.
-#
-# A *cell* is one subgroup and one label, and each cell has a cost of selecting one of its
-# people. The
-# unit is the logit: a cost of 1 has about the effect of raising that cell's cut-off by 1.
-#
-# `Costs` updates the costs after every round, by a heuristic akin to dual ascent on Lagrange
-# multipliers. `Membership` optionally spreads the cells' costs over the rows by predicted subgroup.
-
-
 # The multiplier is the mean absolute cost, among the people at the cut-off, that the costs would
 # approach if the limit were never met. It changes by MULTIPLIER_GROWTH × the step size per round.
 MIN_MULTIPLIER = 4.0
@@ -65,6 +60,55 @@ MAX_STEP_SIZE = 0.25
 # By default, soft costs are used only up to this many subgroups, and this many rows × subgroups.
 MAX_MEMBERSHIP_SUBGROUPS = 200
 MAX_MEMBERSHIP_ENTRIES = 40_000_000
+
+# The number of folds in cross-fitting.
+N_FOLDS = 4
+# The out-of-fold loss is evaluated at this many rounds, spaced geometrically.
+N_CHECKPOINTS = 12
+# Cross-fitting needs MIN_CLASS_ROWS rows in each class. With plenty, a pilot fit decides.
+MIN_CLASS_ROWS = 20
+PLENTY_OF_CLASS_ROWS = 5000
+
+# The *length* of a fit is its learning rate × its rounds. The pilot covers the full fit's length,
+# up to PILOT_MAX_LENGTH, at PILOT_SPEEDUP times the learning rate, up to PILOT_MAX_RATE.
+PILOT_SPEEDUP = 5
+PILOT_MAX_RATE = 0.5
+PILOT_MAX_LENGTH = 8.0
+# Bounds the pilot's Newton steps, which would diverge on a rare class at so high a learning rate.
+PILOT_MAX_STEP = 4.0
+# The trees count as memorising if the training loss is below this fraction of the held-out loss.
+MEMORISED_LOSS_RATIO = 0.7
+
+# The sharpness k. A lower value gives more accurate decisions. A higher value disturbs the ranking
+# less, which matters more to a user who selects a fixed share.
+SHARPNESS = 1.5
+SHARPNESS_AT_FIXED_SHARE = 2.0
+# If the margins' standard deviation is below this, k is raised in proportion, up to five times.
+# Otherwise every row would count as near the cut-off.
+TYPICAL_MARGIN_DEVIATION = 1.5
+# This fraction of the size of a cost's gradient is added to the Hessian, to damp the Newton step.
+DAMPING = 0.15
+# Rounds that miss the limit are ranked by error rate + DISTANCE_WEIGHT × distance from the limit.
+DISTANCE_WEIGHT = 3.0
+
+ANY_SHARE = (0.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class BoostingResult:
+    """A trained booster, before its cut-off is built in.
+
+    Attributes:
+        fitted: The booster, with its margins as logits of the positive class.
+        share_range: The lowest and highest shares that the cut-off may select.
+        plain_share: The plain model's estimated share, if that is the share that was held.
+        cross_fitted: Whether the trees learned out-of-fold predictions in place of the labels.
+    """
+
+    fitted: FittedBooster
+    share_range: tuple[float, float]
+    plain_share: float | None = None
+    cross_fitted: bool = False
 
 
 class Costs:
@@ -182,20 +226,6 @@ class Costs:
         return np.zeros_like(gradient)
 
 
-def large_enough_cells(goal: Goal, people: People, min_size: int) -> NDArray[np.bool_]:
-    """Return which cells count toward the limit, shaped (subgroup, label).
-
-    A cell does not count if it is part of a rate whose denominator has under `min_size` rows.
-    """
-    row_counts = people.by_cell((people.weights > 0).astype(float))
-    is_large = np.ones(row_counts.shape, bool)
-    for metric in goal.metrics:
-        labels = denominator_labels(metric)
-        is_small = row_counts[:, labels].sum(axis=1) < min_size
-        is_large[np.ix_(is_small, labels)] = False
-    return is_large
-
-
 @dataclass(frozen=True, eq=False)
 class Membership:
     """The probability that each row is in each cell, given its features. Used for soft costs.
@@ -259,203 +289,6 @@ class Membership:
         return self.probabilities @ cell_costs.ravel()[self.cells].astype(np.float32)
 
 
-# MERGED from mitigation.boosting.cross_fitting:
-# A preliminary fit that estimates how the plain booster would behave on new rows.
-#
-# Trees that memorise their training labels treat those rows unlike new ones: every true positive
-# rate
-# is 1, and the share selected equals the base rate. A limit or a share that holds on such rows says
-# nothing about new people.
-#
-# The remedy is *cross-fitting*. The plain model is fitted by K-fold cross-validation, and the fair
-# model then learns each row's calibrated out-of-fold probability in place of its label, as in model
-# distillation. That probability does not depend on the row's own label, so it cannot be memorised.
-#
-# Cross-fitting takes K extra fits. With plenty of rows, a short *pilot* fit first tests whether the
-# trees overfit enough to need it.
-
-
-N_FOLDS = 4
-# The out-of-fold loss is evaluated at this many rounds, spaced geometrically.
-N_CHECKPOINTS = 12
-# Cross-fitting needs MIN_CLASS_ROWS rows in each class. With plenty, a pilot fit decides.
-MIN_CLASS_ROWS = 20
-PLENTY_OF_CLASS_ROWS = 5000
-
-# The *length* of a fit is its learning rate × its rounds. The pilot covers the full fit's length,
-# up to PILOT_MAX_LENGTH, at PILOT_SPEEDUP times the learning rate, up to PILOT_MAX_RATE.
-PILOT_SPEEDUP = 5
-PILOT_MAX_RATE = 0.5
-PILOT_MAX_LENGTH = 8.0
-# Bounds the pilot's Newton steps, which would diverge on a rare class at so high a learning rate.
-PILOT_MAX_STEP = 4.0
-# The trees count as memorising if the training loss is below this fraction of the held-out loss.
-MEMORISED_LOSS_RATIO = 0.7
-
-
-@dataclass(frozen=True, eq=False)
-class PlainEstimate:
-    """What the preliminary fit found.
-
-    Attributes:
-        share: The share that the plain model selects.
-        margin_deviation: The weighted standard deviation of the plain model's margins.
-        loss: The loss for the fair model to minimise. Cross-fitting replaces its targets.
-        out_of_fold_decisions: The plain model's decisions, shaped (row,), if it was cross-fitted.
-    """
-
-    share: float
-    margin_deviation: float
-    loss: LogLoss
-    out_of_fold_decisions: NDArray[np.bool_] | None = None
-
-
-def estimate_plain_model(loss: LogLoss, people: People, cross_fit: bool | None) -> PlainEstimate:
-    """Estimate the plain model by cross-fitting, or else by a pilot fit.
-
-    If `cross_fit` is None, it is used when a class has few rows or the pilot shows memorisation.
-    """
-    if cross_fit is False or _rarer_class_rows(people) < MIN_CLASS_ROWS:
-        margins, _ = _pilot_fit(loss)
-    else:
-        folds = _stratified_folds(people)
-        if cross_fit or not has_plenty_of_rows(people):
-            return _cross_fit(loss, people, folds)
-        training, held_out = loss.restricted_to(folds > 0), loss.restricted_to(folds == 0)
-        margins, fraction_fitted = _pilot_fit(training)
-        # The full fit overfits more than a pilot that stops early. The power is a rule of thumb.
-        loss_ratio = (training(margins) / held_out(margins)) ** (1 / math.sqrt(fraction_fitted))
-        if loss_ratio < MEMORISED_LOSS_RATIO:
-            return _cross_fit(loss, people, folds)
-    share = share_above_zero(margins, people.weights)
-    return PlainEstimate(share, _standard_deviation(margins, people), loss)
-
-
-def has_plenty_of_rows(people: People) -> bool:
-    """Return whether both classes are large enough that memorisation is not the default worry."""
-    return _rarer_class_rows(people) >= PLENTY_OF_CLASS_ROWS
-
-
-def _rarer_class_rows(people: People) -> int:
-    return int(np.bincount(people.positive[people.weights > 0], minlength=2).min())
-
-
-def _stratified_folds(people: People) -> Indices:
-    """Assign each row a fold, stratified by subgroup, label and whether the row has any weight."""
-    n_rows = len(people.weights)
-    shuffled = np.random.default_rng(0).permutation(n_rows)
-    strata = people.subgroup_of + len(people.subgroups) * (
-        people.positive + 2 * (people.weights > 0)
-    )
-    folds = np.empty(n_rows, np.intp)
-    folds[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(n_rows) % N_FOLDS
-    return folds
-
-
-def _pilot_fit(loss: LogLoss) -> tuple[Floats, float]:
-    """Return a quick fit's margins, and the fraction of the full fit's length that it covered."""
-    library = loss.library
-    full_length = library.learning_rate * library.rounds
-    if library.drops_trees:
-        # DART shrinks its trees in every round, so fewer and longer rounds give a different model.
-        length, rounds = full_length, library.rounds
-    else:
-        length = min(full_length, PILOT_MAX_LENGTH)
-        faster_rate = min(PILOT_SPEEDUP * library.learning_rate, PILOT_MAX_RATE)
-        rounds = math.ceil(round(length / max(library.learning_rate, faster_rate), 6))
-    bounded = replace(loss, max_step=PILOT_MAX_STEP)
-    margins_by_round = bounded.boost(bounded.start(length / rounds), rounds)
-    final_margins = deque(margins_by_round, maxlen=1).pop()
-    return final_margins, length / full_length
-
-
-def _cross_fit(loss: LogLoss, people: People, folds: Indices) -> PlainEstimate:
-    """Boost one model per fold in step, and make their out-of-fold predictions the new targets.
-
-    The targets come from the checkpoint with the lowest calibrated loss. The share and the
-    decisions come from the last round, because the plain model runs all its rounds.
-    """
-    fold_losses = [loss.restricted_to(folds != fold) for fold in range(N_FOLDS)]
-    fits = [fold_loss.boost(fold_loss.start()) for fold_loss in fold_losses]
-    checkpoints = set(np.geomspace(1, loss.library.rounds, N_CHECKPOINTS).round().tolist())
-    lowest_loss = math.inf
-    for round_number, margins_by_fold in enumerate(zip(*fits, strict=True), start=1):
-        if round_number in checkpoints:
-            out_of_fold = np.choose(folds, margins_by_fold)
-            calibrated = _platt_scale(out_of_fold, loss)
-            calibrated_loss = loss(calibrated)
-            if calibrated_loss < lowest_loss:
-                lowest_loss, best_margins = calibrated_loss, calibrated
-
-    targets = sigmoid(best_margins)
-    # A row's own class weight would reveal its label, so it gets the expected class weight.
-    weights = (people.weights * loss.mean_class_weight(targets)).astype(np.float32)
-    return PlainEstimate(
-        share=share_above_zero(out_of_fold, people.weights),
-        margin_deviation=_standard_deviation(best_margins, people),
-        loss=replace(loss, targets=targets, weights=weights),
-        out_of_fold_decisions=out_of_fold > 0,
-    )
-
-
-def _platt_scale(margins: Floats, loss: LogLoss) -> Floats:
-    """Calibrate margins by Platt scaling: a logistic regression of the labels on the margins.
-
-    Early rounds are underconfident and late rounds overconfident, so their losses are comparable
-    only after calibration.
-    """
-    # Large weights make the L2 penalty negligible. The parameter that would turn the penalty off
-    # differs between versions of scikit-learn.
-    weights = 100 * loss.weights / loss.weights.mean()
-    regression = LogisticRegression().fit(margins[:, None], loss.targets, weights)
-    slope, intercept = regression.coef_.item(), regression.intercept_.item()
-    if slope > 0:
-        calibrated: Floats = slope * margins + intercept
-        return calibrated
-    # If the features carry no signal, out-of-fold margins correlate negatively with the labels.
-    return np.full(len(margins), loss.constant_margin)
-
-
-def _standard_deviation(margins: Floats, people: People) -> float:
-    return math.sqrt(people.shares @ (margins - people.shares @ margins) ** 2)
-
-
-# MERGED from mitigation.boosting.rounds:
-# The training loop of fair boosting: Newton boosting on the log loss plus costs of selection.
-
-
-# The sharpness k. A lower value gives more accurate decisions. A higher value disturbs the ranking
-# less, which matters more to a user who selects a fixed share.
-SHARPNESS = 1.5
-SHARPNESS_AT_FIXED_SHARE = 2.0
-# If the margins' standard deviation is below this, k is raised in proportion, up to five times.
-# Otherwise every row would count as near the cut-off.
-TYPICAL_MARGIN_DEVIATION = 1.5
-# This fraction of the size of a cost's gradient is added to the Hessian, to damp the Newton step.
-DAMPING = 0.15
-# Rounds that miss the limit are ranked by error rate + DISTANCE_WEIGHT × distance from the limit.
-DISTANCE_WEIGHT = 3.0
-
-ANY_SHARE = (0.0, 1.0)
-
-
-@dataclass(frozen=True, eq=False)
-class BoostingResult:
-    """A trained booster, before its cut-off is built in.
-
-    Attributes:
-        fitted: The booster, with its margins as logits of the positive class.
-        share_range: The lowest and highest shares that the cut-off may select.
-        plain_share: The plain model's estimated share, if that is the share that was held.
-        cross_fitted: Whether the trees learned out-of-fold predictions in place of the labels.
-    """
-
-    fitted: FittedBooster
-    share_range: tuple[float, float]
-    plain_share: float | None = None
-    cross_fitted: bool = False
-
-
 def fit_within_limit(
     loss: LogLoss,
     costs: Costs,
@@ -478,7 +311,7 @@ def fit_within_limit(
         cross_fit: Whether to cross-fit, or None to decide from the data.
     """
     goal, people = costs.goal, costs.people
-    plain = estimate_plain_model(loss, people, cross_fit)
+    plain = _estimate_plain_model(loss, people, cross_fit)
     out_of_fold = plain.out_of_fold_decisions
     cross_fitted = out_of_fold is not None
     if share is None and out_of_fold is not None and costs.meets_limit(out_of_fold):
@@ -489,7 +322,7 @@ def fit_within_limit(
     if soft_costs is None:
         # Trees cannot memorise a large subgroup, and a size-weighted score hardly counts the rest.
         hard_costs_suffice = (
-            goal.meta.counts_by_size and has_plenty_of_rows(people) and not cross_fitted
+            goal.meta.counts_by_size and _has_plenty_of_rows(people) and not cross_fitted
         )
         soft_costs = Membership.is_affordable(people) and not hard_costs_suffice
     membership = Membership.learn(plain.loss, X, people, goal) if soft_costs else None
@@ -569,3 +402,153 @@ def _row_costs(
     if membership is not None:
         return membership.expected_costs(cell_costs)
     return cell_costs.astype(np.float32).take(costs.people.cell_of)
+
+
+def large_enough_cells(goal: Goal, people: People, min_size: int) -> NDArray[np.bool_]:
+    """Return which cells count toward the limit, shaped (subgroup, label).
+
+    A cell does not count if it is part of a rate whose denominator has under `min_size` rows.
+    """
+    row_counts = people.by_cell((people.weights > 0).astype(float))
+    is_large = np.ones(row_counts.shape, bool)
+    for metric in goal.metrics:
+        labels = denominator_labels(metric)
+        is_small = row_counts[:, labels].sum(axis=1) < min_size
+        is_large[np.ix_(is_small, labels)] = False
+    return is_large
+
+
+@dataclass(frozen=True, eq=False)
+class PlainEstimate:
+    """What the preliminary fit found.
+
+    Attributes:
+        share: The share that the plain model selects.
+        margin_deviation: The weighted standard deviation of the plain model's margins.
+        loss: The loss for the fair model to minimise. Cross-fitting replaces its targets.
+        out_of_fold_decisions: The plain model's decisions, shaped (row,), if it was cross-fitted.
+    """
+
+    share: float
+    margin_deviation: float
+    loss: LogLoss
+    out_of_fold_decisions: NDArray[np.bool_] | None = None
+
+
+def _estimate_plain_model(loss: LogLoss, people: People, cross_fit: bool | None) -> PlainEstimate:
+    """Estimate the plain model by cross-fitting, or else by a pilot fit.
+
+    Trees that memorise their training labels treat those rows unlike new ones: every true positive
+    rate is 1, and the share selected equals the base rate. A limit or a share that holds on such
+    rows says nothing about new people.
+
+    The remedy is *cross-fitting*. The plain model is fitted by K-fold cross-validation, and the
+    fair model then learns each row's calibrated out-of-fold probability in place of its label, as
+    in model distillation. That probability comes from trees that never saw the row's label.
+
+    Cross-fitting takes K extra fits. So if `cross_fit` is None, it is used only when a class has
+    few rows, or when a short *pilot* fit shows that the trees overfit.
+    """
+    if cross_fit is False or _rarer_class_rows(people) < MIN_CLASS_ROWS:
+        margins, _ = _pilot_fit(loss)
+    else:
+        folds = _stratified_folds(people)
+        if cross_fit or not _has_plenty_of_rows(people):
+            return _cross_fit(loss, people, folds)
+        training, held_out = loss.restricted_to(folds > 0), loss.restricted_to(folds == 0)
+        margins, fraction_fitted = _pilot_fit(training)
+        # The full fit overfits more than a pilot that stops early. The power is a rule of thumb.
+        loss_ratio = (training(margins) / held_out(margins)) ** (1 / math.sqrt(fraction_fitted))
+        if loss_ratio < MEMORISED_LOSS_RATIO:
+            return _cross_fit(loss, people, folds)
+    share = share_above_zero(margins, people.weights)
+    return PlainEstimate(share, _standard_deviation(margins, people), loss)
+
+
+def _has_plenty_of_rows(people: People) -> bool:
+    """Return whether both classes are large enough that memorisation is not the default worry."""
+    return _rarer_class_rows(people) >= PLENTY_OF_CLASS_ROWS
+
+
+def _rarer_class_rows(people: People) -> int:
+    return int(np.bincount(people.positive[people.weights > 0], minlength=2).min())
+
+
+def _stratified_folds(people: People) -> Indices:
+    """Assign each row a fold, stratified by subgroup, label and whether the row has any weight."""
+    n_rows = len(people.weights)
+    shuffled = np.random.default_rng(0).permutation(n_rows)
+    strata = people.subgroup_of + len(people.subgroups) * (
+        people.positive + 2 * (people.weights > 0)
+    )
+    folds = np.empty(n_rows, np.intp)
+    folds[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(n_rows) % N_FOLDS
+    return folds
+
+
+def _pilot_fit(loss: LogLoss) -> tuple[Floats, float]:
+    """Return a quick fit's margins, and the fraction of the full fit's length that it covered."""
+    library = loss.library
+    full_length = library.learning_rate * library.rounds
+    if library.drops_trees:
+        # DART shrinks its trees in every round, so fewer and longer rounds give a different model.
+        length, rounds = full_length, library.rounds
+    else:
+        length = min(full_length, PILOT_MAX_LENGTH)
+        faster_rate = min(PILOT_SPEEDUP * library.learning_rate, PILOT_MAX_RATE)
+        rounds = math.ceil(round(length / max(library.learning_rate, faster_rate), 6))
+    bounded = replace(loss, max_step=PILOT_MAX_STEP)
+    margins_by_round = bounded.boost(bounded.start(length / rounds), rounds)
+    final_margins = deque(margins_by_round, maxlen=1).pop()  # Keeps only the last round's.
+    return final_margins, length / full_length
+
+
+def _cross_fit(loss: LogLoss, people: People, folds: Indices) -> PlainEstimate:
+    """Boost one model per fold in step, and make their out-of-fold predictions the new targets.
+
+    The targets come from the checkpoint with the lowest calibrated loss. The share and the
+    decisions come from the last round, because the plain model runs all its rounds.
+    """
+    fold_losses = [loss.restricted_to(folds != fold) for fold in range(N_FOLDS)]
+    fits = [fold_loss.boost(fold_loss.start()) for fold_loss in fold_losses]
+    checkpoints = set(np.geomspace(1, loss.library.rounds, N_CHECKPOINTS).round().tolist())
+    lowest_loss = math.inf
+    for round_number, margins_by_fold in enumerate(zip(*fits, strict=True), start=1):
+        if round_number in checkpoints:
+            out_of_fold = np.choose(folds, margins_by_fold)
+            calibrated = _platt_scale(out_of_fold, loss)
+            calibrated_loss = loss(calibrated)
+            if calibrated_loss < lowest_loss:
+                lowest_loss, best_margins = calibrated_loss, calibrated
+
+    targets = sigmoid(best_margins)
+    # A row's own class weight would reveal its label, so it gets the expected class weight.
+    weights = (people.weights * loss.mean_class_weight(targets)).astype(np.float32)
+    return PlainEstimate(
+        share=share_above_zero(out_of_fold, people.weights),
+        margin_deviation=_standard_deviation(best_margins, people),
+        loss=replace(loss, targets=targets, weights=weights),
+        out_of_fold_decisions=out_of_fold > 0,
+    )
+
+
+def _platt_scale(margins: Floats, loss: LogLoss) -> Floats:
+    """Calibrate margins by Platt scaling: a logistic regression of the labels on the margins.
+
+    Early rounds are underconfident and late rounds overconfident, so their losses are comparable
+    only after calibration.
+    """
+    # Large weights make the L2 penalty negligible. The parameter that would turn the penalty off
+    # differs between versions of scikit-learn.
+    weights = 100 * loss.weights / loss.weights.mean()
+    regression = LogisticRegression().fit(margins[:, None], loss.targets, weights)
+    slope, intercept = regression.coef_.item(), regression.intercept_.item()
+    if slope > 0:
+        calibrated: Floats = slope * margins + intercept
+        return calibrated
+    # If the features carry no signal, out-of-fold margins correlate negatively with the labels.
+    return np.full(len(margins), loss.constant_margin)
+
+
+def _standard_deviation(margins: Floats, people: People) -> float:
+    return math.sqrt(people.shares @ (margins - people.shares @ margins) ** 2)

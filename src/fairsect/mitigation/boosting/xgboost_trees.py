@@ -24,11 +24,11 @@ from fairsect.mitigation.boosting.library import (
     Ensemble,
     FittedBooster,
     Library,
-    positive_setting,
     unknown_setting,
     unsupported_objective,
     unsupported_setting,
 )
+from fairsect.mitigation.goal import above_zero
 
 OBJECTIVE = "binary:logistic"
 DEFAULT_RATE = 0.3
@@ -79,9 +79,7 @@ class XGBoost(Library):
         self.rounds = whole_number(estimator.get_num_boosting_rounds(), "n_estimators", least=1)
         self.learning_rate = _pop_learning_rate(params)
         self.drops_trees = _uses_dropout(estimator, params)
-        self._scale_pos_weight = positive_setting(
-            params.pop("scale_pos_weight", 1), "scale_pos_weight"
-        )
+        self._scale_pos_weight = above_zero(params.pop("scale_pos_weight", 1), "scale_pos_weight")
         params.pop("eval_metric", None)  # It may hold functions, and there is nothing to evaluate.
         self._params = params | {"objective": OBJECTIVE}
         self._feature_weights = getattr(estimator, "feature_weights", None)
@@ -212,7 +210,7 @@ def _check_settings(estimator: Any, params: dict[str, Any]) -> None:
 def _pop_learning_rate(params: dict[str, Any]) -> float:
     """Remove the learning rate from `params`, under either of its names, and return it."""
     names = [name for name in ("learning_rate", "eta") if name in params]
-    rates = {positive_setting(params.pop(name), name) for name in names}
+    rates = {above_zero(params.pop(name), name) for name in names}
     if len(rates) > 1:
         raise unsupported_setting("an eta that differs from learning_rate", "they are one setting")
     return rates.pop() if rates else DEFAULT_RATE
