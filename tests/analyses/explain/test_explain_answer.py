@@ -52,7 +52,15 @@ def test_no_clear_gap_says_how_large_a_gap_remains_possible():
     findings, reach = findings_of(report), report.subgroups[0].interval[1]
     assert (findings.kind, findings.bound) == (GapKind.ROUNDS_TO_ZERO, GapBound(reach, 1))
     assert in_order(brief(report), f"{reach:.2f}", "possible")
-    assert "1 small subgroup" in brief(report)
+    # The table shows the small subgroup's interval, so only the bound says nothing of it.
+    assert report.subgroups[2].interval
+    assert in_order(brief(report), "bound", "1 small subgroup")
+
+
+def test_without_any_interval_no_gap_is_ruled_out():
+    report = fairsect.explain([[1.0], [0.0], [2.0]], sensitive_features=list("aab"))
+    assert findings_of(report).bound == GapBound(None, 2)
+    assert "any size" in brief(report)
 
 
 @pytest.mark.parametrize(("offset", "is_named"), [(1.5, True), (0.5, False)])

@@ -6,7 +6,7 @@ import re
 import openpyxl
 import pandas as pd
 import pytest
-from applicants import key_points
+from applicants import hired, key_points
 from media import in_order
 from samples import counts
 
@@ -241,3 +241,9 @@ def test_the_default_output_is_short(run):
     assert len(report.splitlines()) <= 72
     assert "z = " not in report
     assert "z = " in " ".join(lines(audit(TestHeadline.FEW), all=True))
+
+
+def test_a_larger_category_outside_eeo1_is_not_said_to_have_no_selections():
+    cells = {"White": (0, 200), "Asian": (5, 10), "Middle Eastern": (30, 100)}
+    point = key_points(of_rows(hired(cells), prediction="hired"))["Tiny reference"]
+    assert "a larger category that could be the reference" in point

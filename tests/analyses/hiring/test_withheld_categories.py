@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from applicants import audit, figures, headline, hired, summary
+from applicants import audit, export, figures, headline, hired, summary
 
 from fairsect import FairsectError
 from fairsect.analyses.hiring.suppression import LEAK_EXPLANATIONS, Leak
@@ -287,3 +287,41 @@ def test_unknown_is_not_offered_where_the_rows_outside_eeo1_hide_a_small_one():
     assert "as unknown" not in str(refusal.value)
     with refused_for(Leak.SUBTRACTION):
         audit(frame, **options, unknown="Other")
+
+
+def test_the_count_of_an_unclear_status_does_not_give_the_withheld_total():
+    """Everyone who is not hired is "Closed", so that count would give the total hired."""
+    large = {"White": {"Hired": 200, "Closed": 200}, "Black": {"Hired": 90, "Closed": 110}}
+    outputs = set()
+    for n_hired in (0, 1):
+        frame = export(large | {(None, "Asian"): {"Hired": n_hired, "Closed": 3 - n_hired}})
+        report = audit(frame, prediction="status", positive="Hired", hide_below=5)
+        assert report.draft
+        assert report.assessments[0].unclear == {"Closed": None}
+        outputs.add((report.to_json(), report.to_text(all=True), report.to_markdown()))
+    [(_, text, _)] = outputs
+    assert "'Closed'" in text
+
+
+def test_the_totals_of_later_stages_do_not_give_a_withheld_persons_results():
+    """One withheld man is refused, passes and then has a blank, or passes after a refusal."""
+    results = {(0, None): 40, (1, 0): 25, (1, 1): 25, (1, None): 1, (0, 1): 1}
+    shown = [
+        (sex, race, *stages)
+        for sex in ("Male", "Female")
+        for race in ("White", "Black", "Hispanic")
+        for stages, people in results.items()
+        for _ in range(people)
+    ]
+    refused = [("Male", "Asian", 0, None)] * 3
+    totals = []
+    for stages in ((0, None), (1, None), (0, 1)):
+        rows = [*shown, *refused, ("Male", "Asian", *stages)]
+        frame = pd.DataFrame(rows, columns=["sex", "race", "screen", "offer"])
+        report = audit(
+            frame, stage=["screen", "offer"], hide_below=5, exclude_small=True, justification="Few"
+        )
+        totals.append((report.assessments, report.notes))
+        assert report.assessments[1].no_result is None
+        assert any("offer" in note for note in report.notes)
+    assert totals[0] == totals[1] == totals[2]

@@ -7,17 +7,16 @@ Guidelines (29 CFR 1607.4) add the four-fifths rule and tests of significance.
 `report.hiring_audit` is the entry point, and `options` declares its arguments. From an applicant
 export to the public summary, the steps are:
 
-1. Read the export (`reading`). `statuses` decides which statuses mean selected, and `assessments`
-   counts who was selected by each score, decision, class and stage.
-2. Place the applicants in categories. `eeo1` matches the spellings of sex and race to the EEO-1
-   categories, and `category_grid` adds up the counts by job, sex and race.
-3. Compute the tables (`compute`). `impact_tables` gives the ratios and tests of one table,
-   `across_jobs` stratifies them by job, and `blanks` checks whether blank results could change a
-   finding. The outcome is a `results.HiringAudit`, which holds only data.
-4. Protect small groups. `summary_suppression` leaves small categories outside EEO-1 out of the
-   public summary. `suppression` and `complementary` apply `hide_below` to every output.
+1. Read the export (`reading`). `assessments` decides which statuses mean selected, and counts who
+   was selected by each score, decision, class and stage.
+2. Place the applicants in categories. `categories` matches the spellings of sex and race to the
+   EEO-1 categories, and adds up the counts by job, sex and race.
+3. Compute the tables (`compute`). `impact_tables` gives the ratios and tests of one table, overall
+   and stratified by job. The outcome is a `results.HiringAudit`, which holds only data.
+4. Protect small groups. `cell_suppression` chooses the cells to withhold, and `suppression` applies
+   `hide_below` to every output.
 5. Write for the auditor. `findings` decides the conclusion, `answer` words it, `sections` lays out
-   the report, and `exports` makes the frames and the workbook.
+   the report, and `report` makes the frames and the workbook.
 6. Write the summary that the employer publishes (`public_summary`), which has no verdict.
 
 `phrases` holds the wording that steps 5 and 6 share.

@@ -361,7 +361,7 @@ def _tiny_reference_point(audit: HiringAudit, assessment: Assessment) -> Iterato
         if names:
             consequence = f"So these findings compare with {join_words(names)} instead."
         else:
-            consequence = "Nobody in a larger category was selected."
+            consequence = "Nobody was selected in a larger category that could be the reference."
         yield KeyPoint(
             "Tiny reference",
             "The rule compares with the highest rate, which here rests on few people: "
@@ -555,7 +555,9 @@ def _limitation_points(
         uncovered.append(f"{counted(len(rows), 'combination')} of sex and race or ethnicity")
     if by_both.unknown:
         uncovered.append(f"{count_people(by_both.unknown)} of an unknown category")
-    if assessment.no_result:
+    if assessment.no_result is None:
+        uncovered.append("anyone with no result")
+    elif assessment.no_result:
         uncovered.append(f"{count_people(assessment.no_result)} with no result")
     if uncovered and conclusion.lowest_bound_table:
         yield KeyPoint("Not covered", f"That bound says nothing of {'; '.join(uncovered)}.")

@@ -1,4 +1,4 @@
-"""Match the values of a sex, race or ethnicity column to the categories of the EEO-1 report.
+"""Place the applicants in the categories of the EEO-1 report, on a grid of job by sex by race.
 
 The rule's categories are those of the federal EEO-1 report (6 RCNY 5-300), but exports spell them
 in many ways. `ColumnCategories` sorts each value of a column, by regular expressions, into one of:
@@ -9,6 +9,12 @@ in many ways. `ColumnCategories` sorts each value of a column, by regular expres
 
 A value outside EEO-1 is "unsettled" if it might stand for an EEO-1 category, as "HSP" or "7" might.
 The public summary stays a draft until the user says what such a value means.
+
+A `Table` has a subgroup for each combination of raw values, so "F" and "Female" are apart there.
+`CategoryGrid` gives each subgroup a code for its sex and a code for its race or ethnicity. The last
+code on both axes is for unknown. Each of the rule's three tables is a `GridView`, which says which
+cells make up each row. The row for Female covers every race, including unknown. That is how people
+of an unknown category are left out table by table.
 """
 
 import re
@@ -26,10 +32,6 @@ from fairsect._core.text import as_tuple, listing, natural_order, quote, split_r
 from fairsect.analyses.hiring.assessments import AssessmentCounts, Mask
 from fairsect.analyses.hiring.results import CategoryValues
 from fairsect.table.sums import Table
-
-# MERGED from analyses.hiring.eeo1:
-# Match the values of a sex, race or ethnicity column to the categories of the EEO-1 report.
-
 
 HISPANIC = "Hispanic or Latino"
 TWO_OR_MORE = "Two or More Races"
@@ -84,299 +86,6 @@ _UNANSWERED = re.compile(
     r"|specified)|(?:i )?(?:(?:wish|elect(?:ed)?|opt(?:ed)?) not to .*|do(?: not|n t) know)"
     r"|n a|none|nil|empty|unk|tbd|does not apply"
 )
-
-
-class ColumnCategories:
-    """The categories in one column: which values are unknown, and which are the same category.
-
-    A category is identified by its key, which is one of its spellings in the data. For an EEO-1
-    category that is the spelling closest to the official name, and otherwise the commonest.
-
-    Args:
-        people: The number of people with each value.
-        patterns: `SEXES` or `RACES`. It is empty for a separate ethnicity column.
-        unknown: The values that the user named as unknown.
-        mapped_names: The new names that the user gave with `map`. These are never unsettled merely
-            for being unfamiliar.
-
-    Attributes:
-        unknown: The number of people with each value that is taken as unknown.
-    """
-
-    def __init__(
-        self,
-        people: Mapping[str, int],
-        patterns: Mapping[str, str],
-        unknown: Iterable[str],
-        mapped_names: Iterable[str],
-    ) -> None:
-        self._people = people
-        self._official_names = list(patterns)
-        self._mapped_names = set(map(DEFAULT_RULES.fold, mapped_names))
-        named_unknown = set(map(DEFAULT_RULES.fold, unknown))
-
-        official = {value: eeo1_category(value, patterns) for value in people}
-        # Any other value of a race column may list several races, from a form with tick boxes.
-        self._listed_races: dict[str, list[str | None]] = {}
-        if patterns is RACES:
-            for value in people:
-                if not official[value] and DEFAULT_RULES.fold(value) not in named_unknown:
-                    self._listed_races[value] = _listed_races(value)
-                    official[value] = _category_of_races(self._listed_races[value])
-        # In a column that has only codes for races, NA may stand for Native American.
-        na_may_be_race = patterns is RACES and not any(official.values())
-
-        self.unknown = Counter[str]()
-        # Each category's spellings, with its key first. An EEO-1 category is under its official
-        # name, and any other under a form that ignores small differences of spelling.
-        self._spellings: dict[str, list[str]] = {}
-        for value in sorted(people, key=lambda value: (-people[value], value)):
-            if DEFAULT_RULES.fold(value) == "na":
-                is_unanswered = not na_may_be_race
-            else:
-                is_unanswered = not official[value] and _is_unanswered(value)
-            if is_unanswered or DEFAULT_RULES.fold(value) in named_unknown:
-                self.unknown[value] += people[value]
-            else:
-                category = official[value] or DEFAULT_RULES.lookalike_form(value)
-                self._spellings.setdefault(category, []).append(value)
-        for name in self._spellings.keys() & self._official_names:
-            self._put_key_first(name)
-        self._keys = {
-            DEFAULT_RULES.fold(value): spellings[0]
-            for spellings in self._spellings.values()
-            for value in spellings
-        }
-
-    def __len__(self) -> int:
-        """Return the number of categories that occur."""
-        return len(self._spellings)
-
-    def key_of(self, value: str | None) -> str | None:
-        """Return the key of a value's category, or None if the value is unknown."""
-        return self._keys.get(DEFAULT_RULES.fold(value)) if value else None
-
-    def key_of_official(self, name: str) -> str:
-        """Return the key of an EEO-1 category, which is its official name if nobody is in it."""
-        return self._spellings.get(name, [name])[0]
-
-    @property
-    def ordered_keys(self) -> list[str]:
-        """The keys of all the EEO-1 categories in the report's order, and then of the others."""
-        return [*map(self.key_of_official, self._official_names), *self.outside_eeo1]
-
-    @property
-    def has_eeo1(self) -> bool:
-        """Whether any value is an EEO-1 category."""
-        return any(name in self._spellings for name in self._official_names)
-
-    @cached_property
-    def outside_eeo1(self) -> tuple[str, ...]:
-        """The keys of the categories that EEO-1 does not have."""
-        keys = [
-            spellings[0]
-            for name, spellings in self._spellings.items()
-            if name not in self._official_names
-        ]
-        return tuple(sorted(keys, key=natural_order))
-
-    def may_be_reference(self, key: str) -> bool:
-        """Return whether a category may be the reference.
-
-        Only an EEO-1 category may (6 RCNY 5-300). In a column that has none, as outside the United
-        States, any category may, except one that could mean unknown, such as "NA".
-        """
-        if self.has_eeo1:
-            return key not in self.outside_eeo1
-        return not may_be_unknown(key)
-
-    @property
-    def never_reference(self) -> list[str]:
-        """Every spelling of the categories that may not be the reference."""
-        keys = [key for key in self.outside_eeo1 if not self.may_be_reference(key)]
-        return [value for key in keys for value in self._values_of(key)]
-
-    @property
-    def merged(self) -> dict[str, str]:
-        """A mapping from each alternative spelling to its category's key."""
-        return {spelling: key for key, *others in self._spellings.values() for spelling in others}
-
-    @property
-    def ticked(self) -> tuple[str, ...]:
-        """The values that list several races, and were placed by EEO-1's rule for such answers."""
-        values = [
-            value
-            for value, races in self._listed_races.items()
-            if len(set(races)) > 1 and _category_of_races(races)
-        ]
-        return tuple(sorted(values, key=natural_order))
-
-    @property
-    def unsettled(self) -> tuple[str, ...]:
-        """The keys outside EEO-1 that might stand for an EEO-1 category, or for unknown."""
-        if not self.has_eeo1:
-            return self.outside_eeo1
-        largest = max(self._count(self._spellings.get(name, ())) for name in self._official_names)
-
-        def is_unsettled(key: str) -> bool:
-            is_code = bool(_CODE.fullmatch(DEFAULT_RULES.fold(key)))
-            includes_eeo1_race = any(self._listed_races.get(key, ()))  # As in "White; Other".
-            outnumbers_eeo1 = self._count(self._values_of(key)) > largest
-            is_recognised = (
-                _PLAINLY_OUTSIDE.fullmatch(_core_words(key))
-                or DEFAULT_RULES.fold(key) in self._mapped_names
-            )
-            return is_code or includes_eeo1_race or outnumbers_eeo1 or not is_recognised
-
-        return tuple(filter(is_unsettled, self.outside_eeo1))
-
-    def majority_matching(self, patterns: Mapping[str, str]) -> list[str]:
-        """Return the values that match `patterns`, if they cover most people of known category.
-
-        Otherwise the list is empty. This detects a sex column that holds races, or the reverse.
-        """
-        known = [value for spellings in self._spellings.values() for value in spellings]
-        matching = [value for value in known if eeo1_category(value, patterns)]
-        return matching if 2 * self._count(matching) > self._count(known) else []
-
-    def _put_key_first(self, name: str) -> None:
-        """Order an EEO-1 category's spellings by how close they are to its official name."""
-
-        def distance(value: str) -> tuple[bool, ...]:
-            unqualified = _without_ethnicity_qualifier(value)
-            return (
-                value in self._listed_races,
-                value != name,
-                unqualified != name,
-                DEFAULT_RULES.fold(unqualified) != DEFAULT_RULES.fold(name),
-            )
-
-        spellings = self._spellings[name]
-        spellings.sort(key=distance)
-        if spellings[0] in self._listed_races:  # "Asian; White" is no name for the whole category.
-            spellings.insert(0, name)
-
-    def _values_of(self, key: str) -> list[str]:
-        return [value for value in self._people if self.key_of(value) == key]
-
-    def _count(self, values: Iterable[str]) -> int:
-        return sum(self._people.get(value, 0) for value in values)
-
-
-def eeo1_category(value: str, patterns: Mapping[str, str]) -> str | None:
-    """Return the official name of the category in `patterns` that a value spells, if any.
-
-    Examples:
-        >>> eeo1_category("Caucasian (Not Hispanic or Latino)", RACES)
-        'White'
-    """
-    words = _core_words(value)
-    for name, pattern in patterns.items():
-        if re.fullmatch(pattern, words):
-            return name
-    return None
-
-
-def is_hispanic(answer: str | None, column: str) -> bool:
-    """Return whether the answer to a separate question on ethnicity means Hispanic or Latino.
-
-    An unknown answer gives False, so that the applicant is counted by race alone.
-
-    Raises:
-        FairsectError: If the answer means neither yes nor no.
-    """
-    words = _words(answer or "")
-    if not words or _NOT_HISPANIC.fullmatch(words) or words in ("0", "no", "n"):
-        return False
-    if words in ("1", "yes", "y") or eeo1_category(words, RACES) == HISPANIC:
-        return True
-    raise FairsectError(
-        f"column {quote(column)} holds {quote(answer or '')}, which does not say whether someone "
-        f"is {HISPANIC}.",
-        f"say which it means, as in {option_with('map', f'{column}:{answer}=No')}, or name it with "
-        f"{option_name('unknown')}.",
-    )
-
-
-def _listed_races(value: str) -> list[str | None]:
-    """Return the EEO-1 category of each race that a value lists, with None for any outside EEO-1.
-
-    For example, "Asian; Other" gives ["Asian", None].
-    """
-    text = _NOT_HISPANIC.sub("", DEFAULT_RULES.fold(value))
-    if _ASIAN_OR_PACIFIC.fullmatch(text.strip(" (),")):
-        return [None]
-    # Brackets only explain a race, as in "Asian (Chinese, Indian)", unless they give the ethnicity.
-    text = re.sub(r"(?<=\w) *\((?!hispanic|latin)[^()]*\)", " ", text)
-    races: list[str | None] = []
-    for part in _RACE_SEPARATOR.split(text):
-        if not _is_unanswered(part):
-            races += _consecutive_races(_core_words(part)) or [None]
-    return races
-
-
-def _consecutive_races(words: str) -> list[str | None]:
-    """Split words such as "asian white" into races, taking the longest match first.
-
-    The list is empty unless every word belongs to a race.
-    """
-    if race := eeo1_category(words, RACES):
-        return [race]
-    spaces = [match.start() for match in re.finditer(" ", words)]
-    for space in reversed(spaces):
-        if first := eeo1_category(words[:space], RACES):
-            rest = _consecutive_races(words[space + 1 :])
-            return [first, *rest] if rest else []
-    return []
-
-
-def _category_of_races(races: Iterable[str | None]) -> str | None:
-    """Return the EEO-1 category of someone who ticked these races, or None if there is none.
-
-    Hispanic or Latino takes precedence over any race. Several races are Two or More Races.
-    """
-    distinct = set(races)
-    if HISPANIC in distinct:
-        return HISPANIC
-    if TWO_OR_MORE in distinct or len(distinct - {None}) > 1:
-        return TWO_OR_MORE
-    return distinct.pop() if len(distinct) == 1 else None
-
-
-def _is_unanswered(value: str) -> bool:
-    if is_unknown(value) or not _words(value):
-        return True
-    words = _core_words(value)
-    return is_unknown(words) or bool(_UNANSWERED.fullmatch(words))
-
-
-def _without_ethnicity_qualifier(value: str) -> str:
-    """Return "White" for "White (Not Hispanic or Latino)"."""
-    return re.sub(r"(?i)(?<=\S) *\((?:not|non)\W?hispanic[^()]*\)", "", value)
-
-
-def _core_words(value: str) -> str:
-    """Return a value's words, without "not Hispanic or Latino" or a final "United States"."""
-    return _words(_COUNTRY.sub("", _NOT_HISPANIC.sub("", _words(value))))
-
-
-def _words(value: str) -> str:
-    """Return a value in lower case, with single spaces in place of punctuation."""
-    return " ".join(re.findall(r"[^\W_]+", DEFAULT_RULES.fold(value)))
-
-
-# MERGED from analyses.hiring.category_grid:
-# Add up a table's subgroups on a grid of job by sex by race or ethnicity.
-#
-# A `Table` has a subgroup for each combination of raw values, so "F" and "Female" are apart there.
-# `CategoryGrid` gives each subgroup a code for its sex and a code for its race or ethnicity, using
-# the categories from eeo1.py. The last code on both axes is for unknown.
-#
-# Each of the rule's three tables is a `GridView`, which says which cells make up each row. The row
-# for Female covers every race, including unknown. That is how people of an unknown category are
-# left
-# out table by table.
-
 
 MAX_CATEGORIES = 50
 
@@ -572,7 +281,7 @@ class CategoryGrid:
         if not self.ethnicity:
             return [False] * len(subgroups)
         answers = self._category_keys(subgroups, self.ethnicity)
-        meanings = {answer: is_hispanic(answer, self.ethnicity) for answer in set(answers)}
+        meanings = {answer: _is_hispanic(answer, self.ethnicity) for answer in set(answers)}
         return [meanings[answer] for answer in answers]
 
     def _assessed_by_value(self, column: str, tally: AssessmentCounts) -> Counter[str]:
@@ -585,6 +294,285 @@ class CategoryGrid:
         for key, size in zip(tally.subgroups.keys, sizes.tolist(), strict=True):
             people[DEFAULT_RULES.fold(key[position] or "")] += int(size)
         return people
+
+
+class ColumnCategories:
+    """The categories in one column: which values are unknown, and which are the same category.
+
+    A category is identified by its key, which is one of its spellings in the data. For an EEO-1
+    category that is the spelling closest to the official name, and otherwise the commonest.
+
+    Args:
+        people: The number of people with each value.
+        patterns: `SEXES` or `RACES`. It is empty for a separate ethnicity column.
+        unknown: The values that the user named as unknown.
+        mapped_names: The new names that the user gave with `map`. These are never unsettled merely
+            for being unfamiliar.
+
+    Attributes:
+        unknown: The number of people with each value that is taken as unknown.
+    """
+
+    def __init__(
+        self,
+        people: Mapping[str, int],
+        patterns: Mapping[str, str],
+        unknown: Iterable[str],
+        mapped_names: Iterable[str],
+    ) -> None:
+        self._people = people
+        self._official_names = list(patterns)
+        self._mapped_names = set(map(DEFAULT_RULES.fold, mapped_names))
+        named_unknown = set(map(DEFAULT_RULES.fold, unknown))
+
+        official = {value: eeo1_category(value, patterns) for value in people}
+        # Any other value of a race column may list several races, from a form with tick boxes.
+        self._listed_races: dict[str, list[str | None]] = {}
+        if patterns is RACES:
+            for value in people:
+                if not official[value] and DEFAULT_RULES.fold(value) not in named_unknown:
+                    self._listed_races[value] = _listed_races(value)
+                    official[value] = _category_of_races(self._listed_races[value])
+        # In a column that has only codes for races, NA may stand for Native American.
+        na_may_be_race = patterns is RACES and not any(official.values())
+
+        self.unknown = Counter[str]()
+        # Each category's spellings, with its key first. An EEO-1 category is under its official
+        # name, and any other under a form that ignores small differences of spelling.
+        self._spellings: dict[str, list[str]] = {}
+        for value in sorted(people, key=lambda value: (-people[value], value)):
+            if DEFAULT_RULES.fold(value) == "na":
+                is_unanswered = not na_may_be_race
+            else:
+                is_unanswered = not official[value] and _is_unanswered(value)
+            if is_unanswered or DEFAULT_RULES.fold(value) in named_unknown:
+                self.unknown[value] += people[value]
+            else:
+                category = official[value] or DEFAULT_RULES.lookalike_form(value)
+                self._spellings.setdefault(category, []).append(value)
+        for name in self._spellings.keys() & self._official_names:
+            self._put_key_first(name)
+        self._keys = {
+            DEFAULT_RULES.fold(value): spellings[0]
+            for spellings in self._spellings.values()
+            for value in spellings
+        }
+
+    def __len__(self) -> int:
+        """Return the number of categories that occur."""
+        return len(self._spellings)
+
+    def key_of(self, value: str | None) -> str | None:
+        """Return the key of a value's category, or None if the value is unknown."""
+        return self._keys.get(DEFAULT_RULES.fold(value)) if value else None
+
+    def key_of_official(self, name: str) -> str:
+        """Return the key of an EEO-1 category, which is its official name if nobody is in it."""
+        return self._spellings.get(name, [name])[0]
+
+    @property
+    def ordered_keys(self) -> list[str]:
+        """The keys of all the EEO-1 categories in the report's order, and then of the others."""
+        return [*map(self.key_of_official, self._official_names), *self.outside_eeo1]
+
+    @property
+    def has_eeo1(self) -> bool:
+        """Whether any value is an EEO-1 category."""
+        return any(name in self._spellings for name in self._official_names)
+
+    @cached_property
+    def outside_eeo1(self) -> tuple[str, ...]:
+        """The keys of the categories that EEO-1 does not have."""
+        keys = [
+            spellings[0]
+            for name, spellings in self._spellings.items()
+            if name not in self._official_names
+        ]
+        return tuple(sorted(keys, key=natural_order))
+
+    def may_be_reference(self, key: str) -> bool:
+        """Return whether a category may be the reference.
+
+        Only an EEO-1 category may (6 RCNY 5-300). In a column that has none, as outside the United
+        States, any category may, except one that could mean unknown, such as "NA".
+        """
+        if self.has_eeo1:
+            return key not in self.outside_eeo1
+        return not may_be_unknown(key)
+
+    @property
+    def never_reference(self) -> list[str]:
+        """Every spelling of the categories that may not be the reference."""
+        keys = [key for key in self.outside_eeo1 if not self.may_be_reference(key)]
+        return [value for key in keys for value in self._values_of(key)]
+
+    @property
+    def merged(self) -> dict[str, str]:
+        """A mapping from each alternative spelling to its category's key."""
+        return {spelling: key for key, *others in self._spellings.values() for spelling in others}
+
+    @property
+    def ticked(self) -> tuple[str, ...]:
+        """The values that list several races, and were placed by EEO-1's rule for such answers."""
+        values = [
+            value
+            for value, races in self._listed_races.items()
+            if len(set(races)) > 1 and _category_of_races(races)
+        ]
+        return tuple(sorted(values, key=natural_order))
+
+    @property
+    def unsettled(self) -> tuple[str, ...]:
+        """The keys outside EEO-1 that might stand for an EEO-1 category, or for unknown."""
+        if not self.has_eeo1:
+            return self.outside_eeo1
+        largest = max(self._count(self._spellings.get(name, ())) for name in self._official_names)
+
+        def is_unsettled(key: str) -> bool:
+            is_code = bool(_CODE.fullmatch(DEFAULT_RULES.fold(key)))
+            includes_eeo1_race = any(self._listed_races.get(key, ()))  # As in "White; Other".
+            outnumbers_eeo1 = self._count(self._values_of(key)) > largest
+            is_recognised = (
+                _PLAINLY_OUTSIDE.fullmatch(_core_words(key))
+                or DEFAULT_RULES.fold(key) in self._mapped_names
+            )
+            return is_code or includes_eeo1_race or outnumbers_eeo1 or not is_recognised
+
+        return tuple(filter(is_unsettled, self.outside_eeo1))
+
+    def majority_matching(self, patterns: Mapping[str, str]) -> list[str]:
+        """Return the values that match `patterns`, if they cover most people of known category.
+
+        Otherwise the list is empty. This detects a sex column that holds races, or the reverse.
+        """
+        known = [value for spellings in self._spellings.values() for value in spellings]
+        matching = [value for value in known if eeo1_category(value, patterns)]
+        return matching if 2 * self._count(matching) > self._count(known) else []
+
+    def _put_key_first(self, name: str) -> None:
+        """Order an EEO-1 category's spellings by how close they are to its official name."""
+
+        def distance(value: str) -> tuple[bool, ...]:
+            unqualified = _without_ethnicity_qualifier(value)
+            return (
+                value in self._listed_races,
+                value != name,
+                unqualified != name,
+                DEFAULT_RULES.fold(unqualified) != DEFAULT_RULES.fold(name),
+            )
+
+        spellings = self._spellings[name]
+        spellings.sort(key=distance)
+        if spellings[0] in self._listed_races:  # "Asian; White" is no name for the whole category.
+            spellings.insert(0, name)
+
+    def _values_of(self, key: str) -> list[str]:
+        return [value for value in self._people if self.key_of(value) == key]
+
+    def _count(self, values: Iterable[str]) -> int:
+        return sum(self._people.get(value, 0) for value in values)
+
+
+def eeo1_category(value: str, patterns: Mapping[str, str]) -> str | None:
+    """Return the official name of the category in `patterns` that a value spells, if any.
+
+    Examples:
+        >>> eeo1_category("Caucasian (Not Hispanic or Latino)", RACES)
+        'White'
+    """
+    words = _core_words(value)
+    for name, pattern in patterns.items():
+        if re.fullmatch(pattern, words):
+            return name
+    return None
+
+
+def _is_hispanic(answer: str | None, column: str) -> bool:
+    """Return whether the answer to a separate question on ethnicity means Hispanic or Latino.
+
+    An unknown answer gives False, so that the applicant is counted by race alone.
+
+    Raises:
+        FairsectError: If the answer means neither yes nor no.
+    """
+    words = _words(answer or "")
+    if not words or _NOT_HISPANIC.fullmatch(words) or words in ("0", "no", "n"):
+        return False
+    if words in ("1", "yes", "y") or eeo1_category(words, RACES) == HISPANIC:
+        return True
+    raise FairsectError(
+        f"column {quote(column)} holds {quote(answer or '')}, which does not say whether someone "
+        f"is {HISPANIC}.",
+        f"say which it means, as in {option_with('map', f'{column}:{answer}=No')}, or name it with "
+        f"{option_name('unknown')}.",
+    )
+
+
+def _listed_races(value: str) -> list[str | None]:
+    """Return the EEO-1 category of each race that a value lists, with None for any outside EEO-1.
+
+    For example, "Asian; Other" gives ["Asian", None].
+    """
+    text = _NOT_HISPANIC.sub("", DEFAULT_RULES.fold(value))
+    if _ASIAN_OR_PACIFIC.fullmatch(text.strip(" (),")):
+        return [None]
+    # Brackets only explain a race, as in "Asian (Chinese, Indian)", unless they give the ethnicity.
+    text = re.sub(r"(?<=\w) *\((?!hispanic|latin)[^()]*\)", " ", text)
+    races: list[str | None] = []
+    for part in _RACE_SEPARATOR.split(text):
+        if not _is_unanswered(part):
+            races += _consecutive_races(_core_words(part)) or [None]
+    return races
+
+
+def _consecutive_races(words: str) -> list[str | None]:
+    """Split words such as "asian white" into races, taking the longest match first.
+
+    The list is empty unless every word belongs to a race.
+    """
+    if race := eeo1_category(words, RACES):
+        return [race]
+    spaces = [match.start() for match in re.finditer(" ", words)]
+    for space in reversed(spaces):
+        if first := eeo1_category(words[:space], RACES):
+            rest = _consecutive_races(words[space + 1 :])
+            return [first, *rest] if rest else []
+    return []
+
+
+def _category_of_races(races: Iterable[str | None]) -> str | None:
+    """Return the EEO-1 category of someone who ticked these races, or None if there is none.
+
+    Hispanic or Latino takes precedence over any race. Several races are Two or More Races.
+    """
+    distinct = set(races)
+    if HISPANIC in distinct:
+        return HISPANIC
+    if TWO_OR_MORE in distinct or len(distinct - {None}) > 1:
+        return TWO_OR_MORE
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def _is_unanswered(value: str) -> bool:
+    if is_unknown(value) or not _words(value):
+        return True
+    words = _core_words(value)
+    return is_unknown(words) or bool(_UNANSWERED.fullmatch(words))
+
+
+def _without_ethnicity_qualifier(value: str) -> str:
+    """Return "White" for "White (Not Hispanic or Latino)"."""
+    return re.sub(r"(?i)(?<=\S) *\((?:not|non)\W?hispanic[^()]*\)", "", value)
+
+
+def _core_words(value: str) -> str:
+    """Return a value's words, without "not Hispanic or Latino" or a final "United States"."""
+    return _words(_COUNTRY.sub("", _NOT_HISPANIC.sub("", _words(value))))
+
+
+def _words(value: str) -> str:
+    """Return a value in lower case, with single spaces in place of punctuation."""
+    return " ".join(re.findall(r"[^\W_]+", DEFAULT_RULES.fold(value)))
 
 
 def _people_by_value(table: Table, column: str) -> Counter[str]:

@@ -1,8 +1,8 @@
 """Assemble a `HiringAudit` from the counts of each assessment.
 
 `compute_audit` builds each assessment's three tables (by sex, by race or ethnicity, and by both),
-overall and for each job. It also records what keeps the public summary a draft. The statistics
-themselves are in impact_tables.py, across_jobs.py and blanks.py.
+overall and for each job, with the statistics of impact_tables.py. It also records what keeps the
+public summary a draft, which includes a sensitivity analysis of blank results (`_blank_effect`).
 
 The same computation can run several times, for different versions of the audit:
 
@@ -42,13 +42,13 @@ from fairsect.analyses.hiring.impact_tables import (
     withheld_category,
 )
 from fairsect.analyses.hiring.options import HiringCall
+from fairsect.analyses.hiring.phrases import better_side
 from fairsect.analyses.hiring.results import (
     AcrossJobs,
     Assessment,
     BlankEffect,
     BlankOutcome,
     Category,
-    CategoryValues,
     Disclosures,
     GuidelineReading,
     HiringAudit,
@@ -59,103 +59,8 @@ from fairsect.auditing.base_report import RowFilter, UsageCounts, UserWording
 from fairsect.options.declarations import WordOptions, alpha_of
 from fairsect.table.sums import Table
 
-# MERGED from analyses.hiring.blanks:
-# A sensitivity analysis of blank results: could their meaning change a finding?
-#
-# People with a blank result are left out of the tables, as if they were never assessed. But many
-# exports record only one of the two outcomes, and leave the other blank. So the tables are computed
-# twice more, with every blank as not selected and with every blank as selected. If any category's
-# reading changes, the public summary stays a draft until the user says what a blank means.
-
-
 # What one blank adds to the counts of (selected, not selected).
 _IMPUTATIONS: dict[BlankOutcome, tuple[int, int]] = {"not_selected": (0, 1), "selected": (1, 0)}
-
-
-class _Rank(NamedTuple):
-    """The sort key of a changed reading. The change with the lowest key is the one to report."""
-
-    is_never_flagged: bool
-    counts_blanks_as_selected: bool
-    has_tiny_reference: bool
-    is_tiny: bool
-    n_attributes: int
-    negated_change_in_ratio: float
-
-
-def find_blank_effect(
-    tally: AssessmentCounts,
-    tables: Sequence[ImpactTable],
-    make_tables: Callable[[Floats], Sequence[ImpactTable]],
-) -> BlankEffect | None:
-    """Return the most telling change that an assessment's blanks could make, or None.
-
-    Args:
-        tally: The assessment's counts.
-        tables: Its three tables, with the blanks left out.
-        make_tables: Makes the same tables from other counts, shaped (subgroup, 2).
-    """
-    if not tally.no_result.any():
-        return None
-    changes: list[tuple[_Rank, BlankEffect]] = []
-    for outcome, increment in _IMPUTATIONS.items():
-        imputed_tables = make_tables(tally.counts + np.outer(tally.no_result, increment))
-        for table, imputed in zip(tables, imputed_tables, strict=True):
-            changes += _changes(table.for_findings, imputed.for_findings, table.assessment, outcome)
-            if table.without_tiny_reference or imputed.without_tiny_reference:
-                changes += _changes(table, imputed, table.assessment, outcome, tiny_reference=True)
-    if not changes:
-        return None
-    _, effect = min(changes, key=lambda change: change[0])
-    return effect
-
-
-def _changes(
-    before: RatioTable,
-    after: RatioTable,
-    assessment: str,
-    outcome: BlankOutcome,
-    *,
-    tiny_reference: bool = False,
-) -> Iterator[tuple[_Rank, BlankEffect]]:
-    """Yield each category whose reading changes when the blanks are counted as `outcome`."""
-    for new in after.categories:
-        # A category whose results are all blank has no row in `before`.
-        old = next((row for row in before.categories if row.key == new.key), None)
-        if _concern(old) == _concern(new):
-            continue
-        old_ratio = old.impact_ratio if old else None
-        was_flagged = old is not None and old.is_flagged
-        rank = _Rank(
-            is_never_flagged=not (was_flagged or new.is_flagged),
-            counts_blanks_as_selected=outcome == "selected",
-            has_tiny_reference=tiny_reference,
-            is_tiny=new.is_tiny,
-            n_attributes=len(new.key),
-            negated_change_in_ratio=-abs((new.impact_ratio or 0) - (old_ratio or 0)),
-        )
-        effect = BlankEffect(
-            assessment,
-            counted_as=outcome,
-            key=new.key,
-            reference=before.reference,
-            impact_ratio=old_ratio,
-            reference_with_blanks=after.reference,
-            impact_ratio_with_blanks=new.impact_ratio,
-        )
-        yield rank, effect
-
-
-def _concern(category: Category | None) -> GuidelineReading | None:
-    """Return a category's reading if it is below four-fifths or significantly lower, or None."""
-    if category is None or category.reading in ("reference", "not_below"):
-        return None
-    return category.reading
-
-
-# MERGED from analyses.hiring.compute:
-# Assemble a `HiringAudit` from the counts of each assessment.
-
 
 # The limit on jobs × assessments. Each combination has three tables.
 MAX_JOB_ASSESSMENTS = 5_000
@@ -247,15 +152,18 @@ class _AuditBuilder:
             for table in three_tables:
                 bound = lowest_ratio_bound(table.for_findings, self.significance.alpha)
                 tables.append(replace(table, ratio_allowed=bound))
-            if not call.leave_out_blanks and (
-                effect := find_blank_effect(tally, three_tables, make_tables)
-            ):
+            if call.leave_out_blanks:
+                continue
+            if effect := _blank_effect(tally, three_tables, make_tables):
                 blank_effects.append(effect)
 
         assessments = tuple(tally.assessment for tally in tallies)
         n_people = int(self.table.people.sum())
         largest = int(np.argmax([tally.counts.sum() for tally in tallies]))
-        values = self._describe_values(n_people, tallies[largest], withheld[largest])
+        published = tallies[largest]
+        if cells := withheld[largest]:
+            published = published.without(cells.cells[grid.cells_of(published.subgroups)])
+        values = tuple(grid.describe_values(n_people, published))
         conditions = as_tuple(intake.options.get("where"))
         disclosures = {item.name: getattr(call, item.name) for item in fields(Disclosures)}
         missing = _missing_items(call, tables)
@@ -452,13 +360,6 @@ class _AuditBuilder:
             without_tiny_reference=without_tiny,
         )
 
-    def _describe_values(
-        self, n_people: int, largest: AssessmentCounts, withheld: WithheldCells | None
-    ) -> tuple[CategoryValues, ...]:
-        if withheld is not None:
-            largest = largest.without(withheld.cells[self.grid.cells_of(largest.subgroups)])
-        return tuple(self.grid.describe_values(n_people, largest))
-
     def _notes(self, assessments: Sequence[Assessment]) -> Iterator[str]:
         intake = self.table.intake
         yield from intake.notes
@@ -471,10 +372,12 @@ class _AuditBuilder:
             )
         for stage in assessments:
             if stage.passed_after_refusal:
+                people = counted(stage.passed_after_refusal, "person", "people")
+                if self.call.hide_below:  # The number could include people who are withheld.
+                    people = "One or more people"
                 yield (
-                    f"{counted(stage.passed_after_refusal, 'person', 'people')} passed "
-                    f"{quote(stage.name)} after a refusal at an earlier stage, and so count as "
-                    "having reached it. Check that the stages are named in order."
+                    f"{people} passed {quote(stage.name)} after a refusal at an earlier stage, and "
+                    "so count as having reached it. Check that the stages are named in order."
                 )
 
 
@@ -492,8 +395,8 @@ def _why_none_selected(assessment: Assessment) -> str:
         return Why.NONE_SELECTED_AMONG_COMPARED()
     if assessment.median is None:
         return Why.NONE_SELECTED()
-    side = "below" if assessment.lower_is_better else "above"
-    return Why.NO_SPREAD(median=number_text(snap_to_decimal(assessment.median)), side=side)
+    median = number_text(snap_to_decimal(assessment.median))
+    return Why.NO_SPREAD(median=median, side=better_side(assessment))
 
 
 def _check_assessments(assessments: Sequence[Assessment], n_jobs: int, call: HiringCall) -> None:
@@ -528,3 +431,93 @@ def _check_assessments(assessments: Sequence[Assessment], n_jobs: int, call: Hir
                 f"if it does, add {option_with('not_selected', '')}. If they were not assessed, "
                 f"add {option_name('leave_out_blanks')}.",
             )
+
+
+def _blank_effect(
+    tally: AssessmentCounts,
+    tables: Sequence[ImpactTable],
+    make_tables: Callable[[Floats], Sequence[ImpactTable]],
+) -> BlankEffect | None:
+    """Return the most serious change that an assessment's blanks could make to a reading, or None.
+
+    People with a blank result are left out of the tables, as if they were never assessed. But many
+    exports record only one of the two outcomes, and leave the other blank. So the tables are made
+    twice more, with every blank as not selected and with every blank as selected. If any category's
+    reading changes, the public summary stays a draft until the user says what a blank means.
+
+    Args:
+        tally: The assessment's counts.
+        tables: Its three tables, with the blanks left out.
+        make_tables: Makes the same tables from other counts, shaped (subgroup, 2).
+    """
+    if not tally.no_result.any():
+        return None
+    changes: list[tuple[_Rank, BlankEffect]] = []
+    for outcome, increment in _IMPUTATIONS.items():
+        imputed_tables = make_tables(tally.counts + np.outer(tally.no_result, increment))
+        for table, imputed in zip(tables, imputed_tables, strict=True):
+            changes += _changed_readings(
+                table.for_findings, imputed.for_findings, table.assessment, outcome
+            )
+            if table.without_tiny_reference or imputed.without_tiny_reference:
+                changes += _changed_readings(
+                    table, imputed, table.assessment, outcome, tiny_reference=True
+                )
+    if not changes:
+        return None
+    _, effect = min(changes, key=lambda change: change[0])
+    return effect
+
+
+class _Rank(NamedTuple):
+    """The sort key of a changed reading. The change with the lowest key is the one to report."""
+
+    is_never_flagged: bool
+    counts_blanks_as_selected: bool
+    has_tiny_reference: bool
+    is_tiny: bool
+    n_attributes: int
+    negated_change_in_ratio: float
+
+
+def _changed_readings(
+    before: RatioTable,
+    after: RatioTable,
+    assessment: str,
+    outcome: BlankOutcome,
+    *,
+    tiny_reference: bool = False,
+) -> Iterator[tuple[_Rank, BlankEffect]]:
+    """Yield each category whose reading changes when the blanks are counted as `outcome`."""
+    for new in after.categories:
+        # A category whose results are all blank has no row in `before`.
+        old = next((row for row in before.categories if row.key == new.key), None)
+        if _concern(old) == _concern(new):
+            continue
+        old_ratio = old.impact_ratio if old else None
+        was_flagged = old is not None and old.is_flagged
+        rank = _Rank(
+            is_never_flagged=not (was_flagged or new.is_flagged),
+            counts_blanks_as_selected=outcome == "selected",
+            has_tiny_reference=tiny_reference,
+            is_tiny=new.is_tiny,
+            n_attributes=len(new.key),
+            negated_change_in_ratio=-abs((new.impact_ratio or 0) - (old_ratio or 0)),
+        )
+        effect = BlankEffect(
+            assessment,
+            counted_as=outcome,
+            key=new.key,
+            reference=before.reference,
+            impact_ratio=old_ratio,
+            reference_with_blanks=after.reference,
+            impact_ratio_with_blanks=new.impact_ratio,
+        )
+        yield rank, effect
+
+
+def _concern(category: Category | None) -> GuidelineReading | None:
+    """Return a category's reading if it is below four-fifths or significantly lower, or None."""
+    if category is None or category.reading in ("reference", "not_below"):
+        return None
+    return category.reading

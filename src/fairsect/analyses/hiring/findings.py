@@ -59,15 +59,6 @@ class Verdict(IntEnum):
     # No table has impact ratios.
     UNDEFINED = auto()
 
-    @property
-    def is_alarming(self) -> bool:
-        """Whether the verdict is evidence of adverse impact."""
-        return self in (
-            Verdict.ADVERSE_IMPACT,
-            Verdict.ADVERSE_WITHIN_JOBS,
-            Verdict.ADVERSE_IN_SOME_JOBS,
-        )
-
 
 @dataclass(frozen=True)
 class Disparity:
@@ -132,7 +123,7 @@ class HiringConclusion:
     @property
     def is_alarming(self) -> bool:
         """Whether the audit found evidence of adverse impact."""
-        return self.verdict.is_alarming
+        return self.verdict <= Verdict.ADVERSE_IN_SOME_JOBS
 
     @property
     def clear_lead(self) -> Disparity | None:

@@ -1,8 +1,8 @@
-"""The impact ratios and significance tests of one table of a hiring audit.
+"""The impact ratios and significance tests of one table of a hiring audit, overall and by job.
 
 A category's impact ratio is its selection rate divided by the highest rate among the EEO-1
 categories (6 RCNY 5-300). Under the Uniform Guidelines' four-fifths rule (29 CFR 1607.4D), a ratio
-below 0.8 is generally evidence of adverse impact. Each category is tested in two ways:
+below 0.8 is generally evidence of adverse impact. `compare_categories` applies two tests:
 
 - The customary test against the reference, with no correction for multiple comparisons: Fisher's
   exact two-sided test, reported with the pooled two-sample z statistic.
@@ -10,9 +10,11 @@ below 0.8 is generally evidence of adverse impact. Each category is tested in tw
   category. Only a gap that passes this test, a `ClearGap`, can be headlined as evidence.
 
 `lowest_ratio_bound` gives a lower confidence bound on the lowest ratio, so that a report which
-finds nothing can say how large a gap remains possible.
+finds nothing can say how large a gap remains possible. `compare_across_jobs` repeats the
+comparisons with each job as a stratum, by Mantel–Haenszel methods.
 
-Arrays of counts are shaped (category, 2): the people who were selected, and those who were not.
+Arrays of counts are shaped (category, 2), or (job, category, 2). The last axis holds the people who
+were selected, and those who were not.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,9 +40,6 @@ from fairsect.auditing.results import plain_number
 from fairsect.inference import mantel_haenszel
 from fairsect.inference.counts import clopper_pearson, fisher_p_values, pooled_z, ratio_lower_bounds
 from fairsect.meta.aggregators import tie_indicator
-
-# MERGED from analyses.hiring.impact_tables:
-# The impact ratios and significance tests of one table of a hiring audit.
 
 
 @dataclass(frozen=True)
@@ -143,8 +142,8 @@ def compare_categories(
                 p_value=p_value,
                 significant=is_significant,
                 significant_among_all=p_value <= corrected_level,
-                reading=guideline_reading(ratio, is_significant=is_significant),
-                clear_gap=gap_to_report(clear_gaps[index], reference_key),
+                reading=_guideline_reading(ratio, is_significant=is_significant),
+                clear_gap=_gap_to_report(clear_gaps[index], reference_key),
             )
         compared[position] = row
     return RatioTable(tuple(compared), reference_key, undefined=None)
@@ -176,27 +175,66 @@ def compare_without_tiny_reference(
     return compare_categories(rows, significance, why_none_selected)
 
 
-def guideline_reading(ratio: float, *, is_significant: bool) -> GuidelineReading:
-    """Classify an impact ratio and its two-sided test, as the Uniform Guidelines do."""
-    if is_below_four_fifths(ratio):
-        return "below_and_significant" if is_significant else "too_few_to_tell"
-    # A category outside EEO-1 can be significantly above the reference, which is no finding.
-    return "significant_only" if is_significant and ratio < 1 else "not_below"
+def compare_across_jobs(
+    overall: ImpactTable,
+    counts: Floats,
+    job_tables: Sequence[ImpactTable],
+    significance: Significance,
+) -> AcrossJobs:
+    """Return the analysis of one table, stratified by job.
 
+    If categories apply for different jobs, and the jobs have different selection rates, the overall
+    table can show a gap that no job has, or hide a gap that every job has (Simpson's paradox). So
+    this gives, by the formulas in `fairsect.inference.mantel_haenszel`:
 
-def gap_to_report(gaps: Iterable[ClearGap], reference: NamedKey) -> ClearGap | None:
-    """Choose one of a category's clear gaps, or return None if it has none.
+    - the generalised Cochran–Mantel–Haenszel (CMH) test that all categories have the same rate
+      within each job;
+    - for each category against the reference, the Mantel–Haenszel risk ratio (its impact ratio) and
+      odds ratio, the CMH test, and the Breslow–Day test of a common odds ratio;
+    - the jobs that show adverse impact by themselves, since opposite gaps can cancel out.
 
-    The gap to the reference is preferred, then a gap below four-fifths, then the smallest p-value.
+    Args:
+        overall: The table of all the jobs together.
+        counts: The counts by job, with the same categories as `overall`.
+        job_tables: The same table for each job.
+        significance: The levels of the tests.
     """
-    return min(
-        gaps,
-        key=lambda gap: (
-            gap.against != reference,
-            not is_below_four_fifths(gap.impact_ratio),
-            gap.p_value,
-        ),
-        default=None,
+    result = AcrossJobs(
+        overall.assessment, overall.attributes, reference=None, undefined=overall.undefined
+    )
+    if overall.undefined:
+        return result
+    categories = overall.categories
+    included = [position for position, row in enumerate(categories) if not row.excluded]
+    test = mantel_haenszel.cochran_mantel_haenszel(counts[:, included])
+    if not test.df:
+        return replace(result, undefined=Why.NO_SHARED_JOB())
+
+    reference = _reference_within_jobs(overall, counts)
+    reference_key = categories[reference].key
+    comparators = [
+        position
+        for position, row in enumerate(categories)
+        if position == reference or _is_larger_eeo1(row)
+    ]
+    level = significance.corrected_level(len(included))
+    comparisons = []
+    for position in included:
+        if position == reference:
+            continue
+        pair = counts[:, [position, reference]]
+        comparison = _compare_pair(categories[position].key, pair, significance, len(included))
+        gaps = _clear_gaps_across_jobs(categories, counts, position, comparators, level)
+        comparisons.append(replace(comparison, clear_gap=_gap_to_report(gaps, reference_key)))
+
+    return replace(
+        result,
+        reference=reference_key,
+        chi_squared=test.statistic,
+        freedom=test.df,
+        p_value=test.p_value,
+        categories=tuple(comparisons),
+        jobs_standing_out=tuple(_jobs_with_adverse_impact(job_tables, significance)),
     )
 
 
@@ -245,6 +283,30 @@ def covered_categories(table: RatioTable) -> list[Category]:
     return [compared[position] for position in large_subgroups(people, n_people)]
 
 
+def _guideline_reading(ratio: float, *, is_significant: bool) -> GuidelineReading:
+    """Classify an impact ratio and its two-sided test, as the Uniform Guidelines do."""
+    if is_below_four_fifths(ratio):
+        return "below_and_significant" if is_significant else "too_few_to_tell"
+    # A category outside EEO-1 can be significantly above the reference, which is no finding.
+    return "significant_only" if is_significant and ratio < 1 else "not_below"
+
+
+def _gap_to_report(gaps: Iterable[ClearGap], reference: NamedKey) -> ClearGap | None:
+    """Choose one of a category's clear gaps, or return None if it has none.
+
+    The gap to the reference is preferred, then a gap below four-fifths, then the smallest p-value.
+    """
+    return min(
+        gaps,
+        key=lambda gap: (
+            gap.against != reference,
+            not is_below_four_fifths(gap.impact_ratio),
+            gap.p_value,
+        ),
+        default=None,
+    )
+
+
 def _clear_gaps(
     categories: Sequence[Category], reference: int, level: float
 ) -> list[list[ClearGap]]:
@@ -259,8 +321,7 @@ def _clear_gaps(
     screening_z = max(z_critical(level) / 2, 0)
     gaps: list[list[ClearGap]] = [[] for _ in categories]
     for position, higher in enumerate(categories):
-        is_comparator = position == reference or (higher.may_be_reference and not higher.is_tiny)
-        if not higher.rate or not is_comparator:
+        if not higher.rate or not (position == reference or _is_larger_eeo1(higher)):
             continue
         z_values = pooled_z(counts, counts[position])
         lower = [index for index, z in enumerate(z_values) if z is not None and z < -screening_z]
@@ -297,77 +358,6 @@ def _can_be_compared(categories: Sequence[Category]) -> bool:
 def _counts_of(categories: Sequence[Category]) -> Floats:
     pairs = [(row.selected, (row.applicants or 0) - (row.selected or 0)) for row in categories]
     return np.array(pairs, float)
-
-
-# MERGED from analyses.hiring.across_jobs:
-# Compare the categories within the same jobs, by Mantel–Haenszel methods.
-#
-# If categories apply for different jobs, and the jobs have different selection rates, the overall
-# table can show a gap that no job has, or hide a gap that every job has (Simpson's paradox). So
-# each
-# job is treated as a stratum, and `compare_across_jobs` gives:
-#
-# - the generalised Cochran–Mantel–Haenszel (CMH) test that all categories have the same rate within
-#   each job;
-# - for each category against the reference, the Mantel–Haenszel risk ratio (its impact ratio) and
-#   odds ratio, the CMH test, and the Breslow–Day test of a common odds ratio;
-# - the jobs that show adverse impact by themselves, since opposite gaps can cancel out.
-#
-# The formulas are in `fairsect.inference.mantel_haenszel`. Arrays of counts are shaped
-# (job, category, 2), where the last axis is the people who were selected and those who were not.
-
-
-def compare_across_jobs(
-    overall: ImpactTable,
-    counts: Floats,
-    job_tables: Sequence[ImpactTable],
-    significance: Significance,
-) -> AcrossJobs:
-    """Return the analysis of one table, stratified by job.
-
-    Args:
-        overall: The table of all the jobs together.
-        counts: The counts by job, with the same categories as `overall`.
-        job_tables: The same table for each job.
-        significance: The levels of the tests.
-    """
-    result = AcrossJobs(
-        overall.assessment, overall.attributes, reference=None, undefined=overall.undefined
-    )
-    if overall.undefined:
-        return result
-    categories = overall.categories
-    included = [position for position, row in enumerate(categories) if not row.excluded]
-    test = mantel_haenszel.cochran_mantel_haenszel(counts[:, included])
-    if not test.df:
-        return replace(result, undefined=Why.NO_SHARED_JOB())
-
-    reference = _reference_within_jobs(overall, counts)
-    reference_key = categories[reference].key
-    comparators = [
-        position
-        for position, row in enumerate(categories)
-        if position == reference or _is_larger_eeo1(row)
-    ]
-    level = significance.corrected_level(len(included))
-    comparisons = []
-    for position in included:
-        if position == reference:
-            continue
-        pair = counts[:, [position, reference]]
-        comparison = _compare_pair(categories[position].key, pair, significance, len(included))
-        gaps = _clear_gaps_across_jobs(categories, counts, position, comparators, level)
-        comparisons.append(replace(comparison, clear_gap=gap_to_report(gaps, reference_key)))
-
-    return replace(
-        result,
-        reference=reference_key,
-        chi_squared=test.statistic,
-        freedom=test.df,
-        p_value=test.p_value,
-        categories=tuple(comparisons),
-        jobs_standing_out=tuple(_jobs_with_adverse_impact(job_tables, significance)),
-    )
 
 
 def _reference_within_jobs(overall: ImpactTable, counts: Floats) -> int:
@@ -417,7 +407,7 @@ def _compare_pair(
         breslow_day_p_value=homogeneity.p_value if homogeneity else None,
         jobs_differ=jobs_differ,
         significant_among_all=deciding_p_value <= significance.corrected_level(n_categories),
-        reading=guideline_reading(ratio, is_significant=deciding_p_value <= alpha),
+        reading=_guideline_reading(ratio, is_significant=deciding_p_value <= alpha),
         permutation_p_value=permutation_p_value,
     )
 

@@ -118,7 +118,7 @@ def assessment_name(audit: HiringAudit, assessment: Assessment) -> str:
         stages = [other.name for other in audit.assessments if other.kind == "stage"]
         return f"stage {stages.index(assessment.name) + 1}: {assessment.label}"
     if assessment.kind == "funnel":
-        return "all the stages"
+        return assessment.name
     return f"selection by “{assessment.label}”" if len(audit.assessments) > 1 else "selection"
 
 
@@ -175,8 +175,10 @@ def describe_assessment(audit: HiringAudit, assessment: Assessment) -> Iterator[
         positive = listing(assessment.positive, 20) or "none of the statuses"
         negative = listing([status or "(blank)" for status in assessment.negative], 20)
         yield f"Selected means {positive}, and not selected means {negative}."
-    if assessment.no_result:
-        lacking = {"median": "score", "funnel": "final result"}.get(assessment.kind, "result")
+    lacking = {"median": "score", "funnel": "final result"}.get(assessment.kind, "result")
+    if assessment.no_result is None:
+        yield f"Anyone with no {lacking} is left out, and their number is withheld."
+    elif assessment.no_result:
         yield f"Left out for having no {lacking}: {count_people(assessment.no_result)}."
 
 
@@ -217,11 +219,11 @@ def describe_conditions(conditions: Sequence[str]) -> str:
 
 def list_unclear_statuses(audit: HiringAudit) -> str:
     """List the unclear statuses, as in "'On hold' in screen (12 people)", or return ""."""
-    statuses = [
-        f"{listing([status])} in {assessment.name} ({count_people(people)})"
-        for assessment in audit.assessments
-        for status, people in assessment.unclear.items()
-    ]
+    statuses = []
+    for assessment in audit.assessments:
+        for status, people in assessment.unclear.items():
+            size = "number withheld" if people is None else count_people(people)
+            statuses.append(f"{listing([status])} in {assessment.name} ({size})")
     if len(statuses) > MAX_UNCLEAR_STATUSES:
         statuses = [*statuses[:MAX_UNCLEAR_STATUSES], "others"]
     return join_words(statuses)
@@ -232,7 +234,7 @@ def describe_blank_effect(audit: HiringAudit, effect: BlankEffect) -> str:
     assessment = audit.assessment(effect.assessment)
     noun = "score" if assessment.is_of_scores else "result"
     column = assessment.column or assessment.name
-    people = count_people(assessment.no_result)
+    people = "some people" if assessment.no_result is None else count_people(assessment.no_result)
     if effect.key is None:
         return (
             f"The {noun} in “{column}” is blank for {people}, which could change a finding that "

@@ -6,7 +6,7 @@ summary has no verdict and no tests. It is marked as a draft while an item is mi
 in the data is unsettled.
 
 This is a legal document: change its wording with care. `summary_blocks` expects the audit that
-`summary_suppression.for_the_public` returns. The auditor's report and the workbook reuse the cells,
+`cell_suppression.for_the_public` returns. The auditor's report and the workbook reuse the cells,
 footnotes and description of the method, with the full audit.
 """
 
@@ -178,7 +178,8 @@ def _lowest_ratio_sentence(audit: HiringAudit, assessment: Assessment) -> str:
         return f"There are no impact ratios: {tables[0].undefined}."
     lowest: list[tuple[ImpactTable, Category]] = []
     for table in tables:
-        larger = [r for r in table.categories if r.impact_ratio is not None and not r.is_tiny]
+        compared = [row for row in table.categories if row.impact_ratio is not None]
+        larger = [row for row in compared if not row.is_tiny]
         if len(larger) >= 2:
             lowest.append((table, min(larger, key=lambda row: row.impact_ratio or 0)))
     if not lowest:
@@ -400,7 +401,7 @@ def _describe_rates(audit: HiringAudit) -> Iterator[str]:
             yield (
                 "A lower score is better here, so below the median stands for the rule's above it."
             )
-    if audit.leave_out_blanks and any(assessment.no_result for assessment in audit.assessments):
+    if audit.leave_out_blanks and any(item.no_result != 0 for item in audit.assessments):
         yield "The auditor states that those with no result or score were not assessed."
     if "funnel" in kinds:
         yield (

@@ -71,8 +71,6 @@ def check_options(call: HiringCall) -> None:
             f"{option_name('multiclass')} applies to a column of classes, and none is named.",
             f"name it with {prediction}.",
         )
-    if call.threshold and not call.score:
-        raise _needs_score_error("threshold")
     has_statuses = call.stage or (call.prediction and not call.multiclass)
     if (call.positive or call.not_selected) and not has_statuses:
         raise FairsectError(
@@ -91,10 +89,12 @@ def check_options(call: HiringCall) -> None:
             "each other.",
             "give one of them.",
         )
-    if call.lower_is_better and not call.score:
-        raise _needs_score_error("lower_is_better")
-    if call.higher_is_better and not call.score:
-        raise _needs_score_error("higher_is_better")
+    for option in ("threshold", "lower_is_better", "higher_is_better"):
+        if getattr(call, option) and not call.score:
+            raise FairsectError(
+                f"{option_name(option)} applies to scores, and none is named.",
+                f"name their column with {score}.",
+            )
 
 
 def audit_export(parts: Sequence[Any], call: HiringCall, given: Given) -> HiringAudit:
@@ -272,10 +272,3 @@ def _attribute_columns(call: HiringCall) -> tuple[str, ...]:
 
 def _is_saved_table(part: object) -> bool:
     return isinstance(part, Table) or (isinstance(part, File) and part.is_table)
-
-
-def _needs_score_error(option: str) -> FairsectError:
-    return FairsectError(
-        f"{option_name(option)} applies to scores, and none is named.",
-        f"name their column with {option_name('score')}.",
-    )

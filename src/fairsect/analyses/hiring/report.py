@@ -1,8 +1,11 @@
-"""`fairsect.hiring_audit`, and the report that it returns.
+"""`fairsect.hiring_audit`, the report that it returns, and that report's frames and workbook.
 
 The report has two audiences. Its text, JSON, frames, workbook and page of findings are for the
 auditor. Its HTML and Markdown are the summary that the employer publishes. The package's docstring
 maps the steps from the export to both.
+
+The frames keep the data's own spellings of the categories, so that users can join on them. The
+workbook is meant to be read, so it has the names of the EEO-1 categories.
 """
 
 import io
@@ -18,7 +21,6 @@ from fairsect.analyses.hiring.answer import hiring_answer
 from fairsect.analyses.hiring.cell_suppression import for_the_public
 from fairsect.analyses.hiring.options import HiringCall
 from fairsect.analyses.hiring.phrases import official_key, table_name
-from fairsect.analyses.hiring.public_summary import summary_blocks, summary_heading
 from fairsect.analyses.hiring.reading import audit_export, check_options
 from fairsect.analyses.hiring.results import AcrossJobs, HiringAudit, ImpactTable
 from fairsect.analyses.hiring.sections import OUTLINE, findings_heading
@@ -31,13 +33,6 @@ from fairsect.render.markdown import render_markdown
 from fairsect.render.outline import FULL_TEXT
 from fairsect.reporting.documents import Audience, Outputs, Shareable
 from fairsect.sources.inputs import as_parts
-
-# MERGED from analyses.hiring.exports:
-# A hiring audit's long table, and the sheets of its workbook.
-#
-# The frames keep the data's own spellings of the categories, so that users can join on them. The
-# workbook is meant to be read, so it has the names of the EEO-1 categories.
-
 
 # A function from a category's key to the same key with the names to show.
 _Naming = Callable[[NamedKey], NamedKey]
@@ -74,90 +69,6 @@ _ACROSS_JOBS_FIGURES = (
     "breslow_day_p_value",
     "jobs_differ",
 )
-
-
-def hiring_long_table(audit: HiringAudit, naming: _Naming = dict) -> LongTable:
-    """Return all of a hiring audit's figures, as "categories", "jobs" and "across_jobs"."""
-    rows: list[Row] = []
-    for table in (*audit.tables, *audit.job_tables):
-        rows += _category_rows(audit, table, naming)
-    for analysis in audit.across_jobs:
-        rows += _across_jobs_rows(audit, analysis, naming)
-
-    has_jobs = any(row.kind == "jobs" for row in rows)
-    frames = {
-        "categories": Frame(labels=_LABELS, figures=_CATEGORY_FIGURES),
-        "jobs": Frame(labels=_JOB_LABELS if has_jobs else _LABELS, figures=_CATEGORY_FIGURES),
-        "across_jobs": Frame(labels=_LABELS, figures=_ACROSS_JOBS_FIGURES),
-    }
-    return LongTable(frames, rows)
-
-
-def workbook_sheets(audit: HiringAudit) -> dict[str, Columns]:
-    """Return the columns of each sheet of the workbook, by the sheet's title."""
-    table = hiring_long_table(audit, partial(official_key, audit))
-    by_title = {"Summary": _summary_sheet(audit), "Tables": wide_columns(table, "categories")}
-    if audit.job:
-        by_title["Jobs"] = wide_columns(table, "jobs")
-        by_title["Across jobs"] = wide_columns(table, "across_jobs")
-    return by_title
-
-
-def _category_rows(audit: HiringAudit, table: ImpactTable, naming: _Naming) -> Iterator[Row]:
-    """Yield a row for each category of an overall table or of a job's table."""
-    shared = _table_labels(audit, table, naming) | {"unknown": table.unknown}
-    if table.job and audit.job:
-        shared["job"] = table.job[audit.job]
-    for position, category in enumerate(table.categories):
-        figures = figures_of(category, **shared, **_category_labels(audit, naming(category.key)))
-        if table.without_tiny_reference:
-            other = table.without_tiny_reference.categories[position]
-            figures["ratio_without_tiny_reference"] = other.impact_ratio
-            figures["reading_without_tiny_reference"] = other.reading
-        yield Row("jobs" if table.job else "categories", figures)
-
-
-def _across_jobs_rows(audit: HiringAudit, analysis: AcrossJobs, naming: _Naming) -> Iterator[Row]:
-    """Yield a row for each Mantel–Haenszel comparison with the reference."""
-    shared = _table_labels(audit, analysis, naming)
-    for category in analysis.categories:
-        low, high = category.odds_ratio_interval or (None, None)
-        labels = shared | _category_labels(audit, naming(category.key))
-        yield Row("across_jobs", figures_of(category, low=low, high=high, **labels))
-
-
-def _table_labels(
-    audit: HiringAudit, table: ImpactTable | AcrossJobs, naming: _Naming
-) -> dict[str, Any]:
-    return {
-        "assessment": table.assessment,
-        "table": table_name(audit, table.attributes),
-        "reference": describe(naming(table.reference).values()) if table.reference else None,
-    }
-
-
-def _category_labels(audit: HiringAudit, key: NamedKey) -> dict[str, str | None]:
-    return {"sex": key.get(audit.sex), "race": key.get(audit.race)}
-
-
-def _summary_sheet(audit: HiringAudit) -> Columns:
-    """Return the items of the published summary, the finding, the method and the notes."""
-    answer = hiring_answer(audit, FULL_TEXT)
-    items = [
-        *public_summary.disclosed_items(audit).items(),
-        ("Finding", answer.headline),
-        *((point.label, point.text) for point in answer.points),
-        *(("Method", line) for line in public_summary.describe_method(audit)),
-        *(("Note", note) for note in audit.notes),
-    ]
-    return {
-        "item": [name for name, _ in items],
-        "text": ["".join(span.text for span in spans(words)) for _, words in items],
-    }
-
-
-# MERGED from analyses.hiring.report:
-# `fairsect.hiring_audit`, and the report that it returns.
 
 
 @dataclass(frozen=True, repr=False)
@@ -220,7 +131,7 @@ class HiringReport(Shareable, HiringAudit):
         from fairsect.render.spreadsheet import write_sheets
 
         content = io.BytesIO()
-        write_sheets(workbook_sheets(self), content)
+        write_sheets(_workbook_sheets(self), content)
         if path is not None:
             write_atomically(path, content.getvalue())
         return content.getvalue()
@@ -235,19 +146,21 @@ class HiringReport(Shareable, HiringAudit):
         if audience is Audience.CALLER:
             return super()._page(audience)
         public = self._content(audience)
-        return render_page(*summary_heading(public), summary_blocks(public))
+        return render_page(
+            *public_summary.summary_heading(public), public_summary.summary_blocks(public)
+        )
 
     def _markdown(self) -> str:
         """Return the summary to publish, as Markdown."""
         public = self._content(Audience.PUBLIC)
-        title, _ = summary_heading(public)
-        return render_markdown([Heading(title), *summary_blocks(public)])
+        title, _ = public_summary.summary_heading(public)
+        return render_markdown([Heading(title), *public_summary.summary_blocks(public)])
 
     def _heading(self, content: HiringAudit) -> tuple[str, Words]:
         return findings_heading(content)
 
     def _long_table(self) -> LongTable:
-        return hiring_long_table(self)
+        return _hiring_long_table(self)
 
 
 @takes(HiringCall)
@@ -282,3 +195,83 @@ def hiring_audit(call: HiringCall, given: Given) -> HiringReport:
     outputs = Outputs(call.json, call.html, inputs=parts, others=other_paths)
     audit = without_small_categories(audit_export(parts, call, given))
     return outputs.write(HiringReport(**vars(audit)))
+
+
+def _hiring_long_table(audit: HiringAudit, naming: _Naming = dict) -> LongTable:
+    """Return all of a hiring audit's figures, as "categories", "jobs" and "across_jobs"."""
+    rows: list[Row] = []
+    for table in (*audit.tables, *audit.job_tables):
+        rows += _category_rows(audit, table, naming)
+    for analysis in audit.across_jobs:
+        rows += _across_jobs_rows(audit, analysis, naming)
+
+    has_jobs = any(row.kind == "jobs" for row in rows)
+    frames = {
+        "categories": Frame(labels=_LABELS, figures=_CATEGORY_FIGURES),
+        "jobs": Frame(labels=_JOB_LABELS if has_jobs else _LABELS, figures=_CATEGORY_FIGURES),
+        "across_jobs": Frame(labels=_LABELS, figures=_ACROSS_JOBS_FIGURES),
+    }
+    return LongTable(frames, rows)
+
+
+def _workbook_sheets(audit: HiringAudit) -> dict[str, Columns]:
+    """Return the columns of each sheet of the workbook, by the sheet's title."""
+    table = _hiring_long_table(audit, partial(official_key, audit))
+    sheets = {"Summary": _summary_sheet(audit), "Tables": wide_columns(table, "categories")}
+    if audit.job:
+        sheets["Jobs"] = wide_columns(table, "jobs")
+        sheets["Across jobs"] = wide_columns(table, "across_jobs")
+    return sheets
+
+
+def _category_rows(audit: HiringAudit, table: ImpactTable, naming: _Naming) -> Iterator[Row]:
+    """Yield a row for each category of an overall table or of a job's table."""
+    shared = _table_labels(audit, table, naming) | {"unknown": table.unknown}
+    if table.job and audit.job:
+        shared["job"] = table.job[audit.job]
+    for position, category in enumerate(table.categories):
+        figures = figures_of(category, **shared, **_category_labels(audit, naming(category.key)))
+        if table.without_tiny_reference:
+            other = table.without_tiny_reference.categories[position]
+            figures["ratio_without_tiny_reference"] = other.impact_ratio
+            figures["reading_without_tiny_reference"] = other.reading
+        yield Row("jobs" if table.job else "categories", figures)
+
+
+def _across_jobs_rows(audit: HiringAudit, analysis: AcrossJobs, naming: _Naming) -> Iterator[Row]:
+    """Yield a row for each Mantel–Haenszel comparison with the reference."""
+    shared = _table_labels(audit, analysis, naming)
+    for category in analysis.categories:
+        low, high = category.odds_ratio_interval or (None, None)
+        labels = shared | _category_labels(audit, naming(category.key))
+        yield Row("across_jobs", figures_of(category, low=low, high=high, **labels))
+
+
+def _table_labels(
+    audit: HiringAudit, table: ImpactTable | AcrossJobs, naming: _Naming
+) -> dict[str, Any]:
+    return {
+        "assessment": table.assessment,
+        "table": table_name(audit, table.attributes),
+        "reference": describe(naming(table.reference).values()) if table.reference else None,
+    }
+
+
+def _category_labels(audit: HiringAudit, key: NamedKey) -> dict[str, str | None]:
+    return {"sex": key.get(audit.sex), "race": key.get(audit.race)}
+
+
+def _summary_sheet(audit: HiringAudit) -> Columns:
+    """Return the items of the published summary, the finding, the method and the notes."""
+    answer = hiring_answer(audit, FULL_TEXT)
+    items = [
+        *public_summary.disclosed_items(audit).items(),
+        ("Finding", answer.headline),
+        *((point.label, point.text) for point in answer.points),
+        *(("Method", line) for line in public_summary.describe_method(audit)),
+        *(("Note", note) for note in audit.notes),
+    ]
+    return {
+        "item": [name for name, _ in items],
+        "text": ["".join(span.text for span in spans(words)) for _, words in items],
+    }

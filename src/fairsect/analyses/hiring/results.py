@@ -41,20 +41,20 @@ class Assessment:
 
     name: str
     kind: AssessmentKind
-    # `assessed`, `selected` and `median` are None where they are withheld.
+    # Each count, and the median, is None where it is withheld.
     assessed: int | None
     selected: int | None
     # How many people reached the assessment but have no result. They are in none of its tables.
-    no_result: int
+    no_result: int | None
     median: float | None = None
     # The statuses that counted as selected, and as not selected. A blank is "".
     positive: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
     # The number of people with each status that counted as not selected only by default, such as
     # "On hold": it is not plainly a rejection, and the user did not name it as one.
-    unclear: Mapping[str, int] = field(default_factory=dict)
+    unclear: Mapping[str, int | None] = field(default_factory=dict)
     # How many people passed this stage although an earlier stage had rejected them.
-    passed_after_refusal: int = 0
+    passed_after_refusal: int | None = 0
     # The column that the results were read from. A funnel has none.
     column: str | None = None
     # The worst score that passes, if the user gave a threshold.

@@ -4,7 +4,7 @@ The ratios and findings are computed from everyone, and withholding must change 
 `without_small_categories` works in three steps:
 
 1. Choose the rows to withhold: those under `hide_below` people (primary suppression), and those
-   that would reveal them by subtraction (complementary suppression, in complementary.py).
+   that would reveal them by subtraction (complementary suppression, in cell_suppression.py).
 2. Raise an error if a small category would still be exposed, for example because it is the
    reference or has a finding. The error suggests only remedies that have been checked to work.
 3. Copy the audit without those rows, and without the totals that include them.
@@ -46,10 +46,8 @@ _AUDIT_FIELDS = """
     words notes map leave_out_blanks left_out_of_summary
 """
 _VALUES_FIELDS = "column unknown unknown_assessed merged outside_eeo1 has_eeo1 unsettled ticked"
-_ASSESSMENT_FIELDS = """
-    name kind no_result positive negative unclear passed_after_refusal column pass_mark
-    lower_is_better
-"""
+# `positive` and `negative` say only which statuses occur, and not who has them or how many do.
+_ASSESSMENT_FIELDS = "name kind positive negative column pass_mark lower_is_better"
 _TABLE_FIELDS = "assessment attributes unknown job ratio_allowed unknown_is_lower"
 _REFERENCE_FIELDS = "reference undefined"
 _ACROSS_JOBS_FIELDS = "assessment attributes reference undefined jobs_standing_out"
@@ -412,19 +410,32 @@ def _copy_assessments(
 ) -> Iterator[Assessment]:
     """Yield the assessments without the totals that include withheld people's results.
 
-    The rule asks for none of those totals.
+    The rule asks for none of those totals. Subtracting the rows that are shown from any of them
+    would give withheld results:
+
+    - People with an `unclear` status were not selected, and may be all who were not.
+    - After a stage with withheld rows, the people who are `assessed` or have `no_result` are those
+      who passed that stage. In the funnel, these two totals count who passed and then had a blank.
+    - `passed_after_refusal` gives a person's results at two stages.
+
+    Such a total is withheld even if it is 0. Otherwise, withholding it would show that it is not.
+    Where no earlier stage is withheld, `assessed` and `no_result` say only who has a result.
     """
     follows_withheld_stage = False
     for assessment in assessments:
         has_withheld = bool(hidden[assessment.name])
         is_stage = assessment.kind == "stage"
+        reveals_earlier_stage = assessment.is_in_funnel and follows_withheld_stage
+        hides_readmissions = is_stage and has_withheld
         yield carry_over(
             assessment,
             _ASSESSMENT_FIELDS,
-            # The people assessed at a stage are those who passed the one before.
-            assessed=None if is_stage and follows_withheld_stage else assessment.assessed,
+            assessed=None if reveals_earlier_stage else assessment.assessed,
+            no_result=None if reveals_earlier_stage else assessment.no_result,
             selected=None if has_withheld else assessment.selected,
             median=None if has_withheld else assessment.median,
+            unclear=dict.fromkeys(assessment.unclear) if has_withheld else assessment.unclear,
+            passed_after_refusal=None if hides_readmissions else assessment.passed_after_refusal,
         )
         if is_stage and has_withheld:
             follows_withheld_stage = True
