@@ -10,19 +10,19 @@ score's interval, its noise floor and the tests of equality from that model.
 
 Building blocks, which work on plain arrays:
 
-- `counts`: Clopper–Pearson intervals, Kish's effective sample size and the G statistic.
-- `two_proportions`: Fisher's exact test, the pooled z test and MOVER bounds on ratios.
+- `counts`: Clopper–Pearson intervals, Kish's effective sample size, the G, z and Fisher tests of
+  two rates, and MOVER bounds on their ratio.
 - `mantel_haenszel`: the Mantel–Haenszel tests and ratios, and the Breslow–Day test.
-- `draws`: seeded permutations, parametric bootstraps and Monte Carlo p-values.
-- `subgroup_tests`: each subgroup against the rest, with a max-T permutation correction.
+- `draws`: seeded permutations and parametric bootstraps, Monte Carlo p-values, and max-T tests of
+  each subgroup against the rest.
 - `patterns`: normal mixture models that describe the shape of a disparity.
 
 Inference for a set of rates:
 
 - `sampling`: the sampling models, for counts, weights, clusters, means, controls and calibration.
-- `evidence` and `estimate`: a score with its interval and noise floor.
-- `gap_bounds` and `subgroup_bounds`: intervals for individual subgroups' gaps.
-- `groups`: tests of the coarser groups that a search considers.
+- `evidence`: a score with its interval and noise floor.
+- `subgroup_bounds`: intervals for individual subgroups' values and gaps.
+- `groups`: tests of the marginal groups that a search considers.
 - `stratified_tests`: tests of equality within strata, and of heterogeneity between strata.
 
 Comparison of models:
@@ -33,9 +33,9 @@ Comparison of models:
 Decisions against a limit:
 
 - `verdict`: pass, fail or inconclusive, from an interval and a limit.
-- `failures`: the Bonferroni correction for a fail, and the subgroups that cause it.
+- `limits`: the Bonferroni correction for a fail, the subgroups that cause a fail, and how many more
+  rows would settle an inconclusive verdict.
 - `missing_data`: worst-case (Manski) bounds for rows that were left out.
-- `sample_size`: how many more rows would settle an inconclusive verdict.
 
 A score's interval states its guarantee as its *basis*:
 

@@ -1,9 +1,15 @@
-"""Inference for counts of people: exact intervals, effective sample sizes and the G statistic.
+"""Intervals and tests for counts of people: for one rate, and for two rates compared.
 
-Clopper–Pearson intervals are exact for whole counts of independent people: their coverage is at
-least the nominal level at any sample size. Weighted sums are first converted to *effective
-counts*, the unweighted counts that would be equally precise. The same intervals then apply
-approximately.
+For one rate, Clopper–Pearson intervals are exact for whole counts of independent people: their
+coverage is at least the nominal level at any sample size. Weighted sums are first converted to
+*effective counts*, the unweighted counts that would be equally precise. The same intervals then
+apply approximately.
+
+Two rates are compared by the likelihood-ratio (G) statistic, Fisher's exact test or the pooled z
+statistic. Their ratio, as in the four-fifths rule, is bounded by the method of variance estimates
+recovery (MOVER; Donner and Zou, 2012). MOVER combines the two rates' separate intervals, and is
+approximate. With `exact=True` the intervals' ends are simply divided, which is conservative under
+any dependence between the rates.
 
 Counts are shaped (..., outcome). Sums are shaped (measure, ..., outcome), where the three measures
 are the number of people, Σw and Σw².
@@ -19,12 +25,16 @@ from fairsect._core.subgroups import Floats, Indices
 from fairsect.meta.box import Box
 from fairsect.table.statistics import MEASURES, PEOPLE, SQUARED_WEIGHT, WEIGHT
 
-# MERGED from inference.counts:
-# Inference for counts of people: exact intervals, effective sample sizes and the G statistic.
-
-
 # Two arrays of the same shape: usually the lower and the upper ends of some intervals.
 Ends = tuple[Floats, Floats]
+# Rates, and one end of the confidence interval of each. Both arrays have the same shape.
+RatesAndEnds = tuple[Floats, Floats]
+
+# Beyond this many possible references, neighbours are merged conservatively, so that the time
+# stays linear in the number of subgroups.
+MAX_CONTENDERS = 200
+# Above this standard deviation of a cell, the normal approximation replaces the hypergeometric sum.
+_NORMAL_FROM = 1000
 
 
 def clopper_pearson(counts: Floats, error: float) -> Ends:
@@ -157,29 +167,6 @@ def is_significant(chi_squared: float, df: int) -> bool:
     return bool(chi_squared > chdtri(df, 0.01))
 
 
-# MERGED from inference.two_proportions:
-# Tests and confidence bounds that compare a subgroup's rate with a reference rate.
-#
-# These are the methods behind impact ratios and the four-fifths rule:
-#
-# - Fisher's exact test and the pooled two-sample z statistic, for many subgroups at once.
-# - Bounds on the ratio of two rates, by the method of variance estimates recovery (MOVER; Zou and
-#   Donner, 2008). MOVER combines two separate intervals, and is approximate. With `exact=True` the
-#   intervals' ends are simply divided, which is conservative under any dependence between the
-# rates.
-# - Bounds on each rate divided by the highest rate, when it is uncertain which rate is highest.
-
-
-# Beyond this many possible references, neighbours are merged conservatively, so that the time
-# stays linear in the number of subgroups.
-MAX_CONTENDERS = 200
-# Above this standard deviation of a cell, the normal approximation replaces the hypergeometric sum.
-_NORMAL_FROM = 1000
-
-# Rates, and one end of the confidence interval of each. Both arrays have the same shape.
-RatesAndEnds = tuple[Floats, Floats]
-
-
 def fisher_p_values(counts: Floats, reference: Floats) -> Ends:
     """Return the p-values of Fisher's exact test of each subgroup against the reference.
 
@@ -293,10 +280,8 @@ def _fisher_test(a: float, b: float, c: float, d: float) -> tuple[float, float]:
     weights = np.exp(log_weights - log_weights.max())
     observed = -first_shift  # The position of s = 0.
     no_more_likely = log_weights <= log_weights[observed] + 1e-9
-    total_weight = weights.sum()
-    return weights[: observed + 1].sum() / total_weight, weights[
-        no_more_likely
-    ].sum() / total_weight
+    one_sided, two_sided = weights[: observed + 1].sum(), weights[no_more_likely].sum()
+    return one_sided / weights.sum(), two_sided / weights.sum()
 
 
 def _contenders(

@@ -1,4 +1,4 @@
-"""Seeded Monte Carlo draws from counts, and the quantiles and p-values that are taken from them.
+"""Seeded Monte Carlo draws from counts, and the quantiles, p-values and tests that use them.
 
 A *sampler* turns counts shaped (subgroup, outcome) into draws shaped (draw, subgroup, ...):
 
@@ -10,6 +10,10 @@ A *sampler* turns counts shaped (subgroup, outcome) into draws shaped (draw, sub
 
 Samplers are called through `draw`, with a generator from `Stream`. The draws then depend only on
 the counts and the seed, and not on the subgroups' names or on what else has been drawn.
+
+`max_t_tests` tests each subgroup's rate against everyone else's by the likelihood-ratio (G)
+statistic, and uses null draws to control the family-wise error rate. `unadjusted_p_values` needs no
+draws, and leaves the correction to its caller.
 """
 
 import math
@@ -25,10 +29,6 @@ from fairsect._core.arrays import STABLE_DIGITS, divide, round_half_stably, roun
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference.counts import g_statistic
 from fairsect.meta.profile import take
-
-# MERGED from inference.draws:
-# Seeded Monte Carlo draws from counts, and the quantiles and p-values that are taken from them.
-
 
 DRAWS = 1000
 # A large table gets fewer draws, to keep draws × cells within this limit, but at least MIN_DRAWS.
@@ -48,6 +48,11 @@ _CHUNK_SIZE = 1 << 22
 # A function of the counts, a generator and the number of draws.
 Sampler = Callable[[Floats, Generator, int], Floats]
 
+# The normal quantile of a 95% Wilson interval.
+_WILSON_Z = 1.96
+# The χ² approximation needs every expected count to be at least this.
+_MIN_EXPECTED_COUNT = 5
+
 
 class Stream(Enum):
     """Independent streams of random numbers, one for each use, so that no use affects another.
@@ -64,6 +69,24 @@ class Stream(Enum):
 
     def __call__(self, seed: int) -> Generator:
         return np.random.default_rng([seed, self.value])
+
+
+@dataclass(frozen=True, eq=False)
+class SubgroupTests:
+    """Each included subgroup tested against the rest. Every array is shaped (subgroup,).
+
+    Attributes:
+        signed_statistic: The test statistic, positive where the subgroup is above the rest.
+        significant: Whether the test rejects, after correcting for the number of subgroups.
+        lows: A rough lower bound on the subgroup's rate, or on its effect if rates are adjusted.
+            The bounds serve only to order the significant subgroups.
+        highs: The matching upper bound.
+    """
+
+    signed_statistic: Floats
+    significant: NDArray[np.bool_]
+    lows: Floats
+    highs: Floats
 
 
 def affordable_draws(cells: int) -> int:
@@ -138,20 +161,6 @@ def permute(counts: Floats, rng: Generator, draws: int) -> Floats:
     return permuted
 
 
-def _permute_by_bernoulli(sizes: Indices, total: int, rng: Generator) -> Indices:
-    """Return each subgroup's hits in one random permutation of `total` hits among the people.
-
-    Everyone gets an independent Bernoulli outcome, and randomly chosen outcomes are then flipped
-    to restore the total. By symmetry, the result has the permutation distribution.
-    """
-    hits = rng.binomial(sizes, total / sizes.sum())
-    excess = int(hits.sum() - total)
-    flippable = np.cumsum(hits if excess > 0 else sizes - hits)
-    people = rng.choice(flippable[-1], abs(excess), replace=False)
-    np.subtract.at(hits, np.searchsorted(flippable, people, "right"), np.sign(excess))
-    return hits
-
-
 def parametric_bootstrap(counts: Floats, rng: Generator, draws: int, *, pooled: Floats) -> Floats:
     """Draw independent multinomial counts, shaped (draw, subgroup, outcome), at the pooled rates.
 
@@ -203,38 +212,6 @@ def monte_carlo_p_values(observed: Floats, null: Floats) -> Floats:
     # A draw with the same counts in another order must tie, despite rounding errors.
     below = np.searchsorted(np.sort(null), observed * (1 - 1e-9))
     return (1.0 + len(null) - below) / (len(null) + 1)
-
-
-# MERGED from inference.subgroup_tests:
-# Tests of each subgroup's rate against the rate of everyone else.
-#
-# The test statistic is the likelihood-ratio (G) statistic of the 2 × 2 table of subgroup against
-# outcome. `max_t_tests` controls the family-wise error rate over all subgroups.
-# `unadjusted_p_values` leaves the correction to its caller.
-
-
-# The normal quantile of a 95% Wilson interval.
-_WILSON_Z = 1.96
-# The χ² approximation needs every expected count to be at least this.
-_MIN_EXPECTED_COUNT = 5
-
-
-@dataclass(frozen=True, eq=False)
-class SubgroupTests:
-    """Each included subgroup tested against the rest. Every array is shaped (subgroup,).
-
-    Attributes:
-        signed_statistic: The test statistic, positive where the subgroup is above the rest.
-        significant: Whether the test rejects, after correcting for the number of subgroups.
-        lows: A rough lower bound on the subgroup's rate, or on its effect if rates are adjusted.
-            The bounds serve only to order the significant subgroups.
-        highs: The matching upper bound.
-    """
-
-    signed_statistic: Floats
-    significant: NDArray[np.bool_]
-    lows: Floats
-    highs: Floats
 
 
 def max_t_tests(
@@ -309,6 +286,20 @@ def max_g_statistics(hits: Floats, sizes: Floats, total_hits: Floats, total_size
     statistics = g_statistic(hits, sizes, total_hits[:, None] - hits, total_size - sizes)
     largest: Floats = statistics.max(axis=1, initial=0)
     return largest
+
+
+def _permute_by_bernoulli(sizes: Indices, total: int, rng: Generator) -> Indices:
+    """Return each subgroup's hits in one random permutation of `total` hits among the people.
+
+    Everyone gets an independent Bernoulli outcome, and randomly chosen outcomes are then flipped
+    to restore the total. By symmetry, the result has the permutation distribution.
+    """
+    hits = rng.binomial(sizes, total / sizes.sum())
+    excess = int(hits.sum() - total)
+    flippable = np.cumsum(hits if excess > 0 else sizes - hits)
+    people = rng.choice(flippable[-1], abs(excess), replace=False)
+    np.subtract.at(hits, np.searchsorted(flippable, people, "right"), np.sign(excess))
+    return hits
 
 
 def _wilson_intervals(k: Floats, n: Floats) -> tuple[Floats, Floats]:

@@ -127,15 +127,17 @@ class Evidence:
         self, meta: MetaMetric, value: float | None, undefined: str | None
     ) -> Estimate:
         """Add the interval and the noise floor to a score that is already computed."""
-        if value is None or self.method == "none":
-            return Estimate(meta.name, meta.description, value, undefined)
-        bounds, floor = self.score_bounds(meta, value), self.noise_floor(meta)
-        note = bounds.note
-        if floor is None and not self.sampling.unavailable_reason:
-            note = _join_notes(note, "there are too many terms for a noise floor")
-        return Estimate(
-            meta.name, meta.description, value, None, bounds.interval, bounds.basis, note, floor
-        )
+        estimate = self.interval_estimate(meta, value, undefined, self.alpha)
+        if value is None or self.method == "none" or self.sampling.unavailable_reason:
+            return estimate
+        floor = self.noise_floor(meta)
+        if floor is not None:
+            return replace(estimate, noise_floor=floor)
+        if self._max_floor_draws(meta) < MIN_FLOOR_DRAWS:
+            note = "there are too many terms for a noise floor"
+        else:
+            note = "there is no noise floor, since a fair model's score would usually be undefined"
+        return replace(estimate, interval_note=_join_notes(estimate.interval_note, note))
 
     def interval_estimate(
         self, meta: MetaMetric, value: float | None, undefined: str | None, alpha: float
@@ -178,7 +180,7 @@ class Evidence:
 
         This is the typical score of a perfectly fair model at these sample sizes.
         """
-        max_draws = MAX_FLOOR_TERMS // meta.count_terms(self.rates.profile)
+        max_draws = self._max_floor_draws(meta)
         if max_draws < MIN_FLOOR_DRAWS or self.sampling.unavailable_reason:
             return None
         null = self._null_draws
@@ -300,6 +302,9 @@ class Evidence:
             )
         note = "the custom meta-metric is bounded by trying rates within the exact intervals"
         return Bounds((low, high), "approximate", note)
+
+    def _max_floor_draws(self, meta: MetaMetric) -> int:
+        return MAX_FLOOR_TERMS // meta.count_terms(self.rates.profile)
 
     def _score_draws(self, meta: MetaMetric, drawn: Profile) -> Floats:
         """Return the score of each draw, shaped (draw,), and cache it."""

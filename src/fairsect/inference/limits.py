@@ -1,11 +1,17 @@
-"""Sample-size projection: how many more rows would settle an inconclusive verdict.
+"""What follows a verdict against a limit: who causes a fail, and what would settle a doubt.
 
-The *growth* is the factor by which the sample is multiplied. For a given growth, this module builds
-the data that would be expected under an assumed set of true rates, and applies the usual verdict to
-them. Bisection finds the smallest growth at which the verdict is no longer inconclusive.
+**Fails.** A policy passes only if all its cases pass. That is an intersection–union test (Berger,
+1982), and needs no correction. One failing case is enough to fail, so fails are
+Bonferroni-corrected: `fail_alpha` gives the corrected level, and `corrected_lower_bound` gives a
+score's lower bound at that level. `failing_subgroups` then attributes a fail to subgroups. This
+heuristic goes by their intervals, because the most extreme rates usually belong to the smallest
+subgroups.
 
-The true rates are unknown, so two assumptions are tried: the observed rates, and their empirical
-Bayes estimates. The procedure is fairsect's own heuristic. It is a rough guide, and not a power
+**Inconclusive verdicts.** `growth_needed` projects the sample size that would settle one. The
+*growth* is the factor by which the sample is multiplied. For a given growth, it builds the data
+that would be expected under assumed true rates, and applies the usual verdict to them. Bisection
+finds the smallest growth that gives a pass or a fail. Two assumptions are tried: the observed
+rates, and their empirical Bayes estimates. This is fairsect's own heuristic, and not a power
 calculation with a guaranteed power.
 """
 
@@ -27,23 +33,26 @@ from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.values import Values
 
-# MERGED from inference.failures:
-# Failing a limit: the correction for multiple comparisons, and the subgroups that cause a fail.
-#
-# A policy passes only if all its cases pass. That is an intersection–union test (Berger, 1982), and
-# needs no correction. One failing case is enough to fail, so fails are Bonferroni-corrected:
-# `fail_alpha` gives the corrected level, and `corrected_lower_bound` a score's lower bound at it.
-#
-# `failing_subgroups` then attributes a fail to subgroups. It goes by their intervals, because the
-# most extreme rates usually belong to the smallest subgroups. This attribution is a heuristic.
-
-
 # At most this many subgroups are tried as the cause of a fail.
 _MAX_CANDIDATES = 20
 # With more terms than this, a score is too costly to bound once for each candidate.
 _MAX_TERMS = 1_000_000
 # At most this many subgroups are named as the largest contributors to a score.
 _MAX_CONTRIBUTORS = 3
+
+# The largest growth that is tried.
+MAX_GROWTH = 1000.0
+# The bisection stops once it knows the growth to within this factor.
+_TOLERANCE = 1.12
+# Assumed rates that happen to lie at the limit would need endless rows. So the larger of the two
+# projections is capped at this many times the smaller.
+_MAX_PROJECTION_RATIO = 3
+# A safety factor on the growth, because the new rows bring noise of their own.
+_HEADROOM = 1.25
+# The values of `min_size` that may be suggested instead of more rows, and the share of the people
+# that such a suggestion may exclude.
+_MIN_SIZES = (10, 30, 100)
+_MAX_EXCLUDED_SHARE = 0.02
 
 
 def fail_alpha(alpha: float, chances: int) -> float:
@@ -69,25 +78,6 @@ def corrected_lower_bound(
     if evidence.method != "exact" and meta.can_tighten and meta.unsmoothed()[0] is meta:
         bound = max(bound, _extrapolated_lower_bound(meta, value, low, evidence.alpha, alpha))
     return min(bound, low)
-
-
-def _extrapolated_lower_bound(
-    meta: MetaMetric, value: float, low: float, alpha: float, corrected_alpha: float
-) -> float:
-    """Scale a simulated margin to a smaller α, by the ratio of the two normal quantiles.
-
-    The draws do not reach far into the tails, and the exact bound on a mean of gaps is far too low.
-    The quantiles of any seminorm of normal errors grow no faster than those of one absolute normal
-    error (the S-inequality; Latała and Oleszkiewicz, 1999), so this scaling is conservative for
-    normal errors. A quadratic score is scaled on the square-root scale.
-    """
-    if not math.isfinite(value) or not (meta.is_seminorm or meta.is_quadratic):
-        return 0
-    power = 1 if meta.is_seminorm else 2
-    value, low = value ** (1 / power), low ** (1 / power)
-    # The margin is the 1 − α/4 quantile of an absolute error, which leaves α/8 in each tail.
-    margin = (value - low) * z_critical(corrected_alpha / 8) / z_critical(alpha / 8)
-    return float(max(value - margin, 0) ** power)
 
 
 def failing_subgroups(
@@ -127,65 +117,6 @@ def failing_subgroups(
             return sufficient
         return _largest_contributors(meta, replace(profile, shares=nearest), distances)
     return []
-
-
-def _sufficient_to_fail(
-    meta: MetaMetric, profile: Profile, box: Box, limit: float, candidates: list[int]
-) -> list[int]:
-    """Return the candidates that break the limit alone, or else the pairs that break it together.
-
-    A candidate's partner in a pair is the subgroup with the lowest upper end or the highest lower
-    end.
-    """
-    if not meta.has_exact_bounds or meta.count_terms(profile) > _MAX_TERMS:
-        return []
-    if meta.span[0] == 0 and (box.low < 0).any():
-        return []
-    reference = [profile.reference or 0] if meta.needs_reference else []
-
-    def break_limit(*places: int) -> bool:
-        # The other subgroups' rates may lie anywhere in the range of all the intervals.
-        is_known = np.isin(np.arange(len(profile)), [*places, *reference])[:, None]
-        low = np.where(is_known, box.low, box.low.min(axis=0))
-        high = np.where(is_known, box.high, box.high.max(axis=0))
-        return exceeds(meta.exact_bounds(profile, replace(box, low=low, high=high))[0], limit)
-
-    if alone := [place for place in candidates if break_limit(place)]:
-        return alone
-    partners = dict.fromkeys([int(box.high[:, 0].argmin()), int(box.low[:, 0].argmax())])
-    in_pairs = []
-    for place in candidates:
-        for partner in partners:
-            if break_limit(place, partner):
-                in_pairs += [place, partner]
-    return list(dict.fromkeys(in_pairs))
-
-
-def _largest_contributors(meta: MetaMetric, nearest: Profile, distances: Floats) -> list[int]:
-    """Return the few candidates that contribute at least a quarter as much as the largest does."""
-    contributions = np.nan_to_num(meta.contributions(nearest)) * (distances > 0)
-    if not contributions.any():
-        contributions = distances
-    largest = np.argsort(-contributions, kind="stable")[:_MAX_CONTRIBUTORS]
-    return [int(place) for place in largest if contributions[place] >= contributions.max() / 4]
-
-
-# MERGED from inference.sample_size:
-# Sample-size projection: how many more rows would settle an inconclusive verdict.
-
-
-MAX_GROWTH = 1000.0
-# The bisection stops once it knows the growth to within this factor.
-_TOLERANCE = 1.12
-# Assumed rates that happen to lie at the limit would need endless rows. So the larger of the two
-# projections is capped at this many times the smaller.
-_MAX_PROJECTION_RATIO = 3
-# A safety factor on the growth, because the new rows bring noise of their own.
-_HEADROOM = 1.25
-# The values of `min_size` that may be suggested instead of more rows, and the share of the people
-# that such a suggestion may exclude.
-_MIN_SIZES = (10, 30, 100)
-_MAX_EXCLUDED_SHARE = 0.02
 
 
 def growth_needed(evidence: Evidence, verdict_on: Callable[[Evidence], Verdict]) -> float | None:
@@ -252,6 +183,66 @@ def rates_from_counts(rates: Disaggregated, counts: Floats) -> Rates:
     # The three measures are the people, Σw and Σw².
     sums = np.stack([counts * weight**power if is_weighted else counts for power in range(3)])
     return Rates(**_descriptive_fields(rates), sums=sums, weighted=is_weighted, soft=rates.soft)
+
+
+def _extrapolated_lower_bound(
+    meta: MetaMetric, value: float, low: float, alpha: float, corrected_alpha: float
+) -> float:
+    """Scale a simulated margin to a smaller α, by the ratio of the two normal quantiles.
+
+    The draws do not reach far into the tails, and the exact bound on a mean of gaps is far too low.
+    The quantiles of any seminorm of normal errors grow no faster than those of one absolute normal
+    error (the S-inequality of Latała and Oleszkiewicz), so this scaling is conservative for normal
+    errors. A quadratic score is scaled on the square-root scale.
+    """
+    if not math.isfinite(value) or not (meta.is_seminorm or meta.is_quadratic):
+        return 0
+    power = 1 if meta.is_seminorm else 2
+    value, low = value ** (1 / power), low ** (1 / power)
+    # The margin is the 1 − α/4 quantile of an absolute error, which leaves α/8 in each tail.
+    margin = (value - low) * z_critical(corrected_alpha / 8) / z_critical(alpha / 8)
+    return float(max(value - margin, 0) ** power)
+
+
+def _sufficient_to_fail(
+    meta: MetaMetric, profile: Profile, box: Box, limit: float, candidates: list[int]
+) -> list[int]:
+    """Return the candidates that break the limit alone, or else the pairs that break it together.
+
+    A candidate's partner in a pair is the subgroup with the lowest upper end or the highest lower
+    end.
+    """
+    if not meta.has_exact_bounds or meta.count_terms(profile) > _MAX_TERMS:
+        return []
+    if meta.span[0] == 0 and (box.low < 0).any():
+        return []
+    reference = [profile.reference or 0] if meta.needs_reference else []
+
+    def break_limit(*places: int) -> bool:
+        # The other subgroups' rates may lie anywhere in the range of all the intervals.
+        is_known = np.isin(np.arange(len(profile)), [*places, *reference])[:, None]
+        low = np.where(is_known, box.low, box.low.min(axis=0))
+        high = np.where(is_known, box.high, box.high.max(axis=0))
+        return exceeds(meta.exact_bounds(profile, replace(box, low=low, high=high))[0], limit)
+
+    if alone := [place for place in candidates if break_limit(place)]:
+        return alone
+    partners = dict.fromkeys([int(box.high[:, 0].argmin()), int(box.low[:, 0].argmax())])
+    in_pairs = []
+    for place in candidates:
+        for partner in partners:
+            if break_limit(place, partner):
+                in_pairs += [place, partner]
+    return list(dict.fromkeys(in_pairs))
+
+
+def _largest_contributors(meta: MetaMetric, nearest: Profile, distances: Floats) -> list[int]:
+    """Return the few candidates that contribute at least a quarter as much as the largest does."""
+    contributions = np.nan_to_num(meta.contributions(nearest)) * (distances > 0)
+    if not contributions.any():
+        contributions = distances
+    largest = np.argsort(-contributions, kind="stable")[:_MAX_CONTRIBUTORS]
+    return [int(place) for place in largest if contributions[place] >= contributions.max() / 4]
 
 
 def _growth_for_included(

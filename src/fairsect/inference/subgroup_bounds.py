@@ -1,16 +1,20 @@
 """Confidence bounds for individual subgroups: their scores, their gaps and their values.
 
-Some scores are a maximum over the subgroups, such as the largest gap from the overall rate. A gate
-can then judge each subgroup separately. The rate that a subgroup is compared with, its *benchmark*,
-is w × the subgroup's rate + (1 − w) × the rest's rate, where w is the subgroup's weight in it. The
-subgroup and the rest are independent, so MOVER (Zou and Donner, 2008) bounds their difference or
-ratio, and the gap follows from that.
+- `subgroup_scores` lets a gate judge each subgroup separately, if the score is a maximum over the
+  subgroups, such as the largest gap from the overall rate.
+- `gaps_from_overall` and `value_intervals` bound each subgroup's signed gap and its value.
+- `gap_bounds` says how large a gap an audit could have missed, if it found none significant.
 
-MOVER is approximate. The "exact" method adds the margins of simultaneous intervals instead, and is
-conservative. Rates that are adjusted for controls get Wald intervals.
+A subgroup is compared with a *benchmark*, w × the subgroup's rate + (1 − w) × the rest's rate,
+where w is the subgroup's weight in it. The subgroup and the rest are independent, so the method of
+variance estimates recovery (MOVER) bounds their difference (Zou and Donner, 2008) or their ratio
+(Donner and Zou, 2012), and the gap follows from that. MOVER adds the two margins in quadrature, and
+is approximate. The "exact" method simply adds them, which is conservative under any correlation.
+Rates that are adjusted for controls get Wald intervals.
 
 In this module, an `error` is one-sided: it is the probability that one end of an interval is wrong.
-Arrays are shaped (subgroup,) and cover the included subgroups, unless stated otherwise.
+An `alpha` is two-sided, except in `subgroup_scores`. Arrays are shaped (subgroup,) and cover the
+included subgroups, unless stated otherwise.
 """
 
 from dataclasses import dataclass, replace
@@ -32,169 +36,9 @@ from fairsect.metrics.calibration import ObservedOverExpected
 from fairsect.metrics.values import Values
 from fairsect.table.statistics import SQUARED_WEIGHT, WEIGHT
 
-# MERGED from inference.gap_bounds:
-# How large a gap the data still allow, between any of some subgroups and everyone else.
-#
-# An audit that finds no significant gap uses these bounds to say what it could have missed. Each
-# subgroup's gap from the rest gets a two-sided interval, Bonferroni-corrected for the number of
-# subgroups, and `gap_bounds` returns the most extreme ends.
-#
-# A subgroup's interval and the rest's are combined by the method of variance estimates recovery
-# (MOVER; Zou and Donner, 2008), which adds their margins in quadrature and is approximate. With the
-# "exact" method the margins are simply added, which is conservative under any correlation. Rates
-# that
-# are adjusted for controls get Wald intervals instead.
-
-
 # An outcome is rare if less than this share of the people have it. A small difference can then be
 # a large ratio, so the ratio is bounded too.
 RARE = 0.05
-
-
-@dataclass(frozen=True)
-class GapBounds:
-    """The most extreme gaps that the intervals allow.
-
-    Attributes:
-        difference: The largest absolute difference between a subgroup and the rest.
-        ratio: The range of a rare outcome's rate in a subgroup, divided by its rate in the rest.
-            It is None if neither outcome is rare.
-    """
-
-    difference: float
-    ratio: Interval | None
-
-
-@dataclass(frozen=True, eq=False)
-class _Estimates:
-    """Values with the ends of their intervals, each shaped (subgroup, outcome)."""
-
-    values: Floats
-    lows: Floats
-    highs: Floats
-
-
-def gap_bounds(evidence: Evidence, places: Indices) -> GapBounds:
-    """Return simultaneous bounds on the gaps of the subgroups at these positions in the profile."""
-    sampling = evidence.sampling
-    # Two subgroups have only one gap between them, and so need no correction.
-    error = evidence.alpha / (len(places) if len(evidence.rates.included) > 2 else 1)
-    if isinstance(sampling, AdjustedRatesModel):
-        return _adjusted_bounds(sampling, places, error)
-    if isinstance(sampling, CountModel):
-        subgroups, rest = _rate_estimates(sampling, places, error)
-    else:
-        subgroups, rest = _mean_estimates(evidence, places, error)
-
-    exact = evidence.method == "exact"
-    combine = np.add if exact else np.hypot
-    gaps = subgroups.values - rest.values
-    lows = gaps - combine(subgroups.values - subgroups.lows, rest.highs - rest.values)
-    highs = gaps + combine(subgroups.highs - subgroups.values, rest.values - rest.lows)
-    min_value, max_value = evidence.rates.metric.span
-    difference = min(float(np.maximum(-lows, highs).max()), max_value - min_value)
-
-    rare = _rare_outcome(evidence)
-    if rare is None:
-        return GapBounds(difference, None)
-    lowest_ratio = _lowest_ratio(subgroups, rest, rare, exact)
-    lowest_reciprocal = _lowest_ratio(rest, subgroups, rare, exact)
-    highest_ratio = 1 / lowest_reciprocal if lowest_reciprocal else np.inf
-    return GapBounds(difference, (lowest_ratio, highest_ratio))
-
-
-def _rare_outcome(evidence: Evidence) -> int | None:
-    """Return 0 if few people are in a rate's numerator, 1 if few are outside it, or else None."""
-    rates = evidence.rates
-    if not rates.metric.is_rate or rates.all_classes or rates.overall is None:
-        return None
-    if rates.overall < RARE:
-        return 0
-    return 1 if rates.overall > 1 - RARE else None
-
-
-def _lowest_ratio(
-    numerator: _Estimates, denominator: _Estimates, outcome: int, exact: bool
-) -> float:
-    """Return the smallest lower bound, over the subgroups, on the ratio of one outcome's rates."""
-    bounds = mover_ratio_lower_bound(
-        (numerator.values, numerator.lows), (denominator.values, denominator.highs), exact
-    )
-    return float(bounds[:, outcome].min())
-
-
-def _rate_estimates(
-    sampling: CountModel, places: Indices, error: float
-) -> tuple[_Estimates, _Estimates]:
-    """Return Clopper–Pearson intervals for each subgroup and its rest, from effective counts."""
-    subgroup_sums = sampling.sums[:, places]
-    rest_sums = np.maximum(sampling.rates.sums.sum(axis=1, keepdims=True) - subgroup_sums, 0)
-    rest_sums[SQUARED_WEIGHT] *= max(sampling.pooled_inflation, 1)
-
-    def estimates(sums: Floats) -> _Estimates:
-        counts = sampling.counts_of(sums)
-        shares = divide(counts, counts.sum(axis=-1, keepdims=True))
-        return _Estimates(shares, *clopper_pearson(counts, error))
-
-    return estimates(subgroup_sums), estimates(rest_sums)
-
-
-def _mean_estimates(
-    evidence: Evidence, places: Indices, error: float
-) -> tuple[_Estimates, _Estimates]:
-    """Return intervals for each subgroup's value, and for the size-weighted mean of the others.
-
-    The other subgroups' weighted margins are added in quadrature, or simply added if "exact".
-    """
-    rates = evidence.rates
-    values, shares = rates.profile.rates, rates.profile.population_shares
-    lows, highs = (ends[rates.included] for ends in evidence.sampling.subgroup_intervals(error))
-    weights = np.tile(shares, (len(places), 1))
-    weights[np.arange(len(places)), places] = 0
-    weights /= weights.sum(axis=1, keepdims=True)
-    norm = 1 if evidence.method == "exact" else 2
-    below = np.linalg.norm(weights * (values - lows), norm, axis=1)
-    above = np.linalg.norm(weights * (highs - values), norm, axis=1)
-    rest = weights @ values
-    return (
-        _Estimates(values[places, None], lows[places, None], highs[places, None]),
-        _Estimates(rest[:, None], (rest - below)[:, None], (rest + above)[:, None]),
-    )
-
-
-def _adjusted_bounds(model: AdjustedRatesModel, places: Indices, error: float) -> GapBounds:
-    """Bound the gaps of adjusted rates by Wald intervals, since those rates are correlated.
-
-    A subgroup's gap from the rest is its effect divided by the rest's share of the population.
-    """
-    rates, fit = model.rates, model.rates.fit
-    values, rest_shares = rates.profile.rates[places], 1 - fit.shares[places]
-    gaps = fit.effects[places] / rest_shares
-    wald = model.effect_margins(error)[places] / rest_shares
-    # Near 0 or 1, a subgroup's own interval is asymmetric and wider than a normal one.
-    value_lows, value_highs = (
-        ends[rates.included][places] for ends in model.subgroup_intervals(error)
-    )
-    lows = gaps - np.maximum(wald, values - value_lows)
-    highs = gaps + np.maximum(wald, value_highs - values)
-    difference = float(np.maximum(-lows, highs).max())
-    if not rates.metric.is_rate:
-        return GapBounds(difference, None)
-    if RARE <= fit.overall <= 1 - RARE:
-        return GapBounds(min(difference, 1), None)
-
-    overall, ends = fit.overall, np.stack([lows, highs])
-    if overall > RARE:  # The rare outcome is the complement of the rate.
-        overall, ends = 1 - overall, -ends[::-1]
-    # The overall rate is held fixed, so a gap of g puts the rest at overall − share × g.
-    subgroup = np.maximum(overall + rest_shares * ends, 0)
-    rest = overall - (1 - rest_shares) * ends
-    ratios = np.where(rest > 0, divide(subgroup, rest), np.inf)
-    return GapBounds(min(difference, 1), (float(ratios[0].min()), float(ratios[1].max())))
-
-
-# MERGED from inference.subgroup_bounds:
-# Confidence bounds for individual subgroups: their scores, their gaps and their values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,9 +57,23 @@ class SubgroupScores:
     highs: Floats
 
 
+@dataclass(frozen=True)
+class GapBounds:
+    """The most extreme gaps that the intervals allow.
+
+    Attributes:
+        difference: The largest absolute difference between a subgroup and the rest.
+        ratio: The range of a rare outcome's rate in a subgroup, divided by its rate in the rest.
+            It is None if neither outcome is rare.
+    """
+
+    difference: float
+    ratio: Interval | None
+
+
 @dataclass(frozen=True, eq=False)
 class _Intervals:
-    """Rates with their lower and upper ends."""
+    """Rates or means, with the lower and the upper ends of their intervals."""
 
     rates: Floats
     lows: Floats
@@ -317,6 +175,37 @@ def worst_case_value_intervals(evidence: Evidence) -> Ends | None:
     lowest = _intervals_of_all_subgroups(evidence.for_rates(rates.with_left_out_as(1)), alpha)[0]
     highest = _intervals_of_all_subgroups(evidence.for_rates(rates.with_left_out_as(0)), alpha)[1]
     return np.minimum(lows, lowest[rates.included]), np.maximum(highs, highest[rates.included])
+
+
+def gap_bounds(evidence: Evidence, places: Indices) -> GapBounds:
+    """Bound the largest gap from the rest, among the subgroups at these positions in the profile.
+
+    Each gap gets a two-sided interval, Bonferroni-corrected for the number of subgroups, and the
+    most extreme ends are returned.
+    """
+    sampling = evidence.sampling
+    # Two subgroups have only one gap between them, and so need no correction.
+    alpha = evidence.alpha / (len(places) if len(evidence.rates.included) > 2 else 1)
+    if isinstance(sampling, AdjustedRatesModel):
+        return _adjusted_gap_bounds(sampling, places, alpha)
+    if isinstance(sampling, CountModel):
+        subgroups, rest = _count_intervals(sampling, places, alpha)
+    else:
+        subgroups, rest = _mean_intervals(evidence, places, alpha)
+
+    exact = evidence.method == "exact"
+    lows = _difference_lower_bound(subgroups, rest, exact)
+    highs = -_difference_lower_bound(rest, subgroups, exact)
+    min_value, max_value = evidence.rates.metric.span
+    difference = min(float(np.abs([lows, highs]).max()), max_value - min_value)
+
+    rare = _rare_outcome(evidence)
+    if rare is None:
+        return GapBounds(difference, None)
+    lowest_ratio = float(_ratio_lower_bound(subgroups, rest, exact)[:, rare].min())
+    lowest_reciprocal = float(_ratio_lower_bound(rest, subgroups, exact)[:, rare].min())
+    highest_ratio = 1 / lowest_reciprocal if lowest_reciprocal else np.inf
+    return GapBounds(difference, (lowest_ratio, highest_ratio))
 
 
 def _intervals_of_all_subgroups(evidence: Evidence, alpha: float) -> Ends:
@@ -455,3 +344,80 @@ def _adjusted_margins(model: AdjustedRatesModel, shares: Floats, error: float) -
     floors = np.abs(ends - rates.profile.rates) * (1 - shares)
     margins: Floats = np.maximum(model.effect_margins(2 * error, shares), floors)
     return margins
+
+
+def _rare_outcome(evidence: Evidence) -> int | None:
+    """Return 0 if few people are in a rate's numerator, 1 if few are outside it, or else None."""
+    rates = evidence.rates
+    if not rates.metric.is_rate or rates.all_classes or rates.overall is None:
+        return None
+    if rates.overall < RARE:
+        return 0
+    return 1 if rates.overall > 1 - RARE else None
+
+
+def _count_intervals(sampling: CountModel, places: Indices, alpha: float) -> _SubgroupAndRest:
+    """Return Clopper–Pearson intervals for each subgroup and its rest, shaped (place, outcome)."""
+    subgroup_sums = sampling.sums[:, places]
+    rest_sums = np.maximum(sampling.rates.sums.sum(axis=1, keepdims=True) - subgroup_sums, 0)
+    rest_sums[SQUARED_WEIGHT] *= max(sampling.pooled_inflation, 1)
+
+    def intervals(sums: Floats) -> _Intervals:
+        counts = sampling.counts_of(sums)
+        shares = divide(counts, counts.sum(axis=-1, keepdims=True))
+        return _Intervals(shares, *clopper_pearson(counts, alpha))
+
+    return intervals(subgroup_sums), intervals(rest_sums)
+
+
+def _mean_intervals(evidence: Evidence, places: Indices, alpha: float) -> _SubgroupAndRest:
+    """Return intervals for each subgroup's value, and for the size-weighted mean of the others.
+
+    The other subgroups' weighted margins are added in quadrature, or simply added if "exact". The
+    arrays are shaped (place, 1).
+    """
+    rates = evidence.rates
+    values, shares = rates.profile.rates, rates.profile.population_shares
+    lows, highs = (ends[rates.included] for ends in evidence.sampling.subgroup_intervals(alpha))
+    weights = np.tile(shares, (len(places), 1))
+    weights[np.arange(len(places)), places] = 0
+    weights /= weights.sum(axis=1, keepdims=True)
+    norm = 1 if evidence.method == "exact" else 2
+    below = np.linalg.norm(weights * (values - lows), norm, axis=1)
+    above = np.linalg.norm(weights * (highs - values), norm, axis=1)
+    rest = weights @ values
+    return (
+        _Intervals(values[places, None], lows[places, None], highs[places, None]),
+        _Intervals(rest[:, None], (rest - below)[:, None], (rest + above)[:, None]),
+    )
+
+
+def _adjusted_gap_bounds(model: AdjustedRatesModel, places: Indices, alpha: float) -> GapBounds:
+    """Bound the gaps of adjusted rates by Wald intervals, since those rates are correlated.
+
+    A subgroup's gap from the rest is its effect divided by the rest's share of the population.
+    """
+    rates, fit = model.rates, model.rates.fit
+    values, rest_shares = rates.profile.rates[places], 1 - fit.shares[places]
+    gaps = fit.effects[places] / rest_shares
+    wald = model.effect_margins(alpha)[places] / rest_shares
+    # Near 0 or 1, a subgroup's own interval is asymmetric and wider than a normal one.
+    value_lows, value_highs = (
+        ends[rates.included][places] for ends in model.subgroup_intervals(alpha)
+    )
+    lows = gaps - np.maximum(wald, values - value_lows)
+    highs = gaps + np.maximum(wald, value_highs - values)
+    difference = float(np.maximum(-lows, highs).max())
+    if not rates.metric.is_rate:
+        return GapBounds(difference, None)
+    if RARE <= fit.overall <= 1 - RARE:
+        return GapBounds(min(difference, 1), None)
+
+    overall, ends = fit.overall, np.stack([lows, highs])
+    if overall > RARE:  # The rare outcome is the complement of the rate.
+        overall, ends = 1 - overall, -ends[::-1]
+    # The overall rate is held fixed, so a gap of g puts the rest at overall − share × g.
+    subgroup = np.maximum(overall + rest_shares * ends, 0)
+    rest = overall - (1 - rest_shares) * ends
+    ratios = np.where(rest > 0, divide(subgroup, rest), np.inf)
+    return GapBounds(min(difference, 1), (float(ratios[0].min()), float(ratios[1].max())))

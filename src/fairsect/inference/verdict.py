@@ -1,6 +1,6 @@
-"""The rule that turns a confidence interval and a limit into a verdict.
+"""A score with its uncertainty (`Estimate`), and the rule that judges it against a limit.
 
-The verdict is "pass" if the whole interval is within the limit, as in an equivalence or
+The verdict is "pass" if the whole confidence interval is within the limit, as in an equivalence or
 non-inferiority test. It is "fail" if the whole interval is beyond the limit, and "inconclusive"
 otherwise. The gate and training both use this rule.
 
@@ -16,12 +16,11 @@ from typing import Literal
 from fairsect.meta.box import Interval
 from fairsect.meta.profile import ROUNDING
 
-# MERGED from inference.estimate:
-# A score with its uncertainty, in the form that audits, gates and training all report.
-
-
 # The guarantee behind an interval. The docstring of `fairsect.inference` explains the three.
 Basis = Literal["exact", "simulated", "approximate"]
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
 
 @dataclass(frozen=True)
@@ -47,15 +46,6 @@ class Estimate:
     interval_basis: Basis | None = None
     interval_note: str | None = None
     noise_floor: float | None = None
-
-
-# MERGED from inference.verdict:
-# The rule that turns a confidence interval and a limit into a verdict.
-
-
-Verdict = Literal["pass", "fail", "inconclusive"]
-
-WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
 
 @dataclass(frozen=True)
@@ -113,11 +103,13 @@ def judge(
         doubt: A reason that turns a pass into "inconclusive", but does not affect a fail.
     """
     if decides_nothing:
-        return _cannot_judge(decides_nothing)
+        return Judgement("inconclusive", decides_nothing)
     if score.value is None or score.undefined:
-        return _cannot_judge(f"the score is undefined, because {score.undefined}")
+        return Judgement("inconclusive", f"the score is undefined, because {score.undefined}")
     if score.interval is None:
-        return _cannot_judge(f"the score has no interval, because {score.interval_note}")
+        return Judgement(
+            "inconclusive", f"the score has no interval, because {score.interval_note}"
+        )
 
     verdict = verdict_of(limit, *score.interval)
     is_approximate = score.interval_basis == "approximate"
@@ -157,10 +149,6 @@ def beside(number: float, limit: float) -> str:
         if float(text) != limit:
             return text
     return f"{number:g}"
-
-
-def _cannot_judge(reason: str) -> Judgement:
-    return Judgement("inconclusive", reason)
 
 
 def _side_of_limit(verdict: Verdict, at_least: bool) -> str:

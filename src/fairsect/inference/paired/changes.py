@@ -1,6 +1,6 @@
-"""The difference between two models' scores, with its confidence interval.
+"""Changes from a baseline to a model on the same rows: in a score, in a rate and in a gap.
 
-There are two intervals for score(model) − score(baseline):
+`score_change` has two intervals for score(model) − score(baseline):
 
 - The *unpaired* interval uses only the two separate intervals, [l₁, u₁] and [l₂, u₂]. It runs from
   l₁ − u₂ to u₁ − l₂, and holds under any dependence between the models.
@@ -9,6 +9,17 @@ There are two intervals for score(model) − score(baseline):
 
 Where a paired method applies, the result is the intersection of the two. Otherwise it is the
 unpaired interval, with a note that says why.
+
+The other methods are approximate, and each has a conservative fallback for unpaired models:
+
+- `significant_rate_changes` finds the subgroups whose rate changed, by Bonett–Price intervals.
+  `is_levelling_down` uses it to detect a model that is fairer only because some are worse off.
+- `gap_changes` bounds the change in each subgroup's gap from the overall rate, by profile
+  likelihood and MOVER. The gate's guard uses it.
+- `significantly_higher_pairs` compares overall rates, such as accuracies, by McNemar's test.
+
+Joint counts are shaped (subgroup, 2, 2). Among a subgroup's n people, n₁₀ are hits under the model
+only (cell [0, 1]), and n₀₁ are hits under the baseline only (cell [1, 0]).
 """
 
 import math
@@ -38,11 +49,10 @@ from fairsect.metrics.metric import Side
 from fairsect.table.statistics import WEIGHT
 from fairsect.table.sums import Table
 
-# MERGED from inference.paired.changes:
-# The difference between two models' scores, with its confidence interval.
-
-
 _WEAKEST_BASIS_FIRST: tuple[Basis, ...] = ("approximate", "simulated", "exact")
+
+# The bisection steps that locate an end of a profile-likelihood interval.
+_BISECTIONS = 24
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,39 @@ class Change(Estimate):
     """One model's score minus another's. If it is not `paired`, `interval_note` says why."""
 
     paired: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class RateChanges:
+    """The model's rates minus the baseline's, with intervals, for the subgroups at `places`."""
+
+    places: Indices
+    values: Floats
+    low: Floats
+    high: Floats
+
+    def are_all_losses(self, worse: Side) -> bool:
+        """Return whether there is any change, and all changes are toward the worse side."""
+        rises = self.values > 0
+        losses = rises if worse == "higher" else ~rises
+        return bool(len(losses) and losses.all())
+
+
+@dataclass(frozen=True, eq=False)
+class GapChanges:
+    """Gaps from the overall rate, for the subgroups that are included under both models.
+
+    `gaps` and `changes` are shaped (3, subgroup): the lower end, the value and the upper end.
+
+    Attributes:
+        places: The subgroups' positions.
+        gaps: Each subgroup's rate minus the overall rate, under the model.
+        changes: Those gaps minus the same gaps under the baseline.
+    """
+
+    places: Indices
+    gaps: Floats
+    changes: Floats
 
 
 def score_change(pair: ModelPair, meta: MetaMetric, alpha: float) -> Change:
@@ -105,128 +148,6 @@ def missing_data_widening(pair: ModelPair, meta: MetaMetric, alpha: float) -> fl
     low, high = paired_interval(meta, model.profile, cells, alpha, pair.model.seed)
     observed_width, worst_width = (high - low).tolist()
     return float(max(worst_width - observed_width, 0))
-
-
-def _paired_intervals(
-    pairs: Sequence[ModelPair], meta: MetaMetric, alpha: float
-) -> dict[ModelPair, Interval]:
-    """Return the paired intervals, with one call for all pairs with the same subgroup sizes."""
-    pairs_by_sizes = defaultdict(list)
-    for pair in pairs:
-        pairs_by_sizes[pair.model.rates.denominators.tobytes()].append(pair)
-    intervals = {}
-    for batch in pairs_by_sizes.values():
-        first, cells = batch[0].model, np.array([pair.counts for pair in batch])
-        lows, highs = paired_interval(meta, first.rates.profile, cells, alpha, first.seed)
-        for pair, low, high in zip(batch, lows.tolist(), highs.tolist(), strict=True):
-            shift = _shift_for_unequal_sizes(pair, meta)
-            intervals[pair] = low + shift, high + shift
-    return intervals
-
-
-def _shift_for_unequal_sizes(pair: ModelPair, meta: MetaMetric) -> float:
-    """Return the baseline's score at the model's subgroup sizes, minus its score at its own sizes.
-
-    The paired methods score both models at the model's sizes. The baseline's sizes differ from
-    those if the two models are missing different decisions, and this shift corrects for that.
-    """
-    baseline, model_sizes = pair.baseline.rates.profile, pair.model.rates.profile.sizes
-    if np.array_equal(baseline.sizes, model_sizes):
-        return 0
-    unsmoothed = meta.unsmoothed()[0]
-    at_model_sizes = float(unsmoothed.evaluate(replace(baseline, sizes=model_sizes)))
-    at_own_sizes = float(unsmoothed.evaluate(baseline))
-    return at_model_sizes - at_own_sizes if math.isfinite(at_own_sizes) else 0
-
-
-def _build_change(
-    pair: ModelPair,
-    estimates: Mapping[Evidence, Estimate],
-    paired: Interval | None,
-    why_unpaired: str | None,
-) -> Change:
-    """Subtract the two scores, and intersect the unpaired interval with any `paired` one."""
-    first, second = estimates[pair.model], estimates[pair.baseline]
-    name, description = first.meta, first.description
-    if first.value is None or second.value is None:
-        unscored = pair.model if first.value is None else pair.baseline
-        reason = Why.UNSCORED(model=quote(unscored.rates.model), why=estimates[unscored].undefined)
-        return Change(name, description, None, reason)
-    if math.isinf(first.value) and math.isinf(second.value):
-        return Change(name, description, None, Why.BOTH_SCORES_INFINITE())
-    value = first.value - second.value
-    if abs(value) <= ROUNDING:
-        value = 0.0
-    if first.interval is None or second.interval is None:
-        unbounded = second if first.interval else first
-        note = unbounded.interval_note or why_unpaired
-        return Change(name, description, value, None, interval_note=note)
-
-    lows = [-math.inf, first.interval[0] - second.interval[1]]
-    highs = [math.inf, first.interval[1] - second.interval[0]]
-    bases = {first.interval_basis, second.interval_basis}
-    if paired:
-        lows.append(paired[0])
-        highs.append(paired[1])
-        bases.add("approximate")
-    # The difference of two infinite ends is NaN, and bounds nothing.
-    interval = min(float(np.nanmax(lows)), value), max(float(np.nanmin(highs)), value)
-    basis = next(basis for basis in _WEAKEST_BASIS_FIRST if basis in bases)
-    return Change(
-        name, description, value, None, interval, basis, why_unpaired, paired=bool(paired)
-    )
-
-
-# MERGED from inference.paired.rate_changes:
-# Changes in single rates and gaps between two models that were applied to the same rows.
-#
-# - `significant_rate_changes` finds the subgroups whose rate changed, by Bonett–Price intervals.
-#   Together with `is_fairer_by_levelling_down`, it detects a model that is fairer only because some
-#   subgroups are worse off.
-# - `gap_changes` bounds the change in each subgroup's gap from the overall rate, by profile
-#   likelihood and MOVER. The gate's guard uses it.
-# - `significantly_higher_pairs` compares overall rates, such as accuracies, by McNemar's test.
-#
-# These methods are approximate, and each has a conservative fallback for models that cannot be
-# paired. Joint counts are shaped (subgroup, 2, 2). Among a subgroup's n people, n₁₀ are hits under
-# the model only (cell [0, 1]), and n₀₁ are hits under the baseline only (cell [1, 0]).
-
-
-# The bisection steps that locate an end of a profile-likelihood interval.
-_BISECTIONS = 24
-
-
-@dataclass(frozen=True, eq=False)
-class RateChanges:
-    """The model's rates minus the baseline's, with intervals, for the subgroups at `places`."""
-
-    places: Indices
-    values: Floats
-    low: Floats
-    high: Floats
-
-    def are_all_losses(self, worse: Side) -> bool:
-        """Return whether there is any change, and all changes are toward the worse side."""
-        rises = self.values > 0
-        losses = rises if worse == "higher" else ~rises
-        return bool(len(losses) and losses.all())
-
-
-@dataclass(frozen=True, eq=False)
-class GapChanges:
-    """Gaps from the overall rate, for the subgroups that are included under both models.
-
-    `gaps` and `changes` are shaped (3, subgroup): the lower end, the value and the upper end.
-
-    Attributes:
-        places: The subgroups' positions.
-        gaps: Each subgroup's rate minus the overall rate, under the model.
-        changes: Those gaps minus the same gaps under the baseline.
-    """
-
-    places: Indices
-    gaps: Floats
-    changes: Floats
 
 
 def significant_rate_changes(pair: ModelPair, alpha: float) -> RateChanges:
@@ -362,6 +283,76 @@ def significantly_higher_pairs(
             is_significant = difference > z * _mcnemar_standard_error(pair)
         if is_significant:
             yield higher.rates.model, lower.rates.model
+
+
+def _paired_intervals(
+    pairs: Sequence[ModelPair], meta: MetaMetric, alpha: float
+) -> dict[ModelPair, Interval]:
+    """Return the paired intervals, with one call for all pairs with the same subgroup sizes."""
+    pairs_by_sizes = defaultdict(list)
+    for pair in pairs:
+        pairs_by_sizes[pair.model.rates.denominators.tobytes()].append(pair)
+    intervals = {}
+    for batch in pairs_by_sizes.values():
+        first, cells = batch[0].model, np.array([pair.counts for pair in batch])
+        lows, highs = paired_interval(meta, first.rates.profile, cells, alpha, first.seed)
+        for pair, low, high in zip(batch, lows.tolist(), highs.tolist(), strict=True):
+            shift = _shift_for_unequal_sizes(pair, meta)
+            intervals[pair] = low + shift, high + shift
+    return intervals
+
+
+def _shift_for_unequal_sizes(pair: ModelPair, meta: MetaMetric) -> float:
+    """Return the baseline's score at the model's subgroup sizes, minus its score at its own sizes.
+
+    The paired methods score both models at the model's sizes. The baseline's sizes differ from
+    those if the two models are missing different decisions, and this shift corrects for that.
+    """
+    baseline, model_sizes = pair.baseline.rates.profile, pair.model.rates.profile.sizes
+    if np.array_equal(baseline.sizes, model_sizes):
+        return 0
+    unsmoothed = meta.unsmoothed()[0]
+    at_model_sizes = float(unsmoothed.evaluate(replace(baseline, sizes=model_sizes)))
+    at_own_sizes = float(unsmoothed.evaluate(baseline))
+    return at_model_sizes - at_own_sizes if math.isfinite(at_own_sizes) else 0
+
+
+def _build_change(
+    pair: ModelPair,
+    estimates: Mapping[Evidence, Estimate],
+    paired: Interval | None,
+    why_unpaired: str | None,
+) -> Change:
+    """Subtract the two scores, and intersect the unpaired interval with any `paired` one."""
+    first, second = estimates[pair.model], estimates[pair.baseline]
+    name, description = first.meta, first.description
+    if first.value is None or second.value is None:
+        unscored = pair.model if first.value is None else pair.baseline
+        reason = Why.UNSCORED(model=quote(unscored.rates.model), why=estimates[unscored].undefined)
+        return Change(name, description, None, reason)
+    if math.isinf(first.value) and math.isinf(second.value):
+        return Change(name, description, None, Why.BOTH_SCORES_INFINITE())
+    value = first.value - second.value
+    if abs(value) <= ROUNDING:
+        value = 0.0
+    if first.interval is None or second.interval is None:
+        unbounded = second if first.interval else first
+        note = unbounded.interval_note or why_unpaired
+        return Change(name, description, value, None, interval_note=note)
+
+    lows = [-math.inf, first.interval[0] - second.interval[1]]
+    highs = [math.inf, first.interval[1] - second.interval[0]]
+    bases = {first.interval_basis, second.interval_basis}
+    if paired:
+        lows.append(paired[0])
+        highs.append(paired[1])
+        bases.add("approximate")
+    # The difference of two infinite ends is NaN, and bounds nothing.
+    interval = min(float(np.nanmax(lows)), value), max(float(np.nanmin(highs)), value)
+    basis = next(basis for basis in _WEAKEST_BASIS_FIRST if basis in bases)
+    return Change(
+        name, description, value, None, interval, basis, why_unpaired, paired=bool(paired)
+    )
 
 
 def _unpaired_interval(pair: ModelPair, places: Indices, error: float) -> Ends:

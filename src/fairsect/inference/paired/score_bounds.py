@@ -154,9 +154,8 @@ def _largest_contrast(scales: Sequence[_Scale], contrasts: Contrasts, error: flo
     """
     h_value, h_variance, h_covariances = _leading_contrast(scales, contrasts, error)
     z_change = z_critical(0.8 * error)
-    z_excess = z_critical(
-        0.1 * error / len(contrasts) / len(scales)
-    )  # Each contrast has two signs.
+    # Each contrast has two signs, so J = 2 × contrasts × scales.
+    z_excess = z_critical(0.1 * error / len(contrasts) / len(scales))
 
     bounds = []
     for scale in scales:

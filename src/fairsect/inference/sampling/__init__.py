@@ -12,6 +12,9 @@ Every interval and test in `Evidence` comes from a `SamplingModel`. `sampling_mo
     adjusted for controls         AdjustedRatesModel    fixed effects, HC2 covariance   approximate
     values of a Python function   NoStandardErrors      none                            none
 
+One normal model with a covariance matrix cannot replace these: with small subgroups, its intervals
+cover far less often than they claim.
+
 To add a model, subclass `SamplingModel`, or `CountModel` if it has effective counts, and choose it
 in this module.
 """

@@ -13,7 +13,6 @@ All the intervals are approximate. The small-sample and cluster adjustments are 
 their coverage is measured rather than proven. In a cluster, m is the total weight of its rows.
 """
 
-from abc import abstractmethod
 from dataclasses import replace
 
 import numpy as np
@@ -43,13 +42,16 @@ _MIN_DF = 10
 
 def calibration_model(rates: Values) -> NormalMeans:
     """Return the sampling model for a calibration metric."""
-    if isinstance(rates.metric, ObservedOverExpected):
-        return ObservedOverExpectedModel(rates)
-    return CalibrationGapModel(rates) if rates.metric.is_average else CalibrationErrorModel(rates)
+    if isinstance(rates.metric, ObservedOverExpected) or rates.metric.is_average:
+        return OutcomeRateModel(rates)
+    return CalibrationErrorModel(rates)
 
 
 class OutcomeRateModel(NormalMeans):
     """A metric of the form intercept + slope × outcome rate, where the outcome rate is binomial.
+
+    The calibration gap is the mean score minus the outcome rate, and O/E is the outcome rate
+    divided by the mean score.
 
     The subgroups' intervals and the null draws are binomial. The rest is inherited from
     `NormalMeans`, with Agresti–Coull standard errors.
@@ -62,7 +64,12 @@ class OutcomeRateModel(NormalMeans):
         assert rates.risks is not None
         self._risks = rates.risks.totals
         self._counts = effective_outcome_counts(self._risks, ALPHA, rates.clustering)
-        self._intercepts, self._slopes = self._coefficients(self._risks.mean_scores)
+        self._is_ratio = isinstance(rates.metric, ObservedOverExpected)
+        scores = self._risks.mean_scores
+        self._intercepts, self._slopes = scores, -np.ones_like(scores)
+        if self._is_ratio:
+            self._intercepts = np.zeros_like(scores)
+            self._slopes = 1 / np.maximum(scores, MIN_MEAN_SCORE)
         # Two pseudo-observations of each outcome keep the error above 0 if nobody has the outcome.
         sizes = self._counts.sum(axis=1)
         smoothed = (self._counts[:, 0] + 2) / (sizes + 4)
@@ -70,9 +77,10 @@ class OutcomeRateModel(NormalMeans):
         super().__init__(_with_errors(rates, errors))
         self.rates = rates
 
-    @abstractmethod
-    def _coefficients(self, mean_scores: Floats) -> tuple[Floats, Floats]:
-        """Return the intercepts and the slopes, each shaped (subgroup,)."""
+    @property
+    def independent(self) -> bool:
+        # With few expected outcomes O/E is far from normal, so its scores keep their exact bounds.
+        return super().independent and not self._is_ratio
 
     def subgroup_intervals(self, alpha: float) -> Ends:
         """Return the Clopper–Pearson intervals of the outcome rates, on the metric's scale."""
@@ -105,23 +113,6 @@ class OutcomeRateModel(NormalMeans):
         null_variances = null_rates * (1 - null_rates) / (self._counts.sum(axis=1) + 1)
         errors = np.maximum(self._errors, np.sqrt(null_variances) * np.abs(self._slopes))
         return NormalMeans(_with_errors(self.rates, errors)).subgroup_tests(seed, alpha)
-
-
-class CalibrationGapModel(OutcomeRateModel):
-    """The calibration gap: the mean score minus the outcome rate."""
-
-    def _coefficients(self, mean_scores: Floats) -> tuple[Floats, Floats]:
-        return mean_scores, -np.ones_like(mean_scores)
-
-
-class ObservedOverExpectedModel(OutcomeRateModel):
-    """The ratio O/E: the outcome rate divided by the mean score."""
-
-    # With few expected outcomes the ratio is far from normal, so scores keep their exact bounds.
-    independent = False
-
-    def _coefficients(self, mean_scores: Floats) -> tuple[Floats, Floats]:
-        return np.zeros_like(mean_scores), 1 / np.maximum(mean_scores, MIN_MEAN_SCORE)
 
 
 class CalibrationErrorModel(NormalMeans):

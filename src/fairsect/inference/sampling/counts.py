@@ -80,7 +80,8 @@ class CountModel(SamplingModel):
 
         It is None if models cannot be paired under this sampling model.
         """
-        return None
+        sizes: Floats = self.counts.sum(axis=1)
+        return sizes
 
     @property
     def two_sample_counts(self) -> Floats:
@@ -191,11 +192,6 @@ class WeightedCounts(CountModel):
         pooled: Floats = shares.sum(axis=0) * size
         return pooled
 
-    @property
-    def paired_sizes(self) -> Floats:
-        sizes: Floats = self.counts.sum(axis=1)
-        return sizes
-
     @cached_property
     def _design_effects(self) -> Floats:
         return design_effects(self.rates.sums)
@@ -227,11 +223,6 @@ class ClusteredCounts(CountModel):
     def pooled_counts(self, sums: Floats) -> Floats:
         return self.counts_of(sums.sum(axis=1)) / self.pooled_inflation
 
-    @property
-    def paired_sizes(self) -> Floats:
-        sizes: Floats = self.counts.sum(axis=1)
-        return sizes
-
     def why_no_exact_test(self, *, drawing: bool) -> str | None:
         """Allow the parametric bootstrap test, unless the subgroups share clusters."""
         if not drawing:
@@ -250,6 +241,7 @@ class SoftCounts(CountModel):
 
     kind = "soft counts"
     approximation = "soft counts are treated as counts of people"
+    paired_sizes = None
 
     def __init__(self, hard: CountModel) -> None:
         super().__init__(hard.rates)
