@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from media import in_full, in_order
+from media import in_full, in_order, words_of
 from model_answers import choice
 from samples import GAP, random_rows
 from scipy import stats
@@ -44,6 +44,26 @@ def test_a_disagreement():
     assert choice(report) == (ChoiceKind.ONE_BEST, ["lone"])
     assert in_order(words, "meta-metrics", "disagree")
     assert in_order(words, "split", "fairer", "max:one-vs-mean", "lone", "a")
+
+
+def test_the_subgroups_behind_a_reversal_are_not_said_to_hold_most_of_the_gap():
+    """Under `split`, 20 subgroups are equally far from the mean, so any three hold 15% of it."""
+    rates = {"lone": [0.1] + [0.5] * 19, "split": [0.3, 0.7] * 10}
+    columns = {name: (np.arange(100) < 100 * np.c_[rates[name]]).ravel() for name in rates}
+    frame = pd.DataFrame({"g": np.repeat(np.arange(20), 100), "y": 1, **columns})
+    report, comparison = compared(frame, uncertainty="none")
+    [reversal] = comparison.reversals
+    assert (reversal.first.model, len(reversal.first.because_of)) == ("lone", 3)
+    assert in_order(in_full(report), "lone is fairer", "split's", "largest for")
+    assert "most of" not in in_full(report)
+
+
+def test_a_constant_model_is_not_said_always_to_rank_first():
+    """Selecting everyone is right for all of a and half of b, so its accuracy is uneven."""
+    frame = pd.DataFrame({"g": list("aabb"), "y": [1, 1, 1, 0], "all": 1, "right": [1, 1, 1, 0]})
+    report, comparison = compared(frame, metric="accuracy", uncertainty="none")
+    assert (comparison.constant, comparison.unbeaten) == (("all",), ("right",))
+    assert "same decision can rank first" in words_of(report.to_html())
 
 
 def test_an_agreement():

@@ -314,6 +314,35 @@ def test_it_says_whether_the_finding_depends_on_the_cutoff(for_b, dependence, wo
         assert "g is b" in headline
 
 
+def test_a_gap_that_dips_in_the_middle_is_not_called_clear_at_every_cutoff():
+    """At cut-off 3 the rates are 50.1% and 49.9%, and at 2 and 4 they are 30 points apart."""
+    rows = {"g": list("aaaabbbb"), "s": [1, 2, 3, 4] * 2}
+    rows["n"] = [100, 399, 101, 400, 400, 101, 399, 100]
+    options = {"sensitive": "g", "score": "s", "count": "n", "favourable": True}
+    assert fairsect.audit(rows, threshold=3, **options).results[0].conclusion == "no_clear_gap"
+    report = fairsect.audit(rows, every_cutoff=True, **options)
+    [curve] = report.every_cutoff.curves
+    [behind] = disadvantages(curve)
+    assert behind.ranges == (curve.tested,)
+    assert behind.dependence is Dependence.SAME_SIDE_THROUGHOUT
+    headline = curve_headline(curve, report)
+    assert "g is b" in headline
+    assert in_order(headline, "clearly", "some shares", "25%", "75%")
+
+
+def test_a_lead_that_dips_in_the_middle_is_called_clear_at_only_some_shares():
+    """Under `s` the gap all but vanishes with 50% selected. Under `even` there is never a gap."""
+    a, b = (
+        np.repeat([1, 2, 3, 4], [100, 399, 101, 400]),
+        np.repeat([1, 2, 3, 4], [400, 101, 399, 100]),
+    )
+    rows = {"g": np.repeat(["a", "b"], 1000), "s": np.r_[a, b], "even": np.arange(2000) % 4}
+    report = fairsect.audit(rows, sensitive="g", score=["even", "s"], every_cutoff=True)
+    [lead] = report.every_cutoff.leads
+    assert (lead.fairer, lead.shares, lead.has_dips) == ("even", (0.25, 0.75), True)
+    assert in_order(brief(report).partition(". ")[0], "“even”", "some shares", "25%", "75%")
+
+
 def test_two_models_cross_where_they_change_places():
     """One holds b back above the median, and the other below it."""
     frame = people(12_000)

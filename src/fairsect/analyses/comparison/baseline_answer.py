@@ -1,7 +1,7 @@
 """Word a `BaselineComparison`, which answers "is the new model less fair than the old one?".
 
 The headline gives each model's `ChangeKind`. The points give the change in score with its interval,
-and the subgroups that gain and lose. `baseline` decides the kinds and the next step.
+and the subgroups that gain and lose. `findings` decides the kinds and the next step.
 """
 
 from collections.abc import Iterator, Sequence
@@ -195,18 +195,19 @@ def _change_points(
     other: AgainstBaseline, audit: ComparisonAudit, options: RenderOptions, *, is_only_model: bool
 ) -> Iterator[KeyPoint]:
     """How much one model's score differs from the baseline's and, for an only model, for whom."""
-    leads = []
-    if other.worse:
-        leads.append(("less fair" if other.is_less_fair else "less even", other.worse))
-    if other.better:
-        leads.append(("fairer" if other.is_fairer else "more even", other.better))
-    for change, lead in leads:
-        label = f"How much {change}" if is_only_model else f"{other.model}, {change}"
-        sentences = _score_change(other.model, lead.comparison, lead.meta, audit, options)
-        yield KeyPoint(label, join_sentences(sentences))
+    for lead, change in (
+        (other.worse, "less fair" if other.is_less_fair else "less even"),
+        (other.better, "fairer" if other.is_fairer else "more even"),
+    ):
+        if lead:
+            label = f"How much {change}" if is_only_model else f"{other.model}, {change}"
+            sentences = _score_change(other.model, lead.comparison, lead.meta, audit, options)
+            yield KeyPoint(label, join_sentences(sentences))
 
-    comparison = leads[0][1].comparison if leads else audit.comparisons[0]
-    if not leads:
+    if main_lead := other.worse or other.better:
+        comparison = main_lead.comparison
+    else:
+        comparison = audit.comparisons[0]
         label = "How much" if is_only_model else f"{other.model}, no clear change"
         meta = advised_meta(audit, comparison)
         sentences = _score_change(other.model, comparison, meta, audit, options)

@@ -1,8 +1,16 @@
-"""Decide which of several models to recommend, when the user names no baseline.
+"""Decide which differences between models are reasons to prefer one, and which model to recommend.
 
-`choose` looks for a model over which no other has an advantage (see `leads`) in accuracy or in
-fairness. If every model is beaten in some way, it names the trade-off instead. It never weighs
-accuracy against fairness, which only the reader can do.
+A *lead* is a statistically significant difference in fairness or accuracy. Meeting the 80% rule,
+where the other model breaches it, is also a lead in fairness. An *advantage* is a lead that counts.
+These leads do not count:
+
+- a lead in fairness by levelling down, where some subgroups lose and none gains;
+- a lead in fairness by giving almost everyone the same decision, which by itself narrows most gaps;
+- a lead in accuracy that comes from missing a rare outcome.
+
+`choose` looks for a model over which no other has an advantage. If every model is beaten in some
+way, it names the trade-off instead. It never weighs accuracy against fairness, which only the
+reader can do.
 
 `calibration_conflict` finds a further trade-off, with or without a baseline: one model's score is
 the better calibrated, while the decisions favour another model.
@@ -20,21 +28,6 @@ from fairsect.auditing.results import Result
 from fairsect.meta.names import MOST_STABLE_META
 from fairsect.reporting.findings import FourFifthsStatus, four_fifths_status
 
-# MERGED from analyses.comparison.leads:
-# Decide which differences between two models are reasons to prefer one of them.
-#
-# A *lead* is a statistically significant difference in fairness or accuracy. An *advantage* is a
-# lead
-# that counts. These leads do not count:
-#
-# - a lead in fairness by levelling down, where some subgroups lose and none gains;
-# - a lead in fairness by giving almost everyone the same decision, which narrows most gaps by
-# itself;
-# - a lead in accuracy that comes from missing a rare outcome.
-#
-# Meeting the 80% rule, where the other model breaches it, is also a lead in fairness.
-
-
 # A model is nearly constant if another gives its rarer decision over this many times as often.
 _NEARLY_CONSTANT_FACTOR = 10
 
@@ -48,8 +41,8 @@ class FairnessLead:
 
     Attributes:
         levels_down: Whether the lead comes, or may come, from making subgroups worse off.
-        is_nearly_constant: Whether, short of that, the fairer model gives almost everyone the same
-            decision.
+        is_nearly_constant: Whether the fairer model gives almost everyone the same decision. It is
+            false if the lead levels down.
     """
 
     comparison: ModelComparison
@@ -81,13 +74,14 @@ class Advantages:
 
     def __init__(self, audit: ComparisonAudit) -> None:
         self.more_accurate = set(accuracy_advantages(audit.comparisons[0]))
-        self.fairness_leads: dict[Pair, FairnessLead] = {}
-        self.nearly_constant: list[Pair] = []
-        for lead in fairness_leads(audit.comparisons):
-            if lead.is_advantage:
-                self.fairness_leads.setdefault((lead.fairer, lead.than), lead)
-            elif lead.is_nearly_constant:
-                self.nearly_constant.append((lead.fairer, lead.than))
+        self.fairness_leads = {
+            pair: lead for pair, lead in first_lead_by_pair(audit).items() if lead.is_advantage
+        }
+        self.nearly_constant = [
+            (lead.fairer, lead.than)
+            for lead in fairness_leads(audit.comparisons)
+            if lead.is_nearly_constant
+        ]
 
         statuses = four_fifths_by_model(audit.results)
         meeting = [model for model, status in statuses.items() if status == "met"]
@@ -108,100 +102,6 @@ class Advantages:
     def has_any(self, model: str, than: str) -> bool:
         """Whether a model has an advantage in accuracy or in fairness."""
         return (model, than) in self.more_accurate or self.is_fairer(model, than)
-
-
-def fairness_leads(comparisons: Sequence[ModelComparison]) -> list[FairnessLead]:
-    """The significant leads in score. Advantages come first, and then the default meta-metric."""
-    leads = []
-    for comparison in comparisons:
-        levelling = _levelling_pairs(comparison)
-        nearly_constant = _nearly_constant_pairs(comparison) - levelling
-        for significant in comparison.clearly_fairer:
-            pair = significant.fairer, significant.than
-            lead = FairnessLead(
-                comparison,
-                significant.meta,
-                *pair,
-                levels_down=pair in levelling,
-                is_nearly_constant=pair in nearly_constant,
-            )
-            leads.append(lead)
-
-    def priority(lead: FairnessLead) -> tuple[bool, bool, bool]:
-        return lead.levels_down, lead.is_nearly_constant, lead.meta != default_meta(lead.comparison)
-
-    return sorted(leads, key=priority)
-
-
-def first_lead_by_pair(audit: ComparisonAudit) -> dict[Pair, FairnessLead]:
-    """For each pair with a lead in some score, the first in the order of `fairness_leads`."""
-    by_pair: dict[Pair, FairnessLead] = {}
-    for lead in fairness_leads(audit.comparisons):
-        by_pair.setdefault((lead.fairer, lead.than), lead)
-    return by_pair
-
-
-def accuracy_advantages(comparison: ModelComparison) -> list[Pair]:
-    """The significant leads in accuracy, except those that come from missing a rare outcome."""
-    misleading = set(comparison.accurate_by_missing_more)
-    leads = comparison.clearly_more_accurate or ()
-    return [(lead.model, lead.than) for lead in leads if lead not in misleading]
-
-
-def four_fifths_by_model(results: Sequence[Result]) -> dict[str, FourFifthsStatus]:
-    """Each model's status under the 80% rule, if its selection rate was audited."""
-    statuses = {}
-    for result in results:
-        if status := four_fifths_status(result):
-            statuses[result.model] = status
-    return statuses
-
-
-def default_meta(comparison: ModelComparison) -> str:
-    """The meta-metric to show if no lead points to another: the most stable, or else the first."""
-    if MOST_STABLE_META in comparison.winners:
-        return MOST_STABLE_META
-    return next(iter(comparison.winners))
-
-
-def is_untested(audit: ComparisonAudit) -> bool:
-    """Whether no difference in score has an interval, among models that cover the same people."""
-    return not any(
-        difference.interval
-        for comparison in audit.comparisons
-        if not comparison.incomplete
-        for difference in comparison.differences
-    )
-
-
-def _levelling_pairs(comparison: ModelComparison) -> set[Pair]:
-    """The pairs in which the first model levels down, or may do so."""
-    leads = (*comparison.levelled_down, *comparison.may_level_down)
-    return {(lead.model, lead.than) for lead in leads}
-
-
-def _nearly_constant_pairs(comparison: ModelComparison) -> set[Pair]:
-    """The pairs in which the first model gives almost everyone one decision, unlike the second.
-
-    A model with an advantage in accuracy is exempt, because the outcome may really be that rare.
-    """
-    if comparison.class_ is not None or not comparison.base_metric.reads_decisions:
-        return set()
-    rarer_share = {
-        model: min(share, 1 - share)
-        for model, share in comparison.share_selected.items()
-        if share is not None and model not in comparison.constant
-    }
-    pairs = {
-        (model, other)
-        for model, other in permutations(rarer_share, 2)
-        if _NEARLY_CONSTANT_FACTOR * rarer_share[model] < rarer_share[other]
-    }
-    return pairs.difference(accuracy_advantages(comparison))
-
-
-# MERGED from analyses.comparison.choice:
-# Decide which of several models to recommend, when the user names no baseline.
 
 
 class ChoiceKind(Enum):
@@ -341,26 +241,6 @@ def choice_advice(choice: ModelChoice, audit: ComparisonAudit) -> ChoiceAdvice:
     return ChoiceAdvice.DRAW_NO_CONCLUSION
 
 
-def largest_possible_lead(
-    comparison: ModelComparison, meta: str, offered: Sequence[str]
-) -> float | None:
-    """The most by which, within the intervals, any model could score better than an offered model.
-
-    It is None unless the difference of every such pair has an interval.
-    """
-    upper_bounds: dict[tuple[str, str], float] = {}
-    for difference in comparison.differences:
-        if difference.meta == meta and difference.interval:
-            low, high = difference.interval
-            upper_bounds[difference.model, difference.baseline] = high
-            upper_bounds[difference.baseline, difference.model] = -low
-    rivals = set(comparison.accuracy) - {*comparison.constant, *comparison.unscored}
-    pairs = [(model, rival) for model, rival in product(offered, rivals) if model != rival]
-    if not pairs or not all(pair in upper_bounds for pair in pairs):
-        return None
-    return max(upper_bounds[pair] for pair in pairs)
-
-
 @dataclass(frozen=True)
 class CalibrationConflict:
     """One model's score is the better calibrated, while the decisions favour its rival.
@@ -417,3 +297,109 @@ def calibration_conflict(audit: ComparisonAudit) -> CalibrationConflict | None:
         if candidates == [rival] and (rival, calibrated) in advantages.more_accurate:
             return CalibrationConflict(calibrated, rival, "accuracy")
     return None
+
+
+def fairness_leads(comparisons: Sequence[ModelComparison]) -> list[FairnessLead]:
+    """The significant leads in score. Advantages come first, and then the default meta-metric."""
+    leads = []
+    for comparison in comparisons:
+        levelling = _levelling_pairs(comparison)
+        nearly_constant = _nearly_constant_pairs(comparison) - levelling
+        for significant in comparison.clearly_fairer:
+            pair = significant.fairer, significant.than
+            lead = FairnessLead(
+                comparison,
+                significant.meta,
+                *pair,
+                levels_down=pair in levelling,
+                is_nearly_constant=pair in nearly_constant,
+            )
+            leads.append(lead)
+
+    def priority(lead: FairnessLead) -> tuple[bool, bool, bool]:
+        return lead.levels_down, lead.is_nearly_constant, lead.meta != default_meta(lead.comparison)
+
+    return sorted(leads, key=priority)
+
+
+def first_lead_by_pair(audit: ComparisonAudit) -> dict[Pair, FairnessLead]:
+    """For each pair with a lead in some score, the first in the order of `fairness_leads`."""
+    by_pair: dict[Pair, FairnessLead] = {}
+    for lead in fairness_leads(audit.comparisons):
+        by_pair.setdefault((lead.fairer, lead.than), lead)
+    return by_pair
+
+
+def accuracy_advantages(comparison: ModelComparison) -> list[Pair]:
+    """The significant leads in accuracy, except those that come from missing a rare outcome."""
+    misleading = set(comparison.accurate_by_missing_more)
+    leads = comparison.clearly_more_accurate or ()
+    return [(lead.model, lead.than) for lead in leads if lead not in misleading]
+
+
+def four_fifths_by_model(results: Sequence[Result]) -> dict[str, FourFifthsStatus]:
+    """Each model's status under the 80% rule, if its selection rate was audited."""
+    return {result.model: status for result in results if (status := four_fifths_status(result))}
+
+
+def default_meta(comparison: ModelComparison) -> str:
+    """The meta-metric to show if no lead points to another: the most stable, or else the first."""
+    if MOST_STABLE_META in comparison.winners:
+        return MOST_STABLE_META
+    return next(iter(comparison.winners))
+
+
+def is_untested(audit: ComparisonAudit) -> bool:
+    """Whether no difference in score has an interval, among models that cover the same people."""
+    return not any(
+        difference.interval
+        for comparison in audit.comparisons
+        if not comparison.incomplete
+        for difference in comparison.differences
+    )
+
+
+def _levelling_pairs(comparison: ModelComparison) -> set[Pair]:
+    """The pairs in which the first model levels down, or may do so."""
+    leads = (*comparison.levelled_down, *comparison.may_level_down)
+    return {(lead.model, lead.than) for lead in leads}
+
+
+def _nearly_constant_pairs(comparison: ModelComparison) -> set[Pair]:
+    """The pairs in which the first model gives almost everyone one decision, unlike the second.
+
+    A model with an advantage in accuracy is exempt, because the outcome may really be that rare.
+    """
+    if comparison.class_ is not None or not comparison.base_metric.reads_decisions:
+        return set()
+    rarer_share = {
+        model: min(share, 1 - share)
+        for model, share in comparison.share_selected.items()
+        if share is not None and model not in comparison.constant
+    }
+    pairs = {
+        (model, other)
+        for model, other in permutations(rarer_share, 2)
+        if _NEARLY_CONSTANT_FACTOR * rarer_share[model] < rarer_share[other]
+    }
+    return pairs.difference(accuracy_advantages(comparison))
+
+
+def largest_possible_lead(
+    comparison: ModelComparison, meta: str, offered: Sequence[str]
+) -> float | None:
+    """The most by which, within the intervals, any model could score better than an offered model.
+
+    It is None unless the difference of every such pair has an interval.
+    """
+    upper_bounds: dict[tuple[str, str], float] = {}
+    for difference in comparison.differences:
+        if difference.meta == meta and difference.interval:
+            low, high = difference.interval
+            upper_bounds[difference.model, difference.baseline] = high
+            upper_bounds[difference.baseline, difference.model] = -low
+    rivals = set(comparison.accuracy) - {*comparison.constant, *comparison.unscored}
+    pairs = [(model, rival) for model, rival in product(offered, rivals) if model != rival]
+    if not pairs or not all(pair in upper_bounds for pair in pairs):
+        return None
+    return max(upper_bounds[pair] for pair in pairs)

@@ -1,8 +1,10 @@
-"""Rank several models under each meta-metric, and measure how far the ranks can be trusted.
+"""Rank several models under each meta-metric, and test the differences between them.
 
 `compared_models` groups the evaluations by topic, and `comparisons_of` builds a `ModelComparison`
-for each group. Beside the tests of fairness between pairs, which are in `changes`, it has:
+for each group. A comparison has:
 
+- for pairs of models, intervals for the differences in score and in subgroups' rates;
+- a check for *levelling down*: a lower score that comes from making some subgroups worse off;
 - McNemar's test of the differences in accuracy;
 - how often each model ranks first in a bootstrap;
 - Kendall's τ-b between the meta-metrics' rankings, and the pairs of models that they reverse;
@@ -55,29 +57,145 @@ from fairsect.metrics.rates import ACCURACY, constant_decision
 from fairsect.table.statistics import MISSING, PEOPLE, WEIGHT
 from fairsect.table.sums import Table
 
-# MERGED from analyses.comparison.changes:
-# Test what changes between two models: their scores, and the rates of single subgroups.
-#
-# The intervals themselves come from `inference.paired`. This module chooses the pairs of models,
-# and
-# applies the Bonferroni corrections:
-#
-# - A difference in score is corrected for the number of pairs, so that under each meta-metric
-# all the
-#   intervals hold at once.
-# - The significant differences are reported only if at least one of them also survives a correction
-#   for the audit's other base metrics.
-# - A change in a subgroup's rate is corrected for the pairs, the base metrics and the subgroups.
-#
-# It also detects *levelling down*: a lower score that comes from making some subgroups worse off.
-
-
 # With more models than this and no baseline, only the pairs with the first model are listed.
 _MAX_MODELS_FOR_ALL_PAIRS = 12
 
+_OTHER_MIN_SIZES = (1, 10, 30, 100)
+_MAX_SUBGROUPS_BEHIND_A_REVERSAL = 3
+# Two models' counts of missing values must differ by this many standard errors. The number is large
+# because every subgroup is checked.
+_MISSING_STANDARD_ERRORS = 4
 
-class ModelChanges:
+
+def compared_models(evaluations: Iterable[Evaluation]) -> list[list[Evaluation]]:
+    """Group the evaluations by topic, keeping the groups with two models and a meta-metric."""
+    by_topic: dict[object, list[Evaluation]] = {}
+    for evaluation in evaluations:
+        by_topic.setdefault(evaluation.result.topic_key, []).append(evaluation)
+    return [group for group in by_topic.values() if len(group) > 1 and group[0].metas]
+
+
+def rankings_of(compared: Sequence[Evaluation]) -> Iterator[Ranking]:
+    """Rank one topic's models under each meta-metric."""
+    topic, models = compared[0].result.topic_fields(), _model_names(compared)
+    for meta, row in zip(compared[0].metas, ranks(_score_matrix(compared)).tolist(), strict=True):
+        by_model = {
+            model: None if math.isnan(rank) else int(rank)
+            for model, rank in zip(models, row, strict=True)
+        }
+        yield Ranking(**topic, meta=meta.name, ranks=by_model)
+
+
+def comparisons_of(
+    topics: Sequence[Sequence[Evaluation]], table: Table, settings: Settings
+) -> tuple[ModelComparison, ...]:
+    """Compare each group from `compared_models`. Either all the groups are in strata, or none."""
+    is_unstratified = any(not compared[0].result.stratum for compared in topics)
+    more_accurate = _test_accuracies(table, settings) if is_unstratified else None
+    misleading = _misleading_accuracy_leads(table, more_accurate or ())
+    return tuple(
+        _compare(compared, table, settings, more_accurate, misleading) for compared in topics
+    )
+
+
+def _compare(
+    compared: Sequence[Evaluation],
+    table: Table,
+    settings: Settings,
+    more_accurate: tuple[MoreAccurate, ...] | None,
+    accurate_by_missing_more: tuple[MoreAccurate, ...],
+) -> ModelComparison:
+    """Compare one topic's models."""
+    metas, models = compared[0].metas, _model_names(compared)
+    every_rates = [evaluation.rates for evaluation in compared]
+    scores = _score_matrix(compared)
+    rank_matrix = ranks(scores)
+    winners = _winners(metas, models, rank_matrix)
+    is_undefined = np.isnan(rank_matrix)
+    has_ranks = ~is_undefined.all(axis=1)
+    is_unbeaten = (rank_matrix[has_ranks] == 1).all(axis=0) & has_ranks.any()
+
+    not_resampled: str | None = Why.NO_UNCERTAINTY()
+    if settings.uncertainty != "none":
+        not_resampled = why_not_resampled(table, every_rates)
+    share_first = {}
+    if not not_resampled:
+        for name, shares in first_place_shares(table, every_rates, metas, settings.seed).items():
+            share_first[name] = dict(zip(models, shares.tolist(), strict=True))
+
+    pairs = _PairTests(compared, table, settings)
+    comparison = ModelComparison(
+        **compared[0].result.topic_fields(),
+        accuracy={rates.model: accuracy_of(table, rates) for rates in every_rates},
+        share_selected={rates.model: share_selected(table, rates) for rates in every_rates},
+        winners=winners,
+        constant=tuple(
+            rates.model
+            for rates in every_rates
+            if constant_decision(table, rates.model, rates.table_indices)
+        ),
+        unscored=tuple(compress(models, np.asarray(is_undefined.all(axis=0)))),
+        incomplete=_incomplete_models(table, every_rates),
+        unbeaten=tuple(compress(models, is_unbeaten)),
+        baseline=pairs.baseline,
+        differences=pairs.differences,
+        clearly_fairer=pairs.clearly_fairer(),
+        clearly_more_accurate=more_accurate,
+        accurate_by_missing_more=accurate_by_missing_more,
+        subgroup_changes=pairs.subgroup_changes,
+        levelled_down=pairs.levelled_down(),
+        may_level_down=pairs.may_level_down(),
+        reversals=tuple(_reversals(compared, scores, rank_matrix)),
+        kendall_tau=_kendall_table(metas, scores),
+        share_first=share_first,
+        share_first_undefined=not_resampled,
+        by_min_size=tuple(_winners_at_other_min_sizes(compared, winners)),
+    )
+    return _without_leads(comparison) if comparison.incomplete else comparison
+
+
+def _model_names(compared: Sequence[Evaluation]) -> list[str]:
+    return [evaluation.result.model for evaluation in compared]
+
+
+def _score_matrix(compared: Sequence[Evaluation]) -> Floats:
+    """The scores, shaped (meta-metric, model), with NaN where a score is undefined."""
+    by_model = [[score.value for score in evaluation.result.scores] for evaluation in compared]
+    return np.array(by_model, float).T
+
+
+def _winners(
+    metas: Sequence[MetaMetric], models: Sequence[str], rank_matrix: Floats
+) -> dict[str, tuple[str, ...]]:
+    """The models of rank 1 under each meta-metric. The ranks are shaped (meta-metric, model)."""
+    return {
+        meta.name: tuple(compress(models, row == 1))
+        for meta, row in zip(metas, rank_matrix, strict=True)
+    }
+
+
+def _kendall_table(
+    metas: Sequence[MetaMetric], scores: Floats
+) -> dict[str, dict[str, float | None]]:
+    """Kendall's τ-b between every two meta-metrics, with None where it is undefined."""
+    names, table = [meta.name for meta in metas], {}
+    for name, row in zip(names, kendall_taus(scores).tolist(), strict=True):
+        taus = [None if math.isnan(tau) else tau for tau in row]
+        table[name] = dict(zip(names, taus, strict=True))
+    return table
+
+
+class _PairTests:
     """The tests between pairs of models, for one base metric, stratum and class.
+
+    The intervals come from `inference.paired`. This class chooses the pairs, and applies the
+    Bonferroni corrections:
+
+    - A difference in score is corrected for the number of pairs, so that under each meta-metric all
+      the intervals hold at once.
+    - The significant differences are reported only if at least one of them also survives a
+      correction for the audit's other base metrics.
+    - A change in a subgroup's rate is corrected for the pairs, the base metrics and the subgroups.
 
     A *listed* pair gets an interval for each difference in score, paired where that is possible.
     Without a baseline, any other pair differs only if its two models' simultaneous intervals are
@@ -111,11 +229,11 @@ class ModelChanges:
             difference for meta in self._metas for difference in self._score_differences(meta)
         )
         self.subgroup_changes = tuple(self._subgroup_changes(pair) for pair in self._pairs)
+        self._leads = tuple(self._significant_leads())
 
     def clearly_fairer(self) -> tuple[ClearlyFairer, ...]:
         """The significant leads, or none unless one survives the correction for base metrics."""
-        leads = tuple(self._significant_leads())
-        return leads if self._any_survives_correction(leads) else ()
+        return self._leads if self._any_survives_correction() else ()
 
     def levelled_down(self) -> tuple[LevelledDown, ...]:
         """The leads in score that come from making subgroups worse off."""
@@ -192,14 +310,14 @@ class ModelChanges:
             for fairer, other in np.argwhere(is_fairer).tolist():
                 yield ClearlyFairer(meta.name, models[fairer], models[other])
 
-    def _any_survives_correction(self, leads: Sequence[ClearlyFairer]) -> bool:
+    def _any_survives_correction(self) -> bool:
         """Whether some lead stays significant when Bonferroni-corrected for the base metrics."""
         if self._metric_fraction == 1:
-            return bool(leads)
+            return bool(self._leads)
         alpha = self._pair_alpha * self._metric_fraction
         metas = {meta.name: meta for meta in self._metas}
-        listed = {_model_names(pair): pair for pair in self._pairs}
-        for lead in leads:
+        listed = {_pair_names(pair): pair for pair in self._pairs}
+        for lead in self._leads:
             meta = metas[lead.meta]
             both = self._evidence[lead.fairer], self._evidence[lead.than]
             pair = listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
@@ -241,9 +359,9 @@ class ModelChanges:
         """The listed pairs under every meta-metric, and other pairs where a lead is significant."""
         for pair, changed in zip(self._pairs, self.subgroup_changes, strict=True):
             yield pair, changed, self._metas
-        listed = {_model_names(pair) for pair in self._pairs}
+        listed = {_pair_names(pair) for pair in self._pairs}
         metas_by_pair: dict[tuple[str, str], set[str]] = {}
-        for lead in self._significant_leads():
+        for lead in self._leads:
             if frozenset((lead.fairer, lead.than)) not in listed:
                 metas_by_pair.setdefault((lead.fairer, lead.than), set()).add(lead.meta)
         for (fairer, other), names in metas_by_pair.items():
@@ -262,142 +380,12 @@ def _listed_pairs(models: Sequence[str], baseline: str | None) -> tuple[list[tup
     return list(combinations(models, 2)), n_pairs
 
 
-def _model_names(pair: ModelPair) -> frozenset[str]:
+def _pair_names(pair: ModelPair) -> frozenset[str]:
     return frozenset((pair.model.rates.model, pair.baseline.rates.model))
 
 
 def _is_loss(change: SubgroupChange, worse: Side) -> bool:
     return (change.value > 0) == (worse == "higher")
-
-
-# MERGED from analyses.comparison.compute:
-# Rank several models under each meta-metric, and measure how far the ranks can be trusted.
-
-
-_OTHER_MIN_SIZES = (1, 10, 30, 100)
-_MAX_SUBGROUPS_BEHIND_A_REVERSAL = 3
-# Two models' counts of missing values must differ by this many standard errors. The number is large
-# because every subgroup is checked.
-_MISSING_STANDARD_ERRORS = 4
-
-
-def compared_models(evaluations: Iterable[Evaluation]) -> list[list[Evaluation]]:
-    """Group the evaluations by topic, keeping the groups with two models and a meta-metric."""
-    by_topic: dict[object, list[Evaluation]] = {}
-    for evaluation in evaluations:
-        by_topic.setdefault(evaluation.result.topic_key, []).append(evaluation)
-    return [group for group in by_topic.values() if len(group) > 1 and group[0].metas]
-
-
-def rankings_of(compared: Sequence[Evaluation]) -> Iterator[Ranking]:
-    """Rank one topic's models under each meta-metric."""
-    topic, models = compared[0].result.topic_fields(), _model_names_compute(compared)
-    for meta, row in zip(compared[0].metas, ranks(_score_matrix(compared)).tolist(), strict=True):
-        by_model = {
-            model: None if math.isnan(rank) else int(rank)
-            for model, rank in zip(models, row, strict=True)
-        }
-        yield Ranking(**topic, meta=meta.name, ranks=by_model)
-
-
-def comparisons_of(
-    topics: Sequence[Sequence[Evaluation]], table: Table, settings: Settings
-) -> tuple[ModelComparison, ...]:
-    """Compare each group from `compared_models`. Either all the groups are in strata, or none."""
-    is_unstratified = any(not compared[0].result.stratum for compared in topics)
-    more_accurate = _test_accuracies(table, settings) if is_unstratified else None
-    misleading = _misleading_accuracy_leads(table, more_accurate or ())
-    return tuple(
-        _compare(compared, table, settings, more_accurate, misleading) for compared in topics
-    )
-
-
-def _compare(
-    compared: Sequence[Evaluation],
-    table: Table,
-    settings: Settings,
-    more_accurate: tuple[MoreAccurate, ...] | None,
-    accurate_by_missing_more: tuple[MoreAccurate, ...],
-) -> ModelComparison:
-    """Compare one topic's models."""
-    metas, models = compared[0].metas, _model_names_compute(compared)
-    every_rates = [evaluation.rates for evaluation in compared]
-    scores = _score_matrix(compared)
-    rank_matrix = ranks(scores)
-    winners = _winners(metas, models, rank_matrix)
-    is_undefined = np.isnan(rank_matrix)
-    is_ranking = ~is_undefined.all(axis=1)
-    is_unbeaten = (rank_matrix[is_ranking] == 1).all(axis=0) & is_ranking.any()
-
-    if settings.uncertainty == "none":
-        not_resampled: str | None = Why.NO_UNCERTAINTY()
-    else:
-        not_resampled = why_not_resampled(table, every_rates)
-    share_first = {}
-    if not not_resampled:
-        for name, shares in first_place_shares(table, every_rates, metas, settings.seed).items():
-            share_first[name] = dict(zip(models, shares.tolist(), strict=True))
-
-    changes = ModelChanges(compared, table, settings)
-    comparison = ModelComparison(
-        **compared[0].result.topic_fields(),
-        accuracy={rates.model: accuracy_of(table, rates) for rates in every_rates},
-        share_selected={rates.model: share_selected(table, rates) for rates in every_rates},
-        winners=winners,
-        constant=tuple(
-            rates.model
-            for rates in every_rates
-            if constant_decision(table, rates.model, rates.table_indices)
-        ),
-        unscored=tuple(compress(models, np.asarray(is_undefined.all(axis=0)))),
-        incomplete=_incomplete_models(table, every_rates),
-        unbeaten=tuple(compress(models, is_unbeaten)),
-        baseline=changes.baseline,
-        differences=changes.differences,
-        clearly_fairer=changes.clearly_fairer(),
-        clearly_more_accurate=more_accurate,
-        accurate_by_missing_more=accurate_by_missing_more,
-        subgroup_changes=changes.subgroup_changes,
-        levelled_down=changes.levelled_down(),
-        may_level_down=changes.may_level_down(),
-        reversals=tuple(_reversals(compared, scores, rank_matrix)),
-        kendall_tau=_kendall_table(metas, scores),
-        share_first=share_first,
-        share_first_undefined=not_resampled,
-        by_min_size=tuple(_winners_at_other_min_sizes(compared, winners)),
-    )
-    return _without_leads(comparison) if comparison.incomplete else comparison
-
-
-def _model_names_compute(compared: Sequence[Evaluation]) -> list[str]:
-    return [evaluation.result.model for evaluation in compared]
-
-
-def _score_matrix(compared: Sequence[Evaluation]) -> Floats:
-    """The scores, shaped (meta-metric, model), with NaN where a score is undefined."""
-    by_model = [[score.value for score in evaluation.result.scores] for evaluation in compared]
-    return np.array(by_model, float).T
-
-
-def _winners(
-    metas: Sequence[MetaMetric], models: Sequence[str], rank_matrix: Floats
-) -> dict[str, tuple[str, ...]]:
-    """The models of rank 1 under each meta-metric. The ranks are shaped (meta-metric, model)."""
-    return {
-        meta.name: tuple(compress(models, row == 1))
-        for meta, row in zip(metas, rank_matrix, strict=True)
-    }
-
-
-def _kendall_table(
-    metas: Sequence[MetaMetric], scores: Floats
-) -> dict[str, dict[str, float | None]]:
-    """Kendall's τ-b between every two meta-metrics, with None where it is undefined."""
-    names, table = [meta.name for meta in metas], {}
-    for name, row in zip(names, kendall_taus(scores).tolist(), strict=True):
-        taus = [None if math.isnan(tau) else tau for tau in row]
-        table[name] = dict(zip(names, taus, strict=True))
-    return table
 
 
 def _test_accuracies(table: Table, settings: Settings) -> tuple[MoreAccurate, ...]:
@@ -531,7 +519,7 @@ def _winners_at_other_min_sizes(
     compared: Sequence[Evaluation], winners: Mapping[str, tuple[str, ...]]
 ) -> Iterator[WinnersAt]:
     """Rank the models again at each usual `min_size` that changes which subgroups are included."""
-    metas, models = compared[0].metas, _model_names_compute(compared)
+    metas, models = compared[0].metas, _model_names(compared)
     seen = [[len(evaluation.rates.included) for evaluation in compared]]
     for min_size in _OTHER_MIN_SIZES:
         every_rates = [replace(evaluation.rates, min_size=min_size) for evaluation in compared]

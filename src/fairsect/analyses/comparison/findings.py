@@ -7,8 +7,12 @@
 3. `BaselineComparison`: the user named a baseline.
 4. `ModelChoice`: which model to use.
 
-The other functions decide what goes with that: which meta-metric to show, which levelling down to
-warn of, and which subgroups to name as behind.
+Against a baseline, a model is *fairer* only if it has an advantage (see `choice`). If its lead does
+not count, as with levelling down, it is only *more even*. Likewise, a model whose gaps widen
+because some subgroups gain is *less even*, and not less fair.
+
+The functions at the end decide what goes with a decision: which meta-metric to show, which
+levelling down to warn of, and which subgroups to name as behind.
 """
 
 from collections import Counter
@@ -32,12 +36,12 @@ from fairsect.analyses.comparison.results import ComparisonAudit, ModelCompariso
 from fairsect.auditing.results import Result, Subgroup
 from fairsect.reporting.findings import adversely_affected, clear_findings, worst_first
 
-# MERGED from analyses.comparison.baseline:
-# Decide whether each model is fairer or less fair than the user's baseline, and what to do.
-#
-# A model is *fairer* only if it has an advantage (see `leads`). If its lead does not count, as with
-# levelling down, it is only *more even*. Likewise, a model whose gaps widen because some subgroups
-# gain is *less even*, and not less fair.
+
+@dataclass(frozen=True)
+class IncompleteModels:
+    """The models that have significantly more missing values than another model."""
+
+    models: tuple[str, ...]
 
 
 class ChangeKind(Enum):
@@ -48,12 +52,12 @@ class ChangeKind(Enum):
     # The model gives everyone the same decision.
     CONSTANT = auto()
 
-    # In these three, the model is more even.
+    # In the next three, the model is more even.
     NEARLY_CONSTANT = auto()
     LEVELS_DOWN = auto()
     MORE_EVEN_WITH_UNKNOWN_DIRECTION = auto()
 
-    # In these three, the model is less even.
+    # In the next three, the model is less even.
     LESS_EVEN_WITH_UNKNOWN_DIRECTION = auto()
     # Some subgroups gain in the base metric whose gap widens, but some lose in another.
     GAINS_AND_LOSSES = auto()
@@ -122,7 +126,27 @@ class BaselineComparison:
         return [lead for other in self.others for lead in (other.worse, other.better) if lead]
 
 
-def compare_with_baseline(audit: ComparisonAudit, baseline: str) -> BaselineComparison:
+Decision = IncompleteModels | CalibrationConflict | BaselineComparison | ModelChoice
+
+
+def decide(audit: ComparisonAudit) -> Decision:
+    """Decide the answer on the models. An audit with controls needs `pooled_view` first."""
+    incomplete = [model for comparison in audit.comparisons for model in comparison.incomplete]
+    if incomplete:
+        return IncompleteModels(tuple(dict.fromkeys(incomplete)))
+    return _weigh_the_leads(audit, audit.comparisons[0].baseline)
+
+
+def _weigh_the_leads(
+    audit: ComparisonAudit, baseline: str | None
+) -> CalibrationConflict | BaselineComparison | ModelChoice:
+    """Decide among models that cover the same people."""
+    if conflict := calibration_conflict(audit):
+        return conflict
+    return _compare_with_baseline(audit, baseline) if baseline else choose(audit)
+
+
+def _compare_with_baseline(audit: ComparisonAudit, baseline: str) -> BaselineComparison:
     """Decide how each of the other models differs from the baseline."""
     leads = first_lead_by_pair(audit)
     with_losers = {
@@ -150,7 +174,7 @@ class BaselineAdvice(Enum):
     """What the reader should do next about a `BaselineComparison`."""
 
     DO_NOT_CHOOSE = auto()
-    # In these two, the baseline's small gaps mean little, so each model must be judged by itself.
+    # In the next two, the baseline's small gaps mean little, so each model is judged by itself.
     BASELINE_IS_CONSTANT = auto()
     BASELINE_IS_NEARLY_CONSTANT = auto()
     REJECT_CONSTANT_MODELS = auto()
@@ -201,36 +225,6 @@ def is_lost_to_correction(audit: ComparisonAudit) -> bool:
         for comparison in audit.comparisons
         for difference in comparison.differences
     )
-
-
-# MERGED from analyses.comparison.findings:
-# Decide what a report says about its models. The answer and the sections only word it.
-
-
-@dataclass(frozen=True)
-class IncompleteModels:
-    """The models that have significantly more missing values than another model."""
-
-    models: tuple[str, ...]
-
-
-Decision = IncompleteModels | CalibrationConflict | BaselineComparison | ModelChoice
-
-
-def decide(audit: ComparisonAudit) -> Decision:
-    """Decide the answer on the models. An audit with controls needs `pooled_view` first."""
-    incomplete = [model for comparison in audit.comparisons for model in comparison.incomplete]
-    if incomplete:
-        return IncompleteModels(tuple(dict.fromkeys(incomplete)))
-    return _weigh_the_leads(audit, audit.comparisons[0].baseline)
-
-
-def _weigh_the_leads(
-    audit: ComparisonAudit, baseline: str | None
-) -> CalibrationConflict | BaselineComparison | ModelChoice:
-    if conflict := calibration_conflict(audit):
-        return conflict
-    return compare_with_baseline(audit, baseline) if baseline else choose(audit)
 
 
 def pooled_view(audit: ComparisonAudit) -> ComparisonAudit:

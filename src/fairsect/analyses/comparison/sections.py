@@ -1,7 +1,12 @@
-"""Lay out the summary of several models: the answer's card, with its table of the models.
+"""Lay out the comparison of models. The audit's outline places these sections.
 
-The table has a row for each model, with its accuracy, the group that stands out most, its status
-under the 80% rule, and its score. The audit's outline places these sections.
+The summary is the answer's card, with a table that has a row for each model: its accuracy, the
+group that stands out most, its status under the 80% rule, and its score.
+
+The details, in the full text and in a page's appendix, say whether the meta-metrics agree on a
+winner. They then give the differences in score, the ranks, and the pairs of models that the
+meta-metrics reverse. Text shows the ranks, the bootstrap and Kendall's τ in grids, where a letter
+stands for each meta-metric. A page has charts instead.
 """
 
 import math
@@ -67,10 +72,6 @@ from fairsect.reporting.findings import FourFifthsStatus, clear_findings
 from fairsect.reporting.phrases import phrases_for
 from fairsect.reporting.sentences import measure_of
 
-# MERGED from analyses.comparison.sections:
-# Lay out the summary of several models: the answer's card, with its table of the models.
-
-
 _STATUS_CELLS: dict[FourFifthsStatus, Words] = {
     "breach": Span("breach", "flag"),
     "adverse impact": Span("at risk", "flag"),
@@ -83,6 +84,9 @@ _NO_GROUP_CELLS = {
     "no_clear_gap": "none clear",
     "cannot_compare": "untested",
 }
+
+# How many meta-metrics fit side by side in a grid.
+_MAX_GRID_COLUMNS = 8
 
 
 def models_card(audit: ComparisonAudit, options: RenderOptions, *, scores_lead: bool) -> Blocks:
@@ -126,10 +130,29 @@ def models_under_other_metrics(audit: ComparisonAudit, options: RenderOptions) -
             yield _table_of_models(comparison, audit, options, featured=())
 
 
-def accuracy_cells(comparison: ModelComparison, model: str) -> list[str]:
-    """A model's accuracy and its share selected, each blank if it is undefined."""
-    shares = comparison.accuracy[model], comparison.share_selected[model]
-    return ["" if share is None else format_percent(share) for share in shares]
+def _details_intro(audit: ComparisonAudit) -> Blocks:
+    yield Paragraph(
+        "Which model looks fairest can depend on the meta-metric. A model that gives everyone the "
+        "same decision can rank first under all of them, so read the ranks together with the "
+        "accuracy."
+    )
+
+
+@section("The models in detail", intro=_details_intro)
+def model_details(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
+    """A fold for each comparison."""
+    shown = audit.comparisons[: options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE)]
+    for index, comparison in enumerate(shown):
+        blocks: list[Block] = []
+        if agreement := join_sentences(_agreement_sentences(comparison)):
+            blocks.append(Paragraph(agreement))
+        if options.is_page:
+            blocks += _details_on_a_page(audit, comparison)
+        else:
+            blocks += _details_in_text(audit, comparison, options)
+        title = f"{topic_title(comparison)}: the models compared"
+        yield Fold(title, blocks, open=index == 0, major=True)
+    yield from map(Paragraph, options.more(shown, audit.comparisons))
 
 
 def _table_of_models(
@@ -156,7 +179,7 @@ def _table_of_models(
             continue
         score = scores[model]
         cells: list[Words] = [f"{model} (baseline)" if model == comparison.baseline else model]
-        cells += accuracy_cells(comparison, model) if is_first else ["", ""]
+        cells += _accuracy_cells(comparison, model) if is_first else ["", ""]
         cells += [
             _standout_cell(results[model]),
             _STATUS_CELLS[statuses[model]] if model in statuses else "",
@@ -165,6 +188,12 @@ def _table_of_models(
         rows.append(TextRow(cells, strong=highlights and model in featured))
     headers = ["model", "accuracy", "selected", "group that stands out", "80% rule", "score"]
     return TextTable(headers, [*rows, *options.more_rows(shown, models)])
+
+
+def _accuracy_cells(comparison: ModelComparison, model: str) -> list[str]:
+    """A model's accuracy and its share selected, each blank if it is undefined."""
+    shares = comparison.accuracy[model], comparison.share_selected[model]
+    return ["" if share is None else format_percent(share) for share in shares]
 
 
 def _standout_cell(result: Result) -> str:
@@ -181,43 +210,6 @@ def _standout_cell(result: Result) -> str:
     if group and group.clear:
         return f"{subgroup_name(group.key)} at {format_percent(group.value)}"
     return "" if result.is_all_classes else _NO_GROUP_CELLS[result.conclusion]
-
-
-# MERGED from analyses.comparison.detail_sections:
-# Lay out the details of each comparison of models, for the full text and a page's appendix.
-#
-# Each comparison says whether the meta-metrics agree on a winner, and then gives the differences in
-# score, the ranks, and the pairs of models that the meta-metrics reverse. Text shows the ranks, the
-# bootstrap and Kendall's τ in grids, where a letter stands for each meta-metric. A page has charts.
-
-
-# How many meta-metrics fit side by side in a grid.
-_MAX_GRID_COLUMNS = 8
-
-
-def _intro(audit: ComparisonAudit) -> Blocks:
-    yield Paragraph(
-        "Which model looks fairest can depend on the meta-metric. A model that gives everyone the "
-        "same decision would rank first under all of them, so read the ranks together with the "
-        "accuracy."
-    )
-
-
-@section("The models in detail", intro=_intro)
-def model_details(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
-    """A fold for each comparison."""
-    shown = audit.comparisons[: options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE)]
-    for index, comparison in enumerate(shown):
-        blocks: list[Block] = []
-        if agreement := join_sentences(_agreement_sentences(comparison)):
-            blocks.append(Paragraph(agreement))
-        if options.is_page:
-            blocks += _details_on_a_page(audit, comparison)
-        else:
-            blocks += _details_in_text(audit, comparison, options)
-        title = f"{topic_title(comparison)}: the models compared"
-        yield Fold(title, blocks, open=index == 0, major=True)
-    yield from map(Paragraph, options.more(shown, audit.comparisons))
 
 
 def _agreement_sentences(comparison: ModelComparison) -> Iterator[str]:
@@ -269,7 +261,7 @@ def _details_in_text(
     ranks = {}
     for model in models:
         cells = [str(ranking.ranks[model] or "-") for ranking in rankings]
-        ranks[model] = [*accuracy_cells(comparison, model), *cells]
+        ranks[model] = [*_accuracy_cells(comparison, model), *cells]
     yield from _grid(["rank (1 is fairest)", "accuracy", "selected"], list(letters.values()), ranks)
 
     if share_first := comparison.share_first:
@@ -340,7 +332,7 @@ def _advised_scores(audit: ComparisonAudit, comparison: ModelComparison) -> Bloc
     for model, score in scores_by_model(audit, comparison, meta).items():
         cells = [
             model,
-            *accuracy_cells(comparison, model),
+            *_accuracy_cells(comparison, model),
             format_number(score.value),
             format_score_interval(score.interval),
             format_percent(share_first[model]) if share_first else "",
@@ -439,13 +431,14 @@ def _reversals(comparison: ModelComparison, options: RenderOptions) -> Blocks:
 
 
 def _preference_clause(preference: Preference, rival: str) -> str:
+    """One side of a reversal. The named subgroups may hold only a small part of the gap."""
     strongest, *others = preference.metas
     metas = f"{strongest} (and {len(others)} more)" if others else strongest
     if not preference.because_of:
         return f"{preference.model} is fairer under {metas}"
     subgroups = join_words([subgroup_name(key) for key in preference.because_of])
     return (
-        f"{preference.model} is fairer under {metas}, where most of {rival}'s gap falls on "
+        f"{preference.model} is fairer under {metas}, where {rival}'s extra gap is largest for "
         f"{subgroups}"
     )
 

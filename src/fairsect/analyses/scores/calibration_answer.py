@@ -1,8 +1,11 @@
-"""Word a `ModelCalibration` as an `Answer`.
+"""Word the comparison of a score with the true outcomes as an `Answer`.
 
-The headline says whose chance of the outcome the score over- or understates. The points give the
-expected and observed rates, how sure the finding is or what is not ruled out, and the next step.
-`findings` decides all of those.
+For a probability, `calibration_answer` says whose chance of the outcome the score over- or
+understates. Its points give the expected and observed rates, how sure the finding is or what is not
+ruled out, and the next step. `findings` decides all of those.
+
+For points or deciles, `same_score_answer` says whether people with the same score have the outcome
+equally often in every subgroup. The `conclusion` of the Cochran–Mantel–Haenszel test decides that.
 """
 
 from collections.abc import Iterator
@@ -52,132 +55,6 @@ from fairsect.reporting.sentences import (
     omitted_subgroup_sentences,
 )
 
-# MERGED from analyses.scores.points_answer:
-# Word the check of points or deciles as an `Answer`.
-#
-# The question is whether people with the same score have the outcome equally often in every
-# subgroup.
-# `points` has run the Cochran–Mantel–Haenszel test, and its result's `conclusion` is the decision.
-
-
-_MEANING_OF_A_GAP = "One score does not mean the same for everyone."
-
-
-def same_score_answer(
-    outcomes: OutcomesByScore,
-    audit: ScoreAudit,
-    options: RenderOptions,
-    *,
-    is_first: bool,
-    leads: bool,
-) -> Answer:
-    """The answer for one score.
-
-    Args:
-        outcomes: The check to word.
-        audit: The audit that it belongs to.
-        options: How much to say, and to whom.
-        is_first: Whether this is the first score, which alone has a next step and small print.
-        leads: Whether this check is the audit's main answer.
-    """
-    result = outcomes.same_score
-    has_gap = result.conclusion == "gap"
-    points = list(_evidence(result, audit, options))
-    small_print = ""
-    if is_first:
-        small_print = join_sentences(_small_print(outcomes, audit))
-        if has_gap:
-            points.append(KeyPoint("Next", f"{_MEANING_OF_A_GAP} Review it before it is used."))
-        elif result.gap_allowed and leads and not audit.every_cutoff:
-            points.append(next_step_without_gap())
-    return Answer(_headline(outcomes, audit), points, small_print, "alert" if has_gap else None)
-
-
-def same_score_note(
-    outcomes: OutcomesByScore, audit: ScoreAudit, options: RenderOptions
-) -> KeyPoint:
-    """The headline and its first figures, for a summary whose answer is about the decisions."""
-    result = outcomes.same_score
-    sentences = [_headline(outcomes, audit), next(_evidence(result, audit, options)).text]
-    if result.conclusion == "gap":
-        sentences.append(_MEANING_OF_A_GAP)
-    return KeyPoint("Calibration", join_sentences(sentences))
-
-
-def _headline(outcomes: OutcomesByScore, audit: ScoreAudit) -> str:
-    result = outcomes.same_score
-    words, score = phrases_for(audit, result), f"“{result.model}”"
-    if result.conclusion == "cannot_compare":
-        return f"Whether the subgroups' outcomes differ at the same {score} is untested."
-    if result.conclusion == "no_clear_gap":
-        subgroup = "subgroup checked" if outcomes.subgroups_excluded else "subgroup"
-        return f"At the same {score}, no {subgroup} clearly differs in {words.share}."
-    findings = clear_findings(result)
-    if not findings:
-        return f"At the same {score}, the subgroups differ in {words.share}."
-    group, how_often = words.group(findings[0].key), words.how_often(findings[0].side)
-    return f"At the same {score}, {group} {how_often} than others."
-
-
-def _evidence(
-    result: PooledResult, audit: ScoreAudit, options: RenderOptions
-) -> Iterator[KeyPoint]:
-    """The significant subgroups' adjusted rates, how sure the test is, and the score's ROC AUC."""
-    words = _phrases(result, audit)
-    for finding in clear_findings(result):
-        adjusted = format_percent(result.subgroup(finding.key).value)
-        overall = format_percent(finding.pooled)
-        sentences = [f"With everyone's mix of scores, {adjusted} against {overall} overall."]
-        if others := [subgroup_name(key) for key in finding.also]:
-            sentences.append(f"Also {finding.side}: {options.listed(others)}.")
-        yield KeyPoint(words.name(finding.key), join_sentences(sentences))
-    if result.disagreement and result.disagreement.clear:
-        yield KeyPoint("By score", "The gaps are not the same at every score.")
-
-    if result.conclusion == "cannot_compare":
-        yield KeyPoint("Why", f"There is no test, because {result.p_value_undefined}.")
-    elif result.conclusion == "gap":
-        certainty = "This is more than chance, allowing for the number of subgroups."
-        yield KeyPoint("How sure", certainty)
-    else:
-        yield not_ruled_out(result, words)
-
-    for auc in auc_results(result.model, audit):
-        if auc.stratum or auc.overall is None:
-            continue
-        yield KeyPoint("Ranking", f"ROC AUC is {format_number(auc.overall)} for everyone together.")
-        if missing := join_sentences(missing_value_sentences(auc)):
-            yield KeyPoint("Missing values", missing)
-
-
-def _phrases(result: PooledResult, audit: ScoreAudit) -> Phrases:
-    """The phrases for this result, whose sizes count rows even if the audit's count clusters."""
-    words = phrases_for(audit, result)
-    if not audit.cluster:
-        return words
-    return replace(words, clustered=False, words=replace(words.words, people="rows"))
-
-
-def _small_print(outcomes: OutcomesByScore, audit: ScoreAudit) -> Iterator[str]:
-    yield (
-        "The scores are not from 0 to 1, so they are read as points, and an error that everyone "
-        "shares cannot be seen. If they are percentages or logits, give probabilities."
-    )
-    if outcomes.same_score.p_value is not None:
-        p_value = format_p_value(outcomes.same_score.p_value)
-        yield f"The test of a gap on average over the scores has {p_value}."
-    if excluded := outcomes.subgroups_excluded:
-        yield f"It leaves out {counted(excluded, 'subgroup')} with too few people."
-    if audit.control:
-        yield f"These figures are over every {join_words(audit.control)} together."
-    if audit.cluster:
-        yield "The test takes a cluster's rows to be all alike, and ROC AUC is not checked."
-
-
-# MERGED from analyses.scores.calibration_answer:
-# Word a `ModelCalibration` as an `Answer`.
-
-
 # A summary gives the answers for this many scores, and counts the rest.
 MAX_SCORES_IN_SUMMARY = 3
 _MAX_SUBGROUPS_NAMED = 3
@@ -186,6 +63,8 @@ _MIN_FACTOR_IN_TIMES = 1.5
 # If these are a label's positive values, then the column's name is the name of the outcome.
 _YES_VALUES = frozenset(["1", "1.0", "true", "yes", "y", "t"])
 
+_MEANING_OF_A_GAP = "One score does not mean the same for everyone."
+_SIGNIFICANT_AMONG_SUBGROUPS = "This is more than chance, allowing for the number of subgroups."
 _KIND_LABELS = {
     "overstated": "overstated",
     "understated": "understated",
@@ -225,24 +104,20 @@ def calibration_answer(
     is_first: bool,
     leads: bool,
 ) -> Answer:
-    """The answer for one score.
+    """The answer for a score that is a probability.
 
-    Args:
-        score: The calibration to word.
-        audit: The audit that it belongs to.
-        options: How much to say, and to whom.
-        is_first: Whether this is the first score, which alone has a next step and small print.
-        leads: Whether calibration is the audit's main answer.
+    Only the first score (`is_first`) has a next step and small print. If the answer `leads`, it is
+    the audit's main answer.
     """
     is_prominent = is_first and (leads or bool(score.results))
-    points = list(_evidence_calibration_answer(score, audit, options))
+    points = list(_calibration_evidence(score, audit, options))
     if options.is_text_summary and not is_prominent:
         points = [points[0], *(point for point in points[1:] if point.is_vital)]
     if is_first and _gives_next_step(score, audit, leads=leads):
         points.append(KeyPoint("Next", _next_step(score, audit)))
     small_print = ""
     if is_prominent or (is_first and not options.is_text_summary):
-        small_print = join_sentences(_small_print_calibration_answer(score, audit))
+        small_print = join_sentences(_calibration_small_print(score, audit))
     names_model = len(audit.score_checks or ()) > 1 or not score.results
     headline = calibration_headline(score, audit, names_model=names_model)
     return Answer(headline, points, small_print, "alert" if score.is_off else None)
@@ -313,6 +188,7 @@ def estimated_quantity(audit: ScoreAudit) -> str:
 
 
 def format_observed_over_expected(ratio: float | None) -> str:
+    """The ratio of observed to expected outcomes, to two decimal places."""
     return "undefined" if ratio is None else f"{ratio:,.2f}"
 
 
@@ -326,7 +202,7 @@ def _error_size(check: CalibrationCheck) -> str:
     return f"by {100 * (high - low) / check.observed:.2g}%"
 
 
-def _evidence_calibration_answer(
+def _calibration_evidence(
     score: ModelCalibration, audit: ScoreAudit, options: RenderOptions
 ) -> Iterator[KeyPoint]:
     """The figures behind the headline, and their limits."""
@@ -413,7 +289,7 @@ def _certainty(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
     if score.state is CalibrationState.OFF_FOR_EVERYONE:
         yield "This is more than chance."
     else:
-        yield "This is more than chance, allowing for the number of subgroups."
+        yield _SIGNIFICANT_AMONG_SUBGROUPS
     check = score.main_check
     if check.interval and check.miscalibrated != "uneven":
         low, high = map(format_observed_over_expected, check.interval)
@@ -474,17 +350,18 @@ def _next_step(score: ModelCalibration, audit: ScoreAudit) -> str:
 
 
 def _poor_ranking_advice(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
-    names = [subgroup_name(subgroup.key) for subgroup in poorly_ranked_by(score.model, audit)]
+    keys = [subgroup.key for subgroup in poorly_ranked_by(score.model, audit)]
+    names = [subgroup_name(key) for key in keys]
     subgroups = join_at_most(names, _MAX_SUBGROUPS_NAMED, "other subgroup")
     yield (
         f"Do not rely on the scores for {subgroups}: they rank people poorly there, which "
         "recalibrating would not mend."
     )
-    if any(subgroup_name(check.key) not in names for check in score.miscalibrated):
+    if any(check.key not in keys for check in score.miscalibrated):
         yield "For the others, recalibrate before the scores are read as probabilities."
 
 
-def _small_print_calibration_answer(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
+def _calibration_small_print(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]:
     happened = phrases_for(audit).label.happened
     yield f"A calibrated score is the share of those given it who {happened}."
     if audit.control:
@@ -496,3 +373,109 @@ def _small_print_calibration_answer(score: ModelCalibration, audit: ScoreAudit) 
         )
     if score.results:
         yield from omitted_subgroup_sentences(score.results[0])
+
+
+def same_score_answer(
+    outcomes: OutcomesByScore,
+    audit: ScoreAudit,
+    options: RenderOptions,
+    *,
+    is_first: bool,
+    leads: bool,
+) -> Answer:
+    """The answer for a score that is points. The flags are as for `calibration_answer`."""
+    result = outcomes.same_score
+    has_gap = result.conclusion == "gap"
+    points = list(_same_score_evidence(result, audit, options))
+    small_print = ""
+    if is_first:
+        small_print = join_sentences(_same_score_small_print(outcomes, audit))
+        if has_gap:
+            points.append(KeyPoint("Next", f"{_MEANING_OF_A_GAP} Review it before it is used."))
+        elif result.gap_allowed and leads and not audit.every_cutoff:
+            points.append(next_step_without_gap())
+    headline = _same_score_headline(outcomes, audit)
+    return Answer(headline, points, small_print, "alert" if has_gap else None)
+
+
+def same_score_note(
+    outcomes: OutcomesByScore, audit: ScoreAudit, options: RenderOptions
+) -> KeyPoint:
+    """The headline and its first figures, for a summary whose answer is about the decisions."""
+    result = outcomes.same_score
+    sentences = [
+        _same_score_headline(outcomes, audit),
+        next(_same_score_evidence(result, audit, options)).text,
+    ]
+    if result.conclusion == "gap":
+        sentences.append(_MEANING_OF_A_GAP)
+    return KeyPoint("Calibration", join_sentences(sentences))
+
+
+def _same_score_headline(outcomes: OutcomesByScore, audit: ScoreAudit) -> str:
+    result = outcomes.same_score
+    words, score = phrases_for(audit, result), f"“{result.model}”"
+    if result.conclusion == "cannot_compare":
+        return f"Whether the subgroups' outcomes differ at the same {score} is untested."
+    if result.conclusion == "no_clear_gap":
+        subgroup = "subgroup checked" if outcomes.subgroups_excluded else "subgroup"
+        return f"At the same {score}, no {subgroup} clearly differs in {words.share}."
+    findings = clear_findings(result)
+    if not findings:
+        return f"At the same {score}, the subgroups differ in {words.share}."
+    group, how_often = words.group(findings[0].key), words.how_often(findings[0].side)
+    return f"At the same {score}, {group} {how_often} than others."
+
+
+def _same_score_evidence(
+    result: PooledResult, audit: ScoreAudit, options: RenderOptions
+) -> Iterator[KeyPoint]:
+    """The significant subgroups' adjusted rates, how sure the test is, and the score's ROC AUC."""
+    words = _same_score_phrases(result, audit)
+    for finding in clear_findings(result):
+        adjusted = format_percent(result.subgroup(finding.key).value)
+        overall = format_percent(finding.pooled)
+        sentences = [f"With everyone's mix of scores, {adjusted} against {overall} overall."]
+        if others := [subgroup_name(key) for key in finding.also]:
+            sentences.append(f"Also {finding.side}: {options.listed(others)}.")
+        yield KeyPoint(words.name(finding.key), join_sentences(sentences))
+    if result.disagreement and result.disagreement.clear:
+        yield KeyPoint("By score", "The gaps are not the same at every score.")
+
+    if result.conclusion == "cannot_compare":
+        yield KeyPoint("Why", f"There is no test, because {result.p_value_undefined}.")
+    elif result.conclusion == "gap":
+        yield KeyPoint("How sure", _SIGNIFICANT_AMONG_SUBGROUPS)
+    else:
+        yield not_ruled_out(result, words)
+
+    for auc in auc_results(result.model, audit):
+        if auc.stratum or auc.overall is None:
+            continue
+        yield KeyPoint("Ranking", f"ROC AUC is {format_number(auc.overall)} for everyone together.")
+        if missing := join_sentences(missing_value_sentences(auc)):
+            yield KeyPoint("Missing values", missing)
+
+
+def _same_score_phrases(result: PooledResult, audit: ScoreAudit) -> Phrases:
+    """The phrases for this result, whose sizes count rows even if the audit's count clusters."""
+    words = phrases_for(audit, result)
+    if not audit.cluster:
+        return words
+    return replace(words, clustered=False, words=replace(words.words, people="rows"))
+
+
+def _same_score_small_print(outcomes: OutcomesByScore, audit: ScoreAudit) -> Iterator[str]:
+    yield (
+        "The scores are not from 0 to 1, so they are read as points, and an error that everyone "
+        "shares cannot be seen. If they are percentages or logits, give probabilities."
+    )
+    if outcomes.same_score.p_value is not None:
+        p_value = format_p_value(outcomes.same_score.p_value)
+        yield f"The test of a gap on average over the scores has {p_value}."
+    if excluded := outcomes.subgroups_excluded:
+        yield f"It leaves out {counted(excluded, 'subgroup')} with too few people."
+    if audit.control:
+        yield f"These figures are over every {join_words(audit.control)} together."
+    if audit.cluster:
+        yield "The test takes a cluster's rows to be all alike, and ROC AUC is not checked."

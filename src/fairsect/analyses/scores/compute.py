@@ -1,8 +1,11 @@
-"""Check whether a score that is not a probability means the same in every subgroup.
+"""Compare each score with the true outcomes, whichever base metrics the user asked for.
 
-Points and deciles promise no outcome rate, so they have no calibration. They can still be checked
-for *sufficiency*: people with the same score should have the outcome equally often in every
-subgroup. This module computes two things from the table's score bins (its `bands`):
+`score_checks` chooses the check, or says why none is possible. A probability is checked for
+calibration, by `auditing.calibration`.
+
+Any other score, such as points or deciles, promises no outcome rate and so has no calibration. It
+is checked here for *sufficiency*: people with the same score should have the outcome equally often
+in every subgroup. Two things are computed from the table's score bins (its `bands`):
 
 - each subgroup's outcome rate at each score, with Clopper–Pearson intervals;
 - the generalised Cochran–Mantel–Haenszel test of equal outcome rates, with narrow ranges of the
@@ -57,10 +60,6 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table
 
-# MERGED from analyses.scores.points:
-# Check whether a score that is not a probability means the same in every subgroup.
-
-
 # A curve has a point for each bin if there are at most this many, and otherwise for each decile.
 _MAX_CURVE_POINTS = 30
 _DECILES = 10
@@ -72,8 +71,135 @@ _MIN_PEOPLE_PER_POINT = 5
 # The largest share of the people that may be in one bin which holds different scores.
 _MAX_SHARE_IN_MIXED_BIN = 0.25
 
+ResultT = TypeVar("ResultT", bound=Result)
 
-def compute_outcomes_by_score(
+
+def score_checks(
+    table: Table, settings: Settings, results: Sequence[Result]
+) -> tuple[ScoreCheck, ...]:
+    """Check each score over all the strata, reusing any calibration that `results` have."""
+    options = table.intake.options
+    scores = dict.fromkeys([*table.design.banded, *as_tuple(options.get("score"))])
+    if not (scores and options.get("label")):
+        return ()
+    if table.design.control:
+        table = table.roll_up(control=())
+    n_scores = len(scores)
+    calibrations = {
+        result.model: result.calibration
+        for result in results
+        if result.calibration and not result.stratum
+    }
+    if not calibrations:
+        calibrations = _automatic_calibrations(table, settings, n_scores)
+
+    every_model = dict.fromkeys(result.model for result in results)
+    checks = []
+    for score in scores:
+        models = tuple(model for model in every_model if is_made_from(model, score))
+        check = ScoreCheck(score, models, calibrations.get(score))
+        if not check.calibration and (check.models or score in table.bands):
+            check = _check_without_calibration(check, table, settings, n_scores)
+        if check.calibration or check.by_score or check.unchecked:
+            checks.append(check)
+    return tuple(checks)
+
+
+def with_calibrations(
+    results: Sequence[ResultT], checks: Sequence[ScoreCheck]
+) -> tuple[ResultT, ...]:
+    """Attach each score's calibration to its first unstratified result, unless one has it."""
+    updated = list(results)
+    for check in checks:
+        indices = [
+            index
+            for index, result in enumerate(updated)
+            if result.model in check.models and not result.stratum
+        ]
+        if indices and not any(updated[index].calibration for index in indices):
+            updated[indices[0]] = replace(updated[indices[0]], calibration=check.calibration)
+    return tuple(updated)
+
+
+def score_range_name(low: float, high: float) -> str:
+    """A range of scores as "3 to 5", or as "3" if it is a single score."""
+    first, last = number_text(low), number_text(high)
+    return first if first == last else f"{first} to {last}"
+
+
+def is_made_from(model: str, column: str) -> bool:
+    """Whether a model is this column, or a decision cut from it such as "risk>=0.5"."""
+    return model == column or model.startswith((f"{column}>=", f"{column}:top"))
+
+
+def _automatic_calibrations(
+    table: Table, settings: Settings, n_scores: int
+) -> dict[str, Calibration]:
+    """The calibration of each probability, for an audit that has no calibration metric."""
+    calibrations = {}
+    for values in values_of(table, AUTOMATIC_CALIBRATION, settings.min_size, None):
+        # A column of only 0 and 1 holds decisions, which do not claim to be probabilities.
+        is_binary = np.isin(table.bands[values.model].scored.edges, (0, 1)).all()
+        evidence = settings.evidence(values)
+        calibration = calibration_of(evidence, n_results=n_scores, hide_below=settings.hide_below)
+        if calibration and not is_binary:
+            calibrations[values.model] = calibration
+    return calibrations
+
+
+def _check_without_calibration(
+    check: ScoreCheck, table: Table, settings: Settings, n_scores: int
+) -> ScoreCheck:
+    """Add the outcomes by score, or the reason why the score is unchecked.
+
+    The check comes back unchanged if the reader would expect no check, as for a regression.
+    """
+    design, score = table.design, check.score
+    bands = table.bands.get(score)
+    thresholds = as_tuple(table.intake.options.get("threshold"))
+    is_cut_as_points = not all(0 <= threshold <= 1 for threshold in thresholds)
+
+    if bands is None and (is_cut_as_points or table.intake.graded_labels):
+        return check
+    if not design.labelled:
+        return replace(check, unchecked=Why.LABEL_UNREAD())
+    if bands is None:
+        was_to_be_binned = score in (*design.banded, *design.calibrated)
+        reason = Why.TOO_MANY_BANDS() if was_to_be_binned else Why.NO_BANDS()
+        return replace(check, unchecked=reason)
+    if bands.are_stray_probabilities and not is_cut_as_points:
+        strays = describe_out_of_range_scores(bands)
+        return replace(check, unchecked=Why.STRAY_SCORES(scores=strays))
+
+    lacks_cluster_sums = design.cluster and score not in design.calibrated
+    if bands.are_probabilities:
+        return replace(check, unchecked=Why.NO_BANDS() if lacks_cluster_sums else None)
+
+    # The score is points. It is not checked if the user chose metrics that are about something
+    # else: decisions that were already made, or anything but a rate.
+    chosen = read_metrics(settings.metric)
+    if chosen and (design.models or not all(metric.is_rate for metric in chosen)):
+        return check
+    if lacks_cluster_sums:
+        return replace(check, unchecked=Why.NO_BANDS())
+    if _bins_are_too_coarse(bands):
+        return replace(check, unchecked=Why.CROWDED_SCORES())
+    return replace(check, by_score=_outcomes_by_score(table, score, settings, n_scores))
+
+
+def _bins_are_too_coarse(bands: Bands) -> bool:
+    """Whether one bin mixes the different scores of so many people that the test would mislead.
+
+    For example, all the scores from 100,001 to 100,099 fall in one bin.
+    """
+    cells = bands.labelled
+    bin_of_cell = np.unique(cells.edges, return_inverse=True)[1]
+    people = np.bincount(bin_of_cell, cells.sums[PEOPLE])
+    is_mixed = np.bincount(bin_of_cell, cells.sums[OFFSET]) > 0
+    return bool((is_mixed & (people > _MAX_SHARE_IN_MIXED_BIN * people.sum())).any())
+
+
+def _outcomes_by_score(
     table: Table, score: str, settings: Settings, n_scores: int
 ) -> OutcomesByScore | None:
     """Compute the outcome curves and the test, or return None if no subgroup is large enough.
@@ -82,7 +208,7 @@ def compute_outcomes_by_score(
     correction for the `n_scores` scores.
     """
     cells, n_subgroups = table.bands[score].labelled, len(table.subgroups)
-    # A size counts people or, with clusters, clusters.
+    # The sizes are numbers of people, or of clusters if the design has them.
     min_point_size = max(_MIN_PEOPLE_PER_POINT, settings.hide_below or 0)
     sizes = cells.by_subgroup(n_subgroups)[PEOPLE]
     design_effects, rows_per_unit, untested = np.ones(n_subgroups), np.ones(n_subgroups), None
@@ -113,24 +239,6 @@ def compute_outcomes_by_score(
         subgroups_excluded=int(np.count_nonzero(sizes[~is_included])),
         same_score=_without_inference(same_score, untested) if untested else same_score,
     )
-
-
-def bins_are_too_coarse(bands: Bands) -> bool:
-    """Whether one bin mixes the different scores of so many people that the test would mislead.
-
-    For example, all the scores from 100,001 to 100,099 fall in one bin.
-    """
-    cells = bands.labelled
-    bin_of_cell = np.unique(cells.edges, return_inverse=True)[1]
-    people = np.bincount(bin_of_cell, cells.sums[PEOPLE])
-    is_mixed = np.bincount(bin_of_cell, cells.sums[OFFSET]) > 0
-    return bool((is_mixed & (people > _MAX_SHARE_IN_MIXED_BIN * people.sum())).any())
-
-
-def score_range_name(low: float, high: float) -> str:
-    """A range of scores as "3 to 5", or as "3" if it is a single score."""
-    first, last = number_text(low), number_text(high)
-    return first if first == last else f"{first} to {last}"
 
 
 def _cluster_design(table: Table, score: str) -> tuple[Floats, Floats, str | None]:
@@ -300,121 +408,3 @@ def _without_inference(result: PooledResult, reason: str) -> PooledResult:
         ratio_allowed=None,
         subgroups=tuple(replace(subgroup, interval=None) for subgroup in result.subgroups),
     )
-
-
-# MERGED from analyses.scores.checks:
-# Compare each score with the true outcomes, whichever base metrics the user asked for.
-#
-# A probability is checked for calibration (`auditing.calibration`). Any other score, such as points
-# or deciles, is checked for equal outcome rates at the same score (`points`). If neither check is
-# possible, the result says why. This module only chooses the check.
-
-
-ResultT = TypeVar("ResultT", bound=Result)
-
-
-def score_checks(
-    table: Table, settings: Settings, results: Sequence[Result]
-) -> tuple[ScoreCheck, ...]:
-    """Check each score over all the strata, reusing any calibration that `results` have."""
-    options = table.intake.options
-    scores = dict.fromkeys([*table.design.banded, *as_tuple(options.get("score"))])
-    if not (scores and options.get("label")):
-        return ()
-    if table.design.control:
-        table = table.roll_up(control=())
-    n_scores = len(scores)
-    calibrations = {
-        result.model: result.calibration
-        for result in results
-        if result.calibration and not result.stratum
-    }
-    if not calibrations:
-        calibrations = _automatic_calibrations(table, settings, n_scores)
-
-    checks = []
-    for score in scores:
-        check = ScoreCheck(score, _models_from(score, results), calibrations.get(score))
-        if not check.calibration and (check.models or score in table.bands):
-            check = _check_without_calibration(check, table, settings, n_scores)
-        if check.calibration or check.by_score or check.unchecked:
-            checks.append(check)
-    return tuple(checks)
-
-
-def with_calibrations(
-    results: Sequence[ResultT], checks: Sequence[ScoreCheck]
-) -> tuple[ResultT, ...]:
-    """Attach each score's calibration to its first unstratified result, unless one has it."""
-    updated = list(results)
-    for check in checks:
-        indices = [
-            index
-            for index, result in enumerate(updated)
-            if result.model in check.models and not result.stratum
-        ]
-        if indices and not any(updated[index].calibration for index in indices):
-            updated[indices[0]] = replace(updated[indices[0]], calibration=check.calibration)
-    return tuple(updated)
-
-
-def _models_from(score: str, results: Sequence[Result]) -> tuple[str, ...]:
-    """The models that are this score or decisions cut from it, such as "risk>=0.5"."""
-    prefixes = (f"{score}>=", f"{score}:top")
-    models = dict.fromkeys(result.model for result in results)
-    return tuple(model for model in models if model == score or model.startswith(prefixes))
-
-
-def _automatic_calibrations(
-    table: Table, settings: Settings, n_scores: int
-) -> dict[str, Calibration]:
-    """The calibration of each probability, for an audit that has no calibration metric."""
-    calibrations = {}
-    for values in values_of(table, AUTOMATIC_CALIBRATION, settings.min_size, None):
-        # A column of only 0 and 1 holds decisions, which do not claim to be probabilities.
-        is_binary = np.isin(table.bands[values.model].scored.edges, (0, 1)).all()
-        evidence = settings.evidence(values)
-        calibration = calibration_of(evidence, n_results=n_scores, hide_below=settings.hide_below)
-        if calibration and not is_binary:
-            calibrations[values.model] = calibration
-    return calibrations
-
-
-def _check_without_calibration(
-    check: ScoreCheck, table: Table, settings: Settings, n_scores: int
-) -> ScoreCheck:
-    """Add the outcomes by score, or the reason why the score is unchecked.
-
-    The check comes back unchanged if the reader would expect no check, as for a regression.
-    """
-    design, score = table.design, check.score
-    bands = table.bands.get(score)
-    thresholds = as_tuple(table.intake.options.get("threshold"))
-    is_cut_as_points = not all(0 <= threshold <= 1 for threshold in thresholds)
-
-    if bands is None and (is_cut_as_points or table.intake.graded_labels):
-        return check
-    if not design.labelled:
-        return replace(check, unchecked=Why.LABEL_UNREAD())
-    if bands is None:
-        was_to_be_binned = score in (*design.banded, *design.calibrated)
-        reason = Why.TOO_MANY_BANDS() if was_to_be_binned else Why.NO_BANDS()
-        return replace(check, unchecked=reason)
-    if bands.are_stray_probabilities and not is_cut_as_points:
-        strays = describe_out_of_range_scores(bands)
-        return replace(check, unchecked=Why.STRAY_SCORES(scores=strays))
-
-    lacks_cluster_sums = design.cluster and score not in design.calibrated
-    if bands.are_probabilities:
-        return replace(check, unchecked=Why.NO_BANDS() if lacks_cluster_sums else None)
-
-    # The score is points. It is not checked if the user chose metrics that are about something
-    # else: decisions that were already made, or anything but a rate.
-    chosen = read_metrics(settings.metric)
-    if chosen and (design.models or not all(metric.is_rate for metric in chosen)):
-        return check
-    if lacks_cluster_sums:
-        return replace(check, unchecked=Why.NO_BANDS())
-    if bins_are_too_coarse(bands):
-        return replace(check, unchecked=Why.CROWDED_SCORES())
-    return replace(check, by_score=compute_outcomes_by_score(table, score, settings, n_scores))

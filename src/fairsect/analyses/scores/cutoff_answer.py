@@ -2,7 +2,7 @@
 
 For one score, the headline says who is behind and whether that depends on the cut-off. For several
 scores, it says which is the fairer at equal shares selected, and whether they cross.
-`cutoff_findings` decides both.
+`findings` decides both.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -158,7 +158,8 @@ def _which_is_fairer(cutoffs: EveryCutoff, first: CutoffCurve, second: CutoffCur
         )
 
     def shares_of(leads: Sequence[Lead]) -> str:
-        return _format_shares([lead.shares for lead in leads])
+        has_dips = any(lead.has_dips for lead in leads)
+        return _format_shares([lead.shares for lead in leads], has_dips=has_dips)
 
     lead, shares = turns[0][0], shares_of(turns[0])
     if len(turns) == 1:
@@ -213,7 +214,8 @@ def _where_behind(disadvantage: Disadvantage, curve: CutoffCurve) -> str:
         case Dependence.CLEAR_THROUGHOUT:
             return "throughout"
         case Dependence.SAME_SIDE_THROUGHOUT:
-            return f"throughout, and clearly so with {_format_shares(ranges)} selected"
+            shares = _format_shares(ranges, has_dips=disadvantage.has_dips)
+            return f"throughout, and clearly so with {shares} selected"
         case Dependence.SOMEWHERE:
             return f"{_shares_and_cutoffs(ranges, curve)}, and not clearly elsewhere"
         case Dependence.REVERSES:
@@ -268,13 +270,17 @@ def _shares_and_cutoffs(ranges: Sequence[Interval], curve: CutoffCurve) -> str:
     return f"with {shares} selected ({noun} {join_words(names)})"
 
 
-def _format_shares(ranges: Sequence[Interval]) -> str:
-    """Ranges of the share selected, as in "10% to 40% and 75%"."""
+def _format_shares(ranges: Sequence[Interval], *, has_dips: bool = False) -> str:
+    """Ranges of the share selected, as in "10% to 40% and 75%".
+
+    If they are many, or the claim fails at some shares inside them (`has_dips`), the result is
+    only their extent, as in "some shares from 10% to 75%".
+    """
 
     def percent(share: float) -> str:
         return f"{100 * share:.0f}%" if 0.01 <= share <= 0.99 else f"{100 * share:.4g}%"
 
-    if len(ranges) > _MAX_SHARE_RANGES:
+    if has_dips or len(ranges) > _MAX_SHARE_RANGES:
         return f"some shares from {percent(ranges[0][0])} to {percent(ranges[-1][1])}"
     names = []
     for extent in ranges:

@@ -237,7 +237,7 @@ class _Sweep:
 
     @cached_property
     def evidences(self) -> list[Evidence]:
-        """The method "none" makes no draws, and tests each subgroup by Chernoff's bound."""
+        """Each cut-off's tests of the subgroups, by Chernoff's bound and with no random draws."""
         alpha = self.settings.alpha / _EFFECTIVE_TESTS_CHERNOFF
         return [Evidence(rates, "none", alpha=alpha) for rates in self.rates]
 
@@ -324,7 +324,7 @@ class _Sweep:
             significant[row, included] = tests.significant & (rates.people[included] > 1)
 
         shares, n_significant = self.shares[self.tested], significant.sum(axis=0)
-        # The most significant cut-offs come first, and the larger total statistic breaks a tie.
+        # Subgroups are ordered by their number of significant cut-offs, then by total statistic.
         order = np.lexsort((-np.abs(statistics).sum(axis=0), -n_significant))
         for subgroup in order[n_significant[order] > 0].tolist():
             is_lower, is_higher = statistics[:, subgroup] < 0, statistics[:, subgroup] > 0
@@ -334,12 +334,15 @@ class _Sweep:
                 always = "lower"
             elif is_higher.all():
                 always = "higher"
+            lower = _significant_ranges(shares, is_significant & is_lower, is_lower)
+            higher = _significant_ranges(shares, is_significant & is_higher, is_higher)
             yield CutoffFinding(
                 key=subgroups.named(subgroup),
                 people=plain_number(people[is_significant, subgroup].min()),
-                lower=_significant_ranges(shares, is_significant & is_lower, is_lower),
-                higher=_significant_ranges(shares, is_significant & is_higher, is_higher),
+                lower=lower,
+                higher=higher,
                 always=always,
+                has_dips=any(_dips(extent, shares, is_significant) for extent in lower + higher),
             )
 
 
@@ -368,8 +371,12 @@ def _leads(first: _Sweep, second: _Sweep, meta: MetaMetric) -> list[Lead]:
     margin = z * np.hypot(first.standard_errors(meta, shares), second.standard_errors(meta, shares))
     leads = []
     for fairer, other, advantage in ((first, second, difference), (second, first, -difference)):
-        for extent in _significant_ranges(shares, advantage > margin + 1e-9, advantage > 0):
-            leads.append(Lead(first.metric.name, meta.name, fairer.score, other.score, extent))
+        is_significant = advantage > margin + 1e-9
+        for extent in _significant_ranges(shares, is_significant, advantage > 0):
+            has_dips = _dips(extent, shares, is_significant)
+            leads.append(
+                Lead(first.metric.name, meta.name, fairer.score, other.score, extent, has_dips)
+            )
     return sorted(leads, key=lambda lead: lead.shares)
 
 
@@ -387,3 +394,9 @@ def _significant_ranges(
         significant = shares[is_significant & (stretch_of_share == stretch)]
         ranges.append((float(significant[0]), float(significant[-1])))
     return tuple(ranges)
+
+
+def _dips(extent: Interval, shares: Floats, is_significant: NDArray[np.bool_]) -> bool:
+    """Whether the gap is not significant at some share within a range."""
+    low, high = extent
+    return not is_significant[(low <= shares) & (shares <= high)].all()

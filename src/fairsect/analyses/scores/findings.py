@@ -1,6 +1,6 @@
-"""Decide what a report concludes about a score's calibration and ranking.
+"""Decide what a report concludes about a score. The tests have already been run.
 
-The tests have already been run. This module reads their results, and decides:
+On calibration and ranking, this module decides:
 
 - whether a probability is miscalibrated, for whom, and how seriously (`ModelCalibration`);
 - what the reader should do about that (`calibration_advice`);
@@ -8,6 +8,12 @@ The tests have already been run. This module reads their results, and decides:
 
 A score is "off" if it is significantly miscalibrated. O/E is the ratio of observed to expected
 outcomes, which is 1 for a calibrated score.
+
+On the audit at every cut-off, it decides:
+
+- which subgroups are behind, and how that depends on the cut-off (`disadvantages`);
+- where the 80% rule is met (`meets_four_fifths`);
+- whether two models cross, so that each is the fairer somewhere (`leads_in_turn`).
 """
 
 import math
@@ -36,10 +42,6 @@ from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
 from fairsect.metrics.row_metrics import ROC_AUC
 from fairsect.reporting.findings import worst_first
-
-# MERGED from analyses.scores.findings:
-# Decide what a report concludes about a score's calibration and ranking.
-
 
 # An error is small if the expected and observed rates are within this factor of each other.
 _SMALL_ERROR_FACTOR = 1.05
@@ -132,7 +134,7 @@ class ModelCalibration:
 
     @cached_property
     def worst_first(self) -> list[CalibrationCheck]:
-        """The subgroups: those that are off first, and then by their least plausible error."""
+        """The subgroups: those that are off first, and then by the smallest error plausible."""
         return sorted(
             self.calibration.subgroups,
             key=lambda check: (bool(check.miscalibrated), _least_error_factor(check), check.people),
@@ -399,20 +401,12 @@ def _is_backward(score: str, audit: ScoreAudit) -> bool:
     return score in backward_aucs(audit) or has_backward_decisions
 
 
-# MERGED from analyses.scores.cutoff_findings:
-# Decide what the audit at every cut-off shows. `cutoffs` has already run the tests.
-#
-# - `disadvantages` decides which subgroups are behind, and how that depends on the cut-off.
-# - `points_with_ratios` and `meets_four_fifths` decide where the 80% rule is met.
-# - `leads_in_turn` decides whether two models cross, so that each is the fairer somewhere.
-
-
 class Dependence(Enum):
     """How a subgroup's gap depends on the cut-off."""
 
-    # The gap is significant at both ends of the tested range, and keeps its sign between them.
+    # The gap is significant at every cut-off tested.
     CLEAR_THROUGHOUT = auto()
-    # The gap has the same sign at every cut-off, but is significant over only part of the range.
+    # The gap has the same sign at every cut-off, but is significant at only some of them.
     SAME_SIDE_THROUGHOUT = auto()
     # The gap is significant over part of the range, and vanishes or changes sign elsewhere.
     SOMEWHERE = auto()
@@ -430,6 +424,7 @@ class Disadvantage:
         ranges: The ranges of the share selected over which the subgroup is on that side.
         opposite_ranges: The ranges over which it is significantly on the other side.
         dependence: The summary of those ranges.
+        has_dips: Whether the gap is not significant at some cut-off inside a range.
     """
 
     key: NamedKey
@@ -437,6 +432,7 @@ class Disadvantage:
     ranges: tuple[Interval, ...]
     opposite_ranges: tuple[Interval, ...]
     dependence: Dependence
+    has_dips: bool
 
 
 def disadvantages(curve: CutoffCurve) -> list[Disadvantage]:
@@ -457,13 +453,13 @@ def _disadvantage(finding: CutoffFinding, curve: CutoffCurve) -> Disadvantage:
 
     if opposite:
         dependence = Dependence.REVERSES
-    elif ranges == (curve.tested,):
+    elif ranges == (curve.tested,) and not finding.has_dips:
         dependence = Dependence.CLEAR_THROUGHOUT
     elif finding.always:
         dependence = Dependence.SAME_SIDE_THROUGHOUT
     else:
         dependence = Dependence.SOMEWHERE
-    return Disadvantage(finding.key, side, ranges, opposite, dependence)
+    return Disadvantage(finding.key, side, ranges, opposite, dependence, finding.has_dips)
 
 
 def _total_width(ranges: tuple[Interval, ...]) -> float:

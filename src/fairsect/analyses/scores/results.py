@@ -1,7 +1,9 @@
-"""What an audit finds about a model's score. The fields are keys of the audit's JSON.
+"""What an audit finds about a model's score.
 
 A `ScoreCheck` compares one score with the true outcomes. `EveryCutoff` holds the fairness of the
 decisions that each possible threshold would give. `ScoreAudit` is the audit's interface to both.
+
+The fields are the keys of the audit's JSON, except for those with `compare=False`.
 """
 
 from dataclasses import dataclass, field
@@ -111,6 +113,8 @@ class CutoffFinding:
         lower: The ranges of the share selected over which its rate is significantly lower.
         higher: The ranges over which its rate is significantly higher.
         always: Its side, if that is the same at every cut-off tested, significantly or not.
+        has_dips: Whether the gap is not significant at some cut-off inside a range. A range runs
+            from the first to the last significant cut-off over which the gap keeps its sign.
     """
 
     key: NamedKey
@@ -118,6 +122,7 @@ class CutoffFinding:
     lower: tuple[Interval, ...]
     higher: tuple[Interval, ...]
     always: Side | None
+    has_dips: bool = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -146,13 +151,17 @@ class CutoffCurve:
 
 @dataclass(frozen=True)
 class Lead:
-    """A range of `shares` selected where one model is significantly `fairer` `than` another."""
+    """A range of `shares` selected where one model is significantly `fairer` `than` another.
+
+    If it `has_dips`, the difference is not significant at some shares inside the range.
+    """
 
     metric: str
     meta: str
     fairer: str
     than: str
     shares: Interval
+    has_dips: bool = field(compare=False)
 
 
 @dataclass(frozen=True)
