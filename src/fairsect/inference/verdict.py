@@ -105,11 +105,9 @@ def judge(
     if decides_nothing:
         return Judgement("inconclusive", decides_nothing)
     if score.value is None or score.undefined:
-        return Judgement("inconclusive", f"the score is undefined, because {score.undefined}")
+        return Judgement("inconclusive", undefined_clause(score.undefined))
     if score.interval is None:
-        return Judgement(
-            "inconclusive", f"the score has no interval, because {score.interval_note}"
-        )
+        return Judgement("inconclusive", no_interval_clause(score.interval_note))
 
     verdict = verdict_of(limit, *score.interval)
     is_approximate = score.interval_basis == "approximate"
@@ -138,6 +136,16 @@ def estimate_clause(quantity: str, value: float, limit: float, *, at_least: bool
         f"judged on the point estimate alone, the {quantity} of {beside(value, limit)} is {side} "
         f"the limit of {limit:g}"
     )
+
+
+def undefined_clause(cause: str | None) -> str:
+    """Return the clause that says why there is no score to judge."""
+    return f"the score is undefined, because {cause}"
+
+
+def no_interval_clause(cause: str | None) -> str:
+    """Return the clause that says why a score has no interval to judge."""
+    return f"the score has no interval, because {cause}"
 
 
 def beside(number: float, limit: float) -> str:

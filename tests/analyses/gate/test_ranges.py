@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from media import brief
 from scipy.stats import beta
 
 import fairsect
@@ -187,3 +188,16 @@ def test_with_a_control_the_one_subgroup_that_is_miscalibrated_is_named():
     policy = {"sensitive": "g", "label": "y", "score": "p", "control": "site", "rule": [rule]}
     said = " ".join(fairsect.check(rows, policy).to_text().split())
     assert "Calibration: For people whose g is a," in said
+
+
+def test_an_audited_calibration_is_not_said_to_be_limited_by_a_rule_on_something_else():
+    """The score is 50% for everyone, and 10% have the outcome."""
+    rows = {"g": list("aabb"), "s": [0.5] * 4, "y": [1, 0] * 2, "n": [100, 900] * 2}
+    columns = {"sensitive": "g", "score": "s", "label": "y", "count": "n"}
+
+    def text(metric):
+        rule = {"metric": metric, "meta": "max:one-vs-all", "at_most": 0.2, "rationale": "Equal."}
+        return brief(fairsect.check(rows, {"metric": "calibration_gap", "rule": [rule]}, **columns))
+
+    assert "No rule limits that" in text("mean_score")
+    assert "limit only how far the subgroups differ" in text("calibration_gap")

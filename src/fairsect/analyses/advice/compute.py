@@ -1,4 +1,21 @@
-"""Try a drafted policy on the user's data: whether the data can settle it, and its verdicts."""
+"""Draft a policy from a recommendation and the user's limits, and try it on the user's data.
+
+`draft_policy` makes one rule for each limit: `at_most` and `worse_by_at_most` on the recommended
+meta-metric, `impact_at_least` on the selection rate, and `each_between` on calibration. Every rule
+gets a rationale, which the user is asked to rewrite. `try_on_data` gives each rule's verdict.
+
+`feasibility` says whether subgroups of the user's sizes can settle an `at_most` rule, whatever the
+model. It is a power analysis by simulation, which keeps the sizes and replaces the outcomes.
+
+- Can the rule pass? Samples are drawn from a perfectly fair model, in which every subgroup has the
+  pooled rate. The rule can pass if the upper end of the score's interval is within the limit in at
+  least 80% of the samples.
+- Can the rule fail? Several very unfair models are tried. The rule can fail if the lower end of the
+  interval is above the limit for any of them.
+
+If the rule cannot pass, the simulation is repeated to find a sample size, a limit and a `min_size`
+with which it would.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +37,7 @@ from fairsect.analyses.gate.report import CheckRedactor
 from fairsect.analyses.gate.results import RuleVerdict
 from fairsect.analyses.gate.rules.base import coverage_obstacle
 from fairsect.analyses.gate.rules.score_limit import ScoreLimit
+from fairsect.analyses.scores.compute import is_made_from
 from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.direction import infer_direction
 from fairsect.auditing.provenance import provenance_of
@@ -42,187 +60,13 @@ from fairsect.sources.inputs import Input
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
-# MERGED from analyses.advice.feasibility:
-# Whether subgroups of the user's sizes can settle an `at_most` rule, whatever the model.
-#
-# This is a power analysis by simulation. It keeps the subgroups' sizes, and replaces their
-# outcomes.
-#
-# - Can the rule pass? Samples are drawn from a perfectly fair model, in which every subgroup has
-# the
-#   pooled rate. The rule can pass if the upper end of the score's interval is within the limit
-# in at
-#   least 80% of the samples.
-# - Can the rule fail? Several very unfair models are tried. The rule can fail if the lower end
-# of the
-#   interval is above the limit for any of them.
-#
-# If the rule cannot pass, the simulation is repeated to find a sample size, a limit and a
-# `min_size`
-# with which it would.
-
-
 # The share of a fair model's samples that must pass.
-POWER = 0.8
+_POWER = 0.8
 # The multiples of the user's sample that are tried.
 GROWTH_FACTORS = (2, 4, 10, 30, 100, 1000)
 
 _N_SAMPLES = 21
 _N_SAMPLES_PER_GROWTH_FACTOR = 5
-
-
-def feasibility(evidences: Iterable[Evidence], meta: MetaMetric, limit: float) -> Feasibility:
-    """Return the feasibility of the rule's hardest case. `evidences` has one item for each case."""
-    simulations = []
-    for evidence in evidences:
-        rates = evidence.rates
-        if not rates.supports(meta):
-            continue
-        _, why_no_score = rates.score(meta)
-        if undefined := why_no_score or evidence.sampling.unavailable_reason:
-            return Feasibility(
-                *rates.scope_fields, can_pass=False, can_fail=False, undefined=undefined
-            )
-        simulation = _Simulation(evidence, meta)
-        if obstacle := coverage_obstacle(rates):
-            return Feasibility(
-                *rates.scope_fields,
-                can_pass=False,
-                can_fail=simulation.can_fail(limit),
-                obstacle=obstacle_clause(obstacle),
-            )
-        simulations.append(simulation)
-
-    # One sample is enough to see which case has the widest interval.
-    hardest = max(simulations, key=lambda simulation: simulation.fair_upper_ends(n_samples=1)[0])
-    upper_ends = hardest.fair_upper_ends()
-    pass_rate = _pass_rate(upper_ends, limit)
-    rates = hardest.rates
-    sizes = rates.people[rates.included]
-    result = Feasibility(
-        *rates.scope_fields,
-        can_pass=pass_rate >= POWER,
-        can_fail=hardest.can_fail(limit),
-        fair_passes=pass_rate,
-        fair_upper_end=float(np.median(upper_ends)),
-        smallest=rates.named(int(sizes.argmin())),
-        smallest_people=float(sizes.min()),
-    )
-    if result.can_pass:
-        return replace(result, rows_needed=1)
-    others = [simulation for simulation in simulations if simulation is not hardest]
-    return replace(
-        result,
-        rows_needed=_growth_needed(hardest, limit),
-        limit_needed=_limit_needed(upper_ends, rates, meta),
-        min_size_needed=_min_size_needed([hardest, *others], limit),
-    )
-
-
-class _Simulation:
-    """The score's interval for one case, with the real subgroup sizes and simulated outcomes."""
-
-    def __init__(self, evidence: Evidence, meta: MetaMetric) -> None:
-        self.rates = evidence.rates
-        self._evidence = evidence
-        self._meta = meta
-        self._count_model = evidence.count_model
-
-    def fair_upper_ends(self, *, growth: int = 1, n_samples: int = _N_SAMPLES) -> Floats:
-        """Return the interval's upper end in each sample from a fair model: shape (n_samples,).
-
-        Each sample has `growth` times the user's rows.
-        """
-        sums = self.rates.sums[:, self.rates.included] * growth
-        sampler = self._count_model.null_sampler(sums)
-        rng = np.random.default_rng(self._evidence.seed)
-        samples = sampler(self._count_model.counts_of(sums), rng, n_samples)
-        return np.array([self._interval(counts)[1] for counts in samples])
-
-    def can_pass_with_min_size(self, min_size: int, limit: float) -> bool:
-        """Return whether a fair model would pass if the smaller subgroups were excluded."""
-        rates = replace(self.rates, min_size=min_size)
-        if rates.why_unscored(self._meta):
-            return False
-        upper_ends = _Simulation(self._evidence.for_rates(rates), self._meta).fair_upper_ends()
-        return _pass_rate(upper_ends, limit) >= POWER
-
-    def can_fail(self, limit: float) -> bool:
-        """Return whether any very unfair model, or the user's model, would fail."""
-        observed = self._count_model.counts
-        sizes = draws.rounded_sizes(observed).astype(float)
-        samples = []
-        for rates in _unfair_rates(sizes):
-            successes = np.round(sizes * rates)
-            samples.append(np.column_stack([successes, sizes - successes]))
-        highest_lower_end = max(self._interval(counts)[0] for counts in [*samples, observed])
-        return exceeds(highest_lower_end, limit)
-
-    def _interval(self, counts: Floats) -> Interval:
-        """Return the score's interval for counts of shape (included subgroups, outcomes)."""
-        rates = rates_from_counts(self.rates, counts)
-        value, _ = rates.score(self._meta)
-        estimate = self._evidence.for_rates(rates).score_bounds(self._meta, value or 0.0)
-        return estimate.interval or (0, math.inf)
-
-
-def _unfair_rates(sizes: Floats) -> list[Floats]:
-    """Return extreme rates for each pattern of disparity. Each array has the shape of `sizes`."""
-    n_subgroups = len(sizes)
-    # The largest subgroup has rank 0.
-    ranks = np.argsort(np.argsort(-sizes))
-    # The largest, second largest or smallest subgroup is at 1 and the rest at 0, or the reverse.
-    isolated = [(ranks == rank).astype(float) for rank in (0, 1, n_subgroups - 1)]
-    isolated += [1 - rates for rates in isolated]
-    blocks = (ranks % 2).astype(float)
-    even_spread = ranks / (n_subgroups - 1)
-    geometric_spread = 0.5 ** (ranks + 1.0)
-    return [*isolated, blocks, even_spread, 1 - even_spread, geometric_spread]
-
-
-def _pass_rate(upper_ends: Floats, limit: float) -> float:
-    return float(np.mean([not exceeds(end, limit) for end in upper_ends]))
-
-
-def _growth_needed(simulation: _Simulation, limit: float) -> int | None:
-    """Return the first of `GROWTH_FACTORS` at which a fair model would pass, if any."""
-    for growth in GROWTH_FACTORS:
-        ends = simulation.fair_upper_ends(growth=growth, n_samples=_N_SAMPLES_PER_GROWTH_FACTOR)
-        if _pass_rate(ends, limit) >= POWER:
-            return growth
-    return None
-
-
-def _limit_needed(upper_ends: Floats, rates: Disaggregated, meta: MetaMetric) -> float | None:
-    """Return the lowest limit that a fair model would pass, rounded up to two significant digits.
-
-    The result is None if that limit is infinite, or so high that no model could break it.
-    """
-    end = float(np.quantile(upper_ends, POWER, method="higher"))
-    if not 0 < end < math.inf:
-        return None
-    scale = 10 ** (1 - math.floor(math.log10(end)))
-    limit = float(math.ceil(end * scale) / scale)
-    if limit >= 1 and cannot_exceed_one(rates, meta):
-        return None
-    return limit
-
-
-def _min_size_needed(simulations: Sequence[_Simulation], limit: float) -> int | None:
-    """Return the first `min_size` with which a fair model would pass in every case, if any."""
-    for size in min_sizes_to_try([simulation.rates for simulation in simulations]):
-        if all(simulation.can_pass_with_min_size(size, limit) for simulation in simulations):
-            return size
-    return None
-
-
-# MERGED from analyses.advice.drafting:
-# Draft a policy from a recommendation and the user's limits.
-#
-# Each limit makes one rule: `at_most` and `worse_by_at_most` on the recommended meta-metric,
-# `impact_at_least` on the selection rate, and `each_between` on calibration. Every rule gets a
-# rationale, which the user is asked to rewrite.
-
 
 # The limits that are single numbers: a test of a valid value, and the same in words.
 LIMITS: dict[str, tuple[Callable[[float], bool], str]] = {
@@ -241,6 +85,8 @@ GOOD_OUTCOME_RATIONALE = (
 _IMPACT_RATIONALE = "No subgroup may get the favourable decision far less often than another."
 # The impact ratio under which a subgroup counts as shut out, as in the gate's guard.
 _SHUT_OUT_RATIO = 0.5
+
+AdviceT = TypeVar("AdviceT", bound=Advice)
 
 
 def read_limits(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -370,13 +216,8 @@ def _without_baseline(rule: dict[str, Any], baseline: Any, design: Design) -> di
     if "worse_by_at_most" in rule:
         return rule
     available = design.measured if "each_between" in rule else models
-    candidates = [model for model in available if not _is_made_from(baseline_name, model)]
+    candidates = [model for model in available if not is_made_from(baseline_name, model)]
     return rule | {"model": candidates or None}
-
-
-def _is_made_from(model: str, column: str) -> bool:
-    """Whether a model is this column, or a cut-off on it such as "risk>=0.5"."""
-    return model == column or model.startswith((f"{column}>=", f"{column}:top"))
 
 
 def _direction_is_known(options: Mapping[str, Any], design: Design | None) -> bool:
@@ -387,13 +228,6 @@ def _direction_is_known(options: Mapping[str, Any], design: Design | None) -> bo
     if design is None or design.multiclass:
         return False
     return infer_direction(options, design.models, design).harms is not None
-
-
-# MERGED from analyses.advice.compute:
-# Try a drafted policy on the user's data: whether the data can settle it, and its verdicts.
-
-
-AdviceT = TypeVar("AdviceT", bound=Advice)
 
 
 def try_on_data(advice: AdviceT, policy: Policy, source: Input) -> AdviceT:
@@ -415,7 +249,7 @@ def try_on_data(advice: AdviceT, policy: Policy, source: Input) -> AdviceT:
     check = CheckRedactor(run_check, whole, settings.metrics).redacted(below) or run_check(whole)
     rules = check.rules
     if simulated:
-        # The simulation has already spoken of the first rule, so the other rules are listed first.
+        # The simulation is about the first rule, so the other rules are listed first.
         rules = (*rules[1:], rules[0])
     return replace(
         advice,
@@ -423,23 +257,6 @@ def try_on_data(advice: AdviceT, policy: Policy, source: Input) -> AdviceT:
         standings=tuple(_standing(rule) for rule in rules),
         data=_describe_data(whole, shown, all_rates, settings),
     )
-
-
-def _feasibility_of_first_rule(
-    policy: Policy, all_rates: Sequence[Disaggregated], design: Design, settings: Settings
-) -> Feasibility | None:
-    """Simulate the `at_most` rule, which is drafted first. Only a rate can be simulated."""
-    rule = policy.rules[0]
-    assert isinstance(rule, ScoreLimit)
-    if not rule.metrics[0].is_rate:
-        return None
-    method = "auto" if settings.uncertainty == "none" else settings.uncertainty
-    evidences = (
-        Evidence(rates, method, settings.seed, settings.alpha)
-        for rates in all_rates
-        if rates.metric in rule.metrics and rates.model in rule.models(design)
-    )
-    return feasibility(evidences, rule.meta, rule.at_most)
 
 
 def _standing(rule: RuleVerdict) -> Standing:
@@ -465,3 +282,165 @@ def _describe_data(
 
     redactor = Redactor(describe, whole, settings.metrics)
     return redactor.with_account(describe(shown), shown, settings.hide_below or 0)
+
+
+def _feasibility_of_first_rule(
+    policy: Policy, all_rates: Sequence[Disaggregated], design: Design, settings: Settings
+) -> Feasibility | None:
+    """Simulate the `at_most` rule, which is drafted first. Only a rate can be simulated."""
+    rule = policy.rules[0]
+    assert isinstance(rule, ScoreLimit)
+    if not rule.metrics[0].is_rate:
+        return None
+    method = "auto" if settings.uncertainty == "none" else settings.uncertainty
+    evidences = (
+        Evidence(rates, method, settings.seed, settings.alpha)
+        for rates in all_rates
+        if rates.metric in rule.metrics and rates.model in rule.models(design)
+    )
+    return feasibility(evidences, rule.meta, rule.at_most)
+
+
+def feasibility(evidences: Iterable[Evidence], meta: MetaMetric, limit: float) -> Feasibility:
+    """Return the feasibility of the rule's hardest case. `evidences` has one item for each case."""
+    simulations = []
+    for evidence in evidences:
+        rates = evidence.rates
+        if not rates.supports(meta):
+            continue
+        _, why_no_score = rates.score(meta)
+        if undefined := why_no_score or evidence.sampling.unavailable_reason:
+            return Feasibility(
+                *rates.scope_fields, can_pass=False, can_fail=False, undefined=undefined
+            )
+        simulation = _Simulation(evidence, meta)
+        if obstacle := coverage_obstacle(rates):
+            return Feasibility(
+                *rates.scope_fields,
+                can_pass=False,
+                can_fail=simulation.can_fail(limit),
+                obstacle=obstacle_clause(obstacle),
+            )
+        simulations.append(simulation)
+
+    # One sample is enough to see which case has the widest interval.
+    hardest = max(simulations, key=lambda simulation: simulation.fair_upper_ends(n_samples=1)[0])
+    upper_ends = hardest.fair_upper_ends()
+    pass_rate = _pass_rate(upper_ends, limit)
+    rates = hardest.rates
+    sizes = rates.people[rates.included]
+    result = Feasibility(
+        *rates.scope_fields,
+        can_pass=pass_rate >= _POWER,
+        can_fail=hardest.can_fail(limit),
+        fair_passes=pass_rate,
+        fair_upper_end=float(np.median(upper_ends)),
+        smallest=rates.named(int(sizes.argmin())),
+        smallest_people=float(sizes.min()),
+    )
+    if result.can_pass:
+        return replace(result, rows_needed=1)
+    others = [simulation for simulation in simulations if simulation is not hardest]
+    return replace(
+        result,
+        rows_needed=_growth_needed(hardest, limit),
+        limit_needed=_limit_needed(upper_ends, rates, meta),
+        min_size_needed=_min_size_needed([hardest, *others], limit),
+    )
+
+
+class _Simulation:
+    """The score's interval for one case, with the real subgroup sizes and simulated outcomes."""
+
+    def __init__(self, evidence: Evidence, meta: MetaMetric) -> None:
+        self.rates = evidence.rates
+        self._evidence = evidence
+        self._meta = meta
+        self._count_model = evidence.count_model
+
+    def fair_upper_ends(self, *, growth: int = 1, n_samples: int = _N_SAMPLES) -> Floats:
+        """Return the interval's upper end in each sample from a fair model: shape (n_samples,).
+
+        Each sample has `growth` times the user's rows.
+        """
+        sums = self.rates.sums[:, self.rates.included] * growth
+        sampler = self._count_model.null_sampler(sums)
+        rng = np.random.default_rng(self._evidence.seed)
+        samples = sampler(self._count_model.counts_of(sums), rng, n_samples)
+        return np.array([self._interval(counts)[1] for counts in samples])
+
+    def can_pass_with_min_size(self, min_size: int, limit: float) -> bool:
+        """Return whether a fair model would pass if the smaller subgroups were excluded."""
+        rates = replace(self.rates, min_size=min_size)
+        if rates.why_unscored(self._meta):
+            return False
+        upper_ends = _Simulation(self._evidence.for_rates(rates), self._meta).fair_upper_ends()
+        return _pass_rate(upper_ends, limit) >= _POWER
+
+    def can_fail(self, limit: float) -> bool:
+        """Return whether any very unfair model, or the user's model, would fail."""
+        observed = self._count_model.counts
+        sizes = draws.rounded_sizes(observed).astype(float)
+        samples = []
+        for rates in _unfair_rates(sizes):
+            successes = np.round(sizes * rates)
+            samples.append(np.column_stack([successes, sizes - successes]))
+        highest_lower_end = max(self._interval(counts)[0] for counts in [*samples, observed])
+        return exceeds(highest_lower_end, limit)
+
+    def _interval(self, counts: Floats) -> Interval:
+        """Return the score's interval for counts of shape (included subgroups, outcomes)."""
+        rates = rates_from_counts(self.rates, counts)
+        value, _ = rates.score(self._meta)
+        estimate = self._evidence.for_rates(rates).score_bounds(self._meta, value or 0.0)
+        return estimate.interval or (0, math.inf)
+
+
+def _unfair_rates(sizes: Floats) -> list[Floats]:
+    """Return extreme rates for each pattern of disparity. Each array has the shape of `sizes`."""
+    n_subgroups = len(sizes)
+    # The largest subgroup has rank 0.
+    ranks = np.argsort(np.argsort(-sizes))
+    # The largest, second largest or smallest subgroup is at 1 and the rest at 0, or the reverse.
+    isolated = [(ranks == rank).astype(float) for rank in (0, 1, n_subgroups - 1)]
+    isolated += [1 - rates for rates in isolated]
+    blocks = (ranks % 2).astype(float)
+    even_spread = ranks / (n_subgroups - 1)
+    geometric_spread = 0.5 ** (ranks + 1.0)
+    return [*isolated, blocks, even_spread, 1 - even_spread, geometric_spread]
+
+
+def _pass_rate(upper_ends: Floats, limit: float) -> float:
+    return float(np.mean([not exceeds(end, limit) for end in upper_ends]))
+
+
+def _growth_needed(simulation: _Simulation, limit: float) -> int | None:
+    """Return the first of `GROWTH_FACTORS` at which a fair model would pass, if any."""
+    for growth in GROWTH_FACTORS:
+        ends = simulation.fair_upper_ends(growth=growth, n_samples=_N_SAMPLES_PER_GROWTH_FACTOR)
+        if _pass_rate(ends, limit) >= _POWER:
+            return growth
+    return None
+
+
+def _limit_needed(upper_ends: Floats, rates: Disaggregated, meta: MetaMetric) -> float | None:
+    """Return the lowest limit that a fair model would pass, rounded up to two significant digits.
+
+    The result is None if that limit is infinite, or so high that no model could break it.
+    """
+    end = float(np.quantile(upper_ends, _POWER, method="higher"))
+    if not 0 < end < math.inf:
+        return None
+    scale = 10 ** (1 - math.floor(math.log10(end)))
+    limit = float(math.ceil(end * scale) / scale)
+    if limit >= 1 and cannot_exceed_one(rates, meta):
+        return None
+    return limit
+
+
+def _min_size_needed(simulations: Sequence[_Simulation], limit: float) -> int | None:
+    """Return the first `min_size` with which a fair model would pass in every case, if any."""
+    for size in min_sizes_to_try([simulation.rates for simulation in simulations]):
+        if all(simulation.can_pass_with_min_size(size, limit) for simulation in simulations):
+            return size
+    return None

@@ -48,15 +48,11 @@ from fairsect.reporting.provenance import data_and_method
 from fairsect.sources.inputs import Input, as_parts
 from fairsect.sources.layout import read_layout
 
-# MERGED from analyses.advice.answer:
-# The advice in words: the recommendation, what the data can settle, and the next step.
-
-
 _VERBS: dict[Verdict, str] = {"pass": "passes", "fail": "fails", "inconclusive": "is inconclusive"}
 
 
 @section("The advice")
-def recommendation(advice: Advice, options: RenderOptions) -> Blocks:
+def _recommendation(advice: Advice, options: RenderOptions) -> Blocks:
     """What to measure, why that fits, what it misses, and the nearest alternatives."""
     if advice.meta:
         yield Heading(f"Use {advice.meta} on {advice.metric}.")
@@ -79,7 +75,7 @@ def recommendation(advice: Advice, options: RenderOptions) -> Blocks:
 
 
 @section()
-def on_the_data(advice: Advice, options: RenderOptions) -> Blocks:
+def _on_the_data(advice: Advice, options: RenderOptions) -> Blocks:
     """Whether the user's data can settle the rule, and each rule's verdict on it."""
     if advice.feasibility and advice.at_most is not None:
         yield Heading(f"Can your data settle a limit of {advice.at_most:g}?")
@@ -92,7 +88,7 @@ def on_the_data(advice: Advice, options: RenderOptions) -> Blocks:
 
 
 @section()
-def next_step(advice: Advice, options: RenderOptions) -> Blocks:
+def _next_step(advice: Advice, options: RenderOptions) -> Blocks:
     """How to get from the advice to a check."""
     if advice.policy_file:
         step = f"Wrote {advice.policy_file}. Edit its rationale, then give it to fairsect check."
@@ -106,67 +102,6 @@ def next_step(advice: Advice, options: RenderOptions) -> Blocks:
     yield Paragraph(step)
 
 
-def _feasibility_sentences(result: Feasibility) -> Iterator[str]:
-    if result.undefined:
-        lacking = "interval" if Why.TOO_FEW_CLUSTERS.explains(result.undefined) else "score"
-        yield f"No. {scope_title(result)} has no {lacking}, because {result.undefined}."
-        return
-    if result.obstacle:
-        yield f"No. Even a fair model would not pass, because {result.obstacle}."
-        return
-
-    if result.can_pass and result.can_fail:
-        yield "Yes: a fair model would pass, and a very unfair one would fail."
-    elif result.can_pass:
-        yield "The rule can hardly fail: none of the starkly unfair models tried would break it."
-    elif result.can_fail:
-        yield "Only one way: a very unfair model would fail, but a fair one may not pass."
-    else:
-        yield "No: a fair model would often be inconclusive, and so would a starkly unfair one."
-
-    if result.fair_upper_end == math.inf:
-        reach = "has no upper end"
-    else:
-        reach = f"reaches {format_number(result.fair_upper_end)}"
-    yield (
-        f"On these sizes a perfectly fair model passes {format_percent(result.fair_passes)} of the "
-        f"time, and its interval typically {reach}."
-    )
-    if not result.can_pass:
-        yield from _ways_to_pass(result)
-
-
-def _ways_to_pass(result: Feasibility) -> Iterator[str]:
-    """Say what would let a fair model pass: more rows, a higher limit, or a `min_size`."""
-    if result.rows_needed:
-        yield f"It would take about {result.rows_needed:,} times the rows."
-    else:
-        yield f"It would take more than {GROWTH_FACTORS[-1]:,} times the rows."
-    if result.smallest:
-        people = count_people(result.smallest_people, result.base_metric)
-        yield f"The smallest subgroup is {subgroup_name(result.smallest)} ({people})."
-    if result.limit_needed:
-        yield f"On today's rows it would pass a limit of {result.limit_needed:g}."
-    if size := result.min_size_needed:
-        yield f"It would pass with --min-size {size}, which leaves smaller subgroups unjudged."
-
-
-def _standing_sentences(standing: Standing) -> Iterator[str]:
-    yield f"The rule that {standing.rule} {_VERBS[standing.verdict]}."
-    if standing.rows_needed:
-        yield f"About {standing.rows_needed:,} more rows should settle it."
-    if standing.new_gaps and standing.verdict != "fail":
-        group = subgroup_name(standing.new_gaps[0])
-        yield f"But the gap of {group} has clearly grown: fairsect check gives the figures."
-
-
-# MERGED from analyses.advice.report:
-# `fairsect.advise`, which recommends what to measure and drafts a policy, and its report.
-
-
-OUTLINE = Outline(summary=[recommendation, on_the_data, next_step])
-
-
 @dataclass(frozen=True, repr=False)
 class AdviceReport(Document, Advice):
     """What `fairsect.advise` returns.
@@ -178,7 +113,7 @@ class AdviceReport(Document, Advice):
         ('false_positive_rate', True)
     """
 
-    _outline = OUTLINE
+    _outline = Outline(summary=[_recommendation, _on_the_data, _next_step])
 
     def _content(self, audience: Audience) -> Advice:
         """Advice has no page, and `try_on_data` has already applied `hide_below`."""
@@ -274,3 +209,57 @@ def _with_policy(
         write_atomically(call.policy, policy.as_toml())
         report = replace(report, policy_file=str(call.policy))
     return report
+
+
+def _feasibility_sentences(result: Feasibility) -> Iterator[str]:
+    if result.undefined:
+        lacking = "interval" if Why.TOO_FEW_CLUSTERS.explains(result.undefined) else "score"
+        yield f"No. {scope_title(result)} has no {lacking}, because {result.undefined}."
+        return
+    if result.obstacle:
+        yield f"No. Even a fair model would not pass, because {result.obstacle}."
+        return
+
+    if result.can_pass and result.can_fail:
+        yield "Yes: a fair model would pass, and a very unfair one would fail."
+    elif result.can_pass:
+        yield "The rule can hardly fail: none of the starkly unfair models tried would break it."
+    elif result.can_fail:
+        yield "Only one way: a very unfair model would fail, but a fair one may not pass."
+    else:
+        yield "No: a fair model would often be inconclusive, and so would a starkly unfair one."
+
+    if result.fair_upper_end == math.inf:
+        reach = "has no upper end"
+    else:
+        reach = f"reaches {format_number(result.fair_upper_end)}"
+    yield (
+        f"On these sizes a perfectly fair model passes {format_percent(result.fair_passes)} of the "
+        f"time, and its interval typically {reach}."
+    )
+    if not result.can_pass:
+        yield from _ways_to_pass(result)
+
+
+def _ways_to_pass(result: Feasibility) -> Iterator[str]:
+    """Say what would let a fair model pass: more rows, a higher limit, or a `min_size`."""
+    if result.rows_needed:
+        yield f"It would take about {result.rows_needed:,} times the rows."
+    else:
+        yield f"It would take more than {GROWTH_FACTORS[-1]:,} times the rows."
+    if result.smallest:
+        people = count_people(result.smallest_people, result.base_metric)
+        yield f"The smallest subgroup is {subgroup_name(result.smallest)} ({people})."
+    if result.limit_needed:
+        yield f"On today's rows it would pass a limit of {result.limit_needed:g}."
+    if size := result.min_size_needed:
+        yield f"It would pass with --min-size {size}, which leaves smaller subgroups unjudged."
+
+
+def _standing_sentences(standing: Standing) -> Iterator[str]:
+    yield f"The rule that {standing.rule} {_VERBS[standing.verdict]}."
+    if standing.rows_needed:
+        yield f"About {standing.rows_needed:,} more rows should settle it."
+    if standing.new_gaps and standing.verdict != "fail":
+        group = subgroup_name(standing.new_gaps[0])
+        yield f"But the gap of {group} has clearly grown: fairsect check gives the figures."

@@ -7,6 +7,6 @@ is inconclusive, and the worst case decides the rule and the check.
 - `rules` has a module for each kind of rule. A rule decides its cases as data.
 - `compute` runs the audit and the rules, and `results` defines what they return.
 - `reasons` words why a case has its verdict, for the JSON and for the reports.
-- `findings`, `answer`, `case_answer` and `sections` build the report.
-- `suppression` combines everyone's verdicts with the figures that may be shown.
+- `answer` words and lays out the report, and `case_answer` its points about one case.
+- `report` has the entry point, the long table, and the withholding of small subgroups.
 """

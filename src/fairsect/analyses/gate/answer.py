@@ -1,25 +1,29 @@
-"""The answer that opens a check's report, and the headings of its rules and cases.
+"""The sections of a check's report, and the answer that opens it.
 
 The answer says whether the release may go ahead, and then what the verdict alone could hide: new
-harms, levelling down, and the models and metrics that no rule covers. `case_answer` has the
-sentences about each case.
+harms, levelling down, and the models and metrics that no rule covers. A card for each rule follows,
+with the points that `case_answer` makes about its cases.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from fairsect._core.text import as_tuple, counted
-from fairsect.analyses.audit import answer as audit_answer
+from fairsect.analyses.audit.answer import result_headline
 from fairsect.analyses.comparison.findings import shares_metric_with_other_models
-from fairsect.analyses.gate import reasons, results
 from fairsect.analyses.gate.case_answer import CaseAnswer
+from fairsect.analyses.gate.reasons import harm_clause
 from fairsect.analyses.gate.results import (
     Case,
     Check,
     HarmInCase,
     RuleVerdict,
+    gap_may_be_new,
+    new_harms,
     result_of,
     scopes_with_significant_gap,
+    unlimited_disparities,
+    worse_side,
 )
 from fairsect.analyses.gate.rules import kind_of
 from fairsect.analyses.gate.rules.value_range import ValueRange
@@ -30,12 +34,8 @@ from fairsect.render.answer import Answer, KeyPoint, capitalised, join_sentences
 from fairsect.render.blocks import Blocks, Bullets, Card, Heading, Paragraph, Span
 from fairsect.render.notation import format_value, join_at_most, join_words
 from fairsect.render.outline import RenderOptions, section
-from fairsect.reporting import sentences
 from fairsect.reporting.phrases import among_clause, direction_sentence, phrases_for, stratum_clause
-
-# MERGED from analyses.gate.answer:
-# The answer that opens a check's report, and the headings of its rules and cases.
-
+from fairsect.reporting.sentences import result_title
 
 _HEADLINES: dict[Verdict, str] = {
     "fail": "FAIL. The release may not go ahead.",
@@ -52,12 +52,82 @@ _COUNTED_AS: dict[Verdict, str] = {
 # How many new harms, and how many cases of levelling down, a summary gives.
 _MAX_POINTS = 3
 
+_VERDICTS_ON_A_PAGE: dict[Verdict, str] = {
+    "fail": "✗ Fail",
+    "inconclusive": "? Inconclusive",
+    "pass": "✓ Pass",
+}
 
-def check_answer(check: Check, options: RenderOptions) -> Answer:
+
+@section()
+def rule_verdicts(check: Check, options: RenderOptions) -> Blocks:
+    """The check's answer, and then a card for each rule, with the failed rules first."""
+    yield _check_answer(check, options).card()
+    for rule in sorted(check.rules, key=lambda rule: WORST_FIRST.index(rule.verdict)):
+        yield _rule_card(rule, check, options)
+
+
+@section()
+def calibration_beside_the_verdict(check: Check, options: RenderOptions) -> Blocks:
+    """A warning for each miscalibrated score.
+
+    A model that is equally wrong for all subgroups passes any rule that only compares them.
+    """
+    scores = calibrations(check)
+    miscalibrated = [score for score in scores if score.is_off]
+    for score in miscalibrated[: options.row_limit(MAX_SCORES_IN_SUMMARY)]:
+        warning = [calibration_headline(score, check, names_model=len(scores) > 1)]
+        rules = [
+            rule
+            for rule in check.rules
+            for case in rule.cases
+            if case.model == score.model and case.base_metric.is_calibration
+        ]
+        if not rules:
+            warning.append("No rule limits that.")
+        elif not any(ValueRange.limit_key in rule.terms for rule in rules):
+            warning.append("The rules limit only how far the subgroups differ in that.")
+        yield Paragraph(KeyPoint("Calibration", join_sentences(warning)).words)
+
+
+@section("Method and data")
+def hashes(check: Check, options: RenderOptions) -> Blocks:
+    """The version, seed and hashes with which the check can be repeated."""
+    # A page gives the version and the seed elsewhere.
+    version = "" if options.is_page else f"fairsect {check.version}, seed {check.seed}."
+    if check.table_sha256 is None:
+        no_hash = (
+            "The table's hash is left out, since a guess at the withheld figures could be tested "
+            "against it."
+        )
+        yield Paragraph(join_sentences([version, no_hash]), attached=True)
+    else:
+        lead = join_sentences([version, "The SHA-256 of the table of sums is"])
+        yield Paragraph(lead, attached=True)
+        yield Paragraph(Span(check.table_sha256, "code"), attached=True)
+    if check.incomplete_sha256:
+        yield Paragraph("and that of the incomplete rows' sums is", attached=True)
+        yield Paragraph(Span(check.incomplete_sha256, "code"), attached=True)
+
+
+@section("Each rule's reasons")
+def rule_reasons(check: Check, options: RenderOptions) -> Blocks:
+    """Every case's `reason`, as the JSON has it."""
+    titles = {result.scope_key: result_title(result) for result in check.every_result}
+    for rule in check.rules:
+        shown = _worst_cases_first(rule, check)[: options.row_limit()]
+        items = [
+            f"{titles[case.scope_key]} ({case.verdict}): {sentence(case.reason)}" for case in shown
+        ]
+        yield Heading(f"{rule.name}, that {rule.statement}", minor=True)
+        yield Bullets([*items, *options.more(shown, rule.cases)])
+
+
+def _check_answer(check: Check, options: RenderOptions) -> Answer:
     """Return the verdict of the whole check, with its warnings and the next step."""
-    harms = results.new_harms(check)
+    harms = new_harms(check)
     limit = options.row_limit(_MAX_POINTS)
-    tally = count_verdicts(rule.verdict for rule in check.rules)
+    tally = _count_verdicts(rule.verdict for rule in check.rules)
     points = [KeyPoint(f"Of {counted(len(check.rules), 'rule')}", f"{tally}.")]
     points += [_new_harm(harm, check) for harm in harms[:limit]]
     if limit is not None and len(harms) > limit:
@@ -72,59 +142,18 @@ def check_answer(check: Check, options: RenderOptions) -> Answer:
     return Answer(_HEADLINES[check.verdict], points, _direction(check, options), check.verdict)
 
 
-def case_answer(case: Case, rule: RuleVerdict, check: Check) -> CaseAnswer:
-    """Return the sentences about a case, as its kind of rule words them."""
-    return kind_of(rule.terms).answer_type(case, rule, check)
-
-
-def requirement(rule: RuleVerdict, check: Check) -> str:
-    """Return the clause that says what must hold, and within which strata."""
-    if not rule.cases:
-        return rule.statement
-    clause = case_answer(rule.cases[0], rule, check).requirement()
-    if not check.control:
-        return clause
-    if rule.terms.get("pooled"):
-        return f"with the same {join_words(check.control)}, {clause}"
-    return f"for each {join_words(check.control)}, {clause}"
-
-
-def case_heading(case: Case, rule: RuleVerdict, check: Check) -> str:
-    """Return the words that tell a case from the rule's other cases, with its verdict."""
-    labels = []
-    if any(other.model != case.model for other in rule.cases):
-        labels.append(f"under {case.model}")
-    if stratum := stratum_clause(case):
-        labels.append(stratum)
-    if case.class_ is not None:
-        labels.append(f"for class {case.class_}")
-    if any(other.metric != case.metric for other in rule.cases):
-        words = phrases_for(check, case)
-        labels.append(among_clause(words) or f"in {words.figure}")
-    heading = ", ".join(labels) or "all classes"
-    return f"{capitalised(heading)} ({case.verdict})"
-
-
-def count_verdicts(verdicts: Iterable[Verdict]) -> str:
-    """Return a tally such as "1 failed, 2 passed", with the worst verdict first."""
-    counts = Counter(verdicts)
-    return ", ".join(
-        f"{counts[verdict]:,} {word}" for verdict, word in _COUNTED_AS.items() if counts[verdict]
-    )
-
-
 def _new_harm(item: HarmInCase, check: Check) -> KeyPoint:
     harm, case, rule = item.harm, item.case, item.rule
     words = phrases_for(check, case)
     # If neither side of the overall rate is known to be worse, a gap is not known to be a harm.
-    is_harm = result_of(case, check).worse is not None and harm.is_direct_loss
+    is_harm = worse_side(case, rule, check) is not None and harm.is_direct_loss
     label = "New harm" if is_harm else "New gap"
     if rule.terms.get("pooled"):
         scope = f"with the same {join_words(check.control)}"
     else:
         scope = stratum_clause(case)
     models = f"from {rule.baseline} to {case.model}"
-    change = sentence(models, scope, reasons.harm_clause(harm, case, words))
+    change = sentence(models, scope, harm_clause(harm, case, words))
     metrics = {judged.metric for other in check.rules for judged in other.cases}
     if len(metrics) > 1:
         return KeyPoint(label, f"{change} That is in {words.figure}.")
@@ -168,17 +197,15 @@ def _not_covered_by_rules(check: Check) -> Iterator[KeyPoint]:
 
 def _gaps_beside_a_pass(check: Check, options: RenderOptions) -> Iterator[KeyPoint]:
     """Point out significant gaps that the rules allow, or that no rule limits."""
-    if results.scopes_with_significant_gap(check):
+    if scopes_with_significant_gap(check):
         may_be_new = any(
-            results.gap_may_be_new(case, rule, check) for rule in check.rules for case in rule.cases
+            gap_may_be_new(case, rule, check) for rule in check.rules for case in rule.cases
         )
         gap = "There is a real gap" if may_be_new else "A real gap remains"
         yield KeyPoint("A pass is not equality", f"{gap}, as its rule says below.")
     headlines = [
-        audit_answer.result_headline(
-            result, check, names_model=shares_metric_with_other_models(result, check)
-        )
-        for result in results.unlimited_disparities(check)
+        result_headline(result, check, names_model=shares_metric_with_other_models(result, check))
+        for result in unlimited_disparities(check)
     ]
     if headlines:
         yield KeyPoint("No rule limits this", options.listed(headlines, " "))
@@ -205,85 +232,23 @@ def _direction(check: Check, options: RenderOptions) -> str:
     return ""
 
 
-# MERGED from analyses.gate.sections:
-# The sections of a check's report. They lay out what `answer` and `reasons` have worded.
-
-
-_VERDICTS_ON_A_PAGE: dict[Verdict, str] = {
-    "fail": "✗ Fail",
-    "inconclusive": "? Inconclusive",
-    "pass": "✓ Pass",
-}
-
-
-@section()
-def rule_verdicts(check: Check, options: RenderOptions) -> Blocks:
-    """The check's answer, and then a card for each rule, with the failed rules first."""
-    yield check_answer(check, options).card()
-    for rule in sorted(check.rules, key=lambda rule: WORST_FIRST.index(rule.verdict)):
-        yield _rule_card(rule, check, options)
-
-
-@section()
-def calibration_beside_the_verdict(check: Check, options: RenderOptions) -> Blocks:
-    """A warning for each miscalibrated score.
-
-    A model that is equally wrong for all subgroups passes any rule that only compares them.
-    """
-    scores = calibrations(check)
-    miscalibrated = [score for score in scores if score.is_off]
-    has_range_rule = any(
-        ValueRange.limit_key in rule.terms and case.base_metric.is_calibration
-        for rule in check.rules
-        for case in rule.cases
-    )
-    for score in miscalibrated[: options.row_limit(MAX_SCORES_IN_SUMMARY)]:
-        warning = [calibration_headline(score, check, names_model=len(scores) > 1)]
-        if not score.results:
-            warning.append("No rule limits that.")
-        elif not has_range_rule:
-            warning.append("The rules limit only how far the subgroups differ in that.")
-        yield Paragraph(KeyPoint("Calibration", join_sentences(warning)).words)
-
-
-@section("Method and data")
-def hashes(check: Check, options: RenderOptions) -> Blocks:
-    """The version, seed and hashes with which the check can be repeated."""
-    # A page gives the version and the seed elsewhere.
-    version = "" if options.is_page else f"fairsect {check.version}, seed {check.seed}."
-    if check.table_sha256 is None:
-        no_hash = (
-            "The table's hash is left out, since a guess at the withheld figures could be tested "
-            "against it."
-        )
-        yield Paragraph(join_sentences([version, no_hash]), attached=True)
-    else:
-        lead = join_sentences([version, "The SHA-256 of the table of sums is"])
-        yield Paragraph(lead, attached=True)
-        yield Paragraph(Span(check.table_sha256, "code"), attached=True)
-    if check.incomplete_sha256:
-        yield Paragraph("and that of the incomplete rows' sums is", attached=True)
-        yield Paragraph(Span(check.incomplete_sha256, "code"), attached=True)
-
-
-@section("Each rule's reasons")
-def rule_reasons(check: Check, options: RenderOptions) -> Blocks:
-    """Every case's `reason`, as the JSON has it."""
-    titles = {result.scope_key: sentences.result_title(result) for result in check.every_result}
-    for rule in check.rules:
-        shown = _worst_cases_first(rule, check)[: options.row_limit()]
-        items = [
-            f"{titles[case.scope_key]} ({case.verdict}): {sentence(case.reason)}" for case in shown
-        ]
-        yield Heading(f"{rule.name}, that {rule.statement}", minor=True)
-        yield Bullets([*items, *options.more(shown, rule.cases)])
-
-
 def _rule_card(rule: RuleVerdict, check: Check, options: RenderOptions) -> Card:
     verdict = _VERDICTS_ON_A_PAGE[rule.verdict] if options.is_page else rule.verdict.upper()
     small_print = Paragraph(Span(join_sentences(_small_print(rule, check)), "soft"))
     blocks = [*_case_blocks(rule, check, options), small_print]
-    return Card(f"{verdict}: {requirement(rule, check)}.", blocks, rule.verdict)
+    return Card(f"{verdict}: {_requirement(rule, check)}.", blocks, rule.verdict)
+
+
+def _requirement(rule: RuleVerdict, check: Check) -> str:
+    """Return the clause that says what must hold, and within which strata."""
+    if not rule.cases:
+        return rule.statement
+    clause = _case_answer(rule.cases[0], rule, check).requirement()
+    if not check.control:
+        return clause
+    if rule.terms.get("pooled"):
+        return f"with the same {join_words(check.control)}, {clause}"
+    return f"for each {join_words(check.control)}, {clause}"
 
 
 def _small_print(rule: RuleVerdict, check: Check) -> Iterator[str]:
@@ -302,12 +267,33 @@ def _case_blocks(rule: RuleVerdict, check: Check, options: RenderOptions) -> Blo
     shown = cases[: options.row_limit(3, page=6)]
     for case in shown:
         if len(cases) > 1:
-            yield Heading(case_heading(case, rule, check), minor=True)
-        points = case_answer(case, rule, check).points(options)
+            yield Heading(_case_heading(case, rule, check), minor=True)
+        points = _case_answer(case, rule, check).points(options)
         yield Bullets([point.words for point in points])
     if rest := cases[len(shown) :]:
-        tally = count_verdicts(case.verdict for case in rest)
+        tally = _count_verdicts(case.verdict for case in rest)
         yield Paragraph(f"{counted(len(rest), 'more case')} ({tally}): see {options.elsewhere}.")
+
+
+def _case_answer(case: Case, rule: RuleVerdict, check: Check) -> CaseAnswer:
+    """Return the sentences about a case, as its kind of rule words them."""
+    return kind_of(rule.terms).answer_type(case, rule, check)
+
+
+def _case_heading(case: Case, rule: RuleVerdict, check: Check) -> str:
+    """Return the words that tell a case from the rule's other cases, with its verdict."""
+    labels = []
+    if any(other.model != case.model for other in rule.cases):
+        labels.append(f"under {case.model}")
+    if stratum := stratum_clause(case):
+        labels.append(stratum)
+    if case.class_ is not None:
+        labels.append(f"for class {case.class_}")
+    if any(other.metric != case.metric for other in rule.cases):
+        words = phrases_for(check, case)
+        labels.append(among_clause(words) or f"in {words.figure}")
+    heading = ", ".join(labels) or "all classes"
+    return f"{capitalised(heading)} ({case.verdict})"
 
 
 def _worst_cases_first(rule: RuleVerdict, check: Check) -> list[Case]:
@@ -316,4 +302,12 @@ def _worst_cases_first(rule: RuleVerdict, check: Check) -> list[Case]:
     return sorted(
         rule.cases,
         key=lambda case: (WORST_FIRST.index(case.verdict), case.scope_key not in with_gap),
+    )
+
+
+def _count_verdicts(verdicts: Iterable[Verdict]) -> str:
+    """Return a tally such as "1 failed, 2 passed", with the worst verdict first."""
+    counts = Counter(verdicts)
+    return ", ".join(
+        f"{counts[verdict]:,} {word}" for verdict, word in _COUNTED_AS.items() if counts[verdict]
     )

@@ -22,7 +22,7 @@ from fairsect.analyses.gate.results import (
     gap_may_be_new,
     result_of,
 )
-from fairsect.analyses.like_for_like import answer
+from fairsect.analyses.like_for_like.answer import caveats
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.auditing.results import Result, Score
 from fairsect.inference.limits import MAX_GROWTH
@@ -291,7 +291,7 @@ class CaseAnswer(ABC):
         if case.levels_down:
             yield sentence(reasons.LEVELS_DOWN)
         if isinstance(result, PooledResult):
-            yield from answer.caveats(result, join_words(self.check.control))
+            yield from caveats(result, join_words(self.check.control))
         for clause in reasons.coverage_clauses(case, options.listed):
             yield sentence(clause)
         if result.withheld and self.verdict != "pass" and not case.verdict_shown:

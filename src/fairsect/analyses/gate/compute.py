@@ -29,8 +29,8 @@ from fairsect.options.mechanism import Given
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
-# If fewer new rows than this multiple of today's would settle a rule, no `min_size` is suggested:
-# gathering the rows is better than leaving anyone unjudged.
+# If fewer new rows than this multiple of the sample would settle a rule, no `min_size` is
+# suggested: gathering the rows is better than leaving anyone unjudged.
 _AFFORDABLE_GROWTH = 3
 
 
@@ -73,6 +73,7 @@ def policy_settings(policy: Policy, design: Design, recorded: Given | None = Non
 
 def check_table(table: Table, policy: Policy, settings: Settings, notes: Iterable[str]) -> Check:
     """Audit the table, and judge every rule of the policy on the results."""
+    settings = settings.for_table(table)
     evaluations = _evaluate(table, policy, settings)
     audit = assemble_audit(table, settings, evaluations.by_stratum, evaluations.pooled, notes)
     verdicts = [

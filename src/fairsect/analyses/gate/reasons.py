@@ -34,7 +34,15 @@ from fairsect.analyses.gate.results import (
 )
 from fairsect.auditing.provenance import describe_left_out
 from fairsect.inference.missing_data import MAX_MISSING_SHARE
-from fairsect.inference.verdict import Verdict, beside, estimate_clause, interval_clause, worst
+from fairsect.inference.verdict import (
+    Verdict,
+    beside,
+    estimate_clause,
+    interval_clause,
+    no_interval_clause,
+    undefined_clause,
+    worst,
+)
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import sentence
 from fairsect.render.notation import count_people, format_gap, format_value, subgroup_name
@@ -230,9 +238,9 @@ def obstacle_clause(obstacle: Obstacle) -> str:
             return "the model gives almost everyone one decision, which leaves no room for a gap"
 
         case ObstacleCode.UNDEFINED_SCORE:
-            return f"the score is undefined, because {details['cause']}"
+            return undefined_clause(details["cause"])
         case ObstacleCode.NO_SCORE_INTERVAL:
-            return f"the score has no interval, because {details['cause']}"
+            return no_interval_clause(details["cause"])
         case ObstacleCode.NO_IMPACT_RATIOS:
             return f"there are no impact ratios, because {details['cause']}"
         case ObstacleCode.NO_VALUES:

@@ -38,54 +38,9 @@ from fairsect.reporting.provenance import (
 from fairsect.reporting.withheld import pooled_only_notice, reason_among_the_shown, withheld_warning
 from fairsect.sources.inputs import Input
 
-# MERGED from analyses.gate.exports:
-# A check's long table: the verdicts and the cases of its rules, and then its audit's figures.
-
-
 _CASE_FIGURES = ("value", "low", "high", "verdict", "reason", "share_cleared", "rows_needed")
 # Each case has its own model and metric, and the other two keys hold no limit.
 _TERMS_WITHOUT_A_COLUMN = ("metric", "model", "rationale", "judge")
-
-
-def check_long_table(check: Check) -> LongTable:
-    """Return all of a check's figures. Its "rules" frame has a row for each case of each rule."""
-    rows = [_verdict_row((), check.verdict)]
-    uses_of_name = Counter(rule.name for rule in check.rules)
-    for number, rule in enumerate(check.rules, 1):
-        name = rule.name if uses_of_name[rule.name] == 1 else f"{rule.name} {number}"
-        rows.append(_verdict_row((name,), rule.verdict))
-        rows += (
-            scope_row(
-                "rules",
-                case,
-                {**rule.terms, **figures_of(case)},
-                path=(name, *scope_path(case)),
-                tracked=(*value_and_interval(case), "share_cleared", "rows_needed"),
-            )
-            for case in rule.cases
-        )
-
-    terms = dict.fromkeys(term for rule in check.rules for term in rule.terms)
-    columns = [term for term in terms if term not in _TERMS_WITHOUT_A_COLUMN]
-    frame = scope_frame(check, (*columns, *_CASE_FIGURES), attributes=check.control)
-    audit = audit_long_table(check)
-    return LongTable({"rules": frame, **audit.frames}, [*rows, *audit.rows])
-
-
-def _verdict_row(path: KeyPath, verdict: Verdict) -> Row:
-    """Return a verdict as two numbers, which are both 0 if it is inconclusive."""
-    figures = {"passed": verdict == "pass", "failed": verdict == "fail"}
-    return Row("verdicts", figures, path=path, tracked=tuple(figures))
-
-
-# MERGED from analyses.gate.suppression:
-# How a check withholds small subgroups: its verdicts cover everyone, and its figures do not.
-#
-# The policy is checked twice, with and without the small cells. The published check is the one
-# without them, and takes nothing from the other but the verdicts. So a small subgroup can still
-# fail
-# a rule, and its figures stay private. `reporting.redaction` describes the rest of the method.
-
 
 # The fields that hold no figure of a single stratum, provided that every rule is pooled.
 _POOLED_CHECK_FIELDS = f"{POOLED_AUDIT_FIELDS} verdict policy version unjudged_models"
@@ -96,9 +51,31 @@ _POOLED_CASE_FIELDS = """
     verdict_shown test test_verdict obstacles excluded levels_down too_wide remedy
 """
 
+OUTLINE: Outline[Check] = Outline(
+    summary=[
+        user_title,
+        backward_decisions_warning,
+        withheld_warning("The verdicts still rest on everyone."),
+        pooled_only_notice,
+        rule_verdicts,
+        unequal_shares_warning,
+        calibration_beside_the_verdict,
+        data_and_method(lambda check: "the reasons in full"),
+        hashes,
+        closing_note,
+    ],
+    details=[like_for_like, rule_reasons, *detail_sections(after_summary=False)],
+    page_title="Fairness check",
+)
+
 
 class CheckRedactor(AuditRedactor[Check]):
-    """Gives a check of the large subgroups the verdicts of the check of everyone."""
+    """Withholds a check's small subgroups: its verdicts cover everyone, and its figures do not.
+
+    The policy is checked twice, with and without the small cells. The published check is the one
+    without them, and takes nothing from the other but the verdicts. So a small subgroup can still
+    fail a rule while its figures stay private. `reporting.redaction` has the rest of the method.
+    """
 
     # With a subgroup's name, the verdict could reveal that subgroup's result.
     names_withheld_subgroups = False
@@ -137,65 +114,6 @@ class CheckRedactor(AuditRedactor[Check]):
         )
 
 
-def _pooled_rule(rule: RuleVerdict) -> RuleVerdict:
-    cases = tuple(carry_over(case, _POOLED_CASE_FIELDS) for case in rule.cases)
-    return carry_over(rule, _POOLED_RULE_FIELDS, cases=cases)
-
-
-def _rule_with_verdicts(
-    shown: RuleVerdict, verdict: Verdict, case_verdicts: Mapping[Hashable, Verdict]
-) -> RuleVerdict:
-    """Return a rule with the figures of those shown, and the given verdicts on everyone."""
-    cases = [_without_withheld_exclusions(case) for case in shown.cases]
-    reason = reason_among_the_shown(rule_reason(cases), verdict, shown.verdict)
-    cases = [_case_with_verdict(case, case_verdicts.get(case.scope_key, verdict)) for case in cases]
-    return replace(shown, verdict=verdict, reason=reason, cases=tuple(cases))
-
-
-def _without_withheld_exclusions(case: Case) -> Case:
-    """Stop a case from saying that withheld subgroups took no part, as its verdict covers them."""
-    excluded = [(key, cause) for key, cause in case.excluded if not Why.WITHHELD.explains(cause)]
-    return with_reason(replace(case, excluded=tuple(excluded)))
-
-
-def _case_with_verdict(shown: Case, verdict: Verdict) -> Case:
-    """Return a case with the figures of those shown, and the given verdict on everyone."""
-    if verdict == shown.verdict:
-        return shown
-    case = replace(
-        shown,
-        verdict=verdict,
-        verdict_shown=shown.verdict,
-        # What would settle the case for those shown need not settle it for everyone.
-        rows_needed=None,
-        settling_min_size=None,
-        remedy=None,
-    )
-    return with_reason(case)
-
-
-# MERGED from analyses.gate.report:
-# `fairsect.check`, which holds a model to a policy, and the report that it returns.
-
-
-OUTLINE: Outline[Check] = Outline(
-    summary=[
-        user_title,
-        backward_decisions_warning,
-        withheld_warning("The verdicts still rest on everyone."),
-        pooled_only_notice,
-        rule_verdicts,
-        unequal_shares_warning,
-        calibration_beside_the_verdict,
-        data_and_method(lambda check: "the reasons in full"),
-        hashes,
-        closing_note,
-    ],
-    details=[like_for_like, rule_reasons, *detail_sections(after_summary=False)],
-    page_title="Fairness check",
-)
-
-
 @dataclass(frozen=True, repr=False)
 class CheckReport(Tabular, Check):
     """What `fairsect.check` returns. Its frames have rows of "rules", "subgroups" or "scores".
@@ -215,7 +133,7 @@ class CheckReport(Tabular, Check):
     _redactor = CheckRedactor
 
     def _long_table(self) -> LongTable:
-        return check_long_table(self)
+        return _check_long_table(self)
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -261,3 +179,71 @@ def check(call: CheckCall, given: Given) -> CheckReport:
     report = CheckReport._from_table(analyse, source.read(), settings, command)
     overrides.refuse_unjudged_models(report.unjudged_models)
     return outputs.write(report)
+
+
+def _check_long_table(check: Check) -> LongTable:
+    """Return all of a check's figures. Its "rules" frame has a row for each case of each rule."""
+    rows = [_verdict_row((), check.verdict)]
+    uses_of_name = Counter(rule.name for rule in check.rules)
+    for number, rule in enumerate(check.rules, 1):
+        name = rule.name if uses_of_name[rule.name] == 1 else f"{rule.name} {number}"
+        rows.append(_verdict_row((name,), rule.verdict))
+        rows += (
+            scope_row(
+                "rules",
+                case,
+                {**rule.terms, **figures_of(case)},
+                path=(name, *scope_path(case)),
+                tracked=(*value_and_interval(case), "share_cleared", "rows_needed"),
+            )
+            for case in rule.cases
+        )
+
+    terms = dict.fromkeys(term for rule in check.rules for term in rule.terms)
+    columns = [term for term in terms if term not in _TERMS_WITHOUT_A_COLUMN]
+    frame = scope_frame(check, (*columns, *_CASE_FIGURES), attributes=check.control)
+    audit = audit_long_table(check)
+    return LongTable({"rules": frame, **audit.frames}, [*rows, *audit.rows])
+
+
+def _verdict_row(path: KeyPath, verdict: Verdict) -> Row:
+    """Return a verdict as two numbers, which are both 0 if it is inconclusive."""
+    figures = {"passed": verdict == "pass", "failed": verdict == "fail"}
+    return Row("verdicts", figures, path=path, tracked=tuple(figures))
+
+
+def _pooled_rule(rule: RuleVerdict) -> RuleVerdict:
+    cases = tuple(carry_over(case, _POOLED_CASE_FIELDS) for case in rule.cases)
+    return carry_over(rule, _POOLED_RULE_FIELDS, cases=cases)
+
+
+def _rule_with_verdicts(
+    shown: RuleVerdict, verdict: Verdict, case_verdicts: Mapping[Hashable, Verdict]
+) -> RuleVerdict:
+    """Return a rule with the figures of those shown, and the given verdicts on everyone."""
+    cases = [_without_withheld_exclusions(case) for case in shown.cases]
+    reason = reason_among_the_shown(rule_reason(cases), verdict, shown.verdict)
+    cases = [_case_with_verdict(case, case_verdicts.get(case.scope_key, verdict)) for case in cases]
+    return replace(shown, verdict=verdict, reason=reason, cases=tuple(cases))
+
+
+def _without_withheld_exclusions(case: Case) -> Case:
+    """Stop a case from saying that withheld subgroups took no part, as its verdict covers them."""
+    excluded = [(key, cause) for key, cause in case.excluded if not Why.WITHHELD.explains(cause)]
+    return with_reason(replace(case, excluded=tuple(excluded)))
+
+
+def _case_with_verdict(shown: Case, verdict: Verdict) -> Case:
+    """Return a case with the figures of those shown, and the given verdict on everyone."""
+    if verdict == shown.verdict:
+        return shown
+    case = replace(
+        shown,
+        verdict=verdict,
+        verdict_shown=shown.verdict,
+        # What would settle the case for those shown need not settle it for everyone.
+        rows_needed=None,
+        settling_min_size=None,
+        remedy=None,
+    )
+    return with_reason(case)

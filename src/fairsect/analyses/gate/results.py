@@ -1,10 +1,13 @@
-"""The results of a check.
+"""The results of a check, and what a report must point out beside the verdicts.
 
 A `Check` has a `RuleVerdict` for each rule, which has a `Case` for each model, metric, stratum and
 class. A case records why it has its verdict as data: the test that was made (`LimitTest` or
 `RangeTest`), any `Obstacle` to a pass, and what the `Guard` found. `gate.reasons` words that data.
-
 The fields are the keys of the JSON, except for those with `compare=False`.
+
+A pass says only that the limits are met. The functions at the end find what it could hide: a
+significant gap that a rule allows, a gap in a metric that no rule limits, and a group that is newly
+harmed by less than the guard's limit.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -21,9 +24,6 @@ from fairsect.inference.verdict import Verdict
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
 from fairsect.reporting.findings import has_clear_disparity
-
-# MERGED from analyses.gate.results:
-# The results of a check.
 
 
 @dataclass(frozen=True)
@@ -331,14 +331,6 @@ class Check(Audit):
     unjudged_models: tuple[str, ...]
 
 
-# MERGED from analyses.gate.findings:
-# What a check's report must point out beside the verdicts, decided as data.
-#
-# A pass says only that the limits are met. These functions find what it could hide: a significant
-# gap that a rule allows, a gap in a metric that no rule limits, and a group that is newly harmed by
-# less than the guard's limit.
-
-
 @dataclass(frozen=True)
 class HarmInCase:
     """A new harm, with the case and the rule whose guard found it."""
@@ -353,6 +345,11 @@ def result_of(case: Case, check: Check, model: str | None = None) -> Result:
     results = [result for result in check.every_result if result.topic_key == case.topic_key]
     matches = matching_positions(model or case.model, [result.model for result in results])
     return results[matches[0]]
+
+
+def worse_side(case: Case, rule: RuleVerdict, check: Check) -> Side | None:
+    """Return the side that a no-worse rule took as worse. `rules.no_worse` explains the choice."""
+    return result_of(case, check).worse or result_of(case, check, rule.baseline).worse
 
 
 def scopes_with_significant_gap(check: Check) -> set[Hashable]:

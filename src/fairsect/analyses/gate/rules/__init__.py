@@ -5,7 +5,7 @@ its `CaseAnswer` says how a report gives the requirement and the figures. To add
 a module and list it in `RULE_KINDS`. A kind that needs a new reason also adds an `ObstacleCode` to
 `gate.results`, and its wording to `gate.reasons`.
 
-`base` and `obstacles` hold what the kinds share, and `guard` is part of the no-worse rule.
+`base` holds what the kinds share, and `guard` is part of the no-worse rule.
 """
 
 from collections.abc import Mapping

@@ -2,10 +2,17 @@
 
 `Rule` is the base class, and `RuleInputs` is what a rule is judged on. `judge_against_limit` makes
 a `Case` from one estimate, and `with_subgroup_verdicts` adds a verdict for each subgroup.
+
+A pass must be evidence about everyone, so an *obstacle* stops a case from passing although its
+interval is within the limit. There is an obstacle if the model decides nothing, if the figures
+leave people out, if no model could break the limit, or if the rows with a missing value could
+change the verdict. For those rows the rules use worst-case bounds (Manski, 1989), which assume
+nothing about why a value is missing. They never prevent a failure, which rests on the observed
+rows.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
@@ -19,6 +26,7 @@ from fairsect._core.text import as_tuple, find_position, quote
 from fairsect.analyses.gate.case_answer import CaseAnswer
 from fairsect.analyses.gate.results import (
     Case,
+    FailingGroup,
     LimitTest,
     Obstacle,
     ObstacleCode,
@@ -46,126 +54,6 @@ from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import degenerate_decisions_reason
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
-
-# MERGED from analyses.gate.rules.obstacles:
-# What can stop a case from passing although its interval is within the limit, and the remedies.
-#
-# A pass must be evidence about everyone. It is not, if the figures leave people out, if no model
-# could break the limit, or if the rows with a missing value could change the verdict. For those
-# rows
-# the rules use worst-case bounds (Manski, 1989), which assume nothing about why a value is missing.
-#
-# An obstacle never prevents a failure, which rests on the observed rows.
-
-
-def left_out_rows(evaluation: Evaluation) -> tuple[LeftOut, ...]:
-    """Return the rows with a missing value, by subgroup, with the largest share lost first.
-
-    Only the subgroups that are included, or would be with those rows, are listed.
-    """
-    rates = evaluation.rates
-    by_key = {tuple(loss.key.values()): loss for loss in evaluation.result.left_out}
-    return tuple(by_key[rates.subgroups.keys[i]] for i in subgroups_with_missing_rows(rates))
-
-
-def excluded_subgroups(rates: Disaggregated) -> tuple[tuple[NamedKey, str], ...]:
-    """Return each subgroup that is not in the figures, with the cause."""
-    return tuple(
-        (rates.subgroups.named(index), cause) for index, cause in enumerate(rates.excluded) if cause
-    )
-
-
-def coverage_obstacle(rates: Disaggregated) -> Obstacle | None:
-    """Return an obstacle if people were never compared, so that being within a limit shows nothing.
-
-    That happens if some people have no adjusted rate, or an attribute is mostly unknown.
-    """
-    if isinstance(rates, Adjusted) and rates.people_unadjusted:
-        return Obstacle(ObstacleCode.UNADJUSTED_PEOPLE, {"people": rates.people_unadjusted})
-    if attribute := mostly_unknown_attribute(rates):
-        return Obstacle(ObstacleCode.UNKNOWN_ATTRIBUTE, {"attribute": attribute})
-    return None
-
-
-def vacuous_score_obstacle(
-    limit: float, rates: Disaggregated, meta: MetaMetric, *, is_margin: bool = False
-) -> Obstacle | None:
-    """Return an obstacle if a score within the limit would show nothing.
-
-    If `is_margin`, the limit is on the difference between two models' scores.
-    """
-    if obstacle := coverage_obstacle(rates):
-        return obstacle
-    if meta.is_quadratic and rates.is_one_class_of_distribution:
-        return Obstacle(ObstacleCode.POOLED_BY_CLASS)
-    is_too_high = limit >= 1 if is_margin else limit > 1
-    if is_too_high and cannot_exceed_one(rates, meta):
-        return Obstacle(ObstacleCode.LIMIT_ABOVE_ANY_SCORE)
-    return None
-
-
-def missing_data_obstacle(
-    limit: float, worst_case: float | None, *rates_of_models: Disaggregated
-) -> Obstacle | None:
-    """Return an obstacle if the left-out rows could take a figure above its limit.
-
-    `worst_case` is their bound, or None if they have none, as for a mean. Without a bound, each
-    subgroup may lose only a small share of its people.
-    """
-    if worst_case is None:
-        if any(too_many_missing(rates) for rates in rates_of_models):
-            return Obstacle(ObstacleCode.TOO_MANY_MISSING)
-    elif exceeds(worst_case, limit):
-        details = {"worst_case": worst_case, "limit": limit}
-        return Obstacle(ObstacleCode.MISSING_COULD_RAISE, details)
-    return None
-
-
-def missing_values_are_needed(
-    limit: float, value: float, missing_data_bound: float | None, *, too_wide: bool
-) -> bool:
-    """Return whether a `missing_data_obstacle` would remain, however many more rows there were.
-
-    More rows shrink the interval to the value, but they lose the same share to missing values.
-
-    Args:
-        limit: The highest acceptable value.
-        value: The point estimate.
-        missing_data_bound: The most that the left-out rows could add, or None if it is unbounded.
-        too_wide: Whether the interval contains the limit even without those rows.
-    """
-    if not too_wide:
-        return True
-    if exceeds(value, limit):
-        return False  # More rows would settle the case as a failure.
-    return missing_data_bound is None or exceeds(value + missing_data_bound, limit)
-
-
-def choose_remedy(
-    rates: Disaggregated, *, is_degenerate: bool, needs_missing_values: bool
-) -> Remedy | None:
-    """Return the first thing to do about an inconclusive case, other than gathering more rows."""
-    if is_degenerate:
-        return Remedy.CHECK_THE_MODEL
-    if rates.unjudged:
-        return Remedy.FIND_OUTCOMES
-    if isinstance(rates, Adjusted) and rates.people_unadjusted and not needs_missing_values:
-        return Remedy.COARSER_CONTROLS
-    if rates.clustering and rates.clustering.too_few_clusters_reason:
-        return Remedy.MORE_CLUSTERS
-    if needs_missing_values:
-        return Remedy.SUPPLY_VALUES
-    if mostly_unknown_attribute(rates, is_unknown):
-        return Remedy.SUPPLY_ATTRIBUTE
-    # The attribute is mostly unknown only if a level such as NA is taken to mean unknown.
-    if mostly_unknown_attribute(rates):
-        return Remedy.RENAME_A_CODE
-    return None
-
-
-# MERGED from analyses.gate.rules.base:
-# What every kind of rule shares: its common keys, its inputs, and how a case gets its verdict.
-
 
 # In a written policy, these keys follow the keys of the rule's kind.
 _KEYS_WRITTEN_LAST = ("model", "pooled", "rationale", "judge")
@@ -204,10 +92,6 @@ class RuleInputs:
         """Return the rates with their sampling model, which has no noise if `on_estimate`."""
         method = "none" if on_estimate else self.settings.uncertainty
         return Evidence(rates, method, self.settings.seed, self.settings.alpha)
-
-    def further_rows(self, growth: float | None) -> int | None:
-        """Convert a multiple of the sample into more rows. A row with a count of n is n rows."""
-        return further_rows(growth, float(self.table.expanded_rows.sum()))
 
     def degenerate_model(self, evaluation: Evaluation) -> Obstacle | None:
         """Return an obstacle if the metric reads decisions, and the model's are all alike."""
@@ -437,3 +321,142 @@ def with_subgroup_verdicts(
     passes = [subgroup.verdict == "pass" for subgroup in subgroups]
     share_cleared = float(everyone[rates.included][passes].sum() / everyone.sum())
     return replace(case, subgroups=tuple(subgroups), share_cleared=share_cleared)
+
+
+def failing_groups(subgroups: Iterable[SubgroupVerdict]) -> tuple[FailingGroup, ...]:
+    """Return those of the subgroups that fail, in the same order."""
+    return tuple(
+        FailingGroup(subgroup.key, subgroup.value, subgroup.people)
+        for subgroup in subgroups
+        if subgroup.verdict == "fail"
+    )
+
+
+def left_out_rows(evaluation: Evaluation) -> tuple[LeftOut, ...]:
+    """Return the rows with a missing value, by subgroup, with the largest share lost first.
+
+    Only the subgroups that are included, or would be with those rows, are listed.
+    """
+    rates = evaluation.rates
+    by_key = {tuple(loss.key.values()): loss for loss in evaluation.result.left_out}
+    return tuple(by_key[rates.subgroups.keys[i]] for i in subgroups_with_missing_rows(rates))
+
+
+def excluded_subgroups(rates: Disaggregated) -> tuple[tuple[NamedKey, str], ...]:
+    """Return each subgroup that is not in the figures, with the cause."""
+    return tuple(
+        (rates.subgroups.named(index), cause) for index, cause in enumerate(rates.excluded) if cause
+    )
+
+
+def coverage_obstacle(rates: Disaggregated) -> Obstacle | None:
+    """Return an obstacle if people were never compared, so that being within a limit shows nothing.
+
+    That happens if some people have no adjusted rate, or an attribute is mostly unknown.
+    """
+    if isinstance(rates, Adjusted) and rates.people_unadjusted:
+        return Obstacle(ObstacleCode.UNADJUSTED_PEOPLE, {"people": rates.people_unadjusted})
+    if attribute := mostly_unknown_attribute(rates):
+        return Obstacle(ObstacleCode.UNKNOWN_ATTRIBUTE, {"attribute": attribute})
+    return None
+
+
+def vacuous_score_obstacle(
+    limit: float, rates: Disaggregated, meta: MetaMetric, *, is_margin: bool = False
+) -> Obstacle | None:
+    """Return an obstacle if a score within the limit would show nothing.
+
+    If `is_margin`, the limit is on the difference between two models' scores.
+    """
+    if obstacle := coverage_obstacle(rates):
+        return obstacle
+    if meta.is_quadratic and rates.is_one_class_of_distribution:
+        return Obstacle(ObstacleCode.POOLED_BY_CLASS)
+    is_too_high = limit >= 1 if is_margin else limit > 1
+    if is_too_high and cannot_exceed_one(rates, meta):
+        return Obstacle(ObstacleCode.LIMIT_ABOVE_ANY_SCORE)
+    return None
+
+
+def missing_data_obstacle(
+    limit: float, worst_case: float | None, *rates_of_models: Disaggregated
+) -> Obstacle | None:
+    """Return an obstacle if the left-out rows could take a figure above its limit.
+
+    `worst_case` is their bound, or None if they have none, as for a mean. Without a bound, each
+    subgroup may lose only a small share of its people.
+    """
+    if worst_case is None:
+        if any(too_many_missing(rates) for rates in rates_of_models):
+            return Obstacle(ObstacleCode.TOO_MANY_MISSING)
+    elif exceeds(worst_case, limit):
+        details = {"worst_case": worst_case, "limit": limit}
+        return Obstacle(ObstacleCode.MISSING_COULD_RAISE, details)
+    return None
+
+
+def missing_values_are_needed(
+    limit: float, value: float, missing_data_bound: float | None, *, too_wide: bool
+) -> bool:
+    """Return whether a `missing_data_obstacle` would remain, however many more rows there were.
+
+    More rows shrink the interval to the value, but they lose the same share to missing values.
+
+    Args:
+        limit: The highest acceptable value.
+        value: The point estimate.
+        missing_data_bound: The most that the left-out rows could add, or None if it is unbounded.
+        too_wide: Whether the interval contains the limit even without those rows.
+    """
+    if not too_wide:
+        return True
+    if exceeds(value, limit):
+        return False  # More rows would settle the case as a failure.
+    return missing_data_bound is None or exceeds(value + missing_data_bound, limit)
+
+
+def with_remedies(
+    case: Case,
+    rates: Disaggregated,
+    inputs: RuleInputs,
+    *,
+    needs_values: bool,
+    too_wide: bool = False,
+    growth: float | None = None,
+) -> Case:
+    """Add what would settle an inconclusive case: more rows, another remedy, or both.
+
+    Args:
+        case: The inconclusive case.
+        rates: The rates that were judged.
+        inputs: What the rule is judged on.
+        needs_values: Whether the missing values are needed, however many more rows there were.
+        too_wide: Whether the interval contains the limit.
+        growth: How many times the sample would settle the case, if that is known.
+    """
+    # A row with a count of n is n rows.
+    rows_needed = further_rows(growth, float(inputs.table.expanded_rows.sum()))
+    remedy = _choose_remedy(case, rates, needs_missing_values=needs_values)
+    return replace(case, rows_needed=rows_needed, too_wide=too_wide, remedy=remedy)
+
+
+def _choose_remedy(
+    case: Case, rates: Disaggregated, *, needs_missing_values: bool
+) -> Remedy | None:
+    """Return the first thing to do about an inconclusive case, other than gathering more rows."""
+    if case.decides_nothing:
+        return Remedy.CHECK_THE_MODEL
+    if rates.unjudged:
+        return Remedy.FIND_OUTCOMES
+    if isinstance(rates, Adjusted) and rates.people_unadjusted and not needs_missing_values:
+        return Remedy.COARSER_CONTROLS
+    if rates.clustering and rates.clustering.too_few_clusters_reason:
+        return Remedy.MORE_CLUSTERS
+    if needs_missing_values:
+        return Remedy.SUPPLY_VALUES
+    if mostly_unknown_attribute(rates, is_unknown):
+        return Remedy.SUPPLY_ATTRIBUTE
+    # The attribute is mostly unknown only if a level such as NA is taken to mean unknown.
+    if mostly_unknown_attribute(rates):
+        return Remedy.RENAME_A_CODE
+    return None

@@ -102,6 +102,7 @@ def run_guard(
     limit: float | None,
     alpha: float,
     *,
+    worse: Side | None,
     tests_halving: bool,
 ) -> Guard:
     """Test every group for a new harm under `model`.
@@ -113,14 +114,13 @@ def run_guard(
         limit: The largest acceptable new harm. If it is None, nothing fails, but significant new
             harms are still listed.
         alpha: The probability of any false harm in this case, which is divided among the groups.
+        worse: The side of the overall rate that is worse. If it is None, both sides are tested.
         tests_halving: Whether to test for a halved rate, if one side is known to be worse.
     """
-    settings = groups.settings
-    worse = settings.worse(model)
     sides: tuple[Side, ...] = (worse,) if worse else ("lower", "higher")
     tests_halving = tests_halving and worse is not None
     groupings = [
-        _Grouping(pair, sides, settings.min_size, tests_halving)
+        _Grouping(pair, sides, groups.settings.min_size, tests_halving)
         for pair in groups.pairs(model, baseline)
     ]
     groupings = [grouping for grouping in groupings if np.count_nonzero(grouping.sizes) > 1]

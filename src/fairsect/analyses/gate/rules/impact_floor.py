@@ -29,10 +29,11 @@ from fairsect.analyses.gate.results import (
 from fairsect.analyses.gate.rules.base import (
     Rule,
     RuleInputs,
-    choose_remedy,
     coverage_obstacle,
+    failing_groups,
     judge_against_limit,
     left_out_rows,
+    with_remedies,
     with_subgroup_verdicts,
 )
 from fairsect.auditing.evaluation import Evaluation
@@ -178,7 +179,9 @@ class ImpactFloor(Rule):
         if case.verdict == "pass":
             return case
         if case.verdict == "fail":
-            return replace(case, failing=_failing_groups(case, ratios))
+            assert case.subgroups is not None
+            lowest_first = [case.subgroups[index] for index in np.argsort(highs, kind="stable")]
+            return replace(case, failing=failing_groups(lowest_first))
 
         too_wide = not degenerate and interval is not None and low < limit
         # A larger sample loses the same share of its rows, so this bound does not shrink.
@@ -192,11 +195,8 @@ class ImpactFloor(Rule):
             needs_values = value - missing_data_bound < limit <= value
         else:
             needs_values = missing is not None
-        remedy = choose_remedy(
-            rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
-        )
-        return replace(
-            case, rows_needed=inputs.further_rows(growth), too_wide=too_wide, remedy=remedy
+        return with_remedies(
+            case, rates, inputs, needs_values=needs_values, too_wide=too_wide, growth=growth
         )
 
     def _verdict(self, low: float, high: float) -> Verdict:
@@ -225,7 +225,7 @@ def _impact_ratios(evidence: Evidence, inputs: RuleInputs) -> ImpactRatios | str
 def _case_without_ratios(evaluation: Evaluation, inputs: RuleInputs, *, cause: str) -> Case:
     rates, left_out = evaluation.rates, left_out_rows(evaluation)
     degenerate = inputs.degenerate_model(evaluation)
-    return Case(
+    case = Case(
         *rates.scope_fields,
         value=None,
         interval=None,
@@ -233,18 +233,5 @@ def _case_without_ratios(evaluation: Evaluation, inputs: RuleInputs, *, cause: s
         left_out=left_out,
         decides_nothing=degenerate is not None,
         obstacles=(degenerate or Obstacle(ObstacleCode.NO_IMPACT_RATIOS, {"cause": cause}),),
-        remedy=choose_remedy(
-            rates, is_degenerate=degenerate is not None, needs_missing_values=bool(left_out)
-        ),
     )
-
-
-def _failing_groups(case: Case, ratios: ImpactRatios) -> tuple[FailingGroup, ...]:
-    """Return the subgroups that fail, with the lowest upper bound first."""
-    assert case.subgroups is not None
-    subgroups = [case.subgroups[index] for index in np.argsort(ratios.highs, kind="stable")]
-    return tuple(
-        FailingGroup(subgroup.key, subgroup.value, subgroup.people)
-        for subgroup in subgroups
-        if subgroup.verdict == "fail"
-    )
+    return with_remedies(case, rates, inputs, needs_values=bool(left_out))

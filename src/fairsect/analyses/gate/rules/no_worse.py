@@ -11,6 +11,10 @@ A score can hide harm in two ways, so the rule makes two more checks:
   (see `rules.guard`), and can fail the rule by itself.
 - A model may close its gaps by making people worse off, which is called levelling down. The rule
   reports that, and does not pass a model that gives almost nobody the good outcome.
+
+Both checks need the worse side of the metric. An error rate has none under a model that predicts
+the label backward, since the label may be the wrong way round. If only one of the two models is
+backward, the fault is taken to be that model's, and the other model's worse side applies.
 """
 
 import math
@@ -34,16 +38,17 @@ from fairsect.analyses.gate.results import (
     Remedy,
     SubgroupVerdict,
     result_of,
+    worse_side,
 )
 from fairsect.analyses.gate.rules.base import (
     Rule,
     RuleInputs,
-    choose_remedy,
     judge_against_limit,
     left_out_rows,
     missing_data_obstacle,
     missing_values_are_needed,
     vacuous_score_obstacle,
+    with_remedies,
 )
 from fairsect.analyses.gate.rules.guard import GroupRates, run_guard
 from fairsect.auditing.evaluation import Evaluation
@@ -64,7 +69,7 @@ from fairsect.inference.verdict import exceeds, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval
 from fairsect.metrics.catalogue import read_metrics
-from fairsect.metrics.metric import Metric
+from fairsect.metrics.metric import Metric, Side
 from fairsect.render.notation import format_value
 from fairsect.table.design import Design
 
@@ -91,7 +96,7 @@ class NoWorseAnswer(ScoreCaseAnswer):
             f"{self.measure.name} may be at most {margin} above that under {self.rule.baseline}"
         )
         guard = next((case.guard for case in self.rule.cases if case.guard), Guard(limit=None))
-        has_direction = self.result.worse is not None
+        has_direction = worse_side(self.case, self.rule, self.check) is not None
         if on_groups := guard_requirement(guard, self.metric, has_direction=has_direction):
             return f"{on_score}, and {on_groups} ({self.metric_definitions()})"
         return f"{on_score} ({self.metric_definitions()})"
@@ -236,7 +241,8 @@ class NoWorse(Rule):
             if not candidate.rates.supports(self.meta):
                 continue
             baseline = baselines[candidate.result.topic_key]
-            case = self._judge_difference(candidate, baseline, inputs)
+            worse = candidate.result.worse or baseline.result.worse
+            case = self._judge_difference(candidate, baseline, worse, inputs)
             if groups and not case.decides_nothing:
                 guard = run_guard(
                     groups,
@@ -244,6 +250,7 @@ class NoWorse(Rule):
                     baseline.rates,
                     self.guard_limit,
                     inputs.alpha_per_test,
+                    worse=worse,
                     tests_halving=self._tests_halving,
                 )
                 case = _with_guard(case, guard, self.baseline)
@@ -267,34 +274,33 @@ class NoWorse(Rule):
         }
 
     def _judge_difference(
-        self, candidate: Evaluation, baseline: Evaluation, inputs: RuleInputs
+        self, candidate: Evaluation, baseline: Evaluation, worse: Side | None, inputs: RuleInputs
     ) -> Case:
         """Judge the candidate's score minus the baseline's, without the guard."""
-        rates, limit = candidate.rates, self.worse_by_at_most
+        rates, limit, alpha = candidate.rates, self.worse_by_at_most, inputs.settings.alpha
         pair = ModelPair.in_table(
             inputs.table,
             inputs.evidence(rates, on_estimate=self.on_estimate),
             inputs.evidence(baseline.rates, on_estimate=self.on_estimate),
         )
-        uncorrected = score_change(pair, self.meta, inputs.settings.alpha)
+        uncorrected = score_change(pair, self.meta, alpha)
         change = self._with_corrected_lower_end(uncorrected, pair, inputs)
         degenerate = _either_is_degenerate(candidate, baseline, inputs)
 
         left_out, upper_end = _left_out_of_either(candidate, baseline), self._upper_end(change)
         worst_case = missing = None
         if left_out and upper_end is not None:
-            bound = self._missing_data_bound(candidate, baseline, inputs.settings.alpha)
+            bound = self._missing_data_bound(candidate, baseline, alpha)
             if bound is not None:
                 if change.paired:
-                    bound += missing_data_widening(pair, self.meta, inputs.settings.alpha)
+                    bound += missing_data_widening(pair, self.meta, alpha)
                 worst_case = upper_end + bound
             missing = missing_data_obstacle(limit, worst_case, rates, baseline.rates)
-        worse, alpha = candidate.result.worse, inputs.settings.alpha
         levels_down = not degenerate and is_levelling_down(pair, self.meta, worse, alpha)
         vacuous = None
         if change.value is not None:
             vacuous = vacuous_score_obstacle(limit, rates, self.meta, is_margin=True)
-        vacuous = vacuous or _collapse_obstacle(candidate, baseline, levels_down=levels_down)
+        vacuous = vacuous or _collapse_obstacle(candidate, baseline, worse, levels_down=levels_down)
 
         test = LimitTest(
             "difference",
@@ -312,7 +318,8 @@ class NoWorse(Rule):
         if case.verdict == "pass":
             return case
         if case.verdict == "fail":
-            return replace(case, failing=tuple(self._failing_groups(candidate, baseline, pair)))
+            failing = self._failing_groups(candidate, baseline, pair, worse)
+            return replace(case, failing=tuple(failing))
 
         low, high = change.interval or (0, 0)
         too_wide = not degenerate and verdict_of(limit, low, high) == "inconclusive"
@@ -326,11 +333,8 @@ class NoWorse(Rule):
             needs_values = missing_values_are_needed(limit, change.value, bound, too_wide=too_wide)
         else:
             needs_values = False
-        remedy = choose_remedy(
-            rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
-        )
-        return replace(
-            case, rows_needed=inputs.further_rows(growth), too_wide=too_wide, remedy=remedy
+        return with_remedies(
+            case, rates, inputs, needs_values=needs_values, too_wide=too_wide, growth=growth
         )
 
     def _upper_end(self, change: Change) -> float | None:
@@ -381,7 +385,7 @@ class NoWorse(Rule):
         return math.inf if math.isnan(total) else float(total)
 
     def _failing_groups(
-        self, candidate: Evaluation, baseline: Evaluation, pair: ModelPair
+        self, candidate: Evaluation, baseline: Evaluation, pair: ModelPair, worse: Side | None
     ) -> Iterator[FailingGroup]:
         """Yield the subgroups whose rate changed significantly, and that add most to the score.
 
@@ -393,7 +397,7 @@ class NoWorse(Rule):
         indices = changed[added[changed] > added.max() / 3].tolist()
         # A gap also widens when a favoured subgroup gains, but the subgroups that lost come first.
         rose = rates.shares[:, 0] > baseline.rates.shares[:, 0]
-        lost = rose if candidate.result.worse == "higher" else ~rose
+        lost = rose if worse == "higher" else ~rose
         for index in sorted(indices, key=lambda index: not lost[index]):
             value, people = float(rates.shares[index, 0]), plain_number(rates.people[index])
             yield FailingGroup(rates.subgroups.named(index), value, people)
@@ -477,13 +481,13 @@ def _either_is_degenerate(
 
 
 def _collapse_obstacle(
-    candidate: Evaluation, baseline: Evaluation, *, levels_down: bool
+    candidate: Evaluation, baseline: Evaluation, worse: Side | None, *, levels_down: bool
 ) -> Obstacle | None:
     """Return an obstacle if the good outcome has become too rare to leave room for a gap.
 
     If it is not known which outcome is the good one, the collapse of either counts.
     """
-    rates, worse = candidate.rates, candidate.result.worse
+    rates = candidate.rates
     if not rates.metric.is_rate:
         return None
     new, old = candidate.result.overall, baseline.result.overall

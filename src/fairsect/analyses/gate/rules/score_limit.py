@@ -20,12 +20,12 @@ from fairsect.analyses.gate.results import Case, FailingGroup, LimitTest, Subgro
 from fairsect.analyses.gate.rules.base import (
     Rule,
     RuleInputs,
-    choose_remedy,
     judge_against_limit,
     left_out_rows,
     missing_data_obstacle,
     missing_values_are_needed,
     vacuous_score_obstacle,
+    with_remedies,
     with_subgroup_verdicts,
 )
 from fairsect.auditing.evaluation import Evaluation
@@ -148,7 +148,7 @@ class ScoreLimit(Rule):
             return replace(case, failing=self._failing_groups(case, evidence))
         if case.verdict == "inconclusive" and not inputs.is_trial:
             is_blocked = missing is not None and vacuous is None
-            return self._with_remedies(
+            return self._with_needs(
                 case, evidence, inputs, can_pass=can_pass, is_blocked_by_missing_rows=is_blocked
             )
         return case
@@ -215,7 +215,7 @@ class ScoreLimit(Rule):
             for index in indices
         )
 
-    def _with_remedies(
+    def _with_needs(
         self,
         case: Case,
         evidence: Evidence,
@@ -224,7 +224,7 @@ class ScoreLimit(Rule):
         can_pass: bool,
         is_blocked_by_missing_rows: bool,
     ) -> Case:
-        """Add what would settle an inconclusive case: more rows, another remedy, or both."""
+        """Work out the rows and the missing values that an inconclusive case needs."""
         low, high = case.interval or (0, 0)
         too_wide = not (self.on_estimate or case.decides_nothing) and low <= self.at_most < high
         # A larger sample loses the same share of its rows, so this bound does not shrink.
@@ -245,11 +245,13 @@ class ScoreLimit(Rule):
             needs_values = is_blocked_by_missing_rows and missing_values_are_needed(
                 self.at_most, case.value, bound, too_wide=too_wide
             )
-        remedy = choose_remedy(
-            evidence.rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
-        )
-        return replace(
-            case, rows_needed=inputs.further_rows(growth), too_wide=too_wide, remedy=remedy
+        return with_remedies(
+            case,
+            evidence.rates,
+            inputs,
+            needs_values=needs_values,
+            too_wide=too_wide,
+            growth=growth,
         )
 
     def _interval_on(self, sample: Evidence, inputs: RuleInputs) -> Interval:

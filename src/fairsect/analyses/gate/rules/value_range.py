@@ -25,7 +25,6 @@ from fairsect.analyses.gate.case_answer import CaseAnswer
 from fairsect.analyses.gate.reasons import describe_range
 from fairsect.analyses.gate.results import (
     Case,
-    FailingGroup,
     Obstacle,
     ObstacleCode,
     RangeTest,
@@ -34,10 +33,11 @@ from fairsect.analyses.gate.results import (
 from fairsect.analyses.gate.rules.base import (
     Rule,
     RuleInputs,
-    choose_remedy,
     coverage_obstacle,
     excluded_subgroups,
+    failing_groups,
     left_out_rows,
+    with_remedies,
     with_subgroup_verdicts,
 )
 from fairsect.auditing.evaluation import Evaluation
@@ -148,10 +148,8 @@ class ValueRange(Rule):
         )
         if no_test := _why_no_test(evidence):
             needs_values = bool(case.left_out) and len(rates.included) == 0
-            remedy = choose_remedy(
-                rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
-            )
-            return replace(case, obstacles=(no_test,), remedy=remedy)
+            case = replace(case, obstacles=(no_test,))
+            return with_remedies(case, rates, inputs, needs_values=needs_values)
 
         intervals = self._intervals(evidence, inputs)
         verdicts = self._verdicts(*intervals)
@@ -192,11 +190,8 @@ class ValueRange(Rule):
 
         growth = None if obstacle or inputs.is_trial else growth_needed(evidence, verdict_on)
         needs_values = missing is not None and vacuous is None
-        remedy = choose_remedy(
-            rates, is_degenerate=case.decides_nothing, needs_missing_values=needs_values
-        )
-        return replace(
-            case, rows_needed=inputs.further_rows(growth), too_wide=too_wide, remedy=remedy
+        return with_remedies(
+            case, rates, inputs, needs_values=needs_values, too_wide=too_wide, growth=growth
         )
 
     def _intervals(self, evidence: Evidence, inputs: RuleInputs) -> Ends:
@@ -242,12 +237,7 @@ class ValueRange(Rule):
         else:
             distances = self._distances_outside(lows, highs)
         worst_first = [case.subgroups[index] for index in np.argsort(-distances, kind="stable")]
-        failing = tuple(
-            FailingGroup(subgroup.key, subgroup.value, subgroup.people)
-            for subgroup in worst_first
-            if subgroup.verdict == "fail"
-        )
-        first = worst_first[0]
+        first, failing = worst_first[0], failing_groups(worst_first)
         return replace(case, value=first.value, interval=first.interval, failing=failing)
 
     def _distances_outside(self, against_floor: Floats, against_ceiling: Floats) -> Floats:
