@@ -1,26 +1,30 @@
-"""Choose the subgroups to look at first, and describe the pattern of a disparity.
+"""Choose the groups to look at first, and describe the pattern of a disparity.
 
-The subgroup with the most extreme rate is usually just a small one, so a `Finding` goes by the
-evidence instead. Each subgroup is tested against everyone else (`Evidence.subgroup_tests`):
+**Findings.** The subgroup with the most extreme rate is usually just a small one, so a `Finding`
+goes by the evidence instead. Each subgroup is tested against everyone else. Among the significant
+subgroups, the finding is the one that is furthest out even at the near end of its interval. If none
+is significant, it is the one with the largest test statistic, and is not marked `clear`.
 
-- Among the significant subgroups, the finding is the one that is furthest out even at the near end
-  of its interval.
-- If none is significant, it is the one with the largest test statistic, and is not marked `clear`.
+**Patterns.** `inference.patterns` fits normal mixture models, to say whether unequal rates form a
+few isolated subgroups, blocks, or an even spread. `pattern_of` names each subgroup's role in that.
 
-A `Pattern` says whether unequal rates form a few isolated subgroups, blocks, or an even spread.
-`inference.patterns` fits normal mixture models to decide that. This module names each subgroup's
-role in the fitted shape.
+**People affected.** A group's *excess* is its gap from the overall rate, on the worse side, times
+its size. If 200 people are approved at 30% and the overall rate is 40%, their excess is 20 people.
+The candidates are the subgroups, and also the *marginal groups*, which are defined by only some of
+the attributes (such as all women, in an audit by sex and race). A subgroup is significant if the
+findings say so. A marginal group is compared with everyone else by a G test, Bonferroni-corrected
+for the number of marginal groups. An intersection is *hidden* if it is significantly worse off, but
+each of its attributes alone shows little of that gap.
 """
 
-import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairsect._core.subgroups import Floats, Indices, NamedKey
+from fairsect.auditing.impact import has_intervals
 from fairsect.auditing.results import (
     AffectedGroup,
     Finding,
@@ -29,6 +33,7 @@ from fairsect.auditing.results import (
     PatternRole,
     plain_number,
 )
+from fairsect.auditing.scores import subset_size_within
 from fairsect.inference.counts import clopper_pearson
 from fairsect.inference.draws import unadjusted_p_values
 from fairsect.inference.evidence import Evidence
@@ -39,8 +44,13 @@ from fairsect.meta import Difference, OneVsMean
 from fairsect.metrics.metric import Direction, Side
 from fairsect.table.statistics import PEOPLE, WEIGHT
 
-# MERGED from auditing.findings:
-# Choose the subgroups to look at first, and describe the pattern of a disparity.
+# The number of proper subsets of 8 attributes. With more attributes, only the smallest subsets and
+# the full set are tried.
+MAX_ATTRIBUTE_SETS = 254
+# An attribute hides an intersection's gap if it shows at most this fraction of that gap alone.
+_MAX_VISIBLE_FRACTION = 0.25
+# The fraction is larger if the attribute's gap is not significant, even without any correction.
+_MAX_VISIBLE_FRACTION_IF_UNCLEAR = 0.5
 
 
 def findings_of(evidence: Evidence, worse: Side | None) -> tuple[Finding, ...]:
@@ -174,32 +184,6 @@ def _roles_by_level(fit: PatternFit, order: Indices) -> Iterator[tuple[str, Indi
     yield "unplaced", order[fit.levels[order] < 0]
 
 
-# MERGED from auditing.affected:
-# Find the group in which a disparity affects the most people, and any hidden intersection.
-#
-# A group's *excess* is its gap from the overall rate, on the worse side, times its size. If 200
-# people are approved at 30% and the overall rate is 40%, their excess is 20 people.
-#
-# The candidates are the subgroups, and also the *marginal groups*, which are defined by only
-# some of
-# the attributes (such as all women, in an audit by sex and race). A subgroup is significant if the
-# result's findings say so. A marginal group is compared with everyone else by a G test,
-# Bonferroni-corrected for the number of marginal groups.
-#
-# An intersection is *hidden* if it is significantly worse off, but each of its attributes alone
-# shows
-# little of that gap.
-
-
-# The number of proper subsets of 8 attributes. With more attributes, only the smallest subsets and
-# the full set are tried.
-MAX_ATTRIBUTE_SETS = 254
-# An attribute hides an intersection's gap if it shows at most this fraction of that gap alone.
-_MAX_VISIBLE_FRACTION = 0.25
-# The fraction is larger if the attribute's gap is not significant, even without any correction.
-_MAX_VISIBLE_FRACTION_IF_UNCLEAR = 0.5
-
-
 class PeopleAffected(NamedTuple):
     """Two fields of a `Result`, and a p-value that its conclusion needs."""
 
@@ -252,7 +236,8 @@ class _Candidates:
         self._p_values = np.ones(self._n_subgroups)
         self._marginal_groups: MarginalGroups | None = None
         self.marginal_p_value: float | None = None
-        depth = _marginal_depth(len(rates.subgroups.attributes), len(rates.subgroups))
+        max_sets = min(MAX_ATTRIBUTE_SETS, MAX_GROUPS // len(rates.subgroups))
+        depth = subset_size_within(len(rates.subgroups.attributes), max_sets)
         if isinstance(sampling, CountModel) and depth:
             self._add_marginal_groups(sampling, depth)
 
@@ -327,9 +312,8 @@ class _Candidates:
         """Return one candidate's figures, with a Clopper–Pearson interval where that applies."""
         evidence, key, sums = self._evidence, self._key(index), self._sums[:, index]
         rates, sampling = evidence.rates, evidence.sampling
-        is_tested = not sampling.unavailable_reason
         interval = None
-        if is_tested and evidence.method != "none" and isinstance(sampling, CountModel):
+        if has_intervals(evidence) and isinstance(sampling, CountModel):
             lows, highs = clopper_pearson(sampling.counts_of(sums), evidence.alpha)
             interval = float(lows[0]), float(highs[0])
         rows = None
@@ -343,13 +327,6 @@ class _Candidates:
             people=plain_number(self._people[index]),
             value=float(np.clip(self._values[index], 0, 1)),
             interval=interval,
-            clear=bool(self._is_clear[index]) if is_tested else None,
+            clear=None if sampling.unavailable_reason else bool(self._is_clear[index]),
             rows=rows,
         )
-
-
-def _marginal_depth(n_attributes: int, n_subgroups: int) -> int:
-    """Return the most attributes that a marginal group may have, within the limits on cost."""
-    max_sets = min(MAX_ATTRIBUTE_SETS, MAX_GROUPS // n_subgroups)
-    sets_up_to_size = accumulate(math.comb(n_attributes, size) for size in range(1, n_attributes))
-    return sum(n_sets <= max_sets for n_sets in sets_up_to_size)

@@ -47,6 +47,7 @@ from fairsect.inference.draws import round_counts
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.missing_data import too_many_missing
 from fairsect.meta.aggregators import tie_indicator
+from fairsect.meta.box import Interval
 from fairsect.meta.profile import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.table.statistics import WEIGHT
@@ -163,11 +164,8 @@ def subgroups_of(
     if rates.metric.has_impact_ratios:
         subgroup_type = SelectedSubgroup
         reference, impact_fields = impact_ratios(evidence, adverse=adverse)
-    intervals = []
-    if _has_intervals(evidence):
-        lows, highs = evidence.sampling.subgroup_intervals(evidence.alpha)
-        intervals = list(zip(lows.tolist(), highs.tolist(), strict=True))
 
+    intervals = subgroup_intervals(evidence)
     has_numerators = rates.metric.is_rate and not rates.all_classes
     numerators = rates.sums[WEIGHT, :, 0].tolist()
     denominators, people = rates.denominators.tolist(), rates.people.tolist()
@@ -196,6 +194,19 @@ def subgroups_of(
     return tuple(subgroups), reference
 
 
+def has_intervals(evidence: Evidence) -> bool:
+    """Return whether intervals were asked for, and the sampling model can give them."""
+    return evidence.method != "none" and not evidence.sampling.unavailable_reason
+
+
+def subgroup_intervals(evidence: Evidence) -> list[Interval]:
+    """Return every subgroup's uncorrected interval, or an empty list if there are no intervals."""
+    if not has_intervals(evidence):
+        return []
+    lows, highs = evidence.sampling.subgroup_intervals(evidence.alpha)
+    return list(zip(lows.tolist(), highs.tolist(), strict=True))
+
+
 def impact_ratios(
     evidence: Evidence, *, adverse: bool | None
 ) -> tuple[ImpactReference, dict[int, ImpactFields]]:
@@ -204,7 +215,7 @@ def impact_ratios(
     if isinstance(ratios, str):
         return ImpactReference(None, None, None, undefined=ratios), {}
     fields = _observed_fields(ratios)
-    if _has_intervals(evidence):
+    if has_intervals(evidence):
         for observed, inferred in zip(fields, _inferred_fields(ratios), strict=True):
             observed.update(inferred)
     index = rates.included[ratios.reference]
@@ -257,10 +268,6 @@ def ratios_of(
 def is_below_four_fifths(ratio: float) -> bool:
     """Return whether a ratio is below 0.8 by more than rounding error."""
     return ratio < FOUR_FIFTHS - ROUNDING
-
-
-def _has_intervals(evidence: Evidence) -> bool:
-    return evidence.method != "none" and not evidence.sampling.unavailable_reason
 
 
 def _reference_candidates(rates: Disaggregated) -> Indices:

@@ -2,6 +2,10 @@
 
 The notes disclose anything that was done to the data on the way to the results, such as removing
 rows or merging spellings, and anything about the models that makes their rates misleading.
+
+A row with a missing value is left out only of the results that need that value. For example, a row
+with no label still counts in the selection rate, but not in the error rates. So each result has its
+own count (`left_out_of`), and a report has a count over all its results (`left_out_anywhere`).
 """
 
 from collections import Counter
@@ -50,16 +54,88 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table
 
-# MERGED from auditing.left_out:
-# Count the rows that were left out because a needed value was missing, and describe them.
-#
-# A row is left out only of the results that need its missing value. For example, a row with no
-# label
-# still counts in the selection rate, but not in the error rates. So each result has its own count
-# (`left_out_of`), and a report has a count over all its results (`left_out_anywhere`).
-
-
 _MAX_NAMED_SUBGROUPS = 5
+
+# Having no false negative is suspicious only with at least this many true negatives.
+_MIN_TRUE_NEGATIVES = 100
+# How many conditions, or values that count as missing, a note lists.
+_MAX_LISTED = 50
+
+
+def provenance_of(
+    table: Table,
+    settings: Settings,
+    every_rates: Sequence[Disaggregated] | None = None,
+    notes: Iterable[str] = (),
+) -> Provenance:
+    """Describe the data and the options behind a report.
+
+    Args:
+        table: The table that was analysed.
+        settings: The options that it was analysed with.
+        every_rates: The rates that the report measured. If this is None, every incomplete row
+            counts as left out.
+        notes: The analysis's own notes, which come last.
+    """
+    design, intake = table.design, table.intake
+    left_out = left_out_anywhere(table, every_rates)
+    rows_lost, _ = left_out_totals(left_out)
+    conditions = as_tuple(intake.options.get("where"))
+    row_filter = RowFilter(conditions, intake.rows_removed) if conditions else None
+    labels = as_tuple(intake.options.get("label"))
+    cutoffs = tuple(_cutoffs(table))
+    backward = tuple(backward_models(table)) if settings.backward is None else settings.backward
+    return Provenance(
+        sensitive=design.sensitive,
+        control=design.control,
+        rows=UsageCounts(intake.rows, intake.rows - rows_lost),
+        people=_people_counts(table, left_out),
+        left_out=left_out,
+        where=row_filter,
+        values=tuple(
+            ColumnValues(column, _sorted(meaning.positive), _sorted(meaning.negative))
+            for column, meaning in intake.meanings.items()
+        ),
+        classes=table.classes if design.multiclass else None,
+        weighted=design.weighted,
+        cluster=design.cluster,
+        labels_alone=design.labels_alone,
+        adverse=settings.adverse,
+        favourable=settings.favourable,
+        direction=settings.outcome_direction.direction,
+        outcome_direction=settings.outcome_direction,
+        seed=settings.seed,
+        confidence=settings.confidence,
+        hide_below=settings.hide_below,
+        notes=(
+            *_left_out_notes(table, left_out, every_rates),
+            *_row_notes(table, row_filter),
+            *reading_notes(table),
+            *_cutoff_notes(cutoffs, weighted=design.weighted),
+            *_model_notes(table),
+            *_design_notes(table),
+            *notes,
+        ),
+        label=labels[0] if labels else None,
+        words=UserWording(**WordOptions.among(vars(settings))),
+        backward=backward or None,
+        cutoffs=cutoffs or None,
+    )
+
+
+def reading_notes(table: Table, case_option: str = "--keep-case") -> Iterator[str]:
+    """Yield notes on how the values were read: those merged, and those that only look alike.
+
+    `case_option` is how the caller's user would spell the option that keeps letter case.
+    """
+    intake, rules = table.intake, table.design.level_rules
+    if not rules.keep_case:
+        for name, spellings in intake.spellings.items():
+            yield from _case_note(f"In {quote(name)}", spellings, rules, case_option)
+        yield from _case_note("Among the classes", intake.class_spellings, rules, case_option)
+    for name, spellings in intake.spellings.items():
+        yield from _lookalike_note(name, spellings, rules)
+    yield from intake.notes
 
 
 def left_out_of(rates: Disaggregated) -> tuple[LeftOut, ...]:
@@ -150,92 +226,6 @@ def _by_subgroup(subgroups: Subgroups, losses: Floats) -> tuple[LeftOut, ...]:
     rows, people = whole.T
     order = np.lexsort((-rows, -people, -whole.max(axis=1)))[: np.count_nonzero(rows)]
     return tuple(LeftOut(subgroups.named(i), int(rows[i]), int(people[i])) for i in order)
-
-
-# MERGED from auditing.provenance:
-# Build a report's `Provenance`: what was read, used and left out, and the notes for the reader.
-
-
-# Having no false negative is suspicious only with at least this many true negatives.
-_MIN_TRUE_NEGATIVES = 100
-# How many conditions, or values that count as missing, a note lists.
-_MAX_LISTED = 50
-
-
-def provenance_of(
-    table: Table,
-    settings: Settings,
-    every_rates: Sequence[Disaggregated] | None = None,
-    notes: Iterable[str] = (),
-) -> Provenance:
-    """Describe the data and the options behind a report.
-
-    Args:
-        table: The table that was analysed.
-        settings: The options that it was analysed with.
-        every_rates: The rates that the report measured. If this is None, every incomplete row
-            counts as left out.
-        notes: The analysis's own notes, which come last.
-    """
-    design, intake = table.design, table.intake
-    left_out = left_out_anywhere(table, every_rates)
-    rows_lost, _ = left_out_totals(left_out)
-    conditions = as_tuple(intake.options.get("where"))
-    row_filter = RowFilter(conditions, intake.rows_removed) if conditions else None
-    labels = as_tuple(intake.options.get("label"))
-    cutoffs = tuple(_cutoffs(table))
-    backward = tuple(backward_models(table)) if settings.backward is None else settings.backward
-    return Provenance(
-        sensitive=design.sensitive,
-        control=design.control,
-        rows=UsageCounts(intake.rows, intake.rows - rows_lost),
-        people=_people_counts(table, left_out),
-        left_out=left_out,
-        where=row_filter,
-        values=tuple(
-            ColumnValues(column, _sorted(meaning.positive), _sorted(meaning.negative))
-            for column, meaning in intake.meanings.items()
-        ),
-        classes=table.classes if design.multiclass else None,
-        weighted=design.weighted,
-        cluster=design.cluster,
-        labels_alone=design.labels_alone,
-        adverse=settings.adverse,
-        favourable=settings.favourable,
-        direction=settings.outcome_direction.direction,
-        outcome_direction=settings.outcome_direction,
-        seed=settings.seed,
-        confidence=settings.confidence,
-        hide_below=settings.hide_below,
-        notes=(
-            *_left_out_notes(table, left_out, every_rates),
-            *_row_notes(table, row_filter),
-            *reading_notes(table),
-            *_cutoff_notes(cutoffs, weighted=design.weighted),
-            *_model_notes(table),
-            *_design_notes(table),
-            *notes,
-        ),
-        label=labels[0] if labels else None,
-        words=UserWording(**WordOptions.among(vars(settings))),
-        backward=backward or None,
-        cutoffs=cutoffs or None,
-    )
-
-
-def reading_notes(table: Table, case_option: str = "--keep-case") -> Iterator[str]:
-    """Yield notes on how the values were read: those merged, and those that only look alike.
-
-    `case_option` is how the caller's user would spell the option that keeps letter case.
-    """
-    intake, rules = table.intake, table.design.level_rules
-    if not rules.keep_case:
-        for name, spellings in intake.spellings.items():
-            yield from _case_note(f"In {quote(name)}", spellings, rules, case_option)
-        yield from _case_note("Among the classes", intake.class_spellings, rules, case_option)
-    for name, spellings in intake.spellings.items():
-        yield from _lookalike_note(name, spellings, rules)
-    yield from intake.notes
 
 
 def _people_counts(table: Table, left_out: tuple[LeftOut, ...]) -> UsageCounts:

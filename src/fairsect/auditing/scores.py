@@ -189,8 +189,13 @@ def largest_subset(n_attributes: int, choice: SubsetChoice) -> int:
         return 0
     if choice != "auto":
         return n_attributes - 1 if choice == "all" else 0
+    return subset_size_within(n_attributes, _MAX_AUTO_SUBSETS)
+
+
+def subset_size_within(n_attributes: int, max_sets: int) -> int:
+    """Return the largest k for which at most `max_sets` proper subsets have 1 to k attributes."""
     sets_up_to_size = accumulate(math.comb(n_attributes, size) for size in range(1, n_attributes))
-    return sum(n_sets <= _MAX_AUTO_SUBSETS for n_sets in sets_up_to_size)
+    return sum(n_sets <= max_sets for n_sets in sets_up_to_size)
 
 
 def with_subsets(

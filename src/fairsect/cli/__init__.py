@@ -1,8 +1,8 @@
 """The command line, which calls the public functions and prints their reports.
 
-`app` has the commands and the exit statuses, `flags` turns declared options into flags, `output`
-writes to the terminal, `interview` asks the questions of `advise`, and `demo` has the examples.
-Nothing here may import NumPy when it is loaded, or `--help` would be slow.
+`app` has the commands, their flags and the exit statuses. `output` writes to the terminal,
+`interview` asks the questions of `advise`, and `demo` has the examples. Nothing that `app` imports
+when it is loaded may import NumPy, or `--help` would be slow.
 """
 
 from fairsect.cli.app import main

@@ -1,8 +1,11 @@
-"""The commands, and the exit status of each outcome.
+"""The commands, their flags, and the exit status of each outcome.
 
 Most commands read files, call one public function and print its report. Each of those is described
 by the `COMMAND` in its analysis's options.py, and is listed in `ANALYSES`. The other three
 (`advise`, `tabulate` and `demo`) are written out here.
+
+Cyclopts reads a command's flags from its function's signature. `with_flags` builds that signature
+from the same declarations that the Python functions use, so that the two cannot disagree.
 
 The exit status is 1 only when a rule fails, so that CI cannot mistake a crash for an unfair model.
 """
@@ -48,16 +51,54 @@ from fairsect.options.declarations import (
 from fairsect.options.kinds import Option
 from fairsect.options.mechanism import Command, Options
 
-# MERGED from cli.flags:
-# Turning declared options into a command's flags.
-#
-# Cyclopts reads a command's flags from its function's signature. `with_flags` builds that signature
-# from the same declarations that the Python functions use, so that the two cannot disagree.
-
-
 Function = TypeVar("Function", bound=Callable[..., int])
 
 _HEADINGS = {name: Group(name, sort_key=position) for position, name in enumerate(GROUPS)}
+
+# The modules whose `COMMAND` is a command of fairsect.
+ANALYSES = (
+    "fairsect.analyses.audit.options",
+    "fairsect.analyses.search.options",
+    "fairsect.analyses.gate.options",
+    "fairsect.analyses.hiring.options",
+)
+
+DONE = 0
+BAD_INPUT = 2
+INTERRUPTED = 130
+STATUS = {"pass": DONE, "fail": 1, "inconclusive": 3}
+
+Files = Annotated[list[str], Parameter(name="FILE", metavar="FILE...")]
+
+app = App(
+    name="fairsect",
+    help="Audit a model's decisions for intersectional fairness.",
+    version=fairsect.__version__,
+    default_parameter=Parameter(negative=(), show_default=False, json_list=False, json_dict=False),
+    help_format="plaintext",
+    result_action="return_value",
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+)
+
+
+@naming_options(on_command_line=True)
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, print any error with its hint, and return the exit status."""
+    try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        status: int | None = app(sys.argv[1:] if arguments is None else list(arguments))
+    except UnusedCliTokensError as error:
+        return _refuse(str(error), "an option takes one value: repeat it for each.")
+    except CycloptsError as error:
+        return _refuse(str(error), "see the command's --help.")
+    except FairsectError as error:
+        return _refuse(error.problem, error.hint)
+    except BaseException as error:  # Python would exit with 1, which means that a rule failed.
+        return _report_unexpected(error)
+    return status or DONE
 
 
 def with_flags(*groups: type[Options]) -> Callable[[Function], Function]:
@@ -121,56 +162,6 @@ def _parse_whole_number(_: type, tokens: Sequence[Token]) -> int:
         return int(tokens[0].value)
     except ValueError:
         raise ValueError("give a whole number.") from None
-
-
-# MERGED from cli.app:
-# The commands, and the exit status of each outcome.
-
-
-# The modules whose `COMMAND` is a command of fairsect.
-ANALYSES = (
-    "fairsect.analyses.audit.options",
-    "fairsect.analyses.search.options",
-    "fairsect.analyses.gate.options",
-    "fairsect.analyses.hiring.options",
-)
-
-DONE = 0
-BAD_INPUT = 2
-INTERRUPTED = 130
-STATUS = {"pass": DONE, "fail": 1, "inconclusive": 3}
-
-Files = Annotated[list[str], Parameter(name="FILE", metavar="FILE...")]
-
-app = App(
-    name="fairsect",
-    help="Audit a model's decisions for intersectional fairness.",
-    version=fairsect.__version__,
-    default_parameter=Parameter(negative=(), show_default=False, json_list=False, json_dict=False),
-    help_format="plaintext",
-    result_action="return_value",
-    print_error=False,
-    exit_on_error=False,
-    suppress_keyboard_interrupt=False,
-)
-
-
-@naming_options(on_command_line=True)
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, print any error with its hint, and return the exit status."""
-    try:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        status: int | None = app(sys.argv[1:] if arguments is None else list(arguments))
-    except UnusedCliTokensError as error:
-        return _refuse(str(error), "an option takes one value: repeat it for each.")
-    except CycloptsError as error:
-        return _refuse(str(error), "see the command's --help.")
-    except FairsectError as error:
-        return _refuse(error.problem, error.hint)
-    except BaseException as error:  # Python would exit with 1, which means that a rule failed.
-        return _report_unexpected(error)
-    return status or DONE
 
 
 def add_command(command: Command) -> None:

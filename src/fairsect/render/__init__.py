@@ -7,4 +7,6 @@ notation    formats for numbers, subgroups and lists
 terminal, markdown, html
             the three renderers, which turn blocks into text
 canvas      what the Matplotlib charts share
+exports, spreadsheet
+            a report's figures as columns, CSV, a flat dict or a workbook
 """

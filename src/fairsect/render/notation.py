@@ -49,6 +49,11 @@ def format_number(value: float | None, *, limit: float | None = None) -> str:
     return _fixed_point(value, _decimals_to_separate(value, [limit], _usual_decimals(value)))
 
 
+def format_if_any(value: float | None) -> str:
+    """A plain number, or "" for a figure that does not apply, such as an absent noise floor."""
+    return "" if value is None else format_number(value)
+
+
 def format_change(value: float | None) -> str:
     """A change in a score, with a plus sign if it is positive."""
     sign = "+" if value is not None and value > 0 else ""
@@ -152,6 +157,13 @@ def group_size(group: SizedGroup, metric: Metric | None = None) -> str:
     if metric and metric.among:
         rows += f" {metric.among}"
     return f"{rows} in {counted(group.people or 0, 'cluster')}"
+
+
+def size_header(metric: Metric, *, clustered: bool) -> str:
+    """The header of a column of sizes. A conditional rate is "out of" only some of the people."""
+    if clustered:
+        return "clusters"
+    return "out of" if metric.among else "people"
 
 
 def subgroup_name(key: NamedKey) -> str:

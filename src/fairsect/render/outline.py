@@ -133,21 +133,17 @@ PAGE_SUMMARY = RenderOptions(Verbosity.SUMMARY, Medium.PAGE, name_limit=8)
 APPENDIX = RenderOptions(Verbosity.FULL, Medium.PAGE, name_limit=20)
 
 
-def _no_intro(report: object) -> Iterable[Block]:
-    return ()
-
-
 @dataclass(frozen=True)
 class Section(Generic[Report_contra]):
     """One part of a report. On a page, its blocks come under its title and its intro."""
 
     build: Callable[[Report_contra, RenderOptions], Blocks]
     title: str = ""
-    intro: Callable[[Report_contra], Iterable[Block]] = _no_intro
+    intro: Callable[[Report_contra], Iterable[Block]] | None = None
 
 
 def section(
-    title: str = "", *, intro: Callable[[Any], Iterable[Block]] = _no_intro
+    title: str = "", *, intro: Callable[[Any], Iterable[Block]] | None = None
 ) -> Callable[[Callable[[ReportT, RenderOptions], Blocks]], Section[ReportT]]:
     """Make a `Section` of a function from a report and the options to blocks."""
     return lambda build: Section(build, title, intro)
@@ -164,7 +160,8 @@ def blocks_of(
             if part.title and part.title != last_title:
                 last_title = part.title
                 yield Heading(part.title, anchor=part.title.lower().replace(" ", "-"))
-            yield from part.intro(report)
+            if part.intro:
+                yield from part.intro(report)
         yield from blocks
 
 

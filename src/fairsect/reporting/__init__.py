@@ -1,1 +1,11 @@
-"""What the reports of several analyses share: wording, sections, suppression and output formats."""
+"""What the reports of several analyses share.
+
+documents     the base classes, which give a report its text, JSON, page, Markdown and frames
+findings      questions about a finished `Result`, such as which groups stand out
+phrases       a base metric and its groups in the user's own words
+sentences     sentences about one result, and plain names for the meta-metrics
+provenance    the warnings that open a report, and the sections on its data and method
+long_table    the rows and columns that the exports share
+redaction     how a result withholds small subgroups
+withheld      the sentences that say whom a report withholds
+"""

@@ -152,7 +152,7 @@ class Phrases:
     Attributes:
         metric: The base metric.
         words: The user's words.
-        valence: Whether a positive decision and a positive label are good or bad for the person.
+        outcome_direction: Whether a positive decision and a positive label are good or bad.
         labels_alone: Whether there is no model, so that the label stands in for the decision.
         class_: For multiclass data, the class that is counted.
         multiclass: Whether the data has classes rather than a positive outcome.

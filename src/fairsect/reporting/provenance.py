@@ -1,13 +1,15 @@
-"""The parts of a report that say what data was read and how the figures were made.
+"""The parts of a report that describe its data, rather than its results.
 
-These are the head of a page, the "Method and data" and "How it was made" sections, and the closing
-note. They read only `Provenance`. An analysis passes in whatever is particular to it.
+First come the warnings that can change how a whole report should be read, and so go before its
+answer. Then come the head of a page, the "Method and data" and "How it was made" sections, and the
+closing note. They read only `Provenance`. An analysis passes in whatever is particular to it.
 """
 
 import os
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime
-from typing import TypeVar, overload
+from typing import Any, TypeVar
 
 from fairsect._core.text import counted, listing
 from fairsect._core.version import VERSION
@@ -40,12 +42,13 @@ from fairsect.render.outline import MOST_ROWS_ON_A_PAGE, RenderOptions, Section,
 from fairsect.reporting.findings import incomplete_rows
 from fairsect.reporting.phrases import phrases_for, positive_definition
 
-# MERGED from reporting.alerts:
-# Warnings that can change how a whole report should be read, and so come before its answer.
-
-
 # Two models select "the same share" if their shares are within this distance.
 _SHARE_TOLERANCE = 0.02
+
+ReportT = TypeVar("ReportT", bound=Provenance)
+
+_MAX_FILES_NAMED = 3
+_MAX_VALUES_LISTED = 20
 
 
 @section()
@@ -112,16 +115,6 @@ def unequal_shares_warning(data: Provenance, options: RenderOptions) -> Blocks:
             return
 
 
-# MERGED from reporting.provenance:
-# The parts of a report that say what data was read and how the figures were made.
-
-
-ReportT = TypeVar("ReportT", bound=Provenance)
-
-_MAX_FILES_NAMED = 3
-_MAX_VALUES_LISTED = 20
-
-
 def page_subtitle(data: Provenance, command: str | None) -> Words:
     """The paragraph under a page's title: who was audited, what the columns mean, and when.
 
@@ -151,11 +144,7 @@ def user_title(data: Provenance, options: RenderOptions) -> Blocks:
         yield Heading(data.words.title)
 
 
-@overload
-def data_and_method() -> Section[Provenance]: ...
-@overload
-def data_and_method(details: Callable[[ReportT], str]) -> Section[ReportT]: ...
-def data_and_method(details: Callable[[ReportT], str] | None = None) -> Section[ReportT]:
+def data_and_method(details: Callable[[Any], str] | None = None) -> Section[Provenance]:
     """Make the section that says how many rows were read and how their values were taken.
 
     Args:
@@ -163,7 +152,7 @@ def data_and_method(details: Callable[[ReportT], str] | None = None) -> Section[
             It returns "" if the full output adds nothing.
     """
 
-    def build(data: ReportT, options: RenderOptions) -> Blocks:
+    def build(data: Provenance, options: RenderOptions) -> Blocks:
         sentences = list(_reading_sentences(data, options))
         if options.is_page:
             yield Bullets([*sentences, *data.notes])
@@ -332,9 +321,11 @@ def _left_out_table(data: Provenance, options: RenderOptions) -> TextTable:
 def _repeat_command(command: str) -> Blocks:
     """The command that repeats the report, and what the reader must supply for it to run."""
     clauses = ["This command repeats it in the folder of its files"]
-    if "YOUR-" in command:  # A placeholder for a frame or a policy that was given in Python.
+    arguments = shlex.split(command)
+    # A placeholder, such as YOUR-DATA.csv, stands for a frame or a policy that was given in Python.
+    if any(argument.startswith("YOUR-") for argument in arguments):
         clauses.append("once what was given in Python is saved under the name in capitals")
-    if " - " in command:
+    if "-" in arguments:
         clauses.append("with the same data piped in")
     yield Paragraph(f"{', '.join(clauses)}:")
     yield Verbatim(command)

@@ -249,3 +249,26 @@ def test_a_search_does_not_blame_a_group_for_a_part_of_it(other_women, only_thro
     report = by_sex_and_race([200, other_women, 500, 500], [1000] * 4, keys, fairsect.search)
     explained = brief(report).partition("Only through that group:")[2].partition("could be")[0]
     assert ("Female" in explained.partition("the gap for")[2]) == only_through
+
+
+@pytest.mark.parametrize(("size", "is_tiny"), [(500, False), (3, True)])
+def test_an_infinite_epsilon_over_classes_names_the_group_that_lacks_a_class(size, is_tiny):
+    cells = [(sex, race, c, 500) for sex, race in ("FB", "MA", "MB") for c in "xyz"]
+    cells += [("F", "A", "x", size), ("F", "A", "y", size)]
+    rows = dict(zip(("sex", "race", "p", "n"), map(list, zip(*cells, strict=True)), strict=True))
+    report = fairsect.audit(
+        rows, sensitive=["sex", "race"], prediction="p", count="n", multiclass=True
+    )
+    for words in (in_full(report), words_of(report.to_html())):
+        assert in_order(words, "ε is infinite", "F / A", f"{2 * size:,} people", "“z”")
+        assert ("because of a tiny group" in words) == is_tiny
+    assert ("set by a tiny group" in words_of(report.to_html())) == is_tiny
+
+
+@pytest.mark.parametrize("title", ["Loans - 2024", "For YOUR-EYES only"])
+def test_a_title_does_not_change_what_the_repeat_command_needs(write, title):
+    data = write("g,p,n\na,1,30\na,0,70\nb,1,60\nb,0,40\n")
+    page = words_of(fairsect.audit(data, **OPTIONS, meta=GAP, title=title).to_html())
+    assert in_order(page, "fairsect audit", title)
+    assert "piped" not in page
+    assert "given in Python" not in page

@@ -1,10 +1,10 @@
 """The audit: each subgroup's rate, the fairness scores, and who is worse off.
 
-options, compute, results   the options, the computation, and the `Audit` that it returns
-findings                    what the report concludes, and what it shows first
+options, compute            the options, and the computation
+results                     the `Audit`, what it concludes, and what its report shows first
 answer, four_fifths         those conclusions in words
-*_sections, charts          the cards, tables and charts
-outline                     the order of the sections
-exports, suppression        the frames, and the withholding of small subgroups
-report                      `fairsect.audit` and `Report`
+sections, score_sections    the tables of subgroups and of scores
+charts                      the charts beside those tables
+outline                     the order of the sections, and the cards that hold the answers
+report                      `fairsect.audit` and `Report`, with its frames and its withholding
 """

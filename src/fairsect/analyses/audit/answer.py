@@ -2,7 +2,7 @@
 
 The headline states the conclusion. The points then say who is affected, by how much, how many
 people that is, how sure it is, and what to do next. The small print gives the metric's technical
-name, and says whom the answer leaves out. `findings.conclusion_of` decides the conclusion.
+name, and says whom the answer leaves out. `results.conclusion_of` decides the conclusion.
 """
 
 import math
@@ -13,7 +13,7 @@ from fairsect._core.text import counted
 from fairsect.analyses.audit.four_fifths import four_fifths_sentences, hidden_breach_sentence
 from fairsect.analyses.audit.results import Audit, ConclusionKind, conclusion_of, excess_count
 from fairsect.analyses.comparison.findings import shares_metric_with_other_models
-from fairsect.analyses.like_for_like import answer
+from fairsect.analyses.like_for_like.answer import next_step_after_controls, points_on_controls
 from fairsect.analyses.like_for_like.results import PooledResult
 from fairsect.analyses.scores.findings import backward_aucs, poorly_ranked
 from fairsect.auditing.results import AffectedGroup, Finding, Result, Subgroup
@@ -216,7 +216,7 @@ class _PointWriter:
         if rule := join_sentences(four_fifths_sentences(result, audit.alpha)):
             yield KeyPoint("The 80% rule", rule)
         if isinstance(result, PooledResult):
-            yield from answer.points(result, audit)
+            yield from points_on_controls(result, audit)
         if missing := join_sentences(missing_value_sentences(result)):
             yield KeyPoint("Missing values", missing, is_vital=True)
 
@@ -409,7 +409,7 @@ class _PointWriter:
         if kind is ConclusionKind.STRATA_DISAGREE:
             step = f"Look at each {join_words(audit.control)} by itself (see {options.elsewhere})."
             return KeyPoint("Next", step)
-        if isinstance(result, PooledResult) and (point := answer.next_step(result, audit)):
+        if isinstance(result, PooledResult) and (point := next_step_after_controls(result, audit)):
             return point
         if result.conclusion == "gap":
             return next_step_for_gap(audit, options)

@@ -1,8 +1,11 @@
-"""The order of an audit's sections.
+"""The order of an audit's sections, the cards that hold its answers, and its own warnings.
 
-The summary has the warnings, the answers, the main tables and the account of the data. The order of
-the answers depends on what the audit found: `choose_emphasis` decides that order, and `_answers`
-applies it.
+`OUTLINE`, at the end, lists the sections. The summary has the warnings, the answers, the main
+tables and the account of the data. The order of the answers depends on what the audit found:
+`results.choose_emphasis` decides that order, and `_answers` applies it.
+
+The summary has an answer for at most three results, and a notice of how many others there are. The
+details have the answers for those others.
 """
 
 import math
@@ -75,19 +78,37 @@ from fairsect.reporting.provenance import (
 from fairsect.reporting.sentences import result_title
 from fairsect.reporting.withheld import UNSEEN_GAP, pooled_only_notice, withheld_warning
 
-# MERGED from analyses.audit.answer_sections:
-# The sections that show the results' answers, and the warnings that only an audit has.
-#
-# The summary has an answer for at most three results, and a notice of how many others there are.
-# The
-# details have the answers for those others.
-
-
 _MAX_NAMED = 3
 
 
+def detail_sections(*, after_summary: bool) -> list[Section[Audit]]:
+    """The sections that only the full output and a page's appendix have.
+
+    Args:
+        after_summary: Whether the audit's summary comes before them, so that they need not repeat
+            its answers and charts. A check has a summary of verdicts instead.
+    """
+    return [
+        Section(partial(_other_findings, after_summary=after_summary), "Every finding"),
+        model_details,
+        cutoff_details,
+        Section(
+            partial(calibration_details, with_charts=not after_summary),
+            "Calibration of every subgroup",
+        ),
+        same_score_details,
+        for_each_result(
+            ResultSection(partial(every_subgroup, after_summary=after_summary), "Every subgroup"),
+            every_score,
+            attribute_subsets,
+        ),
+        glossary,
+        how_it_was_made(_method_notes),
+    ]
+
+
 @section()
-def min_size_warning(audit: Audit, options: RenderOptions) -> Blocks:
+def _min_size_warning(audit: Audit, options: RenderOptions) -> Blocks:
     """Warn that no gap was found, but `min_size` excludes enough people to hide a gap."""
     loss = largest_loss_to_min_size(audit)
     if loss is None:
@@ -107,7 +128,14 @@ def min_size_warning(audit: Audit, options: RenderOptions) -> Blocks:
 
 
 @section()
-def backward_scores_warning(audit: Audit, options: RenderOptions) -> Blocks:
+def _direction_warning(audit: Audit, options: RenderOptions) -> Blocks:
+    """Warn of an unknown direction, if any of the audit's figures depends on the direction."""
+    if audit.every_cutoff or any(result.base_metric.needs_direction for result in audit.results):
+        yield from unknown_direction_warning.build(audit, options)
+
+
+@section()
+def _backward_scores_warning(audit: Audit, options: RenderOptions) -> Blocks:
     """Warn that a score's ROC AUC is well below 0.5, so that it is probably the wrong way round."""
     aucs = backward_aucs(audit)
     if not aucs or audit.backward:  # Backward decisions have already had a warning.
@@ -122,7 +150,29 @@ def backward_scores_warning(audit: Audit, options: RenderOptions) -> Blocks:
     yield Card(title, [Paragraph(join_sentences(sentences))], "alert")
 
 
-def result_cards(audit: Audit, options: RenderOptions, *, main: Result | None) -> Blocks:
+@section()
+def _answers(audit: Audit, options: RenderOptions) -> Blocks:
+    """The answers on the cut-offs, calibration, the models and the results, the main one first."""
+    emphasis = choose_emphasis(audit)
+    on_scores = [
+        (emphasis.cutoffs, cutoff_card),
+        (emphasis.calibration, calibration_cards),
+        (emphasis.calibration, same_score_cards),
+    ]
+    for leads, cards in on_scores:
+        if leads:
+            yield from cards(audit, options, leads=True)
+    yield from unequal_shares_warning.build(audit, options)
+    scores_lead = emphasis.calibration or bool(audit.every_cutoff)
+    yield from models_card(audit, options, scores_lead=scores_lead)
+    yield from models_within_strata.build(audit, options)
+    yield from _result_cards(audit, options, main=emphasis.main_result)
+    for leads, cards in on_scores:
+        if not leads:
+            yield from cards(audit, options, leads=False)
+
+
+def _result_cards(audit: Audit, options: RenderOptions, *, main: Result | None) -> Blocks:
     """The summary's answers, of which `main` is given in full, and notices of the other results."""
     results = answered_results(audit)
     directed = (result for result in results if phrases_for(audit, result).direction_clause)
@@ -144,7 +194,7 @@ def result_cards(audit: Audit, options: RenderOptions, *, main: Result | None) -
         yield Paragraph(_notice(in_strata, audit, options))
 
 
-def other_findings(audit: Audit, options: RenderOptions, *, after_summary: bool) -> Blocks:
+def _other_findings(audit: Audit, options: RenderOptions, *, after_summary: bool) -> Blocks:
     """The answers for all the results or, `after_summary`, for those that the summary lacks."""
     results = _results_outside_summary(audit) if after_summary else audit.every_result
     if not options.is_page:
@@ -206,65 +256,6 @@ def _largest_possible_gap_sentence(results: Sequence[Result]) -> str:
     return f"Gaps of up to {format_gap(results[0].base_metric, largest)} remain possible."
 
 
-# MERGED from analyses.audit.outline:
-# The order of an audit's sections.
-
-
-def detail_sections(*, after_summary: bool) -> list[Section[Audit]]:
-    """The sections that only the full output and a page's appendix have.
-
-    Args:
-        after_summary: Whether the audit's summary comes before them, so that they need not repeat
-            its answers and charts. A check has a summary of verdicts instead.
-    """
-    return [
-        Section(partial(other_findings, after_summary=after_summary), "Every finding"),
-        model_details,
-        cutoff_details,
-        Section(
-            partial(calibration_details, with_charts=not after_summary),
-            "Calibration of every subgroup",
-        ),
-        same_score_details,
-        for_each_result(
-            ResultSection(partial(every_subgroup, after_summary=after_summary), "Every subgroup"),
-            every_score,
-            attribute_subsets,
-        ),
-        glossary,
-        how_it_was_made(_method_notes),
-    ]
-
-
-@section()
-def _direction_warning(audit: Audit, options: RenderOptions) -> Blocks:
-    """Warn of an unknown direction, if any of the audit's figures depends on the direction."""
-    if audit.every_cutoff or any(result.base_metric.needs_direction for result in audit.results):
-        yield from unknown_direction_warning.build(audit, options)
-
-
-@section()
-def _answers(audit: Audit, options: RenderOptions) -> Blocks:
-    """The answers on the cut-offs, calibration, the models and the results, the main one first."""
-    emphasis = choose_emphasis(audit)
-    on_scores = [
-        (emphasis.cutoffs, cutoff_card),
-        (emphasis.calibration, calibration_cards),
-        (emphasis.calibration, same_score_cards),
-    ]
-    for leads, cards in on_scores:
-        if leads:
-            yield from cards(audit, options, leads=True)
-    yield from unequal_shares_warning.build(audit, options)
-    scores_lead = emphasis.calibration or bool(audit.every_cutoff)
-    yield from models_card(audit, options, scores_lead=scores_lead)
-    yield from models_within_strata.build(audit, options)
-    yield from result_cards(audit, options, main=emphasis.main_result)
-    for leads, cards in on_scores:
-        if not leads:
-            yield from cards(audit, options, leads=False)
-
-
 def _method_notes(audit: Audit) -> Iterator[str]:
     """Describe the audit's statistical methods to a page's reader."""
     if audit.min_size > 1:
@@ -300,10 +291,10 @@ OUTLINE: Outline[Audit] = Outline(
         user_title,
         backward_decisions_warning,
         withheld_warning(),
-        min_size_warning,
+        _min_size_warning,
         pooled_only_notice,
         _direction_warning,
-        backward_scores_warning,
+        _backward_scores_warning,
         _answers,
         models_under_other_metrics,
         cutoff_summary,

@@ -1,4 +1,12 @@
-"""What an audit finds. The fields are the keys of its JSON, which docs/json.md describes."""
+"""What an audit finds, and the decisions behind its report. The other modules only word them.
+
+The fields of `Audit` are the keys of its JSON, which docs/json.md describes.
+
+- `conclusion_of` decides what one result shows, and which groups its headline names.
+- `reading_of` decides how one score compares with sampling noise.
+- `summary_results` and `tabulated_results` choose the results that the summary has room for.
+- `choose_emphasis` decides which part of the audit gives its main answer.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -32,8 +40,9 @@ from fairsect.reporting.findings import (
     strongest_results,
 )
 
-# MERGED from analyses.audit.results:
-# What an audit finds. The fields are the keys of its JSON, which docs/json.md describes.
+_MAX_SUMMARY_RESULTS = 3
+# A summary has a table for each of its results if they have at most this many subgroups in all.
+_MAX_SUBGROUPS_IN_ALL_TABLES = 12
 
 
 @dataclass(frozen=True)
@@ -61,20 +70,6 @@ class Audit(ComparisonAudit):
     results: tuple[Result, ...]
     rankings: tuple[Ranking, ...]
     comparisons: tuple[ModelComparison, ...]
-
-
-# MERGED from analyses.audit.findings:
-# The decisions behind an audit's report. The other modules of this folder only word them.
-#
-# - `conclusion_of` decides what one result shows, and which groups its headline names.
-# - `reading_of` decides how one score compares with sampling noise.
-# - `summary_results` and `tabulated_results` choose the results that the summary has room for.
-# - `choose_emphasis` decides which part of the audit gives its main answer.
-
-
-_MAX_SUMMARY_RESULTS = 3
-# A summary has a table for each of its results if they have at most this many subgroups in all.
-_MAX_SUBGROUPS_IN_ALL_TABLES = 12
 
 
 class ConclusionKind(Enum):

@@ -32,6 +32,7 @@ from fairsect.render.blocks import (
     Words,
 )
 from fairsect.render.notation import (
+    format_if_any,
     format_number,
     format_score_interval,
     format_value,
@@ -98,7 +99,7 @@ def _details_intro(audit: Audit) -> Blocks:
                 "Chance alone lifts scores above 0: the ",
                 Span("noise floor", "strong"),
                 " is what a perfectly fair model would typically score on this many people. A gap "
-                "is called real where the interval leaves out 0.",
+                "is called real only where the interval leaves out 0.",
             )
         )
 
@@ -161,7 +162,7 @@ def _summary_table(results: Sequence[Result], audit: Audit, options: RenderOptio
             score = next((score for score in result.scores if score.meta == meta), None)
             cells.append(_score_with_reading(score, result) if score else "")
             if score and is_single:
-                cells += [format_score_interval(score.interval), _noise_floor(score)]
+                cells += [format_score_interval(score.interval), format_if_any(score.noise_floor)]
         rows.append(TextRow(cells))
     return TextTable(headers, rows)
 
@@ -297,11 +298,8 @@ def _detailed_row(score: Score, result: Result, options: RenderOptions) -> TextR
         Span(word, "flag" if reading is ScoreReading.REAL else "strong"),
         join_sentences(score_driver_sentences(score)),
     )
-    return TextRow([score.meta, format_number(score.value), interval, _noise_floor(score)], remark)
-
-
-def _noise_floor(score: Score) -> str:
-    return "" if score.noise_floor is None else format_number(score.noise_floor)
+    cells = [score.meta, format_number(score.value), interval, format_if_any(score.noise_floor)]
+    return TextRow(cells, remark)
 
 
 def _has_a_score(result: Result) -> bool:

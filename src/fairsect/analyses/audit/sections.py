@@ -1,7 +1,14 @@
-"""The section that compares each attribute alone with the attributes together.
+"""The sections on each result's subgroups, and on each subset of the attributes.
 
-For every subset of the sensitive attributes, it gives the impact ratios under the 80% rule,
-differential fairness (ε; Foulds et al., 2020) and subgroup fairness (γ; Kearns et al., 2018).
+`subgroup_summary` shows a result's subgroups from the worst to the best, or only the two ends if
+there are many. `every_subgroup` shows them all, including those that are excluded or withheld.
+
+`attribute_subsets` compares each attribute alone with the attributes together. For every subset of
+them, it gives the impact ratios under the 80% rule, differential fairness (ε; Foulds et al., 2020)
+and subgroup fairness (γ; Kearns et al., 2018).
+
+These are `ResultSection`s, whose function takes one result as well as the audit. `for_each_result`
+turns some of them into an ordinary `Section` for an outline.
 """
 
 import math
@@ -53,6 +60,7 @@ from fairsect.render.notation import (
     join_attributes,
     join_words,
     key_conditions,
+    size_header,
     subgroup_name,
 )
 from fairsect.render.outline import (
@@ -77,19 +85,39 @@ from fairsect.reporting.findings import (
 from fairsect.reporting.phrases import phrases_for, plain_title
 from fairsect.reporting.sentences import result_title, unscored_sentences, worse_side_sentences
 
-# MERGED from analyses.audit.result_sections:
-# Sections that are built once for each result of an audit.
-#
-# A `ResultSection` is like a `Section`, but its function also takes one result. `for_each_result`
-# turns some of them into an ordinary section for an outline.
-
-
 BuildForResult = Callable[[Result, Audit, RenderOptions], Blocks]
 Intro = Callable[[Audit], Iterable[Block]]
 
+# The most subgroups that a summary lists in full and, of more, how many of the worst and the best.
+_TEXT_SUMMARY_LIMITS = (10, 4, 1)
+_PAGE_SUMMARY_LIMITS = (10, 5, 2)
+# A summary has no chart of fewer subgroups than this, because the table says it all.
+_MIN_SUBGROUPS_TO_CHART = 3
 
-def _no_intro(audit: Audit) -> Iterable[Block]:
-    return ()
+# Four attributes have this many proper subsets. A page has a table of ratios for no more.
+_MAX_SUBSETS_WITH_RATIOS = 14
+_TERMS: dict[str, Words] = {
+    "The 80% rule": (
+        "Each subgroup should get the favourable decision at least 80% as often as the reference "
+        "subgroup. That share is its ",
+        Span("impact ratio", "term"),
+        ". There is ",
+        Span("adverse impact", "term"),
+        " where the ratio is below 0.8 and the gap to the reference is more than chance. The rule "
+        "is breached or met only where the ratio's whole interval says so. The shortfall is how "
+        "many more people would get the favourable decision at the reference's rate.",
+    ),
+    "ε (epsilon)": "How many times likelier an outcome is for one group than for another, on a log "
+    "scale: 0.22 matches the 80% rule, and 0.69 is twice as likely. It is infinite if a group "
+    "never gets an outcome, which a tiny group easily does by chance.",
+    "γ (gamma)": "A group's distance from the overall rate, times its share of the people. It "
+    "overlooks small groups.",
+}
+# Each measure's symbol, and how a group's size biases the measure.
+_GROUP_MEASURES: dict[Literal["epsilon", "gamma"], tuple[str, str]] = {
+    "epsilon": ("ε", "Small groups, on the left, reach a high ε by chance alone."),
+    "gamma": ("γ", "Small groups, on the left, can never reach a high γ."),
+}
 
 
 @dataclass(frozen=True)
@@ -98,11 +126,11 @@ class ResultSection:
 
     build: BuildForResult
     title: str
-    intro: Intro = _no_intro
+    intro: Intro | None = None
 
 
 def result_section(
-    title: str, *, intro: Intro = _no_intro
+    title: str, *, intro: Intro | None = None
 ) -> Callable[[BuildForResult], ResultSection]:
     """Make a `ResultSection` of a function from a result, its audit and the options to blocks."""
     return lambda build: ResultSection(build, title, intro)
@@ -142,29 +170,14 @@ def _folds(parts: Sequence[ResultSection], audit: Audit, options: RenderOptions)
         yield Fold(title, blocks, open=not options.is_appendix, major=True)
 
 
-# MERGED from analyses.audit.subgroup_sections:
-# The tables and charts of each subgroup's value, with its interval and its size.
-#
-# The summary shows a result's subgroups from the worst to the best, or only the two ends if
-# there are
-# many. The details show every subgroup, including those that are excluded or withheld.
-
-
-# The most subgroups that a summary lists in full and, of more, how many of the worst and the best.
-_TEXT_SUMMARY_LIMITS = (10, 4, 1)
-_PAGE_SUMMARY_LIMITS = (10, 5, 2)
-# A summary has no chart of fewer subgroups than this, because the table says it all.
-_MIN_SUBGROUPS_TO_CHART = 3
-
-
-def _summary_intro(audit: Audit) -> Blocks:
+def _subgroups_intro(audit: Audit) -> Blocks:
     yield Paragraph(
         f"A subgroup is everyone who shares the same {join_words(audit.sensitive)}. The fewer "
         "people it has, the less its figure can be trusted, and the wider its interval."
     )
 
 
-@result_section("The subgroups that matter", intro=_summary_intro)
+@result_section("The subgroups that matter", intro=_subgroups_intro)
 def subgroup_summary(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
     """A short table of one result's subgroups and, on a page, a chart."""
     if options.is_full_text:  # The details have every subgroup.
@@ -176,10 +189,10 @@ def subgroup_summary(result: Result, audit: Audit, options: RenderOptions) -> Bl
         yield _rates_chart(result, audit, ranked)
     if len(shown) < len(ranked):
         # The count of omitted rows includes the subgroups that are not scored.
-        yield _table(result, audit, shown, options.more_rows(shown, result.subgroups))
+        yield _subgroup_table(result, audit, shown, options.more_rows(shown, result.subgroups))
         return
     if shown:
-        yield _table(result, audit, shown)
+        yield _subgroup_table(result, audit, shown)
     yield from _unscored_remarks(result, options)
 
 
@@ -193,7 +206,7 @@ def every_subgroup(
     ranked = worst_first(result)
     if not options.is_page:
         if ranked:
-            yield replace(_table(result, audit, ranked), attached=False)
+            yield replace(_subgroup_table(result, audit, ranked), attached=False)
         yield from _unscored_remarks(result, options)
         return
     if ranked:
@@ -244,10 +257,10 @@ def _unscored_remarks(result: Result, options: RenderOptions) -> Blocks:
 
 def _appendix_table(result: Result, audit: Audit, subgroups: Sequence[Subgroup]) -> TextTable:
     shown = subgroups[:MOST_ROWS_ON_A_PAGE]
-    return _table(result, audit, shown, APPENDIX.more_rows(shown, subgroups))
+    return _subgroup_table(result, audit, shown, APPENDIX.more_rows(shown, subgroups))
 
 
-def _table(
+def _subgroup_table(
     result: Result, audit: Audit, subgroups: Sequence[Subgroup], more: Sequence[TextRow] = ()
 ) -> TextTable:
     """A row for each subgroup, followed by the rows in `more`."""
@@ -279,7 +292,7 @@ def _table(
     elif shows_fraction:
         size_headers = ["count"]
     else:
-        size_headers = ["out of" if metric.among else "people"]
+        size_headers = [size_header(metric, clustered=False)]
     headers = [" / ".join(subgroups[0].key), metric.noun, interval_header(audit), *size_headers]
     return TextTable(headers, [*map(row, subgroups), *more], attached=True)
 
@@ -333,37 +346,7 @@ def _grid_blocks(result: Result, audit: Audit) -> Blocks:
     yield Fold("The grid's figures", [_appendix_table(result, audit, list(grid.cells.values()))])
 
 
-# MERGED from analyses.audit.subset_sections:
-# The section that compares each attribute alone with the attributes together.
-
-
-# Four attributes have this many proper subsets. A page has a table of ratios for no more.
-_MAX_SUBSETS_WITH_RATIOS = 14
-_TERMS: dict[str, Words] = {
-    "The 80% rule": (
-        "Each subgroup should get the favourable decision at least 80% as often as the reference "
-        "subgroup. That share is its ",
-        Span("impact ratio", "term"),
-        ". There is ",
-        Span("adverse impact", "term"),
-        " where the ratio is below 0.8 and the gap to the reference is more than chance. The rule "
-        "is breached or met only where the ratio's whole interval says so. The shortfall is how "
-        "many more people would get the favourable decision at the reference's rate.",
-    ),
-    "ε (epsilon)": "How many times likelier an outcome is for one group than for another, on a log "
-    "scale: 0.22 matches the 80% rule, and 0.69 is twice as likely. It is infinite if a group "
-    "never gets an outcome, which a tiny group easily does by chance.",
-    "γ (gamma)": "A group's distance from the overall rate, times its share of the people. It "
-    "overlooks small groups.",
-}
-# Each measure's symbol, and how a group's size biases the measure.
-_GROUP_MEASURES: dict[Literal["epsilon", "gamma"], tuple[str, str]] = {
-    "epsilon": ("ε", "Small groups, on the left, reach a high ε by chance alone."),
-    "gamma": ("γ", "Small groups, on the left, can never reach a high γ."),
-}
-
-
-def _intro(audit: Audit) -> Blocks:
+def _subsets_intro(audit: Audit) -> Blocks:
     yield Paragraph(
         "A model can look fair by each attribute alone, and still fail people at their "
         "intersection."
@@ -371,7 +354,7 @@ def _intro(audit: Audit) -> Blocks:
     yield Definitions(_TERMS)
 
 
-@result_section("Attributes alone and together", intro=_intro)
+@result_section("Attributes alone and together", intro=_subsets_intro)
 def attribute_subsets(result: Result, audit: Audit, options: RenderOptions) -> Blocks:
     """One result's impact ratios and table of subsets. A page adds each group's own figures."""
     if not options.is_page:
@@ -471,19 +454,32 @@ def _infinite_epsilon_sentences(result: Result) -> Iterator[str]:
 
 
 def _cause_of_infinite_epsilon(subset: Subset, result: Result) -> str:
-    """A "because" clause that names the largest group at 0% or 100%."""
-    groups = _groups_at_zero_or_one(subset.subgroups)
-    if not groups:
-        return "only because of a tiny group: a group too small to show"
-    largest = max(groups, key=lambda group: group.people or 0)
-    size = group_size(largest, result.base_metric)
-    fact = f"{subgroup_name(largest.key)} ({size}) is at {format_percent(largest.value)}"
-    return f"only because of a tiny group: {fact}" if is_tiny(largest) else f"because {fact}"
+    """A "because" clause that names the largest group that never gets some outcome."""
+    causes = _groups_lacking_an_outcome(subset.subgroups)
+    if not causes:
+        return "because a group never gets one of the outcomes"
+    group, fact = max(causes, key=lambda cause: cause[0].people or 0)
+    claim = f"{subgroup_name(group.key)} ({group_size(group, result.base_metric)}) {fact}"
+    return f"only because of a tiny group: {claim}" if is_tiny(group) else f"because {claim}"
 
 
-def _groups_at_zero_or_one(groups: Sequence[Subgroup]) -> list[Subgroup]:
-    """The scored groups at 0% or 100%. Any of them makes ε infinite for the other groups too."""
-    return [group for group in groups if group.is_ranked and group.value in (0, 1)]
+def _groups_lacking_an_outcome(groups: Sequence[Subgroup]) -> list[tuple[Subgroup, str]]:
+    """The scored groups that never get some outcome, each with a predicate that says so.
+
+    Any such group makes ε infinite for the other groups too. A class that no group gets does not.
+    """
+    scored = [group for group in groups if group.is_ranked]
+    occurring = {
+        name for group in scored for name, share in (group.distribution or {}).items() if share
+    }
+    lacking = []
+    for group in scored:
+        if group.value in (0, 1):
+            lacking.append((group, f"is at {format_percent(group.value)}"))
+        for name, share in (group.distribution or {}).items():
+            if share == 0 and name in occurring:
+                lacking.append((group, f"is never “{name}”"))
+    return lacking
 
 
 def _group_level_blocks(result: Result, options: RenderOptions) -> Blocks:
@@ -495,7 +491,7 @@ def _group_level_blocks(result: Result, options: RenderOptions) -> Blocks:
     set_by_tiny_groups = {
         tuple(grouping.subgroups[0].key)
         for grouping in groupings
-        if all(map(is_tiny, _groups_at_zero_or_one(grouping.subgroups)))
+        if all(is_tiny(group) for group, _ in _groups_lacking_an_outcome(grouping.subgroups))
     }
     among = result.base_metric.among
     share_header = f"share of those {among}" if among else "share of people"

@@ -1,8 +1,11 @@
-"""Word what a like-for-like result adds to the audit's answer.
+"""Word what a like-for-like result adds to the audit's answer, and lay out its tables.
 
 The audit words the headline and the main evidence, as for any result. This module adds one
 subgroup's gap before and after the controls, the caveats on pooling, and the next step. What is
 said about the gap follows from `ExplainedGap.effect`.
+
+The "Like for like" section of the full output gives the tests of equality and of heterogeneity,
+each subgroup's raw and adjusted rate, and each meta-metric's raw and adjusted score.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,6 +29,7 @@ from fairsect.render.notation import (
     above_or_below,
     count_people,
     format_count,
+    format_if_any,
     format_interval,
     format_number,
     format_p_value,
@@ -36,6 +40,7 @@ from fairsect.render.notation import (
     join_at_most,
     join_words,
     key_conditions,
+    size_header,
     subgroup_name,
 )
 from fairsect.render.outline import MOST_RESULTS_ON_A_PAGE, RenderOptions, section
@@ -49,17 +54,22 @@ from fairsect.reporting.sentences import (
     worse_side_sentences,
 )
 
-# MERGED from analyses.like_for_like.answer:
-# Word what a like-for-like result adds to the audit's answer.
-
-
 _MAX_NAMED_STRATA = 2
 _MAX_NAMED_SUBGROUPS = 3
 # The answer mentions the people who have nobody to be compared with if their share exceeds this.
 _NOTABLE_UNCOMPARED_SHARE = 0.05
 
+_TEST_NAMES = {
+    "cochran-mantel-haenszel": "Cochran–Mantel–Haenszel test",
+    "permutation": "permutation within strata",
+    "wald": "Wald test",
+}
+# On a page: how many results start unfolded, and how many outlying strata each result lists.
+_OPEN_RESULTS = 2
+_MAX_OUTLIERS_ON_A_PAGE = 20
 
-def points(result: PooledResult, audit: PooledAudit) -> Iterator[KeyPoint]:
+
+def points_on_controls(result: PooledResult, audit: PooledAudit) -> Iterator[KeyPoint]:
     """Yield a point on what the controls account for, and one on what pooling leaves out."""
     gap, controls = result.explained, join_words(audit.control)
     if gap and (gap.raw_is_clear or gap.adjusted_is_clear):
@@ -88,13 +98,13 @@ def caveats(result: PooledResult, controls: str) -> Iterator[str]:
     uncompared = everyone - sum(subgroup.people_compared or 0 for subgroup in included)
     if uncompared > _NOTABLE_UNCOMPARED_SHARE * everyone:
         yield (
-            f"The gaps do not rest on the {people_or_clusters(uncompared, result)} "
+            f"The gaps do not rest on the {_people_or_clusters(uncompared, result)} "
             f"({format_percent(uncompared / everyone)}) with nobody of another subgroup to be "
             "compared with."
         )
 
 
-def next_step(result: PooledResult, audit: PooledAudit) -> KeyPoint | None:
+def next_step_after_controls(result: PooledResult, audit: PooledAudit) -> KeyPoint | None:
     """Return what to do about a gap that is significant before or after the controls, if any."""
     gap, controls = result.explained, join_words(audit.control)
     if result.conclusion == "gap":
@@ -118,18 +128,6 @@ def next_step(result: PooledResult, audit: PooledAudit) -> KeyPoint | None:
     return KeyPoint("Next", step)
 
 
-def people_or_clusters(count: float, result: PooledResult) -> str:
-    """Return a size with its unit: "68 people" or, for clustered data, "68 clusters"."""
-    is_clustered = any(subgroup.rows is not None for subgroup in result.subgroups)
-    return counted(round(count), "cluster") if is_clustered else count_people(count)
-
-
-def signed_gap(metric: Metric, gap: float) -> str:
-    """Return a gap with its sign and no unit, such as "-3.2". A rate's gap is in points."""
-    size = format_points(abs(gap)) if metric.is_rate else format_number(abs(gap))
-    return f"-{size}" if gap < 0 else f"+{size}"
-
-
 def _before_and_after(gap: ExplainedGap, metric: Metric, audit: PooledAudit) -> str:
     """State the raw gap, and the adjusted gap with its interval."""
     raw, adjusted = above_or_below(metric, gap.raw), above_or_below(metric, gap.adjusted)
@@ -139,7 +137,7 @@ def _before_and_after(gap: ExplainedGap, metric: Metric, audit: PooledAudit) -> 
     )
     if gap.interval is None:
         return f"{claim}."
-    low, high = (signed_gap(metric, end) for end in gap.interval)
+    low, high = (_signed_gap(metric, end) for end in gap.interval)
     return f"{claim} ({low} to {high}, {with_confidence(audit)})."
 
 
@@ -198,28 +196,11 @@ def _disconnected_subgroups(result: PooledResult) -> Iterator[str]:
     if not disconnected:
         return
     names = [subgroup_name(subgroup.key) for subgroup in disconnected]
-    size = people_or_clusters(sum(subgroup.people or 0 for subgroup in disconnected), result)
+    size = _people_or_clusters(sum(subgroup.people or 0 for subgroup in disconnected), result)
     yield (
         f"This comparison says nothing of {join_at_most(names, _MAX_NAMED_SUBGROUPS, 'other')} "
         f"({size}), who share no stratum with the rest."
     )
-
-
-# MERGED from analyses.like_for_like.sections:
-# The "Like for like" section of an audit's full output, and the table of adjusted rates.
-#
-# For each pooled result, the section gives the tests of equality and of heterogeneity, each
-# subgroup's raw and adjusted rate, and each meta-metric's raw and adjusted score.
-
-
-_TEST_NAMES = {
-    "cochran-mantel-haenszel": "Cochran–Mantel–Haenszel test",
-    "permutation": "permutation within strata",
-    "wald": "Wald test",
-}
-# On a page: how many results start unfolded, and how many outlying strata each result lists.
-_OPEN_RESULTS = 2
-_MAX_OUTLIERS_ON_A_PAGE = 20
 
 
 def _introduction(audit: PooledAudit) -> Blocks:
@@ -265,9 +246,7 @@ def adjusted_table(
             format_count(subgroup.people),
         ]
         rows.append(TextRow(cells, strong=subgroup.key in clear_keys))
-    size = "out of" if metric.among else "people"
-    if audit.cluster:
-        size = "clusters"
+    size = size_header(metric, clustered=bool(audit.cluster))
     headers = [" / ".join(subgroups[0].key), "raw", "like for like", interval_header(audit), size]
     return TextTable(headers, [*rows, *more], attached=True)
 
@@ -327,10 +306,10 @@ def _heterogeneity_sentences(result: PooledResult, max_outliers: int | None) -> 
     shown = disagreement.strata[:max_outliers]
     for outlier in shown:
         stratum, name = key_conditions(outlier.stratum), subgroup_name(outlier.key)
-        size = people_or_clusters(outlier.people, result)
+        size = _people_or_clusters(outlier.people, result)
         yield (
             f"Where {stratum}, {name} ({size}) is {above_or_below(metric, outlier.gap)} the "
-            f"others, against {signed_gap(metric, outlier.expected)} from the pooled rates."
+            f"others, against {_signed_gap(metric, outlier.expected)} from the pooled rates."
         )
     if n_hidden := len(disagreement.strata) - len(shown):
         yield f"The JSON has {counted(n_hidden, 'more such stratum', 'more such strata')}."
@@ -345,7 +324,7 @@ def _score_blocks(result: PooledResult, audit: PooledAudit) -> Blocks:
             format_number(score.raw_value),
             format_number(score.value),
             format_score_interval(score.interval),
-            "" if score.noise_floor is None else format_number(score.noise_floor),
+            format_if_any(score.noise_floor),
         ]
         rows.append(TextRow(cells, join_sentences(score_driver_sentences(score))))
     if rows:
@@ -353,3 +332,15 @@ def _score_blocks(result: PooledResult, audit: PooledAudit) -> Blocks:
         yield TextTable(headers, rows)
     for remark in wide_interval_sentences(result, result.scores):
         yield Paragraph(Span(remark, "soft"))
+
+
+def _people_or_clusters(count: float, result: PooledResult) -> str:
+    """Return a size with its unit: "68 people" or, for clustered data, "68 clusters"."""
+    is_clustered = any(subgroup.rows is not None for subgroup in result.subgroups)
+    return counted(round(count), "cluster") if is_clustered else count_people(count)
+
+
+def _signed_gap(metric: Metric, gap: float) -> str:
+    """Return a gap with its sign and no unit, such as "-3.2". A rate's gap is in points."""
+    size = format_points(abs(gap)) if metric.is_rate else format_number(abs(gap))
+    return f"-{size}" if gap < 0 else f"+{size}"

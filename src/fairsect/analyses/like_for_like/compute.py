@@ -4,7 +4,8 @@ The subgroups' rates are adjusted by a two-way fixed-effects model (`metrics.adj
 subgroups, the adjusted gap is the Mantel–Haenszel risk difference. Equality within every stratum is
 tested by the Cochran–Mantel–Haenszel test, or by a Wald test for weights, clusters and means
 (`inference.stratified_tests`). The findings, scores and conclusion then come from the same code as
-for an ordinary result.
+for an ordinary result. That code must not treat the subgroups as independent, since their adjusted
+rates come from one fit.
 
 A linear fit can put a rate below 0 or above 1. The tests and the scores of differences use the
 fitted values as they are. The rates that are shown, and the scores that need valid rates, use
@@ -20,7 +21,6 @@ import numpy as np
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.reasons import refusal_reason
-from fairsect._core.subgroups import Key
 from fairsect.analyses.like_for_like.results import (
     AdjustedScore,
     AdjustedSubgroup,
@@ -29,8 +29,9 @@ from fairsect.analyses.like_for_like.results import (
     explained_gap,
 )
 from fairsect.auditing.calibration import calibration_of
-from fairsect.auditing.evaluation import Evaluation, with_conclusion
+from fairsect.auditing.evaluation import Evaluation, evaluation_of, with_conclusion
 from fairsect.auditing.findings import findings_of, other_end_of, people_affected
+from fairsect.auditing.impact import subgroup_intervals
 from fairsect.auditing.provenance import left_out_of
 from fairsect.auditing.results import Score, plain_number
 from fairsect.auditing.scores import score_of
@@ -38,9 +39,7 @@ from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.stratified_tests import pooled_test
-from fairsect.inference.verdict import Estimate
 from fairsect.meta import MetaMetric
-from fairsect.meta.box import Interval
 from fairsect.metrics.adjusted import Adjusted, adjust_for_strata
 from fairsect.metrics.catalogue import measure
 from fairsect.metrics.confusion_sums import rates_of
@@ -85,8 +84,7 @@ def pooled_evaluations(
         rates = adjust_for_strata(strata, raw)
         raw_evidence = settings.evidence(raw) if raw else None
         result = pooled_result(rates, settings, raw_evidence, n_results[metric])
-        simultaneous = _bonferroni_scores(rates, result, settings, n_models[metric, class_])
-        yield Evaluation(rates, result, settings.metas_for(rates.metric), simultaneous)
+        yield evaluation_of(result, settings.evidence(rates), settings, n_models[metric, class_])
 
 
 def for_meta_metrics(metas: Sequence[MetaMetric], pooled: Sequence[Evaluation]) -> list[Evaluation]:
@@ -137,9 +135,7 @@ def pooled_result(
         worse=worse,
         findings=findings,
         pattern=None,
-        subgroups=tuple(
-            _subgroups(rates.within_span, _intervals(clipped_evidence), _intervals(raw))
-        ),
+        subgroups=tuple(_subgroups(rates.within_span, clipped_evidence, raw)),
         scores=tuple(scores),
         left_out=left_out_of(rates),
         unjudged=rates.unjudged,
@@ -176,33 +172,14 @@ def _by_subject(every_rates: Iterable[Disaggregated]) -> dict[_Subject, list[Dis
     return strata
 
 
-def _bonferroni_scores(
-    rates: Adjusted, result: PooledResult, settings: Settings, n_models: int
-) -> dict[str, Estimate]:
-    """Return the result's scores with intervals that are corrected for the number of models."""
-    if n_models == 1:
-        return {}
-    alpha = settings.alpha / n_models
-    estimates = {}
-    for meta, score in zip(settings.metas_for(rates.metric), result.scores, strict=True):
-        evidence = settings.evidence(rates.for_meta_metrics([meta]))
-        estimates[meta.name] = evidence.interval_estimate(meta, score.value, score.undefined, alpha)
-    return estimates
-
-
-def _intervals(evidence: Evidence | None) -> dict[Key, Interval]:
-    """Return each subgroup's interval by its key, or nothing if there are no intervals."""
-    if evidence is None or evidence.method == "none" or evidence.sampling.unavailable_reason:
-        return {}
-    lows, highs = evidence.sampling.subgroup_intervals(evidence.alpha)
-    intervals = zip(lows.tolist(), highs.tolist(), strict=True)
-    return dict(zip(evidence.rates.subgroups.keys, intervals, strict=True))
-
-
 def _subgroups(
-    rates: Adjusted, intervals: dict[Key, Interval], raw_intervals: dict[Key, Interval]
+    rates: Adjusted, evidence: Evidence, raw: Evidence | None
 ) -> Iterator[AdjustedSubgroup]:
     """Yield every subgroup's adjusted and raw figures."""
+    intervals = subgroup_intervals(evidence)
+    raw_intervals = {}
+    if raw:
+        raw_intervals = dict(zip(raw.rates.subgroups.keys, subgroup_intervals(raw), strict=False))
     for index, key in enumerate(rates.subgroups.keys):
         value = _nan_to_none(rates.shares[index, 0])
         raw_value = _nan_to_none(rates.raw_values[index])
@@ -212,7 +189,7 @@ def _subgroups(
             denominator=plain_number(rates.denominators[index]),
             people=plain_number(rates.people[index]),
             value=value,
-            interval=None if value is None else intervals.get(key),
+            interval=intervals[index] if intervals and value is not None else None,
             excluded=rates.excluded[index],
             rows=plain_number(rates.clustering.rows[index]) if rates.clustering else None,
             raw_value=raw_value,

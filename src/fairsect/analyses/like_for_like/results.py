@@ -1,8 +1,15 @@
-"""The like-for-like result of an audit with controls, and its parts.
+"""The like-for-like result of an audit with controls, and what the controls do to a gap.
 
-The fields are the keys of the JSON, which docs/json.md describes. A *raw* figure ignores the
-controls, and an *adjusted* figure comes from the two-way fixed-effects model of `metrics.adjusted`.
-"Clear" means statistically significant.
+The dataclasses' fields are the keys of the JSON, which docs/json.md describes. A *raw* figure
+ignores the controls, and an *adjusted* figure comes from the two-way fixed-effects model of
+`metrics.adjusted`. "Clear" means statistically significant.
+
+`explained_gap` compares one subgroup's gap to everyone else, before and after adjustment. The share
+that the controls account for is 1 − adjusted / raw, as in the difference method of mediation
+analysis. It is descriptive, and says nothing about causes.
+
+`disagreement_of` reports the test of heterogeneity, because one pooled gap can hide gaps that
+differ between the strata.
 """
 
 import math
@@ -16,6 +23,7 @@ from numpy.typing import NDArray
 
 from fairsect._core.subgroups import NamedKey
 from fairsect.auditing.base_report import BaseAudit
+from fairsect.auditing.impact import has_intervals
 from fairsect.auditing.results import Result, Score, Subgroup, plain_number
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.adjusted import AdjustedRatesModel
@@ -23,12 +31,11 @@ from fairsect.inference.stratified_tests import PooledTest, heterogeneity
 from fairsect.meta.box import Interval
 from fairsect.metrics.adjusted import Adjusted
 
-# MERGED from analyses.like_for_like.results:
-# The like-for-like result of an audit with controls, and its parts.
-
-
 # How the estimate of a gap changes when it is adjusted, whether or not the change is significant.
 Change = Literal["narrows", "stays", "widens", "reverses"]
+
+# A gap "stays" if adjustment changes it by less than this fraction.
+_NEGLIGIBLE_CHANGE = 0.02
 
 
 class ControlEffect(Enum):
@@ -180,22 +187,6 @@ class PooledAudit(BaseAudit):
         return (*(self.pooled or ()), *self.results)
 
 
-# MERGED from analyses.like_for_like.findings:
-# Work out what the controls do to a gap: how much they account for, and whether strata differ.
-#
-# `explained_gap` compares one subgroup's gap to everyone else, before and after adjustment. The
-# share
-# that the controls account for is 1 − adjusted / raw, as in the difference method of mediation
-# analysis. It is descriptive, and says nothing about causes.
-#
-# `disagreement_of` reports the test of heterogeneity, because one pooled gap can hide gaps that
-# differ between the strata.
-
-
-# A gap "stays" if adjustment changes it by less than this fraction.
-_NEGLIGIBLE_CHANGE = 0.02
-
-
 def explained_gap(
     result: PooledResult, evidence: Evidence, raw: Evidence | None, alpha: float
 ) -> ExplainedGap | None:
@@ -228,7 +219,7 @@ def explained_gap(
         raw_gap = 0.0
     adjusted_gap = float(fit.effects[index]) / share_of_others
     interval = None
-    if evidence.method != "none" and not model.unavailable_reason:
+    if has_intervals(evidence):
         margin = float(model.effect_margins(evidence.alpha)[index]) / share_of_others
         interval = adjusted_gap - margin, adjusted_gap + margin
 
@@ -246,6 +237,33 @@ def explained_gap(
         change=change,
         share=max(1 - remaining, 0) if raw_is_clear and change in ("narrows", "stays") else None,
     )
+
+
+def disagreement_of(model: AdjustedRatesModel, alpha: float) -> StrataDisagreement | None:
+    """Test whether the gaps differ between strata, or return None if the strata are too small.
+
+    The test combines Cochran's Q with the largest standardised residual. Each outlying cell is
+    reported as that subgroup's gap to the rest of its stratum.
+    """
+    test = heterogeneity(model.cells, alpha)
+    if test is None:
+        return None
+    rates, fit = model.rates, model.rates.fit
+    people = rates.fitted_cells(lambda stratum: stratum.people)  # Shaped (stratum, subgroup).
+    outliers = []
+    for stratum, subgroup in test.outliers:
+        share_of_others = np.delete(fit.mix[stratum], subgroup).sum()
+        mean, size = fit.stratum_means[stratum], people[stratum, subgroup]
+        outlier = StratumGap(
+            stratum=rates.strata[rates.fitted_strata[stratum]].stratum,
+            key=rates.named(subgroup),
+            gap=float((fit.values[stratum, subgroup] - mean) / share_of_others),
+            expected=float((fit.fitted[stratum, subgroup] - mean) / share_of_others),
+            people=plain_number(size),
+            others=plain_number(round(people[stratum].sum() - size, 6)),
+        )
+        outliers.append(outlier)
+    return StrataDisagreement(test.p_value, test.p_value <= alpha, tuple(outliers))
 
 
 def _change(remaining: float) -> Change:
@@ -299,30 +317,3 @@ def _subgroup_to_explain(
     if result.findings:
         return keys.index(result.findings[0].key)
     return int(raw_excess.argmax()) if raw_excess.max() > 1e-9 else None
-
-
-def disagreement_of(model: AdjustedRatesModel, alpha: float) -> StrataDisagreement | None:
-    """Test whether the gaps differ between strata, or return None if the strata are too small.
-
-    The test combines Cochran's Q with the largest standardised residual. Each outlying cell is
-    reported as that subgroup's gap to the rest of its stratum.
-    """
-    test = heterogeneity(model.cells, alpha)
-    if test is None:
-        return None
-    rates, fit = model.rates, model.rates.fit
-    people = rates.fitted_cells(lambda stratum: stratum.people)  # Shaped (stratum, subgroup).
-    outliers = []
-    for stratum, subgroup in test.outliers:
-        share_of_others = np.delete(fit.mix[stratum], subgroup).sum()
-        mean, size = fit.stratum_means[stratum], people[stratum, subgroup]
-        outlier = StratumGap(
-            stratum=rates.strata[rates.fitted_strata[stratum]].stratum,
-            key=rates.named(subgroup),
-            gap=float((fit.values[stratum, subgroup] - mean) / share_of_others),
-            expected=float((fit.fitted[stratum, subgroup] - mean) / share_of_others),
-            people=plain_number(size),
-            others=plain_number(round(people[stratum].sum() - size, 6)),
-        )
-        outliers.append(outlier)
-    return StrataDisagreement(test.p_value, test.p_value <= alpha, tuple(outliers))

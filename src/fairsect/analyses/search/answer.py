@@ -1,8 +1,12 @@
-"""Word a search's `Conclusion` as an `Answer`.
+"""Word a search's `Conclusion` as an `Answer`, and list the groups that were found.
 
 If groups were found, the points give their figures, how sure the finding is, and the next step.
 Otherwise the points say how large a gap remains possible and what was not checked, because finding
-nothing is not an all-clear. `findings.conclusion_of` decides which groups are named.
+nothing is not an all-clear. `results.conclusion_of` decides which groups are named.
+
+The tables list the worse-off groups first, and apart from the favoured ones. Within each kind,
+there is a table for each model, base metric, stratum and class. The summary shows the first few
+rows of the first few tables. The full output shows every group, including the folded ones.
 """
 
 from collections.abc import Iterator, Sequence
@@ -50,6 +54,7 @@ from fairsect.render.notation import (
     join_words,
     key_conditions,
     scope_title,
+    size_header,
     subgroup_name,
 )
 from fairsect.render.outline import RenderOptions, section
@@ -67,16 +72,56 @@ from fairsect.reporting.phrases import (
 from fairsect.reporting.sentences import excess_phrase, group_figures, widest_not_ruled_out
 from fairsect.reporting.withheld import search_withheld_note
 
-# MERGED from analyses.search.answer:
-# Word a search's `Conclusion` as an `Answer`.
-
-
 # The label of the remaining groups, by the value of `worse_off`.
 _OTHERS_LABELS = {
     True: "Also clearly worse off",
     None: "Also clearly different",
     False: "Also clearly better off",
 }
+_MAX_SUMMARY_TABLES_PER_KIND = 3
+_MAX_FOLDED_ON_A_PAGE = 50
+_TABLE_FOOTNOTE = (
+    "Each p is corrected for all the groups tried. (+n) counts the narrower groups that are much "
+    "like a group, and are folded under it."
+)
+
+
+class _Kind(NamedTuple):
+    """The groups with one value of `worse_off`, and how a summary lists them."""
+
+    worse_off: bool | None
+    title: str
+    summary_rows: int
+    has_chart: bool
+
+
+_KINDS = (
+    _Kind(True, "Worse off than everyone else", summary_rows=8, has_chart=True),
+    _Kind(None, "Different from everyone else", summary_rows=8, has_chart=True),
+    _Kind(False, "Better off than everyone else", summary_rows=3, has_chart=False),
+)
+
+
+@section()
+def answer_card(search: Search, options: RenderOptions) -> Blocks:
+    """The answer that opens the report."""
+    yield search_answer(search, options).card()
+
+
+@section()
+def groups_found(search: Search, options: RenderOptions) -> Blocks:
+    """The summary's tables. The full text omits them, since `every_group` follows at once."""
+    if not options.is_full_text:
+        yield from every_group.build(search, options)
+
+
+@section("Every group")
+def every_group(search: Search, options: RenderOptions) -> Blocks:
+    """The tables of the groups that were found, with as many rows as `options` allows."""
+    for kind in _KINDS:
+        yield from _tables_of_kind(kind, search, options)
+    if search.groups:
+        yield Paragraph(Span(_TABLE_FOOTNOTE, "soft"))
 
 
 def search_answer(search: Search, options: RenderOptions) -> Answer:
@@ -242,64 +287,6 @@ def _figures(group: Group, search: Search) -> str:
     return f"{comparison}."
 
 
-# MERGED from analyses.search.sections:
-# The sections of a search's report: its answer, and the tables of the groups that were found.
-#
-# The worse-off groups are listed first, and apart from the favoured ones. Within each kind,
-# there is
-# a table for each model, base metric, stratum and class. The summary shows the first few rows of
-# the
-# first few tables. The full output shows every group, including those folded under a broader one.
-
-
-class _Kind(NamedTuple):
-    """The groups with one value of `worse_off`, and how a summary lists them."""
-
-    worse_off: bool | None
-    title: str
-    summary_rows: int
-    has_chart: bool
-
-
-_KINDS = (
-    _Kind(True, "Worse off than everyone else", summary_rows=8, has_chart=True),
-    _Kind(None, "Different from everyone else", summary_rows=8, has_chart=True),
-    _Kind(False, "Better off than everyone else", summary_rows=3, has_chart=False),
-)
-_MAX_SUMMARY_TABLES_PER_KIND = 3
-_MAX_FOLDED_ON_A_PAGE = 50
-_TABLE_FOOTNOTE = (
-    "Each p is corrected for all the groups tried. (+n) counts the narrower groups that are much "
-    "like a group, and are folded under it."
-)
-
-
-@section()
-def answer_card(search: Search, options: RenderOptions) -> Blocks:
-    """The answer that opens the report."""
-    yield search_answer(search, options).card()
-
-
-@section()
-def groups_found(search: Search, options: RenderOptions) -> Blocks:
-    """The summary's tables. The full text omits them, since `every_group` follows at once."""
-    if not options.is_full_text:
-        yield from _all_kinds(search, options)
-
-
-@section("Every group")
-def every_group(search: Search, options: RenderOptions) -> Blocks:
-    """The same tables for the full output, where `options` allows more rows."""
-    yield from _all_kinds(search, options)
-
-
-def _all_kinds(search: Search, options: RenderOptions) -> Blocks:
-    for kind in _KINDS:
-        yield from _tables_of_kind(kind, search, options)
-    if search.groups:
-        yield Paragraph(Span(_TABLE_FOOTNOTE, "soft"))
-
-
 def _tables_of_kind(kind: _Kind, search: Search, options: RenderOptions) -> Blocks:
     """A headed table for each scope that has groups of this kind. A page also charts the first."""
     scopes = by_scope(group for group in search.groups if group.worse_off is kind.worse_off)
@@ -335,9 +322,7 @@ def _table(
     """Tabulate the groups of one scope, ending with a count of any that do not fit."""
     shown = groups_to_show(groups, max_rows)
     rows = [row for group in shown for row in _rows(group, search, options)]
-    size = "out of" if groups[0].base_metric.among else "people"
-    if search.cluster:
-        size = "clusters"
+    size = size_header(groups[0].base_metric, clustered=bool(search.cluster))
     headers = ["group, strongest first", "rate", interval_header(search), "others", size, "p"]
     return TextTable(headers, rows + options.more_rows(shown, groups), stacked=(2,), attached=True)
 

@@ -1,4 +1,7 @@
-"""The public function `fairsect.search`, the report that it returns, and that report's outline."""
+"""The public function `fairsect.search`, the report that it returns, and that report's outline.
+
+`SearchRedactor` withholds small subgroups by the method of `reporting.redaction`.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,48 +31,12 @@ from fairsect.reporting.redaction import Redactor, WithheldTally
 from fairsect.reporting.withheld import pooled_only_notice, withheld_warning
 from fairsect.sources.inputs import Input
 
-# MERGED from analyses.search.exports:
-# A search's long table, from which its data frames and `to_metrics()` are made.
-#
-# The table has one row for the number of groups found, and one row for each group that is listed.
-# Groups that are folded under another are only in the JSON.
-
-
 # Stands for an attribute that a group does not fix. None would mean that its value is missing.
 _ANY_VALUE = "(any)"
 
 
-def search_long_table(search: Search) -> LongTable:
-    """Return all of a search's figures. Its one frame has a row for each of the "groups"."""
-    rows = [Row("summaries", {"groups_found": len(search.groups)}, tracked=["groups_found"])]
-    unfixed = dict.fromkeys(search.sensitive, _ANY_VALUE)
-    rows += (
-        scope_row(
-            "groups",
-            group,
-            figures_of(group),
-            key={**unfixed, **group.key},
-            path=(*scope_path(group), key_name(group.key)),
-            tracked=value_and_interval(group),
-        )
-        for group in search.groups
-    )
-    figures = (*rate_figures(search), "rest", "worse_off", "p_value")
-    frame = scope_frame(search, figures, attributes=(*search.control, *search.sensitive))
-    return LongTable({"groups": frame}, rows)
-
-
-# MERGED from analyses.search.suppression:
-# Small-cell suppression for a search.
-#
-# The search is run again on a table without the small subgroups, so that no group's figures can
-# reveal theirs. `reporting.redaction.Redactor` does that work. This module only records, in each
-# set
-# of rates that was searched, which subgroups were withheld.
-
-
 class SearchRedactor(Redactor[Search]):
-    """Marks each set of rates that was searched with the subgroups withheld from it."""
+    """Repeats a search without the small subgroups, and marks the rates that lost any."""
 
     lists_withheld_keys = True
     names_withheld_subgroups = True
@@ -77,10 +44,6 @@ class SearchRedactor(Redactor[Search]):
     def mark_results(self, result: Search, tally: WithheldTally) -> Search:
         searched = (replace(rates, withheld=tally.for_scope(rates)) for rates in result.searched)
         return replace(result, searched=tuple(searched))
-
-
-# MERGED from analyses.search.report:
-# The public function `fairsect.search`, the report that it returns, and that report's outline.
 
 
 def _details(search: Search) -> str:
@@ -131,7 +94,23 @@ class SearchReport(Tabular, Search):
     _redactor = SearchRedactor
 
     def _long_table(self) -> LongTable:
-        return search_long_table(self)
+        """Return the number of groups found, and a row for each. Folded groups have no row."""
+        rows = [Row("summaries", {"groups_found": len(self.groups)}, tracked=["groups_found"])]
+        unfixed = dict.fromkeys(self.sensitive, _ANY_VALUE)
+        rows += (
+            scope_row(
+                "groups",
+                group,
+                figures_of(group),
+                key={**unfixed, **group.key},
+                path=(*scope_path(group), key_name(group.key)),
+                tracked=value_and_interval(group),
+            )
+            for group in self.groups
+        )
+        figures = (*rate_figures(self), "rest", "worse_off", "p_value")
+        frame = scope_frame(self, figures, attributes=(*self.control, *self.sensitive))
+        return LongTable({"groups": frame}, rows)
 
 
 @takes(SearchCall)

@@ -1,4 +1,12 @@
-"""What a search finds. The fields are the keys of its JSON, which docs/json.md describes."""
+"""What a search finds, and the decisions behind its report.
+
+The fields of `Search` are the keys of its JSON, which docs/json.md describes.
+
+A search can find hundreds of groups. `conclusion_of` decides what the search shows, and picks the
+few groups that its answer names. The answer is about a single *scope*, meaning one model, base
+metric, stratum and class: the scope of the worse-off group with the strongest evidence. It never
+names a group of one person, because one outcome says nothing about a group.
+"""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,9 +19,6 @@ from fairsect.auditing.base_report import Provenance
 from fairsect.auditing.results import LeftOut, MeasuredRates, NotCovered, Withheld
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
-
-# MERGED from analyses.search.results:
-# What a search finds. The fields are the keys of its JSON, which docs/json.md describes.
 
 
 @dataclass(frozen=True)
@@ -87,16 +92,6 @@ class Search(Provenance):
     def measured_rates(self) -> tuple[Searched, ...]:
         """The same as `searched`."""
         return self.searched
-
-
-# MERGED from analyses.search.findings:
-# The decisions behind a search's report. `answer` and `sections` only word and lay them out.
-#
-# A search can find hundreds of groups. `conclusion_of` decides what the search shows, and picks the
-# few groups that its answer names. The answer is about a single *scope*, meaning one model, base
-# metric, stratum and class: the scope of the worse-off group with the strongest evidence.
-#
-# The answer never names a group of one person, because one outcome says nothing about a group.
 
 
 class ConclusionKind(Enum):
