@@ -50,9 +50,8 @@ from fairsect.meta.aggregators import tie_indicator
 from fairsect.meta.box import Interval
 from fairsect.meta.profile import ROUNDING
 from fairsect.metrics.disaggregated import Disaggregated
+from fairsect.metrics.rates import FOUR_FIFTHS
 from fairsect.table.statistics import WEIGHT
-
-FOUR_FIFTHS = 0.8
 
 # The highest of many small subgroups' rates is mostly luck. So a candidate for the reference needs
 # MIN_PEOPLE, and also either MIN_SHARE of everyone or AMPLE_PEOPLE.

@@ -25,6 +25,7 @@ from fairsect.cli.output import terminal_width
 from fairsect.meta.part import checked_number
 from fairsect.metrics.catalogue import choose_metrics
 from fairsect.options.declarations import ReadOptions
+from fairsect.render.answer import capitalised
 from fairsect.render.blocks import printable
 from fairsect.sources.layout import read_layout
 
@@ -92,7 +93,7 @@ def _ask_limit(name: str, prompt: str) -> float | None:
         try:
             return checked_number(answer, is_allowed, "The limit", allowed)
         except FairsectError as error:
-            _say(printable(f"{error.problem} {error.hint.capitalize()}"))
+            _say(printable(f"{error.problem} {capitalised(error.hint)}"))
     return None
 
 

@@ -33,6 +33,9 @@ _CELL_NAMES = {TP: "TP", TN: "TN", FP: "FP", FN: "FN"}
 # A rate's two outcomes: a person in the denominator is either in the numerator or in the rest.
 NUMERATOR, REST = 0, 1
 
+# The 80% (four-fifths) rule's limit on the ratio between two selection rates.
+FOUR_FIFTHS = 0.8
+
 # Labels count as selective if they are observed this many times more often after one decision than
 # after the other.
 SELECTIVE_LABELS = 20

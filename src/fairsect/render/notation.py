@@ -18,6 +18,7 @@ from fairsect._core.subgroups import NamedKey, describe
 from fairsect._core.text import counted
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Metric, Scope, Topic
+from fairsect.metrics.rates import FOUR_FIFTHS
 
 # Decimals are counted on the scale of 0 to 1, so three decimals are one decimal of a percentage.
 _DECIMALS = 3
@@ -104,8 +105,8 @@ def format_score_interval(interval: Interval | None, *, limit: float | None = No
     return " to ".join(ends)
 
 
-def format_ratio(value: float, *, limit: float = 0.8) -> str:
-    """A ratio, never rounded down to 0 or up to `limit`, which by default is four-fifths."""
+def format_ratio(value: float, *, limit: float = FOUR_FIFTHS) -> str:
+    """A ratio, never rounded down to 0 or up to `limit`."""
     if math.isinf(value):
         return "infinity"
     return f"{value:.{ratio_decimals(value, limit)}f}"

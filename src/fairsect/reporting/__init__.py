@@ -6,6 +6,7 @@ phrases       a base metric and its groups in the user's own words
 sentences     sentences about one result, and plain names for the meta-metrics
 provenance    the warnings that open a report, and the sections on its data and method
 long_table    the rows and columns that the exports share
-redaction     how a result withholds small subgroups
+suppression   which cells of a table are too small to show
+redaction     how an analysis is run again without those cells
 withheld      the sentences that say whom a report withholds
 """

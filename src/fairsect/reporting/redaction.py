@@ -8,6 +8,9 @@ which a `WithheldTally` works out from head counts.
 There is one exception. With controls, so many cells may be small that it is better to keep them
 in the table, and to publish only figures that pool the strata. Such a result does hold figures of
 small cells at first, so `Redactor.pooled_only` must copy it through an allowlist.
+
+Emptying cells protects only the figures of whole subgroups. A figure of fewer people, such as one
+point of a curve, needs its own minimum size where it is computed.
 """
 
 from collections.abc import Callable, Iterator, Sequence

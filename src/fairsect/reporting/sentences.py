@@ -19,10 +19,10 @@ from typing import NamedTuple, Protocol
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.base_report import BaseAudit, Provenance
-from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.provenance import describe_left_out, left_out_totals
 from fairsect.auditing.results import MeasuredRates, Result, Score
 from fairsect.metrics.metric import Metric
+from fairsect.metrics.rates import FOUR_FIFTHS
 from fairsect.render.answer import KeyPoint, capitalised, join_sentences, sentence
 from fairsect.render.notation import (
     SizedGroup,

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairsect.auditing.impact import FOUR_FIFTHS, impact_ratios
+from fairsect.auditing.impact import impact_ratios
 from fairsect.inference.evidence import Evidence
+from fairsect.metrics.rates import FOUR_FIFTHS
 from statistical.coverage.promises import ErrorRate
 from statistical.coverage.rates import WEIGHTS, sample_rates
 from statistical.coverage.runner import Runner, generator_for

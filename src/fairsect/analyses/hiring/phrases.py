@@ -19,7 +19,7 @@ from fairsect.analyses.hiring.results import (
     ImpactTable,
 )
 from fairsect.auditing.base_report import UserWording
-from fairsect.auditing.impact import FOUR_FIFTHS
+from fairsect.metrics.rates import FOUR_FIFTHS
 from fairsect.render.answer import capitalised
 from fairsect.render.notation import (
     count_people,

@@ -12,9 +12,9 @@ from fairsect._core.errors import FairsectError
 from fairsect._core.text import find_position
 from fairsect.analyses.scores.findings import ModelCalibration, calibrations
 from fairsect.analyses.scores.results import CutoffPoint, ScoreAudit
-from fairsect.auditing.impact import FOUR_FIFTHS
 from fairsect.auditing.results import CalibrationCheck
 from fairsect.metrics.catalogue import read_metrics
+from fairsect.metrics.rates import FOUR_FIFTHS
 from fairsect.render.canvas import (
     GREY,
     INK,

@@ -31,7 +31,7 @@ from fairsect.analyses.scores.results import (
     Lead,
 )
 from fairsect.auditing.evaluation import accuracy_of, share_selected
-from fairsect.auditing.impact import FOUR_FIFTHS, MIN_PEOPLE, ratios_of
+from fairsect.auditing.impact import MIN_PEOPLE, ratios_of
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence, estimate_batch
@@ -42,7 +42,7 @@ from fairsect.meta.names import MOST_STABLE_META
 from fairsect.metrics.confusion_sums import Rates, rates_of
 from fairsect.metrics.disaggregated import find_reference, sensitive_subgroups
 from fairsect.metrics.metric import Side
-from fairsect.metrics.rates import SELECTION_RATE, RateMetric
+from fairsect.metrics.rates import FOUR_FIFTHS, SELECTION_RATE, RateMetric
 from fairsect.table.statistics import (
     INCOMPLETE,
     MISSING,

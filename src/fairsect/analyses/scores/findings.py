@@ -36,10 +36,11 @@ from fairsect.analyses.scores.results import (
     ScoreAudit,
 )
 from fairsect.auditing.evaluation import large_subgroups
-from fairsect.auditing.impact import FOUR_FIFTHS, MIN_PEOPLE
+from fairsect.auditing.impact import MIN_PEOPLE
 from fairsect.auditing.results import Calibration, CalibrationCheck, CurvePoint, Result, Subgroup
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Side
+from fairsect.metrics.rates import FOUR_FIFTHS
 from fairsect.metrics.row_metrics import ROC_AUC
 from fairsect.reporting.findings import worst_first
 
