@@ -139,3 +139,9 @@ def test_a_limit_that_only_a_constant_meets():
     group = ["a"] * (len(Y) - 2) + ["b", "c"]
     with pytest.warns(ConstantModelWarning):
         FairThresholds(SCORER, meta=GAP, at_most=0, min_size=1).fit(X, Y, sensitive_features=group)
+
+
+@pytest.mark.parametrize(("scorer", "has_probabilities"), [(SCORER, True), (LinearSVC(), False)])
+def test_it_speaks_of_probabilities_only_if_the_scores_are_some(scorer, has_probabilities):
+    model = FairThresholds(scorer, meta=GAP, at_most=0.1).fit(X, Y, sensitive_features=A)
+    assert ("predict_proba" in repr(model.fairness_)) == has_probabilities

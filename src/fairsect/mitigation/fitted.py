@@ -169,7 +169,8 @@ class Fairness:
             self.missed_limit,
             self.missed_share,
         ]
-        if self.probabilities is not None:
+        # `FairThresholds` may have its decisions in place of probabilities, which adds nothing.
+        if self.probabilities is not None and self.probabilities.value != score.value:
             lines.append(
                 f"predict_proba scores {self.probabilities.value:.3g}, and misses a subgroup's "
                 f"share of positive labels by {self.calibration_gap:.3f} on average."
