@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import dataclass
 
 import naive
 import numpy as np
@@ -296,6 +297,22 @@ def test_a_custom_meta_metric_gets_an_approximate_interval(custom):
     assert fair.interval_basis == "approximate"
     assert fair.interval[0] == 0
     assert 0 < unfair.interval[0] < custom([0.2, 0.5, 0.8]) < unfair.interval[1]
+
+
+@dataclass(frozen=True)
+class LargeRange(meta.MetaMetric):
+    """A custom meta-metric that is undefined for rates that are nearly equal."""
+
+    def evaluate(self, profile):
+        ranges = np.ptp(profile.rates, axis=-1)
+        return np.where(ranges > 0.2, ranges, np.nan)
+
+
+def test_an_undefined_noise_floor_is_not_blamed_on_the_number_of_terms():
+    [score] = audited([200, 500, 800], [1000] * 3, meta=LargeRange()).scores
+    assert (score.value, score.noise_floor) == (pytest.approx(0.6), None)
+    assert "undefined" in score.interval_note
+    assert "terms" not in score.interval_note
 
 
 def test_a_note_explains_an_interval_that_is_too_costly_to_tighten_or_compute(monkeypatch):

@@ -125,3 +125,9 @@ def test_tables_add_only_at_one_cutoff(tmp_path):
 def test_refusals(run, write, cells, flags, problem):
     done = run("audit", write(f"sex,s\nF,{cells}\n"), "--sensitive sex --score s", flags)
     assert (done.status, problem in done.err) == (2, True), done.err
+
+
+def test_scores_that_all_have_a_weight_of_zero_are_not_called_missing():
+    rows = {"g": ["F", "M", "M"], "s": [0.2, 0.7, None], "w": [0, 0, 1]}
+    with pytest.raises(fairsect.FairsectError, match="nobody with a weight above 0"):
+        fairsect.tabulate(rows, sensitive="g", score="s", select=0.3, weight="w")

@@ -15,6 +15,7 @@ from samples import audit, by_key, random_rows, result, tallies
 
 import fairsect
 from fairsect import FairsectError
+from fairsect.table.storage import save_table
 
 FRAME = random_rows(0).assign(**{f"m{i}": np.arange(300) % (i + 2) == 0 for i in range(20)})
 MODELS = [["p"], [f"m{i}" for i in range(20)]]
@@ -143,3 +144,16 @@ def test_tensors_and_a_multiindex(dtype):
         assert fairsect.score(None, y_pred, **options) == 0.5
     y_true, y_pred = pd.Series([1, 1, 1, 1], index), pd.Series([1, 1, 1, 0])
     assert fairsect.score(y_true, y_pred, sensitive_features=index, meta="max:one-vs-all") == 0.5
+
+
+@pytest.mark.parametrize("multiclass", [False, True])
+def test_a_table_saved_from_polars_has_the_same_bytes_in_any_order_of_rows(tmp_path, multiclass):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"g": rng.choice(list("abcdefgh"), 200), "p": rng.integers(2, size=200)})
+    saved = set()
+    for seed in range(5):
+        rows = frame.sample(fraction=1, shuffle=True, seed=seed)
+        table = fairsect.tabulate(rows, sensitive="g", prediction="p", multiclass=multiclass)
+        save_table(table, tmp_path / "table.json")
+        saved.add((tmp_path / "table.json").read_bytes())
+    assert len(saved) == 1

@@ -147,3 +147,10 @@ def test_on_the_command_line_and_in_a_policy(run, write):
     policy = {"sensitive": "g", "prediction": "p", "count": "n", "unknown": ["X"], "rule": [rule]}
     assert fairsect.check(data, policy).verdict == "fail"
     assert fairsect.check(data, policy | {"where": ["action!=4", "g!="]}).verdict == "pass"
+
+
+def test_a_value_far_down_a_column_is_suggested_for_a_condition_that_matches_nothing():
+    frame = pd.DataFrame({"g": "F", "site": [""] * 100_000 + ["north"], "p": 1})
+    with pytest.raises(FairsectError, match="matches no row") as refusal:
+        fairsect.tabulate(frame, sensitive="g", prediction="p", where="site=nort")
+    assert "'north'" in refusal.value.hint

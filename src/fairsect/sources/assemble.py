@@ -2,7 +2,8 @@
 
 By now it is known which values are positive, so each cell has a place in each model's confusion
 matrix. Complete rows fill the table's main statistics. Rows that lack a label or a model's output
-fill its *partial* statistics, from which the missing-data bounds are computed.
+fill its *partial* statistics, with *missing* as a third label and decision. Each base metric takes
+the partial rows that it can place, and the missing-data bounds allow for the others.
 
 The tables made here still have their keys as they were spelled. `table.sums.merge` adds the tables
 of all the sources, and merges the spellings of each level.
@@ -134,6 +135,7 @@ def _concatenate(scans: Sequence[Scan]) -> Scan:
         blank_rows=sum(scan.blank_rows for scan in scans),
         notes=tuple(note for scan in scans for note in scan.notes),
         off_scale=tuple(model for scan in scans for model in scan.off_scale),
+        is_shuffled=any(scan.is_shuffled for scan in scans),
     )
 
 
@@ -171,6 +173,9 @@ def _build_table(scan: Scan, layout: Layout, meanings: Mapping[str, Meaning]) ->
         name: _people_by_value([key[position] for key in observed_keys], people[is_observed])
         for position, name in enumerate(design.attributes)
     }
+    if scan.is_shuffled:  # The same rows must give the same saved table, byte for byte.
+        spellings = {name: _sorted_by_value(counts) for name, counts in spellings.items()}
+        class_spellings = _sorted_by_value(class_spellings)
     intake = Intake(
         rows=int(main.rows.sum()) - scan.blank_rows,
         blank_rows=scan.blank_rows,
@@ -341,6 +346,10 @@ def _people_by_value(values: Texts, people: Floats) -> Counter[str]:
     codes, distinct = factorize(values)
     counts = sum_by_bin(codes, people, len(distinct)).tolist()
     return Counter({v: round(n) for v, n in zip(distinct, counts, strict=True) if v is not None})
+
+
+def _sorted_by_value(people: Counter[str]) -> Counter[str]:
+    return Counter(dict(sorted(people.items())))
 
 
 def _class_spellings(scan: Scan, layout: Layout) -> Counter[str]:

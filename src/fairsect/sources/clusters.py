@@ -12,6 +12,12 @@ amounts, and then by subgroup, to sum their products. The table holds no cluster
 A cluster such as a site may have rows in several subgroups, and squares of its totals cannot be
 added afterwards. The moments are therefore kept at one *level* for each subset of the attributes
 that vary within clusters, so that the table can be rolled up exactly.
+
+This is a second pass because two spellings of a value must be one subgroup before a cluster's rows
+are added. In the main pass, Python decides each raw value's subgroup and whether it is positive.
+`CodedRows` repeats those decisions inside the engine, by testing each cell against the raw values
+that the main pass recorded, so the passes cannot disagree. `score_cuts` does the same through
+`CodedAttributes`.
 """
 
 import math
@@ -19,9 +25,8 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
-from operator import methodcaller
 
 import narwhals as nw
 import numpy as np
@@ -69,20 +74,62 @@ from fairsect.table.statistics import (
 )
 from fairsect.table.sums import Table, merge
 
-# MERGED from sources.coded_rows:
-# A source's rows as numbers, for a later pass that must know each row's subgroup and outcome.
-#
-# In the main pass, Python decides what each raw value means: its level, and whether it is positive.
-# A later pass, for clusters or for cut-offs, needs those decisions inside the engine. It does not
-# work them out again. It tests each cell against lists of the raw values that the main pass
-# recorded
-# in its `ValueTexts`, so the passes cannot disagree.
-
-
 CLUSTER, SUBGROUP = "cluster", "subgroup"
 
 # What one row adds to a sum, as a call of one of the methods of `CodedRows`.
 Amount = Callable[["CodedRows"], nw.Expr]
+
+# More amounts than this take further queries, which bounds the memory that each cluster needs.
+MAX_AMOUNTS = 20
+# Up to this many pairs of a cluster and a subgroup are kept in memory, for all the levels to share.
+MAX_CACHED_PAIRS = 2_000_000
+
+# The columns that count the people, and the clusters that span several subgroups.
+_PEOPLE, _SPANNING = "people", "spanning"
+
+# By column of a query's result, a sum for each of the table's subgroups.
+_Totals = Mapping[str, Floats]
+
+
+def with_cluster_sums(
+    table: Table, parts: Sequence[tuple[File | Source, ValueTexts]], layout: Layout
+) -> Table:
+    """Read the rows again, and return the table with its moments over clusters.
+
+    Each part comes with what the main pass made of its raw values.
+    """
+    codes, design = SubgroupCodes(table), table.design
+    digit_columns = {name: attribute_name(i) for i, name in enumerate(layout.attributes)}
+    statistics: dict[Statistic, Floats] = {}
+    with reopen([part for part, _ in parts], layout, "the clusters", many_groups=True) as opened:
+        sources = []
+        for source, indices in opened:
+            texts = merge_value_texts([parts[index][1] for index in indices])
+            plan = Plan(source, layout)
+            sources.append(CodedRows(plan, texts, table, codes, alone=len(opened) == 1))
+
+        for ratios in _ratios_by_query(table):
+            query = _Query(ratios, list(digit_columns.values()), codes)
+            rows = query.rows(sources)
+            # If no cluster is in two subgroups, as is usual for people, this is the only level.
+            by_level = [query.totals(rows, split_by=[])]
+            if by_level[0][_SPANNING].any():
+                rows = query.cached(rows)
+                if not design.varying:
+                    design = replace(design, varying=_varying_attributes(rows, digit_columns))
+            check_levels(design, table.subgroups, table.classes)
+            for attributes in levels(design.varying)[1:]:
+                by_level.append(query.totals(rows, [digit_columns[name] for name in attributes]))
+            _check_same_people(by_level[-1], table)
+
+            lengths = axis_lengths(design, table.subgroups, table.classes)
+            for ratio in ratios:
+                if ratio.statistic not in statistics:
+                    statistics[ratio.statistic] = np.zeros(ratio.statistic.shape(lengths))
+                for level, totals in enumerate(by_level):
+                    subgroup_last = np.moveaxis(statistics[ratio.statistic][level], 0, -1)
+                    subgroup_last[ratio.index] = query.moments(ratio, totals)
+    return merge([replace(table, design=design, statistics={**table.statistics, **statistics})])
 
 
 class SubgroupCodes:
@@ -135,7 +182,7 @@ class CodedAttributes:
         """The rows with these columns, each attribute's digit, and the code in `SUBGROUP`."""
         digits = {key: self._digit(i, key) for i, key in enumerate(self._plan.attributes)}
         strides = zip(digits, self._codes.strides, strict=True)
-        subgroup = add_up(nw.col(key) * stride for key, stride in strides)
+        subgroup = _add_up(nw.col(key) * stride for key, stride in strides)
         return self._rows.select(*kept, **digits, **columns).with_columns(**{SUBGROUP: subgroup})
 
     def _digit(self, position: int, key: str) -> nw.Expr:
@@ -159,7 +206,7 @@ class CodedAttributes:
                 if bits:
                     term = nw.when(self._holds(key, values)).then(bits).otherwise(term)
             terms.append(term.cast(nw.Int64))
-        return add_up(terms)
+        return _add_up(terms)
 
     def _holds(self, key: str, values: Sequence[object]) -> nw.Expr:
         """Whether a key's cell is one of these raw values, which the main pass fetched."""
@@ -234,20 +281,22 @@ class CodedRows(CodedAttributes):
         is_known = ~self._has_label("", MISSING) & ~self._has_decision(model, "", MISSING)
         return self._weight_if(is_correct if correct else is_known & ~is_correct)
 
-    def disagreement(self, models: tuple[str, str], label: int | None) -> nw.Expr:
-        """A row's weight if two models' decisions differ, and if it has the `label` when given."""
+    def disagreement(self, models: tuple[str, str], label: int) -> nw.Expr:
+        """A row's weight if two models' decisions differ and it has the `label`, or `ANY_LABEL`."""
         first, second = models
         decides = self._has_decision
         only_first = decides(first, "", POSITIVE) & decides(second, "", NEGATIVE)
         only_second = decides(second, "", POSITIVE) & decides(first, "", NEGATIVE)
         differ = only_first | only_second
-        return self._weight_if(differ if label is None else differ & self._has_label("", label))
+        if label != ANY_LABEL:
+            differ = differ & self._has_label("", label)
+        return self._weight_if(differ)
 
     def mean_numerator(self, index: int) -> nw.Expr:
         """A row's weighted value of one of `Layout.means`."""
         if not self._mean_reads_class(index):
             return nw.col(moment_name(0, index, 0))
-        return add_up(
+        return _add_up(
             self._has_label("", side).cast(nw.Float64) * nw.col(moment_name(0, index, side))
             for side in (NEGATIVE, POSITIVE)
         )
@@ -320,28 +369,6 @@ class CodedRows(CodedAttributes):
         return ~self._holds(key, known)
 
 
-def add_up(terms: Iterable[nw.Expr]) -> nw.Expr:
-    """The sum of one or more expressions, from left to right."""
-    return reduce(operator.add, terms)
-
-
-# MERGED from sources.clusters:
-# The pass that sums over clusters, for cluster-robust (sandwich) variances.
-
-
-# More amounts than this take further queries, which bounds the memory that each cluster needs.
-MAX_AMOUNTS = 20
-# Up to this many pairs of a cluster and a subgroup are kept in memory, for all the levels to share.
-MAX_CACHED_PAIRS = 2_000_000
-
-_PEOPLE_IN_ROW: Amount = methodcaller("people")
-# The columns that count the people, and the clusters that span several subgroups.
-_PEOPLE, _SPANNING = "people", "spanning"
-
-# By column of a query's result, a sum for each of the table's subgroups.
-_Totals = Mapping[str, Floats]
-
-
 @dataclass(frozen=True, eq=False)
 class _Ratio:
     """A ratio whose moments the table keeps.
@@ -359,138 +386,6 @@ class _Ratio:
     numerator: tuple[Amount, ...] | None = None
 
 
-def with_cluster_sums(
-    table: Table, parts: Sequence[tuple[File | Source, ValueTexts]], layout: Layout
-) -> Table:
-    """Read the rows again, and return the table with its moments over clusters.
-
-    Each part comes with what the main pass made of its raw values.
-    """
-    codes, design = SubgroupCodes(table), table.design
-    digit_columns = {name: attribute_name(i) for i, name in enumerate(layout.attributes)}
-    statistics: dict[Statistic, Floats] = {}
-    with reopen([part for part, _ in parts], layout, "the clusters", many_groups=True) as opened:
-        sources = []
-        for source, indices in opened:
-            texts = merge_value_texts([parts[index][1] for index in indices])
-            plan = Plan(source, layout)
-            sources.append(CodedRows(plan, texts, table, codes, alone=len(opened) == 1))
-
-        for ratios in _ratios_by_query(table):
-            query = _Query(ratios, list(digit_columns.values()), codes)
-            rows = query.rows(sources)
-            # If no cluster is in two subgroups, as is usual for people, this is the only level.
-            by_level = [query.totals(rows, split_by=[])]
-            if by_level[0][_SPANNING].any():
-                rows = query.cached(rows)
-                if not design.varying:
-                    design = replace(design, varying=_varying_attributes(rows, digit_columns))
-            check_levels(design, table.subgroups, table.classes)
-            for attributes in levels(design.varying)[1:]:
-                by_level.append(query.totals(rows, [digit_columns[name] for name in attributes]))
-            _check_same_people(by_level[-1], table)
-
-            lengths = axis_lengths(design, table.subgroups, table.classes)
-            for ratio in ratios:
-                if ratio.statistic not in statistics:
-                    statistics[ratio.statistic] = np.zeros(ratio.statistic.shape(lengths))
-                for level, totals in enumerate(by_level):
-                    subgroup_last = np.moveaxis(statistics[ratio.statistic][level], 0, -1)
-                    subgroup_last[ratio.index] = query.moments(ratio, totals)
-    return merge([replace(table, design=design, statistics={**table.statistics, **statistics})])
-
-
-def _check_same_people(totals: _Totals, table: Table) -> None:
-    """Refuse to go on if this pass counts other people than the main pass did."""
-    if _PEOPLE in totals and not np.allclose(totals[_PEOPLE], table.expanded_rows, 1e-12, 0):
-        raise data_changed_error(option_name("cluster"))
-
-
-def _ratios_by_query(table: Table) -> Iterator[list[_Ratio]]:
-    """Share all the ratios out among queries, keeping together those that have common amounts."""
-    query: list[_Ratio] = []
-    for block in (_cluster_counts(table), *_rates(table), *_disagreements(table), *_means(table)):
-        if query and len(_name_amounts([*query, *block])) > MAX_AMOUNTS:
-            yield query
-            query = []
-        query += block
-    yield query
-
-
-def _name_amounts(ratios: Sequence[_Ratio]) -> dict[Amount, str]:
-    """A column name for each distinct amount of these ratios."""
-    names: dict[Amount, str] = {}
-    for ratio in ratios:
-        for amount in (*ratio.denominator, *(ratio.numerator or ())):
-            names.setdefault(amount, f"x{len(names)}")
-    return names
-
-
-def _cluster_counts(table: Table) -> list[_Ratio]:
-    """The number of clusters with any row, with a complete row, and with an incomplete row."""
-    amounts = {WITH_ANY_ROW: _PEOPLE_IN_ROW, WITH_COMPLETE_ROW: _PEOPLE_IN_ROW}
-    if table[INCOMPLETE].any():
-        amounts[WITH_COMPLETE_ROW] = methodcaller("completeness", complete=True)
-        amounts[WITH_INCOMPLETE_ROW] = methodcaller("completeness", complete=False)
-    return [_Ratio(CLUSTER_PEOPLE, (index,), (amount,)) for index, amount in amounts.items()]
-
-
-def _rates(table: Table) -> Iterator[list[_Ratio]]:
-    """For each model and class, the rates, whose amounts are entries of its confusion matrix."""
-    design = table.design
-    # With many classes, accuracy is about the class as a whole, and is not one against the rest.
-    overall_rates = [
-        index
-        for index, rate in enumerate(CLUSTERED_RATES)
-        if design.multiclass and rate.correct_outcome is not None
-    ]
-    for model_index, model in enumerate(design.models):
-        occurs = table.confusion(model)[PEOPLE].any(axis=0)  # Shaped (class, label, decision).
-        for class_index, class_ in enumerate(table.classes):
-            entries = {
-                (label, decision): methodcaller("confusion_entry", model, class_, label, decision)
-                for label, decision in np.argwhere(occurs[class_index]).tolist()
-            }
-            block = []
-            for rate_index, rate in enumerate(CLUSTERED_RATES):
-                if rate_index in overall_rates:
-                    continue
-                numerator = tuple(entries[cell] for cell in rate.cells_of(0) if cell in entries)
-                rest = tuple(entries[cell] for cell in rate.cells_of(1) if cell in entries)
-                index = (model_index, class_index, rate_index)
-                block.append(_Ratio(CLUSTER_RATES, index, numerator + rest, numerator))
-            yield block
-        for rate_index in overall_rates:
-            correct = methodcaller("correctness", model, correct=True)
-            wrong = methodcaller("correctness", model, correct=False)
-            every_class = (model_index, slice(None), rate_index)
-            yield [_Ratio(CLUSTER_RATES, every_class, (correct, wrong), (correct,))]
-
-
-def _disagreements(table: Table) -> Iterator[list[_Ratio]]:
-    """The rows where two models disagree, for paired intervals of unweighted binary decisions."""
-    design = table.design
-    if design.multiclass or design.weighted or design.soft_models:
-        return
-    labels = (NEGATIVE, POSITIVE) if design.labelled else ()
-    for pair_index, models in enumerate(model_pairs(design.models)):
-        for label in (*labels, ANY_LABEL):
-            amount = methodcaller("disagreement", models, None if label == ANY_LABEL else label)
-            yield [_Ratio(CLUSTER_DISAGREEMENTS, (pair_index, label), (amount,), (amount,))]
-
-
-def _means(table: Table) -> Iterator[list[_Ratio]]:
-    """Each mean metric, and the mean residual of each score whose calibration is checked."""
-    for index in range(len(table.design.means)):
-        denominator = methodcaller("mean_denominator", index)
-        numerator = methodcaller("mean_numerator", index)
-        yield [_Ratio(CLUSTER_MEANS, (index,), (denominator,), (numerator,))]
-    for index in range(len(table.design.calibrated)):
-        denominator = methodcaller("residual_denominator", index)
-        numerator = methodcaller("residual_numerator", index)
-        yield [_Ratio(CLUSTER_RESIDUALS, (index,), (denominator,), (numerator,))]
-
-
 class _Query:
     """The two group-bys for some ratios.
 
@@ -506,11 +401,13 @@ class _Query:
         self._names = _name_amounts(ratios)
         columns = {amount: nw.col(name) for amount, name in self._names.items()}
         # What each cluster adds to its subgroup, as expressions over the cluster's totals.
-        self._terms = {_PEOPLE: columns[_PEOPLE_IN_ROW]} if _PEOPLE_IN_ROW in columns else {}
+        self._terms: dict[str, nw.Expr] = {}
+        if CodedRows.people in columns:
+            self._terms[_PEOPLE] = columns[CodedRows.people]
         for ratio in ratios:
             if not ratio.denominator:
                 continue
-            denominator = add_up(columns[amount] for amount in ratio.denominator)
+            denominator = _add_up(columns[amount] for amount in ratio.denominator)
             self._terms[self._count_name(ratio)] = (denominator > 0).cast(nw.Float64)
             if ratio.numerator is not None:
                 for a, b in product((*ratio.denominator, *ratio.numerator), repeat=2):
@@ -581,6 +478,98 @@ class _Query:
         return "_".join(sorted([self._names[a], self._names[b]]))
 
 
+def _check_same_people(totals: _Totals, table: Table) -> None:
+    """Refuse to go on if this pass counts other people than the main pass did."""
+    if _PEOPLE in totals and not np.allclose(totals[_PEOPLE], table.expanded_rows, 1e-12, 0):
+        raise data_changed_error(option_name("cluster"))
+
+
+def _ratios_by_query(table: Table) -> Iterator[list[_Ratio]]:
+    """Share all the ratios out among queries, keeping together those that have common amounts."""
+    query: list[_Ratio] = []
+    for block in (_cluster_counts(table), *_rates(table), *_disagreements(table), *_means(table)):
+        if query and len(_name_amounts([*query, *block])) > MAX_AMOUNTS:
+            yield query
+            query = []
+        query += block
+    yield query
+
+
+def _name_amounts(ratios: Sequence[_Ratio]) -> dict[Amount, str]:
+    """A column name for each distinct amount of these ratios."""
+    names: dict[Amount, str] = {}
+    for ratio in ratios:
+        for amount in (*ratio.denominator, *(ratio.numerator or ())):
+            names.setdefault(amount, f"x{len(names)}")
+    return names
+
+
+def _cluster_counts(table: Table) -> list[_Ratio]:
+    """The number of clusters with any row, with a complete row, and with an incomplete row."""
+    amounts: dict[int, Amount] = dict.fromkeys([WITH_ANY_ROW, WITH_COMPLETE_ROW], CodedRows.people)
+    if table[INCOMPLETE].any():
+        amounts[WITH_COMPLETE_ROW] = partial(CodedRows.completeness, complete=True)
+        amounts[WITH_INCOMPLETE_ROW] = partial(CodedRows.completeness, complete=False)
+    return [_Ratio(CLUSTER_PEOPLE, (index,), (amount,)) for index, amount in amounts.items()]
+
+
+def _rates(table: Table) -> Iterator[list[_Ratio]]:
+    """For each model and class, the rates, whose amounts are entries of its confusion matrix."""
+    design = table.design
+    # With many classes, accuracy is about the class as a whole, and is not one against the rest.
+    overall_rates = [
+        index
+        for index, rate in enumerate(CLUSTERED_RATES)
+        if design.multiclass and rate.correct_outcome is not None
+    ]
+    for model_index, model in enumerate(design.models):
+        occurs = table.confusion(model)[PEOPLE].any(axis=0)  # Shaped (class, label, decision).
+        for class_index, class_ in enumerate(table.classes):
+            entry = partial(CodedRows.confusion_entry, model=model, class_=class_)
+            entries = {
+                (label, decision): partial(entry, label=label, decision=decision)
+                for label, decision in np.argwhere(occurs[class_index]).tolist()
+            }
+            block = []
+            for rate_index, rate in enumerate(CLUSTERED_RATES):
+                if rate_index in overall_rates:
+                    continue
+                numerator = tuple(entries[cell] for cell in rate.cells_of(0) if cell in entries)
+                rest = tuple(entries[cell] for cell in rate.cells_of(1) if cell in entries)
+                index = (model_index, class_index, rate_index)
+                block.append(_Ratio(CLUSTER_RATES, index, numerator + rest, numerator))
+            yield block
+        for rate_index in overall_rates:
+            correct = partial(CodedRows.correctness, model=model, correct=True)
+            wrong = partial(CodedRows.correctness, model=model, correct=False)
+            every_class = (model_index, slice(None), rate_index)
+            yield [_Ratio(CLUSTER_RATES, every_class, (correct, wrong), (correct,))]
+
+
+def _disagreements(table: Table) -> Iterator[list[_Ratio]]:
+    """The rows where two models disagree, for paired intervals of unweighted binary decisions."""
+    design = table.design
+    if design.multiclass or design.weighted or design.soft_models:
+        return
+    labels = (NEGATIVE, POSITIVE) if design.labelled else ()
+    for pair_index, models in enumerate(model_pairs(design.models)):
+        for label in (*labels, ANY_LABEL):
+            amount = partial(CodedRows.disagreement, models=models, label=label)
+            yield [_Ratio(CLUSTER_DISAGREEMENTS, (pair_index, label), (amount,), (amount,))]
+
+
+def _means(table: Table) -> Iterator[list[_Ratio]]:
+    """Each mean metric, and the mean residual of each score whose calibration is checked."""
+    for index in range(len(table.design.means)):
+        denominator = partial(CodedRows.mean_denominator, index=index)
+        numerator = partial(CodedRows.mean_numerator, index=index)
+        yield [_Ratio(CLUSTER_MEANS, (index,), (denominator,), (numerator,))]
+    for index in range(len(table.design.calibrated)):
+        denominator = partial(CodedRows.residual_denominator, index=index)
+        numerator = partial(CodedRows.residual_numerator, index=index)
+        yield [_Ratio(CLUSTER_RESIDUALS, (index,), (denominator,), (numerator,))]
+
+
 def _varying_attributes(rows: Frame, digit_columns: Mapping[str, str]) -> tuple[str, ...]:
     """The attributes that take two values within some cluster."""
     names = list(digit_columns.values())
@@ -594,3 +583,8 @@ def _varying_attributes(rows: Frame, digit_columns: Mapping[str, str]) -> tuple[
 
 def _to_pandas(rows: Frame) -> Frame:
     return rows.lazy().collect(backend="pandas")
+
+
+def _add_up(terms: Iterable[nw.Expr]) -> nw.Expr:
+    """The sum of one or more expressions, from left to right."""
+    return reduce(operator.add, terms)

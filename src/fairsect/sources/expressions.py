@@ -2,10 +2,15 @@
 
 A `Field` wraps a column and gives Narwhals expressions for its cells: as trimmed text, as numbers,
 as missing or not, and as cluster identifiers. Engines disagree about nulls, NaN, white space and
-casts, and this module hides those differences.
+casts, and this module hides those differences. Many expressions start with a cheap test for the
+commonest cells. A streaming engine evaluates the other branch of a `when` only for the remaining
+rows, which skips most of the regular expressions.
 
-Many expressions start with a cheap test for the commonest cells. A streaming engine evaluates the
-other branch of a `when` only for the remaining rows, which skips most of the regular expressions.
+Two readings are finished in Python, on the few values that the group-by returns:
+
+- Words such as "NA" and "#N/A" stand for a missing label, prediction or number (`read_classes`).
+- Dates are grouped by day or by month (`date_key`), and are then named as days, ISO weeks, months,
+  quarters or years (`period_names`).
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -30,15 +35,8 @@ from fairsect.sources.outcomes import (
     parse_number,
 )
 
-# MERGED from sources.missing_values:
-# The words that stand for a missing label, prediction or number, such as "NA" and "#N/A".
-#
-# These words do not apply to an attribute that is read as categories, where "NA" may be North
-# America. Such a value is missing only if its cell is empty or `unknown` names it: see
-# `LevelRules`.
-
-
-# In lower case.
+# In lower case. They do not apply to an attribute, where "NA" may be North America. Its values are
+# missing only if they are empty or `unknown` names them.
 MISSING_WORDS = frozenset(
     {
         *("", "?", ".", "na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "none", "<nil>"),
@@ -54,64 +52,6 @@ _DASHES = frozenset({"-", "--", "\u2013", "\u2014"})
 _POSSIBLE_CLASSES = _DASHES | {"none", "missing", "undefined"}
 _USUAL_POSITIVES = frozenset({"1", "true", "yes", "y"})
 
-
-def is_missing_word(value: str | None, words: frozenset[str] = MISSING_WORDS) -> bool:
-    """Whether a value is None, empty, or one of the words for missing, in any letter case."""
-    return (value or "").lower() in words
-
-
-def missing_words_for_classes(layout: Layout) -> frozenset[str]:
-    """The words that mean missing in a column of labels or predictions.
-
-    A word is a class instead if the user named it as positive, if it is a dash and "+" is the
-    positive value, or if it is like "None" beside "Mild" and "Severe" in a multiclass audit.
-    """
-    positives = _named_positives(layout)
-    words = (MISSING_WORDS | _DASHES) - positives
-    if layout.multiclass:
-        words -= _POSSIBLE_CLASSES
-    elif "+" in positives:
-        words -= _DASHES
-    return words | {""}
-
-
-def read_classes(column: str, values: Sequence[str | None], layout: Layout) -> list[str | None]:
-    """The values of a label or prediction column, with None in place of the missing words."""
-    distinct, words = set(values), missing_words_for_classes(layout)
-    missing = {value for value in distinct if is_missing_word(value, words)}
-    if any(missing):
-        _check_negative_class_is_not_lost(column, distinct, layout)
-    return [None if value in missing else value for value in values]
-
-
-def _check_negative_class_is_not_lost(
-    column: str, values: Iterable[str | None], layout: Layout
-) -> None:
-    """Refuse a column of only "Flagged" and "None", where "None" may be negative or missing."""
-    missing_words = missing_words_for_classes(layout)
-    spelling_of = {value.lower(): value for value in values if value}
-    classes = spelling_of.keys() - missing_words
-    suspects = spelling_of.keys() & missing_words & _POSSIBLE_CLASSES
-    if all(value in _USUAL_POSITIVES or parse_number(value) is not None for value in classes):
-        suspects &= _DASHES  # Beside 1 or True, "None" is a program's word for missing.
-    if suspects and classes and classes <= (_named_positives(layout) or _USUAL_POSITIVES):
-        word = quote(spelling_of[min(suspects)])
-        positives = sorted(spelling_of[name] for name in classes)
-        raise FairsectError(
-            f"column {quote(column)} holds no class but the positive {listing(positives)}, "
-            f"so {word} may mean negative or missing.",
-            f"write 'no' in place of {word} if it is negative, or else leave those cells empty.",
-        )
-
-
-def _named_positives(layout: Layout) -> set[str]:
-    return {value.lower() for value in layout.positive + layout.label_positive}
-
-
-# MERGED from sources.expressions:
-# How one column's cells are read inside a query, in the same way by every engine.
-
-
 # Above this, a float no longer holds every whole number.
 MAX_EXACT_INTEGER = 2.0**53
 
@@ -119,6 +59,25 @@ MAX_EXACT_INTEGER = 2.0**53
 _SIMPLE_DECIMAL_COMMA = "^-?[0-9]*,[0-9]+$"
 # An identifier like this is no word for missing, and needs no trimming.
 _SIMPLE_IDENTIFIER = "^[A-Za-z0_-]*[1-9][A-Za-z0-9_-]*$"
+
+# These patterns match only the days that the calendar has, since the engine does not parse them.
+_YEAR = "[1-9][0-9]{3}"
+_MONTH = "(?:0[1-9]|1[0-2])"
+_MONTH_AND_DAY = (
+    f"{_MONTH}-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+)
+_MULTIPLE_OF_FOUR = "(?:0[48]|[2468][048]|[13579][26])"
+_LEAP_YEAR = f"[1-9][0-9]{_MULTIPLE_OF_FOUR}|(?:[2468][048]|[13579][26])00"
+_REAL_DAY = f"^(?:{_YEAR}-(?:{_MONTH_AND_DAY})|(?:{_LEAP_YEAR})-02-29)(?:$|[ T])"
+_WHOLE_MONTH = f"^{_YEAR}-{_MONTH}$"
+
+_NAME_FORMATS: dict[Period, str] = {
+    "day": "{day:%Y-%m-%d}",
+    "week": "{day:%G-W%V}",
+    "month": "{day:%Y-%m}",
+    "quarter": "{day:%Y}-Q{quarter}",
+    "year": "{day:%Y}",
+}
 
 
 @dataclass(frozen=True)
@@ -185,8 +144,8 @@ class Field:
         """Whether each cell is empty or holds a word for missing, such as "NA"."""
         if self.is_numeric:
             return self.is_empty
-        is_missing_word = self.text.str.to_lowercase().is_in(sorted(self.missing_words))
-        is_missing = self.raw.is_null() | is_missing_word
+        says_missing = self.text.str.to_lowercase().is_in(sorted(self.missing_words))
+        is_missing = self.raw.is_null() | says_missing
         if self.dtype != nw.String:
             return is_missing
         return _if_else(self.raw.is_in(["0", "1"]).fill_null(False), False, is_missing)
@@ -282,7 +241,7 @@ class Field:
         return self.raw.str.contains(_SIMPLE_IDENTIFIER).fill_null(False)
 
     def _parsed_by_grammar(self) -> nw.Expr:
-        """The engine's version of `number_parsing.parse_number`."""
+        """The engine's version of `outcomes.parse_number`."""
         digits = nw.lit("nan" if self.has_nan else None, nw.String)
         for mark in self.decimal or ",.":
             is_number = self._matches(NUMBER_PATTERNS[mark])
@@ -310,55 +269,41 @@ def is_among(column: nw.Expr, values: Sequence[object]) -> nw.Expr:
     return column.is_in(values).fill_null(False)
 
 
-def _as_string(cells: nw.Expr) -> nw.Expr:
-    return cells.cast(nw.String).fill_null("")
+def is_missing_word(value: str | None, words: frozenset[str] = MISSING_WORDS) -> bool:
+    """Whether a value is None, empty, or one of the words for missing, in any letter case."""
+    return (value or "").lower() in words
 
 
-def _if_else(condition: nw.Expr, then: nw.Expr | int, otherwise: nw.Expr | int) -> nw.Expr:
-    return nw.when(condition).then(then).otherwise(otherwise)
+def missing_words_for_classes(layout: Layout) -> frozenset[str]:
+    """The words that mean missing in a column of labels or predictions.
+
+    A word is a class instead if the user named it as positive, if it is a dash and "+" is the
+    positive value, or if it is like "None" beside "Mild" and "Severe" in a multiclass audit.
+    """
+    positives = _named_positives(layout)
+    words = (MISSING_WORDS | _DASHES) - positives
+    if layout.multiclass:
+        words -= _POSSIBLE_CLASSES
+    elif "+" in positives:
+        words -= _DASHES
+    return words | {""}
 
 
-def _balanced_sum(terms: Sequence[nw.Expr]) -> nw.Expr:
-    """Add the terms as a balanced tree. `sum_horizontal` is slower, and nests hundreds too deep."""
-    if len(terms) <= 1:
-        return terms[0]
-    half = len(terms) // 2
-    return _balanced_sum(terms[:half]) + _balanced_sum(terms[half:])
-
-
-# MERGED from sources.periods:
-# Cutting a column of dates into days, ISO weeks, months, quarters or years.
-#
-# The engine groups the rows by day or by month (`date_key`), and Python names the period of the few
-# keys that come back (`period_names`). As in `where`, a timestamp falls on the date that its cell
-# shows, in the cell's own time zone.
-
-
-# These patterns match only the days that the calendar has, since the engine does not parse them.
-_YEAR = "[1-9][0-9]{3}"
-_MONTH = "(?:0[1-9]|1[0-2])"
-_MONTH_AND_DAY = (
-    f"{_MONTH}-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
-)
-_MULTIPLE_OF_FOUR = "(?:0[48]|[2468][048]|[13579][26])"
-_LEAP_YEAR = f"[1-9][0-9]{_MULTIPLE_OF_FOUR}|(?:[2468][048]|[13579][26])00"
-_REAL_DAY = f"^(?:{_YEAR}-(?:{_MONTH_AND_DAY})|(?:{_LEAP_YEAR})-02-29)(?:$|[ T])"
-_WHOLE_MONTH = f"^{_YEAR}-{_MONTH}$"
-
-_NAME_FORMATS: dict[Period, str] = {
-    "day": "{day:%Y-%m-%d}",
-    "week": "{day:%G-W%V}",
-    "month": "{day:%Y-%m}",
-    "quarter": "{day:%Y}-Q{quarter}",
-    "year": "{day:%Y}",
-}
+def read_classes(column: str, values: Sequence[str | None], layout: Layout) -> list[str | None]:
+    """The values of a label or prediction column, with None in place of the missing words."""
+    distinct, words = set(values), missing_words_for_classes(layout)
+    missing = {value for value in distinct if is_missing_word(value, words)}
+    if any(missing):
+        _check_negative_class_is_not_lost(column, distinct, layout)
+    return [None if value in missing else value for value in values]
 
 
 def date_key(field: Field, period: Period) -> nw.Expr:
     """The key that the engine groups by: the day, or the month if that is fine enough.
 
     A typed date gives an integer such as 20260301, since writing timestamps as text is slow. Text
-    gives "2026-03-01" or "2026-03". A cell that is not a date gives 0 or "".
+    gives "2026-03-01" or "2026-03". A cell that is not a date gives 0 or "". As in `where`, a
+    timestamp falls on the date that its cell shows, in the cell's own time zone.
     """
     is_date = _is_date(field, period)
     if _has_date_type(field):
@@ -399,6 +344,47 @@ def date_checks(field: Field, period: Period) -> Iterator[tuple[nw.Expr, str, st
         "write the dates as in 2026-03-04; in a spreadsheet, format the cells as dates. "
         f"If the value means that the date is not known, name it with {option_name('unknown')}.",
     )
+
+
+def _check_negative_class_is_not_lost(
+    column: str, values: Iterable[str | None], layout: Layout
+) -> None:
+    """Refuse a column of only "Flagged" and "None", where "None" may be negative or missing."""
+    missing_words = missing_words_for_classes(layout)
+    spelling_of = {value.lower(): value for value in values if value}
+    classes = spelling_of.keys() - missing_words
+    suspects = spelling_of.keys() & missing_words & _POSSIBLE_CLASSES
+    if all(value in _USUAL_POSITIVES or parse_number(value) is not None for value in classes):
+        suspects &= _DASHES  # Beside 1 or True, "None" is a program's word for missing.
+    if suspects and classes and classes <= (_named_positives(layout) or _USUAL_POSITIVES):
+        word = quote(spelling_of[min(suspects)])
+        positives = sorted(spelling_of[name] for name in classes)
+        raise FairsectError(
+            f"column {quote(column)} holds no class but the positive {listing(positives)}, "
+            f"so {word} may mean negative or missing.",
+            f"write 'no' in place of {word} if it is negative, or else leave those cells empty.",
+        )
+
+
+def _named_positives(layout: Layout) -> set[str]:
+    """The values that the user named as positive, in lower case."""
+    return {value.lower() for value in layout.positive + layout.label_positive}
+
+
+def _as_string(cells: nw.Expr) -> nw.Expr:
+    return cells.cast(nw.String).fill_null("")
+
+
+def _if_else(condition: nw.Expr, then: nw.Expr | int, otherwise: nw.Expr | int) -> nw.Expr:
+    return nw.when(condition).then(then).otherwise(otherwise)
+
+
+def _balanced_sum(terms: Sequence[nw.Expr]) -> nw.Expr:
+    """Add the terms as a balanced tree. `sum_horizontal` is slower, and nests hundreds too deep."""
+    if len(terms) <= 1:
+        return terms[0]
+    half = len(terms) // 2
+    return _balanced_sum(terms[:half]) + _balanced_sum(terms[half:])
 
 
 def _period_name(key: object, period: Period) -> str | None:

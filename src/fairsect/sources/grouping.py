@@ -1,13 +1,16 @@
-"""Running the group-by that reduces the rows to cells, within a limit on the number of cells.
+"""Running the group-by that reduces the rows to cells, and decoding those cells into arrays.
 
 A *cell* is one combination of raw values of the keys, with its sums. Usually a single group-by on
 the attributes, the label and all the decisions is enough. It also gives the joint counts that
 paired comparisons of models need. Two cases take several *groupings*, each over all the rows:
 
-- With many models, their combinations would make too many cells, so each has its own grouping.
+- With more than `MAX_JOINT_MODELS` decisions, the number of their combinations would grow with the
+  rows, so each decision has its own grouping.
 - Each score that is summed by bin needs a grouping with that score's bin as a key.
 
-The strategies below return None when they would exceed `MAX_CELLS`, and the next is then tried.
+`decode_cells` turns a grouping into text keys and NumPy arrays. The values are not yet folded or
+renamed, and it is not yet known which labels are positive. The *measures* of a cell are, in order,
+its people, weight, squared weight and rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -56,10 +59,6 @@ from fairsect.table.statistics import (
     band_widths,
 )
 
-# MERGED from sources.grouping:
-# Running the group-by that reduces the rows to cells, within a limit on the number of cells.
-
-
 MAX_CELLS = 2_000_000
 # How many rows of a large source are checked for a column of identifiers.
 PROBED_ROWS = 150_000
@@ -67,13 +66,120 @@ PROBED_ROWS = 150_000
 # The column of a grouping that holds each cell's number of rows.
 ROW_COUNT = "rows"
 
+# Values as text, with None for missing.
+Texts = list[str | None]
+# By key of the query, the text that each raw value stood for. A later pass over the rows uses it,
+# so that it interprets every value as the first pass did.
+ValueTexts = Mapping[str, Mapping[object, str | None]]
+
 
 class TooManyBinsError(FairsectError):
     """The subgroups and the bins of a score make more cells than the limit."""
 
 
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One grouping. Each list, and the last axis of each array, has one entry for each cell.
+
+    Attributes:
+        keys: The attributes' values.
+        outcomes: By column, the label and the predictions that this grouping covers.
+        cutoffs_reached: By score, how many of its sorted cut-offs it reaches, or −1 if missing.
+        complete: Whether the cell's rows have a label and every model's output.
+        sums: The measures, shaped (measure, cell).
+        soft: By soft score, the measures shaped (measure, negative or positive or missing, cell).
+        moments: For each mean, shaped (moment, side, cell). There are two sides if the row's value
+            depends on the label's class, and otherwise one.
+        without_value: For each mean, the part of `sums` whose rows lack the mean's value.
+    """
+
+    keys: list[Key]
+    outcomes: Mapping[str, Texts]
+    cutoffs_reached: Mapping[str, NDArray[np.int64]]
+    complete: NDArray[np.bool_]
+    sums: Floats
+    soft: Mapping[str, Floats]
+    moments: Sequence[Floats]
+    without_value: Sequence[Floats]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The cells of several sources, which must have no soft scores and no means."""
+        return cls(
+            keys=[key for part in parts for key in part.keys],
+            outcomes={
+                column: [value for part in parts for value in part.outcomes[column]]
+                for column in parts[0].outcomes
+            },
+            cutoffs_reached={
+                score: np.concatenate([part.cutoffs_reached[score] for part in parts])
+                for score in parts[0].cutoffs_reached
+            },
+            complete=np.concatenate([part.complete for part in parts]),
+            sums=np.hstack([part.sums for part in parts]),
+            soft={},
+            moments=(),
+            without_value=(),
+        )
+
+    @property
+    def rows(self) -> Floats:
+        """The number of rows in each cell."""
+        rows: Floats = self.sums[ROWS]
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreBinCells:
+    """One score's grouping by bin.
+
+    Many bins share their other keys, so those are decoded once, for a shorter list of *parents*.
+
+    Attributes:
+        keys: The attributes' values of each parent.
+        labels: The label of each parent, or None if there is no label.
+        parents: The index of each cell's parent, shaped (cell,).
+        edges: The lower edge of each cell's bin, shaped (cell,).
+        sums: The measures and then the weighted distance above the edge, shaped (5, cell).
+    """
+
+    keys: list[Key]
+    labels: Texts | None
+    parents: Indices
+    edges: Floats
+    sums: Floats
+
+    def to_bands(self, keys: Sequence[Key], positive: frozenset[str], blank: Floats) -> Bands:
+        """The table's form of these sums.
+
+        Args:
+            keys: The table's subgroups.
+            positive: The positive labels.
+            blank: The measures of the blank rows, shaped (measure, subgroup), to be subtracted.
+        """
+        index_of = {key: index for index, key in enumerate(keys)}
+        subgroups = np.array([index_of[key] for key in self.keys], np.intp)[self.parents]
+        texts = self.labels or [None] * len(self.keys)
+        labels = np.array(
+            [MISSING if text is None else text in positive for text in texts], np.intp
+        )
+        with_blanks = np.flatnonzero(blank.any(axis=0))
+        minus_blanks = np.zeros((OFFSET + 1, len(with_blanks)))
+        minus_blanks[:OFFSET] -= blank[:, with_blanks]
+        return Bands.of(
+            np.append(subgroups, with_blanks),
+            np.append(self.edges, [NO_SCORE] * len(with_blanks)),
+            np.append(labels[self.parents], np.full(len(with_blanks), MISSING)),
+            np.hstack([self.sums, minus_blanks]),
+        )
+
+
 def group_rows(plan: Plan, *, with_score_bins: bool = True) -> list[QueryResult]:
-    """Run the groupings. The first is the main one, and those with score bins have an `EDGE`."""
+    """Run the groupings. The first is the main one, and those with score bins have an `EDGE`.
+
+    Each strategy returns None if it does not apply or would exceed `MAX_CELLS`, and the next
+    strategy is then tried.
+    """
     _refuse_identifiers_early(plan)
     scores = plan.layout.binned_scores if with_score_bins else ()
     results = _group_decisions_with_bins(plan, scores)
@@ -83,6 +189,110 @@ def group_rows(plan: Plan, *, with_score_bins: bool = True) -> list[QueryResult]
     if plan.source.unfiltered is None:  # Otherwise the filter has made this check.
         plan.source.check_complete(int(np.array(results[0][ROW_COUNT]).sum()))
     return results
+
+
+def decode_cells(result: QueryResult, layout: Layout) -> Cells:
+    """Decode one grouping that has no score bins."""
+    outcomes, cutoffs_reached = {}, {}
+    if LABEL in result:
+        outcomes[layout.label or ""] = _label_texts(result, layout)
+    for index, column in enumerate(layout.decisions + layout.scores):
+        values = result.get(decision_name(index))
+        if values is None:
+            continue
+        if index < len(layout.decisions):
+            outcomes[column] = read_classes(column, as_texts(values), layout)
+        else:
+            cutoffs_reached[column] = np.array(values).astype(np.int64)
+
+    rows = np.array(result[ROW_COUNT], np.float64)
+    complete = ~np.array(result.get(INCOMPLETE_FLAG, np.zeros(len(rows))), bool)
+    for texts in outcomes.values():
+        complete &= np.array([text is not None for text in texts], bool)
+    for reached in cutoffs_reached.values():
+        complete &= reached >= 0
+
+    soft_scores = layout.scores if layout.soft else ()
+    moments, without_value = [], []
+    for index, (_, metric) in enumerate(layout.means):
+        sides = (NEGATIVE, POSITIVE) if metric.label == "class" else (0,)
+        sums = [[result[moment_name(m, index, side)] for side in sides] for m in range(MOMENTS)]
+        moments.append(np.array(sums, float))
+        without_value.append(_lacking_measures(result, f"mean{index}"))
+    return Cells(
+        keys=_attribute_keys(result, layout),
+        outcomes=outcomes,
+        cutoffs_reached=cutoffs_reached,
+        complete=complete,
+        sums=np.concatenate([_measures(result), [rows]]),
+        soft={score: _soft_measures(result, i, rows) for i, score in enumerate(soft_scores)},
+        moments=moments,
+        without_value=without_value,
+    )
+
+
+def split_off_score_bins(
+    plan: Plan, results: Sequence[QueryResult]
+) -> tuple[list[QueryResult], list[ScoreBinCells]]:
+    """Separate the groupings by decision from the groupings by score bin.
+
+    If the main grouping has score bins, it gives both: its cells are added up over the bins.
+    """
+    groupings, score_bins = [], []
+    for result in results:
+        if EDGE not in result:
+            groupings.append(result)
+            continue
+        summed = [name for name in (ROW_COUNT, *plan.sums, *plan.check_flags) if name in result]
+        keys = [name for name in result if name not in (*summed, EDGE, STEPS)]
+        parents, distinct = factorize(list(zip(*(result[name] for name in keys), strict=True)))
+        by_parent: QueryResult = {name: [row[i] for row in distinct] for i, name in enumerate(keys)}
+        score_bins.append(_decode_score_bins(result, by_parent, parents, plan.layout))
+        if result is results[0]:
+            for name in summed:
+                sums = sum_by_bin(parents, np.array(result[name], float), len(distinct))
+                by_parent[name] = sums.tolist()
+            groupings.append(by_parent)
+    return groupings, score_bins
+
+
+def value_texts(result: QueryResult, cells: Cells, layout: Layout) -> ValueTexts:
+    """Pair each raw value of a grouping with its text. A score's is its cut-offs reached."""
+    texts: dict[str, Sequence[str | None]] = {LABEL: cells.outcomes.get(layout.label or "", ())}
+    for index, values in enumerate(zip(*cells.keys, strict=True)):
+        texts[attribute_name(index)] = values
+    for index, column in enumerate(layout.decisions):
+        texts[decision_name(index)] = cells.outcomes.get(column, ())
+    for index, score in enumerate(layout.scores, len(layout.decisions)):
+        reached = cells.cutoffs_reached.get(score, ())
+        texts[decision_name(index)] = [str(count) if count >= 0 else None for count in reached]
+    return {key: dict(zip(result[key], texts[key], strict=True)) for key in texts if key in result}
+
+
+def merge_value_texts(parts: Sequence[ValueTexts]) -> ValueTexts:
+    """The `ValueTexts` of several files that are read again as one source."""
+    return {
+        key: {raw: text for part in parts for raw, text in part[key].items()} for key in parts[0]
+    }
+
+
+def attribute_texts(values: Sequence[object], cut: Cut | None) -> Texts:
+    """The text of an attribute's key: its value, or the name of its period or bin."""
+    if not cut:
+        return as_texts(values)
+    if isinstance(cut, str):
+        return period_names(values, cut)
+    edges = [number_text(edge) for edge in cut]
+    inner_bins = [f"{low} to <{high}" for low, high in pairwise(edges)]
+    names = [f"<{edges[0]}", *inner_bins, f">={edges[-1]}", None]  # A missing number has bin −1.
+    return [names[index] for index in np.array(values, np.intp).tolist()]
+
+
+def as_texts(values: Sequence[object]) -> Texts:
+    """Each value as text, converting each distinct value only once."""
+    codes, distinct = factorize(values)
+    texts = [as_text(value) for value in distinct]
+    return [texts[code] for code in codes.tolist()]
 
 
 def _refuse_identifiers_early(plan: Plan) -> None:
@@ -260,224 +470,6 @@ def _too_many_values_error(result: QueryResult, plan: Plan, limit: str = "") -> 
         f"column {quote(columns[widest])} holds at least {value_counts[widest]:,} values.",
         hint,
     )
-
-
-# MERGED from sources.cells:
-# Decoding the result of a group-by into text keys and NumPy arrays.
-#
-# A *cell* is one combination of raw values, with its sums. Values become text here, but they are
-# not
-# yet folded or renamed, and it is not yet known which labels are positive.
-#
-# The *measures* of a cell are, in order, its people, weight, squared weight and rows.
-
-
-# Values as text, with None for missing.
-Texts = list[str | None]
-# By key of the query, the text that each raw value stood for. A later pass over the rows uses it,
-# so that it interprets every value as the first pass did.
-ValueTexts = Mapping[str, Mapping[object, str | None]]
-
-
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """One grouping. Each list, and the last axis of each array, has one entry for each cell.
-
-    Attributes:
-        keys: The attributes' values.
-        outcomes: By column, the label and the predictions that this grouping covers.
-        cutoffs_reached: By score, how many of its sorted cut-offs it reaches, or −1 if missing.
-        complete: Whether the cell's rows have a label and every model's output.
-        sums: The measures, shaped (measure, cell).
-        soft: By soft score, the measures shaped (measure, negative or positive or missing, cell).
-        moments: For each mean, shaped (moment, side, cell). There are two sides if the row's value
-            depends on the label's class, and otherwise one.
-        without_value: For each mean, the part of `sums` whose rows lack the mean's value.
-    """
-
-    keys: list[Key]
-    outcomes: Mapping[str, Texts]
-    cutoffs_reached: Mapping[str, NDArray[np.int64]]
-    complete: NDArray[np.bool_]
-    sums: Floats
-    soft: Mapping[str, Floats]
-    moments: Sequence[Floats]
-    without_value: Sequence[Floats]
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """The cells of several sources, which must have no soft scores and no means."""
-        return cls(
-            keys=[key for part in parts for key in part.keys],
-            outcomes={
-                column: [value for part in parts for value in part.outcomes[column]]
-                for column in parts[0].outcomes
-            },
-            cutoffs_reached={
-                score: np.concatenate([part.cutoffs_reached[score] for part in parts])
-                for score in parts[0].cutoffs_reached
-            },
-            complete=np.concatenate([part.complete for part in parts]),
-            sums=np.hstack([part.sums for part in parts]),
-            soft={},
-            moments=(),
-            without_value=(),
-        )
-
-    @property
-    def rows(self) -> Floats:
-        """The number of rows in each cell."""
-        rows: Floats = self.sums[ROWS]
-        return rows
-
-
-@dataclass(frozen=True, eq=False)
-class ScoreBinCells:
-    """One score's grouping by bin.
-
-    Many bins share their other keys, so those are decoded once, for a shorter list of *parents*.
-
-    Attributes:
-        keys: The attributes' values of each parent.
-        labels: The label of each parent, or None if there is no label.
-        parents: The index of each cell's parent, shaped (cell,).
-        edges: The lower edge of each cell's bin, shaped (cell,).
-        sums: The measures and then the weighted distance above the edge, shaped (5, cell).
-    """
-
-    keys: list[Key]
-    labels: Texts | None
-    parents: Indices
-    edges: Floats
-    sums: Floats
-
-    def to_bands(self, keys: Sequence[Key], positive: frozenset[str], blank: Floats) -> Bands:
-        """The table's form of these sums.
-
-        Args:
-            keys: The table's subgroups.
-            positive: The positive labels.
-            blank: The measures of the blank rows, shaped (measure, subgroup), to be subtracted.
-        """
-        index_of = {key: index for index, key in enumerate(keys)}
-        subgroups = np.array([index_of[key] for key in self.keys], np.intp)[self.parents]
-        texts = self.labels or [None] * len(self.keys)
-        labels = np.array(
-            [MISSING if text is None else text in positive for text in texts], np.intp
-        )
-        with_blanks = np.flatnonzero(blank.any(axis=0))
-        minus_blanks = np.zeros((OFFSET + 1, len(with_blanks)))
-        minus_blanks[:OFFSET] -= blank[:, with_blanks]
-        return Bands.of(
-            np.append(subgroups, with_blanks),
-            np.append(self.edges, [NO_SCORE] * len(with_blanks)),
-            np.append(labels[self.parents], np.full(len(with_blanks), MISSING)),
-            np.hstack([self.sums, minus_blanks]),
-        )
-
-
-def decode_cells(result: QueryResult, layout: Layout) -> Cells:
-    """Decode one grouping that has no score bins."""
-    outcomes, cutoffs_reached = {}, {}
-    if LABEL in result:
-        outcomes[layout.label or ""] = _label_texts(result, layout)
-    for index, column in enumerate(layout.decisions + layout.scores):
-        values = result.get(decision_name(index))
-        if values is None:
-            continue
-        if index < len(layout.decisions):
-            outcomes[column] = read_classes(column, as_texts(values), layout)
-        else:
-            cutoffs_reached[column] = np.array(values).astype(np.int64)
-
-    rows = np.array(result[ROW_COUNT], np.float64)
-    complete = ~np.array(result.get(INCOMPLETE_FLAG, np.zeros(len(rows))), bool)
-    for texts in outcomes.values():
-        complete &= np.array([text is not None for text in texts], bool)
-    for reached in cutoffs_reached.values():
-        complete &= reached >= 0
-
-    soft_scores = layout.scores if layout.soft else ()
-    moments, without_value = [], []
-    for index, (_, metric) in enumerate(layout.means):
-        sides = (NEGATIVE, POSITIVE) if metric.label == "class" else (0,)
-        sums = [[result[moment_name(m, index, side)] for side in sides] for m in range(MOMENTS)]
-        moments.append(np.array(sums, float))
-        without_value.append(_lacking_measures(result, f"mean{index}"))
-    return Cells(
-        keys=_attribute_keys(result, layout),
-        outcomes=outcomes,
-        cutoffs_reached=cutoffs_reached,
-        complete=complete,
-        sums=np.concatenate([_measures(result), [rows]]),
-        soft={score: _soft_measures(result, i, rows) for i, score in enumerate(soft_scores)},
-        moments=moments,
-        without_value=without_value,
-    )
-
-
-def split_off_score_bins(
-    plan: Plan, results: Sequence[QueryResult]
-) -> tuple[list[QueryResult], list[ScoreBinCells]]:
-    """Separate the groupings by decision from the groupings by score bin.
-
-    If the main grouping has score bins, it gives both: its cells are added up over the bins.
-    """
-    groupings, score_bins = [], []
-    for result in results:
-        if EDGE not in result:
-            groupings.append(result)
-            continue
-        summed = [name for name in (ROW_COUNT, *plan.sums, *plan.check_flags) if name in result]
-        keys = [name for name in result if name not in (*summed, EDGE, STEPS)]
-        parents, distinct = factorize(list(zip(*(result[name] for name in keys), strict=True)))
-        by_parent: QueryResult = {name: [row[i] for row in distinct] for i, name in enumerate(keys)}
-        score_bins.append(_decode_score_bins(result, by_parent, parents, plan.layout))
-        if result is results[0]:
-            for name in summed:
-                sums = sum_by_bin(parents, np.array(result[name], float), len(distinct))
-                by_parent[name] = sums.tolist()
-            groupings.append(by_parent)
-    return groupings, score_bins
-
-
-def value_texts(result: QueryResult, cells: Cells, layout: Layout) -> ValueTexts:
-    """Pair each raw value of a grouping with its text. A score's is its cut-offs reached."""
-    texts: dict[str, Sequence[str | None]] = {LABEL: cells.outcomes.get(layout.label or "", ())}
-    for index, values in enumerate(zip(*cells.keys, strict=True)):
-        texts[attribute_name(index)] = values
-    for index, column in enumerate(layout.decisions):
-        texts[decision_name(index)] = cells.outcomes.get(column, ())
-    for index, score in enumerate(layout.scores, len(layout.decisions)):
-        reached = cells.cutoffs_reached.get(score, ())
-        texts[decision_name(index)] = [str(count) if count >= 0 else None for count in reached]
-    return {key: dict(zip(result[key], texts[key], strict=True)) for key in texts if key in result}
-
-
-def merge_value_texts(parts: Sequence[ValueTexts]) -> ValueTexts:
-    """The `ValueTexts` of several files that are read again as one source."""
-    return {
-        key: {raw: text for part in parts for raw, text in part[key].items()} for key in parts[0]
-    }
-
-
-def attribute_texts(values: Sequence[object], cut: Cut | None) -> Texts:
-    """The text of an attribute's key: its value, or the name of its period or bin."""
-    if not cut:
-        return as_texts(values)
-    if isinstance(cut, str):
-        return period_names(values, cut)
-    edges = [number_text(edge) for edge in cut]
-    inner_bins = [f"{low} to <{high}" for low, high in pairwise(edges)]
-    names = [f"<{edges[0]}", *inner_bins, f">={edges[-1]}", None]  # A missing number has bin −1.
-    return [names[index] for index in np.array(values, np.intp).tolist()]
-
-
-def as_texts(values: Sequence[object]) -> Texts:
-    """Each value as text, converting each distinct value only once."""
-    codes, distinct = factorize(values)
-    texts = [as_text(value) for value in distinct]
-    return [texts[code] for code in codes.tolist()]
 
 
 def _attribute_keys(result: QueryResult, layout: Layout) -> list[Key]:

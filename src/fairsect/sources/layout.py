@@ -1,8 +1,10 @@
 """The `Layout`: which columns are read, and what is summed from them.
 
-A layout is the reading options together with the base metrics that were asked for. It depends on no
+A layout is the reading options together with the base metrics that were asked for. `read_layout`
+builds it, fills in the defaults, and refuses options that do not fit together. It depends on no
 data, so the design of the table, and with it every other option, can be checked before a row is
-read. `layout_rules.read_layout` builds and validates it.
+read. Only `drop_impossible_calibration` waits for the table, which shows whether the scores are
+probabilities.
 
 A *model* is anything that gives each row a decision: a prediction column, a score at one cut-off
 (named like "risk>=0.5" or "risk:top30%"), or a score read as a probability with `soft`.
@@ -38,11 +40,12 @@ from fairsect.sources.outcomes import finite_number
 from fairsect.table.design import Design
 from fairsect.table.sums import Table
 
-# MERGED from sources.layout:
-# The `Layout`: which columns are read, and what is summed from them.
-
-
 _OPERATOR = re.compile("!=|<=|>=|<|>|=")
+
+MAX_ATTRIBUTES = 32
+MAX_MODELS = 200
+
+_DEFAULT_SCORE_METRICS = (CALIBRATION_GAP, CALIBRATION_ERROR, ROC_AUC)
 
 
 @dataclass(frozen=True, order=True)
@@ -287,50 +290,6 @@ class Layout(ReadOptions):
         return {exact: short if uses[short] == 1 else exact for exact, short in rounded.items()}
 
 
-def parse_condition(text: object) -> RowCondition:
-    """Parse one condition of `where`.
-
-    The text is split at the first operator that gives a valid condition. So "band=<30" compares the
-    column "band" with "<30", and "pay>50K=1" compares the column "pay>50K" with 1.
-    """
-    if isinstance(text, str):
-        for operator in _OPERATOR.finditer(text):
-            column, value = text[: operator.start()].strip(SPACES), text[operator.end() :]
-            if operator[0] == "<" and value.startswith(">"):  # SQL's <> is not supported.
-                break
-            condition = RowCondition(column, operator[0], as_text(value) or "")
-            has_order = is_date(condition.value) or finite_number(condition.value) is not None
-            if column and (has_order or not condition.is_ordering):
-                return condition
-    raise FairsectError(
-        f"{option_name('where')} cannot take {quote(str(text), 80)}.",
-        "write one condition at a time, in quotes: COL=VALUE, COL!=VALUE, or <, <=, > or >= with "
-        "a plain number or a date, as in 'age>=18' or 'day<2026-03-01'.",
-    )
-
-
-def is_date(text: str) -> bool:
-    """Whether a text is a real date in exactly the form 2026-03-01."""
-    try:
-        return date.fromisoformat(text).isoformat() == text
-    except ValueError:
-        return False
-
-
-# MERGED from sources.layout_rules:
-# Building a `Layout` from the user's options: the defaults, and the combinations that are refused.
-#
-# Everything here runs before the data is read, except `drop_impossible_calibration`, which needs
-# the
-# table to show whether the scores are probabilities.
-
-
-MAX_ATTRIBUTES = 32
-MAX_MODELS = 200
-
-_DEFAULT_SCORE_METRICS = (CALIBRATION_GAP, CALIBRATION_ERROR, ROC_AUC)
-
-
 def read_layout(
     given: Given,
     metrics: object = None,
@@ -379,6 +338,36 @@ def read_layout(
     _check_metrics_have_their_inputs(layout)
     _check_limits(layout)
     return _with_calibration_check(layout) if of_scores or calibrates else layout
+
+
+def parse_condition(text: object) -> RowCondition:
+    """Parse one condition of `where`.
+
+    The text is split at the first operator that gives a valid condition. So "band=<30" compares the
+    column "band" with "<30", and "pay>50K=1" compares the column "pay>50K" with 1.
+    """
+    if isinstance(text, str):
+        for operator in _OPERATOR.finditer(text):
+            column, value = text[: operator.start()].strip(SPACES), text[operator.end() :]
+            if operator[0] == "<" and value.startswith(">"):  # SQL's <> is not supported.
+                break
+            condition = RowCondition(column, operator[0], as_text(value) or "")
+            has_order = is_date(condition.value) or finite_number(condition.value) is not None
+            if column and (has_order or not condition.is_ordering):
+                return condition
+    raise FairsectError(
+        f"{option_name('where')} cannot take {quote(str(text), 80)}.",
+        "write one condition at a time, in quotes: COL=VALUE, COL!=VALUE, or <, <=, > or >= with "
+        "a plain number or a date, as in 'age>=18' or 'day<2026-03-01'.",
+    )
+
+
+def is_date(text: str) -> bool:
+    """Whether a text is a real date in exactly the form 2026-03-01."""
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
 
 
 def with_mean_score_only(layout: Layout) -> Layout:

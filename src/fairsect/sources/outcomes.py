@@ -1,8 +1,15 @@
-"""Deciding which values of the label and prediction columns count as positive.
+"""What the text of a cell means: which number it spells, and whether it is a positive outcome.
 
-A *standard binary* column needs no option: it holds 0 and 1, −1 and 1, true and false, or yes and
-no. Any other column needs `positive` or `label_positive`. A wrong guess would invert every rate, so
-an unclear column is refused, and so is a value that looks like a misspelling of the positive one.
+**Numbers.** Python and every engine run the same regular expressions, so a cell has the same value
+wherever it is read. The grammar accepts either decimal mark, a sign, an exponent, infinity, and
+thousands separators (1,234.5, 1.234,5, 1 234 and the Indian 12,34,567). A cell such as "12.000" is
+ambiguous: twelve, or twelve thousand. `MarkUse` classifies each cell, so that the other cells of
+the column can settle the question.
+
+**Positive outcomes.** A *standard binary* column of labels or predictions needs no option: it holds
+0 and 1, −1 and 1, true and false, or yes and no. Any other column needs `positive` or
+`label_positive`. A wrong guess would invert every rate, so an unclear column is refused, and so is
+a value that looks like a misspelling of the positive one.
 """
 
 import math
@@ -25,32 +32,14 @@ from fairsect._core.text import (
 )
 from fairsect.table.design import Meaning
 
-# MERGED from sources.number_parsing:
-# The grammar of numbers written as text, with either decimal mark.
-#
-# Python and every engine run the same regular expressions, so a cell has the same value wherever it
-# is read. The grammar accepts a sign, an exponent, thousands separators (1,234.5, 1.234,5, 1 234
-# and
-# the Indian 12,34,567) and infinity.
-#
-# A cell such as "12.000" is ambiguous: twelve, or twelve thousand. `MarkUse` classifies each
-# cell, so
-# that the other cells of the column can settle the question.
-
-
 MINUS = "\u2212"
 _OTHER_MARK = {".": ",", ",": "."}
 # Spaces and apostrophes never mark decimals, so they separate thousands under either mark.
 _THOUSANDS_SEPARATORS = " \u00a0\u2009\u202f'\u2019"
 
-
-class MarkUse(IntEnum):
-    """What one cell shows about its column's decimal mark. A whole number shows nothing."""
-
-    POINT = 1  # 0.125, 12.5 or 1,234,567
-    COMMA = 2  # 0,125, 12,5 or 1.234.567
-    AMBIGUOUS_POINT = 3  # 12.000
-    AMBIGUOUS_COMMA = 4  # 12,000
+_YES = frozenset({"1", "true", "yes"})
+_NO = frozenset({"0", "false", "no"})
+_ABBREVIATIONS = {"y": "yes", "n": "no", "t": "true", "f": "false"}
 
 
 def _whole_cell(pattern: str) -> str:
@@ -78,35 +67,13 @@ PADDING_PATTERNS = {
 AMBIGUOUS_PATTERN = _whole_cell("[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
-def parse_number(text: str, decimal: str | None = None) -> float | None:
-    """The number that a text spells, or None if it spells none.
+class MarkUse(IntEnum):
+    """What one cell shows about its column's decimal mark. A whole number shows nothing."""
 
-    With no `decimal` mark, either mark is accepted. A single text has no column to settle an
-    ambiguity, so "1.000" is one, as in Python, and "1,000" is not a number.
-    """
-    if decimal is None and "," in text and re.match(AMBIGUOUS_PATTERN, text):
-        return None
-    for mark in decimal or _OTHER_MARK:
-        if re.match(NUMBER_PATTERNS[mark], text):
-            digits = re.sub(PADDING_PATTERNS[mark], "", text)
-            return float(digits.replace(mark, ".").replace(MINUS, "-"))
-    return None
-
-
-@lru_cache(maxsize=4096)
-def finite_number(value: str) -> float | None:
-    """The finite number that a value spells, in any Unicode form, or None."""
-    number = parse_number(normalise_text(value))
-    return number if number is not None and math.isfinite(number) else None
-
-
-# MERGED from sources.outcomes:
-# Deciding which values of the label and prediction columns count as positive.
-
-
-_YES = frozenset({"1", "true", "yes"})
-_NO = frozenset({"0", "false", "no"})
-_ABBREVIATIONS = {"y": "yes", "n": "no", "t": "true", "f": "false"}
+    POINT = 1  # 0.125, 12.5 or 1,234,567
+    COMMA = 2  # 0,125, 12,5 or 1.234.567
+    AMBIGUOUS_POINT = 3  # 12.000
+    AMBIGUOUS_COMMA = 4  # 12,000
 
 
 @dataclass(frozen=True)
@@ -137,6 +104,28 @@ class OutcomeColumn:
         """The values for a message, as in "2 values ('a', 'b')"."""
         ordered = sorted(self.values, key=natural_order)
         return f"{counted(len(ordered), 'value')} ({listing(ordered)})"
+
+
+def parse_number(text: str, decimal: str | None = None) -> float | None:
+    """The number that a text spells, or None if it spells none.
+
+    With no `decimal` mark, either mark is accepted. A single text has no column to settle an
+    ambiguity, so "1.000" is one, as in Python, and "1,000" is not a number.
+    """
+    if decimal is None and "," in text and re.match(AMBIGUOUS_PATTERN, text):
+        return None
+    for mark in decimal or _OTHER_MARK:
+        if re.match(NUMBER_PATTERNS[mark], text):
+            digits = re.sub(PADDING_PATTERNS[mark], "", text)
+            return float(digits.replace(mark, ".").replace(MINUS, "-"))
+    return None
+
+
+@lru_cache(maxsize=4096)
+def finite_number(value: str) -> float | None:
+    """The finite number that a value spells, in any Unicode form, or None."""
+    number = parse_number(normalise_text(value))
+    return number if number is not None and math.isfinite(number) else None
 
 
 def resolve_positives(columns: Sequence[OutcomeColumn], rules: LevelRules) -> list[Meaning]:

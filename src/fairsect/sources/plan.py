@@ -12,6 +12,8 @@ columns of `Plan.rows` are:
     lacking…     sums   the rows that lack a soft score or a mean's value
     check…       sums   the rows that each `RowCheck` flags
 
+`Plan.binned_rows` adds a score's bin (`EDGE`) and its place in that bin (`STEPS`).
+
 Bad values are counted in the same group-by as everything else, so valid data is read only once.
 """
 
@@ -49,19 +51,7 @@ from fairsect.table.statistics import (
     WEIGHT,
 )
 
-# MERGED from sources.score_bins:
-# Finding each row's score bin inside the query.
-#
-# Calibration, ROC AUC and the curve of every cut-off are computed from a fine histogram of each
-# score, which the table keeps as `Bands`. The bins do not depend on the data, so that tables can be
-# added. Each bin starts at a round decimal, its *edge*, and the bins narrow toward 0 and toward 1:
-#
-#     … 0.0011  0.0012 … 0.099  0.1  0.11 … 0.9  0.901 … 0.99  0.9901 … 1  1.01 … 849  850 …
-#
-# The query also sums each score's distance above its edge, which gives the mean score of every bin.
-
-
-# The columns that `with_score_bin` reads and adds.
+# The columns that `_add_bin_columns` reads and adds.
 SCORE, EDGE, STEPS = "score", "edge", "steps"
 # A score's distance above its edge is a whole number of steps. Whole numbers have the same sum in
 # any order, so an engine may use all its threads.
@@ -73,72 +63,6 @@ _COMMON_RANGES = ((0.1, 0.9, 100.0), (0.01, 0.99, 1000.0))
 # Stops the rounding error of a logarithm from putting a score in the bins of the wrong decade.
 _NUDGE = 1e-12
 
-
-def with_score_bin(rows: Frame, *, single_precision: bool, weight: nw.Expr | None) -> Frame:
-    """Add the columns `EDGE` and `STEPS` (times the weight) for the column `SCORE`.
-
-    With b bins per unit, the edge is floor(score × b) / b. That quotient is exactly the float that
-    its decimal spells. The floor is found by rounding and then comparing the score with the edge,
-    so a score reaches an edge exactly when it would reach that number as a threshold.
-    """
-    score, per_unit, scaled = nw.col(SCORE), nw.col("per_unit"), nw.col("scaled")
-    nearest, floor = nw.col("nearest"), nw.col("floor")
-    large_score = score.clip(-LARGEST_SCORE, LARGEST_SCORE)
-    nearest_edge = nearest / per_unit
-    steps = _round_half_up((scaled - floor) * STEPS_PER_BIN)
-    if single_precision:  # As for a threshold: 0.7 is 0.69999999, which must still reach 0.7.
-        nearest_edge = nearest_edge.clip(-3e38, 3e38).cast(nw.Float32).cast(nw.Float64)
-        steps = nw.when(score == nearest_edge).then(0.0).otherwise(steps)
-    else:  # No float holds a tenth, so an edge of 1,000 or more may be a last digit too high.
-        large_score = large_score + large_score.abs() * 5e-16
-    adjusted = nw.when(score.abs() >= 1000).then(large_score).otherwise(score)
-    rows = rows.with_columns(adjusted.alias(SCORE))
-
-    distance = _distance_from_0_or_1(score)
-    # An eager engine would compute it at each use, and a lazy one only for the rows that need it.
-    if isinstance(rows, nw.DataFrame):
-        rows = rows.with_columns(distance=distance)
-        distance = nw.col("distance")
-    # Each of these columns uses those before it.
-    columns = {
-        "per_unit": _bins_per_unit(score, distance),
-        "scaled": score * per_unit,
-        "nearest": _round_half_up(scaled),
-        "floor": nearest - (score < nearest_edge).cast(nw.Float64),
-        STEPS: steps if weight is None else steps * weight,
-        EDGE: floor / per_unit,
-    }
-    for name, column in columns.items():
-        rows = rows.with_columns(**{name: column})
-    return rows
-
-
-def _distance_from_0_or_1(score: nw.Expr) -> nw.Expr:
-    """The distance that sets a bin's width: from 1 for scores in [0.5, 1), and otherwise from 0."""
-    from_one = (1 - score) * (1 + _NUDGE) + FINEST_NEAR_1 * (score > 1 - 1e-15).cast(nw.Float64)
-    from_zero = (score - score.abs() * _NUDGE).abs() + FINEST_NEAR_0
-    return nw.when((score >= 0.5) & (score < 1)).then(from_one).otherwise(from_zero)
-
-
-def _bins_per_unit(score: nw.Expr, distance: nw.Expr) -> nw.Expr:
-    """One over the bin's width: the power of ten that keeps 1 to 3 digits of the distance."""
-    power = distance.log(10).floor().cast(nw.Float64) * -1
-    for exponent in MORE_DIGITS_FROM:
-        power = power + (distance >= 10.0**exponent).cast(nw.Float64)
-    per_unit = 10.0**power
-    for low, high, common in reversed(_COMMON_RANGES):
-        per_unit = nw.when((score >= low) & (score < high)).then(common).otherwise(per_unit)
-    return per_unit
-
-
-def _round_half_up(numbers: nw.Expr) -> nw.Expr:
-    return (numbers + 0.5).floor().cast(nw.Float64)
-
-
-# MERGED from sources.plan:
-# The query plan for one source: the keys to group by, the amounts to sum, and the checks.
-
-
 LABEL = "label"
 INCOMPLETE_FLAG = "incomplete"
 # The number of numeric labels that are neither 0 nor 1.
@@ -148,33 +72,6 @@ WHICH_SCORE = "which_score"
 # The squares and products of weights and values must not overflow.
 MAX_WEIGHT = 1e50
 MAX_VALUE = 1e40
-
-_AMBIGUOUS_MARK = "leaves its decimal mark in doubt, with a value such as {example},"
-
-
-def attribute_name(index: int) -> str:
-    """The query column for one of `Layout.attributes`."""
-    return f"a{index}"
-
-
-def decision_name(index: int) -> str:
-    """The query column for one of `Layout.decisions`, which are followed by `Layout.scores`."""
-    return f"d{index}"
-
-
-def sum_name(measure: int, soft: int | None = None, side: int = 0) -> str:
-    """The query column for a measure, or for the part that a soft score gives to one decision."""
-    return f"sum{measure}" if soft is None else f"sum{measure}_{soft}_{side}"
-
-
-def moment_name(moment: int, mean: int, side: int) -> str:
-    """The query column for one moment of one of `Layout.means`, supposing the label is `side`."""
-    return f"moment{moment}_{mean}_{side}"
-
-
-def lacking_name(measure: int, subject: str) -> str:
-    """The query column for a measure of the rows that lack a `subject`: "soft0", "mean1", …"""
-    return f"lacking{measure}_{subject}"
 
 
 @dataclass(frozen=True)
@@ -233,6 +130,7 @@ class Plan:
         self._numbers: dict[str, nw.Expr] = {}
         self._mark_uses: dict[str, nw.Expr] = {}
         self._deferred_mark_uses: dict[str, nw.Expr] = {}
+        self._mark_checks: dict[str, list[RowCheck]] = {}
         for column in layout.columns:
             self._check_duplicates_agree(column)
 
@@ -296,12 +194,7 @@ class Plan:
         A comparison in `where` needs no more, because it has its own rules for words among numbers.
         """
         self.number(column)
-        alias = self.field(column).alias
-        return [
-            check
-            for check in self.checks
-            if check.problem == _AMBIGUOUS_MARK and self.field(check.column).alias == alias
-        ]
+        return self._mark_checks.get(self.field(column).alias, [])
 
     def parsed(self, *, for_deferred_checks: bool = True) -> Frame:
         """`frame`, with the parsed numbers and the columns that the decimal-mark checks read."""
@@ -401,7 +294,7 @@ class Plan:
     def _with_score_bin(self, rows: Frame, *, single_precision: bool) -> Frame:
         weights = [sum_name(m) for m in (WEIGHT, PEOPLE) if sum_name(m) in self.sums]
         weight = nw.col(weights[0]) if weights else None
-        return with_score_bin(rows, single_precision=single_precision, weight=weight)
+        return _add_bin_columns(rows, single_precision=single_precision, weight=weight)
 
     def _missing_value_flags(self) -> list[nw.Expr]:
         """For each output, and for a label that a metric other than a rate reads: is it missing?"""
@@ -587,6 +480,7 @@ class Plan:
             self._deferred_mark_uses[name] = field.mark_use(number)
         else:
             self._mark_uses[name] = field.mark_use(number)
+        problem = "leaves its decimal mark in doubt, with a value such as {example},"
         hint = (
             f"give {option_with('decimal', ',')} if 1.500 is fifteen hundred, "
             f"or {option_with('decimal', '.')} if 1,500 is."
@@ -595,12 +489,14 @@ class Plan:
         def add(use: MarkUse, is_error: Callable[[set[str]], bool]) -> str:
             flag = nw.col(name) == use.value
             extra = {"is_error": is_error, "only_after": has_unusual_numbers}
-            return self._add_check(column, flag, _AMBIGUOUS_MARK, hint, **extra)
+            return self._add_check(column, flag, problem, hint, **extra)
 
+        first_check = len(self.checks)
         has_points = add(MarkUse.POINT, lambda _: False)
         has_commas = add(MarkUse.COMMA, lambda flagged: has_points in flagged)
         add(MarkUse.AMBIGUOUS_POINT, lambda flagged: has_points not in flagged)
         add(MarkUse.AMBIGUOUS_COMMA, lambda flagged: has_commas not in flagged)
+        self._mark_checks[field.alias] = self.checks[first_check:]
 
     def _is_probability(self, column: str) -> bool:
         """Whether a column must lie from 0 to 1, so that "1.000" can only be one."""
@@ -610,3 +506,97 @@ class Plan:
             or (layout.needs_probabilities and column in layout.binned_scores)
             or (layout.soft and column in layout.scores)
         )
+
+
+def attribute_name(index: int) -> str:
+    """The query column for one of `Layout.attributes`."""
+    return f"a{index}"
+
+
+def decision_name(index: int) -> str:
+    """The query column for one of `Layout.decisions`, which are followed by `Layout.scores`."""
+    return f"d{index}"
+
+
+def sum_name(measure: int, soft: int | None = None, side: int = 0) -> str:
+    """The query column for a measure, or for the part that a soft score gives to one decision."""
+    return f"sum{measure}" if soft is None else f"sum{measure}_{soft}_{side}"
+
+
+def moment_name(moment: int, mean: int, side: int) -> str:
+    """The query column for one moment of one of `Layout.means`, supposing the label is `side`."""
+    return f"moment{moment}_{mean}_{side}"
+
+
+def lacking_name(measure: int, subject: str) -> str:
+    """The query column for a measure of the rows that lack a `subject`: "soft0", "mean1", …"""
+    return f"lacking{measure}_{subject}"
+
+
+def _add_bin_columns(rows: Frame, *, single_precision: bool, weight: nw.Expr | None) -> Frame:
+    """Add the columns `EDGE` and `STEPS` (times the weight) for the column `SCORE`.
+
+    Calibration, ROC AUC and the curve of every cut-off come from a fine histogram of each score,
+    which the table keeps as `Bands`. The bins do not depend on the data, so that tables can be
+    added. Each bin starts at a round decimal, its *edge*, and the bins narrow toward 0 and 1:
+
+        … 0.0011  0.0012 … 0.099  0.1  0.11 … 0.9  0.901 … 0.99  0.9901 … 1  1.01 … 849  850 …
+
+    The steps measure a score's distance above its edge. Their sum gives the bin's mean score.
+
+    With b bins per unit, the edge is floor(score × b) / b. That quotient is exactly the float that
+    its decimal spells. The floor is found by rounding and then comparing the score with the edge,
+    so a score reaches an edge exactly when it would reach that number as a threshold.
+    """
+    score, per_unit, scaled = nw.col(SCORE), nw.col("per_unit"), nw.col("scaled")
+    nearest, floor = nw.col("nearest"), nw.col("floor")
+    large_score = score.clip(-LARGEST_SCORE, LARGEST_SCORE)
+    nearest_edge = nearest / per_unit
+    steps = _round_half_up((scaled - floor) * STEPS_PER_BIN)
+    if single_precision:  # As for a threshold: 0.7 is 0.69999999, which must still reach 0.7.
+        nearest_edge = nearest_edge.clip(-3e38, 3e38).cast(nw.Float32).cast(nw.Float64)
+        steps = nw.when(score == nearest_edge).then(0.0).otherwise(steps)
+    else:  # No float holds a tenth, so an edge of 1,000 or more may be a last digit too high.
+        large_score = large_score + large_score.abs() * 5e-16
+    adjusted = nw.when(score.abs() >= 1000).then(large_score).otherwise(score)
+    rows = rows.with_columns(adjusted.alias(SCORE))
+
+    distance = _distance_from_0_or_1(score)
+    # An eager engine would compute it at each use, and a lazy one only for the rows that need it.
+    if isinstance(rows, nw.DataFrame):
+        rows = rows.with_columns(distance=distance)
+        distance = nw.col("distance")
+    # Each of these columns uses those before it.
+    columns = {
+        "per_unit": _bins_per_unit(score, distance),
+        "scaled": score * per_unit,
+        "nearest": _round_half_up(scaled),
+        "floor": nearest - (score < nearest_edge).cast(nw.Float64),
+        STEPS: steps if weight is None else steps * weight,
+        EDGE: floor / per_unit,
+    }
+    for name, column in columns.items():
+        rows = rows.with_columns(**{name: column})
+    return rows
+
+
+def _distance_from_0_or_1(score: nw.Expr) -> nw.Expr:
+    """The distance that sets a bin's width: from 1 for scores in [0.5, 1), and otherwise from 0."""
+    from_one = (1 - score) * (1 + _NUDGE) + FINEST_NEAR_1 * (score > 1 - 1e-15).cast(nw.Float64)
+    from_zero = (score - score.abs() * _NUDGE).abs() + FINEST_NEAR_0
+    return nw.when((score >= 0.5) & (score < 1)).then(from_one).otherwise(from_zero)
+
+
+def _bins_per_unit(score: nw.Expr, distance: nw.Expr) -> nw.Expr:
+    """One over the bin's width: the power of ten that keeps 1 to 3 digits of the distance."""
+    power = distance.log(10).floor().cast(nw.Float64) * -1
+    for exponent in MORE_DIGITS_FROM:
+        power = power + (distance >= 10.0**exponent).cast(nw.Float64)
+    per_unit = 10.0**power
+    for low, high, common in reversed(_COMMON_RANGES):
+        per_unit = nw.when((score >= low) & (score < high)).then(common).otherwise(per_unit)
+    return per_unit
+
+
+def _round_half_up(numbers: nw.Expr) -> nw.Expr:
+    return (numbers + 0.5).floor().cast(nw.Float64)

@@ -3,6 +3,10 @@
 These are the checks that a source faces by itself: no rows, a repeated header, rows of totals, and
 the bad values that the plan's `RowCheck`s counted. A further query is run only on suspicion, or to
 fetch an example for an error message. Checks that need all the sources are in `tabulate`.
+
+A scan also keeps the rows in memory for base metrics that cannot be computed from sums. A user's
+own metric function needs the rows. ROC AUC is exact with them, and is otherwise approximated from
+the score bins. All the labelled rows are kept, or none: nothing is sampled.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -36,16 +40,13 @@ from fairsect.table.design import Meaning
 from fairsect.table.statistics import Rows
 from fairsect.table.sums import Table
 
-# MERGED from sources.kept_rows:
-# Keeping the rows in memory, for the base metrics that cannot be computed from sums.
-#
-# A user's own metric function needs the rows. ROC AUC is exact with them, and is otherwise
-# approximated from the score bins. All the labelled rows are kept, or none: nothing is sampled.
-
-
+# At most this many rows are kept in memory.
 MAX_ROWS = 20_000_000
 # Where the score bins are summed anyway, more rows than this are not worth their memory.
 MAX_OPTIONAL_ROWS = 1_000_000
+
+# A threshold under 1 is suspect if more than this share of the scores is above 1.
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,118 @@ class KeptRows:
     keys: list[Key]
 
 
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """What one pass found in one source.
+
+    Attributes:
+        name: The source's name, for messages.
+        groupings: The cells. Each grouping covers all the rows, and some of the models.
+        score_bins: By score. Empty if there were too many bins, and `kept_rows` stands in.
+        row_groups: The main grouping in the form that the checks for totals read.
+        blank_rows: The number of rows with no value at all. They are still among the cells.
+        categorical: The attributes whose type is categorical, and so never continuous.
+        notes: What the user should know about how a file was read.
+        kept_rows: The rows in memory, if a metric needs them.
+        graded_labels: Whether a label that is read as a number is ever other than 0 or 1.
+        off_scale: The models with a threshold under 1, where nearly all the scores are above 1.
+        value_texts: What each raw value stood for, if the rows will be read again.
+        is_shuffled: Whether the engine returns the cells in a different order in each run.
+    """
+
+    name: str
+    groupings: Sequence[Cells]
+    score_bins: Mapping[str, ScoreBinCells]
+    row_groups: RowGroups
+    blank_rows: int
+    categorical: frozenset[str]
+    notes: tuple[str, ...]
+    kept_rows: KeptRows | None
+    graded_labels: bool
+    off_scale: tuple[str, ...]
+    value_texts: ValueTexts
+    is_shuffled: bool
+
+
+def scan_source(source: Source, layout: Layout) -> Scan | None:
+    """Group and check a source's rows. Return None if it has no rows and is allowed to."""
+    plan = Plan(source, layout)
+    try:
+        results = group_rows(plan)
+    except TooManyBinsError:
+        can_use_rows = layout.max_rows_kept and not (layout.needs_score_bins or source.is_remote)
+        if layout.scores_binned_on_request and not can_use_rows:
+            raise
+        results = group_rows(plan, with_score_bins=False)
+    return scan_from_results(plan, results)
+
+
+def scan_from_results(plan: Plan, results: Sequence[QueryResult]) -> Scan | None:
+    """Decode and check the groupings of one source, which may come from a batch's query."""
+    source, layout = plan.source, plan.layout
+    results, score_bins = split_off_score_bins(plan, results)
+    groupings = [decode_cells(result, layout) for result in results]
+    main = groupings[0]
+    rows = int(main.rows.sum())
+
+    may_have_blank_rows = any(not any(key) for key in compress(main.keys, ~main.complete))
+    blank_rows = source.count_blank_rows() if may_have_blank_rows else 0
+    if rows == blank_rows:
+        if source.may_be_empty:
+            return None
+        raise FairsectError(f"{source.name} is empty: it has no rows.", "give it some rows.")
+    _check_no_repeated_header(main, plan)
+    row_groups = RowGroups.from_cells(source.name, main, layout)
+    check_no_summary_rows(plan, row_groups, blank_rows)
+    _check_no_bad_values(plan, results[0], blank_rows)
+
+    lacks_bins = len(score_bins) < len(layout.scores_binned_on_request)
+    rows_fit = rows <= layout.max_rows_kept and not source.is_remote
+    kept_rows = _keep_rows(plan, rows) if layout.row_metrics or lacks_bins or rows_fit else None
+    texts: dict[str, Mapping[object, str | None]] = {}
+    if layout.cluster or layout.needs_quantiles:
+        for result, cells in zip(results, groupings, strict=True):
+            texts.update(value_texts(result, cells, layout))
+    categorical = (a for a in layout.attributes if plan.field(a).dtype in (nw.Categorical, nw.Enum))
+    return Scan(
+        name=source.name,
+        groupings=groupings,
+        score_bins=dict(zip(layout.binned_scores, score_bins, strict=False)),
+        row_groups=row_groups,
+        blank_rows=blank_rows,
+        categorical=frozenset(categorical),
+        notes=source.notes,
+        kept_rows=kept_rows,
+        graded_labels=any(results[0].get(GRADED_LABELS, ())),
+        off_scale=tuple(model for cells in groupings for model in _off_scale_models(plan, cells)),
+        value_texts=texts,
+        is_shuffled=source.frame.implementation.is_polars(),
+    )
+
+
+def raise_if_flagged(
+    plan: Plan, checks: Collection[RowCheck], counts: QueryResult, blank_rows: int = 0
+) -> None:
+    """Raise the error of the first check that failed, with an example from the data.
+
+    `counts` has a column for each check, which holds the number of rows that it flagged.
+    """
+    flagged = {check.name for check in checks if any(counts[check.name])}
+    for check in checks:
+        bad_rows = np.array(counts[check.name], float).sum()
+        if check.flags_blank_rows:
+            bad_rows -= blank_rows
+        if bad_rows > 0 and check.is_error(flagged):
+            cell = plan.field(check.column).raw.alias("example")
+            first = plan.source.fetch(plan.parsed().filter(check.flag).select(cell).head(1))
+            problem = check.problem.format(example=quote(as_text(first["example"][0]) or "", 40))
+            raise FairsectError(
+                f"column {quote(check.column)} of {plan.source.name} {problem} "
+                f"in {counted(bad_rows, 'row')}.",
+                check.hint,
+            )
+
+
 def max_rows_to_keep(layout: Layout, source_count: int) -> int:
     """How many rows are worth keeping to make ROC AUC exact.
 
@@ -72,27 +185,6 @@ def max_rows_to_keep(layout: Layout, source_count: int) -> int:
     if not layout.needs_score_bins:
         return MAX_ROWS
     return MAX_OPTIONAL_ROWS if source_count == 1 else 0
-
-
-def keep_rows(plan: Plan, row_count: int) -> KeptRows:
-    """Bring one source's labelled rows into memory, refusing too many or remote ones."""
-    import pandas as pd
-
-    layout = plan.layout
-    _check_rows_can_be_kept(plan, row_count)
-    frame = _to_pandas(plan.labelled_rows())
-    codes, texts = [], []
-    for key, attribute in zip(plan.attributes, layout.attributes, strict=True):
-        attribute_codes, distinct = pd.factorize(frame[key])
-        # pandas codes a missing value as −1, which the modulo sends to the None at the end.
-        texts.append([*attribute_texts(list(distinct), layout.bins.get(attribute)), None])
-        codes.append(attribute_codes % len(texts[-1]))
-    subgroups, first_rows = factorize_rows(codes, len(frame))
-    keys = [
-        tuple(values[column[row]] for values, column in zip(texts, codes, strict=True))
-        for row in first_rows
-    ]
-    return KeptRows(frame.assign(subgroup=subgroups), keys)
 
 
 def join_kept_rows(
@@ -133,161 +225,6 @@ def join_kept_rows(
         known=known,
         outputs=outputs,
     )
-
-
-def _check_rows_can_be_kept(plan: Plan, row_count: int) -> None:
-    if plan.source.is_remote:
-        obstacle = f"they are in {plan.source.frame.implementation}"
-    elif row_count > MAX_ROWS:
-        obstacle = f"the limit is {MAX_ROWS:,}"
-    else:
-        return
-    metrics = plan.layout.row_metrics
-    name = metrics[0].name if metrics else "ROC AUC of so many subgroups"
-    raise FairsectError(
-        f"{name} needs the rows in memory, and {obstacle}.",
-        "audit a sample of them, or use a metric that is a rate or a mean.",
-    )
-
-
-def _to_pandas(query: Frame) -> Any:
-    """Run a query into a pandas frame, without needing pyarrow."""
-    import pandas as pd
-
-    if query.implementation is nw.Implementation.DUCKDB:
-        return query.to_native().df()
-    eager = query.collect() if isinstance(query, nw.LazyFrame) else query
-    return pd.DataFrame({column.name: column.to_numpy() for column in eager.iter_columns()})
-
-
-def _as_numbers_if_possible(column: Any, layout: Layout) -> Any:
-    """A series as an array. Text that is all numbers, as in a CSV file, becomes numbers."""
-    import pandas as pd
-
-    if column.dtype.kind != "O":
-        return column.to_numpy()
-    codes, distinct = pd.factorize(column)
-    numbers = [parse_number(as_text(cell) or "", layout.decimal) for cell in distinct]
-    if None in numbers:
-        return column.to_numpy()
-    return pd.Series(numbers, dtype=float).convert_dtypes().to_numpy()[codes]
-
-
-# MERGED from sources.scan:
-# One pass over one source: group its rows, decode the cells, and refuse what is wrong with them.
-
-
-# A threshold under 1 is suspect if more than this share of the scores is above 1.
-_NEARLY_ALL = 0.9
-
-
-@dataclass(frozen=True, eq=False)
-class Scan:
-    """What one pass found in one source.
-
-    Attributes:
-        name: The source's name, for messages.
-        groupings: The cells. Each grouping covers all the rows, and some of the models.
-        score_bins: By score. Empty if there were too many bins, and `kept_rows` stands in.
-        row_groups: The main grouping in the form that the checks for totals read.
-        blank_rows: The number of rows with no value at all. They are still among the cells.
-        categorical: The attributes whose type is categorical, and so never continuous.
-        notes: What the user should know about how a file was read.
-        kept_rows: The rows in memory, if a metric needs them.
-        graded_labels: Whether a label that is read as a number is ever other than 0 or 1.
-        off_scale: The models with a threshold under 1, where nearly all the scores are above 1.
-        value_texts: What each raw value stood for, if the rows will be read again.
-    """
-
-    name: str
-    groupings: Sequence[Cells]
-    score_bins: Mapping[str, ScoreBinCells]
-    row_groups: RowGroups
-    blank_rows: int
-    categorical: frozenset[str]
-    notes: tuple[str, ...]
-    kept_rows: KeptRows | None
-    graded_labels: bool
-    off_scale: tuple[str, ...]
-    value_texts: ValueTexts
-
-
-def scan_source(source: Source, layout: Layout) -> Scan | None:
-    """Group and check a source's rows. Return None if it has no rows and is allowed to."""
-    plan = Plan(source, layout)
-    try:
-        results = group_rows(plan)
-    except TooManyBinsError:
-        can_use_rows = layout.max_rows_kept and not (layout.needs_score_bins or source.is_remote)
-        if layout.scores_binned_on_request and not can_use_rows:
-            raise
-        results = group_rows(plan, with_score_bins=False)
-    return scan_from_results(plan, results)
-
-
-def scan_from_results(plan: Plan, results: Sequence[QueryResult]) -> Scan | None:
-    """Decode and check the groupings of one source, which may come from a batch's query."""
-    source, layout = plan.source, plan.layout
-    results, score_bins = split_off_score_bins(plan, results)
-    groupings = [decode_cells(result, layout) for result in results]
-    main = groupings[0]
-    rows = int(main.rows.sum())
-
-    may_have_blank_rows = any(not any(key) for key in compress(main.keys, ~main.complete))
-    blank_rows = source.count_blank_rows() if may_have_blank_rows else 0
-    if rows == blank_rows:
-        if source.may_be_empty:
-            return None
-        raise FairsectError(f"{source.name} is empty: it has no rows.", "give it some rows.")
-    _check_no_repeated_header(main, plan)
-    row_groups = RowGroups.from_cells(source.name, main, layout)
-    check_no_summary_rows(plan, row_groups, blank_rows)
-    _check_no_bad_values(plan, results[0], blank_rows)
-
-    lacks_bins = len(score_bins) < len(layout.scores_binned_on_request)
-    rows_fit = rows <= layout.max_rows_kept and not source.is_remote
-    kept_rows = keep_rows(plan, rows) if layout.row_metrics or lacks_bins or rows_fit else None
-    texts: dict[str, Mapping[object, str | None]] = {}
-    if layout.cluster or layout.needs_quantiles:
-        for result, cells in zip(results, groupings, strict=True):
-            texts.update(value_texts(result, cells, layout))
-    categorical = (a for a in layout.attributes if plan.field(a).dtype in (nw.Categorical, nw.Enum))
-    return Scan(
-        name=source.name,
-        groupings=groupings,
-        score_bins=dict(zip(layout.binned_scores, score_bins, strict=False)),
-        row_groups=row_groups,
-        blank_rows=blank_rows,
-        categorical=frozenset(categorical),
-        notes=source.notes,
-        kept_rows=kept_rows,
-        graded_labels=any(results[0].get(GRADED_LABELS, ())),
-        off_scale=tuple(model for cells in groupings for model in _off_scale_models(plan, cells)),
-        value_texts=texts,
-    )
-
-
-def raise_if_flagged(
-    plan: Plan, checks: Collection[RowCheck], counts: QueryResult, blank_rows: int = 0
-) -> None:
-    """Raise the error of the first check that failed, with an example from the data.
-
-    `counts` has a column for each check, which holds the number of rows that it flagged.
-    """
-    flagged = {check.name for check in checks if any(counts[check.name])}
-    for check in checks:
-        bad_rows = np.array(counts[check.name], float).sum()
-        if check.flags_blank_rows:
-            bad_rows -= blank_rows
-        if bad_rows > 0 and check.is_error(flagged):
-            cell = plan.field(check.column).raw.alias("example")
-            first = plan.source.fetch(plan.parsed().filter(check.flag).select(cell).head(1))
-            problem = check.problem.format(example=quote(as_text(first["example"][0]) or "", 40))
-            raise FairsectError(
-                f"column {quote(check.column)} of {plan.source.name} {problem} "
-                f"in {counted(bad_rows, 'row')}.",
-                check.hint,
-            )
 
 
 def _check_no_bad_values(plan: Plan, counts: QueryResult, blank_rows: int) -> None:
@@ -345,3 +282,62 @@ def _scores_above_one_query(plan: Plan, _limit: int) -> Frame:
         for index, score in enumerate(plan.layout.scores)
     }
     return plan.source.column_sums(plan.frame, flags)
+
+
+def _keep_rows(plan: Plan, row_count: int) -> KeptRows:
+    """Bring one source's labelled rows into memory, refusing too many or remote ones."""
+    import pandas as pd
+
+    layout = plan.layout
+    _check_rows_can_be_kept(plan, row_count)
+    frame = _to_pandas(plan.labelled_rows())
+    codes, texts = [], []
+    for key, attribute in zip(plan.attributes, layout.attributes, strict=True):
+        attribute_codes, distinct = pd.factorize(frame[key])
+        # pandas codes a missing value as −1, which the modulo sends to the None at the end.
+        texts.append([*attribute_texts(list(distinct), layout.bins.get(attribute)), None])
+        codes.append(attribute_codes % len(texts[-1]))
+    subgroups, first_rows = factorize_rows(codes, len(frame))
+    keys = [
+        tuple(values[column[row]] for values, column in zip(texts, codes, strict=True))
+        for row in first_rows
+    ]
+    return KeptRows(frame.assign(subgroup=subgroups), keys)
+
+
+def _check_rows_can_be_kept(plan: Plan, row_count: int) -> None:
+    if plan.source.is_remote:
+        obstacle = f"they are in {plan.source.frame.implementation}"
+    elif row_count > MAX_ROWS:
+        obstacle = f"the limit is {MAX_ROWS:,}"
+    else:
+        return
+    metrics = plan.layout.row_metrics
+    name = metrics[0].name if metrics else "ROC AUC of so many subgroups"
+    raise FairsectError(
+        f"{name} needs the rows in memory, and {obstacle}.",
+        "audit a sample of them, or use a metric that is a rate or a mean.",
+    )
+
+
+def _to_pandas(query: Frame) -> Any:
+    """Run a query into a pandas frame, without needing pyarrow."""
+    import pandas as pd
+
+    if query.implementation is nw.Implementation.DUCKDB:
+        return query.to_native().df()
+    eager = query.collect() if isinstance(query, nw.LazyFrame) else query
+    return pd.DataFrame({column.name: column.to_numpy() for column in eager.iter_columns()})
+
+
+def _as_numbers_if_possible(column: Any, layout: Layout) -> Any:
+    """A series as an array. Text that is all numbers, as in a CSV file, becomes numbers."""
+    import pandas as pd
+
+    if column.dtype.kind != "O":
+        return column.to_numpy()
+    codes, distinct = pd.factorize(column)
+    numbers = [parse_number(as_text(cell) or "", layout.decimal) for cell in distinct]
+    if None in numbers:
+        return column.to_numpy()
+    return pd.Series(numbers, dtype=float).convert_dtypes().to_numpy()[codes]

@@ -105,8 +105,9 @@ def with_quantile_cuts(
             scores = [_scores_of(plan, indices, score, exclusion) for plan, indices in plans]
             quantiles = _quantiles(scores, probabilities)
             if not quantiles:
+                nobody = "nobody with a weight above 0" if layout.weight else "nobody"
                 raise FairsectError(
-                    f"nobody has a score in column {quote(score)}, so it cannot be cut.",
+                    f"{nobody} has a score in column {quote(score)}, so it cannot be cut.",
                     "check that the column named is the right one.",
                 )
             for share, quantile in zip(layout.shares, quantiles, strict=False):
@@ -130,8 +131,8 @@ def _scores_of(
         rows = exclusion.other_rows(plan, part_indices, **columns)
     else:
         rows = plan.parsed(for_deferred_checks=False).with_columns(**columns)
-    counts = ~nw.col(_SCORE_COLUMN).is_null(), nw.col(_WEIGHT_COLUMN) > 0
-    return plan.source, rows.select(*columns).filter(*counts)
+    has_score, has_weight = ~nw.col(_SCORE_COLUMN).is_null(), nw.col(_WEIGHT_COLUMN) > 0
+    return plan.source, rows.select(*columns).filter(has_score, has_weight)
 
 
 def _cut_nearest_to_share(quantile: _Quantile, share: float) -> ScoreCut:

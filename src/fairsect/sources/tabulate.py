@@ -1,7 +1,7 @@
 """Reading one or several sources into one table of sums. This module orders the passes.
 
-The *main pass* filters, groups and checks each source, and adds up their tables. Most audits need
-nothing else. Further passes are made only for:
+The *main pass* filters, groups and checks each source, and adds up their tables. It then refuses
+attributes that look continuous. Most audits need nothing else. Further passes are made only for:
 
 - cut-offs that are quantiles, which are found before the main pass;
 - clusters, whose sums are taken after it;
@@ -57,75 +57,8 @@ from fairsect.table.statistics import (
 from fairsect.table.sums import Table, merge
 from fairsect.table.suppression import can_hide_in_pooling, exposed_by_pooling
 
-# MERGED from sources.attributes:
-# Refusing a sensitive attribute that is a measurement, such as an age, rather than a category.
-#
-# Every distinct value becomes a subgroup, so a continuous attribute would give many tiny subgroups
-# and a meaningless audit. The user must cut it with `bin`, or declare it `categorical`.
-
-
+# An attribute with more distinct numbers or dates than this may be a measurement.
 MAX_NUMERIC_LEVELS = 20
-
-
-def check_not_continuous(name: str, people_by_value: Mapping[str, float]) -> str | None:
-    """Refuse an attribute of many dates, or of numbers that look like measurements.
-
-    Numbers look like measurements if there are more than `MAX_NUMERIC_LEVELS` and they are not
-    codes counted from 0 or 1. They also do if no two people share a number, and the numbers are
-    many or have fractions.
-
-    Returns:
-        A note for the report if many numbers were accepted as codes, and otherwise None.
-    """
-    _check_not_dates(name, people_by_value)
-    people_by_number: dict[float, float] = {}
-    for value, people in people_by_value.items():
-        number = finite_number(value)
-        if number is not None:
-            people_by_number[number] = people_by_number.get(number, 0) + people
-        elif not is_missing_word(value):
-            return None
-    numbers = sorted(people_by_number)
-    if len(numbers) < 3:
-        return None
-
-    are_many = len(numbers) > MAX_NUMERIC_LEVELS
-    are_whole = all(number.is_integer() for number in numbers)
-    # Categories are often numbered from 0 or 1, with few numbers unused.
-    are_codes = are_whole and numbers[0] in (0, 1) and numbers[-1] <= 2 * len(numbers)
-    are_unique = max(people_by_number.values()) <= 1
-    if (are_many and not are_codes) or (are_unique and (are_many or not are_whole)):
-        tertiles = dict.fromkeys(number_text(numbers[len(numbers) * i // 3]) for i in (1, 2))
-        example = option_with("bin", f"{name}={','.join(tertiles)}")
-        raise FairsectError(
-            f"attribute {quote(name)} looks continuous: it holds "
-            f"{counted(len(numbers), 'number')} from {numbers[0]:g} to {numbers[-1]:g}.",
-            f"cut it into bands, as in {example}, "
-            f"or keep each value apart with {option_with('categorical', name)}.",
-        )
-    if are_many:
-        return (
-            f"{quote(name)} holds {len(numbers):,} numbers. If it is a quantity, cut it with --bin."
-        )
-    return None
-
-
-def _check_not_dates(name: str, values: Collection[str]) -> None:
-    """Refuse a column of many dates. A few, such as three hiring rounds' days, are categories."""
-    if len(values) <= MAX_NUMERIC_LEVELS:
-        return
-    dates = sum(map(looks_like_date, values))
-    if dates > max(MAX_NUMERIC_LEVELS, len(values) / 2):
-        raise FairsectError(
-            f"column {quote(name)} holds {dates:,} dates, and each would be a group of its own.",
-            f"{date_binning_hint(name)}, "
-            f"or keep each date apart with {option_with('categorical', name)}.",
-        )
-
-
-# MERGED from sources.tabulate:
-# Reading one or several sources into one table of sums. This module orders the passes.
-
 
 # Each source that has rows, with what the main pass made of its raw values.
 ScannedSources = list[tuple[File | Source, ValueTexts]]
@@ -200,6 +133,52 @@ def read_with_calibration(parts: Sequence[Any], layout: Layout, withhold_below: 
     return _with_score_bins_of(binned, table)
 
 
+def check_not_continuous(name: str, people_by_value: Mapping[str, float]) -> str | None:
+    """Refuse an attribute of many dates, or of numbers that look like measurements.
+
+    Every distinct value becomes a subgroup, so a continuous attribute, such as an age, would give
+    many tiny subgroups. The user must cut it with `bin`, or declare it `categorical`.
+
+    Numbers look like measurements if there are more than `MAX_NUMERIC_LEVELS` and they are not
+    codes counted from 0 or 1. They also do if no two people share a number, and the numbers are
+    many or have fractions.
+
+    Returns:
+        A note for the report if many numbers were accepted as codes, and otherwise None.
+    """
+    _check_not_dates(name, people_by_value)
+    people_by_number: dict[float, float] = {}
+    for value, people in people_by_value.items():
+        number = finite_number(value)
+        if number is not None:
+            people_by_number[number] = people_by_number.get(number, 0) + people
+        elif not is_missing_word(value):
+            return None
+    numbers = sorted(people_by_number)
+    if len(numbers) < 3:
+        return None
+
+    are_many = len(numbers) > MAX_NUMERIC_LEVELS
+    are_whole = all(number.is_integer() for number in numbers)
+    # Categories are often numbered from 0 or 1, with few numbers unused.
+    are_codes = are_whole and numbers[0] in (0, 1) and numbers[-1] <= 2 * len(numbers)
+    are_unique = max(people_by_number.values()) <= 1
+    if (are_many and not are_codes) or (are_unique and (are_many or not are_whole)):
+        tertiles = dict.fromkeys(number_text(numbers[len(numbers) * i // 3]) for i in (1, 2))
+        example = option_with("bin", f"{name}={','.join(tertiles)}")
+        raise FairsectError(
+            f"attribute {quote(name)} looks continuous: it holds "
+            f"{counted(len(numbers), 'number')} from {numbers[0]:g} to {numbers[-1]:g}.",
+            f"cut it into bands, as in {example}, "
+            f"or keep each value apart with {option_with('categorical', name)}.",
+        )
+    if are_many:
+        return (
+            f"{quote(name)} holds {len(numbers):,} numbers. If it is a quantity, cut it with --bin."
+        )
+    return None
+
+
 def _as_sources(parts: Sequence[Any]) -> Iterator[File | Source]:
     """A fresh source for each part in memory. A file is opened only while it is read."""
     for number, part in enumerate(parts, 1):
@@ -233,12 +212,15 @@ def _find_cuts_without(
 def _main_and_cluster_passes(
     sources: Sequence[File | Source], parts: Sequence[Any], layout: Layout
 ) -> tuple[Table, ScannedSources]:
+    """The whole table. Clustered scores that prove not to be probabilities are read again."""
     unfiltered_sources = [copy(source) for source in sources]
     table, scans = _main_pass(sources, parts, layout)
     lost_calibration = table.design.band_metrics != layout.design.band_metrics
     if layout.cluster and lost_calibration:
         return _main_and_cluster_passes(unfiltered_sources, parts, with_mean_score_only(layout))
-    scanned = [(s, scan.value_texts) for s, scan in zip(sources, scans, strict=True) if scan]
+    scanned = [
+        (source, scan.value_texts) for source, scan in zip(sources, scans, strict=True) if scan
+    ]
     if layout.cluster and table.people.any():
         table = with_cluster_sums(table, scanned, layout)
     return table, scanned
@@ -363,13 +345,9 @@ def _check_attributes_are_discrete(
 ) -> list[str]:
     """Refuse continuous attributes that are neither binned nor categorical. Return any notes."""
     exempt = {*layout.bins, *layout.categorical}.union(*(scan.categorical for scan in scans))
-    notes = []
-    for name in layout.attributes:
-        if name not in exempt and (
-            note := check_not_continuous(name, table.intake.spellings[name])
-        ):
-            notes.append(note)
-    return notes
+    names = [name for name in layout.attributes if name not in exempt]
+    notes = [check_not_continuous(name, table.intake.spellings[name]) for name in names]
+    return [note for note in notes if note]
 
 
 def _has_mean_from_0_to_1(table: Table, scores: Sequence[str]) -> bool:
@@ -398,3 +376,16 @@ def _with_score_bins_of(binned: Table, table: Table) -> Table:
         intake=replace(table.intake, meanings=binned.intake.meanings),
         bands=bands,
     )
+
+
+def _check_not_dates(name: str, values: Collection[str]) -> None:
+    """Refuse a column of many dates. A few, such as three hiring rounds' days, are categories."""
+    if len(values) <= MAX_NUMERIC_LEVELS:
+        return
+    dates = sum(map(looks_like_date, values))
+    if dates > max(MAX_NUMERIC_LEVELS, len(values) / 2):
+        raise FairsectError(
+            f"column {quote(name)} holds {dates:,} dates, and each would be a group of its own.",
+            f"{date_binning_hint(name)}, "
+            f"or keep each date apart with {option_with('categorical', name)}.",
+        )

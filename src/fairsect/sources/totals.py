@@ -1,13 +1,20 @@
-"""Refusing rows of totals, which would count everyone twice or pass for a subgroup.
+"""Refusing summary tables whose rows would be misread as people: rows of totals, and pivot tables.
 
-Three kinds are recognised:
+A row of totals would count everyone twice, or pass for a subgroup. Three kinds are recognised:
 
-- A row *named* as a total, such as "Total", "F Total" or "All", in any of several languages.
+- A row *named* as a total, such as "Total", "F Total" or "All", in any of several languages. A name
+  alone proves nothing, since a disability can be total, so the figures must support it.
 - In a table of counts, a subtotal whose labels are blank, as SQL's ROLLUP writes it.
 - A row with no attribute at all, which says "Total" in another column or holds a column's sum.
 
-A name alone proves nothing, since a disability can be total, so the figures must support it. The
-checks read the cells of the main group-by, and run a further query only on suspicion. Naming a
+In a pivot table, a blank cell stands for the label above it, and would be misread as missing. Real
+missing values are scattered, so the checks look for the exact pattern of such an outline:
+
+    race   sex  count
+    Asian  F    12
+           M    9       <- Asian, and not of unknown race
+
+The checks read the cells of the main group-by, and run a further query only on suspicion. Naming a
 column as `categorical` turns them off for that column.
 """
 
@@ -31,112 +38,8 @@ from fairsect.sources.plan import Plan
 from fairsect.sources.source import Frame, Source, column_alias
 from fairsect.table.statistics import PEOPLE, WEIGHT
 
-# MERGED from sources.pivot_tables:
-# Refusing a pivot table whose blank cells stand for the label above them.
-#
-#     race   sex  count
-#     Asian  F    12
-#            M    9       <- Asian, and not of unknown race
-#
-# Read as it stands, such a table would put most people in the missing level. Real missing values
-# are
-# scattered, so the checks look for the exact pattern of an outline. `categorical` turns them off.
-
-
+# How many rows of people are examined for the pattern of a pivot table.
 _EXAMINED_ROWS = 100_000
-
-
-def check_counts_are_not_pivoted(
-    source: Source, layout: Layout, first_rows: Mapping[str, Sequence[str | None]]
-) -> None:
-    """Refuse a table of counts in outline form. `first_rows` holds its first cells, by alias."""
-    read_columns = {source.aliases_of(name)[0]: name for name in layout.columns}
-    attributes = {source.aliases_of(name)[0] for name in layout.attributes}
-    numbers = (layout.count, layout.weight, *layout.scores, *(name for name, _ in layout.means))
-    number_aliases = {source.aliases_of(n)[0] for n in numbers if n and n not in layout.attributes}
-    # The outline's labels are the other filled columns, up to the last column that is read.
-    aliases = [column_alias(position) for position in range(len(source.columns))]
-    last_read = max(aliases.index(alias) for alias in read_columns)
-    label_aliases = [
-        alias
-        for alias in aliases[: last_read + 1]
-        if alias not in number_aliases and any(first_rows.get(alias, ()))
-    ]
-    rows = [row for row in zip(*(first_rows[a] for a in label_aliases), strict=True) if any(row)]
-    for position, alias in enumerate(label_aliases):
-        if alias not in read_columns or matching_positions(read_columns[alias], layout.categorical):
-            continue
-        if _is_outline(rows, position, is_often_missing=alias not in attributes):
-            raise _pivot_table_error(source, read_columns[alias])
-
-
-def check_people_are_not_pivoted(
-    plan: Plan, values_by_column: Mapping[str, Sequence[str | None]], rows: Floats, blank_rows: int
-) -> None:
-    """Refuse rows of people in which each value of an attribute stands once, above some blanks.
-
-    `values_by_column` and `rows` give the values and the number of rows of each cell.
-    """
-    source, layout = plan.source, plan.layout
-    for name in layout.attributes:
-        values = [value for value in values_by_column[name] if value]
-        is_filled = np.array([bool(value) for value in values_by_column[name]])
-        blanks = rows[~is_filled].sum() - blank_rows
-        min_blanks = len(values) if len(layout.attributes) > 1 else len(values) + 1
-        each_stands_once = len(set(values)) == rows[is_filled].sum()
-        if not (len(values) >= 2 and each_stands_once and blanks >= min_blanks):
-            continue
-        if matching_positions(name, layout.categorical):
-            continue
-        top = source.frame.head(_EXAMINED_ROWS).select(empty=plan.field(name).is_empty)
-        is_empty = source.fetch(top)["empty"]
-        if not is_empty[0] and all(above or below for above, below in pairwise(is_empty)):
-            raise _pivot_table_error(source, name)
-
-
-def _is_outline(rows: Sequence[Key], position: int, *, is_often_missing: bool) -> bool:
-    """Whether the blanks of the column at `position` continue the label above them.
-
-    They do if the column has such a blank, no label is written twice under one heading, and filling
-    the blanks downward makes no two rows equal. In a column that `is_often_missing`, such as an
-    outcome, a blank counts only if the cells to its left are blank too.
-    """
-    previous: Key = (None,) * len(rows[0])
-    written_headings, filled_rows = set(), set()
-    has_continuation = False
-    for row in rows:
-        last_filled = max(index for index, cell in enumerate(row) if cell)
-        filled_down = tuple(row[index] or previous[index] for index in range(last_filled))
-        filled = (*filled_down, *row[last_filled:])
-        heading = filled[: position + 1]
-        if row[position]:
-            if heading in written_headings:
-                return False
-            written_headings.add(heading)
-        elif position < last_filled:
-            if not previous[position] or heading != previous[: position + 1]:
-                return False
-            if not (is_often_missing and any(row[:position])):
-                has_continuation = True
-        if filled in filled_rows:
-            return False
-        filled_rows.add(filled)
-        previous = filled
-    return has_continuation
-
-
-def _pivot_table_error(source: Source, column: str) -> FairsectError:
-    return FairsectError(
-        f"{source.name} looks like a pivot table: column {quote(column)} gives each value once, "
-        "and is blank in the rows below it.",
-        "fill in the blanks, in Excel with Report Layout > Repeat All Item Labels. If the "
-        f"values really are missing, say so with {option_with('categorical', column)}.",
-    )
-
-
-# MERGED from sources.totals:
-# Refusing rows of totals, which would count everyone twice or pass for a subgroup.
-
 
 # Nobody types a longer table by hand, and a second look at this many rows is quick.
 MAX_ROWS_FOR_SECOND_LOOK = 100_000
@@ -216,14 +119,14 @@ def check_no_summary_rows(plan: Plan, groups: RowGroups, blank_rows: int) -> Non
     if layout.count:
         first_rows = _first_rows(plan, groups)
         if first_rows and has_row_order:
-            check_counts_are_not_pivoted(source, layout, first_rows)
+            _check_counts_are_not_pivoted(source, layout, first_rows)
         check_no_named_totals(groups, layout)
         _check_no_blank_subtotals(groups, layout)
         if first_rows:
             _check_no_totals_in_unread_columns(plan, first_rows)
     else:
         if has_row_order:
-            check_people_are_not_pivoted(plan, groups.values, groups.rows, blank_rows)
+            _check_people_are_not_pivoted(plan, groups, blank_rows)
         check_no_named_totals(groups, layout)
     _check_no_unlabelled_total(plan, groups, blank_rows)
 
@@ -519,4 +422,87 @@ def _totals_error(problem: str, column: str, value: str = "") -> FairsectError:
         problem,
         f"remove such rows, or leave them out with {condition}. "
         f"If they are people like the rest, say so with {option_with('categorical', column)}.",
+    )
+
+
+def _check_counts_are_not_pivoted(
+    source: Source, layout: Layout, first_rows: Mapping[str, Sequence[str | None]]
+) -> None:
+    """Refuse a table of counts in outline form. `first_rows` holds its first cells, by alias."""
+    read_columns = {source.aliases_of(name)[0]: name for name in layout.columns}
+    attributes = {source.aliases_of(name)[0] for name in layout.attributes}
+    numbers = [name for name in _number_columns(layout).values() if name not in layout.attributes]
+    number_aliases = {source.aliases_of(name)[0] for name in numbers}
+    # The outline's labels are the other filled columns, up to the last column that is read.
+    aliases = [column_alias(position) for position in range(len(source.columns))]
+    last_read = max(aliases.index(alias) for alias in read_columns)
+    label_aliases = [
+        alias
+        for alias in aliases[: last_read + 1]
+        if alias not in number_aliases and any(first_rows.get(alias, ()))
+    ]
+    rows = [row for row in zip(*(first_rows[a] for a in label_aliases), strict=True) if any(row)]
+    for position, alias in enumerate(label_aliases):
+        if alias not in read_columns or matching_positions(read_columns[alias], layout.categorical):
+            continue
+        if _is_outline(rows, position, is_often_missing=alias not in attributes):
+            raise _pivot_table_error(source, read_columns[alias])
+
+
+def _check_people_are_not_pivoted(plan: Plan, groups: RowGroups, blank_rows: int) -> None:
+    """Refuse rows of people in which each value of an attribute stands once, above some blanks."""
+    source, layout, rows = plan.source, plan.layout, groups.rows
+    for name in layout.attributes:
+        values = [value for value in groups.values[name] if value]
+        is_filled = np.array([bool(value) for value in groups.values[name]])
+        blanks = rows[~is_filled].sum() - blank_rows
+        min_blanks = len(values) if len(layout.attributes) > 1 else len(values) + 1
+        each_stands_once = len(set(values)) == rows[is_filled].sum()
+        if not (len(values) >= 2 and each_stands_once and blanks >= min_blanks):
+            continue
+        if matching_positions(name, layout.categorical):
+            continue
+        top = source.frame.head(_EXAMINED_ROWS).select(empty=plan.field(name).is_empty)
+        is_empty = source.fetch(top)["empty"]
+        if not is_empty[0] and all(above or below for above, below in pairwise(is_empty)):
+            raise _pivot_table_error(source, name)
+
+
+def _is_outline(rows: Sequence[Key], position: int, *, is_often_missing: bool) -> bool:
+    """Whether the blanks of the column at `position` continue the label above them.
+
+    They do if the column has such a blank, no label is written twice under one heading, and filling
+    the blanks downward makes no two rows equal. In a column that `is_often_missing`, such as an
+    outcome, a blank counts only if the cells to its left are blank too.
+    """
+    previous: Key = (None,) * len(rows[0])
+    written_headings, filled_rows = set(), set()
+    has_continuation = False
+    for row in rows:
+        last_filled = max(index for index, cell in enumerate(row) if cell)
+        filled_down = tuple(row[index] or previous[index] for index in range(last_filled))
+        filled = (*filled_down, *row[last_filled:])
+        heading = filled[: position + 1]
+        if row[position]:
+            if heading in written_headings:
+                return False
+            written_headings.add(heading)
+        elif position < last_filled:
+            if not previous[position] or heading != previous[: position + 1]:
+                return False
+            if not (is_often_missing and any(row[:position])):
+                has_continuation = True
+        if filled in filled_rows:
+            return False
+        filled_rows.add(filled)
+        previous = filled
+    return has_continuation
+
+
+def _pivot_table_error(source: Source, column: str) -> FairsectError:
+    return FairsectError(
+        f"{source.name} looks like a pivot table: column {quote(column)} gives each value once, "
+        "and is blank in the rows below it.",
+        "fill in the blanks, in Excel with Report Layout > Repeat All Item Labels. If the "
+        f"values really are missing, say so with {option_with('categorical', column)}.",
     )

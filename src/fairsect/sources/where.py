@@ -162,12 +162,10 @@ def check_selections(selections: Sequence[Selection], layout: Layout) -> list[st
             continue
         if condition.operator == "=":
             held = [value for s in selections for value in s.examples.get(condition.column, ())]
-            raise FairsectError(
-                f"{option_name('where')} {quote(str(condition))} matches no row.",
-                suggestion(condition.value, held)
-                if held
-                else "every cell of that column is empty.",
-            )
+            problem = f"{option_name('where')} {quote(str(condition))} matches no row."
+            if not held:
+                raise FairsectError(problem, "every cell of that column is empty.")
+            raise FairsectError(problem, suggestion(condition.value, held))
         if condition.value:
             rows = counted(kept + removed, "row")
             notes.append(f"--where {quote(str(condition))} matched none of {rows}.")
@@ -327,6 +325,7 @@ class _TestedColumn:
         """Some distinct values of this column in `frame`, for each part of the source."""
         source = self._source
         cells = frame.select(*source.part_columns, cell=self._field.text)
+        cells = cells.filter(nw.col("cell") != "")
         distinct = cells.head(100_000 * source.part_count).unique().head(1000 * source.part_count)
         parts = source.split_by_part(source.fetch(distinct))
         return [sorted(filter(None, map(as_text, part["cell"]))) for part in parts]

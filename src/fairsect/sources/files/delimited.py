@@ -1,7 +1,8 @@
 """CSV and its relatives as a source of rows, with checks that no row is silently lost.
 
-Every cell is read as text, because guessing types would merge the codes "01" and "1". Each column
-also has a companion, such as c3_cast, in which DuckDB parses the simple numbers quickly.
+Every cell is read as text, because guessing types would merge the codes "01" and "1", and read a
+column of "F" as false. Each column also has a companion, such as c3_cast, in which DuckDB parses
+the simple numbers quickly.
 
 A malformed line is an error that gives its number. So are stray quotation marks that would turn
 many rows into one cell.

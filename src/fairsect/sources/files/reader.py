@@ -1,8 +1,13 @@
-"""Opening files as sources of rows, in a private DuckDB connection.
+"""Opening files as sources of rows in a private DuckDB connection, alone or in batches.
 
 A file's format is detected from its content, and never from its name. A file that DuckDB cannot
 read as it is, such as a pipe, a workbook or text in UTF-16, is first copied to a scratch file. The
 connection loads no extensions, and the copies last only as long as the connection.
+
+Setting up a query takes longer than reading a small file. So `scan_small_files` reads many files of
+one format in one query, which keeps each file's sums apart, and still checks each file by itself. A
+file that fails a check, or that needs a query of its own, is left for the caller to read alone with
+`file_source`. Every error therefore names the file and the line.
 """
 
 import os
@@ -49,10 +54,6 @@ from fairsect.sources.source import (
 )
 from fairsect.sources.where import Selection, select_rows
 
-# MERGED from sources.files.reader:
-# Opening files as sources of rows, in a private DuckDB connection.
-
-
 # How much of a file's start is used to find its format and its header.
 SAMPLE_BYTES = 1 << 18
 # A larger file has a query to itself, and its first rows are checked before all are grouped.
@@ -67,6 +68,15 @@ _PARQUET_SIGNATURE = b"PAR1"
 # A ZIP archive (.xlsx, .ods), or an OLE file (.xls).
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+
+# The limits on a batch. A copy of each file may be open, and macOS allows 256 open files.
+MAX_FILES = 128
+MAX_BYTES = 1 << 25
+
+_REASONS_TO_READ_ALONE = (MustBeReadAloneError, FairsectError, *READ_ERRORS)
+
+# What the filter did to a file, and its scan if it has rows.
+_FileResult = tuple[Selection, Scan | None]
 
 
 class Reader:
@@ -184,9 +194,16 @@ def file_source(file: File, layout: Layout) -> Iterator[Source]:
             ) from None
 
 
-def is_workbook(path: Path) -> bool:
-    """Whether a file starts as a spreadsheet does."""
-    return _read_start(path, 4).startswith(_WORKBOOK_SIGNATURES)
+def scan_small_files(parts: Sequence[Any], layout: Layout) -> Iterator[_FileResult | None]:
+    """For each part in turn, yield its result, or None if it must still be read alone."""
+    keeps_rows = layout.row_metrics or layout.max_rows_kept
+    for chunk in _chunks(parts):
+        files = {index: part for index, part in enumerate(chunk) if _size_if_small(part)}
+        results = {}
+        if len(files) > 1 and not keeps_rows:
+            results = dict(_scan_chunk(files, layout))
+        for index in range(len(chunk)):
+            yield results.get(index)
 
 
 def _read_start(path: Path, size: int = SAMPLE_BYTES) -> bytes:
@@ -248,39 +265,6 @@ def _share_done(connection: Connection) -> float | None:
     return percent / 100 if percent >= 0 else None
 
 
-# MERGED from sources.files.batches:
-# Reading many small files of one format in one query, which keeps each file's sums apart.
-#
-# Setting up a query takes longer than reading a small file, so this is much faster than a query for
-# each. The result is the same, since each file is still checked by itself. A file that fails a
-# check,
-# or that needs a query of its own, is left for the caller to read alone. Every error therefore
-# comes
-# from the ordinary path, which names the file and the line.
-
-
-# A copy of each file may be open, and macOS allows 256 open files.
-MAX_FILES = 128
-MAX_BYTES = 1 << 25
-
-_REASONS_TO_READ_ALONE = (MustBeReadAloneError, FairsectError, *READ_ERRORS)
-
-# What the filter did to a file, and its scan if it has rows.
-_FileResult = tuple[Selection, Scan | None]
-
-
-def scan_small_files(parts: Sequence[Any], layout: Layout) -> Iterator[_FileResult | None]:
-    """For each part in turn, yield its result, or None if it must still be read alone."""
-    keeps_rows = layout.row_metrics or layout.max_rows_kept
-    for chunk in _chunks(parts):
-        files = {index: part for index, part in enumerate(chunk) if _size_if_small(part)}
-        results = {}
-        if len(files) > 1 and not keeps_rows:
-            results = dict(_scan_chunk(files, layout))
-        for index in range(len(chunk)):
-            yield results.get(index)
-
-
 def _chunks(parts: Sequence[Any]) -> Iterator[Sequence[Any]]:
     """Split the parts into consecutive chunks, ending each at `MAX_FILES` or `MAX_BYTES`."""
     start = size = 0
@@ -304,7 +288,8 @@ def _scan_chunk(files: dict[int, File], layout: Layout) -> Iterator[tuple[int, _
         batches: dict[object, dict[int, OpenFile]] = defaultdict(dict)
         for index, file in files.items():
             with suppress(*_REASONS_TO_READ_ALONE):
-                if not is_workbook(file.path):  # Copying its sheet takes longer than its query.
+                # Copying a workbook's sheet takes longer than its query, so it gains nothing here.
+                if not _read_start(file.path, 4).startswith(_WORKBOOK_SIGNATURES):
                     opened = reader.open(file)
                     batches[opened.batch_key][index] = opened
         for batch in batches.values():
