@@ -10,7 +10,7 @@ from fairsect.render.outline import TEXT_SUMMARY
 def answer_of(report):
     """The answer on the first score's calibration, once its headline is known to be printed."""
     score = calibrations(report)[0]
-    answer = calibration_answer(score, report, TEXT_SUMMARY, is_first=True, leads=True)
+    answer = calibration_answer(score, report, TEXT_SUMMARY, is_first=True, is_main=True)
     assert answer.headline in brief(report)
     return answer
 

@@ -159,17 +159,17 @@ def _answers(audit: Audit, options: RenderOptions) -> Blocks:
         (emphasis.calibration, calibration_cards),
         (emphasis.calibration, same_score_cards),
     ]
-    for leads, cards in on_scores:
-        if leads:
-            yield from cards(audit, options, leads=True)
+    for is_main, cards in on_scores:
+        if is_main:
+            yield from cards(audit, options, is_main=True)
     yield from unequal_shares_warning.build(audit, options)
     scores_lead = emphasis.calibration or bool(audit.every_cutoff)
     yield from models_card(audit, options, scores_lead=scores_lead)
     yield from models_within_strata.build(audit, options)
     yield from _result_cards(audit, options, main=emphasis.main_result)
-    for leads, cards in on_scores:
-        if not leads:
-            yield from cards(audit, options, leads=False)
+    for is_main, cards in on_scores:
+        if not is_main:
+            yield from cards(audit, options, is_main=False)
 
 
 def _result_cards(audit: Audit, options: RenderOptions, *, main: Result | None) -> Blocks:

@@ -102,18 +102,18 @@ def calibration_answer(
     options: RenderOptions,
     *,
     is_first: bool,
-    leads: bool,
+    is_main: bool,
 ) -> Answer:
     """The answer for a score that is a probability.
 
-    Only the first score (`is_first`) has a next step and small print. If the answer `leads`, it is
+    Only the first score (`is_first`) has a next step and small print. `is_main` says that this is
     the audit's main answer.
     """
-    is_prominent = is_first and (leads or bool(score.results))
+    is_prominent = is_first and (is_main or bool(score.results))
     points = list(_calibration_evidence(score, audit, options))
     if options.is_text_summary and not is_prominent:
         points = [points[0], *(point for point in points[1:] if point.is_vital)]
-    if is_first and _gives_next_step(score, audit, leads=leads):
+    if is_first and _gives_next_step(score, audit, is_main=is_main):
         points.append(KeyPoint("Next", _next_step(score, audit)))
     small_print = ""
     if is_prominent or (is_first and not options.is_text_summary):
@@ -330,12 +330,12 @@ def _missing_values(score: ModelCalibration, audit: ScoreAudit) -> Iterator[str]
         yield f"It leaves out {people} with no score or no label."
 
 
-def _gives_next_step(score: ModelCalibration, audit: ScoreAudit, *, leads: bool) -> bool:
+def _gives_next_step(score: ModelCalibration, audit: ScoreAudit, *, is_main: bool) -> bool:
     """Whether this answer gives a next step, or leaves that to the models' or cut-offs' answer."""
     has_better_rival = any(other.is_better_than(score) for other in calibrations(audit))
     if has_better_rival and has_decisions(audit):
         return False
-    return score.is_off or (leads and not audit.every_cutoff)
+    return score.is_off or (is_main and not audit.every_cutoff)
 
 
 def _next_step(score: ModelCalibration, audit: ScoreAudit) -> str:
@@ -381,7 +381,7 @@ def same_score_answer(
     options: RenderOptions,
     *,
     is_first: bool,
-    leads: bool,
+    is_main: bool,
 ) -> Answer:
     """The answer for a score that is points. The flags are as for `calibration_answer`."""
     result = outcomes.same_score
@@ -392,7 +392,7 @@ def same_score_answer(
         small_print = join_sentences(_same_score_small_print(outcomes, audit))
         if has_gap:
             points.append(KeyPoint("Next", f"{_MEANING_OF_A_GAP} Review it before it is used."))
-        elif result.gap_allowed and leads and not audit.every_cutoff:
+        elif result.gap_allowed and is_main and not audit.every_cutoff:
             points.append(next_step_without_gap())
     headline = _same_score_headline(outcomes, audit)
     return Answer(headline, points, small_print, "alert" if has_gap else None)

@@ -48,13 +48,13 @@ _HEADLINES = {
 
 
 def cutoff_answer(
-    cutoffs: EveryCutoff, audit: ScoreAudit, options: RenderOptions, *, leads: bool
+    cutoffs: EveryCutoff, audit: ScoreAudit, options: RenderOptions, *, is_main: bool
 ) -> Answer:
-    """The answer on every cut-off. If it `leads` the report, it also says which outcome is good."""
+    """The answer on every cut-off. If it `is_main`, it also says which outcome is good."""
     curves = main_curves(cutoffs)
     first, words = curves[0], phrases_for(audit, curves[0].base_metric)
     small_print = list(_small_print(first))
-    if leads:
+    if is_main:
         small_print.append(direction_sentence(words, options))
 
     if len(curves) == 1:

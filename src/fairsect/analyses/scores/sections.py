@@ -84,13 +84,15 @@ _CHART_TEXTS = {
 # Calibration
 
 
-def calibration_cards(audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Blocks:
-    """The answer on each score's calibration. If it `leads`, it is the report's main answer."""
+def calibration_cards(audit: ScoreAudit, options: RenderOptions, *, is_main: bool) -> Blocks:
+    """The answer on each score's calibration. `is_main` says that it opens the report."""
     scores = calibrations(audit)
     shown = scores[: options.row_limit(MAX_SCORES_IN_SUMMARY)]
     for index, score in enumerate(shown):
         if score.results or score.is_off:
-            yield calibration_answer(score, audit, options, is_first=index == 0, leads=leads).card()
+            yield calibration_answer(
+                score, audit, options, is_first=index == 0, is_main=is_main
+            ).card()
         else:
             yield Paragraph(calibration_note(score, audit).words)
     if hidden := scores[len(shown) :]:
@@ -210,15 +212,17 @@ def _reliability_chart(score: ModelCalibration, audit: ScoreAudit) -> Chart:
 # The outcomes at each score
 
 
-def same_score_cards(audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Blocks:
-    """The answer on each score that is points. If it `leads`, it is the report's main answer."""
+def same_score_cards(audit: ScoreAudit, options: RenderOptions, *, is_main: bool) -> Blocks:
+    """The answer on each score that is points. `is_main` says that it opens the report."""
     scores = outcomes_by_score(audit)
     shown = scores[: options.row_limit(MAX_SCORES_IN_SUMMARY)]
     for index, outcomes in enumerate(shown):
-        if has_decisions(audit) and options.is_text_summary and not leads:
+        if has_decisions(audit) and options.is_text_summary and not is_main:
             yield Paragraph(same_score_note(outcomes, audit, options).words)
         else:
-            answer = same_score_answer(outcomes, audit, options, is_first=index == 0, leads=leads)
+            answer = same_score_answer(
+                outcomes, audit, options, is_first=index == 0, is_main=is_main
+            )
             yield answer.card()
     if hidden := scores[len(shown) :]:
         n_gaps = sum(outcomes.same_score.conclusion == "gap" for outcomes in hidden) or "none"
@@ -303,10 +307,10 @@ def _outcomes_title(outcomes: OutcomesByScore, audit: ScoreAudit) -> str:
 # Every cut-off
 
 
-def cutoff_card(audit: ScoreAudit, options: RenderOptions, *, leads: bool) -> Blocks:
-    """The answer on every cut-off. If it `leads`, it is the report's main answer."""
+def cutoff_card(audit: ScoreAudit, options: RenderOptions, *, is_main: bool) -> Blocks:
+    """The answer on every cut-off. `is_main` says that it opens the report."""
     if audit.every_cutoff:
-        yield cutoff_answer(audit.every_cutoff, audit, options, leads=leads).card()
+        yield cutoff_answer(audit.every_cutoff, audit, options, is_main=is_main).card()
 
 
 @section("At every cut-off")
