@@ -11,12 +11,11 @@ from functools import partial
 from fairsect._core.text import counted
 from fairsect.analyses.audit.results import Audit, ScoreReading, reading_of, summary_results
 from fairsect.analyses.audit.sections import result_section
-from fairsect.analyses.comparison.choice import fairness_leads, is_untested
 from fairsect.analyses.comparison.findings import (
     compares_models,
     shares_metric_with_other_models,
 )
-from fairsect.analyses.comparison.results import ModelComparison, rankings_in, scores_by_model
+from fairsect.analyses.comparison.sections import best_models_table
 from fairsect.auditing.results import Result, Score
 from fairsect.metrics.metric import Metric
 from fairsect.render.answer import capitalised, interval_header, join_sentences
@@ -36,7 +35,6 @@ from fairsect.render.notation import (
     format_number,
     format_score_interval,
     format_value,
-    join_words,
     subgroup_name,
 )
 from fairsect.render.outline import RenderOptions, section
@@ -77,7 +75,7 @@ def score_summary(audit: Audit, options: RenderOptions) -> Blocks:
     if options.is_full_text:  # The details have every score.
         return
     if compares_models(audit):
-        yield from _best_models_table(audit.comparisons[0], audit, options)
+        yield from best_models_table(audit, options)
     results = [result for result in summary_results(audit) if _has_a_score(result)]
     if not results:
         return
@@ -201,53 +199,6 @@ def _key_to_readings(readings: Iterable[ScoreReading]) -> str:
     """Explain each reading that occurs, once."""
     occurring = set(readings)
     return join_sentences(key for reading, key in _READING_KEYS.items() if reading in occurring)
-
-
-def _best_models_table(comparison: ModelComparison, audit: Audit, options: RenderOptions) -> Blocks:
-    """For each meta-metric, the model with the best score, and whom it significantly beats."""
-    rows = []
-    for ranking in rankings_in(audit, comparison):
-        # A model that gives everyone the same decision is trivially fair, so it is not ranked here.
-        ranks = {
-            model: rank
-            for model, rank in ranking.ranks.items()
-            if rank and model not in comparison.constant
-        }
-        if not ranks:
-            continue
-        scores = scores_by_model(audit, comparison, ranking.meta)
-        values = [scores[model].value or 0 for model in ranks]
-        winners = [model for model, rank in ranks.items() if rank == min(ranks.values())]
-        cells = [
-            _row_label(next(iter(scores.values())), comparison.base_metric, options),
-            join_words(winners) if len(winners) < 3 else f"{len(winners)} tie",
-            format_number(min(values)),
-            format_number(max(values)),
-            _models_beaten(winners, ranking.meta, comparison, audit),
-        ]
-        rows.append(TextRow(cells))
-    if rows:
-        first_header = f"meta-metric, {comparison.base_metric.words}"
-        yield TextTable([first_header, "lowest", "its score", "highest", "clearly beats"], rows)
-
-
-def _models_beaten(
-    winners: Sequence[str], meta: str, comparison: ModelComparison, audit: Audit
-) -> str:
-    """The models that the winners significantly beat. A lead by levelling down does not count."""
-    leads = [
-        lead
-        for lead in fairness_leads([comparison])
-        if lead.meta == meta and lead.fairer in winners
-    ]
-    beaten = sorted({lead.than for lead in leads if not lead.levels_down})
-    if len(beaten) > 1:
-        return counted(len(beaten), "model")
-    if beaten:
-        return beaten[0]
-    if leads:
-        return "may level down" if leads[0].needs_direction else "levels down"
-    return "untested" if is_untested(audit) else "none"
 
 
 def _pattern_sentences(result: Result) -> Iterator[str]:

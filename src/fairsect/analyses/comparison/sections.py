@@ -23,7 +23,12 @@ from fairsect.analyses.comparison.answer import (
     strata_note,
 )
 from fairsect.analyses.comparison.baseline_answer import subgroup_change_points, unpaired_sentences
-from fairsect.analyses.comparison.choice import FairnessLead, fairness_leads, four_fifths_by_model
+from fairsect.analyses.comparison.choice import (
+    FairnessLead,
+    fairness_leads,
+    four_fifths_by_model,
+    is_untested,
+)
 from fairsect.analyses.comparison.findings import (
     advised_meta,
     compares_models,
@@ -128,6 +133,57 @@ def models_under_other_metrics(audit: ComparisonAudit, options: RenderOptions) -
         for comparison in audit.comparisons[1:MAX_COMPARISONS_IN_SUMMARY]:
             yield Heading(capitalised(phrases_for(audit, comparison).measure), minor=True)
             yield _table_of_models(comparison, audit, options, featured=())
+
+
+def best_models_table(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
+    """For each meta-metric, the model with the best score, and whom it significantly beats."""
+    comparison, rows = audit.comparisons[0], []
+    for ranking in rankings_in(audit, comparison):
+        # A model that gives everyone the same decision is trivially fair, so it is not ranked here.
+        ranks = {
+            model: rank
+            for model, rank in ranking.ranks.items()
+            if rank and model not in comparison.constant
+        }
+        if not ranks:
+            continue
+        scores = scores_by_model(audit, comparison, ranking.meta)
+        values = [scores[model].value or 0 for model in ranks]
+        winners = [model for model, rank in ranks.items() if rank == min(ranks.values())]
+        label: Words = ranking.meta
+        if options.is_page:
+            measure = measure_of(next(iter(scores.values())), comparison.base_metric)
+            label = f"{measure.label} ", Span(f"({ranking.meta})", "soft")
+        cells = [
+            label,
+            join_words(winners) if len(winners) < 3 else f"{len(winners)} tie",
+            format_number(min(values)),
+            format_number(max(values)),
+            _models_beaten(winners, ranking.meta, comparison, audit),
+        ]
+        rows.append(TextRow(cells))
+    if rows:
+        first_header = f"meta-metric, {comparison.base_metric.words}"
+        yield TextTable([first_header, "lowest", "its score", "highest", "clearly beats"], rows)
+
+
+def _models_beaten(
+    winners: Sequence[str], meta: str, comparison: ModelComparison, audit: ComparisonAudit
+) -> str:
+    """The models that the winners significantly beat. A lead by levelling down does not count."""
+    leads = [
+        lead
+        for lead in fairness_leads([comparison])
+        if lead.meta == meta and lead.fairer in winners
+    ]
+    beaten = sorted({lead.than for lead in leads if not lead.levels_down})
+    if len(beaten) > 1:
+        return counted(len(beaten), "model")
+    if beaten:
+        return beaten[0]
+    if leads:
+        return "may level down" if leads[0].needs_direction else "levels down"
+    return "untested" if is_untested(audit) else "none"
 
 
 def _details_intro(audit: ComparisonAudit) -> Blocks:
