@@ -114,7 +114,7 @@ def in_chunks(sampler: Sampler, counts: Floats, rng: Generator, width: int) -> I
 
 
 def round_counts(counts: Floats) -> Floats:
-    """Round effective counts, shaped (..., outcome), to whole counts of at least one person.
+    """Round effective counts, shaped (..., outcome), to whole counts with a sum of at least 1.
 
     Each subgroup's size is rounded first, and then its cumulative counts. The rounded counts
     therefore add up to the rounded size.
@@ -176,7 +176,8 @@ def plausible_rates(counts: Floats, rng: Generator, draws: int) -> Floats:
     """Draw true rates that are consistent with the counts, shaped (draw, subgroup).
 
     For k hits among n people, the rate is drawn from an equal mixture of Beta(k, n − k + 1) and
-    Beta(k + 1, n − k). These are the distributions behind the two Clopper–Pearson limits.
+    Beta(k + 1, n − k). These are the distributions behind the two Clopper–Pearson limits, and their
+    mixture is the mid-P confidence distribution.
     """
     shape = (draws, len(counts))
     hits = rng.standard_gamma(counts[:, 0], shape)

@@ -63,7 +63,8 @@ class FairLogisticRegression(PenalisedClassifier):
         reference: The subgroup for one-vs-reference.
         pos_label: The positive class, where that is unclear and matters.
         C: The inverse of the L2 penalty's strength, as in scikit-learn.
-        max_iter: The most L-BFGS iterations, both without the fairness penalty and with it.
+        max_iter: The most iterations in each of the two L-BFGS runs: one without the fairness
+            penalty, and then one with it.
         tol: The fit has converged once ten iterations lower the objective by less than this.
         random_state: Unused, since the fit draws nothing at random.
 
@@ -128,6 +129,7 @@ class FairLogisticRegression(PenalisedClassifier):
         self.intercept_: Floats = np.array([logit])
 
     def _train(self, X: Any, objective: FairObjective, sign: float) -> str | None:
+        """Fit the coefficients. `sign` is +1 if `classes_[1]` is the positive class, else −1."""
         X, people = _merge_duplicate_rows(X.astype(np.float64, copy=False), objective.people)
         # scikit-learn's C applies to the summed loss, and this objective is the mean loss.
         ridge = 1 / above_zero(self.C, "C") / people.weights.sum()

@@ -216,7 +216,7 @@ class Field:
 
         There are too many identifiers to fold in Python, so the engine does the main part of
         `LevelRules.fold`: it trims spaces, reads 17.0 as 17, and ignores letter case unless the
-        rules keep it. Merging two people only widens an interval, whereas splitting one person
+        rules keep it. Merging two people usually widens an interval, whereas splitting one person
         would narrow it falsely.
 
         Use `as_text` to compare the identifiers of sources whose columns may differ in type.
@@ -263,7 +263,7 @@ class Field:
 
 
 def is_among(column: nw.Expr, values: Sequence[object]) -> nw.Expr:
-    """Whether each cell is one of the values. It is never null, and the values may be none."""
+    """Whether each cell is one of the values. It is never null, and `values` may be empty."""
     if not values:
         return column.is_null() & ~column.is_null()
     return column.is_in(values).fill_null(False)

@@ -94,7 +94,7 @@ class SearchReport(Tabular, Search):
     _redactor = SearchRedactor
 
     def _long_table(self) -> LongTable:
-        """Return the number of groups found, and a row for each. Folded groups have no row."""
+        """Return the number of groups found, and a row for each that is not nested in another."""
         rows = [Row("summaries", {"groups_found": len(self.groups)}, tracked=["groups_found"])]
         unfixed = dict.fromkeys(self.sensitive, _ANY_VALUE)
         rows += (
@@ -118,8 +118,9 @@ def search(call: SearchCall, given: Given) -> SearchReport:
     """Find the groups whose rate differs significantly from everyone else's, strongest first.
 
     Each group of up to `depth` attributes is compared with everyone else by a G test. The p-values
-    have a max-T permutation correction for every group that was tested, over all models, metrics
-    and strata. The search takes only base metrics that are rates of decisions.
+    have a single-step max-T correction (Westfall–Young) for every group that was tested, over all
+    models, metrics and strata. Its draws are permutations or, with weights, clusters or soft
+    counts, a parametric bootstrap. The search takes only base metrics that are rates of decisions.
 
     Returns:
         The report, whose `groups` are the statistically significant ones.

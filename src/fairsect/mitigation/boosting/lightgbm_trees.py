@@ -214,6 +214,7 @@ class LightGBM(Library):
         return LightGBMEnsemble(booster, margin, self._sigmoid)
 
     def membership_margins(self, X: Any, codes: Indices, weights: Floats) -> NDArray[Any]:
+        """Predict each row's subgroup from its features, as logits shaped (row, subgroup)."""
         params = self._machine | {
             "objective": "multiclass",
             "num_class": int(codes.max()) + 1,
