@@ -84,7 +84,7 @@ class SamplingModel(ABC):
         """Draw the observed rates minus the true rates, shaped (draw, subgroup)."""
 
     @abstractmethod
-    def variance_stabilised(self) -> Ends:
+    def variance_stabilised(self) -> tuple[Floats, Floats]:
         """Return the rates and their standard errors, on a scale where errors are near normal."""
 
     @abstractmethod
@@ -157,20 +157,23 @@ class NormalMeans(SamplingModel):
             self._errors_by_seed[seed] = t * self._errors[included]
         return self._errors_by_seed[seed]
 
-    def variance_stabilised(self) -> Ends:
+    def variance_stabilised(self) -> tuple[Floats, Floats]:
         """Return the untransformed values, with standard errors that are kept above 0."""
         values, errors = self._values[self.rates.included], self._errors[self.rates.included]
         return values, np.maximum(errors, 1e-9 * (np.abs(values).max() or 1))
 
     def rejects_equality(self) -> bool:
-        """Apply Cochran's Q test: Σ((value − inverse-variance mean) / standard error)²."""
+        """Apply Cochran's Q test at the 1% level, or return False if subgroups share clusters.
+
+        Q = Σ((value − inverse-variance mean) / standard error)².
+        """
         values, errors = self.variance_stabilised()
         centre = np.average(values, weights=errors**-2)
         statistic = np.sum(((values - centre) / errors) ** 2)
         return self.independent and is_significant(statistic, len(values) - 1)
 
     def subgroup_tests(self, seed: int | None, alpha: float) -> SubgroupTests:
-        """Apply Bonferroni-corrected t tests with unequal variances.
+        """Apply Bonferroni-corrected Welch-type t tests: t = (value − rest) / √(se² + se_rest²).
 
         The rest's value is the size-weighted mean of the other subgroups. Each test uses the
         degrees of freedom of the subgroup alone.
@@ -178,16 +181,16 @@ class NormalMeans(SamplingModel):
         from scipy.special import stdtr  # Slow to import.
 
         values, errors = self.variance_stabilised()
-        shares = self.rates.profile.population_shares
-        rest = (self._pooled - shares * values) / (1 - shares)
-        terms = (shares * errors) ** 2
-        rest_variances = (terms.sum() * self.pooled_inflation - terms) / (1 - shares) ** 2
+        weights = self.rates.profile.population_shares
+        rest = (self._pooled - weights * values) / (1 - weights)
+        terms = (weights * errors) ** 2
+        rest_variances = (terms.sum() * self.pooled_inflation - terms) / (1 - weights) ** 2
         t = divide(values - rest, np.sqrt(errors**2 + rest_variances))
         p_values = 2 * len(t) * stdtr(self._df[self.rates.included], -np.abs(t))
         return SubgroupTests(t, p_values <= alpha, values - 2 * errors, values + 2 * errors)
 
     def clear_disparity(self) -> tuple[float, float]:
-        """Return the pooled value ± 0.2 within-subgroup standard deviations."""
+        """Return the pooled value ± 0.2 within-subgroup standard deviations (Cohen's small d)."""
         variances = (self._errors**2 * self.rates.people)[self.rates.included]
         deviation = np.sqrt(self.rates.profile.population_shares @ variances)
         low, high = self._clip(self._pooled + np.array([-0.2, 0.2]) * deviation)
@@ -234,7 +237,7 @@ class NoStandardErrors(SamplingModel):
     def sampling_errors(self, seed: int) -> Floats:
         return np.empty((0, len(self.rates.included)))
 
-    def variance_stabilised(self) -> Ends:
+    def variance_stabilised(self) -> tuple[Floats, Floats]:
         return self.rates.profile.rates, np.full(len(self.rates.included), np.inf)
 
     def rejects_equality(self) -> bool:
