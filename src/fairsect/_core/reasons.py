@@ -67,6 +67,12 @@ class Why(Enum):
     TOO_FEW_CLUSTERS = "there are fewer than {least} clusters, which cannot show how much they vary"
     SHARED_CLUSTERS = "the subgroups share clusters, and so are not independent"
 
+    # Why there is no estimate, where none of the reasons above applies.
+    NO_ESTIMATE_FOR = "there is no estimate for {what}"
+    TOO_MANY_TO_ESTIMATE = "there are more than {subgroups:,} subgroups"
+    NOT_FITTED = "the hierarchical model could not be fitted to these values"
+    UNDEFINED_ON_DRAWS = "the meta-metric is undefined for some plausible rates"
+
     # Why a score is not tested at every cut-off.
     CLUSTERS_BY_BAND = "the table of sums has no cluster sums for the bands of a score"
     ONE_SCORE = "there are no two different scores to put a cut-off between"

@@ -205,6 +205,7 @@ def _results_of_batch(
                 evidence, n_results=evidence.n_results, hide_below=settings.hide_below
             ),
             error_bound=None if rates.error_bounds is None else float(rates.error_bounds[-1]),
+            estimate_undefined=evidence.estimate_undefined,
         )
         results.append(result)
 

@@ -44,6 +44,7 @@ from fairsect.inference.counts import (
     ratio_upper_bounds,
 )
 from fairsect.inference.draws import round_counts
+from fairsect.inference.estimates import estimate_subgroups
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.missing_data import too_many_missing
 from fairsect.meta.aggregators import tie_indicator
@@ -150,7 +151,7 @@ class ImpactRatios:
 
 
 def subgroups_of(
-    evidence: Evidence, *, adverse: bool | None
+    evidence: Evidence, *, adverse: bool | None, with_estimates: bool = True
 ) -> tuple[tuple[Subgroup, ...], ImpactReference | None]:
     """Return every subgroup's figures and, for a selection rate, the impact ratios' reference.
 
@@ -165,6 +166,7 @@ def subgroups_of(
         reference, impact_fields = impact_ratios(evidence, adverse=adverse)
 
     intervals = subgroup_intervals(evidence)
+    estimates = estimate_subgroups(evidence, intervals) if with_estimates else {}
     has_numerators = rates.metric.is_rate and not rates.all_classes
     numerators = rates.sums[WEIGHT, :, 0].tolist()
     denominators, people = rates.denominators.tolist(), rates.people.tolist()
@@ -184,6 +186,7 @@ def subgroups_of(
             value=value,
             interval=intervals[index] if intervals and value is not None else None,
             excluded=rates.excluded[index],
+            estimate=estimates.get(index),
             distribution=distribution,
             rows=plain_number(rates.clustering.rows[index]) if rates.clustering else None,
             error_bound=None if value is None else errors[index],

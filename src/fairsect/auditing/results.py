@@ -9,7 +9,7 @@ of that attribute, and an interval is (low, high) at the audit's confidence leve
 `people` counts clusters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from fairsect._core.strict_json import optional
@@ -44,6 +44,9 @@ class Subgroup:
         people: The number of people in the denominator.
         value: The rate or mean, or None if it is undefined.
         excluded: Why the subgroup is excluded from the scores, or None if it is included.
+        estimate: The estimate of the true rate or mean, which borrows strength from the other
+            subgroups. It is None for an excluded subgroup, for a `distribution`, and if the result
+            has no estimates.
         distribution: For all classes together, the share of each class. It replaces `value`.
         rows: With clusters, the number of rows in the denominator.
         withheld: True if the subgroup's figures are suppressed.
@@ -57,6 +60,7 @@ class Subgroup:
     value: float | None
     interval: Interval | None
     excluded: str | None
+    estimate: float | None = field(default=None, kw_only=True)
     distribution: dict[str, float | None] | None = optional()
     rows: float | None = optional()
     withheld: bool | None = optional()
@@ -160,9 +164,12 @@ class WideInterval:
 
 @dataclass(frozen=True)
 class Score(Estimate):
-    """A meta-metric's estimate, with the subgroups that are responsible for it.
+    """A meta-metric's raw score and its estimate, with the subgroups behind the raw score.
 
     Attributes:
+        estimate: The estimate of the true score, which allows for the sampling noise that inflates
+            `value`. It lies within `interval`. A fair model's estimate is small, but is not 0.
+        estimate_undefined: Why there is no estimate, or None if there is one.
         wide: The causes of a wide interval, or None if the interval is not wide.
         contributors: The few subgroups with the largest shares of the score.
         pair: For ε, the outcome and the two subgroups that attain it.
@@ -170,6 +177,8 @@ class Score(Estimate):
         bias_amplification: For ε of a selection rate, its comparison with ε of the labels.
     """
 
+    estimate: float | None = field(default=None, kw_only=True)
+    estimate_undefined: str | None = field(default=None, kw_only=True)
     wide: WideInterval | None = None
     contributors: tuple[Contributor, ...] = ()
     pair: ExtremePair | None = optional()
@@ -437,6 +446,8 @@ class Result(MeasuredRates):
         ratio_allowed: With no clear gap and a rare outcome, the range of ratios that the intervals
             still allow.
         not_covered: The small subgroups that those two bounds do not cover.
+        estimate_undefined: Why no score or subgroup has an `estimate`, or None if estimates were
+            made. A single score may still have none, for a reason of its own.
     """
 
     overall: float | None
@@ -461,6 +472,7 @@ class Result(MeasuredRates):
     gap_allowed: float | None = None
     ratio_allowed: Interval | None = None
     not_covered: NotCovered | None = None
+    estimate_undefined: str | None = None
 
     @property
     def is_pooled(self) -> bool:

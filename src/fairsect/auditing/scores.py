@@ -34,6 +34,7 @@ from fairsect.auditing.results import (
     Subset,
     WideInterval,
 )
+from fairsect.inference.estimates import estimate_score
 from fairsect.inference.evidence import Evidence, estimate_batch, wide_interval_causes
 from fairsect.inference.missing_data import subgroups_with_missing_rows
 from fairsect.meta import DifferentialFairness, MetaMetric, SubgroupFairness
@@ -48,6 +49,7 @@ _MAX_LISTED_GROUPS = 10_000
 # The number of proper subsets of 6 attributes. With more, "auto" takes only the smallest subsets.
 _MAX_AUTO_SUBSETS = 62
 _SUBSET_METAS = (DifferentialFairness(), SubgroupFairness())
+_NOT_FOR_SUBSETS = Why.NO_ESTIMATE_FOR(what="a subset of the attributes")
 _VERDICTS_WORST_FIRST: tuple[FourFifths, ...] = ("breach", "inconclusive", "met")
 
 
@@ -77,7 +79,7 @@ def scores_of(
         evidences: A batch of sets of rates.
         metas: The meta-metrics.
         amplification_rates: For each set of rates, the rates for its bias amplification, if any.
-        brief: Whether to leave out the contributors and the groups' values of γ.
+        brief: Whether to leave out the estimates, the contributors and the groups' values of γ.
     """
     amplification_of = dict(zip(evidences, amplification_rates, strict=False))
     scores: dict[Evidence, list[Score]] = {evidence: [] for evidence in evidences}
@@ -97,13 +99,16 @@ def _score_batch(
     brief: bool,
 ) -> Iterator[Score]:
     """Yield one meta-metric's score for each set of rates."""
-    estimates = estimate_batch(evidences, meta)
-    causes = wide_interval_causes(evidences, meta, [estimate.interval for estimate in estimates])
-    for evidence, estimate, wide_because in zip(evidences, estimates, causes, strict=True):
-        if estimate.value is None:
-            yield Score(**vars(estimate))
+    raw_scores = estimate_batch(evidences, meta)
+    causes = wide_interval_causes(evidences, meta, [raw.interval for raw in raw_scores])
+    for evidence, raw, wide_because in zip(evidences, raw_scores, causes, strict=True):
+        if raw.value is None:
+            yield Score(**vars(raw), estimate_undefined=raw.undefined)
             continue
-        rates, is_unequal = evidence.rates, estimate.value > 0
+        estimate, why_no_estimate = (
+            (None, _NOT_FOR_SUBSETS) if brief else estimate_score(evidence, meta, raw)
+        )
+        rates, is_unequal = evidence.rates, raw.value > 0
         groups = _values_by_subgroup(rates, meta)
         if not groups:
             groups = None if brief else _values_by_group(rates, meta)
@@ -111,7 +116,9 @@ def _score_batch(
         if meta.measures_amplification and (paired := amplification_of.get(evidence)):
             amplification = _bias_amplification(paired, meta)
         yield Score(
-            **vars(estimate),
+            **vars(raw),
+            estimate=estimate,
+            estimate_undefined=why_no_estimate,
             wide=None if wide_because is None else _wide_interval(rates, meta, wide_because),
             contributors=_contributors(rates, meta) if is_unequal and not brief else (),
             pair=_extreme_pair(rates, meta) if is_unequal else None,
@@ -240,7 +247,9 @@ def _roll_up(evidence: Evidence, positions: tuple[int, ...]) -> Evidence:
 
 def _subset_batch(evidences: Sequence[Evidence], adverse: bool | None) -> Iterator[Subset]:
     """Yield the `Subset` of each set of rolled-up rates."""
-    tables = [subgroups_of(evidence, adverse=adverse) for evidence in evidences]
+    tables = [
+        subgroups_of(evidence, adverse=adverse, with_estimates=False) for evidence in evidences
+    ]
     every_scores = scores_of(evidences, _SUBSET_METAS, brief=True)
     for evidence, table, scores in zip(evidences, tables, every_scores, strict=True):
         subgroups, reference = table

@@ -66,6 +66,7 @@ class Stream(Enum):
     BOOTSTRAP = 3
     STUDENT = 4
     PAIRED = 5
+    POSTERIOR = 6
 
     def __call__(self, seed: int) -> Generator:
         return np.random.default_rng([seed, self.value])

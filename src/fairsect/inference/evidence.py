@@ -25,6 +25,7 @@ from functools import cached_property
 import numpy as np
 
 from fairsect._core.arrays import ALPHA
+from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference import draws
 from fairsect.inference.draws import (
@@ -33,6 +34,7 @@ from fairsect.inference.draws import (
     SubgroupTests,
     quantile,
 )
+from fairsect.inference.hierarchical import MAX_SUBGROUPS
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.sampling.counts import CountModel
 from fairsect.inference.verdict import Basis, Estimate
@@ -214,6 +216,25 @@ class Evidence:
             seed = None if self.method == "none" else self.seed
             self._subgroup_tests[alpha] = self.sampling.subgroup_tests(seed, alpha)
         return self._subgroup_tests[alpha]
+
+    @cached_property
+    def posterior(self) -> Profile | str:
+        """The posterior draws of the true rates as a batch of profiles, or why there are none."""
+        if len(self.rates.included) < 2:
+            return self.rates.too_few_subgroups_reason
+        if self.method == "none":
+            return Why.NO_UNCERTAINTY()
+        if reason := self.sampling.unavailable_reason:
+            return reason
+        if len(self.rates.included) > MAX_SUBGROUPS:
+            return Why.TOO_MANY_TO_ESTIMATE(subgroups=MAX_SUBGROUPS)
+        shares = self.sampling.posterior_shares(self.seed)
+        return shares if isinstance(shares, str) else replace(self.rates.profile, shares=shares)
+
+    @property
+    def estimate_undefined(self) -> str | None:
+        """Why there are no posterior draws, and so no estimates at all. None if there are draws."""
+        return self.posterior if isinstance(self.posterior, str) else None
 
     @cached_property
     def clear_disparity(self) -> Profile:

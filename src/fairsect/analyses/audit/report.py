@@ -92,7 +92,7 @@ _POOLED_RESULT_FIELDS = """
     model metric stratum class_ base_metric overall p_value p_value_undefined worse findings
     pattern subgroups scores impact_reference subsets left_out unjudged withheld most_affected
     hidden_intersection calibration error_bound other_end conclusion gap_allowed ratio_allowed
-    not_covered undefined strata strata_compared test explained clipped
+    not_covered undefined strata strata_compared test explained clipped estimate_undefined
 """
 _DISAGREEMENT_FIELDS = "p_value clear"
 

@@ -142,6 +142,7 @@ def pooled_result(
         calibration=calibration,
         most_affected=people_affected(evidence, worse, findings).most_affected,
         other_end=other_end_of(evidence, worse),
+        estimate_undefined=evidence.estimate_undefined,
         undefined=None if has_fit else rates.too_few_subgroups_reason,
         strata=len(rates.strata),
         strata_compared=int(np.sum((rates.fit.weights > 0).sum(axis=1) > 1)) if has_fit else 0,
@@ -204,7 +205,8 @@ def _score(evidence: Evidence, meta: MetaMetric, rates: Adjusted) -> AdjustedSco
         score = score_of(evidence, meta)
     except FairsectError as error:
         # OWA weights that fit each stratum's subgroups may not fit all the subgroups together.
-        score = Score(meta.name, meta.description, None, refusal_reason(error))
+        reason = refusal_reason(error)
+        score = Score(meta.name, meta.description, None, reason, estimate_undefined=reason)
     raw_rates = rates.raw_values[rates.included]
     if score.value is None or (raw_rates < meta.span[0]).any():
         return AdjustedScore(**vars(score), raw_value=None)

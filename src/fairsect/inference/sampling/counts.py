@@ -32,6 +32,7 @@ from fairsect.inference.draws import (
     max_t_tests,
     signed_g_statistics,
 )
+from fairsect.inference.hierarchical import NoPosterior, rate_draws
 from fairsect.inference.sampling.model import SamplingModel
 from fairsect.meta import MutualInformation, Profile
 from fairsect.meta.box import Box
@@ -129,6 +130,13 @@ class CountModel(SamplingModel):
 
     def sampling_errors(self, seed: int) -> Floats:
         return draws.draw(draws.sampling_errors, self.counts, Stream.ERRORS(seed), DRAWS)
+
+    def posterior_shares(self, seed: int) -> Floats | str:
+        if self.rates.all_classes:
+            return Why.NO_ESTIMATE_FOR(what="all classes at once")
+        levels, sizes = self.rates.profile.subgroups.codes, self.counts.sum(axis=1)
+        drawn = rate_draws(self.counts[:, 0], sizes, levels, Stream.POSTERIOR(seed))
+        return Why.NOT_FITTED() if isinstance(drawn, NoPosterior) else drawn[..., None]
 
     def variance_stabilised(self) -> Ends:
         """Apply Anscombe's transform, arcsin √((k + 3/8) / (n + 3/4)), of variance 1 / (4n + 2)."""

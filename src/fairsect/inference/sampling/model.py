@@ -101,6 +101,13 @@ class SamplingModel(ABC):
         If `seed` is None, the tests use no random draws.
         """
 
+    def posterior_shares(self, seed: int) -> Floats | str:
+        """Draw the true rates from the hierarchical model, or return why that cannot be done.
+
+        The draws are shaped (draw, subgroup, outcome), with the same last axis as the profile.
+        """
+        return Why.NO_ESTIMATE_FOR(what=self.rates.metric.name)
+
     def clear_disparity(self) -> tuple[float, float]:
         """Return a range of rates that would be an obvious disparity, as a benchmark of width."""
         return 0.4, 0.6
