@@ -44,7 +44,7 @@ from fairsect.auditing.scores import AmplificationRates, scores_of, with_subsets
 from fairsect.auditing.settings import Settings
 from fairsect.inference.evidence import Evidence, in_batches
 from fairsect.inference.subgroup_bounds import gap_bounds
-from fairsect.inference.verdict import Estimate
+from fairsect.inference.verdict import RawScore
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
 from fairsect.metrics.confusion_sums import rates_of
@@ -80,7 +80,7 @@ class Evaluation:
     rates: Disaggregated
     result: Result
     metas: Sequence[MetaMetric]
-    bonferroni_scores: Mapping[str, Estimate]
+    bonferroni_scores: Mapping[str, RawScore]
 
     def score(self, meta: MetaMetric) -> Score:
         """Return the result's score under one of its meta-metrics."""
@@ -140,8 +140,8 @@ def evaluation_of(
         for meta, score in zip(metas, result.scores, strict=True):
             scored = rates.for_meta_metrics([meta])  # Adjusted rates may need clipping.
             for_meta = evidence if scored is rates else settings.evidence(scored)
-            estimate = for_meta.interval_estimate(meta, score.value, score.undefined, alpha)
-            corrected[meta.name] = estimate
+            raw = for_meta.with_interval(meta, score.value, score.undefined, alpha)
+            corrected[meta.name] = raw
     return Evaluation(rates, result, metas, corrected)
 
 

@@ -15,7 +15,7 @@ from typing import ClassVar, Literal
 from fairsect._core.strict_json import optional
 from fairsect._core.subgroups import NamedKey
 from fairsect.inference.patterns import Shape
-from fairsect.inference.verdict import Estimate
+from fairsect.inference.verdict import RawScore
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Scope, Side
 
@@ -163,7 +163,7 @@ class WideInterval:
 
 
 @dataclass(frozen=True)
-class Score(Estimate):
+class Score(RawScore):
     """A meta-metric's raw score and its estimate, with the subgroups behind the raw score.
 
     Attributes:

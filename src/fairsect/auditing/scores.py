@@ -1,6 +1,6 @@
 """Compute the meta-metrics' scores, and attribute each score to the subgroups behind it.
 
-`inference.evidence` estimates a score, with its interval and noise floor. This module adds the
+`inference.evidence` gives a raw score, with its interval and noise floor. This module adds the
 subgroups that contribute most, the causes of a wide interval, and the details of differential
 fairness (ε) and subgroup fairness (γ).
 
@@ -35,7 +35,7 @@ from fairsect.auditing.results import (
     WideInterval,
 )
 from fairsect.inference.estimates import estimate_score
-from fairsect.inference.evidence import Evidence, estimate_batch, wide_interval_causes
+from fairsect.inference.evidence import Evidence, raw_scores_of, wide_interval_causes
 from fairsect.inference.missing_data import subgroups_with_missing_rows
 from fairsect.meta import DifferentialFairness, MetaMetric, SubgroupFairness
 from fairsect.meta.direct.subgroup_fairness import MAX_ATTRIBUTES
@@ -99,7 +99,7 @@ def _score_batch(
     brief: bool,
 ) -> Iterator[Score]:
     """Yield one meta-metric's score for each set of rates."""
-    raw_scores = estimate_batch(evidences, meta)
+    raw_scores = raw_scores_of(evidences, meta)
     causes = wide_interval_causes(evidences, meta, [raw.interval for raw in raw_scores])
     for evidence, raw, wide_because in zip(evidences, raw_scores, causes, strict=True):
         if raw.value is None:

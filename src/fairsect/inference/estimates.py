@@ -10,20 +10,20 @@ import numpy as np
 
 from fairsect._core.reasons import Why
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.verdict import Estimate
+from fairsect.inference.verdict import RawScore
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
 
 
 def estimate_score(
-    evidence: Evidence, meta: MetaMetric, score: Estimate | None = None
+    evidence: Evidence, meta: MetaMetric, score: RawScore | None = None
 ) -> tuple[float, None] | tuple[None, str]:
     """Return (the estimate of a meta-metric's true score, None), or (None, why there is none).
 
     `score` is the raw score with its interval, if the caller has already computed it.
     """
     if score is None:
-        score = evidence.interval_estimate(meta, *evidence.rates.score(meta), evidence.alpha)
+        score = evidence.with_interval(meta, *evidence.rates.score(meta), evidence.alpha)
     if score.undefined:
         return None, score.undefined
     posterior = evidence.posterior

@@ -37,7 +37,7 @@ from fairsect.inference.draws import (
 from fairsect.inference.hierarchical import MAX_SUBGROUPS
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.sampling.counts import CountModel
-from fairsect.inference.verdict import Basis, Estimate
+from fairsect.inference.verdict import Basis, RawScore
 from fairsect.meta import MetaMetric, MutualInformation, Profile
 from fairsect.meta.box import Box, Interval
 from fairsect.metrics.disaggregated import Disaggregated
@@ -121,34 +121,34 @@ class Evidence:
             self._boxes[alpha] = self.sampling.box(alpha)
         return self._boxes[alpha]
 
-    def score(self, meta: MetaMetric) -> Estimate:
+    def score(self, meta: MetaMetric) -> RawScore:
         """Return a meta-metric's score, with its interval and noise floor."""
-        return self.full_estimate(meta, *self.rates.score(meta))
+        return self.with_uncertainty(meta, *self.rates.score(meta))
 
-    def full_estimate(
+    def with_uncertainty(
         self, meta: MetaMetric, value: float | None, undefined: str | None
-    ) -> Estimate:
+    ) -> RawScore:
         """Add the interval and the noise floor to a score that is already computed."""
-        estimate = self.interval_estimate(meta, value, undefined, self.alpha)
+        score = self.with_interval(meta, value, undefined, self.alpha)
         if value is None or self.method == "none" or self.sampling.unavailable_reason:
-            return estimate
+            return score
         floor = self.noise_floor(meta)
         if floor is not None:
-            return replace(estimate, noise_floor=floor)
+            return replace(score, noise_floor=floor)
         if self._max_floor_draws(meta) < MIN_FLOOR_DRAWS:
             note = "there are too many terms for a noise floor"
         else:
             note = "there is no noise floor, since a fair model's score would usually be undefined"
-        return replace(estimate, interval_note=_join_notes(estimate.interval_note, note))
+        return replace(score, interval_note=_join_notes(score.interval_note, note))
 
-    def interval_estimate(
+    def with_interval(
         self, meta: MetaMetric, value: float | None, undefined: str | None, alpha: float
-    ) -> Estimate:
+    ) -> RawScore:
         """Add only an interval, at level 1 − alpha, to a score that is already computed."""
         if value is None or self.method == "none":
-            return Estimate(meta.name, meta.description, value, undefined)
+            return RawScore(meta.name, meta.description, value, undefined)
         bounds = self.score_bounds(meta, value, alpha)
-        return Estimate(
+        return RawScore(
             meta.name, meta.description, value, None, bounds.interval, bounds.basis, bounds.note
         )
 
@@ -369,19 +369,19 @@ def in_batches(every_rates: Iterable[Disaggregated]) -> Iterator[list[Disaggrega
         yield batch
 
 
-def estimate_batch(evidences: Sequence[Evidence], meta: MetaMetric) -> list[Estimate]:
+def raw_scores_of(evidences: Sequence[Evidence], meta: MetaMetric) -> list[RawScore]:
     """Return `evidence.score(meta)` for each member of a batch, scoring the members together."""
     scorable = [evidence for evidence in evidences if not evidence.rates.why_unscored(meta)]
     scores = _score_profiles(meta, [evidence.rates.profile for evidence in scorable])
     values = dict(zip(scorable, scores, strict=True))
-    estimates = []
+    raw_scores = []
     for evidence in evidences:
         value = values.get(evidence, math.nan)
         if math.isnan(value):  # Scoring it alone also gives the reason why it is undefined.
-            estimates.append(evidence.score(meta))
+            raw_scores.append(evidence.score(meta))
         else:
-            estimates.append(evidence.full_estimate(meta, value, None))
-    return estimates
+            raw_scores.append(evidence.with_uncertainty(meta, value, None))
+    return raw_scores
 
 
 def wide_interval_causes(

@@ -1,11 +1,11 @@
-"""A score with its uncertainty (`Estimate`), and the rule that judges it against a limit.
+"""A score with its uncertainty (`RawScore`), and the rule that judges it against a limit.
 
 The verdict is "pass" if the whole confidence interval is within the limit, as in an equivalence or
 non-inferiority test. It is "fail" if the whole interval is beyond the limit, and "inconclusive"
 otherwise. The gate and training both use this rule.
 
 `verdict_of` applies the rule to two numbers, and `interval_clause` and `estimate_clause` put the
-comparison in words. `judge` does both for the `Estimate` of a trained model.
+comparison in words. `judge` does both for the `RawScore` of a trained model.
 """
 
 import math
@@ -24,8 +24,8 @@ WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """One meta-metric's score, or the reason why it is undefined.
+class RawScore:
+    """One meta-metric's score of the observed rates, or the reason why it is undefined.
 
     Attributes:
         meta: The meta-metric's name.
@@ -91,7 +91,7 @@ def exceeds(score: float, limit: float) -> bool:
 
 
 def judge(
-    limit: float, score: Estimate, *, decides_nothing: str | None = None, doubt: str | None = None
+    limit: float, score: RawScore, *, decides_nothing: str | None = None, doubt: str | None = None
 ) -> Judgement:
     """Judge a score's interval against an upper limit, and explain the verdict.
 

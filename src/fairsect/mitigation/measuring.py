@@ -19,7 +19,7 @@ import numpy as np
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Floats, NamedKey
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.verdict import Estimate
+from fairsect.inference.verdict import RawScore
 from fairsect.meta import MetaMetric
 from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.rates import RateMetric
@@ -28,7 +28,7 @@ from fairsect.options.declarations import Method
 
 
 @dataclass(frozen=True)
-class Measurement(Estimate):
+class Measurement(RawScore):
     """A model's fairness score on some rows. For equalized odds it is the larger of two scores.
 
     Attributes:
@@ -91,12 +91,12 @@ def measure_evidence(meta: MetaMetric, evidence: Sequence[Evidence]) -> Measurem
     """
     measurements = []
     for metric_evidence in evidence:
-        rates, estimate = metric_evidence.rates, metric_evidence.score(meta)
+        rates, raw = metric_evidence.rates, metric_evidence.score(meta)
         excluded = tuple(
             rates.subgroups.named(index) for index, reason in enumerate(rates.excluded) if reason
         )
-        measurement = Measurement(**vars(estimate), excluded=excluded)
-        if estimate.value is None:
+        measurement = Measurement(**vars(raw), excluded=excluded)
+        if raw.value is None:
             return replace(measurement, value=math.nan)
         measurements.append(measurement)
     return reduce(_larger_of, measurements)

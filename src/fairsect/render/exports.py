@@ -89,7 +89,7 @@ def figures_of(result: Any, **more: Any) -> dict[str, Any]:
 
 
 def value_and_interval(result: Any) -> tuple[str, ...]:
-    """Return the names of an estimate's tracked figures, which omit an interval that it lacks."""
+    """Return the tracked names of a value and of its interval, if it has an interval."""
     return ("value", "low", "high") if result.interval else ("value",)
 
 

@@ -121,7 +121,7 @@ def paired_and_unpaired(pair: ModelPair, metric: meta.MetaMetric) -> tuple:
     """Return the interval that a comparison reports, and the unpaired interval."""
     evidences = (pair.model, pair.baseline)
     separate = {
-        evidence: evidence.interval_estimate(metric, *evidence.rates.score(metric), ALPHA / 2)
+        evidence: evidence.with_interval(metric, *evidence.rates.score(metric), ALPHA / 2)
         for evidence in evidences
     }
     changes = score_changes([pair, replace(pair, cells=None)], metric, ALPHA, separate)

@@ -392,8 +392,8 @@ class _Simulation:
         """Return the score's interval for counts of shape (included subgroups, outcomes)."""
         rates = rates_from_counts(self.rates, counts)
         value, _ = rates.score(self._meta)
-        estimate = self._evidence.for_rates(rates).score_bounds(self._meta, value or 0.0)
-        return estimate.interval or (0, math.inf)
+        bounds = self._evidence.for_rates(rates).score_bounds(self._meta, value or 0.0)
+        return bounds.interval or (0, math.inf)
 
 
 def _unfair_rates(sizes: Floats) -> list[Floats]:

@@ -56,7 +56,7 @@ _SUBGROUP_FIGURES = (
     "withheld",
 )
 _POOLED_SUBGROUP_FIGURES = ("raw_value", "people_compared", "excluded", "withheld")
-_ESTIMATE_FIGURES = ("meta", "value", "low", "high")
+_SCORE_FIGURES = ("meta", "value", "low", "high")
 _TEST_FIGURES = ("noise_floor", "p_value", "undefined")
 _CALIBRATION_FIGURES = (
     "people",
@@ -254,17 +254,13 @@ def _frames(audit: Audit) -> dict[str, Frame]:
     all_attributes = (*audit.control, *audit.sensitive)
     frames = {
         "subgroups": scope_frame(audit, (*rate, *_SUBGROUP_FIGURES), attributes=all_attributes),
-        "scores": scope_frame(
-            audit, (*_ESTIMATE_FIGURES, *_TEST_FIGURES), attributes=audit.control
-        ),
+        "scores": scope_frame(audit, (*_SCORE_FIGURES, *_TEST_FIGURES), attributes=audit.control),
     }
     if audit.pooled:
         frames["pooled"] = scope_frame(
             audit, (*rate, *_POOLED_SUBGROUP_FIGURES), attributes=audit.sensitive
         )
-        frames["pooled_scores"] = scope_frame(
-            audit, (*_ESTIMATE_FIGURES, "raw_value", *_TEST_FIGURES)
-        )
+        frames["pooled_scores"] = scope_frame(audit, (*_SCORE_FIGURES, "raw_value", *_TEST_FIGURES))
 
     checks = audit.score_checks or ()
     if any(check.calibration for check in checks):

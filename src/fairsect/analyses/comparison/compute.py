@@ -248,11 +248,11 @@ class _PairTests:
         return (*self._levelling_down("lower"), *self._levelling_down("higher"))
 
     def _score_differences(self, meta: MetaMetric) -> Iterator[ScoreDifference]:
-        estimates = {
+        raw_scores = {
             self._evidence[model]: evaluation.bonferroni_scores[meta.name]
             for model, evaluation in self._evaluations.items()
         }
-        changes = score_changes(self._pairs, meta, self._pair_alpha, estimates)
+        changes = score_changes(self._pairs, meta, self._pair_alpha, raw_scores)
         for pair, change in zip(self._pairs, changes, strict=True):
             yield ScoreDifference(
                 meta=meta.name,
@@ -322,12 +322,12 @@ class _PairTests:
             both = self._evidence[lead.fairer], self._evidence[lead.than]
             pair = listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
             # An unpaired interval combines the two models' intervals, which get α/2 each.
-            estimates = {}
+            raw_scores = {}
             for evidence in both:
                 for_meta = evidence.for_rates(evidence.rates.for_meta_metrics([meta]))
                 value, undefined = for_meta.rates.score(meta)
-                estimates[evidence] = for_meta.interval_estimate(meta, value, undefined, alpha / 2)
-            [change] = score_changes([pair], meta, alpha, estimates)
+                raw_scores[evidence] = for_meta.with_interval(meta, value, undefined, alpha / 2)
+            [change] = score_changes([pair], meta, alpha, raw_scores)
             if change.interval and not change.interval[0] <= 0 <= change.interval[1]:
                 return True
         return False

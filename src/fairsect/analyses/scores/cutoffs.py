@@ -34,7 +34,7 @@ from fairsect.auditing.evaluation import accuracy_of, share_selected
 from fairsect.auditing.impact import MIN_PEOPLE, ratios_of
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
-from fairsect.inference.evidence import Evidence, estimate_batch
+from fairsect.inference.evidence import Evidence, raw_scores_of
 from fairsect.inference.verdict import exceeds
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
@@ -249,7 +249,7 @@ class _Sweep:
     @cached_property
     def meta_scores(self) -> dict[str, list[float | None]]:
         return {
-            meta.name: [estimate.value for estimate in estimate_batch(self.evidences, meta)]
+            meta.name: [score.value for score in raw_scores_of(self.evidences, meta)]
             for meta in self.settings.cutoff_metas
         }
 

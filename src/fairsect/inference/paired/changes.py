@@ -40,7 +40,7 @@ from fairsect.inference.paired.model_pair import ModelPair
 from fairsect.inference.paired.score_bounds import paired_interval, why_no_paired_method
 from fairsect.inference.sampling.counts import CountModel
 from fairsect.inference.subgroup_bounds import gaps_from_overall
-from fairsect.inference.verdict import Basis, Estimate
+from fairsect.inference.verdict import Basis, RawScore
 from fairsect.meta import MetaMetric
 from fairsect.meta.box import Interval
 from fairsect.meta.profile import ROUNDING
@@ -56,7 +56,7 @@ _BISECTIONS = 24
 
 
 @dataclass(frozen=True)
-class Change(Estimate):
+class Change(RawScore):
     """One model's score minus another's. If it is not `paired`, `interval_note` says why."""
 
     paired: bool = field(default=False, kw_only=True)
@@ -97,18 +97,18 @@ class GapChanges:
 
 def score_change(pair: ModelPair, meta: MetaMetric, alpha: float) -> Change:
     """Return the model's score minus the baseline's, with a 1 − alpha interval."""
-    estimates = {}
+    raw_scores = {}
     for evidence in (pair.model, pair.baseline):
         value, undefined = evidence.rates.score(meta)
-        estimates[evidence] = evidence.interval_estimate(meta, value, undefined, alpha / 2)
-    return score_changes([pair], meta, alpha, estimates)[0]
+        raw_scores[evidence] = evidence.with_interval(meta, value, undefined, alpha / 2)
+    return score_changes([pair], meta, alpha, raw_scores)[0]
 
 
 def score_changes(
     pairs: Sequence[ModelPair],
     meta: MetaMetric,
     alpha: float,
-    estimates: Mapping[Evidence, Estimate],
+    raw_scores: Mapping[Evidence, RawScore],
 ) -> list[Change]:
     """Return `score_change` for several pairs that have the same base metric and stratum.
 
@@ -117,17 +117,17 @@ def score_changes(
         meta: The meta-metric.
         alpha: One minus the level of each paired interval. The caller corrects it for the number
             of pairs.
-        estimates: Each model's score, with intervals that hold simultaneously over the models.
+        raw_scores: Each model's score, with intervals that hold simultaneously over the models.
     """
     why_unpaired = {
-        pair: estimates[pair.model].undefined
-        or estimates[pair.baseline].undefined
+        pair: raw_scores[pair.model].undefined
+        or raw_scores[pair.baseline].undefined
         or pair.why_unpaired_under(meta)
         or why_no_paired_method(meta, pair.model.rates.profile, alpha)
         for pair in pairs
     }
     paired = _paired_intervals([pair for pair in pairs if not why_unpaired[pair]], meta, alpha)
-    return [_build_change(pair, estimates, paired.get(pair), why_unpaired[pair]) for pair in pairs]
+    return [_build_change(pair, raw_scores, paired.get(pair), why_unpaired[pair]) for pair in pairs]
 
 
 def missing_data_widening(pair: ModelPair, meta: MetaMetric, alpha: float) -> float:
@@ -319,16 +319,16 @@ def _shift_for_unequal_sizes(pair: ModelPair, meta: MetaMetric) -> float:
 
 def _build_change(
     pair: ModelPair,
-    estimates: Mapping[Evidence, Estimate],
+    raw_scores: Mapping[Evidence, RawScore],
     paired: Interval | None,
     why_unpaired: str | None,
 ) -> Change:
     """Subtract the two scores, and intersect the unpaired interval with any `paired` one."""
-    first, second = estimates[pair.model], estimates[pair.baseline]
+    first, second = raw_scores[pair.model], raw_scores[pair.baseline]
     name, description = first.meta, first.description
     if first.value is None or second.value is None:
         unscored = pair.model if first.value is None else pair.baseline
-        reason = Why.UNSCORED(model=quote(unscored.rates.model), why=estimates[unscored].undefined)
+        reason = Why.UNSCORED(model=quote(unscored.rates.model), why=raw_scores[unscored].undefined)
         return Change(name, description, None, reason)
     if math.isinf(first.value) and math.isinf(second.value):
         return Change(name, description, None, Why.BOTH_SCORES_INFINITE())

@@ -322,14 +322,14 @@ def _change_in_larger_score(pairs: Sequence[ModelPair], meta: MetaMetric, alpha:
     models' separate intervals. The level is Bonferroni-corrected over the two rates.
     """
     alpha /= len(pairs)
-    estimates = {}
+    raw_scores = {}
     for pair in pairs:
         for evidence in (pair.model, pair.baseline):
             score, undefined = evidence.rates.score(meta)
-            estimates[evidence] = evidence.interval_estimate(meta, score, undefined, alpha / 2)
-    changes = [score_changes([pair], meta, alpha, estimates)[0] for pair in pairs]
-    new = [estimates[pair.model] for pair in pairs]
-    old = [estimates[pair.baseline] for pair in pairs]
+            raw_scores[evidence] = evidence.with_interval(meta, score, undefined, alpha / 2)
+    changes = [score_changes([pair], meta, alpha, raw_scores)[0] for pair in pairs]
+    new = [raw_scores[pair.model] for pair in pairs]
+    old = [raw_scores[pair.baseline] for pair in pairs]
 
     for change in changes:
         if change.value is None:

@@ -24,7 +24,7 @@ from fairsect._core.text import as_text, counted, listing
 from fairsect._core.version import VERSION
 from fairsect.analyses.audit.report import Report
 from fairsect.auditing.results import Withheld
-from fairsect.inference.verdict import Estimate, Judgement, Verdict, judge
+from fairsect.inference.verdict import Judgement, RawScore, Verdict, judge
 from fairsect.mitigation.alternatives.held_out import Decisions, HeldOut
 from fairsect.mitigation.alternatives.results import (
     Alternatives,
@@ -102,7 +102,7 @@ class Point(Candidate):
 
     def as_candidate(self) -> Candidate:
         """Return the publishable fields alone, in the types of the JSON record."""
-        score = Estimate(**_values_of(Estimate, self.score))
+        score = RawScore(**_values_of(RawScore, self.score))
         return replace(
             Candidate(**_values_of(Candidate, self)),
             strength=None if self.strength is None else float(self.strength),

@@ -24,7 +24,7 @@ from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.results import ModelComparison
 from fairsect.auditing.results import Result, SelectedSubgroup, Withheld
 from fairsect.inference.paired import Change
-from fairsect.inference.verdict import Estimate, Verdict, exceeds
+from fairsect.inference.verdict import RawScore, Verdict, exceeds
 from fairsect.meta.box import Interval
 from fairsect.reporting.findings import adversely_affected
 
@@ -90,7 +90,7 @@ class Candidate:
     recall: float | None
     auc: float | None
     # The fairness score of the decisions, and its change.
-    score: Estimate
+    score: RawScore
     change: Change | None
     lowest_impact_ratio: float | None
     # The verdict of the score against the user's limit, if there is one.

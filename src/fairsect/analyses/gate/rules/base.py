@@ -1,7 +1,7 @@
 """What every kind of rule shares: its common keys, its inputs, and how a case gets its verdict.
 
 `Rule` is the base class, and `RuleInputs` is what a rule is judged on. `judge_against_limit` makes
-a `Case` from one estimate, and `with_subgroup_verdicts` adds a verdict for each subgroup.
+a `Case` from one score, and `with_subgroup_verdicts` adds a verdict for each subgroup.
 
 A pass must be evidence about everyone, so an *obstacle* stops a case from passing although its
 interval is within the limit. There is an obstacle if the model decides nothing, if the figures
@@ -45,7 +45,7 @@ from fairsect.inference.missing_data import (
     subgroups_with_missing_rows,
     too_many_missing,
 )
-from fairsect.inference.verdict import Estimate, Verdict, exceeds, verdict_of
+from fairsect.inference.verdict import RawScore, Verdict, exceeds, verdict_of
 from fairsect.meta import MetaMetric
 from fairsect.metrics.adjusted import Adjusted
 from fairsect.metrics.catalogue import read_metrics
@@ -237,40 +237,40 @@ class Rule(BaseModel, ABC):
 
 def judge_against_limit(
     rates: Disaggregated,
-    estimate: Estimate,
+    score: RawScore,
     test: LimitTest,
     *,
     degenerate: Obstacle | None,
     obstacle_to_pass: Obstacle | None,
 ) -> Case:
-    """Compare an estimate with a limit, as in an equivalence or non-inferiority test.
+    """Compare a raw score with a limit, as in an equivalence or non-inferiority test.
 
     The case passes if the whole interval is within the limit, fails if the whole interval is beyond
     it, and is otherwise inconclusive.
 
     Args:
-        rates: The rates that the estimate was computed from.
-        estimate: The value and its interval.
-        test: The limit, and how the estimate is compared with it.
+        rates: The rates that the score was computed from.
+        score: The value and its interval.
+        test: The limit, and how the score is compared with it.
         degenerate: Why the model is practically constant, if so. It then neither passes nor fails.
         obstacle_to_pass: What turns a pass into "inconclusive". It does not affect a failure.
     """
     untested = Case(
         *rates.scope_fields,
-        value=estimate.value,
-        interval=estimate.interval,
+        value=score.value,
+        interval=score.interval,
         verdict="inconclusive",
         decides_nothing=degenerate is not None,
-        excluded=() if estimate.value is None else excluded_subgroups(rates),
+        excluded=() if score.value is None else excluded_subgroups(rates),
     )
     if degenerate:
         return replace(untested, obstacles=(degenerate,))
-    if estimate.value is None or estimate.undefined:
-        undefined = Obstacle(ObstacleCode.UNDEFINED_SCORE, {"cause": estimate.undefined})
+    if score.value is None or score.undefined:
+        undefined = Obstacle(ObstacleCode.UNDEFINED_SCORE, {"cause": score.undefined})
         return replace(untested, obstacles=(undefined,))
-    interval = (estimate.value, estimate.value) if test.on_estimate else estimate.interval
+    interval = (score.value, score.value) if test.on_estimate else score.interval
     if interval is None:
-        no_interval = Obstacle(ObstacleCode.NO_SCORE_INTERVAL, {"cause": estimate.interval_note})
+        no_interval = Obstacle(ObstacleCode.NO_SCORE_INTERVAL, {"cause": score.interval_note})
         return replace(untested, obstacles=(no_interval,))
 
     verdict = verdict_of(test.limit, *interval, at_least=test.at_least)

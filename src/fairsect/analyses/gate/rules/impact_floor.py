@@ -40,7 +40,7 @@ from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.impact import ImpactRatios, ratios_of
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.limits import growth_needed
-from fairsect.inference.verdict import Estimate, Verdict, verdict_of
+from fairsect.inference.verdict import RawScore, Verdict, verdict_of
 from fairsect.meta.box import Interval
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.metric import Metric
@@ -147,7 +147,7 @@ class ImpactFloor(Rule):
         low, high = float(ratios.seen_lows.min()), float(ratios.highs.min())
         why_no_interval = evidence.sampling.unavailable_reason
         interval = None if self.on_estimate or why_no_interval else (low, high)
-        lowest_ratio = Estimate("", "", value, None, interval, interval_note=why_no_interval)
+        lowest_ratio = RawScore("", "", value, None, interval, interval_note=why_no_interval)
 
         left_out = left_out_rows(evaluation)
         degenerate = inputs.degenerate_model(evaluation)

@@ -34,12 +34,12 @@ from fairsect.inference.evidence import Evidence
 from fairsect.inference.limits import corrected_lower_bound, failing_subgroups, growth_needed
 from fairsect.inference.missing_data import worst_case_score
 from fairsect.inference.subgroup_bounds import SubgroupScores, subgroup_scores
-from fairsect.inference.verdict import Estimate, Verdict, exceeds, verdict_of
+from fairsect.inference.verdict import RawScore, Verdict, exceeds, verdict_of
 from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval
 from fairsect.render.notation import format_value, subgroup_name
 
-EstimateT = TypeVar("EstimateT", bound=Estimate)
+RawScoreT = TypeVar("EstimateT", bound=RawScore)
 
 
 class ScoreLimitAnswer(ScoreCaseAnswer):
@@ -160,8 +160,8 @@ class ScoreLimit(Rule):
         return subgroup_scores(evidence, self.meta, inputs.alpha_per_test)
 
     def _with_corrected_lower_end(
-        self, score: EstimateT, evidence: Evidence, inputs: RuleInputs
-    ) -> EstimateT:
+        self, score: RawScoreT, evidence: Evidence, inputs: RuleInputs
+    ) -> RawScoreT:
         """Bonferroni-correct the interval's lower end, if the uncorrected end would fail."""
         if self.on_estimate or not (score.value and score.interval):
             return score
@@ -170,7 +170,7 @@ class ScoreLimit(Rule):
             low = corrected_lower_bound(evidence, self.meta, score.value, low, inputs.fail_alpha)
         return replace(score, interval=(low, high))
 
-    def _with_lower_end_from_gaps(self, score: EstimateT, gaps: SubgroupScores | None) -> EstimateT:
+    def _with_lower_end_from_gaps(self, score: RawScoreT, gaps: SubgroupScores | None) -> RawScoreT:
         """Raise the interval's lower end to that of a subgroup whose gap is surely over the limit.
 
         The largest gap is at least any one subgroup's gap. The score's lower end can be far below
@@ -259,7 +259,7 @@ class ScoreLimit(Rule):
         value, _ = sample.rates.score(self.meta)
         if value is None:
             return 0, math.inf
-        score = Estimate("", "", value, None, sample.score_bounds(self.meta, value).interval)
+        score = RawScore("", "", value, None, sample.score_bounds(self.meta, value).interval)
         score = self._with_corrected_lower_end(score, sample, inputs)
         if score.interval and exceeds(value, self.at_most):
             score = self._with_lower_end_from_gaps(score, self._subgroup_gaps(sample, inputs))
