@@ -20,6 +20,7 @@ import numpy as np
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import Key, factorize_rows
 from fairsect._core.text import as_text, counted, fold, quote
+from fairsect.sources.expressions import Field
 from fairsect.sources.grouping import (
     Cells,
     ScoreBinCells,
@@ -33,10 +34,17 @@ from fairsect.sources.grouping import (
 )
 from fairsect.sources.layout import Layout
 from fairsect.sources.outcomes import parse_number
-from fairsect.sources.plan import GRADED_LABELS, INCOMPLETE_FLAG, LABEL, Plan, RowCheck
+from fairsect.sources.plan import (
+    GRADED_LABELS,
+    INCOMPLETE_FLAG,
+    LABEL,
+    Plan,
+    RowCheck,
+    attribute_name,
+)
 from fairsect.sources.source import Frame, QueryResult, Source
 from fairsect.sources.totals import RowGroups, check_no_summary_rows
-from fairsect.table.design import Meaning
+from fairsect.table.design import AttributeType, Meaning
 from fairsect.table.statistics import Rows
 from fairsect.table.sums import Table
 
@@ -73,6 +81,7 @@ class Scan:
         row_groups: The main grouping in the form that the checks for totals read.
         blank_rows: The number of rows with no value at all. They are still among the cells.
         categorical: The attributes whose type is categorical, and so never continuous.
+        attribute_types: The original values of the attributes that are not plain text.
         notes: What the user should know about how a file was read.
         kept_rows: The rows in memory, if a metric needs them.
         graded_labels: Whether a label that is read as a number is ever other than 0 or 1.
@@ -87,6 +96,7 @@ class Scan:
     row_groups: RowGroups
     blank_rows: int
     categorical: frozenset[str]
+    attribute_types: Mapping[str, AttributeType]
     notes: tuple[str, ...]
     kept_rows: KeptRows | None
     graded_labels: bool
@@ -142,6 +152,7 @@ def scan_from_results(plan: Plan, results: Sequence[QueryResult]) -> Scan | None
         row_groups=row_groups,
         blank_rows=blank_rows,
         categorical=frozenset(categorical),
+        attribute_types=_attribute_types(plan, results[0]),
         notes=source.notes,
         kept_rows=kept_rows,
         graded_labels=any(results[0].get(GRADED_LABELS, ())),
@@ -225,6 +236,36 @@ def join_kept_rows(
         known=known,
         outputs=outputs,
     )
+
+
+def _attribute_types(plan: Plan, cells: QueryResult) -> dict[str, AttributeType]:
+    """The original values of each attribute that is neither binned nor plain text."""
+    types = {}
+    for index, attribute in enumerate(plan.layout.attributes):
+        field = plan.field(attribute)
+        if attribute in plan.layout.bins or field.dtype == nw.String:
+            continue
+        values = {}
+        for value in dict.fromkeys(cells[attribute_name(index)]):
+            if text := as_text(value):
+                values[text] = value
+        if field.dtype in (nw.Categorical, nw.Enum):
+            types[attribute] = _categorical_type(plan.source.frame, field, values)
+        elif not any(isinstance(value, str) for value in values.values()):
+            types[attribute] = AttributeType(values)
+    return types
+
+
+def _categorical_type(frame: Frame, field: Field, values: Mapping[str, object]) -> AttributeType:
+    """A categorical column's values, with its categories in the order that the user gave them."""
+    if frame.implementation.is_pandas():
+        dtype = frame.to_native()[field.alias].dtype
+        if dtype.name == "category":
+            return AttributeType(values, tuple(dtype.categories), bool(dtype.ordered))
+    if isinstance(field.dtype, nw.Enum):
+        return AttributeType(values, tuple(field.dtype.categories), ordered=True)
+    # The order of a Polars categorical or an Arrow dictionary is only the order of appearance.
+    return AttributeType(values, tuple(values[text] for text in sorted(values)))
 
 
 def _check_no_bad_values(plan: Plan, counts: QueryResult, blank_rows: int) -> None:

@@ -373,7 +373,10 @@ def _as_series(name: str, values: Any) -> Any:
         return values.reset_index(drop=True)
     wrapped = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.Series) and wrapped.dtype in (nw.Categorical, nw.Enum):
-        return pd.Series(wrapped.cast(nw.String).to_numpy(), dtype="category")
+        dtype = pd.CategoricalDtype()
+        if isinstance(wrapped.dtype, nw.Enum):
+            dtype = pd.CategoricalDtype(list(wrapped.dtype.categories), ordered=True)
+        return pd.Series(wrapped.cast(nw.String).to_numpy(), dtype=dtype)
     array = _as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

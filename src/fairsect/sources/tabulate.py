@@ -44,7 +44,7 @@ from fairsect.sources.score_cuts import Exclusion, with_quantile_cuts
 from fairsect.sources.source import Source, array_source, frame_source
 from fairsect.sources.totals import RowGroups, check_no_named_totals
 from fairsect.sources.where import Selection, check_selections, select_rows
-from fairsect.table.design import Meaning
+from fairsect.table.design import Meaning, add_attribute_types
 from fairsect.table.statistics import (
     CLUSTER_RESIDUALS,
     MEAN_MOMENTS,
@@ -261,7 +261,8 @@ def _main_pass(
         rows_removed=sum(selection.rows_removed for selection in selections),
         cutoffs={model: cut.value for model, cut in layout.quantile_cuts.items()},
     )
-    return replace(table, intake=intake), scans_by_part
+    types = add_attribute_types([scan.attribute_types for scan in scans])
+    return replace(table, intake=intake, attribute_types=types), scans_by_part
 
 
 def _scan_all(

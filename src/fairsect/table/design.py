@@ -4,8 +4,9 @@
   which `check_size` and `check_levels` keep within limits.
 - `Intake` holds what a report must disclose about the reading: how many rows there were, which
   values counted as positive, and which options applied.
-- `add_intakes` combines those records when tables are added. It refuses tables whose sums mean
-  different things, such as one in which "denied" is positive and one in which it is negative.
+- `AttributeType` holds the original values behind an attribute's keys, which are text.
+- `add_intakes` combines the `Intake` records when tables are added. It refuses tables whose sums
+  mean different things, such as one in which "denied" is positive and one in which it is negative.
 
 Levels of cluster sums
 ----------------------
@@ -26,6 +27,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from itertools import combinations
+from numbers import Number
 
 import numpy as np
 
@@ -181,6 +183,30 @@ class Intake:
     must_agree: tuple[str, ...] = ("label", "weight", "where", "unknown")
 
 
+@dataclass(frozen=True)
+class AttributeType:
+    """The original values of an attribute that is not plain text, such as integers or dates.
+
+    Only `Report.by_group` uses these. They are not hashed, saved or compared, so the same rows give
+    equal tables from a CSV file and from a data frame.
+
+    Attributes:
+        values: The value that each key's text stands for, such as `{"1": 1, "2": 2}`.
+        categories: For a categorical attribute, its categories in order. Otherwise None.
+        ordered: Whether the categories have a meaningful order.
+    """
+
+    values: Mapping[str, object]
+    categories: tuple[object, ...] | None = None
+    ordered: bool = False
+
+    @property
+    def kinds(self) -> set[type]:
+        """The types of the values, with all numbers and Booleans counted as one type."""
+        types = {type(value) for value in self.values.values()}
+        return {Number if issubclass(type_, Number) else type_ for type_ in types}
+
+
 # The axes and the size limits.
 
 
@@ -309,6 +335,29 @@ def at_first_subgroups(
 
 
 # Adding the records of several tables.
+
+
+def add_attribute_types(parts: Sequence[Mapping[str, AttributeType]]) -> dict[str, AttributeType]:
+    """Return the types of the attributes that have the same kind of value in all the parts.
+
+    Any other attribute is left out, and so is text. An attribute stays categorical only if it is
+    categorical in every part, and ordered only if every part has the same ordered categories.
+    """
+    combined = {}
+    for attribute, first in parts[0].items():
+        if not all(attribute in part for part in parts):
+            continue
+        types = [part[attribute] for part in parts]
+        if len(set().union(*(type_.kinds for type_ in types))) > 1:
+            continue
+        values = {text: value for type_ in types for text, value in type_.values.items()}
+        categories = None
+        if all(type_.categories is not None for type_ in types):
+            listed = (category for type_ in types for category in type_.categories or ())
+            categories = tuple(dict.fromkeys(listed))
+        ordered = all(type_.ordered and type_.categories == first.categories for type_ in types)
+        combined[attribute] = AttributeType(values, categories, ordered)
+    return combined
 
 
 def add_intakes(intakes: Sequence[Intake], rules: LevelRules) -> Intake:

@@ -26,8 +26,10 @@ from fairsect._core.subgroups import Floats, Indices, Mask, Subgroups
 from fairsect._core.text import Names, as_tuple, find_position, fold, listing, natural_order, quote
 from fairsect.table.design import (
     ONE_CLASS,
+    AttributeType,
     Design,
     Intake,
+    add_attribute_types,
     add_intakes,
     at_first_subgroups,
     axis_lengths,
@@ -93,6 +95,8 @@ class Table:
     rows: Rows | None = None
     # For each score, its sums by score bin.
     bands: Mapping[str, Bands] = field(default_factory=dict)
+    # The original values of the attributes that were not plain text. A saved table has none.
+    attribute_types: Mapping[str, AttributeType] | None = None
 
     # The remaining fields are only for small-cell suppression.
 
@@ -329,6 +333,7 @@ def merge(tables: Sequence[Table], *, disjoint: bool = False) -> Table:
         intake=intake,
         joint=_add_joints(parts, classes),
         bands=_add_bands(parts, design),
+        attribute_types=add_attribute_types([table.attribute_types or {} for table in tables]),
     )
     return _without_summation_error(total) if design.weighted or design.soft_models else total
 

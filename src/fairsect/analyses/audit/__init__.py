@@ -6,5 +6,6 @@ answer, four_fifths         those conclusions in words
 sections, score_sections    the tables of subgroups and of scores
 charts                      the charts beside those tables
 outline                     the order of the sections, and the cards that hold the answers
+by_group                    the frame of raw values, in the layout of fairlearn's `MetricFrame`
 report                      `fairsect.audit` and `Report`, with its frames and its withholding
 """

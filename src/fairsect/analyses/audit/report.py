@@ -10,14 +10,15 @@ adds "calibration" or "by_score", and `every_cutoff` adds "cutoffs". Rows of the
 as a result's overall rate, are only in the flat dict.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from fairsect._core.allowlist import carry_over
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import NamedKey, describe
+from fairsect._core.text import natural_order
 from fairsect.analyses.audit.compute import audit_table
 from fairsect.analyses.audit.options import AuditCall
 from fairsect.analyses.audit.outline import OUTLINE
@@ -30,7 +31,7 @@ from fairsect.auditing.settings import read_settings
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import command_line, takes
 from fairsect.render.exports import Frame, KeyPath, LongTable, Row, figures_of, value_and_interval
-from fairsect.reporting.documents import Outputs, Tabular
+from fairsect.reporting.documents import Audience, Outputs, Tabular
 from fairsect.reporting.findings import lowest_impact_ratio
 from fairsect.reporting.long_table import (
     key_name,
@@ -42,6 +43,8 @@ from fairsect.reporting.long_table import (
 )
 from fairsect.reporting.redaction import Redactor, WithheldTally
 from fairsect.sources.inputs import Input
+from fairsect.table.design import AttributeType
+from fairsect.table.sums import Table
 
 _SUBGROUP_FIGURES = (
     "excluded",
@@ -161,6 +164,33 @@ class Report(Tabular, Audit):
     _outline = OUTLINE
     _redactor = AuditRedactor
 
+    # The types of the keys in `by_group`. An attribute that has no entry is text.
+    _attribute_types: Mapping[str, AttributeType] | None = field(default=None, compare=False)
+
+    @property
+    def by_group(self) -> Any:
+        """The raw values as a pandas frame, like `by_group` of fairlearn's `MetricFrame`.
+
+        There is a row for each subgroup that occurs, in sorted order. The index has a level for
+        each control and then for each sensitive attribute. Its keys keep the types that they have
+        in a data frame, in arrays or in a Parquet file. The keys of a CSV file or of a saved table
+        are text.
+
+        There is a column for each base metric. Several models add a first level, "model", to the
+        columns, and multiclass data adds a last level, "class". A value that is undefined or
+        withheld is NaN.
+
+        Examples:
+            >>> import fairsect
+            >>> rows = {"site": [1, 1, 1, 2], "sex": list("FFMM"), "hired": [1, 0, 1, 1]}
+            >>> report = fairsect.audit(rows, sensitive=["site", "sex"], prediction="hired")
+            >>> float(report.by_group.loc[(1, "F"), "selection_rate"])
+            0.5
+        """
+        from fairsect.analyses.audit.by_group import by_group_frame  # pandas is slow to import.
+
+        return by_group_frame(self._content(Audience.CALLER), self._attribute_types or {})
+
     def _long_table(self) -> LongTable:
         return audit_long_table(self)
 
@@ -194,7 +224,19 @@ def audit(call: AuditCall, given: Given) -> Report:
         settings = read_settings(table.design, **given)
     analyse = partial(audit_table, settings=settings)
     command = command_line("audit", call, given)
-    return outputs.write(Report._from_table(analyse, table, settings, command))
+    report = Report._from_table(analyse, table, settings, command)
+    return outputs.write(replace(report, _attribute_types=_key_types(table)))
+
+
+def _key_types(table: Table) -> dict[str, AttributeType]:
+    """Return the table's attribute types, with the bins of a binned one as ordered categories."""
+    types = dict(table.attribute_types or {})
+    for attribute in table.design.bins:
+        position = table.subgroups.position(attribute)
+        names = filter(None, {key[position] for key in table.subgroups.keys})
+        bins = tuple(sorted(names, key=natural_order))
+        types[attribute] = AttributeType({name: name for name in bins}, bins, ordered=True)
+    return types
 
 
 def _without_strata(result: PooledResult) -> PooledResult:
@@ -225,7 +267,7 @@ def _blanked(subgroups: Iterable[Subgroup]) -> tuple[Subgroup, ...]:
 
 
 def _key_only(subgroup: Subgroup) -> Subgroup:
-    values: dict[str, Any] = {field.name: None for field in fields(subgroup)}
+    values: dict[str, Any] = {declared.name: None for declared in fields(subgroup)}
     values.update(key=subgroup.key, withheld=True)
     if subgroup.distribution is not None:
         values["distribution"] = dict.fromkeys(subgroup.distribution)
