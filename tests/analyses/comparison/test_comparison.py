@@ -43,7 +43,7 @@ def test_a_disagreement():
     # The largest gap is smaller under split only because b loses.
     assert choice(report) == (ChoiceKind.ONE_BEST, ["lone"])
     assert in_order(words, "meta-metrics", "disagree")
-    assert in_order(words, "split", "fairer", "max:one-vs-mean", "lone", "a")
+    assert in_order(words, "split", "better", "max:one-vs-mean", "lone", "a")
 
 
 def test_the_subgroups_behind_a_reversal_are_not_said_to_hold_most_of_the_gap():
@@ -54,7 +54,7 @@ def test_the_subgroups_behind_a_reversal_are_not_said_to_hold_most_of_the_gap():
     report, comparison = compared(frame, uncertainty="none")
     [reversal] = comparison.reversals
     assert (reversal.first.model, len(reversal.first.because_of)) == ("lone", 3)
-    assert in_order(in_full(report), "lone is fairer", "split's", "largest for")
+    assert in_order(in_full(report), "lone scores better", "split's", "largest for")
     assert "most of" not in in_full(report)
 
 
@@ -205,7 +205,7 @@ def test_the_adult_demo_has_several_winners(run):
         first[0] for first in report["comparisons"][0]["winners"].values() if len(first) == 1
     }
     assert len(sole_winners) >= 2
-    assert "The meta-metrics disagree" in run("demo adult --all").words
+    assert "the meta-metrics disagree" in run("demo adult --all").words
 
 
 def test_a_stratum_without_the_reference_has_no_winner():

@@ -7,7 +7,8 @@ for each group. A comparison has:
 - a check for *levelling down*: a lower score that comes from making some subgroups worse off;
 - McNemar's test of the differences in accuracy;
 - how often each model ranks first in a bootstrap;
-- Kendall's τ-b between the meta-metrics' rankings, and the pairs of models that they reverse;
+- Kendall's τ-b between the meta-metrics' rankings, and the pairs of models that they reverse (see
+  `reversals`);
 - a sensitivity analysis of the winners under other values of `min_size`;
 - a check that no model has more missing values than the others, which would bias all the rest.
 """
@@ -15,29 +16,26 @@ for each group. A comparison has:
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import combinations, compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairsect._core.arrays import divide
 from fairsect._core.errors import FairsectError
 from fairsect._core.reasons import Why
-from fairsect._core.subgroups import Floats, Indices
+from fairsect._core.subgroups import Floats
 from fairsect.analyses.comparison.results import (
     ClearlyFairer,
     LevelledDown,
     ModelComparison,
     MoreAccurate,
-    Preference,
     Ranking,
-    Reversal,
     ScoreDifference,
     SubgroupChange,
     SubgroupChanges,
     WinnersAt,
 )
+from fairsect.analyses.comparison.reversals import reversals_of
 from fairsect.auditing.evaluation import Evaluation, accuracy_of, share_selected
 from fairsect.auditing.results import plain_number
 from fairsect.auditing.settings import Settings
@@ -50,6 +48,7 @@ from fairsect.inference.paired.changes import (
 )
 from fairsect.inference.ranking import first_place_shares, kendall_taus, ranks, why_not_resampled
 from fairsect.meta import MetaMetric
+from fairsect.meta.box import Interval
 from fairsect.metrics.confusion_sums import rates_of
 from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Side
@@ -61,7 +60,6 @@ from fairsect.table.sums import Table
 _MAX_MODELS_FOR_ALL_PAIRS = 12
 
 _OTHER_MIN_SIZES = (1, 10, 30, 100)
-_MAX_SUBGROUPS_BEHIND_A_REVERSAL = 3
 # Two models' counts of missing values must differ by this many standard errors. The number is large
 # because every subgroup is checked.
 _MISSING_STANDARD_ERRORS = 4
@@ -76,14 +74,23 @@ def compared_models(evaluations: Iterable[Evaluation]) -> list[list[Evaluation]]
 
 
 def rankings_of(compared: Sequence[Evaluation]) -> Iterator[Ranking]:
-    """Rank one topic's models under each meta-metric."""
+    """Rank one topic's models under each meta-metric, by their raw scores and by the estimates."""
     topic, models = compared[0].result.topic_fields(), _model_names(compared)
-    for meta, row in zip(compared[0].metas, ranks(_score_matrix(compared)).tolist(), strict=True):
-        by_model = {
+
+    def by_model(row: Floats) -> dict[str, int | None]:
+        return {
             model: None if math.isnan(rank) else int(rank)
-            for model, rank in zip(models, row, strict=True)
+            for model, rank in zip(models, row.tolist(), strict=True)
         }
-        yield Ranking(**topic, meta=meta.name, ranks=by_model)
+
+    raw, estimated = ranks(_score_matrix(compared)), ranks(_estimate_matrix(compared))
+    for index, meta in enumerate(compared[0].metas):
+        yield Ranking(
+            **topic,
+            meta=meta.name,
+            ranks=by_model(raw[index]),
+            estimated_ranks=by_model(estimated[index]),
+        )
 
 
 def comparisons_of(
@@ -94,7 +101,8 @@ def comparisons_of(
     more_accurate = _test_accuracies(table, settings) if is_unstratified else None
     misleading = _misleading_accuracy_leads(table, more_accurate or ())
     return tuple(
-        _compare(compared, table, settings, more_accurate, misleading) for compared in topics
+        _compare(compared, table, settings, more_accurate, misleading, len(topics))
+        for compared in topics
     )
 
 
@@ -104,8 +112,9 @@ def _compare(
     settings: Settings,
     more_accurate: tuple[MoreAccurate, ...] | None,
     accurate_by_missing_more: tuple[MoreAccurate, ...],
+    n_topics: int,
 ) -> ModelComparison:
-    """Compare one topic's models."""
+    """Compare the models in one of the `n_topics` topics."""
     metas, models = compared[0].metas, _model_names(compared)
     every_rates = [evaluation.rates for evaluation in compared]
     scores = _score_matrix(compared)
@@ -124,6 +133,11 @@ def _compare(
             share_first[name] = dict(zip(models, shares.tolist(), strict=True))
 
     pairs = _PairTests(compared, table, settings)
+    incomplete = _incomplete_models(table, every_rates)
+    opposing_leads = [] if incomplete else pairs.opposing_leads(n_topics)
+    reversals = reversals_of(
+        compared, scores, _estimate_matrix(compared), pairs.differences, opposing_leads
+    )
     comparison = ModelComparison(
         **compared[0].result.topic_fields(),
         accuracy={rates.model: accuracy_of(table, rates) for rates in every_rates},
@@ -135,7 +149,7 @@ def _compare(
             if constant_decision(table, rates.model, rates.table_indices)
         ),
         unscored=tuple(compress(models, np.asarray(is_undefined.all(axis=0)))),
-        incomplete=_incomplete_models(table, every_rates),
+        incomplete=incomplete,
         unbeaten=tuple(compress(models, is_unbeaten)),
         baseline=pairs.baseline,
         differences=pairs.differences,
@@ -145,7 +159,7 @@ def _compare(
         subgroup_changes=pairs.subgroup_changes,
         levelled_down=pairs.levelled_down(),
         may_level_down=pairs.may_level_down(),
-        reversals=tuple(_reversals(compared, scores, rank_matrix)),
+        reversals=tuple(reversals),
         kendall_tau=_kendall_table(metas, scores),
         share_first=share_first,
         share_first_undefined=not_resampled,
@@ -161,6 +175,12 @@ def _model_names(compared: Sequence[Evaluation]) -> list[str]:
 def _score_matrix(compared: Sequence[Evaluation]) -> Floats:
     """The scores, shaped (meta-metric, model), with NaN where a score is undefined."""
     by_model = [[score.value for score in evaluation.result.scores] for evaluation in compared]
+    return np.array(by_model, float).T
+
+
+def _estimate_matrix(compared: Sequence[Evaluation]) -> Floats:
+    """The scores' estimates, shaped (meta-metric, model), with NaN where there is none."""
+    by_model = [[score.estimate for score in evaluation.result.scores] for evaluation in compared]
     return np.array(by_model, float).T
 
 
@@ -196,6 +216,7 @@ class _PairTests:
     - The significant differences are reported only if at least one of them also survives a
       correction for the audit's other base metrics.
     - A change in a subgroup's rate is corrected for the pairs, the base metrics and the subgroups.
+    - The leads behind a real reversal are corrected for the pairs, the meta-metrics and the topics.
 
     A *listed* pair gets an interval for each difference in score, paired where that is possible.
     Without a baseline, any other pair differs only if its two models' simultaneous intervals are
@@ -222,6 +243,7 @@ class _PairTests:
             ModelPair.in_table(table, self._evidence[model], self._evidence[baseline])
             for baseline, model in listed
         ]
+        self._listed = {_pair_names(pair): pair for pair in self._pairs}
         self._pair_alpha = settings.alpha / n_pairs
         # The fraction of the audit's α that one base metric gets.
         self._metric_fraction = settings.finding_alpha / settings.alpha
@@ -234,6 +256,20 @@ class _PairTests:
     def clearly_fairer(self) -> tuple[ClearlyFairer, ...]:
         """The significant leads, or none unless one survives the correction for base metrics."""
         return self._leads if self._any_survives_correction() else ()
+
+    def opposing_leads(self, n_topics: int) -> list[ClearlyFairer]:
+        """The leads that are significant after correcting for the meta-metrics and topics too.
+
+        Only the pairs in which each model has a lead over the other are tested again, since no
+        other pair can be a real reversal.
+        """
+        ordered_pairs = {(lead.fairer, lead.than) for lead in self._leads}
+        alpha = self._pair_alpha / (len(self._metas) * n_topics)
+        return [
+            lead
+            for lead in self._leads
+            if (lead.than, lead.fairer) in ordered_pairs and self._is_significant(lead, alpha)
+        ]
 
     def levelled_down(self) -> tuple[LevelledDown, ...]:
         """The leads in score that come from making subgroups worse off."""
@@ -254,15 +290,24 @@ class _PairTests:
         }
         changes = score_changes(self._pairs, meta, self._pair_alpha, raw_scores)
         for pair, change in zip(self._pairs, changes, strict=True):
+            model, baseline = pair.model.rates.model, pair.baseline.rates.model
+            estimate = None
+            if change.value is not None:
+                estimate = _estimated_difference(
+                    self._evaluations[model].score(meta).estimate,
+                    self._evaluations[baseline].score(meta).estimate,
+                    change.interval,
+                )
             yield ScoreDifference(
                 meta=meta.name,
-                model=pair.model.rates.model,
-                baseline=pair.baseline.rates.model,
+                model=model,
+                baseline=baseline,
                 value=change.value,
                 interval=change.interval,
                 paired=change.paired,
                 undefined=change.undefined,
                 interval_note=change.interval_note,
+                estimate=estimate,
             )
 
     def _subgroup_changes(self, pair: ModelPair) -> SubgroupChanges:
@@ -315,22 +360,21 @@ class _PairTests:
         if self._metric_fraction == 1:
             return bool(self._leads)
         alpha = self._pair_alpha * self._metric_fraction
-        metas = {meta.name: meta for meta in self._metas}
-        listed = {_pair_names(pair): pair for pair in self._pairs}
-        for lead in self._leads:
-            meta = metas[lead.meta]
-            both = self._evidence[lead.fairer], self._evidence[lead.than]
-            pair = listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
-            # An unpaired interval combines the two models' intervals, which get α/2 each.
-            raw_scores = {}
-            for evidence in both:
-                for_meta = evidence.for_rates(evidence.rates.for_meta_metrics([meta]))
-                value, undefined = for_meta.rates.score(meta)
-                raw_scores[evidence] = for_meta.with_interval(meta, value, undefined, alpha / 2)
-            [change] = score_changes([pair], meta, alpha, raw_scores)
-            if change.interval and not change.interval[0] <= 0 <= change.interval[1]:
-                return True
-        return False
+        return any(self._is_significant(lead, alpha) for lead in self._leads)
+
+    def _is_significant(self, lead: ClearlyFairer, alpha: float) -> bool:
+        """Whether the 1 − alpha interval for a lead's difference in score excludes 0."""
+        meta = next(meta for meta in self._metas if meta.name == lead.meta)
+        both = self._evidence[lead.fairer], self._evidence[lead.than]
+        pair = self._listed.get(frozenset((lead.fairer, lead.than))) or ModelPair(*both)
+        # An unpaired interval combines the two models' intervals, which get α/2 each.
+        scores = {}
+        for evidence in both:
+            for_meta = evidence.for_rates(evidence.rates.for_meta_metrics([meta]))
+            value, undefined = for_meta.rates.score(meta)
+            scores[evidence] = for_meta.with_interval(meta, value, undefined, alpha / 2)
+        [change] = score_changes([pair], meta, alpha, scores)
+        return change.interval is not None and not change.interval[0] <= 0 <= change.interval[1]
 
     def _levelling_down(self, worse: Side) -> Iterator[LevelledDown]:
         """Find the models that level down, if `worse` is the worse side.
@@ -359,10 +403,9 @@ class _PairTests:
         """The listed pairs under every meta-metric, and other pairs where a lead is significant."""
         for pair, changed in zip(self._pairs, self.subgroup_changes, strict=True):
             yield pair, changed, self._metas
-        listed = {_pair_names(pair) for pair in self._pairs}
         metas_by_pair: dict[tuple[str, str], set[str]] = {}
         for lead in self._leads:
-            if frozenset((lead.fairer, lead.than)) not in listed:
+            if frozenset((lead.fairer, lead.than)) not in self._listed:
                 metas_by_pair.setdefault((lead.fairer, lead.than), set()).add(lead.meta)
         for (fairer, other), names in metas_by_pair.items():
             pair = ModelPair(self._evidence[fairer], self._evidence[other])
@@ -378,6 +421,22 @@ def _listed_pairs(models: Sequence[str], baseline: str | None) -> tuple[list[tup
     if len(models) > _MAX_MODELS_FOR_ALL_PAIRS:
         return [(models[0], model) for model in models[1:]], n_pairs
     return list(combinations(models, 2)), n_pairs
+
+
+def _estimated_difference(
+    estimate: float | None, baseline: float | None, interval: Interval | None
+) -> float | None:
+    """One estimate minus the baseline's, clipped to the interval for the difference.
+
+    Each model's estimate comes from that model's counts alone. A paired interval also uses the
+    joint decisions, and so can exclude the plain difference of the two estimates.
+    """
+    if estimate is None or baseline is None:
+        return None
+    low, high = interval or (-math.inf, math.inf)
+    # Estimates that tie in the ranking differ by exactly 0.
+    is_tie = (ranks(np.array([estimate, baseline])) == 1).all()
+    return min(max(0.0 if is_tie else estimate - baseline, low), high)
 
 
 def _pair_names(pair: ModelPair) -> frozenset[str]:
@@ -463,56 +522,6 @@ def _without_leads(comparison: ModelComparison) -> ModelComparison:
         levelled_down=(),
         may_level_down=(),
     )
-
-
-def _reversals(
-    compared: Sequence[Evaluation], scores: Floats, rank_matrix: Floats
-) -> Iterator[Reversal]:
-    """Find the pairs of models that one meta-metric orders one way, and another the other way.
-
-    For each order, the strongest meta-metric is the one with the lowest ratio of the two scores.
-    Its scores are split by subgroup, to name the subgroups that add most to the difference. The
-    scores and the ranks are shaped (meta-metric, model).
-    """
-    metas, subgroups = compared[0].metas, compared[0].rates.subgroups
-    names = [meta.name for meta in metas]
-
-    @cache
-    def contributions(meta: int, model: int) -> Floats:
-        return compared[model].score_by_subgroup(metas[meta])
-
-    def preferences(model: int, rivals: Indices) -> Iterator[Preference]:
-        """Why `model` is preferred to each rival. All the rivals go at once, for speed."""
-        prefers = rank_matrix[:, model, None] < rank_matrix[:, rivals]  # (meta-metric, rival)
-        ratios = np.full(prefers.shape, np.inf)
-        np.divide(scores[:, model, None], scores[:, rivals], out=ratios, where=prefers)
-        strongest = ratios.argmin(axis=0).tolist()
-        # How much more each subgroup adds to the rival's score, shaped (rival, subgroup).
-        excess = np.array(
-            [
-                contributions(meta, rival) - contributions(meta, model)
-                for meta, rival in zip(strongest, rivals.tolist(), strict=True)
-            ]
-        )
-        largest = np.argsort(-excess, kind="stable")[:, :_MAX_SUBGROUPS_BEHIND_A_REVERSAL]
-        # A subgroup is named only if it adds over a third as much as the first.
-        n_named = (excess > excess.max(axis=1, keepdims=True, initial=0) / 3).sum(axis=1)
-        for row, is_preferring in enumerate(prefers.T.tolist()):
-            preferring = dict.fromkeys([names[strongest[row]], *compress(names, is_preferring)])
-            because_of = tuple(map(subgroups.named, largest[row, : n_named[row]].tolist()))
-            yield Preference(compared[model].result.model, tuple(preferring), because_of)
-
-    # beats[i, j] says that some meta-metric ranks model i before model j.
-    beats: NDArray[np.bool_] = np.logical_or.reduce(rank_matrix[:, :, None] < rank_matrix[:, None])
-    by_pair: dict[tuple[int, int], Preference] = {}
-    for model in range(len(compared)):
-        rivals = np.flatnonzero(beats[model] & beats[:, model])
-        if len(rivals):
-            for rival, preference in zip(rivals.tolist(), preferences(model, rivals), strict=True):
-                by_pair[model, rival] = preference
-    for model, rival in by_pair:
-        if model < rival:
-            yield Reversal(by_pair[model, rival], by_pair[rival, model])
 
 
 def _winners_at_other_min_sizes(

@@ -234,6 +234,7 @@ def pooled_view(audit: ComparisonAudit) -> ComparisonAudit:
     fields: dict[str, Any] = {
         "results": audit.pooled or (),
         "comparisons": audit.pooled_comparisons or (),
+        "rankings": audit.pooled_rankings or (),
         "pooled": None,
     }
     return replace(audit, control=(), **fields)

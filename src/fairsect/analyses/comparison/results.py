@@ -6,6 +6,7 @@ end look up the other parts of an audit that belong to a comparison.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import find_position
@@ -14,13 +15,21 @@ from fairsect.auditing.results import Result, Score
 from fairsect.meta.box import Interval
 from fairsect.metrics.metric import Topic
 
+ReversalStatus = Literal["real", "persists", "vanishes", "no_estimate"]
+
 
 @dataclass(frozen=True)
 class Ranking(Topic):
-    """The models' ranks under one meta-metric. 1 is the fairest, and None an undefined score."""
+    """The models' ranks under one meta-metric, from 1 for the fairest.
+
+    Attributes:
+        ranks: The ranks of the raw scores, with None for an undefined score.
+        estimated_ranks: The ranks of the scores' estimates, with None for a model that has none.
+    """
 
     meta: str
     ranks: dict[str, int | None]
+    estimated_ranks: dict[str, int | None]
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,9 @@ class ScoreDifference:
 
     A `paired` interval uses the two models' joint decisions. An unpaired interval is usually wider,
     and `interval_note` says why it was used. `undefined` says why there is no value.
+
+    The `estimate` is the model's estimate minus the baseline's, clipped to the `interval`. It is
+    None unless both models have an estimate and the difference has a value.
     """
 
     meta: str
@@ -39,6 +51,7 @@ class ScoreDifference:
     paired: bool
     undefined: str | None
     interval_note: str | None
+    estimate: float | None
 
 
 @dataclass(frozen=True)
@@ -99,19 +112,27 @@ class Preference:
         model: The preferred model.
         metas: The meta-metrics that prefer it, starting with the one that does so most strongly.
         because_of: The subgroups that add most to the other model's excess under that meta-metric.
+        real_under: The meta-metrics whose preference is significant after the correction in
+            `reversals`. It is empty unless the reversal is real.
     """
 
     model: str
     metas: tuple[str, ...]
     because_of: tuple[NamedKey, ...]
+    real_under: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Reversal:
-    """Two models that some meta-metrics put in one order, and others in the opposite order."""
+    """Two models that some meta-metrics put in one order, and others in the opposite order.
+
+    The orders are those of the raw scores. The `status` says whether the true scores are known to
+    be reversed too and, if not, what the estimates show. The module `reversals` has the rule.
+    """
 
     first: Preference
     second: Preference
+    status: ReversalStatus
 
 
 @dataclass(frozen=True)
@@ -183,11 +204,13 @@ class ComparisonAudit(ScoreAudit):
         rankings: One for each comparison and meta-metric.
         comparisons: One for each topic. With controls, each is within a stratum.
         pooled_comparisons: With controls, the comparisons of the like-for-like results.
+        pooled_rankings: With controls, the rankings of the like-for-like results.
     """
 
     rankings: tuple[Ranking, ...]
     comparisons: tuple[ModelComparison, ...]
     pooled_comparisons: tuple[ModelComparison, ...] | None
+    pooled_rankings: tuple[Ranking, ...] | None = None
 
 
 def compared_names(audit: ComparisonAudit) -> list[str]:

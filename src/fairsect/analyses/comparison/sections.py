@@ -1,17 +1,18 @@
 """Lay out the comparison of models. The audit's outline places these sections.
 
 The summary is the answer's card, with a table that has a row for each model: its accuracy, the
-group that stands out most, its status under the 80% rule, and its score.
+group that stands out most, its status under the 80% rule, and its score. A second table has the
+model with the lowest raw score, and with the lowest estimate, under each meta-metric.
 
 The details, in the full text and in a page's appendix, say whether the meta-metrics agree on a
-winner. They then give the differences in score, the ranks, and the pairs of models that the
-meta-metrics reverse. Text shows the ranks, the bootstrap and Kendall's τ in grids, where a letter
-stands for each meta-metric. A page has charts instead.
+winner. They then give the differences in score, the raw and estimated ranks, and the pairs of
+models that the meta-metrics reverse. Text shows the ranks, the bootstrap and Kendall's τ in grids,
+where a letter stands for each meta-metric. A page has charts instead.
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from string import ascii_uppercase
 
@@ -35,10 +36,18 @@ from fairsect.analyses.comparison.findings import (
     is_about_calibration,
     pooled_view,
 )
+from fairsect.analyses.comparison.ranking_answer import (
+    STATUS_WORDS,
+    agreement_sentences,
+    estimate_caveats,
+    estimated_winners,
+    reversal_caveats,
+    reversal_sentence,
+    reversal_summary,
+)
 from fairsect.analyses.comparison.results import (
     ComparisonAudit,
     ModelComparison,
-    Preference,
     Ranking,
     Reversal,
     ScoreDifference,
@@ -64,6 +73,7 @@ from fairsect.render.blocks import (
 )
 from fairsect.render.notation import (
     format_change,
+    format_if_any,
     format_number,
     format_percent,
     format_score_interval,
@@ -89,6 +99,8 @@ _NO_GROUP_CELLS = {
     "no_clear_gap": "none clear",
     "cannot_compare": "untested",
 }
+
+_RANGE_HEADERS = ("meta-metric", "best score", "worst score")
 
 # How many meta-metrics fit side by side in a grid.
 _MAX_GRID_COLUMNS = 8
@@ -136,15 +148,18 @@ def models_under_other_metrics(audit: ComparisonAudit, options: RenderOptions) -
 
 
 def best_models_table(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
-    """For each meta-metric, the model with the best score, and whom it significantly beats."""
-    comparison, rows = audit.comparisons[0], []
-    for ranking in rankings_in(audit, comparison):
-        # A model that gives everyone the same decision is trivially fair, so it is not ranked here.
-        ranks = {
-            model: rank
-            for model, rank in ranking.ranks.items()
-            if rank and model not in comparison.constant
-        }
+    """By meta-metric: the raw winner, whom it significantly beats, and the estimated winner."""
+    comparison = audit.comparisons[0]
+    rankings = rankings_in(audit, comparison)
+    # A model that gives everyone the same decision is trivially fair, so it is not ranked here.
+    candidates = [model for model in comparison.accuracy if model not in comparison.constant]
+    by_estimate = {ranking.meta: estimated_winners(ranking, candidates) for ranking in rankings}
+    has_estimates = any(by_estimate.values())
+    # A terminal has no room for both the highest score and the estimated winner.
+    shows_highest = options.is_page or not has_estimates
+    rows = []
+    for ranking in rankings:
+        ranks = {model: rank for model in candidates if (rank := ranking.ranks[model])}
         if not ranks:
             continue
         scores = scores_by_model(audit, comparison, ranking.meta)
@@ -152,19 +167,36 @@ def best_models_table(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
         winners = [model for model, rank in ranks.items() if rank == min(ranks.values())]
         label: Words = ranking.meta
         if options.is_page:
-            measure = measure_of(next(iter(scores.values())), comparison.base_metric)
+            measure = measure_of(scores[winners[0]], comparison.base_metric)
             label = f"{measure.label} ", Span(f"({ranking.meta})", "soft")
         cells = [
             label,
-            join_words(winners) if len(winners) < 3 else f"{len(winners)} tie",
+            _winners_cell(winners),
             format_number(min(values)),
-            format_number(max(values)),
+            format_number(max(values)) if shows_highest else "",
             _models_beaten(winners, ranking.meta, comparison, audit),
+            _winners_cell(by_estimate[ranking.meta]) if has_estimates else "",
         ]
         rows.append(TextRow(cells))
-    if rows:
-        first_header = f"meta-metric, {comparison.base_metric.words}"
-        yield TextTable([first_header, "lowest", "its score", "highest", "clearly beats"], rows)
+    if not rows:
+        return
+    first_header = f"meta-metric, {comparison.base_metric.words}"
+    yield TextTable(
+        [first_header, "lowest", "score", "highest", "clearly beats", "by estimate"], rows
+    )
+    notes = []
+    if has_estimates:
+        notes.append("The last column has the model with the lowest estimate.")
+        notes += estimate_caveats(comparison, rankings)
+    notes += [*reversal_summary(comparison), *reversal_caveats(comparison)]
+    if notes:
+        yield Paragraph(Span(join_sentences(notes), "soft"), attached=True)
+
+
+def _winners_cell(winners: Sequence[str]) -> str:
+    if not winners:
+        return "-"
+    return join_words(winners) if len(winners) < 3 else f"{len(winners)} tie"
 
 
 def _models_beaten(
@@ -196,11 +228,17 @@ def _details_intro(audit: ComparisonAudit) -> Blocks:
 
 @section("The models in detail", intro=_details_intro)
 def model_details(audit: ComparisonAudit, options: RenderOptions) -> Blocks:
-    """A fold for each comparison."""
+    """A fold for each like-for-like ranking, and then for each comparison."""
+    for comparison in (audit.pooled_comparisons or ())[: options.row_limit()]:
+        view = pooled_view(audit)
+        blocks = [*_ranks_in_words(view, comparison), *_reversals(comparison, options)]
+        yield Fold(
+            f"{topic_title(comparison)}: the models ranked like for like", blocks, major=True
+        )
     shown = audit.comparisons[: options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE)]
     for index, comparison in enumerate(shown):
-        blocks: list[Block] = []
-        if agreement := join_sentences(_agreement_sentences(comparison)):
+        blocks = []
+        if agreement := join_sentences(agreement_sentences(comparison)):
             blocks.append(Paragraph(agreement))
         if options.is_page:
             blocks += _details_on_a_page(audit, comparison)
@@ -268,43 +306,6 @@ def _standout_cell(result: Result) -> str:
     return "" if result.is_all_classes else _NO_GROUP_CELLS[result.conclusion]
 
 
-def _agreement_sentences(comparison: ModelComparison) -> Iterator[str]:
-    """Whether the meta-metrics agree on a winner, and whether small subgroups decide that."""
-    n_scored = len(comparison.accuracy) - len(comparison.unscored)
-    if n_scored < 2:
-        return
-    # The winners under each meta-metric that does not tie all the models.
-    first_places = [models for models in comparison.winners.values() if 0 < len(models) < n_scored]
-    wins = Counter(model for models in first_places for model in models)
-    if not first_places:
-        yield "The models tie under every meta-metric."
-    elif comparison.unbeaten:
-        names = join_words(comparison.unbeaten)
-        if len(comparison.unbeaten) == 1:
-            claim = f"{names} ranks first, and is never beaten."
-        else:
-            claim = f"{names} share first place, and are never beaten."
-        yield f"The meta-metrics agree: {claim}" if len(comparison.winners) > 1 else claim
-    else:
-        tally = join_words([f"{model} under {count}" for model, count in wins.most_common()])
-        yield (
-            "The meta-metrics disagree on the fairest model. First place, alone or shared, goes "
-            f"to {tally}. Every model is beaten under some meta-metric."
-        )
-    if constant := [model for model in comparison.constant if model in wins]:
-        win = "wins" if len(constant) == 1 else "win"
-        yield f"But {join_words(constant)} {win} only by giving everyone the same decision."
-
-    if change := next((winners for winners in comparison.by_min_size if winners.changed), None):
-        metas = counted(len(change.changed), "meta-metric")
-        yield (
-            f"Scoring only subgroups of {change.min_size} or more changes the winner under {metas}."
-        )
-    elif comparison.by_min_size:
-        sizes = join_words([str(winners.min_size) for winners in comparison.by_min_size], "or")
-        yield f"No winner changes if only subgroups of at least {sizes} people are scored."
-
-
 def _details_in_text(
     audit: ComparisonAudit, comparison: ModelComparison, options: RenderOptions
 ) -> Blocks:
@@ -312,13 +313,28 @@ def _details_in_text(
     letters = {ranking.meta: _letter(index) for index, ranking in enumerate(rankings)}
     differences = list(_differences(audit, comparison, options))
     yield from differences
-    yield _score_ranges(audit, comparison, options, attached=not differences)
+    rows = [
+        TextRow([f"{letter}  {meta}", *_score_range(scores_by_model(audit, comparison, meta))])
+        for meta, letter in letters.items()
+    ]
+    yield TextTable(_RANGE_HEADERS, rows, attached=not differences)
 
     ranks = {}
     for model in models:
         cells = [str(ranking.ranks[model] or "-") for ranking in rankings]
         ranks[model] = [*_accuracy_cells(comparison, model), *cells]
-    yield from _grid(["rank (1 is fairest)", "accuracy", "selected"], list(letters.values()), ranks)
+    yield from _grid(
+        ["raw rank (1 is fairest)", "accuracy", "selected"], list(letters.values()), ranks
+    )
+
+    if _has_estimates(rankings):
+        estimated = {
+            model: [str(ranking.estimated_ranks[model] or "-") for ranking in rankings]
+            for model in models
+        }
+        yield from _grid(["rank by the estimate"], list(letters.values()), estimated)
+        caveats = join_sentences(estimate_caveats(comparison, rankings))
+        yield Paragraph(Span(caveats, "soft"), attached=True)
 
     if share_first := comparison.share_first:
         shares = {
@@ -358,9 +374,7 @@ def _details_on_a_page(audit: ComparisonAudit, comparison: ModelComparison) -> B
         "Each line is a model. Where two lines cross, two meta-metrics disagree about which is "
         "fairer. Models that tie stand close together.",
     )
-    order = "Under each meta-metric are the models, from fairest to least fair, with their scores."
-    yield Paragraph(Span(order, "soft"))
-    yield _score_ranges(audit, comparison, APPENDIX, attached=True)
+    yield from _ranks_in_words(audit, comparison)
     yield from _reversals(comparison, APPENDIX)
     if any(accuracy is not None for accuracy in comparison.accuracy.values()):
         yield Heading("Accuracy against fairness", minor=True)
@@ -390,11 +404,20 @@ def _advised_scores(audit: ComparisonAudit, comparison: ModelComparison) -> Bloc
             model,
             *_accuracy_cells(comparison, model),
             format_number(score.value),
+            format_if_any(score.estimate),
             format_score_interval(score.interval),
             format_percent(share_first[model]) if share_first else "",
         ]
         rows.append(TextRow(cells))
-    headers = ["model", "accuracy", "selected", "score", interval_header(audit), "first"]
+    headers = [
+        "model",
+        "accuracy",
+        "selected",
+        "score",
+        "estimate",
+        interval_header(audit),
+        "first",
+    ]
     yield TextTable(headers, rows)
 
 
@@ -415,7 +438,7 @@ def _differences(
             if (difference.model, difference.baseline) == (pair.model, pair.baseline)
         ]
         title = f"{pair.model} minus {pair.baseline}"
-        headers = [title, "difference", interval_header(audit), "clearly"]
+        headers = [title, "raw", "estimate", interval_header(audit), "clearly"]
         rows = [_difference_row(difference, leads) for difference in differences]
         yield TextTable(headers, rows, attached=index == 0)
         points = subgroup_change_points(pair, comparison.base_metric, options)
@@ -438,65 +461,63 @@ def _difference_row(
     elif lead := leads.get((difference.meta, difference.model, difference.baseline)):
         verdict = "more even" if lead.levels_down else "fairer"
     value, interval = format_change(difference.value), format_score_interval(difference.interval)
-    return TextRow([difference.meta, value, interval, verdict])
+    estimate = "" if difference.estimate is None else format_change(difference.estimate)
+    return TextRow([difference.meta, value, estimate, interval, verdict])
 
 
-def _score_ranges(
-    audit: ComparisonAudit, comparison: ModelComparison, options: RenderOptions, *, attached: bool
-) -> TextTable:
-    """Each meta-metric's best and worst score, with its letter or, on a page, its ranking."""
-    rows = []
-    for index, ranking in enumerate(rankings_in(audit, comparison)):
+def _ranks_in_words(audit: ComparisonAudit, comparison: ModelComparison) -> Blocks:
+    """Each meta-metric's range of scores, with the models in order below it."""
+    rankings, rows = rankings_in(audit, comparison), []
+    for ranking in rankings:
         scores = scores_by_model(audit, comparison, ranking.meta)
-        values = [score.value for score in scores.values() if score.value is not None]
-        ends = [format_number(min(values, default=None)), format_number(max(values, default=None))]
-        if options.is_page:
-            rows.append(TextRow([ranking.meta, *ends], _fairest_first(ranking, scores)))
-        else:
-            rows.append(TextRow([f"{_letter(index)}  {ranking.meta}", *ends]))
-    return TextTable(["meta-metric", "best score", "worst score"], rows, attached=attached)
+        order = _fairest_first(ranking.ranks, {model: scores[model].value for model in scores})
+        estimates = {model: scores[model].estimate for model in scores}
+        if by_estimate := _fairest_first(ranking.estimated_ranks, estimates):
+            order += [Span("By estimate: ", "soft"), *by_estimate]
+        rows.append(TextRow([ranking.meta, *_score_range(scores)], order))
+    legend = ["Under each meta-metric are the models, from the lowest raw score to the highest."]
+    if _has_estimates(rankings):
+        legend += estimate_caveats(comparison, rankings)
+    yield Paragraph(Span(join_sentences(legend), "soft"))
+    yield TextTable(_RANGE_HEADERS, rows, attached=True)
 
 
-def _fairest_first(ranking: Ranking, scores: Mapping[str, Score]) -> Words:
-    """The ranked models with their scores, spaced so that lines break only between models."""
+def _has_estimates(rankings: Sequence[Ranking]) -> bool:
+    return any(any(ranking.estimated_ranks.values()) for ranking in rankings)
+
+
+def _score_range(scores: Mapping[str, Score]) -> list[str]:
+    """The best and the worst of the raw scores."""
+    values = [score.value for score in scores.values() if score.value is not None]
+    return [format_number(min(values, default=None)), format_number(max(values, default=None))]
+
+
+def _fairest_first(
+    ranks: Mapping[str, int | None], figures: Mapping[str, float | None]
+) -> list[Span]:
+    """The ranked models with their figures, spaced so that lines break only between models."""
     spans = []
-    for rank, model in sorted((rank, model) for model, rank in ranking.ranks.items() if rank):
-        text = f"{rank}.\N{NBSP}{model}\N{NBSP}({format_number(scores[model].value)})\N{EN SPACE}"
+    for rank, model in sorted((rank, model) for model, rank in ranks.items() if rank):
+        text = f"{rank}.\N{NBSP}{model}\N{NBSP}({format_number(figures[model])})\N{EN SPACE}"
         spans.append(Span(text, "strong" if rank == 1 else None))
     return spans
 
 
 def _reversals(comparison: ModelComparison, options: RenderOptions) -> Blocks:
-    """The reversed pairs. Those between winners come first, since they bear on the choice."""
-    if not comparison.reversals:
-        return
+    """The reversed pairs by status. Pairs of winners come first, since they bear on the choice."""
+    if summary := join_sentences([*reversal_summary(comparison), *reversal_caveats(comparison)]):
+        yield Paragraph(summary)
     wins = Counter(model for models in comparison.winners.values() for model in models)
 
     def wins_of_both(reversal: Reversal) -> list[int]:
         return sorted([wins[reversal.first.model], wins[reversal.second.model]])
 
-    reversals = sorted(comparison.reversals, key=wins_of_both, reverse=True)
-    shown = reversals[: options.row_limit(appendix=200)]
-    items = [
-        f"{_preference_clause(reversal.first, reversal.second.model)}; "
-        f"{_preference_clause(reversal.second, reversal.first.model)}."
-        for reversal in shown
-    ]
-    title = f"The meta-metrics reverse {counted(len(reversals), 'pair')} of models"
-    yield Fold(title, [Bullets([*items, *options.more(shown, reversals)])])
-
-
-def _preference_clause(preference: Preference, rival: str) -> str:
-    """One side of a reversal. The named subgroups may hold only a small part of the gap."""
-    strongest, *others = preference.metas
-    metas = f"{strongest} (and {len(others)} more)" if others else strongest
-    if not preference.because_of:
-        return f"{preference.model} is fairer under {metas}"
-    subgroups = join_words([subgroup_name(key) for key in preference.because_of])
-    return (
-        f"{preference.model} is fairer under {metas}, where {rival}'s extra gap is largest for "
-        f"{subgroups}"
-    )
+    ordered = sorted(comparison.reversals, key=wins_of_both, reverse=True)
+    for status, words in STATUS_WORDS.items():
+        if reversals := [reversal for reversal in ordered if reversal.status == status]:
+            shown = reversals[: options.row_limit(appendix=200)]
+            items = [*map(reversal_sentence, shown), *options.more(shown, reversals)]
+            yield Fold(words.title, [Paragraph(words.meaning), Bullets(items)])
 
 
 def _grid(fixed: Sequence[str], letters: Sequence[str], rows: Mapping[str, list[str]]) -> Blocks:
