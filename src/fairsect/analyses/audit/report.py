@@ -388,11 +388,12 @@ def _comparison_rows(comparison: ModelComparison, prefix: KeyPath) -> Iterator[R
         )
     for difference in comparison.differences:
         scope = (*prefix, difference.model, comparison.metric, *within)
+        estimate = () if difference.estimate is None else ("estimate",)
         yield Row(
             "differences",
             figures_of(difference),
             path=(*scope, difference.meta, f"minus {difference.baseline}"),
-            tracked=value_and_interval(difference),
+            tracked=(*value_and_interval(difference), *estimate),
         )
 
 
