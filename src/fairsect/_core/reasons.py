@@ -68,10 +68,14 @@ class Why(Enum):
     SHARED_CLUSTERS = "the subgroups share clusters, and so are not independent"
 
     # Why there is no estimate, where none of the reasons above applies.
-    NO_ESTIMATE_FOR = "there is no estimate for {what}"
-    TOO_MANY_TO_ESTIMATE = "there are more than {subgroups:,} subgroups"
+    NOT_VALIDATED = "the estimate has not been shown to improve on the raw figure for {what}"
+    ONLY_ALL_ATTRIBUTES = "estimates are made only for the subgroups of all the attributes together"
+    TOO_MANY_TO_ESTIMATE = "there are more than {limit:,} {what}"
+    TOO_MANY_TERMS = "the meta-metric has too many terms to compute for many plausible rates"
+    NO_INTERVAL_TO_CLIP = "an estimate must lie within the score's interval, and there is none"
     NOT_FITTED = "the hierarchical model could not be fitted to these values"
-    UNDEFINED_ON_DRAWS = "the meta-metric is undefined for some plausible rates"
+    UNDEFINED_ON_DRAWS = "the meta-metric is undefined or infinite for some plausible rates"
+    FAILED_ON_DRAWS = "the meta-metric raised {error} for some plausible rates"
 
     # Why a score is not tested at every cut-off.
     CLUSTERS_BY_BAND = "the table of sums has no cluster sums for the bands of a score"

@@ -156,6 +156,7 @@ def subgroups_of(
     """Return every subgroup's figures and, for a selection rate, the impact ratios' reference.
 
     `adverse` says whether the positive decision is a harm, and is None if that is unknown.
+    Without `with_estimates`, no subgroup has an estimate, and no posterior draws are made.
     """
     rates = evidence.rates
     subgroup_type: type[Subgroup] = Subgroup

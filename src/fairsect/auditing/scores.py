@@ -1,8 +1,8 @@
 """Compute the meta-metrics' scores, and attribute each score to the subgroups behind it.
 
 `inference.evidence` gives a raw score, with its interval and noise floor. This module adds the
-subgroups that contribute most, the causes of a wide interval, and the details of differential
-fairness (ε) and subgroup fairness (γ).
+estimate from `inference.estimates`, the subgroups that contribute most, the causes of a wide
+interval, and the details of differential fairness (ε) and subgroup fairness (γ).
 
 `with_subsets` repeats the rates, ε, γ and the 80% rule for each subset of the sensitive attributes.
 An audit by sex and race thus also shows sex alone and race alone.
@@ -49,7 +49,6 @@ _MAX_LISTED_GROUPS = 10_000
 # The number of proper subsets of 6 attributes. With more, "auto" takes only the smallest subsets.
 _MAX_AUTO_SUBSETS = 62
 _SUBSET_METAS = (DifferentialFairness(), SubgroupFairness())
-_NOT_FOR_SUBSETS = Why.NO_ESTIMATE_FOR(what="a subset of the attributes")
 _VERDICTS_WORST_FIRST: tuple[FourFifths, ...] = ("breach", "inconclusive", "met")
 
 
@@ -61,9 +60,15 @@ class AmplificationRates(NamedTuple):
 
 
 def score_of(evidence: Evidence, meta: MetaMetric) -> Score:
-    """Return one meta-metric's score for one set of rates."""
+    """Return one meta-metric's score for one set of rates, without its estimate."""
     [score] = _score_batch([evidence], meta, {}, brief=False)
     return score
+
+
+def with_estimate(score: Score, evidence: Evidence, meta: MetaMetric) -> Score:
+    """Return a meta-metric's score with its estimate, or with the reason why it has none."""
+    estimate, undefined = estimate_score(evidence, meta, score)
+    return replace(score, estimate=estimate, estimate_undefined=undefined)
 
 
 def scores_of(
@@ -79,7 +84,8 @@ def scores_of(
         evidences: A batch of sets of rates.
         metas: The meta-metrics.
         amplification_rates: For each set of rates, the rates for its bias amplification, if any.
-        brief: Whether to leave out the estimates, the contributors and the groups' values of γ.
+        brief: Whether the rates are those of a subset of the attributes. Their scores have no
+            estimates, no contributors and no groups' values of γ.
     """
     amplification_of = dict(zip(evidences, amplification_rates, strict=False))
     scores: dict[Evidence, list[Score]] = {evidence: [] for evidence in evidences}
@@ -87,7 +93,11 @@ def scores_of(
         applicable = [evidence for evidence in evidences if evidence.rates.supports(meta)]
         batch = _score_batch(applicable, meta, amplification_of, brief=brief)
         for evidence, score in zip(applicable, batch, strict=True):
-            scores[evidence].append(score)
+            if brief:
+                finished = replace(score, estimate_undefined=Why.ONLY_ALL_ATTRIBUTES())
+            else:
+                finished = with_estimate(score, evidence, meta)
+            scores[evidence].append(finished)
     return list(map(tuple, scores.values()))
 
 
@@ -103,11 +113,8 @@ def _score_batch(
     causes = wide_interval_causes(evidences, meta, [raw.interval for raw in raw_scores])
     for evidence, raw, wide_because in zip(evidences, raw_scores, causes, strict=True):
         if raw.value is None:
-            yield Score(**vars(raw), estimate_undefined=raw.undefined)
+            yield Score(**vars(raw))
             continue
-        estimate, why_no_estimate = (
-            (None, _NOT_FOR_SUBSETS) if brief else estimate_score(evidence, meta, raw)
-        )
         rates, is_unequal = evidence.rates, raw.value > 0
         groups = _values_by_subgroup(rates, meta)
         if not groups:
@@ -117,8 +124,6 @@ def _score_batch(
             amplification = _bias_amplification(paired, meta)
         yield Score(
             **vars(raw),
-            estimate=estimate,
-            estimate_undefined=why_no_estimate,
             wide=None if wide_because is None else _wide_interval(rates, meta, wide_because),
             contributors=_contributors(rates, meta) if is_unequal and not brief else (),
             pair=_extreme_pair(rates, meta) if is_unequal else None,
@@ -259,11 +264,14 @@ def _subset_batch(evidences: Sequence[Evidence], adverse: bool | None) -> Iterat
 
 def _full_set(evidence: Evidence, result: Result) -> Subset:
     """Return the `Subset` of all the attributes, reusing what the result has already computed."""
-    computed = {score.meta: score for score in result.scores}
+    scores = {score.meta: score for score in result.scores}
+    for meta in _SUBSET_METAS:
+        if meta.name not in scores:
+            scores[meta.name] = with_estimate(score_of(evidence, meta), evidence, meta)
     return Subset(
         attributes=evidence.rates.subgroups.attributes,
         four_fifths=_worst_verdict(result.subgroups, evidence.rates),
-        scores=tuple(computed.get(meta.name) or score_of(evidence, meta) for meta in _SUBSET_METAS),
+        scores=tuple(scores[meta.name] for meta in _SUBSET_METAS),
         subgroups=result.subgroups,
         impact_reference=result.impact_reference,
     )

@@ -15,12 +15,14 @@ Building blocks, which work on plain arrays:
 - `mantel_haenszel`: the Mantel–Haenszel tests and ratios, and the Breslow–Day test.
 - `draws`: seeded permutations and parametric bootstraps, Monte Carlo p-values, and max-T tests of
   each subgroup against the rest.
+- `hierarchical`: posterior draws of the true rates or means, under a Bayesian hierarchical model.
 - `patterns`: normal mixture models that describe the shape of a disparity.
 
 Inference for a set of rates:
 
 - `sampling`: the sampling models, for counts, weights, clusters, means, controls and calibration.
-- `evidence`: a score with its interval and noise floor.
+- `evidence`: a raw score with its interval and noise floor.
+- `estimates`: the posterior median of a score, and of each subgroup's value.
 - `subgroup_bounds`: intervals for individual subgroups' values and gaps.
 - `groups`: tests of the marginal groups that a search considers.
 - `stratified_tests`: tests of equality within strata, and of heterogeneity between strata.

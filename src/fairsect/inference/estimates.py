@@ -1,18 +1,31 @@
-"""Estimates of the true scores and of the subgroups' true values, from the posterior draws.
+"""Estimates of the true scores and of the subgroups' true values.
 
-An estimate is a posterior median under the model of `hierarchical`, clipped to the confidence
-interval of the same quantity. No test, interval, finding or verdict depends on an estimate.
+A raw score is biased upward, because sampling noise looks like disparity. Its *estimate* is the
+median of the score over the posterior draws of `Evidence.posterior`, clipped to the score's
+confidence interval. Every meta-metric scores the same draws. A draw is a whole profile of rates, so
+a pooled rate or a coarser group's rate inside a meta-metric is computed from the drawn rates.
+
+The clipping keeps the hierarchical model from hiding a gap that the interval shows. A fair model's
+estimate is small, but is not 0, so no test, interval, finding or verdict depends on an estimate.
 """
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fairsect._core.reasons import Why
+from fairsect._core.subgroups import Floats
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.verdict import RawScore
-from fairsect.meta import MetaMetric
+from fairsect.meta import MetaMetric, MutualInformation, Profile
 from fairsect.meta.box import Interval
+
+# A costly meta-metric scores fewer draws, to keep draws × terms within this limit. If that leaves
+# fewer than MIN_SCORED_DRAWS, the score has no estimate.
+MAX_SCORED_TERMS = 5_000_000
+MIN_SCORED_DRAWS = 20
 
 
 def estimate_score(
@@ -29,18 +42,66 @@ def estimate_score(
     posterior = evidence.posterior
     if isinstance(posterior, str):
         return None, posterior
-    median = float(np.median(meta.evaluate(posterior)))
+    if reason := _why_no_better_than_raw(evidence, meta):
+        return None, reason
+    if score.interval is None:
+        return None, Why.NO_INTERVAL_TO_CLIP()
+    max_draws = MAX_SCORED_TERMS // meta.count_terms(posterior)
+    if max_draws < MIN_SCORED_DRAWS:
+        return None, Why.TOO_MANY_TERMS()
+
+    drawn = _draws_to_score(posterior, max_draws, meta, evidence.rates.metric.span)
+    # A smoothed score estimates the unsmoothed one, and true rates need no smoothing.
+    unsmoothed, _ = meta.unsmoothed()
+    try:
+        with np.errstate(all="ignore"):
+            median = float(_median(np.asarray(unsmoothed.evaluate(drawn), dtype=float)))
+    except Exception as error:  # A user's meta-metric may raise anything. Its raw score stands.
+        return None, Why.FAILED_ON_DRAWS(error=type(error).__name__)
     if not math.isfinite(median):
         return None, Why.UNDEFINED_ON_DRAWS()
-    low, high = score.interval or (-math.inf, math.inf)
+    low, high = score.interval
     return min(max(median, low), high), None
 
 
-def estimate_subgroups(evidence: Evidence, intervals: list[Interval]) -> dict[int, float]:
-    """Return the estimate of each included subgroup's true value, by the subgroup's index."""
-    posterior, rates = evidence.posterior, evidence.rates
-    if isinstance(posterior, str) or rates.all_classes:
+def estimate_subgroups(evidence: Evidence, intervals: Sequence[Interval]) -> dict[int, float]:
+    """Return each included subgroup's posterior median rate or mean, by the subgroup's index.
+
+    Each median is clipped to the subgroup's entry in `intervals`, which covers every subgroup. The
+    result is empty if there are no draws, or if a subgroup has a distribution and no single rate.
+    """
+    rates = evidence.rates
+    if rates.all_classes or isinstance(evidence.posterior, str):
         return {}
     lows, highs = np.array(intervals)[rates.included].T
-    estimates = np.clip(np.median(posterior.rates, axis=0), lows, highs)
+    estimates = np.clip(_median(evidence.posterior.rates), lows, highs)
     return dict(zip(rates.included.tolist(), estimates.tolist(), strict=True))
+
+
+def _why_no_better_than_raw(evidence: Evidence, meta: MetaMetric) -> str | None:
+    """Return a reason if the benchmarks do not show that the estimate improves on the raw score."""
+    if evidence.rates.all_classes and not isinstance(meta, MutualInformation):
+        return Why.NOT_VALIDATED(what=f"{meta.name} of all classes at once")
+    return None
+
+
+def _draws_to_score(
+    posterior: Profile, max_draws: int, meta: MetaMetric, metric_span: Interval
+) -> Profile:
+    """Return at most `max_draws` of the draws, with values that the meta-metric accepts."""
+    # The draws are sorted by the hypothesis that they come from, so they must be thinned evenly.
+    shares = posterior.shares[:: math.ceil(len(posterior.shares) / max_draws)]
+    lowest, _ = meta.span
+    if math.isfinite(lowest):  # A draw of a mean or of an adjusted rate may be out of range.
+        shares = np.clip(shares, max(lowest, metric_span[0]), metric_span[1])
+    return replace(posterior, shares=shares)
+
+
+def _median(draws: Floats) -> Floats:
+    """Return the median along the first axis, or NaN where any draw is NaN.
+
+    This equals `np.median`, which is several times slower on arrays of this size.
+    """
+    ordered = np.sort(draws, axis=0)  # NaN sorts last.
+    middle = (ordered[(len(draws) - 1) // 2] + ordered[len(draws) // 2]) / 2
+    return np.where(np.isnan(ordered[-1]), np.nan, middle)

@@ -10,7 +10,7 @@ would undercover. `Evidence` therefore builds a score's interval in two steps:
    construction, and its coverage is measured rather than proven.
 
 The noise floor and the test of equality both use draws under the null hypothesis that all
-subgroups have the same rate.
+subgroups have the same rate. The posterior draws serve only `estimates`.
 
 The functions after the class process many sets of rates in batches, because a small set costs more
 in Python calls than in arithmetic. Batching changes no digit: each set keeps its own draws.
@@ -34,7 +34,6 @@ from fairsect.inference.draws import (
     SubgroupTests,
     quantile,
 )
-from fairsect.inference.hierarchical import MAX_SUBGROUPS
 from fairsect.inference.sampling import sampling_model
 from fairsect.inference.sampling.counts import CountModel
 from fairsect.inference.verdict import Basis, RawScore
@@ -224,12 +223,10 @@ class Evidence:
             return self.rates.too_few_subgroups_reason
         if self.method == "none":
             return Why.NO_UNCERTAINTY()
-        if reason := self.sampling.unavailable_reason:
+        if reason := self.sampling.why_no_posterior:
             return reason
-        if len(self.rates.included) > MAX_SUBGROUPS:
-            return Why.TOO_MANY_TO_ESTIMATE(subgroups=MAX_SUBGROUPS)
         shares = self.sampling.posterior_shares(self.seed)
-        return shares if isinstance(shares, str) else replace(self.rates.profile, shares=shares)
+        return Why.NOT_FITTED() if shares is None else replace(self.rates.profile, shares=shares)
 
     @property
     def estimate_undefined(self) -> str | None:

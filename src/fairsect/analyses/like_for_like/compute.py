@@ -34,8 +34,9 @@ from fairsect.auditing.findings import findings_of, other_end_of, people_affecte
 from fairsect.auditing.impact import subgroup_intervals
 from fairsect.auditing.provenance import left_out_of
 from fairsect.auditing.results import Score, plain_number
-from fairsect.auditing.scores import score_of
+from fairsect.auditing.scores import score_of, with_estimate
 from fairsect.auditing.settings import Settings
+from fairsect.inference.estimates import estimate_subgroups
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.sampling.adjusted import AdjustedRatesModel
 from fairsect.inference.stratified_tests import pooled_test
@@ -118,10 +119,8 @@ def pooled_result(
     if has_uncertainty and not model.unavailable_reason:
         disagreement = disagreement_of(model, settings.alpha)
 
-    scores = []
-    for meta in settings.metas_for(rates.metric):
-        needs_clipping = rates.for_meta_metrics([meta]) is not rates
-        scores.append(_score(clipped_evidence if needs_clipping else evidence, meta, rates))
+    metas = settings.metas_for(rates.metric)
+    scores = [_score(meta, rates, evidence, clipped_evidence) for meta in metas]
     calibration = None
     if raw:  # Calibration compares people with their own scores, so it needs no adjustment.
         calibration = calibration_of(raw, n_results=n_results, hide_below=settings.hide_below)
@@ -135,7 +134,7 @@ def pooled_result(
         worse=worse,
         findings=findings,
         pattern=None,
-        subgroups=tuple(_subgroups(rates.within_span, clipped_evidence, raw)),
+        subgroups=tuple(_subgroups(rates.within_span, evidence, clipped_evidence, raw)),
         scores=tuple(scores),
         left_out=left_out_of(rates),
         unjudged=rates.unjudged,
@@ -174,10 +173,11 @@ def _by_subject(every_rates: Iterable[Disaggregated]) -> dict[_Subject, list[Dis
 
 
 def _subgroups(
-    rates: Adjusted, evidence: Evidence, raw: Evidence | None
+    rates: Adjusted, evidence: Evidence, clipped_evidence: Evidence, raw: Evidence | None
 ) -> Iterator[AdjustedSubgroup]:
     """Yield every subgroup's adjusted and raw figures."""
-    intervals = subgroup_intervals(evidence)
+    intervals = subgroup_intervals(clipped_evidence)
+    estimates = estimate_subgroups(evidence, intervals)
     raw_intervals = {}
     if raw:
         raw_intervals = dict(zip(raw.rates.subgroups.keys, subgroup_intervals(raw), strict=False))
@@ -192,6 +192,7 @@ def _subgroups(
             value=value,
             interval=intervals[index] if intervals and value is not None else None,
             excluded=rates.excluded[index],
+            estimate=estimates.get(index),
             rows=plain_number(rates.clustering.rows[index]) if rates.clustering else None,
             raw_value=raw_value,
             raw_interval=None if raw_value is None else raw_intervals.get(key),
@@ -199,14 +200,17 @@ def _subgroups(
         )
 
 
-def _score(evidence: Evidence, meta: MetaMetric, rates: Adjusted) -> AdjustedScore:
+def _score(
+    meta: MetaMetric, rates: Adjusted, evidence: Evidence, clipped_evidence: Evidence
+) -> AdjustedScore:
     """Return a meta-metric's score of the adjusted rates, with its score of the raw rates."""
+    needs_clipping = rates.for_meta_metrics([meta]) is not rates
     try:
-        score = score_of(evidence, meta)
+        score = score_of(clipped_evidence if needs_clipping else evidence, meta)
     except FairsectError as error:
         # OWA weights that fit each stratum's subgroups may not fit all the subgroups together.
-        reason = refusal_reason(error)
-        score = Score(meta.name, meta.description, None, reason, estimate_undefined=reason)
+        score = Score(meta.name, meta.description, None, refusal_reason(error))
+    score = with_estimate(score, evidence, meta)
     raw_rates = rates.raw_values[rates.included]
     if score.value is None or (raw_rates < meta.span[0]).any():
         return AdjustedScore(**vars(score), raw_value=None)

@@ -24,6 +24,7 @@ from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, clopper_pearson, effective_counts, is_significant
 from fairsect.inference.draws import Stream, SubgroupTests
+from fairsect.inference.hierarchical import mean_draws
 from fairsect.inference.mantel_haenszel import ChiSquared, whitening
 from fairsect.inference.sampling.model import SamplingModel
 from fairsect.meta.box import Box
@@ -107,6 +108,13 @@ class AdjustedRatesModel(SamplingModel):
         z = divide(_draw_normal(self._covariance, Stream.PLAUSIBLE(seed)), self._errors)
         scale_below, scale_above = self._margins(2 * ndtr(-_MATCHED_Z)) / _MATCHED_Z
         return self._clip(self._values + z * np.where(z < 0, scale_below, scale_above))
+
+    def posterior_shares(self, seed: int) -> Floats | None:
+        """Use a normal likelihood, with the standard errors of `variance_stabilised`."""
+        values, errors = self.variance_stabilised()
+        rng = Stream.POSTERIOR(seed)
+        drawn = self._draw_posterior(mean_draws, rng, values, errors, self.cells.sizes)
+        return None if drawn is None else self._clip(drawn)
 
     def sampling_errors(self, seed: int) -> Floats:
         return _draw_normal(self._covariance, Stream.ERRORS(seed))

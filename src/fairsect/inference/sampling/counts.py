@@ -12,7 +12,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fairsect._core.arrays import divide
+from fairsect._core.arrays import STABLE_DIGITS, divide, round_significant
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
 from fairsect.inference import draws
@@ -32,7 +32,7 @@ from fairsect.inference.draws import (
     max_t_tests,
     signed_g_statistics,
 )
-from fairsect.inference.hierarchical import NoPosterior, rate_draws
+from fairsect.inference.hierarchical import rate_draws
 from fairsect.inference.sampling.model import SamplingModel
 from fairsect.meta import MutualInformation, Profile
 from fairsect.meta.box import Box
@@ -128,15 +128,31 @@ class CountModel(SamplingModel):
         n_draws = DRAWS if len(self.counts) <= draws.MAX_SIMULATED_SUBGROUPS else draws.MIN_DRAWS
         return draws.draw(draws.plausible_rates, self.counts, Stream.PLAUSIBLE(seed), n_draws)
 
+    def posterior_shares(self, seed: int) -> Floats | None:
+        """Use a binomial likelihood of the effective counts.
+
+        For all classes at once, each class is drawn against the rest, and each draw's shares are
+        rescaled to sum to 1.
+        """
+        # NumPy's samplers branch on ties, which rounding errors must not decide.
+        counts, rng = round_significant(self.counts, STABLE_DIGITS), Stream.POSTERIOR(seed)
+        sizes = counts.sum(axis=1)
+        if not self.rates.all_classes:
+            # Drawing the rarer outcome gives a rate and its complement the same draws.
+            rarer = counts.sum(axis=0).argmin()
+            drawn = self._draw_posterior(rate_draws, rng, counts[:, rarer], sizes)
+            return drawn if drawn is None or rarer == 0 else 1 - drawn
+        by_class = []
+        for hits in counts.T:
+            drawn = self._draw_posterior(rate_draws, rng, hits, sizes)
+            if drawn is None:
+                return None
+            by_class.append(drawn)
+        shares = np.concatenate(by_class, axis=-1)
+        return divide(shares, shares.sum(axis=-1, keepdims=True))
+
     def sampling_errors(self, seed: int) -> Floats:
         return draws.draw(draws.sampling_errors, self.counts, Stream.ERRORS(seed), DRAWS)
-
-    def posterior_shares(self, seed: int) -> Floats | str:
-        if self.rates.all_classes:
-            return Why.NO_ESTIMATE_FOR(what="all classes at once")
-        levels, sizes = self.rates.profile.subgroups.codes, self.counts.sum(axis=1)
-        drawn = rate_draws(self.counts[:, 0], sizes, levels, Stream.POSTERIOR(seed))
-        return Why.NOT_FITTED() if isinstance(drawn, NoPosterior) else drawn[..., None]
 
     def variance_stabilised(self) -> Ends:
         """Apply Anscombe's transform, arcsin √((k + 3/8) / (n + 3/4)), of variance 1 / (4n + 2)."""

@@ -6,18 +6,21 @@ ROC AUCs. `NoStandardErrors` is for values without one, and provides no inferenc
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
+from numpy.random import Generator
 
-from fairsect._core.arrays import divide
+from fairsect._core.arrays import STABLE_DIGITS, divide, round_significant
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats, Indices
 from fairsect.inference import draws
 from fairsect.inference.counts import Ends, is_significant
 from fairsect.inference.draws import Stream, SubgroupTests
+from fairsect.inference.hierarchical import MAX_SUBGROUPS, NoPosterior, mean_draws
 from fairsect.meta.box import Box
 from fairsect.metrics.disaggregated import Disaggregated
-from fairsect.metrics.values import Values
+from fairsect.metrics.values import MeanMetric, Values
 
 
 class SamplingModel(ABC):
@@ -53,6 +56,22 @@ class SamplingModel(ABC):
         """The pooled rate's variance, divided by its variance for independent subgroups."""
         return self.rates.clustering.pooled_inflation if self.rates.clustering else 1.0
 
+    @property
+    def why_no_posterior(self) -> str | None:
+        """Why the hierarchical model does not apply to these rates, or None if it does."""
+        rates = self.rates
+        if reason := self.unavailable_reason:
+            return reason
+        if not (rates.metric.is_rate or isinstance(rates.metric, MeanMetric)):
+            return Why.NOT_VALIDATED(what=rates.metric.name)
+        if rates.soft:
+            # Their variance is overstated, which is safe for an interval but biases an estimate.
+            return Why.NOT_VALIDATED(what="soft counts")
+        if rates.profile.shares.size > MAX_SUBGROUPS:
+            what = "combinations of subgroup and class" if rates.all_classes else "subgroups"
+            return Why.TOO_MANY_TO_ESTIMATE(limit=MAX_SUBGROUPS, what=what)
+        return None
+
     def why_no_exact_test(self, *, drawing: bool) -> str | None:
         """Return why there is no p-value for the equality of all subgroups, or None if there is.
 
@@ -80,6 +99,13 @@ class SamplingModel(ABC):
         """Draw true rates that are consistent with the data, shaped (draw, subgroup)."""
 
     @abstractmethod
+    def posterior_shares(self, seed: int) -> Floats | None:
+        """Draw the true rates from the hierarchical model, or return None if it cannot be fitted.
+
+        The draws have the same axes as `null_shares`. Check `why_no_posterior` first.
+        """
+
+    @abstractmethod
     def sampling_errors(self, seed: int) -> Floats:
         """Draw the observed rates minus the true rates, shaped (draw, subgroup)."""
 
@@ -101,16 +127,25 @@ class SamplingModel(ABC):
         If `seed` is None, the tests use no random draws.
         """
 
-    def posterior_shares(self, seed: int) -> Floats | str:
-        """Draw the true rates from the hierarchical model, or return why that cannot be done.
-
-        The draws are shaped (draw, subgroup, outcome), with the same last axis as the profile.
-        """
-        return Why.NO_ESTIMATE_FOR(what=self.rates.metric.name)
-
     def clear_disparity(self) -> tuple[float, float]:
         """Return a range of rates that would be an obvious disparity, as a benchmark of width."""
         return 0.4, 0.6
+
+    def _draw_posterior(
+        self, sampler: Callable[..., Floats | NoPosterior], rng: Generator, *statistics: Floats
+    ) -> Floats | None:
+        """Call `rate_draws` or `mean_draws`, and return its draws shaped (draw, subgroup, 1).
+
+        `statistics` are the sampler's leading arguments, each shaped (subgroup,). The sampler gets
+        the subgroups in an order that depends on their data, and not on their names.
+        """
+        levels = self.rates.subgroups.take(self.rates.included).codes
+        order, attribute_order = _canonical_order(np.array(statistics), levels)
+        sorted_statistics = [statistic[order] for statistic in statistics]
+        drawn = sampler(*sorted_statistics, levels[np.ix_(order, attribute_order)], rng)
+        if isinstance(drawn, NoPosterior):
+            return None
+        return drawn[:, np.argsort(order), None]
 
 
 class NormalMeans(SamplingModel):
@@ -154,6 +189,15 @@ class NormalMeans(SamplingModel):
 
     def plausible_rates(self, seed: int) -> Floats:
         return self._clip(self.rates.profile.rates + self.sampling_errors(seed))
+
+    def posterior_shares(self, seed: int) -> Floats | None:
+        """Use a normal likelihood with the values' standard errors."""
+        values, errors, people = (
+            figure[self.rates.included]
+            for figure in (self._values, self._errors, self.rates.people)
+        )
+        drawn = self._draw_posterior(mean_draws, Stream.POSTERIOR(seed), values, errors, people)
+        return None if drawn is None else self._clip(drawn)
 
     def sampling_errors(self, seed: int) -> Floats:
         """Draw independent t variates, each times its subgroup's standard error."""
@@ -241,6 +285,9 @@ class NoStandardErrors(SamplingModel):
     def plausible_rates(self, seed: int) -> Floats:
         return np.empty((0, len(self.rates.included)))
 
+    def posterior_shares(self, seed: int) -> None:
+        return None
+
     def sampling_errors(self, seed: int) -> Floats:
         return np.empty((0, len(self.rates.included)))
 
@@ -260,3 +307,26 @@ class NoStandardErrors(SamplingModel):
         excess = profile.rates - profile.pooled(profile.shares)[0]
         statistics = excess * np.sqrt(self.rates.people[self.rates.included])
         return SubgroupTests(statistics, np.zeros(len(profile), bool), profile.rates, profile.rates)
+
+
+def _canonical_order(statistics: Floats, levels: Indices) -> tuple[Indices, Indices]:
+    """Return an order of the subgroups and one of the attributes that do not depend on names.
+
+    Random numbers are assigned by position, so without this, renaming a group would change the
+    estimates by their Monte Carlo error. Subgroups are sorted by their statistics. Those that tie
+    are sorted by the totals of their levels, such as the total of all women.
+
+    Args:
+        statistics: The subgroups' data, shaped (statistic, subgroup).
+        levels: The codes of their levels, shaped (subgroup, attribute).
+    """
+    # Rounding errors must not decide ties.
+    statistics = round_significant(statistics, STABLE_DIGITS)
+    by_statistics = np.lexsort(statistics[::-1])
+    is_new = np.diff(statistics[:, by_statistics], prepend=np.nan).any(axis=0)
+    ranks = np.empty(len(levels))
+    ranks[by_statistics] = is_new.cumsum()
+    # A level's total is the sum of its subgroups' cubed ranks, which is exact and seldom ties.
+    totals = np.array([np.bincount(codes, ranks**3)[codes] for codes in levels.T])
+    attribute_order = np.lexsort(np.sort(totals).T)
+    return np.lexsort([*totals[attribute_order], ranks]), attribute_order
