@@ -20,7 +20,7 @@ from fairsect._core.subgroups import NamedKey
 from fairsect._core.text import counted
 from fairsect.auditing.base_report import BaseAudit, Provenance
 from fairsect.auditing.provenance import describe_left_out, left_out_totals
-from fairsect.auditing.results import MeasuredRates, Result, Score
+from fairsect.auditing.results import MeasuredRates, Result, Score, Subgroup
 from fairsect.metrics.metric import Metric
 from fairsect.metrics.rates import FOUR_FIFTHS
 from fairsect.render.answer import KeyPoint, capitalised, join_sentences, sentence
@@ -220,6 +220,20 @@ def unscored_sentences(result: Result, options: RenderOptions) -> Iterator[str]:
         yield f"{reason}: {'; '.join(names)}."
 
 
+def subgroup_estimate(subgroup: Subgroup, metric: Metric) -> str:
+    """A subgroup's estimate as a table's cell, which is empty if the subgroup has no estimate."""
+    return "" if subgroup.estimate is None else format_value(metric, subgroup.estimate)
+
+
+def subgroup_estimate_sentences(result: Result) -> Iterator[str]:
+    """Explain the column of estimates in a table of subgroups, if the table has that column."""
+    if any(subgroup.estimate is not None for subgroup in result.subgroups):
+        yield (
+            f"An estimate moves a small subgroup's {result.base_metric.noun} toward those of "
+            "similar subgroups, and can understate a harm. No finding rests on an estimate."
+        )
+
+
 def missing_value_sentences(result: Result) -> Iterator[str]:
     """Say how many rows lack a value, whose rows they are, and whether the loss could matter."""
     if not result.left_out:
@@ -363,6 +377,8 @@ class _PlainName(NamedTuple):
 
     article: str
     name: str
+    # With the exact name in brackets after it, this must fit 42 columns for the default panel.
+    short: str
     # What a `{limit}` on the score demands, where that is plainer than the name.
     demand: str = ""
 
@@ -372,23 +388,29 @@ _GAPS = {
     "max:one-vs-all": _PlainName(
         "the",
         "largest gap between two subgroups",
+        "largest gap",
         "no two subgroups may be more than {limit} apart",
     ),
     "max:one-vs-mean": _PlainName(
         "the",
         "largest gap from the overall {noun}",
+        "largest gap from overall",
         "no subgroup may be more than {limit} from the overall {noun}",
     ),
     "max:one-vs-reference": _PlainName(
         "the",
         "largest gap from the reference subgroup",
+        "largest gap from reference",
         "no subgroup may be more than {limit} from the reference subgroup",
     ),
-    "mean:one-vs-all": _PlainName("the", "average gap between two subgroups"),
-    "mean:one-vs-mean": _PlainName("a", "subgroup's average gap from the overall {noun}"),
+    "mean:one-vs-all": _PlainName("the", "average gap between two subgroups", "average gap"),
+    "mean:one-vs-mean": _PlainName(
+        "a", "subgroup's average gap from the overall {noun}", "average gap from overall"
+    ),
     "mean:one-vs-mean:size": _PlainName(
         "the",
         "typical gap from the overall {noun}",
+        "typical gap",
         "the typical person's subgroup may be at most {limit} from the overall {noun}",
     ),
 }
@@ -397,14 +419,16 @@ _GAPS = {
 # The meta-metrics whose score has a scale of its own.
 _OTHER_SCALES = {
     "threshold=0.1:one-vs-all": _PlainName(
-        "the", "share of pairs of subgroups that are over 0.1 apart"
+        "the", "share of pairs of subgroups that are over 0.1 apart", "pairs far apart"
     ),
     "mutual-information": _PlainName(
-        "the", "amount that a person's subgroup tells of their outcome"
+        "the", "amount that a person's subgroup tells of their outcome", "subgroup–outcome link"
     ),
-    "differential-fairness": _PlainName("the", "largest log ratio between two subgroups"),
+    "differential-fairness": _PlainName(
+        "the", "largest log ratio between two subgroups", "largest log ratio"
+    ),
     "subgroup-fairness": _PlainName(
-        "the", "largest of any group's gap times its share of everyone"
+        "the", "largest of any group's gap times its share of everyone", "largest gap × size"
     ),
 }
 
@@ -420,6 +444,8 @@ class Measure:
         demand: A template for what a limit demands, or "" if the name says it well enough.
         bounds_each: Whether a limit on the score bounds every subgroup, unlike a limit on a mean.
         label: The name as a table's row shows it: "Largest gap between two subgroups".
+        short_label: A few words that fit beside the meta-metric's exact name, or "" if there are
+            none: "largest gap".
     """
 
     name: str
@@ -428,6 +454,7 @@ class Measure:
     demand: str = ""
     bounds_each: bool = False
     label: str = ""
+    short_label: str = ""
 
     @property
     def in_points(self) -> bool:
@@ -477,7 +504,7 @@ def measure_named(meta: str, metric: Metric, description: str = "") -> Measure:
     bare_name = plain.name.format(noun=metric.noun)
     name = f"{plain.article} {bare_name}"
     label = capitalised(bare_name if plain.article == "the" else name)
-    return Measure(name, metric, meta in _GAPS, plain.demand, bounds_each, label)
+    return Measure(name, metric, meta in _GAPS, plain.demand, bounds_each, label, plain.short)
 
 
 def _noun_phrase(description: str) -> str:

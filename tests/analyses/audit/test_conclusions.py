@@ -10,20 +10,13 @@ from samples import GAP, WORKED_KEYS, counts
 from scipy.stats import binomtest, chi2_contingency, fisher_exact
 
 import fairsect
-from fairsect.analyses.audit.results import ConclusionKind, ScoreReading, reading_of
+from fairsect.analyses.audit.results import ConclusionKind, ScoreReading, panel_of
 from fairsect.reporting.sentences import NOT_RULED_OUT
 
 pytestmark = pytest.mark.usefixtures("without_charts")
 
 OPTIONS = {"sensitive": "g", "prediction": "p", "count": "n"}
 OWN = {"people": "applicants", "decision_means": "were given a loan", "favourable": True}
-WORDS = {
-    "real": ScoreReading.REAL,
-    "noisy": ScoreReading.DOMINATED_BY_NOISE,
-    "chance": ScoreReading.CHANCE,
-    "missed": ScoreReading.MISSED,
-    "untested": ScoreReading.UNTESTED,
-}
 
 
 def audit(selected, sizes, **options):
@@ -38,17 +31,9 @@ def by_sex_and_race(selected, sizes, keys=WORKED_KEYS, function=fairsect.audit, 
 
 
 def readings(report):
-    """The word beside each score. The page, the terminal and the decided readings must agree."""
-    summary = words_of(report.to_html()).partition(" Appendix ")[0]
-    on_the_page, in_the_terminal = (
-        re.findall(rf"({'|'.join(WORDS)}) (?:\d|infinite)", words)
-        for words in (summary, brief(report))
-    )
-    assert on_the_page == in_the_terminal
+    """The decided reading of each score. test_panel.py checks how each reading is shown."""
     [result] = report.results
-    decided = [reading_of(score, result) for score in result.scores]
-    assert [WORDS[word] for word in on_the_page] == [r for r in decided if r in WORDS.values()]
-    return on_the_page
+    return [row.reading for row in panel_of(result).rows]
 
 
 def p_of_two(selected, sizes):
@@ -60,7 +45,7 @@ def test_a_gap_far_beyond_chance_says_who_how_much_how_many_and_how_sure(confide
     selected, sizes = [200, 600], [1000, 1000]
     assert p_of_two(selected, sizes) < 1e-50
     report = audit(selected, sizes, meta=None, confidence=confidence, **OWN)
-    assert readings(report) == ["real"] * len(report.results[0].scores)
+    assert readings(report) == [ScoreReading.SIGNIFICANT] * len(report.results[0].scores)
     [(tone, headline, words)] = cards(report.to_html())
     assert tone == "alert"
     assert kind_of(report) is ConclusionKind.STANDS_OUT
@@ -86,7 +71,7 @@ def test_the_same_gap_among_few_people_could_be_chance():
     selected, sizes = [1, 3], [5, 5]
     assert p_of_two(selected, sizes) > 0.5
     report = audit(selected, sizes, meta=None)
-    assert readings(report) == ["chance"] * len(report.results[0].scores)
+    assert readings(report) == [ScoreReading.CHANCE] * len(report.results[0].scores)
     [(tone, headline, words)] = cards(report.to_html())
     assert (tone, kind_of(report)) == ("", ConclusionKind.NO_CLEAR_DIFFERENCE)
     assert "no clear difference" in headline
@@ -106,7 +91,7 @@ def test_the_conclusion_turns_with_the_evidence(ahead, confidence, is_real):
     ratio = p_of_two(selected, sizes) / (1 - confidence)
     assert ratio < 0.01 if is_real else ratio > 6
     report = audit(selected, sizes, confidence=confidence)
-    assert readings(report) == ["real" if is_real else "chance"]
+    assert readings(report) == [ScoreReading.SIGNIFICANT if is_real else ScoreReading.CHANCE]
     words = cards(report.to_html())[0][2]
     assert ("more than chance" in words) == is_real
     assert (NOT_RULED_OUT in words) != is_real
@@ -114,7 +99,7 @@ def test_the_conclusion_turns_with_the_evidence(ahead, confidence, is_real):
 
 def test_equal_rates_do_not_rule_a_gap_out():
     report = audit([30, 300], [100, 1000])
-    assert readings(report) == []
+    assert readings(report) == [ScoreReading.ZERO]
     [(tone, headline, _)] = cards(report.to_html())
     assert (tone, kind_of(report)) == ("", ConclusionKind.ALL_EQUAL)
     assert in_order(headline, "the same", "this data")
@@ -122,8 +107,10 @@ def test_equal_rates_do_not_rule_a_gap_out():
     assert in_order(point(report, "The figures"), "2", "30.0%")
 
 
-def test_without_intervals_no_score_is_called_real():
-    assert readings(audit([200, 600], [1000, 1000], uncertainty="none")) == ["untested"]
+def test_without_intervals_no_score_is_called_significant():
+    report = audit([200, 600], [1000, 1000], uncertainty="none")
+    assert readings(report) == [ScoreReading.UNTESTED]
+    assert "? 0.400" in brief(report)
 
 
 def test_where_positive_is_adverse_the_higher_rate_is_worse_off():
@@ -159,16 +146,8 @@ def test_one_subgroup_has_nothing_to_compare():
     [(tone, headline, _)] = cards(page)
     assert (tone, kind_of(report)) == ("", ConclusionKind.NOTHING_TO_COMPARE)
     assert "cannot be compared" in headline
-    assert readings(report) == []
+    assert readings(report) == [ScoreReading.UNDEFINED]
     assert in_order(words_of(page), "undefined", report.results[0].scores[0].undefined)
-
-
-def test_noisy_scores_are_explained_once():
-    # Among ten people alone, a fair model nearly always has a gap of 1, and an infinite ε.
-    metas = [GAP, "differential-fairness", "mean:one-vs-mean:size"]
-    report = audit([200, 600, *[0, 1] * 5], [1000, 1000, *[1] * 10], meta=metas, hide_below=0)
-    assert readings(report) == ["noisy", "noisy", "real"]
-    assert brief(report).count("tiny subgroups") == 1
 
 
 def test_the_most_people_the_most_severe_and_the_others_are_all_named():

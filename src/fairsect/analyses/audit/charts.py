@@ -2,7 +2,7 @@
 
     subgroup_rates    a dot plot of the subgroups' values, with their intervals
     attribute_grid    a heat map of one attribute against another
-    meta_scores       each meta-metric's score, with its interval and noise floor
+    meta_scores       each meta-metric's estimate and raw score, with its interval and noise floor
     group_scores      each group's own ε or γ against its size
 
 Importing this module loads Matplotlib, so the sections import it only when they build a page.
@@ -22,8 +22,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from fairsect._core.errors import FairsectError
 from fairsect._core.subgroups import describe
 from fairsect._core.text import counted, natural_order
-from fairsect.analyses.audit.results import group_level_scores
-from fairsect.auditing.results import Result, Score, Subgroup
+from fairsect.analyses.audit.results import PanelRow, group_level_scores, panel_of
+from fairsect.auditing.results import Result, Subgroup
 from fairsect.metrics.metric import Metric
 from fairsect.render import notation
 from fairsect.render.canvas import (
@@ -175,9 +175,10 @@ def attribute_grid(
 
 
 def meta_scores(result: Result, *, ax: Axes | None = None) -> Axes:
-    """Each score with its interval and noise floor. Each row has its own scale, from 0.
+    """Each score's estimate, raw value, interval and noise floor, on a scale of its own from 0.
 
-    An arrow at the right edge stands for infinity.
+    The estimates are drawn only if the result has a gap, because a fair model's estimates are above
+    0 too. An arrow at the right edge stands for infinity.
 
     Args:
         result: One of an audit's `results`.
@@ -192,19 +193,29 @@ def meta_scores(result: Result, *, ax: Axes | None = None) -> Axes:
         >>> rows = {"g": list("aaaabbbb"), "p": [1, 0, 0, 0, 1, 1, 1, 0]}
         >>> report = fairsect.audit(rows, sensitive="g", prediction="p", meta="max:one-vs-all")
         >>> [text.get_text() for text in charts.meta_scores(report.results[0]).texts]
-        ['max:one-vs-all', '0.500']
+        ['max:one-vs-all', 'raw 0.500']
     """
-    scores = [score for score in result.scores if score.value is not None]
-    ax, rows = labelled_rows(
+    panel = panel_of(result)
+    defined = [row for row in panel.rows if row.score.value is not None]
+    scores = [row.score for row in defined]
+    figures = []
+    for row in defined:
+        figure = notation.format_number(row.leading_figure)
+        figures.append(figure if row.leads_with_estimate else f"{panel.value_name} {figure}")
+    ax, heights = labelled_rows(
         ax,
         f"{notation.scope_title(result)}: {counted(len(scores), 'score')}, each on its own scale",
         [score.meta for score in scores],
-        [notation.format_number(score.value) for score in scores],
+        figures,
     )
-    for row, score in zip(rows, scores, strict=True):
-        _draw_score(ax, score, row)
+    for row, height in zip(defined, heights, strict=True):
+        _draw_score(ax, row, height)
+    # An empty line makes an entry in the legend.
+    if panel.leads_with_estimates:
+        ax.plot([], [], "s", color=BLUE, label="estimate")
+    ax.plot([], [], "o", color=BLUE, markerfacecolor="white", label=f"{panel.value_name} score")
     if any(score.interval for score in scores):
-        ax.plot([], [], "o-", color=BLUE, label="score and its interval")
+        ax.plot([], [], color=BLUE, linewidth=2, label="interval")
     if any(score.noise_floor is not None for score in scores):
         ax.plot([], [], "x", color=ORANGE, markeredgewidth=1.5, label="noise floor")
     if any(line.get_marker() == ">" for line in ax.lines):
@@ -366,19 +377,22 @@ def _is_shaded(cell: Subgroup) -> bool:
     return cell.value is not None and (cell.people or 0) >= MIN_PEOPLE_TO_SHADE
 
 
-def _draw_score(ax: Axes, score: Score, row: float) -> None:
-    """Draw a score, its interval and its noise floor, rescaled so that x = 1 means infinity."""
-    marks = (score.value or 0, score.noise_floor or 0, *(score.interval or ()))
+def _draw_score(ax: Axes, row: PanelRow, y: float) -> None:
+    """Draw one score's marks at height `y`, rescaled so that x = 1 means infinity."""
+    score = row.score
+    marks = (score.value or 0, score.estimate or 0, score.noise_floor or 0, *(score.interval or ()))
     finite = [mark for mark in marks if math.isfinite(mark)]
     # If there is an arrow for infinity, the finite marks keep well away from it.
     reach = 0.9 if len(finite) == len(marks) else 0.6
     scale = max(finite, default=0) / reach or 1
-    value, floor, *ends = (min(mark / scale, 1) for mark in marks)
+    value, estimate, floor, *ends = (min(mark / scale, 1) for mark in marks)
     if ends:
-        ax.plot(ends, (row, row), color=BLUE, linewidth=2)
+        ax.plot(ends, (y, y), color=BLUE, linewidth=2)
+    if row.leads_with_estimate:
+        ax.plot(estimate, y, "s", color=BLUE, markersize=8, clip_on=False)
     if value < 1:
-        ax.plot(value, row, "o", color=BLUE, clip_on=False)
+        ax.plot(value, y, "o", color=BLUE, markerfacecolor="white", clip_on=False)
     if 1 in (value, *ends):
-        ax.plot(1, row, ">", color=BLUE, clip_on=False)
+        ax.plot(1, y, ">", color=BLUE, clip_on=False)
     if score.noise_floor is not None:
-        ax.plot(floor, row, "x", color=ORANGE, clip_on=False, markeredgewidth=1.5)
+        ax.plot(floor, y, "x", color=ORANGE, clip_on=False, markeredgewidth=1.5)

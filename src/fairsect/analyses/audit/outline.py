@@ -22,7 +22,12 @@ from fairsect.analyses.audit.results import (
     outside_model_comparison,
     summary_results,
 )
-from fairsect.analyses.audit.score_sections import every_score, glossary, score_summary
+from fairsect.analyses.audit.score_sections import (
+    detailed_panel,
+    every_score,
+    glossary,
+    score_summary,
+)
 from fairsect.analyses.audit.sections import (
     ResultSection,
     attribute_subsets,
@@ -36,7 +41,7 @@ from fairsect.analyses.comparison.sections import (
     models_under_other_metrics,
     models_within_strata,
 )
-from fairsect.analyses.like_for_like.answer import like_for_like
+from fairsect.analyses.like_for_like.answer import like_for_like_section
 from fairsect.analyses.scores.findings import backward_aucs
 from fairsect.analyses.scores.sections import (
     calibration_cards,
@@ -79,6 +84,8 @@ from fairsect.reporting.sentences import result_title
 from fairsect.reporting.withheld import UNSEEN_GAP, pooled_only_notice, withheld_warning
 
 _MAX_NAMED = 3
+
+like_for_like = like_for_like_section(detailed_panel)
 
 
 def detail_sections(*, after_summary: bool) -> list[Section[Audit]]:

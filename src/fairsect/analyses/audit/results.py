@@ -3,8 +3,8 @@
 The fields of `Audit` are the keys of its JSON, which docs/json.md describes.
 
 - `conclusion_of` decides what one result shows, and which groups its headline names.
-- `reading_of` decides how one score compares with sampling noise.
-- `summary_results` and `tabulated_results` choose the results that the summary has room for.
+- `panel_of` decides how a result's scores are to be read, and which figure leads each row.
+- `summary_results`, `tabulated_results` and `summary_panels` choose what the summary has room for.
 - `choose_emphasis` decides which part of the audit gives its main answer.
 """
 
@@ -15,6 +15,7 @@ from math import isclose
 
 from fairsect._core.errors import FairsectError
 from fairsect._core.strict_json import OPTIONAL
+from fairsect._core.subgroups import NamedKey
 from fairsect.analyses.comparison.findings import compares_models, is_about_calibration
 from fairsect.analyses.comparison.results import ComparisonAudit, ModelComparison, Ranking
 from fairsect.analyses.like_for_like.results import PooledResult
@@ -34,15 +35,22 @@ from fairsect.reporting.findings import (
     BelowMinSize,
     Standout,
     below_min_size,
+    clear_findings,
+    clear_most_affected,
     first_adverse_impact,
     has_clear_disparity,
     standouts,
     strongest_results,
 )
+from fairsect.reporting.sentences import measure_of
 
 _MAX_SUMMARY_RESULTS = 3
 # A summary has a table for each of its results if they have at most this many subgroups in all.
 _MAX_SUBGROUPS_IN_ALL_TABLES = 12
+# The same for the panels of scores.
+_MAX_SCORES_IN_ALL_PANELS = 6
+# A score understates a group's gap if it is below this fraction of that gap.
+_UNDERSTATED_BELOW = 0.5
 
 
 @dataclass(frozen=True)
@@ -129,25 +137,114 @@ def conclusion_of(result: Result) -> Conclusion:
     return Conclusion(ConclusionKind.UNEQUAL)
 
 
-class ScoreReading(Enum):
-    """How a meta-metric's score compares with sampling noise."""
+class PanelKind(Enum):
+    """What the tests show of a result, which decides the figure that leads its panel of scores.
 
-    # The result has a gap, and the score's interval excludes 0.
-    REAL = auto()
-    # The result has a gap, but tiny subgroups would give a fair model at least this score.
-    DOMINATED_BY_NOISE = auto()
-    # The score is above 0, but could be noise.
+    A fair model's estimate is above 0, so an estimate may lead only where a gap has been found.
+    """
+
+    GAP = auto()
+    NO_CLEAR_GAP = auto()
+    UNTESTED = auto()
+
+
+class ScoreReading(Enum):
+    """What one score shows by itself. A reading never rests on the score's estimate."""
+
+    # The score's interval excludes 0, and the result has a gap or some miscalibrated subgroups.
+    SIGNIFICANT = auto()
+    # The raw score is above 0, but could be noise.
     CHANCE = auto()
-    # The score is 0, which alone does not rule a gap out.
+    # The raw score is 0, which alone does not rule a gap out.
     ZERO = auto()
-    # The score is 0 although the result has a gap, as when no gap passes the score's threshold.
+    # The raw score is 0 although the result has a gap, as when no gap passes the score's threshold.
     MISSED = auto()
     UNTESTED = auto()
     UNDEFINED = auto()
 
 
-def reading_of(score: Score, result: Result) -> ScoreReading:
-    """Decide how a score compares with noise, in agreement with its result's conclusion."""
+@dataclass(frozen=True)
+class PanelRow:
+    """One score, and how to present it.
+
+    Attributes:
+        leads_with_estimate: Whether the row leads with the estimate, and not with the raw score.
+        is_doubtful: Whether the result has a gap that this score alone does not confirm.
+        raw_is_noise: Whether the result has a gap, but its tiny subgroups would typically give a
+            fair model at least this raw score.
+    """
+
+    score: Score
+    reading: ScoreReading
+    leads_with_estimate: bool
+    is_doubtful: bool
+    raw_is_noise: bool
+
+    @property
+    def leading_figure(self) -> float | None:
+        return self.score.estimate if self.leads_with_estimate else self.score.value
+
+
+@dataclass(frozen=True)
+class GroupGap:
+    """A group with a significant gap, and its raw value minus the value it was compared with."""
+
+    key: NamedKey
+    difference: float
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A result's scores as every medium presents them.
+
+    Attributes:
+        understated: A significant gap that no row's leading figure comes near, or None. Without a
+            warning, such a panel's small figures would read as an all-clear.
+    """
+
+    result: Result
+    kind: PanelKind
+    rows: Sequence[PanelRow]
+    understated: GroupGap | None
+
+    @property
+    def leads_with_estimates(self) -> bool:
+        return any(row.leads_with_estimate for row in self.rows)
+
+    @property
+    def value_name(self) -> str:
+        """What to call a score's `value`. With controls, "raw" already means "not adjusted"."""
+        return "adjusted" if self.result.is_pooled else "raw"
+
+
+def panel_of(result: Result) -> Panel:
+    """Decide how a result's scores are to be read, in agreement with the result's conclusion."""
+    readings = [_reading_of(score, result) for score in result.scores]
+    if result.conclusion == "gap" or ScoreReading.SIGNIFICANT in readings:
+        kind = PanelKind.GAP
+    elif result.conclusion == "no_clear_gap":
+        kind = PanelKind.NO_CLEAR_GAP
+    else:
+        kind = PanelKind.UNTESTED
+
+    has_gap = kind is PanelKind.GAP
+    has_tiny = any(subgroup.is_ranked and is_tiny(subgroup) for subgroup in result.subgroups)
+    rows = []
+    for score, reading in zip(result.scores, readings, strict=True):
+        is_within_noise_floor = 0 < (score.value or 0) <= (score.noise_floor or 0)
+        is_unconfirmed = reading not in (ScoreReading.SIGNIFICANT, ScoreReading.UNDEFINED)
+        row = PanelRow(
+            score,
+            reading,
+            leads_with_estimate=has_gap and score.estimate is not None,
+            is_doubtful=has_gap and is_unconfirmed,
+            raw_is_noise=has_gap and has_tiny and is_within_noise_floor,
+        )
+        rows.append(row)
+    return Panel(result, kind, rows, _understated_gap(result, rows))
+
+
+def _reading_of(score: Score, result: Result) -> ScoreReading:
     if score.value is None:
         return ScoreReading.UNDEFINED
     if score.interval is None:
@@ -155,13 +252,29 @@ def reading_of(score: Score, result: Result) -> ScoreReading:
     has_gap = result.conclusion == "gap"
     if score.value == 0:
         return ScoreReading.MISSED if has_gap else ScoreReading.ZERO
-    has_tiny = any(subgroup.is_ranked and is_tiny(subgroup) for subgroup in result.subgroups)
-    if has_gap and has_tiny and (score.noise_floor or 0) >= score.value:
-        return ScoreReading.DOMINATED_BY_NOISE
     # Testing each subgroup's calibration can find what a comparison of their errors misses.
     if score.interval[0] > 0 and (has_gap or is_off_for_some(result)):
-        return ScoreReading.REAL
+        return ScoreReading.SIGNIFICANT
     return ScoreReading.CHANCE
+
+
+def _understated_gap(result: Result, rows: Sequence[PanelRow]) -> GroupGap | None:
+    """The largest finding or the most affected group, unless some score is on the scale of its gap.
+
+    For example, a small subgroup that is 40 points below the rest barely moves a size-weighted
+    mean. Only a score in the base metric's own unit can show the size of a gap.
+    """
+    if findings := clear_findings(result):
+        gap = GroupGap(findings[0].key, findings[0].difference)
+    elif (group := clear_most_affected(result)) and result.overall is not None:
+        gap = GroupGap(group.key, group.value - result.overall)
+    else:
+        return None
+    for row in rows:
+        is_gap = measure_of(row.score, result.base_metric).is_gap
+        if is_gap and (row.leading_figure or 0) >= _UNDERSTATED_BELOW * abs(gap.difference):
+            return None
+    return gap
 
 
 def is_tiny(subgroup: Subgroup) -> bool:
@@ -259,6 +372,22 @@ def tabulated_results(audit: Audit, *, is_page: bool) -> list[Result]:
     if sum(len(result.subgroups) for result in results) <= _MAX_SUBGROUPS_IN_ALL_TABLES:
         return results
     return results[: 2 if is_page else 1]
+
+
+def summary_panels(audit: Audit, *, is_page: bool) -> tuple[list[Panel], list[Result]]:
+    """The panels that the summary shows, and its other results with scores, which must wait.
+
+    The summary shows every panel if the panels are short, and otherwise only the first.
+    """
+    results = [result for result in summary_results(audit) if has_a_score(result)]
+    count = 2 if is_page else 1
+    if sum(len(result.scores) for result in results) <= _MAX_SCORES_IN_ALL_PANELS:
+        count = len(results)
+    return [panel_of(result) for result in results[:count]], results[count:]
+
+
+def has_a_score(result: Result) -> bool:
+    return any(score.value is not None for score in result.scores)
 
 
 def largest_loss_to_min_size(audit: Audit) -> BelowMinSize | None:

@@ -1,7 +1,8 @@
 """The sections on each result's subgroups, and on each subset of the attributes.
 
 `subgroup_summary` shows a result's subgroups from the worst to the best, or only the two ends if
-there are many. `every_subgroup` shows them all, including those that are excluded or withheld.
+there are many. `every_subgroup` shows them all, including those that are excluded or withheld,
+with each subgroup's estimate beside its raw value.
 
 `attribute_subsets` compares each attribute alone with the attributes together. For every subset of
 them, it gives the impact ratios under the 80% rule, differential fairness (ε; Foulds et al., 2020)
@@ -83,7 +84,13 @@ from fairsect.reporting.findings import (
     worst_first,
 )
 from fairsect.reporting.phrases import phrases_for, plain_title
-from fairsect.reporting.sentences import result_title, unscored_sentences, worse_side_sentences
+from fairsect.reporting.sentences import (
+    result_title,
+    subgroup_estimate,
+    subgroup_estimate_sentences,
+    unscored_sentences,
+    worse_side_sentences,
+)
 
 BuildForResult = Callable[[Result, Audit, RenderOptions], Blocks]
 Intro = Callable[[Audit], Iterable[Block]]
@@ -206,13 +213,16 @@ def every_subgroup(
     ranked = worst_first(result)
     if not options.is_page:
         if ranked:
-            yield replace(_subgroup_table(result, audit, ranked), attached=False)
+            table = _subgroup_table(result, audit, ranked, with_estimates=True)
+            yield replace(table, attached=False)
+        yield from _estimate_remarks(result)
         yield from _unscored_remarks(result, options)
         return
     if ranked:
         if not (after_summary and _summary_has_chart(result, audit)):
             yield _rates_chart(result, audit, ranked)
         yield _appendix_table(result, audit, ranked)
+        yield from _estimate_remarks(result)
     if excluded := [subgroup for subgroup in result.subgroups if subgroup.excluded]:
         title = f"{counted(len(excluded), 'subgroup')} that could not be scored"
         yield Fold(title, [_appendix_table(result, audit, excluded)], open=len(excluded) <= 3)
@@ -255,17 +265,29 @@ def _unscored_remarks(result: Result, options: RenderOptions) -> Blocks:
         yield Paragraph(remark, attached=True)
 
 
+def _estimate_remarks(result: Result) -> Blocks:
+    for remark in subgroup_estimate_sentences(result):
+        yield Paragraph(Span(remark, "soft"), attached=True)
+
+
 def _appendix_table(result: Result, audit: Audit, subgroups: Sequence[Subgroup]) -> TextTable:
     shown = subgroups[:MOST_ROWS_ON_A_PAGE]
-    return _subgroup_table(result, audit, shown, APPENDIX.more_rows(shown, subgroups))
+    return _subgroup_table(
+        result, audit, shown, APPENDIX.more_rows(shown, subgroups), with_estimates=True
+    )
 
 
 def _subgroup_table(
-    result: Result, audit: Audit, subgroups: Sequence[Subgroup], more: Sequence[TextRow] = ()
+    result: Result,
+    audit: Audit,
+    subgroups: Sequence[Subgroup],
+    more: Sequence[TextRow] = (),
+    *,
+    with_estimates: bool = False,
 ) -> TextTable:
     """A row for each subgroup, followed by the rows in `more`."""
     if isinstance(result, PooledResult):
-        return adjusted_table(result, audit, subgroups, more)
+        return adjusted_table(result, audit, subgroups, more, with_estimates=with_estimates)
     metric = result.base_metric
     # Only an unweighted rate is a ratio of counts, such as 42/60.
     shows_fraction = metric.is_rate and not audit.weighted
@@ -282,7 +304,9 @@ def _subgroup_table(
         if shows_fraction:  # A narrow page may wrap between the two parts.
             size.insert(0, f"{format_count(subgroup.numerator or 0)}/")
         value = format_value(metric, subgroup.value)
-        cells: list[Words] = [label, value, format_interval(metric, subgroup.interval), size]
+        estimate = subgroup_estimate(subgroup, metric) if with_estimates else ""
+        interval = format_interval(metric, subgroup.interval)
+        cells: list[Words] = [label, value, estimate, interval, size]
         if audit.cluster:
             cells.append(format_count(subgroup.people))
         return TextRow(cells, strong=subgroup.key in finding_keys)
@@ -293,7 +317,8 @@ def _subgroup_table(
         size_headers = ["count"]
     else:
         size_headers = [size_header(metric, clustered=False)]
-    headers = [" / ".join(subgroups[0].key), metric.noun, interval_header(audit), *size_headers]
+    attributes = " / ".join(subgroups[0].key)
+    headers = [attributes, metric.noun, "estimate", interval_header(audit), *size_headers]
     return TextTable(headers, [*map(row, subgroups), *more], attached=True)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from fairsect._core.allowlist import carry_over
 from fairsect._core.reasons import Why
-from fairsect.analyses.audit.outline import detail_sections
+from fairsect.analyses.audit.outline import detail_sections, like_for_like
 from fairsect.analyses.audit.report import POOLED_AUDIT_FIELDS, AuditRedactor, audit_long_table
 from fairsect.analyses.gate.answer import (
     calibration_beside_the_verdict,
@@ -20,7 +20,6 @@ from fairsect.analyses.gate.options import CheckCall
 from fairsect.analyses.gate.policy import Overrides
 from fairsect.analyses.gate.reasons import rule_reason, with_reason
 from fairsect.analyses.gate.results import Case, Check, RuleVerdict
-from fairsect.analyses.like_for_like.answer import like_for_like
 from fairsect.inference.verdict import Verdict
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import command_line, repeatable, takes

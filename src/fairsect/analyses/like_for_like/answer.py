@@ -5,10 +5,10 @@ subgroup's gap before and after the controls, the caveats on pooling, and the ne
 said about the gap follows from `ExplainedGap.effect`.
 
 The "Like for like" section of the full output gives the tests of equality and of heterogeneity,
-each subgroup's raw and adjusted rate, and each meta-metric's raw and adjusted score.
+each subgroup's raw and adjusted rate, and the audit's panel of scores.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from fairsect._core.reasons import Why
 from fairsect._core.subgroups import describe
@@ -29,13 +29,11 @@ from fairsect.render.notation import (
     above_or_below,
     count_people,
     format_count,
-    format_if_any,
     format_interval,
     format_number,
     format_p_value,
     format_percent,
     format_points,
-    format_score_interval,
     format_value,
     join_at_most,
     join_words,
@@ -43,14 +41,14 @@ from fairsect.render.notation import (
     size_header,
     subgroup_name,
 )
-from fairsect.render.outline import MOST_RESULTS_ON_A_PAGE, RenderOptions, section
+from fairsect.render.outline import MOST_RESULTS_ON_A_PAGE, RenderOptions, Section
 from fairsect.reporting.findings import equality_is_rejected, strongest_results, worst_first
 from fairsect.reporting.phrases import phrases_for
 from fairsect.reporting.sentences import (
     result_title,
-    score_driver_sentences,
+    subgroup_estimate,
+    subgroup_estimate_sentences,
     unscored_sentences,
-    wide_interval_sentences,
     worse_side_sentences,
 )
 
@@ -213,21 +211,34 @@ def _introduction(audit: PooledAudit) -> Blocks:
     )
 
 
-@section("Like for like", intro=_introduction)
-def like_for_like(audit: PooledAudit, options: RenderOptions) -> Blocks:
-    """The tests and tables of each pooled result that has adjusted rates."""
-    pooled = [result for result in audit.pooled or () if not result.undefined]
-    shown = strongest_results(pooled, options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE))
-    for position, result in enumerate(shown):
-        blocks = [*_rate_blocks(result, audit, options), *_score_blocks(result, audit)]
-        yield Fold(result_title(result), blocks, open=position < _OPEN_RESULTS, major=True)
-    if n_hidden := len(pooled) - len(shown):
-        more = counted(n_hidden, "more like-for-like result")
-        yield Paragraph(f"See {options.elsewhere} for the tables of {more}.")
+def like_for_like_section(
+    score_blocks: Callable[[PooledResult, PooledAudit, RenderOptions], Blocks],
+) -> Section[PooledAudit]:
+    """The tests and tables of each pooled result that has adjusted rates.
+
+    `score_blocks` lays out one result's scores, which the audit does alike for all its results.
+    """
+
+    def build(audit: PooledAudit, options: RenderOptions) -> Blocks:
+        pooled = [result for result in audit.pooled or () if not result.undefined]
+        shown = strongest_results(pooled, options.row_limit(appendix=MOST_RESULTS_ON_A_PAGE))
+        for position, result in enumerate(shown):
+            blocks = [*_rate_blocks(result, audit, options), *score_blocks(result, audit, options)]
+            yield Fold(result_title(result), blocks, open=position < _OPEN_RESULTS, major=True)
+        if n_hidden := len(pooled) - len(shown):
+            more = counted(n_hidden, "more like-for-like result")
+            yield Paragraph(f"See {options.elsewhere} for the tables of {more}.")
+
+    return Section(build, "Like for like", _introduction)
 
 
 def adjusted_table(
-    result: PooledResult, audit: BaseAudit, subgroups: Sequence[Subgroup], more: Sequence[TextRow]
+    result: PooledResult,
+    audit: BaseAudit,
+    subgroups: Sequence[Subgroup],
+    more: Sequence[TextRow],
+    *,
+    with_estimates: bool,
 ) -> TextTable:
     """Tabulate these subgroups' raw and adjusted rates, with significant findings in bold.
 
@@ -242,12 +253,20 @@ def adjusted_table(
             describe(subgroup.key.values()),
             format_value(metric, subgroup.raw_value),
             format_value(metric, subgroup.value),
+            subgroup_estimate(subgroup, metric) if with_estimates else "",
             format_interval(metric, subgroup.interval),
             format_count(subgroup.people),
         ]
         rows.append(TextRow(cells, strong=subgroup.key in clear_keys))
     size = size_header(metric, clustered=bool(audit.cluster))
-    headers = [" / ".join(subgroups[0].key), "raw", "like for like", interval_header(audit), size]
+    headers = [
+        " / ".join(subgroups[0].key),
+        "raw",
+        "like for like",
+        "estimate",
+        interval_header(audit),
+        size,
+    ]
     return TextTable(headers, [*rows, *more], attached=True)
 
 
@@ -265,7 +284,11 @@ def _rate_blocks(result: PooledResult, audit: PooledAudit, options: RenderOption
 
     ranked = worst_first(result)
     if shown := ranked[: options.row_limit()]:
-        yield adjusted_table(result, audit, shown, options.more_rows(shown, ranked))
+        yield adjusted_table(
+            result, audit, shown, options.more_rows(shown, ranked), with_estimates=True
+        )
+    for footnote in subgroup_estimate_sentences(result):
+        yield Paragraph(Span(footnote, "soft"), attached=True)
     for footnote in unscored_sentences(result, options):
         yield Paragraph(footnote, attached=True)
     if result.clipped:
@@ -313,25 +336,6 @@ def _heterogeneity_sentences(result: PooledResult, max_outliers: int | None) -> 
         )
     if n_hidden := len(disagreement.strata) - len(shown):
         yield f"The JSON has {counted(n_hidden, 'more such stratum', 'more such strata')}."
-
-
-def _score_blocks(result: PooledResult, audit: PooledAudit) -> Blocks:
-    """The table of each meta-metric's raw and adjusted score, and remarks on wide intervals."""
-    rows = []
-    for score in result.scores:
-        cells = [
-            score.meta,
-            format_number(score.raw_value),
-            format_number(score.value),
-            format_score_interval(score.interval),
-            format_if_any(score.noise_floor),
-        ]
-        rows.append(TextRow(cells, join_sentences(score_driver_sentences(score))))
-    if rows:
-        headers = ["meta-metric", "raw", "adjusted", interval_header(audit), "noise floor"]
-        yield TextTable(headers, rows)
-    for remark in wide_interval_sentences(result, result.scores):
-        yield Paragraph(Span(remark, "soft"))
 
 
 def _people_or_clusters(count: float, result: PooledResult) -> str:
