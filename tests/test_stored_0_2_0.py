@@ -65,3 +65,14 @@ def test_a_pickled_estimator_decides_the_same(name):
         assert model.decision_function(features) == pytest.approx(stored["scores"], abs=1e-5)
     assert model.fairness_.decisions.value == stored["fairness"]
     assert f"{stored['fairness']:.3f}" in str(model.fairness_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_pickled_scorer_gives_the_raw_score():
+    scorer = pickle.loads((STORED / "scorer.pickle").read_bytes())  # Of max:one-vs-all.
+    model = pickle.loads((STORED / "linear.pickle").read_bytes())
+    rows = pd.read_csv(STORED / "visits.csv")[:40]
+    features = rows[["x1", "x2"]]
+    rates = pd.Series(model.predict(features)).groupby(rows.sex).mean()
+    score = scorer(model, features, None, sensitive_features=rows.sex)
+    assert score == pytest.approx(rates.min() - rates.max())

@@ -14,6 +14,7 @@ from fairsect._core.text import Names, as_tuple
 from fairsect.auditing.distributions import Epsilon, epsilon_over
 from fairsect.auditing.provenance import left_out_anywhere, left_out_note, reading_notes
 from fairsect.auditing.settings import read_settings
+from fairsect.inference.estimates import estimate_score
 from fairsect.meta import MetaMetric
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.options.declarations import (
@@ -23,6 +24,7 @@ from fairsect.options.declarations import (
 )
 from fairsect.options.mechanism import Given
 from fairsect.options.signatures import repeatable, takes
+from fairsect.options.validation import checked_switch
 from fairsect.sources.inputs import Input
 from fairsect.sources.source import array_source, feature_columns
 from fairsect.table.sums import Table
@@ -109,11 +111,13 @@ def score(
     keep_case: bool = ReadOptions.keep_case,
     reference: Mapping[str, object] | Names = None,
     min_size: int = ScoreOptions.min_size,
+    estimate: bool = False,
 ) -> float:
     """Return one model's score under one meta-metric: 0 at parity, and larger is less fair.
 
-    An undefined score is NaN, with a warning that gives the reason. Where the metric has several
-    scores (`equalized_odds`, or one for each class), the result is the largest.
+    An undefined score is NaN, with a warning that gives the reason. So is an estimate that cannot
+    be made. Where the metric has several scores (`equalized_odds`, or one for each class), the
+    result is the largest.
 
     Args:
         y_true: The labels, or None for a selection rate.
@@ -131,9 +135,12 @@ def score(
         keep_case: Keep values apart that differ only in letter case.
         reference: The subgroup for one-vs-reference, such as `{"sex": "Male"}`.
         min_size: Leave out subgroups whose denominator holds fewer people.
+        estimate: Return the estimate of the true score, as an audit of these rows gives it, in
+            place of the raw score. Small subgroups inflate the estimate far less. A fair model's
+            estimate is still above 0, so use it to compare models and not to pass or fail one.
 
     Returns:
-        The score.
+        The raw score, or its estimate.
 
     Raises:
         FairsectError: If the arrays do not pair up, or an option is wrong.
@@ -146,6 +153,7 @@ def score(
         >>> fairsect.score(None, [1, 0, 1, 1], sensitive_features=sex, meta="max:one-vs-all")
         0.5
     """
+    estimate = checked_switch(estimate, "estimate")
     features = feature_columns(sensitive_features)
     named = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
     arrays = {name: array for name, array in named.items() if array is not None}
@@ -188,8 +196,11 @@ def score(
         if not rates.supports(meta_metric):
             continue
         value, undefined = rates.score(meta_metric)
+        message = f"The score of {rates.metric.name} is undefined, because {undefined}."
+        if estimate and value is not None:
+            value, undefined = estimate_score(settings.evidence(rates), meta_metric)
+            message = f"The score of {rates.metric.name} has no estimate, because {undefined}."
         if value is None:
-            message = f"The score of {rates.metric.name} is undefined, because {undefined}."
             warnings.warn(message, FairsectWarning, stacklevel=2)
             return math.nan
         values.append(value)

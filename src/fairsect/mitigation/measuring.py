@@ -1,8 +1,8 @@
 """Score a model's decisions with the audit's own statistics.
 
 This module computes no statistic itself. It wraps confusion sums in the audit's `Rates`, and takes
-the score, its interval and its noise floor from the audit's `Evidence`. It adds only the rule for
-equalized odds, which training treats as one score: the larger of the two rates' scores.
+the score, its interval, its noise floor and its estimate from the audit's `Evidence`. It adds only
+the rule for equalized odds, which training treats as one score: the larger of two rates' scores.
 
 The sums come from `People.confusion_sums` and not from a `Table`. Training rows are already coded
 and complete, and boosting needs a score in every round, which is too often to tabulate them.
@@ -15,9 +15,11 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairsect._core.arrays import ALPHA
 from fairsect._core.subgroups import Floats, NamedKey
+from fairsect.inference.estimates import estimate_score
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.verdict import RawScore
 from fairsect.meta import MetaMetric
@@ -82,6 +84,24 @@ def measure(
         for metric in goal.metrics
     ]
     return measure_evidence(goal.meta, evidence)
+
+
+def estimate_true_score(
+    goal: Goal, people: People, decisions: NDArray[np.bool_], *, min_size: int = 1
+) -> tuple[float, None] | tuple[None, str]:
+    """Return (the estimate of the goal's true score, None), or (None, why there is none).
+
+    The estimate is the one that an audit of these rows gives, at its default seed and confidence.
+    """
+    sums = people.confusion_sums(decisions)
+    estimates = []
+    for metric in goal.metrics:
+        evidence = Evidence(subgroup_rates(goal, metric, people, sums, min_size))
+        outcome = estimate_score(evidence, goal.meta)
+        if outcome[0] is None:
+            return outcome
+        estimates.append(outcome[0])
+    return max(estimates), None
 
 
 def measure_evidence(meta: MetaMetric, evidence: Sequence[Evidence]) -> Measurement:

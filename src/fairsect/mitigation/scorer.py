@@ -2,9 +2,11 @@
 
 The scorer returns minus the score, because scikit-learn maximises. It scores the model's own
 predictions, or the decisions from cutting the model's scores at a threshold or at a share. The
-sensitive attributes reach it through metadata routing.
+score is the raw one or, on request, the estimate of the true score. The sensitive attributes reach
+the scorer through metadata routing.
 """
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +24,8 @@ from fairsect.meta.part import checked_number
 from fairsect.mitigation.base_model import SCORE_METHODS, positive_scores, raw_output
 from fairsect.mitigation.fitted import SHARE_SLACK, Performance
 from fairsect.mitigation.goal import Goal, People, cutoff_for_share, read_share, require_labels
-from fairsect.mitigation.measuring import measure
+from fairsect.mitigation.measuring import estimate_true_score, measure
+from fairsect.options.validation import checked_switch
 from fairsect.sources.row_arrays import check_aligned, check_length
 
 
@@ -36,6 +39,7 @@ def fairness_scorer(
     reference: object = None,
     min_size: int = 1,
     weighted: bool = True,
+    estimate: bool = False,
 ) -> "FairnessScorer":
     """Make a scorer that returns minus the fairness score, so that higher is fairer.
 
@@ -53,10 +57,12 @@ def fairness_scorer(
         reference: The subgroup for one-vs-reference.
         min_size: Subgroups with fewer people take no part.
         weighted: Whether to ask for `sample_weight`.
+        estimate: Use the estimate of the true score, as an audit of the scored rows gives it, in
+            place of the raw score. With small subgroups, a search then chooses less on noise.
 
     Returns:
         A scorer for `scoring=`, called as `scorer(model, X, y, sensitive_features=...)`. Where the
-        score is undefined, it warns and gives NaN.
+        score is undefined, or has no estimate when one is asked for, it warns and gives NaN.
 
     Raises:
         FairsectError: The meta-metric or the metric is unknown, a reference is needed, the share is
@@ -77,7 +83,8 @@ def fairness_scorer(
         if selection_share is not None:
             raise FairsectError("threshold and selection_share both set the cut-off.", "give one.")
     goal, share = Goal.read(metric, meta, reference), read_share(selection_share)
-    return FairnessScorer(goal, pos_label, min_size, weighted, threshold, share)
+    estimate = checked_switch(estimate, "estimate")
+    return FairnessScorer(goal, pos_label, min_size, weighted, threshold, share, estimate)
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,8 @@ class FairnessScorer:
     weighted: bool
     threshold: float | None = None
     selection_share: float | None = None
+    # A scorer pickled by 0.2.0 has no such attribute, and reads this default from the class.
+    estimate: bool = False
 
     def __call__(
         self,
@@ -132,7 +141,15 @@ class FairnessScorer:
         if score.undefined:
             message = f"The score is undefined, because {score.undefined}."
             warnings.warn(message, FairsectWarning, stacklevel=2)
-        return -score.value
+            return math.nan
+        if not self.estimate:
+            return -score.value
+        estimate, reason = estimate_true_score(self.goal, people, decisions, min_size=self.min_size)
+        if estimate is None:
+            message = f"The score has no estimate, because {reason}."
+            warnings.warn(message, FairsectWarning, stacklevel=2)
+            return math.nan
+        return -estimate
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Tell scikit-learn which arguments to route to the scorer."""

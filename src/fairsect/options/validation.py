@@ -64,9 +64,7 @@ def validated(option: Option, value: Any) -> Any:
     is_unset = value is None and option.default is None
     match option.kind:
         case kinds.Switch:
-            # Pydantic's boolean schema would also accept words such as "off".
-            hint = "give true or false, without quotes."
-            return bool(_checked(value, _one_of(None, True, False, 0, 1), name, hint))
+            return checked_switch(value, name)
         case kinds.Whole if not is_unset:
             hint = f"give a whole number, {option.least} or more."
             return _checked(value, _integer_at_least(option.least), name, hint)
@@ -114,6 +112,13 @@ def validated(option: Option, value: Any) -> Any:
         case kinds.ValueByColumn:
             return parse_assignments(value, option.name, "sex=Male")
     return value
+
+
+def checked_switch(value: Any, name: str) -> bool:
+    """Return a switch as a bool. Text such as "false", which Python counts as true, is refused."""
+    # Pydantic's boolean schema would also accept words such as "off".
+    hint = "give true or false, without quotes."
+    return bool(_checked(value, _one_of(None, True, False, 0, 1), name, hint))
 
 
 def _checked(value: Any, validator: SchemaValidator, name: str, hint: str) -> Any:
