@@ -325,3 +325,82 @@ def test_the_totals_of_later_stages_do_not_give_a_withheld_persons_results():
         assert report.assessments[1].no_result is None
         assert any("offer" in note for note in report.notes)
     assert totals[0] == totals[1] == totals[2]
+
+
+LEVEL = {"White": (200, 400), "Black": (98, 200), "Asian": (96, 200)}
+UNDER_FIVE = {"prediction": "hired", "hide_below": 5}
+
+
+class TestFewUnknownsUnderHideBelow:
+    @staticmethod
+    def follows_by_subtraction(tables, sex, race):
+        """By linear algebra: the cell adds nothing to the rank of the rows that are shown."""
+        cells = [
+            {"sex": cell_sex, "race": cell_race}
+            for cell_sex in ("Male", "Female")
+            for cell_race in ("White", "Black", "Asian")
+        ]
+        cells.append({"sex": sex, "race": race})
+        shown = [row for table in tables for row in table.categories if not row.withheld]
+        sums = [[row.key.items() <= cell.items() for cell in cells] for row in shown]
+        known = np.array([[0] * len(cells), *sums])
+        with_cell = np.vstack([known, np.eye(len(cells))[-1]])
+        return np.linalg.matrix_rank(with_cell) == np.linalg.matrix_rank(known)
+
+    @pytest.mark.parametrize("key", [(None, "Black"), ("Female", None)])
+    def test_it_is_refused_if_the_tables_by_sex_and_by_race_differ_by_one_person(self, key):
+        with refused_for(Leak.SUBTRACTION_OF_UNKNOWNS) as refusal:
+            audit(hired(LARGE | {key: (1, 1)}), **UNDER_FIVE)
+        unknown = "race" if key[0] else "sex"
+        assert f"1 person of unknown {unknown}" in str(refusal.value)
+
+    @pytest.mark.parametrize("key", [(None, "Black"), ("Female", None)])
+    @pytest.mark.parametrize("people", [1, 4, 5])
+    def test_their_results_follow_only_if_they_are_enough(self, key, people):
+        report = audit(hired(LEVEL | {key: (1, people)}), **UNDER_FIVE)
+        assert self.follows_by_subtraction(report.tables, *key) == (people == 5)
+
+    def test_a_few_in_one_job_do_not_follow_from_that_jobs_tables(self):
+        jobs = {"a": {(None, "Black"): (1, 1)}, "b": {(None, "Black"): (10, 20)}}
+        frame = pd.concat(hired(LEVEL | few).assign(job=job) for job, few in jobs.items())
+        report = audit(frame, job="job", **UNDER_FIVE)
+        assert not any(row.withheld for table in report.tables for row in table.categories)
+        assert not self.follows_by_subtraction(report.job_tables[:3], None, "Black")
+
+    def test_no_total_gives_a_person_who_is_unknown_in_both(self):
+        frames = (hired(LEVEL | {(None, None): (result, 1)}) for result in (0, 1))
+        reports = [audit(frame, **UNDER_FIVE) for frame in frames]
+        assert len({(r.to_json(), r.to_text(all=True), r.to_html()) for r in reports}) == 1
+
+    def test_unknown_is_not_offered_where_it_would_expose_the_same_person(self):
+        """White men are the reference, and White women have a finding."""
+        white = {("Male", "White"): (240, 400), ("Female", "White"): (160, 400)}
+        frame = hired(white | {"Black": (140, 400), ("Non-binary", "White"): (0, 2)})
+        with pytest.raises(FairsectError) as refusal:
+            audit(frame, **UNDER_FIVE)
+        assert "as unknown with" not in str(refusal.value)
+        with refused_for(Leak.SUBTRACTION_OF_UNKNOWNS):
+            audit(frame, **UNDER_FIVE, unknown="Non-binary")
+
+
+def test_two_remedies_are_offered_together_where_neither_works_alone():
+    """The small Asian row is the reference, and the row for Other has a finding."""
+    frame = hired(LARGE | {"Asian": (4, 4), "AIAN": (4, 10), "Other": (1, 28)})
+    frame = pd.concat([frame, hired({"Latino": (50, 100)})])
+    options = {"prediction": "hired", "hide_below": 30}
+    for remedy in ({"exclude_small": True}, {"unknown": "Other"}):
+        with pytest.raises(FairsectError):
+            audit(frame, **options, **remedy)
+    with pytest.raises(FairsectError, match=r"exclude_small.*, and also .*unknown"):
+        audit(frame, **options)
+    assert audit(frame, **options, exclude_small=True, unknown="Other").tables[1].reference
+
+
+def test_a_lower_minimum_is_offered_with_another_remedy_where_neither_works_alone():
+    """The Asian row is the reference. Only rows that must be shown could hide the unknowns."""
+    white = {("Male", "White"): (240, 400), ("Female", "White"): (160, 400)}
+    few = {("Male", "Asian"): (1, 1), ("Female", "Asian"): (1, 1), (None, "White"): (1, 3)}
+    frame = hired(white | few | {"Black": (140, 400), "AIAN": (4, 10)})
+    with pytest.raises(FairsectError, match=r"lower it to 3, and also .*exclude_small"):
+        audit(frame, **UNDER_FIVE)
+    assert audit(frame, prediction="hired", hide_below=3, exclude_small=True).tables[1].reference

@@ -9,7 +9,8 @@ would give the result of a single White non-binary applicant. There are two reme
    people. `for_the_public` returns that audit, after checking that no finding has changed.
 2. **Every output, under `hide_below`.** No ratio may change, so nobody is left out. Instead,
    `DisclosureGraph` chooses further rows to withhold (complementary suppression), and
-   suppression.py blanks them.
+   suppression.py blanks them. This also protects people whose sex or race is unknown. They have no
+   row by sex and race, but the same subtraction would give their results.
 """
 
 from collections import Counter
@@ -128,8 +129,9 @@ def for_the_public(audit: HiringAudit) -> HiringAudit:
                 f"ratio of {category_name(audit, full.key)} in {quote(table.assessment)} across "
                 f"four-fifths, from {format_ratio(full.impact_ratio)} to "
                 f"{format_ratio(public.impact_ratio)}.",
-                f"count them as unknown with {option_name('unknown')}, or show their results with "
-                f"{option_with('hide_below', '0')}.",
+                f"show their results with {option_with('hide_below', '0')}, or count them as "
+                f"unknown with {option_name('unknown')}, after which subtraction can reveal their "
+                "results.",
             )
     return audit.public
 
@@ -170,6 +172,16 @@ class _Cell(NamedTuple):
     people: int
 
 
+class SmallGroup(NamedTuple):
+    """A cell of too few people, and the narrowest row that counts them.
+
+    The row has more people than the cell if the cell's sex or race is unknown.
+    """
+
+    category: Category
+    people: int
+
+
 class DisclosureGraph:
     """What subtraction can reveal about groups of under `minimum` people, in one assessment.
 
@@ -191,7 +203,7 @@ class DisclosureGraph:
         self._minimum = minimum
         self._kind = assessment.kind
         self._cells = [cell for cell in _cells_of(tables) if cell.people > 0]
-        self._sensitive = list(_sensitive_cells(self._cells, tables[2], minimum))
+        self._sensitive = list(_small_cells(self._cells, minimum))
         # The order in which to try showing rows again: totals before cells, and larger ones first.
         self._rows = sorted(
             (row for table in tables for row in table.categories if not row.withheld),
@@ -205,21 +217,23 @@ class DisclosureGraph:
 
         The method is greedy: withhold every row that may go, and then show each one again if that
         exposes nobody. If withholding all of them is not enough, all of them are returned, and
-        `exposed_categories` tells the caller so.
+        `exposed_groups` tells the caller so.
         """
-        if self._is_safe(hidden):
+        if self.is_safe(hidden):
             return set()
         rows = [row_id(row.key) for row in self._rows]
         optional = [row for row in rows if row not in hidden and row not in required]
         withheld = {*hidden, *optional}
-        if self._is_safe(withheld):
+        if self.is_safe(withheld):
             for row in optional:
-                if self._is_safe(withheld - {row}):
+                if self.is_safe(withheld - {row}):
                     withheld.remove(row)
         return withheld.difference(hidden)
 
-    def exposed_categories(self, hidden: Collection[RowId]) -> Iterator[Category]:
-        """Yield the small categories that subtraction isolates, alone or with too few others."""
+    def exposed_groups(self, hidden: Collection[RowId]) -> Iterator[SmallGroup]:
+        """Yield the small groups that subtraction isolates, alone or with too few others."""
+        if not self._sensitive:
+            return
         from scipy.sparse import csgraph, csr_matrix  # Slow to import.
 
         node_numbers: dict[object, int] = {}
@@ -243,15 +257,16 @@ class DisclosureGraph:
 
         # Nodes that are joined by a path of full-capacity edges need no flow computation.
         _, components = csgraph.connected_components(csr_matrix(capacities >= self._minimum))
-        for cell, category in self._sensitive:
+        for cell, group in self._sensitive:
             source, sink = edge_of(cell)
             if components[source] == components[sink]:
                 continue
             if csgraph.maximum_flow(graph, source, sink).flow_value < self._minimum:
-                yield category
+                yield group
 
-    def _is_safe(self, hidden: Collection[RowId]) -> bool:
-        return not any(self.exposed_categories(hidden))
+    def is_safe(self, hidden: Collection[RowId]) -> bool:
+        """Return whether withholding these rows protects every small group."""
+        return not any(self.exposed_groups(hidden))
 
     def _is_shown(self, cell: _Cell, hidden: Collection[RowId]) -> bool:
         """Return whether a reader is given a cell's results directly."""
@@ -293,23 +308,14 @@ def _cells_of(tables: Sequence[ImpactTable]) -> Iterator[_Cell]:
     yield _Cell(None, None, None, by_sex.unknown - sum(remainder[race] for race in races))
 
 
-def _sensitive_cells(
-    cells: Sequence[_Cell], by_both: ImpactTable, minimum: int
-) -> Iterator[tuple[_Cell, Category]]:
-    """Yield each cell that must be protected, with the category that it would expose."""
-    withheld_values = {
-        item for row in by_both.categories if row.withheld for item in row.key.items()
-    }
+def _small_cells(cells: Sequence[_Cell], minimum: int) -> Iterator[tuple[_Cell, SmallGroup]]:
+    """Yield the cells to protect: those of under `minimum` people who count in any row."""
     for cell in cells:
         category = cell.intersection or cell.sex or cell.race
-        if category is None:
-            continue
-        # In the public summary, a row outside EEO-1 may count people whose cells are withheld.
-        # They make up that row's remainder.
-        holds_withheld_people = (
-            cell.intersection is None
-            and not category.may_be_reference
-            and row_id(category.key) <= withheld_values
-        )
-        if (category.applicants or 0) < minimum or holds_withheld_people:
-            yield cell, category
+        if category and cell.people < minimum:
+            yield cell, SmallGroup(category, cell.people)
+
+
+def people_in_no_row(tables: Sequence[ImpactTable]) -> int:
+    """Return how many people of an assessment have both an unknown sex and an unknown race."""
+    return sum(cell.people for cell in _cells_of(tables) if not cell.sex and not cell.race)

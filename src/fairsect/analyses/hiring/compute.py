@@ -9,7 +9,7 @@ The same computation can run several times, for different versions of the audit:
 - with everyone, which is the auditor's version;
 - without the cells that the public summary withholds, which is stored as `public`;
 - under `hide_below`, with the changes of options that might be suggested if the request has to be
-  refused, which are stored as `excluding_small` and `eeo1_only`.
+  refused, which are stored as `excluding_small`, `eeo1_only` and `eeo1_only_excluding_small`.
 """
 
 from collections import Counter
@@ -97,16 +97,19 @@ def compute_audit(
         return audit
 
     rows = [row for impact_table in audit.tables for row in impact_table.categories]
+    excluding_small = replace(builder, call=replace(call, exclude_small=True))
     if any(row.small for row in rows) and not call.exclude_small:
-        excluding_small = replace(builder, call=replace(call, exclude_small=True))
         audit = replace(audit, excluding_small=excluding_small.build())
     if not all(row.may_be_reference for row in rows):
         more_unknown = {
             column: [*unknown[column], *categories.never_reference]
             for column, categories in grid.categories.items()
         }
-        eeo1_only = replace(builder, grid=CategoryGrid(table, more_unknown))
-        audit = replace(audit, eeo1_only=eeo1_only.build())
+        eeo1_grid = CategoryGrid(table, more_unknown)
+        audit = replace(audit, eeo1_only=replace(builder, grid=eeo1_grid).build())
+        if audit.excluding_small:
+            with_both = replace(excluding_small, grid=eeo1_grid).build()
+            audit = replace(audit, eeo1_only_excluding_small=with_both)
     return audit
 
 

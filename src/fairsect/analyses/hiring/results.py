@@ -306,10 +306,11 @@ class HiringAudit:
     left_out_of_summary: int = 0
     # The same audit without those people, if there are any.
     public: "HiringAudit | None" = field(default=None, compare=False)
-    # The same audit with `exclude_small`, and with the values outside EEO-1 taken as unknown. If
-    # `hide_below` must be refused, these show whether either change would be worth suggesting.
+    # The same audit with `exclude_small`, with the values outside EEO-1 taken as unknown, and with
+    # both. If `hide_below` must be refused, these show which change would be worth suggesting.
     excluding_small: "HiringAudit | None" = field(default=None, compare=False)
     eeo1_only: "HiringAudit | None" = field(default=None, compare=False)
+    eeo1_only_excluding_small: "HiringAudit | None" = field(default=None, compare=False)
 
     @property
     def largest(self) -> Assessment:

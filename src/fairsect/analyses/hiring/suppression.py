@@ -4,7 +4,8 @@ The ratios and findings are computed from everyone, and withholding must change 
 `without_small_categories` works in three steps:
 
 1. Choose the rows to withhold: those under `hide_below` people (primary suppression), and those
-   that would reveal them by subtraction (complementary suppression, in cell_suppression.py).
+   from which subtraction would give the results of so few, including people of unknown sex or
+   race (complementary suppression, in cell_suppression.py).
 2. Raise an error if a small category would still be exposed, for example because it is the
    reference or has a finding. The error suggests only remedies that have been checked to work.
 3. Copy the audit without those rows, and without the totals that include them.
@@ -23,7 +24,12 @@ from fairsect._core.errors import FairsectError, option_name
 from fairsect._core.reasons import Why
 from fairsect._core.text import quote
 from fairsect.analyses.hiring import findings
-from fairsect.analyses.hiring.cell_suppression import DisclosureGraph, RowId, row_id
+from fairsect.analyses.hiring.cell_suppression import (
+    DisclosureGraph,
+    RowId,
+    people_in_no_row,
+    row_id,
+)
 from fairsect.analyses.hiring.findings import Disparity, Verdict
 from fairsect.analyses.hiring.impact_tables import lowest_ratio_bound, withheld_category
 from fairsect.analyses.hiring.phrases import category_name
@@ -74,6 +80,7 @@ class Leak(Enum):
     NOBODY_SELECTED = auto()
     HAS_FINDING = auto()
     SUBTRACTION = auto()
+    SUBTRACTION_OF_UNKNOWNS = auto()
     LATER_TABLE = auto()
 
 
@@ -87,6 +94,9 @@ LEAK_EXPLANATIONS = {
         "subtraction would give its results, unless a reference or a row with a finding were "
         "withheld too"
     ),
+    Leak.SUBTRACTION_OF_UNKNOWNS: (
+        "subtraction would give their results, from figures that must be shown"
+    ),
     Leak.LATER_TABLE: (
         "a later table gives its results, in a row that is a reference or has a finding"
     ),
@@ -99,6 +109,8 @@ class Exposure(NamedTuple):
     assessment: str
     category: Category
     leak: Leak
+    # If only the category's people of unknown sex or race are exposed, their number.
+    unknown_people: int | None = None
 
 
 class _Plan(NamedTuple):
@@ -127,7 +139,7 @@ def without_small_categories(audit: HiringAudit) -> HiringAudit:
         audit,
         _AUDIT_FIELDS,
         values=tuple(carry_over(values, _VALUES_FIELDS) for values in audit.values),
-        assessments=tuple(_copy_assessments(audit.assessments, hidden)),
+        assessments=tuple(_copy_assessments(audit, hidden, minimum)),
         tables=tuple(
             _copy_table(audit, table, hidden[table.assessment], minimum) for table in audit.tables
         ),
@@ -143,6 +155,7 @@ def without_small_categories(audit: HiringAudit) -> HiringAudit:
         public=without_small_categories(audit.public) if audit.public else None,
         excluding_small=None,
         eeo1_only=None,
+        eeo1_only_excluding_small=None,
     )
 
 
@@ -171,8 +184,12 @@ def _plan(audit: HiringAudit, minimum: int) -> _Plan:
             rows = rows | graph.complementary_rows(rows, still_required)
             hidden[assessment.name] = rows
 
-            for category in graph.exposed_categories(rows):
-                exposures.append(Exposure(assessment.name, category, Leak.SUBTRACTION))
+            for category, people in graph.exposed_groups(rows):
+                if _is_small(category, minimum):
+                    exposures.append(Exposure(assessment.name, category, Leak.SUBTRACTION))
+                else:
+                    leak = Leak.SUBTRACTION_OF_UNKNOWNS
+                    exposures.append(Exposure(assessment.name, category, leak, people))
             for category in small:
                 if row_id(category.key) in still_required:
                     exposures.append(Exposure(assessment.name, category, Leak.LATER_TABLE))
@@ -269,42 +286,66 @@ def _exposed_by_findings(audit: HiringAudit, minimum: int) -> Iterator[Exposure]
 
 
 def _cannot_withhold_error(audit: HiringAudit, exposure: Exposure, minimum: int) -> FairsectError:
-    """Return the error for an exposure, with each remedy that would make the request possible."""
-    hide_below = option_name("hide_below")
-    if lower := _highest_workable_minimum(audit, minimum):
-        remedies = [f"leave out {hide_below}, or lower it to {lower:,}."]
-    else:
-        remedies = [f"leave out {hide_below}."]
-    if audit.excluding_small and _can_withhold(audit.excluding_small, minimum):
-        remedies.append(
-            "Or take the categories under 2% out of the ratios with "
-            f"{option_name('exclude_small')}, as the rule allows."
-        )
-    if audit.eeo1_only and _can_withhold(audit.eeo1_only, minimum):
-        remedies.append(
-            f"Or count the values outside EEO-1 as unknown with {option_name('unknown')}."
-        )
-
+    """Return the error for an exposure, with the remedies that would make the request possible."""
     category = exposure.category
-    name = f"{category_name(audit, category.key)} ({count_people(category.applicants)})"
+    name = category_name(audit, category.key)
+    if exposure.unknown_people is None:
+        name = f"{name} ({count_people(category.applicants)})"
+    else:
+        # In the public summary, a row outside EEO-1 also counts people whose cells are withheld.
+        unknown = "unknown" if category.may_be_reference else "unknown or withheld"
+        attribute = "race or ethnicity" if audit.sex in category.key else "sex"
+        people = count_people(exposure.unknown_people)
+        name = f"{people} of {unknown} {attribute} in the row for {name}"
     if len(audit.assessments) > 1:
         name = f"{name} in {quote(exposure.assessment)}"
     return FairsectError(
-        f"{hide_below} cannot withhold {name}: {LEAK_EXPLANATIONS[exposure.leak]}.",
-        " ".join(remedies),
+        f"{option_name('hide_below')} cannot withhold {name}: {LEAK_EXPLANATIONS[exposure.leak]}.",
+        _remedies(audit, minimum),
     )
 
 
+def _remedies(audit: HiringAudit, minimum: int) -> str:
+    """Return each single change of options that would work, or else a combination that would."""
+    leave_out = f"leave out {option_name('hide_below')}"
+    exclude = (
+        f"take the categories under 2% out of the ratios with {option_name('exclude_small')}, "
+        "as the rule allows"
+    )
+    unknown = f"count the values outside EEO-1 as unknown with {option_name('unknown')}"
+    changes = [(audit.excluding_small, exclude), (audit.eeo1_only, unknown)]
+    both = (audit.eeo1_only_excluding_small, f"{exclude}, and also {unknown}")
+
+    working = [change for version, change in changes if _can_withhold(version, minimum)]
+    if not working and _can_withhold(audit.eeo1_only_excluding_small, minimum):
+        working = [both[1]]
+    alternatives = "".join(f" Or {change}." for change in working)
+    if lower := _highest_workable_minimum(audit, minimum):
+        return f"{leave_out}, or lower it to {lower:,}.{alternatives}"
+    if working:
+        return f"{leave_out}.{alternatives}"
+    for version, change in (*changes, both):
+        if version and (lower := _highest_workable_minimum(version, minimum)):
+            return f"{leave_out}. Or lower it to {lower:,}, and also {change}."
+    return f"{leave_out}. No other remedy was found."
+
+
 def _highest_workable_minimum(audit: HiringAudit, minimum: int) -> int | None:
-    """Return the largest size of a small category that would work as `hide_below`, if any."""
+    """Return the largest lower `hide_below` that would work, if any.
+
+    The candidates are 2 to 10, and the sizes of the small rows. A minimum of 1 withholds nobody.
+    """
     sizes = {category.applicants or 0 for category in _small_rows(audit.tables, minimum)}
-    for size in sorted(sizes - {1}, reverse=True):  # A minimum of 1 would withhold nobody.
-        if _can_withhold(audit, size):
+    for size in sorted(sizes.union(range(2, 11)), reverse=True):
+        if 1 < size < minimum and _can_withhold(audit, size):
             return size
     return None
 
 
-def _can_withhold(audit: HiringAudit, minimum: int) -> bool:
+def _can_withhold(audit: HiringAudit | None, minimum: int) -> bool:
+    """Return whether a version of the audit exists, and could withhold under this minimum."""
+    if audit is None:
+        return False
     versions = [audit, audit.public] if audit.public else [audit]
     return not any(_plan(version, minimum).exposures for version in versions)
 
@@ -376,14 +417,26 @@ def _copy_job_tables(
     """Yield the jobs' tables. If one job's table has a row to withhold, every job's is blanked.
 
     The jobs add up to the overall table, so the other jobs would reveal that row by subtraction.
+    A table is blanked too if subtraction between one job's tables would isolate too few people.
     Little is lost: the rule does not ask for these tables, and `across_jobs` summarises them.
     """
     # Pairs of an assessment's name and a table's attributes.
-    blanked = set()
+    blanked: set[tuple[str, tuple[str, ...]]] = set()
+    tables_by_job: dict[str, dict[RowId, list[ImpactTable]]] = {name: {} for name in hidden}
     for table in audit.job_tables:
+        tables_by_job[table.assessment].setdefault(row_id(table.job or {}), []).append(table)
         for row in table.categories:
             if _is_small(row, minimum) or row_id(row.key) in hidden[table.assessment]:
                 blanked.add((table.assessment, table.attributes))
+    for assessment in audit.assessments:
+        for tables in tables_by_job[assessment.name].values():
+            graph = DisclosureGraph(assessment, tables, minimum)
+            # The table by sex and race is given up first, and the table by sex last.
+            for table in reversed(tables):
+                gone = [other for other in tables if (assessment.name, other.attributes) in blanked]
+                if graph.is_safe({row_id(row.key) for other in gone for row in other.categories}):
+                    break
+                blanked.add((assessment.name, table.attributes))
     for linked in _linked_assessments(audit):
         for earlier, later in pairwise(linked):
             blanked |= {
@@ -406,7 +459,7 @@ def _copy_job_tables(
 
 
 def _copy_assessments(
-    assessments: Sequence[Assessment], hidden: Mapping[str, Collection[RowId]]
+    audit: HiringAudit, hidden: Mapping[str, Collection[RowId]], minimum: int
 ) -> Iterator[Assessment]:
     """Yield the assessments without the totals that include withheld people's results.
 
@@ -418,12 +471,15 @@ def _copy_assessments(
       who passed that stage. In the funnel, these two totals count who passed and then had a blank.
     - `passed_after_refusal` gives a person's results at two stages.
 
+    The same totals would give the results of a few people whose sex and race are both unknown.
+
     Such a total is withheld even if it is 0. Otherwise, withholding it would show that it is not.
     Where no earlier stage is withheld, `assessed` and `no_result` say only who has a result.
     """
     follows_withheld_stage = False
-    for assessment in assessments:
-        has_withheld = bool(hidden[assessment.name])
+    for assessment in audit.assessments:
+        in_no_row = people_in_no_row(audit.tables_of(assessment))
+        has_withheld = bool(hidden[assessment.name]) or 0 < in_no_row < minimum
         is_stage = assessment.kind == "stage"
         reveals_earlier_stage = assessment.is_in_funnel and follows_withheld_stage
         hides_readmissions = is_stage and has_withheld
