@@ -68,11 +68,11 @@ class Why(Enum):
     SHARED_CLUSTERS = "the subgroups share clusters, and so are not independent"
 
     # Why there is no estimate, where none of the reasons above applies.
-    NOT_VALIDATED = "the estimate has not been shown to improve on the raw figure for {what}"
-    ONLY_ALL_ATTRIBUTES = "estimates are made only for the subgroups of all the attributes together"
+    NOT_VALIDATED = "the method is not validated for {what}"
+    ONLY_ALL_ATTRIBUTES = "the hierarchical model is fitted only to all the attributes together"
     TOO_MANY_TO_ESTIMATE = "there are more than {limit:,} {what}"
-    TOO_MANY_TERMS = "the meta-metric has too many terms to compute for many plausible rates"
-    NO_INTERVAL_TO_CLIP = "an estimate must lie within the score's interval, and there is none"
+    TOO_MANY_TERMS = "the meta-metric has too many terms to simulate"
+    NO_INTERVAL_TO_CLIP = "the score has no interval"
     NOT_FITTED = "the hierarchical model could not be fitted to these values"
     UNDEFINED_ON_DRAWS = "the meta-metric is undefined or infinite for some plausible rates"
     FAILED_ON_DRAWS = "the meta-metric raised {error} for some plausible rates"

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
+from fairsect._core.reasons import Why
 from fairsect.analyses.audit.results import Audit
 from fairsect.analyses.comparison.compute import compared_models, comparisons_of, rankings_of
 from fairsect.analyses.like_for_like.compute import pooled_evaluations
@@ -61,6 +62,7 @@ def assemble_audit(
     notes = [
         *settings.notes(table.design),
         *_interval_notes(evaluations, settings.uncertainty),
+        *_estimate_notes(results),
         *notes,
         *_auc_error_notes(results),
     ]
@@ -95,6 +97,13 @@ def _auc_error_notes(results: Iterable[Result]) -> Iterator[str]:
         f"ROC AUC is taken from bands of the score. At worst the overall figure is {bound:.2g} "
         "from the exact one. Each subgroup's interval allows for its own such bound."
     )
+
+
+def _estimate_notes(results: Iterable[Result]) -> Iterator[str]:
+    """Say so if some results are too large to have estimates."""
+    for reason in dict.fromkeys(result.estimate_undefined for result in results):
+        if Why.TOO_MANY_TO_ESTIMATE.explains(reason):
+            yield f"Estimates are left out where {reason}. The raw figures are not affected."
 
 
 def _interval_notes(evaluations: Iterable[Evaluation], method: Method) -> Iterator[str]:

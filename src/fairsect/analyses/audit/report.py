@@ -57,8 +57,9 @@ _SUBGROUP_FIGURES = (
     "reference",
     "reference_chosen",
     "withheld",
+    "estimate",
 )
-_POOLED_SUBGROUP_FIGURES = ("raw_value", "people_compared", "excluded", "withheld")
+_POOLED_SUBGROUP_FIGURES = ("raw_value", "people_compared", "excluded", "withheld", "estimate")
 _SCORE_FIGURES = ("meta", "value", "low", "high")
 _TEST_FIGURES = ("noise_floor", "p_value", "undefined")
 _CALIBRATION_FIGURES = (
@@ -296,13 +297,17 @@ def _frames(audit: Audit) -> dict[str, Frame]:
     all_attributes = (*audit.control, *audit.sensitive)
     frames = {
         "subgroups": scope_frame(audit, (*rate, *_SUBGROUP_FIGURES), attributes=all_attributes),
-        "scores": scope_frame(audit, (*_SCORE_FIGURES, *_TEST_FIGURES), attributes=audit.control),
+        "scores": scope_frame(
+            audit, (*_SCORE_FIGURES, *_TEST_FIGURES, "estimate"), attributes=audit.control
+        ),
     }
     if audit.pooled:
         frames["pooled"] = scope_frame(
             audit, (*rate, *_POOLED_SUBGROUP_FIGURES), attributes=audit.sensitive
         )
-        frames["pooled_scores"] = scope_frame(audit, (*_SCORE_FIGURES, "raw_value", *_TEST_FIGURES))
+        frames["pooled_scores"] = scope_frame(
+            audit, (*_SCORE_FIGURES, "raw_value", *_TEST_FIGURES, "estimate")
+        )
 
     checks = audit.score_checks or ()
     if any(check.calibration for check in checks):
@@ -338,7 +343,7 @@ def _result_rows(
             result,
             figures_of(score, p_value=result.p_value),
             path=(*path, score.meta),
-            tracked=value_and_interval(score),
+            tracked=(*value_and_interval(score), "estimate"),
         )
 
     reference = _reference_figures(result)
@@ -351,7 +356,7 @@ def _result_rows(
             figures_of(subgroup, **reference),
             key=subgroup.key,
             path=(*path, key_name(subgroup.key)),
-            tracked=("value",),
+            tracked=("value", "estimate"),
         )
 
 
