@@ -78,8 +78,8 @@ LIMITS: dict[str, tuple[Callable[[float], bool], str]] = {
 RANGE_METRIC = OBSERVED_OVER_EXPECTED.name
 DEFAULT_RANGE = (0.8, 1.25)
 GOOD_OUTCOME_RATIONALE = (
-    "A ratio of an adverse decision cannot see a subgroup that is shut out where most people get "
-    "that decision, so a rule of its own limits ratios of the good outcome."
+    "If most people get the adverse decision, a ratio of its rates can miss a subgroup that is "
+    "shut out. So a second rule limits the ratios of the good outcome."
 )
 
 _IMPACT_RATIONALE = "No subgroup may get the favourable decision far less often than another."

@@ -113,22 +113,24 @@ QUESTIONS = (HARM, PATTERN, GAP, SIZE)
 _HARMS = {
     "unequal-access": _Component(
         "selection_rate",
-        "The selection rate is who gets the decision, without trusting the labels.",
+        "The selection rate is the share who get the positive decision. It does not rely on the "
+        "labels.",
         "whether the decisions are right",
     ),
     "denied": _Component(
         "true_positive_rate",
-        "The true positive rate is how many of those who qualify get the benefit.",
+        "The true positive rate is the share of qualified people who get the benefit.",
         "false positives, and any bias in the labels",
     ),
     "flagged": _Component(
         "false_positive_rate",
-        "The false positive rate is how many of those who should not be flagged are.",
+        "The false positive rate measures wrong flags: among people who should not be flagged, it "
+        "is the share who are flagged.",
         "missed positives, and any bias in the labels",
     ),
     "both-errors": _Component(
         "equalized_odds",
-        "Equalized odds holds both the true and the false positive rate to the limit.",
+        "Equalized odds limits the gaps in both the true and the false positive rate.",
         "any bias in the labels",
     ),
     "unreliable": _Component(
@@ -139,56 +141,59 @@ _HARMS = {
     "worse-service": _Component(
         "error_rate",
         "The error rate is how often the model is wrong, in either direction.",
-        "which way the mistakes go",
+        "whether the mistakes are false positives or false negatives",
     ),
 }
 _PATTERNS = {
     "isolated": _Component(
         "max:one-vs-mean",
-        "Among subgroups of like size, an isolated one lies further from the pooled rate than any "
-        "member of a block or a spread of the same range, and the maximum takes the furthest.",
-        "every subgroup but the furthest, and a subgroup so large that it sets the pooled rate",
+        "One isolated subgroup lies far from the pooled rate, unless it is much larger than the "
+        "others. The maximum reports that distance undiluted.",
+        "every subgroup but the furthest, and a subgroup so large that the pooled rate is close "
+        "to its rate",
     ),
     "blocks": _Component(
         "mean:one-vs-mean",
-        "Blocks put every subgroup far from the pooled rate at once, so they give the largest "
-        "average distance for their range.",
+        "When the subgroups split into a high block and a low block, many of them are far from "
+        "the pooled rate, so the average gap is large.",
         "one badly treated subgroup among many, which the average dilutes",
     ),
     "spread": _Component(
         "threshold={threshold}:one-vs-all",
-        "In a spread nearly every pair of subgroups differs, and a low threshold counts how many "
-        "do, however little.",
+        "When the rates are spread out, nearly every pair of subgroups differs. This score is the "
+        "share of pairs that differ by more than a small threshold.",
         "how large the gaps are, and all gaps of {threshold} or less",
     ),
 }
 _GAPS = {
     "absolute": _Component(
         "difference",
-        "Differences count the share of a subgroup that is affected.",
-        "large proportions between rare outcomes",
+        "A difference in rates is the share of a subgroup that the gap affects.",
+        "large ratios between low rates, such as 1% against 3%",
     ),
     "relative": _Component(
         "ratio",
-        "Ratios see a gap between rare outcomes.",
-        "gaps between rates near 100%, much of a gap above the others' rate, and the 80% rule, "
-        "which holds favourable rates against the highest one",
+        "A ratio detects a gap between low rates, such as 1% against 3%.",
+        "gaps between rates near 100%. A gap above the others' rate also scores less than an "
+        "equal gap below it. This ratio does not test the 80% rule, which divides each favourable "
+        "rate by the highest",
     ),
 }
 _SIZES = {
     "equal": _Component(
         "",
-        "Without weights, a subgroup's claim does not depend on its size.",
+        "Without weights, a small subgroup counts as much as a large one.",
         "how many people a gap affects",
     ),
     "by-size": _Component(
         "size",
-        "Size weights count people, and quiet the noise of small subgroups.",
+        "Weighting by size counts every person equally, and reduces the noise from small "
+        "subgroups.",
         "a small subgroup that is treated badly, even an isolated one",
     ),
     "favour-small": _Component(
         "inverse-size",
-        "Inverse-size weights put the smallest subgroups first.",
+        "Weighting by inverse size makes the smallest subgroups count the most.",
         "gaps in large subgroups, which the noise of the smallest can hide",
     ),
 }
@@ -201,18 +206,19 @@ _DISTANCE_WEIGHTS = _Component(
 _CALIBRATION_METRICS = {
     "absolute": _Component(
         "calibration_gap",
-        "The calibration gap is how far the average probability is above what happened.",
-        "an error that all the subgroups share, and errors that cancel within one",
+        "The calibration gap is the average probability minus the observed rate of the outcome.",
+        "an error that all the subgroups share, and errors that cancel within a subgroup",
     ),
     "relative": _Component(
         "observed_over_expected",
-        "Observed over expected is how many times as often the outcome happens as predicted.",
+        "Observed over expected is the number of outcomes that happened, divided by the number "
+        "that the probabilities predict.",
         "errors that cancel within a subgroup, and how well the scores rank people",
     ),
 }
 RANGE_RATIONALE = (
-    "In each subgroup, the outcome must happen about as often as its probabilities say. A ratio "
-    "sees that however rare the outcome is."
+    "In each subgroup, the outcome must happen about as often as the probabilities predict. A "
+    "ratio detects an error even if the outcome is rare."
 )
 # The smallest gap that the threshold meta-metric counts, by the kind of gap.
 _THRESHOLDS = {"absolute": "0.05", "relative": "0.1"}
@@ -221,16 +227,16 @@ _THRESHOLDS = {"absolute": "0.05", "relative": "0.1"}
 # the same pattern as the recommended one.
 _ALTERNATIVES = {
     "isolated": (
-        ("top=0.05:one-vs-mean", "averages the furthest twentieth, for when there are many"),
-        ("max:one-vs-all", "takes the largest gap of any pair, which says nothing of the pattern"),
+        ("top=0.05:one-vs-mean", "averages the largest 5% of the gaps, which suits many subgroups"),
+        ("max:one-vs-all", "takes the largest gap of any pair, whatever the pattern"),
     ),
     "blocks": (
-        ("l1:one-vs-mean", "is the same as a sum, which grows with the number of subgroups"),
-        ("mean:one-vs-all", "compares pairs, and so needs no pooled rate"),
+        ("l1:one-vs-mean", "adds up the gaps, and so grows with the number of subgroups"),
+        ("mean:one-vs-all", "compares pairs of subgroups, and so needs no pooled rate"),
     ),
     "spread": (
-        ("power-mean=0.25:one-vs-all", "also sees how large the gaps are, and needs no threshold"),
-        ("mean:one-vs-all", "has much tighter intervals, but is harder on blocks than on a spread"),
+        ("power-mean=0.25:one-vs-all", "reflects how large the gaps are, and needs no threshold"),
+        ("mean:one-vs-all", "has much narrower intervals, but scores blocks higher than a spread"),
     ),
 }
 
