@@ -64,7 +64,7 @@ _LIKELY_OUTLIER = 0.08
 # The prior variance of an outlier's standardised mean.
 _OUTLIER_VARIANCE = 9.0
 
-# The binomial likelihood is expanded around the posterior mode for these values of ω and τ.
+# The binomial likelihood is expanded around the posterior mode for this ω, and at least this τ.
 _EXPANSION_MAIN_SD = 0.6
 _EXPANSION_INTERACTION_SD = 0.3
 _MAX_NEWTON_STEPS = 100
@@ -267,7 +267,10 @@ def _normal_approximation(hits: Floats, misses: Floats, mode: Floats) -> tuple[F
 
 
 def _binomial_mode(hits: Floats, misses: Floats, design: Floats) -> Floats | None:
-    """Find the posterior mode of the log odds for one fixed ω and τ, by damped Newton steps.
+    """Find the posterior mode of the log odds for a single ω and τ, by damped Newton steps.
+
+    Each step may raise τ² to the sum of the squared interactions over their effective degrees of
+    freedom, plus 1. Large interactions would otherwise leave the mode far from the posterior.
 
     Returns an array shaped (subgroup,), or None if the steps do not converge.
     """
@@ -286,6 +289,9 @@ def _binomial_mode(hits: Floats, misses: Floats, design: Floats) -> Floats | Non
         weighted = predictors.T * (precisions * shrinkage)
         fitted = predictors @ np.linalg.solve(weighted @ predictors + penalty, weighted @ observed)
         step = shrinkage * fitted + precisions * variance * shrinkage * observed - log_odds
+        interactions = log_odds + step - fitted
+        estimated = interactions @ interactions / (1 + np.sum(1 - shrinkage))
+        variance = min(max(variance, estimated), _INTERACTION_SDS[-1] ** 2)
         longest = np.abs(step).max()
         log_odds = log_odds + step / max(longest, 1)
         if longest < _NEWTON_TOLERANCE:
