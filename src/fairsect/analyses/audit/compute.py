@@ -68,6 +68,8 @@ def assemble_audit(
     ]
     # A pooled result has no subgroups if no stratum holds two of them.
     comparable = [evaluation for evaluation in pooled if len(evaluation.rates.included)]
+    pooled_topics = compared_models(comparable)
+    pooled_rankings = [ranking for compared in pooled_topics for ranking in rankings_of(compared)]
     pooled_results = tuple(cast(PooledResult, evaluation.result) for evaluation in pooled)
     checks = score_checks(table, settings, [*pooled_results, *results])
     every_rates = [evaluation.rates for evaluation in evaluations]
@@ -76,7 +78,8 @@ def assemble_audit(
         uncertainty=settings.uncertainty,
         min_size=settings.min_size,
         pooled=with_calibrations(pooled_results, checks) or None,
-        pooled_comparisons=comparisons_of(compared_models(comparable), table, settings) or None,
+        pooled_comparisons=comparisons_of(pooled_topics, table, settings) or None,
+        pooled_rankings=tuple(pooled_rankings) or None,
         every_cutoff=every_cutoff(table, settings),
         score_checks=checks or None,
         results=with_calibrations(results, checks),

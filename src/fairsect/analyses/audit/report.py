@@ -90,7 +90,7 @@ R = TypeVar("R", bound=Result)
 POOLED_AUDIT_FIELDS = """
     sensitive control rows people where values classes weighted cluster labels_alone adverse
     favourable direction outcome_direction seed confidence hide_below label words withheld backward
-    cutoffs uncertainty min_size pooled_comparisons every_cutoff score_checks
+    cutoffs uncertainty min_size pooled_comparisons pooled_rankings every_cutoff score_checks
 """
 _POOLED_RESULT_FIELDS = """
     model metric stratum class_ base_metric overall p_value p_value_undefined worse findings

@@ -71,6 +71,9 @@ class Audit(ComparisonAudit):
     pooled_comparisons: tuple[ModelComparison, ...] | None = field(
         default=None, kw_only=True, metadata={OPTIONAL: True}
     )
+    pooled_rankings: tuple[Ranking, ...] | None = field(
+        default=None, kw_only=True, metadata={OPTIONAL: True}
+    )
     every_cutoff: EveryCutoff | None = field(default=None, kw_only=True, metadata={OPTIONAL: True})
     score_checks: tuple[ScoreCheck, ...] | None = field(
         default=None, kw_only=True, metadata={OPTIONAL: True}

@@ -210,7 +210,7 @@ class ComparisonAudit(ScoreAudit):
     rankings: tuple[Ranking, ...]
     comparisons: tuple[ModelComparison, ...]
     pooled_comparisons: tuple[ModelComparison, ...] | None
-    pooled_rankings: tuple[Ranking, ...] | None = None
+    pooled_rankings: tuple[Ranking, ...] | None
 
 
 def compared_names(audit: ComparisonAudit) -> list[str]:
