@@ -31,6 +31,7 @@ nav:
       - report.md
       - choose.md
       - uncertainty.md
+      - estimate.md
       - like-for-like.md
       - scores.md
       - compare.md

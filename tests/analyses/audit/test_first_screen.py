@@ -76,7 +76,7 @@ def test_a_default_audit_by_three_attributes_fits_70_lines(spread):
     report = fairsect.audit(frame, **OPTIONS | {"sensitive": ["sex", "race", "age"]}, count="n")
     assert len(report.to_text().splitlines()) <= 70
     words = brief(report)
-    assert all(f" {meta} " in words for meta in PANEL)
+    assert all(f"({meta})" in words for meta in PANEL)
     assert re.search(r"\.\.\. \d+ more: see --all", words)
 
 

@@ -135,7 +135,8 @@ def test_the_panel_has_no_threshold_of_a_tenth_on_another_scale():
 
 def test_a_score_of_zero_beside_a_gap_is_said_to_miss_it():
     text = brief(audit([100, 300], [10_000] * 2, meta=None))
-    assert "threshold=0.1:one-vs-all missed 0.000" in text
+    assert "(threshold=0.1:one-vs-all) ? 0.000" in text
+    assert "neither confirms the gap nor rules it out" in text
     assert "no gap" not in text
 
 

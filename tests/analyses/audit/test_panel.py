@@ -103,7 +103,7 @@ def test_a_harmed_intersection_is_led_by_its_estimate(design):
         assert row in text
         assert "largest gap" in text.lower()
         assert "all-clear" not in text
-    assert in_order(in_full(report), GAP, estimate, value, "clearly above 0")
+    assert in_order(in_full(report), GAP, estimate, value, "Largest gap", "clearly above 0")
 
 
 def test_the_details_of_a_fair_model_put_the_estimate_last_with_a_caution():

@@ -151,9 +151,9 @@ def test_an_error_beyond_chance_is_not_called_chance_beside_a_tiny_subgroup(hide
     report = fairsect.audit(frame, **COLUMNS, meta=GAP, hide_below=hide_below)
     error = np.sqrt(0.14**2 - (0.1 * 0.9 + 0.5 * 0.5) / 2 / 200)
     assert "is miscalibrated" in brief(report)
-    assert f"{error:.3f}" in brief(report).partition("(0 is equal)")[2]
-    assert "?" not in brief(report)
-    assert "no clear gap" not in brief(report)
+    panel = brief(report).partition("calibration error (0 is equal)")[2]
+    assert f"({GAP}) {error:.3f}" in panel  # The score has no mark of doubt.
+    assert "no clear gap (calibration error)" not in brief(report)
 
 
 def test_a_check_reports_it_and_keeps_its_hash(patients):
