@@ -59,8 +59,8 @@ def reversals_of(
     estimated = _estimated_orders(compared, estimates, differences)
     has_no_estimate = np.isnan(estimates)[:, :, None] | np.isnan(estimates)[:, None]
     # Both are shaped (model, model), for the order in which the first model is the fairer.
-    persists = estimated.any(axis=0)
-    vanishes = ~persists & ~(raw & has_no_estimate).any(axis=0)
+    persists: NDArray[np.bool_] = np.logical_or.reduce(estimated)
+    vanishes = ~persists & ~np.logical_or.reduce(raw & has_no_estimate)
 
     significant_metas: dict[tuple[str, str], list[str]] = {}
     for lead in significant:
