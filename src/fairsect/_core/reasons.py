@@ -71,6 +71,7 @@ class Why(Enum):
     NOT_VALIDATED = "the method is not validated for {what}"
     ONLY_ALL_ATTRIBUTES = "the hierarchical model is fitted only to all the attributes together"
     TOO_MANY_TO_ESTIMATE = "there are more than {limit:,} {what}"
+    RARE_OUTCOME = "an outcome occurs too few times"
     TOO_MANY_TERMS = "the meta-metric has too many terms to simulate"
     NO_INTERVAL_TO_CLIP = "the score has no interval"
     NOT_FITTED = "the hierarchical model could not be fitted to these values"

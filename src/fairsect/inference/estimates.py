@@ -19,13 +19,18 @@ from fairsect._core.reasons import Why
 from fairsect._core.subgroups import Floats
 from fairsect.inference.evidence import Evidence
 from fairsect.inference.verdict import RawScore
-from fairsect.meta import MetaMetric, MutualInformation, Profile
+from fairsect.meta import Composed, DifferentialFairness, LogRatio, MetaMetric, Profile
 from fairsect.meta.box import Interval
+from fairsect.metrics.disaggregated import Disaggregated
+from fairsect.table.statistics import PEOPLE
 
 # A costly meta-metric scores fewer draws, to keep draws × terms within this limit. If that leaves
 # fewer than MIN_SCORED_DRAWS, the score has no estimate.
 MAX_SCORED_TERMS = 5_000_000
 MIN_SCORED_DRAWS = 20
+# ε and log ratios have an estimate only if every outcome occurs this many times, and at least once
+# per subgroup on average. With fewer, the logarithm of a rate would mostly reflect the prior.
+MIN_OUTCOME_COUNT = 30
 
 
 def estimate_score(
@@ -42,8 +47,8 @@ def estimate_score(
     posterior = evidence.posterior
     if isinstance(posterior, str):
         return None, posterior
-    if reason := _why_no_better_than_raw(evidence, meta):
-        return None, reason
+    if _uses_log_ratios(meta) and _has_rare_outcome(evidence.rates):
+        return None, Why.RARE_OUTCOME()
     if score.interval is None:
         return None, Why.NO_INTERVAL_TO_CLIP()
     max_draws = MAX_SCORED_TERMS // meta.count_terms(posterior)
@@ -78,11 +83,18 @@ def estimate_subgroups(evidence: Evidence, intervals: Sequence[Interval]) -> dic
     return dict(zip(rates.included.tolist(), estimates.tolist(), strict=True))
 
 
-def _why_no_better_than_raw(evidence: Evidence, meta: MetaMetric) -> str | None:
-    """Return a reason if the benchmarks do not show that the estimate improves on the raw score."""
-    if evidence.rates.all_classes and not isinstance(meta, MutualInformation):
-        return Why.NOT_VALIDATED(what=f"{meta.name} of all classes at once")
-    return None
+def _uses_log_ratios(meta: MetaMetric) -> bool:
+    if isinstance(meta, Composed):
+        return isinstance(meta.gap, LogRatio)
+    return isinstance(meta, DifferentialFairness)
+
+
+def _has_rare_outcome(rates: Disaggregated) -> bool:
+    """Return whether too few people have some outcome for the log of its rates to be estimated."""
+    if not rates.metric.is_rate:
+        return False
+    rarest = rates.sums[PEOPLE, rates.included].sum(axis=0).min()
+    return bool(rarest.round(6) < max(MIN_OUTCOME_COUNT, len(rates.included)))
 
 
 def _draws_to_score(

@@ -67,6 +67,8 @@ class SamplingModel(ABC):
         if rates.soft:
             # Their variance is overstated, which is safe for an interval but biases an estimate.
             return Why.NOT_VALIDATED(what="soft counts")
+        if not self.independent:
+            return Why.SHARED_CLUSTERS()
         if rates.profile.shares.size > MAX_SUBGROUPS:
             what = "combinations of subgroup and class" if rates.all_classes else "subgroups"
             return Why.TOO_MANY_TO_ESTIMATE(limit=MAX_SUBGROUPS, what=what)
