@@ -259,12 +259,12 @@ def missing_value_sentences(result: Result) -> Iterator[str]:
     if not is_concentrated and (uneven := _uneven_loss(result, used)):
         key, share, others_share = uneven
         yield (
-            "That is enough to make or hide a gap, and the loss is uneven: "
+            "The loss is uneven, which may bias the figures: "
             f"{format_percent(share)} of {subgroup_name(key)}, and {format_percent(others_share)} "
             "of the rest."
         )
     else:
-        yield "That is enough to make or hide a gap, unless they are missing at random."
+        yield "The figures may be biased, unless those values are missing at random."
 
 
 def _emptied_subgroups(result: Result) -> list[str]:

@@ -155,3 +155,11 @@ def test_an_uneven_loss_is_not_left_to_be_taken_as_random(loans, every):
     shares = (is_lost[loans.g == "b"].mean(), is_lost[loans.g != "b"].mean())
     assert in_order(words, "uneven", f"{shares[0]:.1%}", "b", f"{shares[1]:.1%}") == (every == 2)
     assert ("missing at random" in words) == (every == 10)
+
+
+def test_missing_rows_are_not_said_to_explain_a_gap_that_they_cannot_close():
+    """Whatever the missing decisions are, a is at 26% or less and b is at 74% or more."""
+    rows = {"g": [*"aaabbb"], "p": [1, 0, None] * 2, "n": [200, 740, 60, 740, 200, 60]}
+    words = brief(fairsect.audit(rows, sensitive="g", prediction="p", count="n"))
+    assert in_order(words, "120", "missing at random")
+    assert "make or hide" not in words

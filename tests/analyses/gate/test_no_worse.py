@@ -136,6 +136,34 @@ def test_left_out_rows_are_taken_at_their_worst(known, meta, judge):
         assert (whole.interval or [whole.value])[-1] <= found.worst_case + 1e-9
 
 
+TWINS = release(old=OLD, new=OLD)
+
+
+@pytest.mark.parametrize("judge", ["interval", "estimate"])
+def test_missing_labels_do_not_stop_a_model_that_agrees_on_every_row(judge):
+    keys = {"metric": "tpr", "judge": judge}
+    found = case(with_rows(TWINS, g="a", old=1, new=1, n=900), **keys)
+    assert (found.verdict, found.value, found.left_out[0].people) == ("pass", 0, 900)
+    for label in (0, 1):
+        assert case(with_rows(TWINS, g="a", y=label, old=1, new=1, n=900), **keys).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"g": "a", "old": 1, "new": 0},
+        {"g": "a", "old": 1},
+        {"g": "a", "y": 1},
+        {"g": "z", "old": 1, "new": 1},
+    ],
+    ids=["they disagree", "one decision", "no decision", "a further subgroup"],
+)
+def test_agreement_on_the_complete_rows_is_not_enough(row):
+    report = check(with_rows(TWINS, n=900, **row), metric="tpr")
+    assert report.verdict == "inconclusive"
+    assert "could take it to" not in report.to_text(width=2000)
+
+
 def test_a_subgroup_that_the_model_never_decided_stops_a_pass():
     assert case(with_rows(SAME, g="z", y=1, old=1, n=50)).verdict == "inconclusive"
 

@@ -120,6 +120,6 @@ def test_an_open_rule_says_what_stands_in_the_way_and_what_would_settle_it():
     report = check(frame, {"meta": GAP, "at_most": 0.1})
     [(_, headline, _), (_, _, words)] = cards(report.to_html())
     assert headline.startswith("INCONCLUSIVE. The release is not cleared")
-    assert "The rows left out could take it to" in words
+    assert "Allowing for the rows left out gives a conservative bound of" in words
     assert "To settle it: Supply the missing values" in words
     assert ("--where" in words, "--where" in brief(report)) == (False, True)

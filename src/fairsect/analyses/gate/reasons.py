@@ -8,8 +8,11 @@ uses the metric's unit (10 points), the two forms stand together here.
 
 An example of a reason, made of a test, an obstacle and the left-out rows:
 
-    the interval, 0.01 to 0.06, lies within the limit of 0.1, but the rows left out could raise it
-    to 0.14; it left out 300 rows with a missing value: 300 from b
+    the interval, 0.01 to 0.06, lies within the limit of 0.1, but allowing for the rows left out, as
+    much as 0.14 is not ruled out; it left out 300 rows with a missing value: 300 from b
+
+The missing-data bounds are conservative, and include sampling error. So a reason says what a bound
+does not rule out, and never that the left-out rows could bring that figure about.
 """
 
 import math
@@ -278,14 +281,14 @@ def obstacle_clause(obstacle: Obstacle) -> str:
             return f"the rows left out leave {subgroups} with no value to judge"
         case ObstacleCode.MISSING_COULD_RAISE:
             if not math.isfinite(details["worst_case"]):
-                return "the rows left out could raise it without limit"
+                return "allowing for the rows left out, no upper bound is known"
             worst_case = beside(details["worst_case"], details["limit"])
-            return f"the rows left out could raise it to {worst_case}"
+            return f"allowing for the rows left out, as much as {worst_case} is not ruled out"
         case ObstacleCode.MISSING_COULD_LOWER:
             worst_case = beside(details["worst_case"], details["limit"])
-            return f"the rows left out could lower it to {worst_case}"
+            return f"allowing for the rows left out, as little as {worst_case} is not ruled out"
         case ObstacleCode.MISSING_COULD_LEAVE_RANGE:
-            return "the rows left out could take a subgroup outside the range"
+            return "allowing for the rows left out, a subgroup outside the range is not ruled out"
 
         case ObstacleCode.MISSING_COULD_HIDE_HARM:
             return f"the rows left out could hide a group that is {_newly_harmed(details['guard'])}"
@@ -306,11 +309,15 @@ def obstacle_sentence(
     match obstacle.code:
         case ObstacleCode.MISSING_COULD_RAISE | ObstacleCode.MISSING_COULD_LOWER:
             figure = format_figure(details["worst_case"])
-            return f"The rows left out could take it to {figure}, which is beyond the limit."
+            return (
+                f"Allowing for the rows left out gives a conservative bound of {figure}, which is "
+                "beyond the limit."
+            )
         case ObstacleCode.MISSING_COULD_LEAVE_RANGE if details["worst_case"] is not None:
             figure = format_figure(details["worst_case"])
             return (
-                f"The rows left out could take a subgroup to {figure}, which is beyond the limit."
+                f"Allowing for the rows left out gives one subgroup a conservative bound of "
+                f"{figure}, which is beyond the limit."
             )
         case ObstacleCode.MISSING_COULD_HIDE_HARM:
             groups = name_groups(details["guard"].hidden)

@@ -22,6 +22,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator
 
 from fairsect._core.errors import FairsectError
@@ -70,8 +71,11 @@ from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.metric import Metric, Side
+from fairsect.metrics.rates import RateMetric
 from fairsect.render.notation import format_value
 from fairsect.table.design import Design
+from fairsect.table.statistics import PARTIAL_TOTALS, TOTALS, WEIGHT
+from fairsect.table.sums import Table
 
 # The guard's limit for a rate, unless the rule has `group_loses_at_most`.
 DEFAULT_GUARD_LIMIT = 0.1
@@ -292,7 +296,10 @@ class NoWorse(Rule):
         if left_out and upper_end is not None:
             bound = self._missing_data_bound(candidate, baseline, alpha)
             if bound is not None:
-                if change.paired:
+                rests_on_changes = change.paired or self.on_estimate
+                if rests_on_changes and _missing_labels_cannot_matter(inputs.table, pair):
+                    bound = 0
+                elif change.paired:
                     bound += missing_data_widening(pair, self.meta, alpha)
                 worst_case = upper_end + bound
             missing = missing_data_obstacle(limit, worst_case, rates, baseline.rates)
@@ -428,6 +435,32 @@ class NoWorse(Rule):
             return verdict == "fail" or (verdict == "pass" and can_pass)
 
         return least_growth(is_settled)
+
+
+def _missing_labels_cannot_matter(table: Table, pair: ModelPair) -> bool:
+    """Return whether the table shows that both models made the same decision on every row.
+
+    Their rates are then equal whatever the missing labels are, so the difference is exactly 0, and
+    the left-out rows add no disagreement to a paired interval. An unpaired interval is different,
+    because its width depends on the rates themselves.
+
+    The result is False if the left-out rows could bring a further subgroup into the score, since
+    the interval does not cover that subgroup.
+    """
+    rates = pair.model.rates
+    table = table.for_metric(rates.metric.name)
+    if table.joint is None or not isinstance(rates.metric, RateMetric):
+        return False
+    if not np.isin(subgroups_with_missing_rows(rates), rates.included).all():
+        return False
+    decisions = table.joint.codes[:, 2:]
+    new = decisions[:, table.design.models.index(rates.model)]
+    old = decisions[:, table.design.models.index(pair.baseline.rates.model)]
+    if (new != old).any() or (new < 0).any():
+        return False
+    # The joint counts omit rows with no decision at all, and an old file's incomplete rows.
+    total = (table[TOTALS][WEIGHT] + table[PARTIAL_TOTALS][WEIGHT] + table.unsummed[WEIGHT]).sum()
+    return math.isclose(table.joint.weights.sum(), total, rel_tol=1e-12)
 
 
 def _with_guard(case: Case, guard: Guard, baseline: str) -> Case:
