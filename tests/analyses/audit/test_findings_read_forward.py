@@ -161,5 +161,5 @@ def test_missing_rows_are_not_said_to_explain_a_gap_that_they_cannot_close():
     """Whatever the missing decisions are, a is at 26% or less and b is at 74% or more."""
     rows = {"g": [*"aaabbb"], "p": [1, 0, None] * 2, "n": [200, 740, 60, 740, 200, 60]}
     words = brief(fairsect.audit(rows, sensitive="g", prediction="p", count="n"))
-    assert in_order(words, "120", "missing at random")
+    assert in_order(words, "120", "may be biased", "missing at random")
     assert "make or hide" not in words

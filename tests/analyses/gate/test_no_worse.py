@@ -144,6 +144,7 @@ def test_missing_labels_do_not_stop_a_model_that_agrees_on_every_row(judge):
     keys = {"metric": "tpr", "judge": judge}
     found = case(with_rows(TWINS, g="a", old=1, new=1, n=900), **keys)
     assert (found.verdict, found.value, found.left_out[0].people) == ("pass", 0, 900)
+    assert not found.guard.too_small
     for label in (0, 1):
         assert case(with_rows(TWINS, g="a", y=label, old=1, new=1, n=900), **keys).verdict == "pass"
 

@@ -46,7 +46,7 @@ from fairsect.metrics.disaggregated import Disaggregated
 from fairsect.metrics.metric import Metric, Side
 from fairsect.metrics.rates import RateMetric
 from fairsect.options.declarations import Method
-from fairsect.table.statistics import WEIGHT
+from fairsect.table.statistics import PARTIAL_TOTALS, TOTALS, WEIGHT
 from fairsect.table.sums import Table
 
 # The rows of an array of bounds.
@@ -60,6 +60,7 @@ class GroupRates:
     def __init__(
         self, table: Table, metrics: Sequence[Metric], settings: Settings, *, pooled: bool
     ) -> None:
+        self.table = table
         self.settings = settings
         # For each set of attributes: its table, and its rates by model, metric and stratum.
         self._groupings: list[tuple[Table, dict[Hashable, list[Disaggregated]]]] = []
@@ -119,8 +120,9 @@ def run_guard(
     """
     sides: tuple[Side, ...] = (worse,) if worse else ("lower", "higher")
     tests_halving = tests_halving and worse is not None
+    models_agree = agree_on_every_row(groups.table, model, baseline)
     groupings = [
-        _Grouping(pair, sides, groups.settings.min_size, tests_halving)
+        _Grouping(pair, sides, groups.settings.min_size, tests_halving, models_agree)
         for pair in groups.pairs(model, baseline)
     ]
     groupings = [grouping for grouping in groupings if np.count_nonzero(grouping.sizes) > 1]
@@ -149,6 +151,24 @@ def run_guard(
     )
 
 
+def agree_on_every_row(table: Table, model: Disaggregated, baseline: Disaggregated) -> bool:
+    """Return whether the table shows that two models have equal rates whatever the labels are.
+
+    That is so if both made a decision on every row, labelled or not, and always the same one.
+    """
+    table = table.for_metric(model.metric.name)
+    if table.joint is None or not isinstance(model.metric, RateMetric):
+        return False
+    decisions = table.joint.codes[:, 2:]
+    new = decisions[:, table.design.models.index(model.model)]
+    old = decisions[:, table.design.models.index(baseline.model)]
+    if (new != old).any() or (new < 0).any():
+        return False
+    # The joint counts omit rows with no decision at all, and an old file's incomplete rows.
+    total = (table[TOTALS][WEIGHT] + table[PARTIAL_TOTALS][WEIGHT] + table.unsummed[WEIGHT]).sum()
+    return math.isclose(table.joint.weights.sum(), total, rel_tol=1e-12)
+
+
 @dataclass(frozen=True)
 class _Grouping:
     """The guard's tests on the groups of one set of attributes.
@@ -161,6 +181,8 @@ class _Grouping:
     sides: tuple[Side, ...]
     min_size: int
     tests_halving: bool
+    # Whether the models made the same decision on every row, so that no left-out row is a harm.
+    models_agree: bool
 
     @property
     def sizes(self) -> Floats:
@@ -216,7 +238,7 @@ class _Grouping:
         lower, upper = np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf)
         lower[changes.places] = bounds[_LOWER]
         upper[changes.places] = bounds[_UPPER]
-        if rates.metric.is_rate:
+        if rates.metric.is_rate and not self.models_agree:
             left_out = np.maximum(rates.people_left_out, self.pair.baseline.rates.people_left_out)
             upper += divide(left_out, sizes)
         limits = np.full(len(sizes), limit)

@@ -51,7 +51,7 @@ from fairsect.analyses.gate.rules.base import (
     vacuous_score_obstacle,
     with_remedies,
 )
-from fairsect.analyses.gate.rules.guard import GroupRates, run_guard
+from fairsect.analyses.gate.rules.guard import GroupRates, agree_on_every_row, run_guard
 from fairsect.auditing.evaluation import Evaluation
 from fairsect.auditing.results import LeftOut, Result, plain_number
 from fairsect.inference.limits import least_growth
@@ -71,10 +71,8 @@ from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval
 from fairsect.metrics.catalogue import read_metrics
 from fairsect.metrics.metric import Metric, Side
-from fairsect.metrics.rates import RateMetric
 from fairsect.render.notation import format_value
 from fairsect.table.design import Design
-from fairsect.table.statistics import PARTIAL_TOTALS, TOTALS, WEIGHT
 from fairsect.table.sums import Table
 
 # The guard's limit for a rate, unless the rule has `group_loses_at_most`.
@@ -448,19 +446,8 @@ def _missing_labels_cannot_matter(table: Table, pair: ModelPair) -> bool:
     the interval does not cover that subgroup.
     """
     rates = pair.model.rates
-    table = table.for_metric(rates.metric.name)
-    if table.joint is None or not isinstance(rates.metric, RateMetric):
-        return False
-    if not np.isin(subgroups_with_missing_rows(rates), rates.included).all():
-        return False
-    decisions = table.joint.codes[:, 2:]
-    new = decisions[:, table.design.models.index(rates.model)]
-    old = decisions[:, table.design.models.index(pair.baseline.rates.model)]
-    if (new != old).any() or (new < 0).any():
-        return False
-    # The joint counts omit rows with no decision at all, and an old file's incomplete rows.
-    total = (table[TOTALS][WEIGHT] + table[PARTIAL_TOTALS][WEIGHT] + table.unsummed[WEIGHT]).sum()
-    return math.isclose(table.joint.weights.sum(), total, rel_tol=1e-12)
+    adds_no_subgroup = np.isin(subgroups_with_missing_rows(rates), rates.included).all()
+    return bool(adds_no_subgroup) and agree_on_every_row(table, rates, pair.baseline.rates)
 
 
 def _with_guard(case: Case, guard: Guard, baseline: str) -> Case:
