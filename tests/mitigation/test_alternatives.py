@@ -123,6 +123,33 @@ def test_the_rule(rule, standings):
 
 
 @pytest.mark.parametrize(
+    ("at_most", "estimates", "standings"),
+    [
+        (None, (0.25, 0.08, 0.09), "less fair, chosen, less fair"),
+        # An estimate is never compared with a raw score.
+        (None, (0.25, 0.08, None), "less fair, less fair, chosen"),
+        # A limit applies to the raw score.
+        (0.15, (0.12, 0.08, 0.09), "over the limit, over the limit, chosen"),
+    ],
+)
+def test_only_the_fairest_goes_by_the_estimate(at_most, estimates, standings):
+    trials = [
+        Trial(0.9, 0.1, score, False, estimate=estimate)
+        for score, estimate in zip((0.3, 0.2, 0.1), estimates, strict=True)
+    ]
+    assert ", ".join(ChoiceRule(at_most, 0.01).standings(trials, trials[0])) == standings
+
+
+def test_the_record_shows_the_estimates_only_where_they_chose():
+    found = search(strengths=[0, 0.1, 0.3], cost_at_most=0.5)
+    estimates = [candidate["choosing"]["estimate"] for candidate in found.to_dict()["candidates"]]
+    assert found.best is found.points[np.argmin(estimates)]
+    assert in_order(in_full(found), "estimate", *(f"{estimate:.3f}" for estimate in estimates))
+    assert "score estimate" not in in_full(search(strengths=[0, 0.3], at_most=0.5))
+    assert "score estimate" in in_full(found)
+
+
+@pytest.mark.parametrize(
     ("accuracy_change", "standings"),
     [
         ((-0.15, -0.08), ["less fair", "chosen", "ruled out: too costly"]),

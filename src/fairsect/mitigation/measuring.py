@@ -87,16 +87,21 @@ def measure(
 
 
 def estimate_true_score(
-    goal: Goal, people: People, decisions: NDArray[np.bool_], *, min_size: int = 1
+    goal: Goal,
+    people: People,
+    decisions: NDArray[np.bool_],
+    *,
+    min_size: int = 1,
+    alpha: float = ALPHA,
 ) -> tuple[float, None] | tuple[None, str]:
     """Return (the estimate of the goal's true score, None), or (None, why there is none).
 
-    The estimate is the one that an audit of these rows gives, at its default seed and confidence.
+    The estimate is the one that an audit of these rows gives, at the default seed.
     """
     sums = people.confusion_sums(decisions)
     estimates = []
     for metric in goal.metrics:
-        evidence = Evidence(subgroup_rates(goal, metric, people, sums, min_size))
+        evidence = Evidence(subgroup_rates(goal, metric, people, sums, min_size), alpha=alpha)
         outcome = estimate_score(evidence, goal.meta)
         if outcome[0] is None:
             return outcome

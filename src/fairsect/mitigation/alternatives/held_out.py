@@ -36,7 +36,7 @@ from fairsect.metrics.rates import ACCURACY, SELECTION_RATE, RateMetric
 from fairsect.mitigation.alternatives.results import Trial
 from fairsect.mitigation.fitted import Performance, auc
 from fairsect.mitigation.goal import Goal, People
-from fairsect.mitigation.measuring import Measurement, measure, subgroup_rates
+from fairsect.mitigation.measuring import Measurement, estimate_true_score, measure, subgroup_rates
 from fairsect.options.declarations import ScoreOptions
 from fairsect.table.statistics import MEASURES
 
@@ -74,10 +74,12 @@ class HeldOut:
     positive_is_guessed: bool = False
 
     def trial(self, decisions: Decisions, plain: Decisions | None = None) -> Trial:
-        """Return the figures that a choice needs. Intervals are skipped, to save time."""
+        """Return the figures that a choice needs."""
         performance = Performance.of(self.people, decisions, self.share_is_set)
-        score = measure(
-            self.goal, self.people, decisions, min_size=self.options.min_size, method="none"
+        min_size, alpha = self.options.min_size, self.options.alpha
+        score = measure(self.goal, self.people, decisions, min_size=min_size, method="none")
+        estimate, _ = estimate_true_score(
+            self.goal, self.people, decisions, min_size=min_size, alpha=alpha
         )
         p_values = (
             self._evidence(metric, decisions).equality_test()[0] for metric in self.goal.metrics
@@ -87,8 +89,9 @@ class HeldOut:
             selected=performance.selected,
             score=None if score.undefined else score.value,
             decides_nothing=bool(performance.decides_nothing),
-            within_chance=all(p is not None and p > self.options.alpha for p in p_values),
+            within_chance=all(p is not None and p > alpha for p in p_values),
             levels_down=plain is not None and self.levels_down(decisions, plain),
+            estimate=estimate,
         )
 
     def figures(

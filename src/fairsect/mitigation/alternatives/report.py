@@ -201,8 +201,8 @@ class Tradeoff(Shareable):
         """The point that was chosen, on the choosing rows, if any qualified.
 
         It is the most accurate whose score is at most the limit or, with no limit, the fairest
-        that costs at most `cost_at_most`. It is never one that levels down, or that clearly costs
-        more than that on the reporting rows.
+        that costs at most `cost_at_most`, going by the estimate of the true score. It is never one
+        that levels down, or that clearly costs more than that on the reporting rows.
         """
         for point in (self.plain, *self.points):
             if point.standing == "chosen":

@@ -64,6 +64,8 @@ class Trial:
     within_chance: bool = False
     # Whether it scores lower than the plain model mainly by making subgroups worse off.
     levels_down: bool = False
+    # The estimate of the true score, or None if there is none. `score` is the raw score.
+    estimate: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +211,11 @@ class ChoiceRule:
     one, it takes the fairest. In both cases a candidate may cost no more accuracy than is allowed,
     and may not level down. Candidates are ranked on the choosing rows. The reporting rows can only
     veto a candidate, in which case the next in rank is chosen.
+
+    "Fairest" goes by the estimate of the true score, which noise sways less than the raw score. If
+    a candidate that qualifies has no estimate, all are ranked by their raw scores, since the two
+    figures cannot be compared. A limit always applies to the raw score: estimates are shrunk toward
+    parity, and would let through more models that are truly over the limit.
     """
 
     at_most: float | None
@@ -226,7 +233,9 @@ class ChoiceRule:
         """
         standings = [self._disqualification(trial, plain) for trial in trials]
         qualified = [index for index, standing in enumerate(standings) if standing is None]
-        for index in sorted(qualified, key=lambda index: self._sort_key(trials[index])):
+        have_estimates = all(trials[index].estimate is not None for index in qualified)
+        qualified.sort(key=lambda index: self._sort_key(trials[index], have_estimates))
+        for index in qualified:
             veto = vetoes[index] if vetoes else None
             standings[index] = veto or "chosen"
             if veto is None:
@@ -262,12 +271,14 @@ class ChoiceRule:
             return "too costly"
         return "levels down" if trial.levels_down else None
 
-    def _sort_key(self, trial: Trial) -> tuple[bool, float, float]:
+    def _sort_key(self, trial: Trial, have_estimates: bool) -> tuple[bool, float, float]:
         """Sort the best first. A nearly constant model is trivially fair, so it sorts last."""
         score = round(trial.score or 0, 12)
-        if self.at_most is None:
-            return trial.decides_nothing, score, -trial.accuracy
-        return trial.decides_nothing, -trial.accuracy, score
+        if self.at_most is not None:
+            return trial.decides_nothing, -trial.accuracy, score
+        if have_estimates:
+            score = round(trial.estimate or 0, 12)
+        return trial.decides_nothing, score, -trial.accuracy
 
     def _why_outranked(self, trial: Trial) -> Standing:
         if trial.decides_nothing:

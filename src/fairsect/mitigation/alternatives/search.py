@@ -89,7 +89,8 @@ def tradeoff(
         limits: The training limits to try, for a booster. By default, six below the plain
             model's score.
         at_most: Choose the most accurate model whose score is within this. If none is, there is a
-            warning. Without it, the fairest within `cost_at_most` is chosen.
+            warning. Without it, the fairest within `cost_at_most` is chosen, going by the estimate
+            of each model's true score.
         cost_at_most: The accuracy that may be lost, such as 0.01 for one point. With no limit, the
             default is one point, or a tenth of the plain model's lead over chance if that is less.
         meta: The meta-metric to measure by, if not the one that is trained on. A bare booster is

@@ -127,17 +127,24 @@ def choosing_figures(record: Alternatives, options: RenderOptions) -> Blocks:
         f"The rule used these figures, from first fits measured on {record.rows.choosing:,} "
         "choosing rows."
     )
+    trials = [candidate.choosing for candidate in record.candidates if candidate.choosing]
+    shows_estimates = record.at_most is None and any(t.estimate is not None for t in trials)
     rows = []
     for candidate in record.candidates:
         if trial := candidate.choosing:
-            cells = [
-                candidate.name,
-                format_number(trial.score, limit=record.at_most),
-                format_percent(trial.accuracy),
-                candidate.standing or "baseline",
-            ]
+            cells = [candidate.name, format_number(trial.score, limit=record.at_most)]
+            if shows_estimates:
+                cells.append(format_number(trial.estimate))
+            cells += [format_percent(trial.accuracy), candidate.standing or "baseline"]
             rows.append(TextRow(cells, strong=candidate is record.best))
-    yield TextTable(["model", "score", "accuracy", "standing"], rows)
+    scores = ["score", "estimate"] if shows_estimates else ["score"]
+    yield TextTable(["model", *scores, "accuracy", "standing"], rows)
+    if shows_estimates:
+        footnote = (
+            "The estimate is the score corrected for sampling noise. The fairest model is the one "
+            "with the lowest estimate or, if a model that qualifies has none, the lowest score."
+        )
+        yield Paragraph(Span(footnote, "soft"), attached=True)
 
 
 @section("Method")
