@@ -10,7 +10,7 @@ also checks that the fair model still tells the two classes apart.
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -90,6 +90,8 @@ class Fairness:
     selection_share: float | None = None
     plain_selected: float | None = None
     calibration_gap: float | None = None
+    # Hard decisions stand in for the probabilities, so the text does not mention `predict_proba`.
+    _probabilities_are_decisions: bool = field(default=False, compare=False)
 
     @classmethod
     def of(
@@ -121,6 +123,8 @@ class Fairness:
             at_most=at_most,
             selection_share=selection_share,
             plain_selected=plain_selected,
+            _probabilities_are_decisions=probabilities is not None
+            and np.array_equal(probabilities, decisions),
             calibration_gap=calibration_gap,
         )
 
@@ -169,8 +173,7 @@ class Fairness:
             self.missed_limit,
             self.missed_share,
         ]
-        # `FairThresholds` may have its decisions in place of probabilities, which adds nothing.
-        if self.probabilities is not None and self.probabilities.value != score.value:
+        if self.probabilities is not None and not self._probabilities_are_decisions:
             lines.append(
                 f"predict_proba scores {self.probabilities.value:.3g}, and misses a subgroup's "
                 f"share of positive labels by {self.calibration_gap:.3f} on average."
