@@ -31,8 +31,8 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;"})
 # GitHub links a mention or a reference even if it is escaped, but not across a word joiner.
 _MENTION = re.compile(r"(?<=[@#])(?=\w)")
-# The start of a line, such as "1." or ">", that would open a list, a quotation or a heading. A decimal
-# such as "0.05" opens nothing.
+# The start of a line, such as "1." or ">", that would open a list, a quotation or a heading.
+# A decimal such as "0.05" opens nothing.
 _OPENS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?!\d))|(?=[-+=>]))")
 
 
