@@ -140,7 +140,8 @@ class LevelRules:
     def lookalike_form(self, value: str) -> str:
         """A coarser form than `fold`, which "high risk" and "high_risk." share.
 
-        It serves to warn of likely typing mistakes. Values are never merged by it.
+        An audit uses it only to warn of likely typing mistakes. A hiring audit also merges the
+        spellings of a category outside EEO-1 by it.
         """
         return lookalike_form(value, keep_case=self.keep_case)
 

@@ -31,7 +31,7 @@ class FairMLPClassifier(PenalisedClassifier):
         metric: The base metric, which must be a rate of decisions.
         meta: The meta-metric, as a name or an object.
         strength: λ, the weight of the penalty.
-        tolerance: ε₁, the score up to which there is no penalty.
+        tolerance: The score up to which there is no penalty.
         target: Penalise the score of the "decisions", or of the "probabilities".
         selection_share: The share of people to select, such as 0.3. By default, a penalty on the
             decisions keeps the plain model's.

@@ -3,7 +3,9 @@
     objective(z) = weighted mean of [log(1 + exp(z)) − y·z] + λ · max(0, score(z) − tolerance)
 
 Here z holds one logit per row, y is 1 for the positive class, and λ is the strength. The objective
-is a function of the logits alone, so any model can use it. `penalty.py` defines the second term.
+is a function of the logits alone, so any model can use it. `penalty.py` defines the second term:
+decisions are relaxed by a sigmoid, and with NumPy the score's gradient in the subgroups' totals
+comes from central finite differences.
 """
 
 from collections.abc import Callable
@@ -49,7 +51,7 @@ def fair_objective(
         metric: The base metric, which must be a rate of decisions.
         meta: The meta-metric, as a name or an object.
         strength: λ, the weight of the penalty.
-        tolerance: ε₁, the score up to which there is no penalty.
+        tolerance: The score up to which there is no penalty.
         target: Penalise the score of the "decisions", or of the "probabilities".
         selection_share: Cut the decisions where they select this share, such as 0.3, rather than at
             a logit of 0. Cut your fitted model there too. The classifiers set it, by default to the
@@ -210,7 +212,8 @@ class FairObjective:
                 too many.
 
         Examples:
-            Smoothed by one person at the pooled ½, the rates are 2.5/4 and 1.5/4.
+            Each rate is smoothed by adding one person at the pooled rate of ½, which gives 2.5/4
+            and 1.5/4.
 
             >>> from fairsect.mitigation import fair_objective
             >>> objective = fair_objective(

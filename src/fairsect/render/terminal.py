@@ -36,7 +36,7 @@ from fairsect.render.blocks import (
 
 _Renderables = Iterator[RenderableType]
 
-# Widths are in terminal cells. No figure is wider than the first, so a wider cell holds words.
+# Widths are in terminal columns. No number exceeds _MAX_FIGURE_WIDTH, so a wider cell holds words.
 _MAX_FIGURE_WIDTH = 24
 _MIN_NAME_WIDTH = 12
 _COLUMN_GAP = 2

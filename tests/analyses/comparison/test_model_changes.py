@@ -163,7 +163,7 @@ def test_levelling_down(new, warned):
     for frame in (release(old=OLD, new=new), release(new=new, old=OLD)):
         report, found = compared(frame)
         assert (("new", "old") in {(e.model, e.than) for e in found.levelled_down}) == warned
-        assert ("new scores better than old only because" in words(report)) == warned
+        assert ("new scores better than old mainly because" in words(report)) == warned
 
 
 def test_the_share_selected_stands_beside_the_accuracy():

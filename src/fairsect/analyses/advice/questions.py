@@ -357,7 +357,7 @@ def _check_distance(pattern: str, weighs_distance: bool) -> None:
     if weighs_distance and pattern != "spread":
         raise FairsectError(
             f"{option_name('distance')} weighs pairs of subgroups, but "
-            f"{option_with('pattern', pattern)} is seen against the pooled rate.",
+            f"{option_with('pattern', pattern)} compares each subgroup with the pooled rate.",
             f"leave out {option_name('distance')}, or choose {option_with('pattern', 'spread')}.",
         )
 

@@ -51,7 +51,7 @@ DO_NOT_CHOOSE = "Do not choose on these figures alone."
 
 @dataclass(frozen=True)
 class WordedDecision:
-    """A decision in words, before `answer` adds what every answer on the models has.
+    """A decision in words, before answer.py adds the points common to all comparisons.
 
     Attributes:
         headline: The decision.
@@ -352,13 +352,13 @@ def levelling_down(
         )
     elif fairer in offered:
         explanation = (
-            f"{fairer} scores better than {than} only because people are worse off under it, so "
-            "that played no part in this answer."
+            f"{fairer} scores better than {than} mainly because some people are worse off under "
+            "it, so that played no part in this answer."
         )
     else:
         explanation = (
-            f"{fairer} scores better than {than} only because people are worse off under it, so "
-            "that is no reason to choose it."
+            f"{fairer} scores better than {than} mainly because some people are worse off under "
+            "it, so that is no reason to choose it."
         )
     results, words = results_by_model(audit, lead.comparison), phrases_for(audit, lead.comparison)
     levelled, other = (format_value(words.metric, results[name].overall) for name in (fairer, than))

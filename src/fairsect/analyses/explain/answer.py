@@ -76,7 +76,8 @@ class Findings:
         kind: Whether its gap is significant.
         odds_ratio: exp(gap), if the score is in log-odds and the gap is not extreme.
         main_parts: The largest parts that have the sign of the gap, and do not round to 0.
-        opposing_part: The largest part of the other sign, if it is as large as any of `main_parts`.
+        opposing_part: The largest part of the other sign, if it is at least as large as the
+            smallest of `main_parts`.
         proxy_kind: Whether any feature is a possible proxy for the subgroup.
         bound: How large a gap remains possible, or None if the gap is significant.
     """

@@ -201,9 +201,9 @@ class AdjustedRatesModel(SamplingModel):
     def _margins(self, alpha: float) -> Floats:
         """Return the margins below and above each adjusted rate, shaped (2, subgroup).
 
-        A mean has a t interval. For a rate, two margins are added in quadrature. The error due to
-        the subgroup's own people has the asymmetric shape of a Clopper–Pearson interval at the
-        subgroup's effective size. The remaining error is normal.
+        A mean has a t interval. For a rate, two margins are added in quadrature, as in MOVER. The
+        error due to the subgroup's own people has the asymmetric shape of a Clopper–Pearson
+        interval at the subgroup's effective size. The remaining error is normal.
         """
         if not self.rates.metric.is_rate:
             return np.tile(self._critical_values(alpha) * self._errors, (2, 1))
