@@ -336,9 +336,10 @@ def test_equal_outcomes_give_no_gap(rate):
 
 
 @pytest.mark.parametrize("options", [{}, {"control": "job"}])
-def test_a_constant_column_gives_no_gap(options):
-    result = first_result(people().assign(pay=7.0), metric="mean=pay", meta=GAP, **options)
-    assert figures(result) == pytest.approx([0, *[7] * len(KEYS)], abs=1e-4)
+@pytest.mark.parametrize("pay", [0.0, 7.0])
+def test_a_constant_column_gives_no_gap(options, pay):
+    result = first_result(people().assign(pay=pay), metric="mean=pay", meta=GAP, **options)
+    assert figures(result) == pytest.approx([0, *[pay] * len(KEYS)], abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,8 @@ def estimate_score(
     `score` is the raw score with its interval, if the caller has already computed it.
     """
     if score is None:
-        score = evidence.with_interval(meta, *evidence.rates.score(meta), evidence.alpha)
+        value, undefined = evidence.rates.score(meta)
+        score = evidence.with_interval(meta, value, undefined, evidence.alpha)
     if score.undefined:
         return None, score.undefined
     posterior = evidence.posterior

@@ -111,7 +111,9 @@ class AdjustedRatesModel(SamplingModel):
 
     def posterior_shares(self, seed: int) -> Floats | None:
         """Use a normal likelihood, with the standard errors of `variance_stabilised`."""
-        values, errors = self.variance_stabilised()
+        values, errors = self._values, self._errors
+        if errors.any():  # The errors of a column of zeros are 0, and cannot be rescaled.
+            values, errors = self.variance_stabilised()
         rng = Stream.POSTERIOR(seed)
         drawn = self._draw_posterior(mean_draws, rng, values, errors, self.cells.sizes)
         return None if drawn is None else self._clip(drawn)

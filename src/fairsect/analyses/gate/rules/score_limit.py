@@ -39,7 +39,7 @@ from fairsect.meta import MetaMetric, meta_metric
 from fairsect.meta.box import Interval
 from fairsect.render.notation import format_value, subgroup_name
 
-RawScoreT = TypeVar("EstimateT", bound=RawScore)
+RawScoreT = TypeVar("RawScoreT", bound=RawScore)
 
 
 class ScoreLimitAnswer(ScoreCaseAnswer):
