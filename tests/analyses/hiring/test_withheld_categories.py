@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from applicants import audit, export, figures, headline, hired, summary
 
-from fairsect import FairsectError
+from fairsect import FairsectError, tabulate
 from fairsect.analyses.hiring.suppression import LEAK_EXPLANATIONS, Leak
 
 LARGE = {"White": (200, 400), "Black": (70, 200)}
@@ -329,6 +329,8 @@ def test_the_totals_of_later_stages_do_not_give_a_withheld_persons_results():
 
 LEVEL = {"White": (200, 400), "Black": (98, 200), "Asian": (96, 200)}
 UNDER_FIVE = {"prediction": "hired", "hide_below": 5}
+NAMED_UNKNOWN = UNDER_FIVE | {"unknown": ["Non-binary", "Other"]}
+ANSWERS = [("Non-binary", "Black"), ("Female", "Other")]
 
 
 class TestFewUnknownsUnderHideBelow:
@@ -347,30 +349,64 @@ class TestFewUnknownsUnderHideBelow:
         with_cell = np.vstack([known, np.eye(len(cells))[-1]])
         return np.linalg.matrix_rank(with_cell) == np.linalg.matrix_rank(known)
 
-    @pytest.mark.parametrize("key", [(None, "Black"), ("Female", None)])
+    @pytest.mark.parametrize("key", ANSWERS)
     def test_it_is_refused_if_the_tables_by_sex_and_by_race_differ_by_one_person(self, key):
         with refused_for(Leak.SUBTRACTION_OF_UNKNOWNS) as refusal:
-            audit(hired(LARGE | {key: (1, 1)}), **UNDER_FIVE)
-        unknown = "race" if key[0] else "sex"
+            audit(hired(LARGE | {key: (1, 1)}), **NAMED_UNKNOWN)
+        unknown = "race" if "Other" in key else "sex"
         assert f"1 person of unknown {unknown}" in str(refusal.value)
 
-    @pytest.mark.parametrize("key", [(None, "Black"), ("Female", None)])
+    @pytest.mark.parametrize("key", ANSWERS)
     @pytest.mark.parametrize("people", [1, 4, 5])
     def test_their_results_follow_only_if_they_are_enough(self, key, people):
-        report = audit(hired(LEVEL | {key: (1, people)}), **UNDER_FIVE)
+        report = audit(hired(LEVEL | {key: (1, people)}), **NAMED_UNKNOWN)
         assert self.follows_by_subtraction(report.tables, *key) == (people == 5)
 
-    def test_a_few_in_one_job_do_not_follow_from_that_jobs_tables(self):
-        jobs = {"a": {(None, "Black"): (1, 1)}, "b": {(None, "Black"): (10, 20)}}
+    @pytest.mark.parametrize(("sex", "protected"), [("Non-binary", True), (None, False)])
+    def test_a_jobs_tables_protect_only_a_few_who_answered(self, sex, protected):
+        jobs = {"a": {(sex, "Black"): (1, 1)}, "b": {(sex, "Black"): (10, 20)}}
         frame = pd.concat(hired(LEVEL | few).assign(job=job) for job, few in jobs.items())
-        report = audit(frame, job="job", **UNDER_FIVE)
+        report = audit(frame, job="job", **NAMED_UNKNOWN)
         assert not any(row.withheld for table in report.tables for row in table.categories)
-        assert not self.follows_by_subtraction(report.job_tables[:3], None, "Black")
+        assert self.follows_by_subtraction(report.job_tables[:3], None, "Black") != protected
 
     def test_no_total_gives_a_person_who_is_unknown_in_both(self):
-        frames = (hired(LEVEL | {(None, None): (result, 1)}) for result in (0, 1))
-        reports = [audit(frame, **UNDER_FIVE) for frame in frames]
+        frames = (hired(LEVEL | {("Non-binary", None): (result, 1)}) for result in (0, 1))
+        reports = [audit(frame, **NAMED_UNKNOWN) for frame in frames]
         assert len({(r.to_json(), r.to_text(all=True), r.to_html()) for r in reports}) == 1
+
+    def test_the_total_is_shown_if_that_person_left_both_blank(self):
+        report = audit(hired(LEVEL | {(None, None): (1, 1)}), **UNDER_FIVE)
+        assert report.assessments[0].selected == hired(LEVEL)["hired"].sum() + 1
+
+    @pytest.mark.parametrize(
+        ("sex", "options"),
+        [
+            (None, {}),
+            ("Prefer not to say", {}),
+            ("Prefer not to say", {"unknown": "Prefer not to say"}),
+            ("Prefer not to say", {"map": "sex:Prefer not to say="}),
+            (None, {"unknown": "Non-binary"}),
+            (None, {"map": "sex:Female=F"}),
+        ],
+    )
+    def test_nothing_is_withheld_for_a_person_who_did_not_answer(self, sex, options):
+        frame = hired(LARGE | {(sex, "Black"): (1, 1)})
+        report = audit(frame, **UNDER_FIVE, **options)
+        assert report.tables == audit(frame, prediction="hired", **options).tables
+        assert "protects_unknowns" not in report.to_dict()
+
+    @pytest.mark.parametrize("new_name", ["", "Declined"])
+    def test_an_answer_that_is_mapped_to_unknown_is_protected(self, new_name):
+        frame = hired(LARGE | {("Non-binary", "Black"): (1, 1)})
+        with refused_for(Leak.SUBTRACTION_OF_UNKNOWNS):
+            audit(frame, **UNDER_FIVE, map=f"sex:Non-binary={new_name}")
+
+    def test_an_answer_that_a_saved_table_made_unknown_is_protected(self):
+        frame = hired(LARGE | {("Non-binary", "Black"): (1, 1)})
+        table = tabulate(frame, sensitive=["sex", "race"], prediction="hired", unknown="Non-binary")
+        with refused_for(Leak.SUBTRACTION_OF_UNKNOWNS):
+            audit(table, **UNDER_FIVE)
 
     def test_unknown_is_not_offered_where_it_would_expose_the_same_person(self):
         """White men are the reference, and White women have a finding."""
@@ -399,8 +435,9 @@ def test_two_remedies_are_offered_together_where_neither_works_alone():
 def test_a_lower_minimum_is_offered_with_another_remedy_where_neither_works_alone():
     """The Asian row is the reference. Only rows that must be shown could hide the unknowns."""
     white = {("Male", "White"): (240, 400), ("Female", "White"): (160, 400)}
-    few = {("Male", "Asian"): (1, 1), ("Female", "Asian"): (1, 1), (None, "White"): (1, 3)}
+    few = {("Male", "Asian"): (1, 1), ("Female", "Asian"): (1, 1), ("X", "White"): (1, 3)}
     frame = hired(white | few | {"Black": (140, 400), "AIAN": (4, 10)})
     with pytest.raises(FairsectError, match=r"lower it to 3, and also .*exclude_small"):
-        audit(frame, **UNDER_FIVE)
-    assert audit(frame, prediction="hired", hide_below=3, exclude_small=True).tables[1].reference
+        audit(frame, **UNDER_FIVE, unknown="X")
+    report = audit(frame, prediction="hired", unknown="X", hide_below=3, exclude_small=True)
+    assert report.tables[1].reference

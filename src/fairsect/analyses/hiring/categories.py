@@ -26,7 +26,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fairsect._core.errors import FairsectError, option_name, option_with
-from fairsect._core.levels import DEFAULT_RULES, is_unknown, may_be_unknown
+from fairsect._core.levels import (
+    DEFAULT_RULES,
+    is_unknown,
+    may_be_unknown,
+    parse_unknown,
+    split_at_attribute,
+)
 from fairsect._core.subgroups import Floats, Indices, NamedKey, Subgroups
 from fairsect._core.text import as_tuple, listing, natural_order, quote, split_renaming
 from fairsect.analyses.hiring.assessments import AssessmentCounts, Mask
@@ -126,6 +132,8 @@ class CategoryGrid:
         shape: The numbers of codes for sex and for race, including unknown.
         jobs: The jobs in order, or [None] if there is no job column.
         views: The rule's tables: by sex, by race or ethnicity, and by both.
+        has_answers_as_unknown: Whether the user's options made anybody's sex or race unknown,
+            although that person gave an answer such as "Non-binary".
     """
 
     def __init__(self, table: Table, unknown: Mapping[str, Sequence[str]]) -> None:
@@ -142,6 +150,9 @@ class CategoryGrid:
             for column, patterns in zip(columns, (SEXES, RACES, {}), strict=False)
         }
         self._check_not_swapped()
+        self.has_answers_as_unknown = any(
+            self._has_answers_as_unknown(table, column) for column in (self.sex, self.race)
+        )
 
         self.levels = {column: self.categories[column].ordered_keys for column in columns[:2]}
         for column, levels in self.levels.items():
@@ -216,6 +227,23 @@ class CategoryGrid:
                     unsettled=categories.unsettled,
                     ticked=categories.ticked,
                 )
+
+    def _has_answers_as_unknown(self, table: Table, column: str) -> bool:
+        """Return whether `unknown` or `map` made any answer in this column unknown.
+
+        The table does not keep a value that was renamed during the reading. Such a value is taken
+        to occur if anybody has its new name, which may be a blank.
+        """
+        categories, people = self.categories[column], self._people[column]
+        if categories.has_answers_as_unknown:
+            return True
+        present = {DEFAULT_RULES.fold(value) for value in +categories.unknown}
+        if people.total() < int(table.people.sum()):
+            present.add("")
+        return any(
+            DEFAULT_RULES.fold(new) in present and not (may_be_unknown(old) or _is_unanswered(old))
+            for old, new in _renamed_when_read(table, column)
+        )
 
     def _check_not_swapped(self) -> None:
         """Raise an error if the sex column holds mostly races, or the race column mostly sexes."""
@@ -311,6 +339,8 @@ class ColumnCategories:
 
     Attributes:
         unknown: The number of people with each value that is taken as unknown.
+        has_answers_as_unknown: Whether anybody has a value that is unknown only because the user
+            named it.
     """
 
     def __init__(
@@ -337,6 +367,7 @@ class ColumnCategories:
         na_may_be_race = patterns is RACES and not any(official.values())
 
         self.unknown = Counter[str]()
+        self.has_answers_as_unknown = False
         # Each category's spellings, with its key first. An EEO-1 category is under its official
         # name, and any other under a form that ignores small differences of spelling.
         self._spellings: dict[str, list[str]] = {}
@@ -347,6 +378,8 @@ class ColumnCategories:
                 is_unanswered = not official[value] and _is_unanswered(value)
             if is_unanswered or DEFAULT_RULES.fold(value) in named_unknown:
                 self.unknown[value] += people[value]
+                if people[value] and not is_unanswered:
+                    self.has_answers_as_unknown = True
             else:
                 category = official[value] or DEFAULT_RULES.lookalike_form(value)
                 self._spellings.setdefault(category, []).append(value)
@@ -573,6 +606,20 @@ def _core_words(value: str) -> str:
 def _words(value: str) -> str:
     """Return a value in lower case, with single spaces in place of punctuation."""
     return " ".join(re.findall(r"[^\W_]+", DEFAULT_RULES.fold(value)))
+
+
+def _renamed_when_read(table: Table, column: str) -> Iterator[tuple[str, str]]:
+    """Yield the old and new name of each renaming that the table records. A blank is ""."""
+    options, attributes = table.intake.options, table.design.attributes
+    for text in as_tuple(options.get("map")):
+        column_and_old, new = split_renaming(text)
+        parts = split_at_attribute(column_and_old, ":", attributes)
+        if parts and parts[0] == column:
+            yield parts[1], new
+    for text in as_tuple(options.get("unknown")):  # Only a saved table has this option.
+        rename = parse_unknown(text, attributes)
+        if rename.attribute in (column, None):
+            yield rename.old, ""
 
 
 def _people_by_value(table: Table, column: str) -> Counter[str]:

@@ -9,8 +9,9 @@ would give the result of a single White non-binary applicant. There are two reme
    people. `for_the_public` returns that audit, after checking that no finding has changed.
 2. **Every output, under `hide_below`.** No ratio may change, so nobody is left out. Instead,
    `DisclosureGraph` chooses further rows to withhold (complementary suppression), and
-   suppression.py blanks them. This also protects people whose sex or race is unknown. They have no
-   row by sex and race, but the same subtraction would give their results.
+   suppression.py blanks them. If the audit `protects_unknowns`, the graph also covers people whose
+   sex or race is unknown. They have no row by sex and race, but the same subtraction would give
+   their results.
 """
 
 from collections import Counter
@@ -196,14 +197,24 @@ class DisclosureGraph:
     So a small cell is safe if every cut through it holds at least `minimum` people. By the max-flow
     min-cut theorem, that is so if the maximum flow between the cell's two nodes reaches `minimum`.
 
-    `tables` are the assessment's tables by sex, by race or ethnicity, and by both.
+    `tables` are the assessment's tables by sex, by race or ethnicity, and by both. With
+    `protects_unknowns`, a small cell of unknown sex or race is protected even in a large row.
     """
 
-    def __init__(self, assessment: Assessment, tables: Sequence[ImpactTable], minimum: int) -> None:
+    def __init__(
+        self,
+        assessment: Assessment,
+        tables: Sequence[ImpactTable],
+        minimum: int,
+        *,
+        protects_unknowns: bool,
+    ) -> None:
         self._minimum = minimum
         self._kind = assessment.kind
         self._cells = [cell for cell in _cells_of(tables) if cell.people > 0]
-        self._sensitive = list(_small_cells(self._cells, minimum))
+        self._sensitive = list(
+            _sensitive_cells(self._cells, tables[2], minimum, protects_unknowns=protects_unknowns)
+        )
         # The order in which to try showing rows again: totals before cells, and larger ones first.
         self._rows = sorted(
             (row for table in tables for row in table.categories if not row.withheld),
@@ -308,11 +319,23 @@ def _cells_of(tables: Sequence[ImpactTable]) -> Iterator[_Cell]:
     yield _Cell(None, None, None, by_sex.unknown - sum(remainder[race] for race in races))
 
 
-def _small_cells(cells: Sequence[_Cell], minimum: int) -> Iterator[tuple[_Cell, SmallGroup]]:
-    """Yield the cells to protect: those of under `minimum` people who count in any row."""
+def _sensitive_cells(
+    cells: Sequence[_Cell], by_both: ImpactTable, minimum: int, *, protects_unknowns: bool
+) -> Iterator[tuple[_Cell, SmallGroup]]:
+    """Yield each cell that must be protected, with the group that it would expose."""
+    withheld_values = {
+        item for row in by_both.categories if row.withheld for item in row.key.items()
+    }
     for cell in cells:
         category = cell.intersection or cell.sex or cell.race
-        if category and cell.people < minimum:
+        if category is None or cell.people >= minimum:
+            continue
+        # In the public summary, a row outside EEO-1 may count people whose cells are withheld.
+        # They make up that row's remainder.
+        holds_withheld_people = (
+            not category.may_be_reference and row_id(category.key) <= withheld_values
+        )
+        if protects_unknowns or (category.applicants or 0) < minimum or holds_withheld_people:
             yield cell, SmallGroup(category, cell.people)
 
 

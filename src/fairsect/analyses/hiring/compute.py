@@ -198,6 +198,7 @@ class _AuditBuilder:
             map=as_tuple(intake.options.get("map")),
             leave_out_blanks=call.leave_out_blanks,
             blank_effects=tuple(blank_effects),
+            protects_unknowns=grid.has_answers_as_unknown,
         )
 
     def _with_jobs(self, audit: HiringAudit) -> HiringAudit:

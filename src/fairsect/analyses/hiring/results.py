@@ -311,6 +311,10 @@ class HiringAudit:
     excluding_small: "HiringAudit | None" = field(default=None, compare=False)
     eeo1_only: "HiringAudit | None" = field(default=None, compare=False)
     eeo1_only_excluding_small: "HiringAudit | None" = field(default=None, compare=False)
+    # Whether `hide_below` also protects a few people of unknown sex or race. It does so only if the
+    # user's options made an answer such as "Non-binary" unknown, because a reader could recognise
+    # those people. People who left a blank or declined to answer belong to no such category.
+    protects_unknowns: bool = field(default=False, compare=False)
 
     @property
     def largest(self) -> Assessment:

@@ -4,8 +4,9 @@ The ratios and findings are computed from everyone, and withholding must change 
 `without_small_categories` works in three steps:
 
 1. Choose the rows to withhold: those under `hide_below` people (primary suppression), and those
-   from which subtraction would give the results of so few, including people of unknown sex or
-   race (complementary suppression, in cell_suppression.py).
+   from which subtraction would give the results of so few (complementary suppression, in
+   cell_suppression.py). People of unknown sex or race count as such a group only if the audit
+   `protects_unknowns`.
 2. Raise an error if a small category would still be exposed, for example because it is the
    reference or has a finding. The error suggests only remedies that have been checked to work.
 3. Copy the audit without those rows, and without the totals that include them.
@@ -49,7 +50,7 @@ from fairsect.render.notation import count_people
 # that reveal no withheld category's result. A field that is in none of them is refused.
 _AUDIT_FIELDS = """
     sex race ethnicity job people where summary missing draft exclude_small confidence hide_below
-    words notes map leave_out_blanks left_out_of_summary
+    words notes map leave_out_blanks left_out_of_summary protects_unknowns
 """
 _VALUES_FIELDS = "column unknown unknown_assessed merged outside_eeo1 has_eeo1 unsettled ticked"
 # `positive` and `negative` say only which statuses occur, and not who has them or how many do.
@@ -179,13 +180,15 @@ def _plan(audit: HiringAudit, minimum: int) -> _Plan:
             tables = audit.tables_of(assessment)
             small = _small_rows(tables, minimum)
             still_required = {row for later in linked[position:] for row in required[later.name]}
-            graph = DisclosureGraph(assessment, tables, minimum)
+            graph = DisclosureGraph(
+                assessment, tables, minimum, protects_unknowns=audit.protects_unknowns
+            )
             rows = rows | {row_id(category.key) for category in small}
             rows = rows | graph.complementary_rows(rows, still_required)
             hidden[assessment.name] = rows
 
             for category, people in graph.exposed_groups(rows):
-                if _is_small(category, minimum):
+                if _is_small(category, minimum) or not audit.protects_unknowns:
                     exposures.append(Exposure(assessment.name, category, Leak.SUBTRACTION))
                 else:
                     leak = Leak.SUBTRACTION_OF_UNKNOWNS
@@ -417,26 +420,28 @@ def _copy_job_tables(
     """Yield the jobs' tables. If one job's table has a row to withhold, every job's is blanked.
 
     The jobs add up to the overall table, so the other jobs would reveal that row by subtraction.
-    A table is blanked too if subtraction between one job's tables would isolate too few people.
+    If the audit `protects_unknowns`, a table is blanked too if subtraction between one job's tables
+    would isolate too few people.
+
     Little is lost: the rule does not ask for these tables, and `across_jobs` summarises them.
     """
     # Pairs of an assessment's name and a table's attributes.
     blanked: set[tuple[str, tuple[str, ...]]] = set()
-    tables_by_job: dict[str, dict[RowId, list[ImpactTable]]] = {name: {} for name in hidden}
+    tables_by_job: dict[tuple[str, RowId], list[ImpactTable]] = {}
     for table in audit.job_tables:
-        tables_by_job[table.assessment].setdefault(row_id(table.job or {}), []).append(table)
+        tables_by_job.setdefault((table.assessment, row_id(table.job or {})), []).append(table)
         for row in table.categories:
             if _is_small(row, minimum) or row_id(row.key) in hidden[table.assessment]:
                 blanked.add((table.assessment, table.attributes))
-    for assessment in audit.assessments:
-        for tables in tables_by_job[assessment.name].values():
-            graph = DisclosureGraph(assessment, tables, minimum)
+    if audit.protects_unknowns:
+        for (name, _), tables in tables_by_job.items():
+            graph = DisclosureGraph(audit.assessment(name), tables, minimum, protects_unknowns=True)
             # The table by sex and race is given up first, and the table by sex last.
             for table in reversed(tables):
-                gone = [other for other in tables if (assessment.name, other.attributes) in blanked]
+                gone = [other for other in tables if (name, other.attributes) in blanked]
                 if graph.is_safe({row_id(row.key) for other in gone for row in other.categories}):
                     break
-                blanked.add((assessment.name, table.attributes))
+                blanked.add((name, table.attributes))
     for linked in _linked_assessments(audit):
         for earlier, later in pairwise(linked):
             blanked |= {
@@ -471,14 +476,15 @@ def _copy_assessments(
       who passed that stage. In the funnel, these two totals count who passed and then had a blank.
     - `passed_after_refusal` gives a person's results at two stages.
 
-    The same totals would give the results of a few people whose sex and race are both unknown.
+    The same totals would give the results of a few people whose sex and race are both unknown, so
+    they are withheld for those people too if the audit `protects_unknowns`.
 
     Such a total is withheld even if it is 0. Otherwise, withholding it would show that it is not.
     Where no earlier stage is withheld, `assessed` and `no_result` say only who has a result.
     """
     follows_withheld_stage = False
     for assessment in audit.assessments:
-        in_no_row = people_in_no_row(audit.tables_of(assessment))
+        in_no_row = people_in_no_row(audit.tables_of(assessment)) if audit.protects_unknowns else 0
         has_withheld = bool(hidden[assessment.name]) or 0 < in_no_row < minimum
         is_stage = assessment.kind == "stage"
         reveals_earlier_stage = assessment.is_in_funnel and follows_withheld_stage
