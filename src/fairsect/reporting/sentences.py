@@ -150,9 +150,9 @@ def _possible_gap_sentences(result: MeasuredRates, words: Phrases) -> Iterator[s
             times = f"{format_ratio(low, limit=1)} to {format_ratio(high, limit=1)}"
         yield f"In a subgroup, {rarer} could be {times} times that of everyone else."
     if result.not_covered and result.not_covered.subgroups:
-        subgroups = counted(result.not_covered.subgroups, "small subgroup")
+        subgroups = f"the other {result.not_covered.subgroups:,}"
         share = format_percent(result.not_covered.share)
-        yield f"Nothing can be said of {subgroups} ({share} of {words.units})."
+        yield f"That covers only the largest subgroups, not {subgroups} ({share} of {words.units})."
 
 
 def worse_side_sentences(result: Result, words: Phrases) -> Iterator[str]:

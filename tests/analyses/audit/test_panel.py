@@ -240,3 +240,17 @@ def test_the_chart_draws_the_estimate_only_where_there_is_a_gap(harm):
     else:
         assert "s" not in places
         assert label == f"raw {format_number(score.value)}"
+
+
+def test_an_interval_above_zero_is_not_called_noise():
+    """2 of 15 against 50% is too weak for the corrected test, but not for the interval."""
+    cells = [(a, b, 500, 500) for a in "abcd" for b in "vwxyz"]
+    cells[0] = ("a", "v", 2, 13)
+    rows = [(a, b, p, n) for a, b, yes, no in cells for p, n in ((1, yes), (0, no))]
+    frame = pd.DataFrame(rows, columns=["a", "b", "p", "n"])
+    report = fairsect.audit(frame, sensitive=["a", "b"], prediction="p", count="n", meta=GAP)
+    [result] = report.results
+    assert (result.conclusion, result.scores[0].interval[0] > 0) == ("no_clear_gap", True)
+    text = " ".join(report.to_text().split())
+    assert "excludes 0" in text
+    assert "could be noise" not in text

@@ -215,6 +215,10 @@ class Panel:
         return any(row.leads_with_estimate for row in self.rows)
 
     @property
+    def has_interval_above_zero(self) -> bool:
+        return any(row.score.interval and row.score.interval[0] > 0 for row in self.rows)
+
+    @property
     def value_name(self) -> str:
         """What to call a score's `value`. With controls, "raw" already means "not adjusted"."""
         return "adjusted" if self.result.is_pooled else "raw"

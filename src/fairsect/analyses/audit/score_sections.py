@@ -266,6 +266,11 @@ def _opening_sentence(panel: Panel, title: str = "") -> str:
     which = f" ({title})" if title else ""
     scores = f"the {panel.value_name} scores below"
     match panel.kind:
+        case PanelKind.NO_CLEAR_GAP if panel.has_interval_above_zero:
+            return (
+                f"The test finds no clear gap{which}, but an interval below excludes 0, which is a "
+                "sign of one. The test is stricter, since it allows for every comparison made."
+            )
         case PanelKind.NO_CLEAR_GAP:
             return (
                 f"The test finds no clear gap{which}, so {scores} could be noise. That does not "
@@ -340,7 +345,7 @@ def _reading_sentences(row: PanelRow, panel: Panel) -> Iterator[str]:
     if panel.kind is PanelKind.GAP:
         yield _READING_SENTENCES.get(row.reading, "")
     if row.raw_is_noise:
-        yield f"Noise from tiny subgroups dominates its {panel.value_name} value."
+        yield f"Tiny subgroups typically give a fair model at least this {panel.value_name} value."
 
 
 def _detailed_notes(panel: Panel) -> Iterator[str]:
