@@ -1,6 +1,6 @@
-"""The error of the hierarchical estimate of a score, beside the error of the raw score.
+"""The error of the estimate of the largest gap, beside the error of the raw largest gap.
 
-    python benchmarks/estimate.py [targets | time] [--samples N] [--tuning]
+    python benchmarks/estimate.py {real,fair,hard,choice,time} [--tuning]
 
 A *truth* gives each subgroup's share of the people and its true rate. Samples of a given number of
 people are drawn from it, and each sample's scores are compared with the true score of the subgroups
@@ -12,30 +12,33 @@ truths. Figures are reported on the other real truths, which use other combinati
 """
 
 import argparse
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import machine, seconds
+from common import machine
 from scipy.special import expit, logit
 from scipy.stats import binom
 
+import fairsect
 from fairsect import meta_metric
 from fairsect._core.subgroups import Subgroups
 from fairsect.datasets import load_adult, load_compas
+from fairsect.inference.estimates import estimate_score
 from fairsect.inference.evidence import Evidence
-from fairsect.inference.hierarchical import MAX_SUBGROUPS, NoPosterior, rate_draws
-from fairsect.meta import PANEL, MetaMetric
 from fairsect.metrics.confusion_sums import Rates
 from fairsect.metrics.rates import SELECTION_RATE
 
 LARGEST_GAP = meta_metric("max:one-vs-all")
 PEOPLE = (1_000, 5_000, 50_000)
 MIN_TRUE_SIZE = 30
+SAMPLES = 50
 
 
 @dataclass(frozen=True)
@@ -58,22 +61,25 @@ class Sample:
     true_rates: np.ndarray
 
 
-def estimates(sample: Sample, metas: list[MetaMetric]) -> list[float]:
-    """Return each score's estimate: its posterior median, clipped to its confidence interval."""
-    evidence = Evidence(rates_of(sample))
-    draws = evidence.profile_with_rates(draws_of(sample))
-    figures = []
-    for meta in metas:
-        interval = evidence.score_bounds(meta, evidence.rates.score(meta)[0]).interval
-        median = np.median(meta.unsmoothed()[0].evaluate(draws))
-        figures.append(float(np.clip(median, *interval)))
-    return figures
+def estimated_gap(sample: Sample) -> float:
+    """Return the estimate that `audit(sample)` reports, without the rest of the audit's work."""
+    estimate, reason = estimate_score(Evidence(rates_of(sample)), LARGEST_GAP)
+    assert estimate is not None, reason
+    return estimate
 
 
-def draws_of(sample: Sample) -> np.ndarray:
-    draws = rate_draws(sample.hits, sample.sizes, sample.levels, np.random.default_rng(0))
-    assert not isinstance(draws, NoPosterior), draws
-    return draws
+def audit(sample: Sample) -> fairsect.Report:
+    subgroups = pd.DataFrame(sample.levels).add_prefix("attribute")
+    sensitive = list(subgroups)
+    selected = subgroups.assign(selected=1, people=sample.hits)
+    rejected = subgroups.assign(selected=0, people=sample.sizes - sample.hits)
+    return fairsect.audit(
+        pd.concat([selected, rejected]),
+        sensitive=sensitive,
+        categorical=sensitive,
+        prediction="selected",
+        count="people",
+    )
 
 
 def rates_of(sample: Sample) -> Rates:
@@ -93,10 +99,6 @@ def rates_of(sample: Sample) -> Rates:
     )
 
 
-def score(meta: MetaMetric, sample: Sample, rates: np.ndarray) -> float:
-    return meta(rates, sample.sizes, keys=map(tuple, sample.levels.tolist()))
-
-
 def draw_sample(truth: Truth, people: int, rng: np.random.Generator) -> Sample:
     outside = max(1 - truth.shares.sum(), 0)
     sizes = rng.multinomial(people, [*truth.shares, outside])[:-1]
@@ -109,12 +111,18 @@ def draw_sample(truth: Truth, people: int, rng: np.random.Generator) -> Sample:
 
 
 @cache
-def tables() -> dict[str, pd.DataFrame]:
-    """Return the real data sets. Each has the label `y` and the count `people`."""
+def bundled_tables() -> dict[str, pd.DataFrame]:
+    """Return the counts that come with fairsect. Each has the label `y` and the count `people`."""
     bundled = files("fairsect") / "data"
     models = pd.read_csv(bundled / "adult.csv").rename(columns={"high_income": "y"})
     counts = pd.read_csv(bundled / "compas.csv")
     counts = counts.assign(y=counts.two_year_recid, medium=counts.decile_score > 4)
+    return {"models": models, "counts": counts}
+
+
+@cache
+def raw_tables() -> dict[str, pd.DataFrame]:
+    """Return the rows of Adult and COMPAS, with the same two columns."""
     adult = pd.concat([load_adult("train"), load_adult("test")], ignore_index=True)
     adult = adult.assign(
         people=1,
@@ -135,7 +143,7 @@ def tables() -> dict[str, pd.DataFrame]:
         felony=compas.c_charge_degree == "F",
         priors=np.digitize(compas.priors_count, [1, 4]),
     )
-    return {"models": models, "counts": counts, "adult": adult, "compas": compas}
+    return {"adult": adult, "compas": compas}
 
 
 # Each line is a table, its attributes, and the rates to take. A rate is written as an outcome, or
@@ -171,7 +179,8 @@ REPORTING = [
 
 def real_truths(lines: list[tuple[str, str, str]]) -> Iterator[Truth]:
     for table_name, attributes, rates in lines:
-        table = tables()[table_name]
+        tables = bundled_tables() if table_name in bundled_tables() else raw_tables()
+        table = tables[table_name]
         for rate in rates.split():
             outcome, _, label = rate.partition("|")
             rows = table[table.y == int(label)] if label else table
@@ -187,7 +196,7 @@ def real_truths(lines: list[tuple[str, str, str]]) -> Iterator[Truth]:
 
 
 def codes_of(attributes: pd.DataFrame) -> np.ndarray:
-    return np.column_stack([pd.factorize(attributes[name])[0] for name in attributes])
+    return np.column_stack([pd.factorize(attributes[name], sort=True)[0] for name in attributes])
 
 
 def crossed(name: str, rates: np.ndarray | float) -> Truth:
@@ -229,23 +238,33 @@ def hard_truths() -> Iterator[Truth]:
         yield Truth(name, np.c_[[0, 1]], np.array([1 - share, share]), np.array([0.5, rate]))
 
 
-def with_gaps_scaled(truth: Truth, factor: float) -> Truth:
+def made_fair(truth: Truth) -> Truth:
     overall = np.average(truth.rates, weights=truth.shares)
-    return replace(truth, rates=overall + factor * (truth.rates - overall))
+    return replace(truth, rates=np.full(len(truth.rates), overall))
 
 
-# The targets for the largest gap
+# Measurements
 
 
-def largest_gaps(truth: Truth, people: int, samples: int) -> pd.DataFrame:
-    """Return the true, raw and estimated largest gap of each sample, and if a harm is clear."""
-    rng, rows = np.random.default_rng([people, *truth.name.encode()]), []
-    for _ in range(samples):
-        sample = draw_sample(truth, people, rng)
-        [estimate] = estimates(sample, [LARGEST_GAP])
-        raw = np.ptp(sample.hits / sample.sizes)
-        rows.append((np.ptp(sample.true_rates), raw, estimate, is_harm_clear(sample)))
-    return pd.DataFrame(rows, columns=["true", "raw", "estimate", "clear"])
+def largest_gaps(truths: list[Truth], sizes: tuple[int, ...], samples: int) -> pd.DataFrame:
+    """Return a row for each sample, with its true, raw and estimated largest gap."""
+    rows = []
+    for truth, people in product(truths, sizes):
+        rng = np.random.default_rng([people, *truth.name.encode()])
+        for _ in range(samples):
+            sample = draw_sample(truth, people, rng)
+            rows.append(
+                {
+                    "truth": truth.name,
+                    "subgroups": len(truth.rates),
+                    "people": people,
+                    "true": np.ptp(sample.true_rates),
+                    "raw": np.ptp(sample.hits / sample.sizes),
+                    "estimate": estimated_gap(sample),
+                    "clear": is_harm_clear(sample),
+                }
+            )
+    return pd.DataFrame(rows)
 
 
 def is_harm_clear(sample: Sample) -> bool:
@@ -256,93 +275,95 @@ def is_harm_clear(sample: Sample) -> bool:
     return bool(binom.cdf(hits, size, rest) < 0.001)
 
 
-def errors_of(gaps: pd.DataFrame) -> np.ndarray:
-    """Return the mean absolute errors of the raw score and of the estimate."""
-    return gaps[["raw", "estimate"]].sub(gaps.true, axis=0).abs().mean().to_numpy()
+def show_errors(figures: pd.DataFrame, by: pd.Series) -> None:
+    """Print the mean absolute errors of the raw figure and of the estimate, and their ratio."""
+    errors = figures[["raw", "estimate"]].sub(figures.true, axis=0).abs()
+    for name, rows in errors.groupby(by, sort=by.dtype == "category", observed=True):
+        means = rows.groupby(figures.people).mean().to_numpy()
+        cells = (f"{raw:.4f} {estimate:.4f} {estimate / raw:.3f}" for raw, estimate in means)
+        print(f"{name!s:55}", *cells, sep=" | ")
 
 
-def show(name: str, errors: list[np.ndarray] | np.ndarray) -> None:
-    cells = (f"{raw:7.4f} {ours:7.4f} {ours / raw:5.3f}" for raw, ours in errors)
-    print(f"{name:60}", *cells, sep=" |", flush=True)
+def show_total(gaps: pd.DataFrame) -> None:
+    show_errors(gaps, pd.Series("all", gaps.index))
 
 
-def show_errors(title: str, truths: list[Truth], samples: int, *, each: bool = True) -> list:
-    print(f"\n{title}: raw error, the estimate's error and their ratio, at {PEOPLE} people")
-    every_gaps, errors = [], []
-    for truth in truths:
-        gaps = [largest_gaps(truth, people, samples) for people in PEOPLE]
-        every_gaps += gaps
-        errors.append([errors_of(at_size) for at_size in gaps])
-        if each:
-            show(truth.name, errors[-1])
-    show("all", np.mean(errors, axis=0))
-    return every_gaps
+def show_hidden_harms(gaps: pd.DataFrame) -> None:
+    clear = gaps[gaps.clear]
+    hidden = (clear.estimate < clear.true / 2).groupby(clear.people)
+    print("Clear harms whose estimate is under half the truth:", hidden.agg(["sum", "size"]))
 
 
-def show_hidden_harms(name: str, every_gaps: list[pd.DataFrame]) -> None:
-    clear = pd.concat(every_gaps).query("clear")
-    raw, ours = ((clear[column] < clear.true / 2).mean() for column in ("raw", "estimate"))
-    print(f"under half the truth, of {len(clear)} clear harms in {name}: {raw=:.1%}, {ours=:.1%}")
+def real(truths: list[Truth]) -> None:
+    gaps = largest_gaps(truths, PEOPLE, SAMPLES)
+    show_errors(gaps, gaps.truth)
+    show_errors(gaps, pd.cut(gaps.subgroups, [0, 16, 32, np.inf]))
+    show_total(gaps)
+    show_hidden_harms(gaps)
 
 
-def show_wrong_choices(truths: list[Truth], samples: int) -> None:
+def fair(truths: list[Truth]) -> None:
+    show_total(largest_gaps([made_fair(truth) for truth in truths], PEOPLE, SAMPLES // 4))
+
+
+def hard(_: list[Truth]) -> None:
+    gaps = largest_gaps(list(hard_truths()), PEOPLE, 2 * SAMPLES)
+    show_errors(gaps, gaps.truth)
+    show_hidden_harms(gaps[gaps.truth.str.contains("harmed")])
+
+
+def choice(truths: list[Truth]) -> None:
     """Compare each truth with a model whose gaps are 30% smaller, on the same subgroup sizes."""
     rng, wrong = np.random.default_rng(2), []
-    for truth, _ in product(truths, range(samples)):
+    for truth, _ in product(truths, range(SAMPLES)):
         overall = np.average(truth.rates, weights=truth.shares)
         worse = draw_sample(truth, PEOPLE[0], rng)
         rates = overall + 0.7 * (worse.true_rates - overall)
         better = replace(worse, hits=1.0 * rng.binomial(worse.sizes.astype(int), rates))
-        first, second = (
-            np.array([np.ptp(sample.hits / sample.sizes), *estimates(sample, [LARGEST_GAP])])
-            for sample in (worse, better)
-        )
-        wrong.append((1 + np.sign(second - first)) / 2)  # A tie counts as half an error.
-    raw, ours = np.mean(wrong, axis=0)
-    print(f"the wrong one of two models: {raw=:.1%}, {ours=:.1%}, ratio {ours / raw:.2f}")
+        raw_change = np.ptp(better.hits / better.sizes) - np.ptp(worse.hits / worse.sizes)
+        estimated_change = estimated_gap(better) - estimated_gap(worse)
+        wrong.append((1 + np.sign([raw_change, estimated_change])) / 2)  # A tie is half an error.
+    raw, estimate = np.mean(wrong, axis=0)
+    print(f"The wrong one of two models: {raw=:.1%}, {estimate=:.1%}, ratio {estimate / raw:.2f}")
 
 
-def targets(truths: list[Truth], samples: int) -> None:
-    real = show_errors("Real truths", truths, samples)
-    fair = [with_gaps_scaled(truth, 0) for truth in truths]
-    show_errors("Fair models", fair, max(samples // 4, 1), each=False)
-    hard_cases = list(hard_truths())
-    hard = show_errors("Hard truths", hard_cases, 2 * samples)
-    print()
-    show_hidden_harms("real truths", real)
-    names = np.repeat([truth.name for truth in hard_cases], len(PEOPLE))
-    harms = [gaps for gaps, name in zip(hard, names, strict=True) if "harmed" in name]
-    show_hidden_harms("harmed subgroups", harms)
-    show_hidden_harms("harmed subgroups, at 1,000 people", harms[:: len(PEOPLE)])
-    show_wrong_choices(truths, samples)
-
-
-def timings(truths: list[Truth], samples: int) -> None:
-    rng = np.random.default_rng(0)
-    cases = {"30 subgroups": crossed("", 0.5), "30, one an outlier": harmed([3], 0.05)}
-    for shape in (2, 5), (10, 10, 2), (40, 10, MAX_SUBGROUPS // 400):
-        levels = np.array(list(np.ndindex(shape)))
-        shares, rates = np.full(len(levels), 1 / len(levels)), rng.beta(9, 9, len(levels))
-        cases[f"{len(levels)} subgroups"] = Truth("", levels, shares, rates)
-    metas = list(map(meta_metric, PANEL))
-    for name, truth in cases.items():
-        sample = draw_sample(truth, 100 * len(truth.levels), rng)
-        profile = replace(rates_of(sample).profile, shares=draws_of(sample)[..., None])
-        drawing = seconds(lambda sample=sample: draws_of(sample), samples)
-        scoring = seconds(lambda profile=profile: [meta.evaluate(profile) for meta in metas])
-        print(f"{name:20} draws {1e3 * drawing:.2f} ms, the panel's scores {1e3 * scoring:.2f} ms")
+def timing(_: list[Truth]) -> None:
+    """Time default audits with and without estimates. The first audit has a single result."""
+    sample = draw_sample(crossed("", 0.5), 3_000, np.random.default_rng(0))
+    compas = partial(
+        fairsect.audit,
+        raw_tables()["compas"],
+        sensitive=["sex", "race", "age_cat"],
+        label="y",
+        prediction="medium",
+    )
+    for name, work in ("30 subgroups", partial(audit, sample)), ("COMPAS", compas):
+        times = []
+        for _ in range(25):
+            # An audit makes no estimates if `posterior` is the reason why there are no draws.
+            with patch.object(Evidence, "posterior", "they are switched off"):
+                without = cpu_milliseconds(work)
+            times.append((without, cpu_milliseconds(work)))
+        before, after = np.median(times, axis=0)
+        print(f"{name}: {before:.1f} ms without estimates, {after:.1f} ms with them")
     print(machine("numpy", "scipy"))
 
 
+def cpu_milliseconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return 1e3 * (time.process_time() - start)
+
+
 def main() -> None:
-    parts = {"targets": targets, "time": timings}
+    parts = {"real": real, "fair": fair, "hard": hard, "choice": choice, "time": timing}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", nargs="?", choices=parts, default="targets")
-    parser.add_argument("--samples", type=int, default=50, help="samples for each truth and size")
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--tuning", action="store_true", help="use the tuning truths")
     arguments = parser.parse_args()
-    truths = list(real_truths(TUNING if arguments.tuning else REPORTING))
-    parts[arguments.part](truths, arguments.samples)
+    if arguments.part in ("real", "fair", "hard"):
+        print(f"The raw error, the estimate's error and their ratio, at {PEOPLE} people")
+    parts[arguments.part](list(real_truths(TUNING if arguments.tuning else REPORTING)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Posterior draws under the hierarchical model, against direct integration and known limits."""
 
+from importlib import import_module
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -241,3 +243,14 @@ def test_undefined_means_are_refused(values, errors):
 def test_a_fit_that_does_not_converge_is_reported(monkeypatch):
     monkeypatch.setattr(hierarchical, "_MAX_NEWTON_STEPS", 1)
     assert rates([0, 5e6], [1e7, 1e7]) is NoPosterior.NO_CONVERGENCE
+
+
+@pytest.mark.parametrize("people", [300, 5_000])
+def test_the_benchmark_measures_the_estimate_that_an_audit_reports(monkeypatch, people):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    benchmark = import_module("estimate")
+    for truth in benchmark.real_truths([("models", "sex race marital_status", "boost bag|1")]):
+        drawn = benchmark.draw_sample(truth, people, seeded())
+        [result] = benchmark.audit(drawn).results
+        [score] = [score for score in result.scores if score.meta == benchmark.LARGEST_GAP.name]
+        assert benchmark.estimated_gap(drawn) == pytest.approx(score.estimate, rel=1e-9)
