@@ -295,7 +295,7 @@ def show_hidden_harms(gaps: pd.DataFrame) -> None:
 
 
 def real(truths: list[Truth]) -> None:
-    gaps = largest_gaps(truths, PEOPLE, SAMPLES)
+    gaps = largest_gaps(truths, PEOPLE, 3 * SAMPLES)
     show_errors(gaps, gaps.truth)
     show_errors(gaps, pd.cut(gaps.subgroups, [0, 16, 32, np.inf]))
     show_total(gaps)
