@@ -229,6 +229,8 @@ def hard_truths() -> Iterator[Truth]:
     yield harmed([3], 0.3)
     yield harmed([7, 24], 0.1)
     yield harmed([4, 9, 22], 0.1)
+    yield harmed([4, 6, 9, 11, 22, 24, 28], 0.1)
+    yield harmed([3], 0.35)
     yield replace(harmed([6], 0.1, expit(additive)), name="3.0% harmed, beside main effects")
     yield crossed("rare outcome, 2%", expit(logit(0.02) + additive))
     yield crossed("rare outcome, 0.3%", expit(logit(0.003) + additive))

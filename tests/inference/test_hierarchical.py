@@ -142,10 +142,34 @@ def test_harmed_subgroups_are_not_shrunk_toward_the_others(harmed):
     assert np.delete(medians, harmed) == pytest.approx(0.5, abs=0.01)
 
 
+def grid_draws(shape, harmed, hits, size, kind):
+    """Draw a grid whose subgroups have 500 hits among 1,000, except for the `harmed` ones."""
+    levels = np.array(list(np.ndindex(shape)))
+    is_harmed = np.isin(np.arange(len(levels)), harmed)
+    all_hits, sizes = np.where(is_harmed, hits, 500.0), np.where(is_harmed, size, 1000.0)
+    if kind == "rates":
+        return rates(all_hits, sizes, levels)
+    observed = all_hits / sizes
+    return means(observed, np.sqrt(observed * (1 - observed) / sizes), sizes, levels)
+
+
+@pytest.mark.parametrize("kind", ["rates", "means"])
+def test_equal_harms_get_equal_estimates_however_many_there_are(kind):
+    diagonal = np.arange(6) * 7
+    medians = np.median(grid_draws((6, 6), diagonal, 2, 20, kind), axis=0)
+    assert medians[diagonal] == pytest.approx(2 / 20, abs=0.04)
+
+
+@pytest.mark.parametrize("kind", ["rates", "means"])
+def test_a_harm_that_is_barely_significant_is_kept(kind):
+    assert stats.binomtest(33, 100, 0.5).pvalue < 0.05 / 20
+    assert largest_gap(grid_draws((4, 5), [7], 33, 100, kind)) == pytest.approx(0.17, abs=0.03)
+
+
 def test_a_rare_outcome_that_is_common_in_small_subgroups_is_not_exaggerated():
     hits, sizes = np.full(30, 1), np.full(30, 1000)
     hits[[7, 24]], sizes[[7, 24]] = 3, 20
-    medians = np.median(rates(hits, sizes, CROSSED), axis=0)
+    medians = np.median(rates(hits, sizes, CROSSED, draws=4000), axis=0)
     assert medians[[7, 24]] == pytest.approx(3 / 20, abs=0.06)
 
 

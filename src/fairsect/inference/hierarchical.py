@@ -23,6 +23,9 @@ all the other subgroups are alike.
    form at every grid point, both without an outlier and with each subgroup as the outlier.
 3. If one subgroup is a likely outlier, the fit is repeated without it, to allow a further outlier.
 4. Each draw picks a grid point and the outliers by their posterior probability, and then the θᵢ.
+5. A subgroup is an outlier in every draw if its own data reject the median of its shrunken draws,
+   at a Bonferroni-corrected 5% level. This keeps a significant harm that the prior would outweigh,
+   such as 33 hits among 100 beside rates of ½, and any harms beyond the limit on step 3's refits.
 
 The posterior is approximate, and its credible intervals have no guarantee of coverage. Use the
 draws for point estimates only, and clip each estimate to its confidence interval.
@@ -32,6 +35,7 @@ numbers are assigned to the subgroups by position, so identical draws also need 
 """
 
 from enum import Enum, auto
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +65,8 @@ _EXPECTED_OUTLIERS = 0.4
 _MAX_OUTLIERS = 5
 # A further outlier is allowed beside a subgroup that is an outlier with at least this probability.
 _LIKELY_OUTLIER = 0.08
+# The family-wise error rate of the tests that make a subgroup an outlier in every draw.
+_CONFLICT_ALPHA = 0.05
 # The prior variance of an outlier's standardised mean.
 _OUTLIER_VARIANCE = 9.0
 
@@ -133,13 +139,16 @@ def rate_draws(
     outlier_evidence = betaln(alpha, beta) - betaln(prior_hits, prior_misses) - peak
 
     likelihood = _NormalLikelihood(observed, precisions, outlier_evidence)
-    log_odds, (rows, outliers) = _posterior_draws(likelihood, main_effects, rng, draws)
+    log_odds, is_outlier = _posterior_draws(likelihood, main_effects, rng, draws)
     rates: Floats = expit(log_odds)
+    counts = np.stack([hits, misses], axis=-1)
+    low, high = clopper_pearson(counts, _CONFLICT_ALPHA / len(sizes))
+    rows, outliers = np.nonzero(is_outlier | _is_median_outside(rates, low[:, 0], high[:, 0]))
     rates[rows, outliers] = rng.beta(alpha[outliers], beta[outliers])
 
     # Far from the mode, the normal likelihood can allow rates that the counts rule out. That
     # happens if many large subgroups have rates of exactly 0 or 1.
-    low, high = clopper_pearson(np.stack([hits, misses], axis=-1), _RULED_OUT_ALPHA)
+    low, high = clopper_pearson(counts, _RULED_OUT_ALPHA)
     return np.clip(rates, low[:, 0], high[:, 0])
 
 
@@ -189,7 +198,10 @@ def mean_draws(
         np.log1p(precisions * _OUTLIER_VARIANCE) + kept * observed**2 / _OUTLIER_VARIANCE
     )
     likelihood = _NormalLikelihood(observed, precisions, outlier_evidence / 2)
-    values, (rows, outliers) = _posterior_draws(likelihood, _main_effects(levels), rng, draws)
+    values, is_outlier = _posterior_draws(likelihood, _main_effects(levels), rng, draws)
+    margins = NormalDist().inv_cdf(1 - _CONFLICT_ALPHA / len(sizes) / 2) / np.sqrt(precisions)
+    in_conflict = _is_median_outside(values, observed - margins, observed + margins)
+    rows, outliers = np.nonzero(is_outlier | in_conflict)
     values[rows, outliers] = rng.normal(
         (kept * observed)[outliers], np.sqrt(kept / precisions)[outliers]
     )
@@ -199,6 +211,12 @@ def mean_draws(
 
 def _are_sizes(sizes: Floats) -> bool:
     return len(sizes) > 0 and bool(np.all(np.isfinite(sizes) & (sizes > 0)))
+
+
+def _is_median_outside(draws: Floats, low: Floats, high: Floats) -> NDArray[np.bool_]:
+    """Return whether most of each subgroup's draws lie below `low`, or most lie above `high`."""
+    beyond = np.maximum((draws < low).sum(axis=0), (draws > high).sum(axis=0))
+    return np.asarray(beyond > len(draws) / 2)
 
 
 def _moderated_variances(variances: Floats, sizes: Floats) -> Floats:
@@ -316,10 +334,11 @@ class _NormalLikelihood(NamedTuple):
 
 def _posterior_draws(
     likelihood: _NormalLikelihood, main_effects: _MainEffects, rng: Generator, draws: int
-) -> tuple[Floats, tuple[Indices, ...]]:
-    """Draw θ, shaped (draw, subgroup), and return the draws and subgroups of the outliers with it.
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return draws of θ and a mask of the outliers, both shaped (draw, subgroup).
 
-    The caller must replace the outliers' entries with draws under the outliers' prior.
+    The outliers' entries are shrunk like any other. The caller must replace them with draws under
+    the outliers' prior.
     """
     design = _scaled_design(likelihood, main_effects)
     fits = _fits_with_outliers(likelihood, design)
@@ -335,7 +354,7 @@ def _posterior_draws(
         rows = np.flatnonzero(fit_index == index)
         values[rows] = fit.draw(tau_index[rows], omega_index[rows], outlier[rows], rng)
         is_outlier[rows] |= fit.is_left_out
-    return values, np.nonzero(is_outlier)
+    return values, is_outlier
 
 
 def _scaled_design(likelihood: _NormalLikelihood, main_effects: _MainEffects) -> Floats:
