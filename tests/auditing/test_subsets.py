@@ -1,6 +1,7 @@
 """The audit of each subset of the sensitive attributes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,7 +34,8 @@ def test_a_subset_is_the_audit_of_those_attributes():
     options |= {"sensitive": "race", "meta": list(scores(by_race))}
     alone = result(audit(frame, **options))
     assert by_key(by_race, "denominator") == frame.race.value_counts().to_dict()
-    assert by_race.subgroups == alone.subgroups
+    # Only the finest subgroups have estimates.
+    assert by_race.subgroups == tuple(replace(s, estimate=None) for s in alone.subgroups)
     assert [s.interval for s in by_race.scores] == [s.interval for s in alone.scores]
 
 

@@ -151,7 +151,7 @@ def test_rare_rates_are_not_rounded_away(run, save):
 
 def test_a_weighted_score_is_no_percentage(run, save):
     out = run("audit", save(worked_table()), WORKED, "--meta l2:one-vs-all:size").out
-    assert re.search(r"l2:one-vs-all:size +\w+ 1\.405\b", out)
+    assert re.search(r"l2:one-vs-all:size.* 1\.405$", out, flags=re.M)
 
 
 def test_multiclass_and_strata(run, write):
