@@ -288,7 +288,10 @@ def _warning_sentences(panel: Panel) -> Iterator[str]:
     noisy = [row.score for row in panel.rows if row.raw_is_noise and not row.leads_with_estimate]
     if noisy:
         raw = panel.value_name
-        yield f"Noise from tiny subgroups dominates the {raw} score of {_names(noisy)}."
+        yield (
+            f"Tiny subgroups typically give a fair model at least the {raw} score of "
+            f"{_names(noisy)}, so go by the interval."
+        )
 
 
 def _understated_gap_sentences(panel: Panel) -> Iterator[str]:
