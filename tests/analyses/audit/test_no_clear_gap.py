@@ -51,7 +51,7 @@ def test_small_subgroups_are_counted_as_not_covered():
         for k, n in zip(selected[:3], sizes[:3], strict=True)
     ]
     assert report.results[0].gap_allowed == pytest.approx(np.abs(ends).max())
-    assert in_order(point(report, NOT_RULED_OUT), "3 small subgroups", "3.0%", "applicants")
+    assert in_order(point(report, NOT_RULED_OUT), "other 3", "3.0%", "applicants")
 
 
 def test_the_three_largest_are_covered_where_none_has_a_twentieth():

@@ -218,7 +218,7 @@ def test_finding_nothing_says_how_large_a_gap_remains_possible():
     assert (report.groups, searched.gap_allowed) == ((), pytest.approx(wald, abs=0.02))
     assert (searched.not_covered.subgroups, searched.not_covered.people) == (1, 2)
     assert f"{100 * searched.gap_allowed:.1f} points" in brief(report)
-    assert "1 small subgroup" in brief(report)
+    assert "not the other 1 " in brief(report)
 
 
 @pytest.mark.parametrize(
