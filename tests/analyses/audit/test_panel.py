@@ -165,8 +165,8 @@ def test_a_score_with_no_estimate_is_shown_as_raw_with_the_reason(lacking):
         for score in result.scores
     )
     text = panel_text(replace(report, results=(replace(result, scores=scores),)))
-    assert in_order(text, "tiny subgroups", "raw", GAP)
-    assert text.count("tiny subgroups") == text.count("it rained") == 1
+    assert in_order(text, "Tiny subgroups", "raw", GAP)
+    assert text.count("Tiny subgroups") == text.count("it rained") == 1
     if len(lacking) == 1:
         assert in_order(text, f"({GAP})", "none", "1.000")
         assert in_order(text, "no estimate", GAP, "it rained")
